@@ -1,0 +1,82 @@
+//! Functions and options that cannot work together.
+
+use proc_macro2::Ident;
+use quote::ToTokens;
+use syn::{Error, FnArg, Lifetime, Pat, ReceiverKind, Type};
+
+use crate::function::{Function, types};
+use crate::options::{Given, Options};
+use crate::tokens;
+
+pub(super) fn check(options: &Options, function: &Function, output: &Type) -> syn::Result<()> {
+    if let Some(timeout) = options.given("timeout")
+        && !function.is_async()
+    {
+        let message = "`timeout` needs an `async fn`, because blocking code cannot be stopped \
+                       from outside: set the timeout on the client that it calls, and use \
+                       `slow_call` to count slow calls";
+        return Err(Error::new(timeout.name.span(), message));
+    }
+    check_name(options, function)?;
+    check_borrow(options, function, output)
+}
+
+fn check_name(options: &Options, function: &Function) -> syn::Result<()> {
+    let Some(Given { value, .. }) = options.given("name") else { return Ok(()) };
+    let is_path = matches!(value, syn::Expr::Path(path) if path.path.get_ident().is_none());
+    let mut parameters = function.signature.inputs.iter().filter_map(name_of);
+    let names_parameter = |it: Ident| {
+        let leaves = tokens::leaves(&value.to_token_stream());
+        leaves.iter().any(|leaf| it == leaf.to_string())
+    };
+    if !is_path && parameters.any(names_parameter) {
+        let message = "`name` is a constant; for a breaker per value, give a fixed name and add \
+                       `key = ...`";
+        return Err(Error::new_spanned(value, message));
+    }
+    Ok(())
+}
+
+/// The borrow checker cannot see that a result which is not returned gives its borrow back.
+fn check_borrow(options: &Options, function: &Function, output: &Type) -> syn::Result<()> {
+    let has_receiver: bool = function.signature.receiver().is_some();
+    for input in &function.signature.inputs {
+        let Some(lifetime) = exclusive_borrow(input) else { continue };
+        let is_needed_again: bool =
+            options.replays() || name_of(input).is_some_and(|name| options.use_later(&name));
+        let lends_elided: bool = !has_receiver || matches!(input, FnArg::Receiver(_));
+        if is_needed_again && let Some(span) = types::borrow_in(output, lifetime, lends_elided) {
+            let message = "this result borrows from a `&mut` argument, so a retry or the fallback \
+                           cannot use that argument again: return an owned value, or take the \
+                           argument by `&`";
+            return Err(Error::new(span, message));
+        }
+    }
+    Ok(())
+}
+
+/// For a `&mut` parameter, its lifetime if that is written.
+fn exclusive_borrow(input: &FnArg) -> Option<Option<&Lifetime>> {
+    let written: &Type = match input {
+        FnArg::Typed(parameter) => &parameter.ty,
+        FnArg::Receiver(receiver) => match &receiver.kind {
+            ReceiverKind::Reference(_, lifetime, mutability) => {
+                return mutability.map(|_| lifetime.as_ref());
+            }
+            ReceiverKind::Typed(_, written) => written,
+            _ => return None,
+        },
+    };
+    let Type::Reference(reference) = types::plain(written) else { return None };
+    reference.mutability.map(|_| reference.lifetime.as_ref())
+}
+
+fn name_of(input: &FnArg) -> Option<Ident> {
+    match input {
+        FnArg::Receiver(receiver) => Some(receiver.self_token.into()),
+        FnArg::Typed(parameter) => match &*parameter.pat {
+            Pat::Ident(binding) => Some(binding.ident.clone()),
+            _ => None,
+        },
+    }
+}

@@ -1,0 +1,242 @@
+//! Writes the guarded function: `fallback( retry( breaker( timeout( body ))))`.
+//!
+//! The steps are written inline, around one copy of the body. A body handed to the runtime as a
+//! closure could not borrow `&mut self` again for a retry without losing `Send`.
+
+mod arguments;
+mod limits;
+mod site;
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Error, Expr, ReturnType, Type};
+
+use crate::function::{Function, Shape, types};
+use crate::options::Options;
+use arguments::Arguments;
+
+/// The paths and locals that the parts of an expansion share.
+struct Names {
+    /// The runtime's hidden module.
+    runtime: TokenStream,
+    is_renamed: bool,
+    site: Ident,
+    breaker: Ident,
+    returns: Ident,
+    plan: Ident,
+    ending: Ident,
+}
+
+impl Names {
+    fn new(options: &Options) -> Self {
+        let renamed: Option<&Expr> = options.get("crate");
+        Self {
+            runtime: renamed.map_or(quote!(::circuit_runtime::call), |path| quote!(#path::call)),
+            is_renamed: renamed.is_some(),
+            site: local("site"),
+            breaker: local("breaker"),
+            returns: local("returns"),
+            plan: local("plan"),
+            ending: local("ending"),
+        }
+    }
+
+    /// The runtime's path, placed so that errors about what follows it point at `span`.
+    fn runtime_at(&self, span: Span) -> TokenStream {
+        let place = |mut token: proc_macro2::TokenTree| {
+            // A path that the user wrote keeps its hygiene, for the sake of `$crate`.
+            token.set_span(if self.is_renamed { token.span().located_at(span) } else { at(span) });
+            token
+        };
+        self.runtime.clone().into_iter().map(place).collect()
+    }
+}
+
+/// A variable that the user's code can neither see nor shadow.
+fn local(name: &str) -> Ident {
+    format_ident!("__circuit_{name}", span = Span::mixed_site())
+}
+
+/// Generated code that errors report at `span`, and that lints know to be generated.
+fn at(span: Span) -> Span {
+    Span::mixed_site().located_at(span)
+}
+
+struct Expansion<'a> {
+    options: &'a Options,
+    function: &'a Function,
+    names: &'a Names,
+    arguments: &'a Arguments,
+    output: &'a Type,
+}
+
+pub(crate) fn expand(
+    options: &Options,
+    written: TokenStream,
+    mut function: Function,
+) -> syn::Result<TokenStream> {
+    let output: Type = output(&function)?;
+    limits::check(options, &function, &output)?;
+    let names = Names::new(options);
+    let mut unchanged: Function = function.clone();
+    let arguments: Arguments = arguments::route(options, &names, &mut function);
+    // `#[instrument]` logs parameters by the names in the signature, so it must see the real ones.
+    let is_instrument =
+        |it: &syn::Attribute| it.path().segments.last().is_some_and(|it| it.ident == "instrument");
+    if arguments.renamed && function.attributes.iter().any(is_instrument) {
+        let runtime = options.get("crate").map_or(quote!(::circuit_runtime), Expr::to_token_stream);
+        unchanged.attributes.push(syn::parse_quote!(#[#runtime::circuit_breaker(#written)]));
+        return Ok(unchanged.with_work(&unchanged.body.stream()));
+    }
+    let expansion = Expansion {
+        options,
+        function: &function,
+        names: &names,
+        arguments: &arguments,
+        output: &output,
+    };
+    Ok(function.with_work(&expansion.statements()))
+}
+
+/// The type of the guarded work's result.
+fn output(function: &Function) -> syn::Result<Type> {
+    let ReturnType::Type(_, written) = &function.signature.output else {
+        let message = "a function with `#[circuit_breaker]` must return a `Result`, so that the \
+                       breaker can tell failures from successes: add `-> Result<(), E>`";
+        return Err(Error::new(function.signature.ident.span(), message));
+    };
+    Ok(match function.shape {
+        Shape::Blocking | Shape::Async => (**written).clone(),
+        Shape::Future { .. } => types::output_of(written)
+            .unwrap_or_else(|| syn::parse_quote!(::core::result::Result<_, _>)),
+    })
+}
+
+impl Expansion<'_> {
+    fn statements(&self) -> TokenStream {
+        let Names { runtime, site, breaker, returns, plan, ending, .. } = self.names;
+        let declaration: TokenStream = site::declare(self.options, self.names);
+        let output: Type = types::nameable(self.output);
+        let key = self.options.get("key").map(|key| {
+            let bind: &TokenStream = &self.arguments.for_key;
+            quote_spanned!(at(key.span())=> let #breaker = { #bind #breaker.for_key(&(#key)) };)
+        });
+        let retries: bool = self.options.get("retries").is_some();
+        let planning = (retries || self.options.get("timeout").is_some()).then(|| {
+            let mutability = retries.then(|| quote!(mut));
+            quote!(let #mutability #plan = #runtime::Plan::new(&#breaker, #site.stated);)
+        });
+        let attempts: TokenStream = if retries { self.retrying() } else { self.attempt() };
+        let result: TokenStream = match self.options.get("fallback") {
+            Some(fallback) => self.fall_back(fallback),
+            None => self.without_fallback(),
+        };
+        quote! {
+            let #site = #declaration;
+            let #returns = #runtime::returns::<#output>();
+            let #breaker = #site.breaker();
+            #key
+            #planning
+            let #ending = #attempts;
+            #result
+        }
+    }
+
+    fn retrying(&self) -> TokenStream {
+        let Names { plan, ending, .. } = self.names;
+        let attempt: TokenStream = self.attempt();
+        let retry_if: TokenStream = self.predicate("retry_if", quote!(|_| true));
+        let pause =
+            if self.function.is_async() { quote!(pause().await) } else { quote!(pause_blocking()) };
+        quote!(loop {
+            let #ending = #attempt;
+            if let ::core::option::Option::Some(#ending) = #plan.settle(#ending, #retry_if) {
+                break #ending;
+            }
+            #plan.#pause;
+        })
+    }
+
+    fn attempt(&self) -> TokenStream {
+        let Names { runtime, breaker, plan, .. } = self.names;
+        let (attempt, refusal, ran) = (local("attempt"), local("refusal"), local("ran"));
+        let (hand_in, body): (&TokenStream, TokenStream) = (&self.arguments.hand_in, self.body());
+        let run: TokenStream = if self.options.get("timeout").is_some() {
+            quote!(#attempt.watch(#plan.limit(async #body)).await)
+        } else if self.function.is_async() {
+            quote!(::core::result::Result::Ok(#attempt.watch(async #body).await))
+        } else {
+            quote!(::core::result::Result::Ok(#attempt.run(|| #body)))
+        };
+        let ignore: TokenStream = self.predicate("ignore", quote!(|_| false));
+        let failure_if = self.predicate("failure_if", quote!(::core::result::Result::is_err));
+        quote!(match &mut #runtime::Attempt::begin(&#breaker) {
+            ::core::result::Result::Ok(#attempt) => {
+                #hand_in
+                let #ran = #run;
+                #attempt.judge(#ran, #ignore, #failure_if)
+            }
+            ::core::result::Result::Err(#refusal) => #runtime::Ending::refused(&#breaker, *#refusal),
+        })
+    }
+
+    /// The `return` settles the type before the user's own `return` and `?` are checked. As an
+    /// `else`, the user's braces are needed, and drop their temporaries as a function's would.
+    fn body(&self) -> TokenStream {
+        let Arguments { bind, captures, .. } = self.arguments;
+        let (returns, body) = (&self.names.returns, &self.function.body);
+        quote!({
+            #bind
+            if false {
+                return #returns.never((#captures));
+            }
+            if false { #returns.never(()) } else #body
+        })
+    }
+
+    fn without_fallback(&self) -> TokenStream {
+        let span: Span = self.output.span();
+        let (runtime, ending) = (self.names.runtime_at(span), &self.names.ending);
+        quote_spanned!(at(span)=> #ending.into_result(::core::convert::identity, #runtime::CarriesRefusal::carry))
+    }
+
+    fn fall_back(&self, fallback: &Expr) -> TokenStream {
+        let Names { runtime, breaker, returns, ending, .. } = self.names;
+        let span: Span = at(fallback.span());
+        let [result, future] = ["result", "future"].map(local);
+        let why = Ident::new("why", span);
+        let Arguments { forward, for_closure, .. } = self.arguments;
+        let answer: TokenStream = match fallback {
+            Expr::Closure(_) => {
+                let runtime: TokenStream = self.names.runtime_at(span);
+                quote_spanned!(span=> #runtime::apply(#why, #fallback))
+            }
+            _ => quote_spanned!(span=> #fallback(#forward #why)),
+        };
+        let finish: TokenStream = if self.function.is_async() {
+            quote! {
+                let #future = match #returns.answer(#answer) {
+                    ::core::result::Result::Ok(#result) => return #runtime::answered(&#breaker, #result),
+                    ::core::result::Result::Err(#future) => #future,
+                };
+                let #result = #future.await;
+            }
+        } else {
+            quote!(let #result = #returns.blocking_answer(#answer);)
+        };
+        quote! {
+            let #why = match #ending.or_fall_back() {
+                ::core::result::Result::Ok(#result) => return #result,
+                ::core::result::Result::Err(#why) => #why,
+            };
+            #for_closure
+            #finish
+            #runtime::answered(&#breaker, #result)
+        }
+    }
+
+    fn predicate(&self, name: &str, default: TokenStream) -> TokenStream {
+        self.options.get(name).map_or(default, Expr::to_token_stream)
+    }
+}

@@ -1,0 +1,46 @@
+//! The static that declares the function's breaker.
+
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Expr, ExprLit, Lit};
+
+use super::{Names, at};
+use crate::options::{Given, Options};
+use crate::tokens;
+
+/// A block that declares the static and gives a reference to it.
+pub(super) fn declare(options: &Options, names: &Names) -> TokenStream {
+    let runtime: &TokenStream = &names.runtime;
+    let name = options.get("name").map(|name| {
+        let runtime: TokenStream = names.runtime_at(name.span());
+        quote_spanned!(at(name.span())=> #runtime::name(#name))
+    });
+    let stated = options.values().map(|given| checked(given, names));
+    quote!({
+        static __CIRCUIT_SITE: #runtime::Site = #runtime::Site::new(#name, &[#(#stated),*]);
+        #runtime::submit!(#runtime::Listing(&__CIRCUIT_SITE));
+        &__CIRCUIT_SITE
+    })
+}
+
+/// Applies the runtime's rule to a value, in such a way that its error lands on that value.
+fn checked(Given { name, value, .. }: &Given, names: &Names) -> TokenStream {
+    let span: Span = value.span();
+    let runtime: TokenStream = names.runtime_at(span);
+    let variant = Ident::new(&upper_camel_case(&name.to_string()), name.span());
+    let is_named = |leaf: &TokenTree| matches!(leaf, TokenTree::Ident(_));
+    let input: TokenStream = match value {
+        Expr::Lit(ExprLit { lit: Lit::Str(_), .. }) => quote!(#runtime::Input::Text(#value)),
+        _ if tokens::leaves(&value.to_token_stream()).iter().any(is_named) => {
+            quote_spanned!(at(span)=> #runtime::Constant(#value).input())
+        }
+        // Literals alone have no settled type to look a method up on.
+        _ => quote!(#runtime::Input::Number((#value) as f64)),
+    };
+    quote_spanned!(at(span)=> #runtime::checked(#runtime::Opt::#variant, #input))
+}
+
+fn upper_camel_case(snake_case: &str) -> String {
+    snake_case.split('_').map(|word| word[..1].to_uppercase() + &word[1..]).collect()
+}

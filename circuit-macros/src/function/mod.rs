@@ -1,0 +1,136 @@
+//! The annotated function, and where in it the guarded work is.
+
+pub(crate) mod types;
+
+use proc_macro2::{Delimiter, Group, Ident, TokenStream, TokenTree};
+use quote::{ToTokens, quote};
+use syn::parse::{Parse, ParseStream, Parser};
+use syn::{Attribute, Block, Error, Expr, ExprAsync, Pat, Signature, Stmt, Token, Visibility};
+
+use crate::tokens;
+
+/// How the function does its work.
+#[derive(Clone)]
+pub(crate) enum Shape {
+    Blocking,
+    Async,
+    /// It returns `async move { .. }`, perhaps inside this call of `Box::pin`, as the functions
+    /// that `#[async_trait]` writes do.
+    Future {
+        async_token: Token![async],
+        pin: Option<Box<Expr>>,
+    },
+}
+
+#[derive(Clone)]
+pub(crate) struct Function {
+    pub(crate) attributes: Vec<Attribute>,
+    visibility: Visibility,
+    pub(crate) signature: Signature,
+    inner_attributes: Vec<Attribute>,
+    pub(crate) shape: Shape,
+    /// The work to guard, in the user's own braces.
+    pub(crate) body: Group,
+}
+
+impl Parse for Function {
+    fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
+        let attributes: Vec<Attribute> = input.call(Attribute::parse_outer)?;
+        let visibility: Visibility = input.parse()?;
+        let start = input.span();
+        let signature: Signature = input.parse().map_err(|_| {
+            Error::new(
+                start,
+                "`#[circuit_breaker]` goes on a function: put it on each one to guard",
+            )
+        })?;
+        if let Some(token) = signature.constness {
+            return Err(Error::new(token.span, "a breaker works at run time: remove `const`"));
+        }
+        let braces: Group = body_of(input.parse()?).ok_or_else(|| {
+            let message =
+                "there is no body to guard: put `#[circuit_breaker]` on the implementation";
+            Error::new(signature.ident.span(), message)
+        })?;
+        let split =
+            |input: ParseStream<'_>| Ok((input.call(Attribute::parse_inner)?, input.parse()?));
+        let (inner_attributes, statements) = split.parse2(braces.stream())?;
+        let mut body: Group = tokens::with_stream(&braces, statements);
+        let shape: Shape = if signature.asyncness.is_some() {
+            Shape::Async
+        } else if types::is_future(&signature.output) {
+            future_inside(&mut body).ok_or_else(|| {
+                let message = "this would guard the making of the future and not its work: write \
+                               an `async fn`, or make the whole body one `async move { .. }` block";
+                Error::new_spanned(&signature.output, message)
+            })?
+        } else {
+            Shape::Blocking
+        };
+        Ok(Self { attributes, visibility, signature, inner_attributes, shape, body })
+    }
+}
+
+impl Function {
+    pub(crate) fn is_async(&self) -> bool {
+        !matches!(self.shape, Shape::Blocking)
+    }
+
+    /// Removes the `let x = x;` with which `#[async_trait]` moves a parameter into the body.
+    pub(crate) fn leave_unmoved(&mut self, parameter: &Ident) {
+        if !matches!(self.shape, Shape::Future { .. }) {
+            return;
+        }
+        let Ok(mut statements) = Block::parse_within.parse2(self.body.stream()) else { return };
+        statements.retain(|statement| {
+            let Stmt::Local(syn::Local { pat: Pat::Ident(bound), init: Some(init), .. }) =
+                statement
+            else {
+                return true;
+            };
+            let is_itself = matches!(&*init.expr, Expr::Path(it) if it.path.is_ident(parameter));
+            !(bound.ident == *parameter && is_itself)
+        });
+        self.body = tokens::with_stream(&self.body, quote!(#(#statements)*));
+    }
+
+    /// The function with `statements` in place of its work.
+    pub(crate) fn with_work(&self, statements: &TokenStream) -> TokenStream {
+        let Self { attributes, visibility, signature, inner_attributes, shape, .. } = self;
+        let work: TokenStream = match shape {
+            Shape::Blocking | Shape::Async => statements.clone(),
+            Shape::Future { async_token, pin: None } => quote!(#async_token move { #statements }),
+            Shape::Future { async_token, pin: Some(pin) } => {
+                quote!(#pin(#async_token move { #statements }))
+            }
+        };
+        // Lints skip a function whose braces come from a macro, so these are the user's.
+        let block: Group = tokens::with_stream(&self.body, quote!(#(#inner_attributes)* #work));
+        quote!(#(#attributes)* #visibility #signature #block)
+    }
+}
+
+/// The braces, also inside the invisible brackets of a `$body:block`.
+fn body_of(rest: TokenStream) -> Option<Group> {
+    let TokenTree::Group(group) = rest.into_iter().next()? else { return None };
+    match group.delimiter() {
+        Delimiter::Brace => Some(group),
+        Delimiter::None => body_of(group.stream()),
+        _ => None,
+    }
+}
+
+/// If `body` is just an async block, narrows it to that block.
+fn future_inside(body: &mut Group) -> Option<Shape> {
+    let (block, pin): (Expr, Option<Box<Expr>>) = match syn::parse2(body.stream()).ok()? {
+        Expr::Call(mut call) if is_box_pin(&call.func) => (call.args.pop()?, Some(call.func)),
+        other => (other, None),
+    };
+    let Expr::Async(ExprAsync { async_token, block, .. }) = block else { return None };
+    *body = syn::parse2(block.to_token_stream()).ok()?;
+    Some(Shape::Future { async_token, pin })
+}
+
+fn is_box_pin(function: &Expr) -> bool {
+    function.to_token_stream().to_string().replace(' ', "").ends_with("Box::pin")
+}

@@ -1,0 +1,83 @@
+//! The `#[circuit_breaker]` attribute. Depend on `circuit-runtime`, which re-exports it.
+
+mod expand;
+mod function;
+mod options;
+mod tokens;
+
+use proc_macro2::TokenStream;
+
+use function::Function;
+use options::Options;
+
+/// Guards a function that returns a `Result` with a circuit breaker. Its signature stays the same.
+///
+/// ```
+/// use circuit_runtime::circuit_breaker;
+/// use std::io;
+///
+/// #[circuit_breaker(name = "stock", timeout = "1s", fallback = |_why| Ok(0))]
+/// async fn in_stock(sku: &str) -> io::Result<usize> {
+///     Ok(sku.len())
+/// }
+/// ```
+///
+/// A duration is a string with a unit (`"250ms"`, `"1.5s"`, `"2m"`) or a constant `Duration`. A rate
+/// is a percentage from 1 to 100. Numbers and `name` may be constants. `"off"` clears an option
+/// that can be off.
+///
+/// # Options of the breaker
+///
+/// All functions with the same `name` share these. One can state them, and the rest only the name.
+///
+/// | Option | Default | Meaning |
+/// |---|---|---|
+/// | `name` | required | the dependency that is guarded |
+/// | `failure_rate` | 50 | opens at this share of failures, or more |
+/// | `window` | 100 | the last N calls, or with a duration the last whole seconds |
+/// | `min_calls` | 20 | outcomes needed before a rate counts |
+/// | `consecutive_failures` | off | also opens on this many failures in a row |
+/// | `slow_call` | off | a call that takes longer is slow |
+/// | `slow_call_rate` | 50 | opens at this share of slow calls, or more |
+/// | `abandoned_after` | `"500ms"` | a call that its caller drops after this long is a failure |
+/// | `open_for` | `"60s"` | how long it refuses calls |
+/// | `max_open_for` | off | the wait doubles after each failed recovery, up to this |
+/// | `half_open_calls` | 3 | trial calls that decide on recovery |
+/// | `max_concurrent` | off | calls in flight; more are refused at once |
+/// | `max_keys` | 10,000 | the number of keys at which idle ones are forgotten |
+///
+/// # Options of the function
+///
+/// | Option | Default | Meaning |
+/// |---|---|---|
+/// | `fallback` | none | a path, called with the arguments and then a `CallError<E>`; or `\|why\| ...` |
+/// | `ignore` | none | predicate on `&E`: the error counts neither way |
+/// | `failure_if` | `Result::is_err` | predicate on `&Result<T, E>`: what counts as a failure |
+/// | `timeout` | off | for each attempt; async functions only |
+/// | `retries` | 0 | further attempts after a failure |
+/// | `retry_if` | every failure | predicate on `&CallError<E>` |
+/// | `backoff`, `max_backoff` | `"100ms"`, `"10s"` | the first pause, which doubles, and its cap |
+/// | `key` | none | a `Display` expression over the parameters; each value has its own state |
+/// | `crate` | `::circuit_runtime` | the path of a renamed or re-exported runtime |
+///
+/// Without a fallback, the error type needs `From<CircuitError>`.
+#[proc_macro_attribute]
+pub fn circuit_breaker(
+    arguments: proc_macro::TokenStream,
+    item: proc_macro::TokenStream,
+) -> proc_macro::TokenStream {
+    let item = TokenStream::from(item);
+    let expansion: TokenStream = guard(arguments.into(), item.clone()).unwrap_or_else(|error| {
+        // The function stays, so that its callers still compile and editors still see it.
+        let mut tokens: TokenStream = error.into_compile_error();
+        tokens.extend(item);
+        tokens
+    });
+    expansion.into()
+}
+
+fn guard(arguments: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
+    let options: Options = syn::parse2(arguments.clone())?;
+    let function: Function = syn::parse2(item)?;
+    expand::expand(&options, arguments, function)
+}

@@ -1,0 +1,84 @@
+//! Values of the wrong form, and what to write instead.
+
+use proc_macro2::{Ident, Span};
+use quote::ToTokens;
+use syn::{Expr, ExprField, ExprLit, ExprMethodCall, Lit, Member};
+
+use super::names::{Kind, Known};
+use crate::tokens;
+
+pub(super) fn mistake(option: &Known, value: &Expr) -> Option<String> {
+    let Known { name, kind, example, .. } = *option;
+    match (kind, value) {
+        (Kind::Value | Kind::Name, _) => in_constant(option, value),
+        (Kind::Key, _) | (_, Expr::Path(_)) | (Kind::Predicate, Expr::Closure(_)) => None,
+        (_, Expr::Lit(ExprLit { lit: Lit::Str(text), .. }))
+            if text.parse::<syn::Path>().is_ok() =>
+        {
+            Some(format!("leave out the quotes: `{name} = {}`", text.value()))
+        }
+        (Kind::Fallback, _) => in_fallback(value),
+        (Kind::Predicate, _) => {
+            Some(format!("`{name}` is a function or a closure, such as `{name} = {example}`"))
+        }
+        (Kind::Crate, _) => Some(format!("`crate` is a path, such as `crate = {example}`")),
+    }
+}
+
+fn in_constant(option: &Known, value: &Expr) -> Option<String> {
+    let Known { name, kind, example, .. } = *option;
+    if mentions(value, "Self") {
+        return Some(format!("`{name}` cannot depend on `Self`: use a `const` outside the `impl`"));
+    }
+    match value {
+        Expr::Path(path) if path.path.is_ident("off") || path.path.is_ident("None") => {
+            Some(format!("to switch it off, write `{name} = \"off\"`"))
+        }
+        Expr::Lit(ExprLit { lit, .. }) => match lit {
+            Lit::Str(_) => None,
+            Lit::Int(_) | Lit::Float(_) if kind == Kind::Value => {
+                is_unit(lit.suffix()).then(|| {
+                    format!(
+                        "a duration is a string: write `{name} = \"{}\"`",
+                        lit.to_token_stream()
+                    )
+                })
+            }
+            _ => Some(format!("`{name}` takes a value such as `{example}`")),
+        },
+        _ => None,
+    }
+}
+
+fn in_fallback(value: &Expr) -> Option<String> {
+    Some(match value {
+        Expr::Closure(closure) if closure.inputs.len() == 1 => return None,
+        Expr::Closure(_) => "a closure fallback takes only the reason, and sees the function's \
+                             parameters by name: write `|why| ...`"
+            .to_owned(),
+        Expr::Call(call) if !mentions(&call.func, "Ok") && !mentions(&call.func, "Err") => {
+            let path: String = call.func.to_token_stream().to_string().replace(' ', "");
+            format!("name the function without calling it: `fallback = {path}`")
+        }
+        Expr::Field(ExprField { member: Member::Named(method), .. })
+        | Expr::MethodCall(ExprMethodCall { method, .. })
+            if mentions(value, "self") =>
+        {
+            format!("a method is named by its path: `fallback = Self::{method}`")
+        }
+        _ => "a fallback is a function or a closure: write `fallback = cached` or \
+              `fallback = |why| Ok(...)`"
+            .to_owned(),
+    })
+}
+
+/// Tells the `s` of `30s` from the `u32` of `30u32`.
+fn is_unit(suffix: &str) -> bool {
+    let is_type: bool =
+        suffix.ends_with("size") || suffix.get(1..).is_some_and(|bits| bits.parse::<u8>().is_ok());
+    !suffix.is_empty() && !is_type
+}
+
+fn mentions(value: &Expr, word: &str) -> bool {
+    tokens::mentions(&value.to_token_stream(), &Ident::new(word, Span::call_site()))
+}

@@ -1,0 +1,126 @@
+//! The attribute's arguments. Their form is checked here, and their values by the runtime's rules.
+
+mod form;
+mod names;
+
+use proc_macro2::{Ident, Span};
+use quote::ToTokens;
+use syn::ext::IdentExt;
+use syn::parse::{Parse, ParseStream};
+use syn::{Error, Expr, LitStr, Token};
+
+use crate::tokens;
+use names::Kind;
+
+/// One `name = value`.
+pub(crate) struct Given {
+    pub(crate) name: Ident,
+    pub(crate) value: Expr,
+    kind: Kind,
+}
+
+pub(crate) struct Options(Vec<Given>);
+
+impl Options {
+    pub(crate) fn given(&self, name: &str) -> Option<&Given> {
+        self.0.iter().find(|given| given.name == name)
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&Expr> {
+        self.given(name).map(|given| &given.value)
+    }
+
+    /// The options whose values are constants.
+    pub(crate) fn values(&self) -> impl Iterator<Item = &Given> {
+        self.0.iter().filter(|given| given.kind == Kind::Value)
+    }
+
+    pub(crate) fn path_fallback(&self) -> Option<&Expr> {
+        self.get("fallback").filter(|fallback| matches!(fallback, Expr::Path(_)))
+    }
+
+    /// Whether all the arguments are needed again after the body has run.
+    pub(crate) fn replays(&self) -> bool {
+        self.path_fallback().is_some() || self.get("retries").is_some()
+    }
+
+    /// Whether a closure that runs after the body may use this parameter.
+    pub(crate) fn use_later(&self, parameter: &Ident) -> bool {
+        let is_closure = |given: &&Given| matches!(given.value, Expr::Closure(_));
+        let mut closures = self.0.iter().filter(is_closure);
+        closures.any(|closure| tokens::mentions(&closure.value.to_token_stream(), parameter))
+    }
+
+    pub(crate) fn use_in_key(&self, parameter: &Ident) -> bool {
+        self.get("key").is_some_and(|key| tokens::mentions(&key.to_token_stream(), parameter))
+    }
+
+    fn check_together(&self) -> syn::Result<()> {
+        if self.get("name").is_none() {
+            let message =
+                "name the dependency that is guarded: `#[circuit_breaker(name = \"payments\")]`";
+            return Err(Error::new(Span::call_site(), message));
+        }
+        let mut details = ["retry_if", "backoff", "max_backoff"].into_iter();
+        match details.find_map(|name| self.given(name)) {
+            Some(Given { name, .. }) if self.get("retries").is_none() => {
+                let message = format!("`{name}` does nothing without `retries`: add `retries = 2`");
+                Err(Error::new(name.span(), message))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Parse for Options {
+    fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
+        let mut options = Self(Vec::new());
+        while !input.is_empty() {
+            let given: Given = input.parse()?;
+            let name: &Ident = &given.name;
+            if options.get(&name.to_string()).is_some() {
+                return Err(Error::new(name.span(), format!("`{name}` is given twice: keep one")));
+            }
+            if !input.is_empty() && input.parse::<Token![,]>().is_err() {
+                return Err(input.error(format!("put a comma after the value of `{name}`")));
+            }
+            options.0.push(given);
+        }
+        options.check_together()?;
+        Ok(options)
+    }
+}
+
+impl Parse for Given {
+    fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
+        if let Ok(text) = input.fork().parse::<LitStr>() {
+            return Err(input.error(format!("options have names: write `name = {}`", text.token())));
+        }
+        let name: Ident = input.call(Ident::parse_any)?;
+        let mut spelling: String = name.to_string();
+        while input.parse::<Option<Token![-]>>()?.is_some() {
+            spelling = format!("{spelling}-{}", input.call(Ident::parse_any)?);
+        }
+        let Some(known) = names::find(&spelling) else {
+            return Err(Error::new(name.span(), names::unknown(&spelling)));
+        };
+        if input.parse::<Token![=]>().is_err() || input.is_empty() || input.peek(Token![,]) {
+            let message =
+                format!("write `{name}` with `=` and a value: `{name} = {}`", known.example);
+            return Err(Error::new(name.span(), message));
+        }
+        let value: Expr = ungroup(input.parse()?);
+        match form::mistake(known, &value) {
+            Some(message) => Err(Error::new_spanned(value, message)),
+            None => Ok(Self { name, value, kind: known.kind }),
+        }
+    }
+}
+
+/// Looks through the invisible brackets around what `macro_rules!` substitutes.
+fn ungroup(value: Expr) -> Expr {
+    match value {
+        Expr::Group(group) => ungroup(*group.expr),
+        value => value,
+    }
+}

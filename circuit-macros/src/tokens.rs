@@ -1,0 +1,89 @@
+//! Reads and edits code that is kept as tokens, so that it need not be complete or even valid.
+
+use proc_macro2::{Delimiter, Group, Ident, Literal, TokenStream, TokenTree};
+use syn::ext::IdentExt;
+
+/// Every token but the brackets, in order.
+pub(crate) fn leaves(tokens: &TokenStream) -> Vec<TokenTree> {
+    let expand = |tree: TokenTree| match tree {
+        TokenTree::Group(group) => leaves(&group.stream()),
+        leaf => vec![leaf],
+    };
+    tokens.clone().into_iter().flat_map(expand).collect()
+}
+
+/// Whether `tokens` may use the variable `name`, in a format string too. It errs towards yes.
+pub(crate) fn mentions(tokens: &TokenStream, name: &Ident) -> bool {
+    let name: String = name.unraw().to_string();
+    leaves(tokens).iter().any(|leaf| match leaf {
+        TokenTree::Ident(ident) => ident.unraw() == name,
+        TokenTree::Literal(literal) => {
+            let text: String = literal.to_string();
+            ["{@}", "{@:", "@$"].iter().any(|form| text.contains(&form.replace('@', &name)))
+        }
+        _ => false,
+    })
+}
+
+/// Whether a body may move `self`: it passes it on whole, or has a `move` closure or block.
+pub(crate) fn may_move_self(body: &TokenStream) -> bool {
+    let leaves: Vec<TokenTree> = leaves(body);
+    leaves.iter().enumerate().any(|(index, leaf)| {
+        let is_whole = || !leaves.get(index + 1).is_some_and(|next| is_punct(next, '.'));
+        is_word(leaf, "move") || (is_word(leaf, "self") && is_whole())
+    })
+}
+
+/// Makes a body call its receiver `name`, because `self` cannot be bound again.
+pub(crate) fn rename_self(body: TokenStream, name: &str, in_macro: bool) -> TokenStream {
+    let trees: Vec<TokenTree> = body.into_iter().collect();
+    // A `use`, `impl` or `trait` inside the body has a `self` of its own, up to its end.
+    let mut in_item: bool = false;
+    let mut renamed = TokenStream::new();
+    for (index, tree) in trees.iter().enumerate() {
+        let starts_path =
+            || matches!(&trees[index + 1..], [a, b, ..] if is_punct(a, ':') && is_punct(b, ':'));
+        let follows_bang = || index > 0 && is_punct(&trees[index - 1], '!');
+        renamed.extend([match tree {
+            _ if in_item => tree.clone(),
+            TokenTree::Ident(ident) if ident == "self" && !starts_path() => {
+                Ident::new(name, ident.span()).into()
+            }
+            TokenTree::Literal(literal) if in_macro => rename_in_format(literal, name).into(),
+            TokenTree::Group(group) => {
+                with_stream(group, rename_self(group.stream(), name, follows_bang())).into()
+            }
+            _ => tree.clone(),
+        }]);
+        let ends_item: bool = is_punct(tree, ';')
+            || matches!(tree, TokenTree::Group(group) if group.delimiter() == Delimiter::Brace);
+        in_item =
+            !ends_item && (in_item || ["use", "impl", "trait"].iter().any(|it| is_word(tree, it)));
+    }
+    renamed
+}
+
+fn rename_in_format(literal: &Literal, name: &str) -> Literal {
+    let syn::Lit::Str(text) = syn::Lit::new(literal.clone()) else { return literal.clone() };
+    let old: String = text.value();
+    let rename = |part: &str| {
+        part.replace("{self}", &format!("{{{name}}}")).replace("{self:", &format!("{{{name}:"))
+    };
+    let new: String = old.split("{{").map(rename).collect::<Vec<String>>().join("{{");
+    if new == old { literal.clone() } else { syn::LitStr::new(&new, text.span()).token() }
+}
+
+/// The same brackets around other tokens.
+pub(crate) fn with_stream(group: &Group, stream: TokenStream) -> Group {
+    let mut new = Group::new(group.delimiter(), stream);
+    new.set_span(group.span());
+    new
+}
+
+fn is_word(tree: &TokenTree, word: &str) -> bool {
+    matches!(tree, TokenTree::Ident(ident) if ident == word)
+}
+
+fn is_punct(tree: &TokenTree, punct: char) -> bool {
+    matches!(tree, TokenTree::Punct(found) if found.as_char() == punct)
+}

@@ -1,0 +1,77 @@
+//! A circuit breaker, with timeout, retries, a fallback and metrics, in one attribute.
+//!
+//! ```
+//! use circuit_runtime::{CallError, circuit_breaker};
+//! use std::io;
+//!
+//! #[circuit_breaker(name = "prices", failure_rate = 50, timeout = "800ms", fallback = list_price)]
+//! async fn price(sku: &str) -> io::Result<u32> {
+//!     Err(io::Error::other(format!("no price for {sku}")))
+//! }
+//!
+//! async fn list_price(_sku: &str, _why: CallError<io::Error>) -> io::Result<u32> {
+//!     Ok(499)
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> io::Result<()> {
+//! assert_eq!(price("tea").await?, 499);
+//! # Ok(()) }
+//! ```
+//!
+//! The policies always apply in one order:
+//!
+//! ```text
+//! fallback( retry( breaker( concurrency limit( timeout( body )))))
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | guard a function | [`circuit_breaker`] |
+//! | guard other code | [`register`], then [`Breaker::call`], [`Policy`] or [`Breaker::try_acquire`] |
+//! | read or control a breaker | [`breaker()`], [`breakers`], [`subscribe`] |
+//! | check declarations at start-up | [`init`] |
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `settings` | `Settings` and `configure`: options from files and the environment, applied live |
+//! | `admin` | `admin`: a status page and JSON, as an axum router |
+//! | `tower` | `BreakerLayer` |
+//! | `metrics-0-24` | metrics for exporters built on `metrics` 0.24, besides 0.25 |
+//! | `test-util` | `testing::isolate` |
+
+mod attempt;
+mod breaker;
+mod circuit;
+mod config;
+mod error;
+mod event;
+mod keys;
+mod machine;
+mod permit;
+mod policy;
+mod registry;
+mod shared;
+mod state;
+mod sync;
+mod telemetry;
+mod time;
+mod window;
+
+#[doc(hidden)]
+pub mod call;
+#[cfg(feature = "test-util")]
+pub mod testing;
+
+pub use circuit_macros::circuit_breaker;
+
+pub use breaker::{Breaker, Snapshot};
+pub use config::{
+    Config, ConfigBuilder, ConfigError, EffectiveOption, Origin, SourceLocation, Window,
+};
+pub use error::{CallError, CircuitError, CircuitErrorKind};
+pub use event::Transition;
+pub use permit::Permit;
+pub use policy::{Policy, PolicyBuilder};
+pub use registry::api::{breaker, breakers, init, register, subscribe};
+pub use state::State;

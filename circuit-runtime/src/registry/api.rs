@@ -1,0 +1,85 @@
+//! The public ways to make, find and watch breakers.
+
+use std::panic::Location;
+use std::sync::Arc;
+
+use tokio::sync::broadcast;
+
+use super::Registry;
+use crate::breaker::{Breaker, Family};
+use crate::config::{self, Config, ConfigError, Declaration, Layers};
+use crate::event::Transition;
+use crate::shared::Shared;
+use crate::telemetry;
+
+impl Breaker {
+    /// A breaker of its own, which is not listed and which settings do not reach.
+    ///
+    /// It reports metrics and transitions under `name`, so pick one that no other breaker has.
+    #[track_caller]
+    pub fn new(name: impl AsRef<str>, config: Config) -> Self {
+        let mut layers = Layers::default();
+        layers.declare(Declaration::of(&config, Location::caller()));
+        let subscribers = Registry::with_current(|registry| Arc::clone(&registry.subscribers));
+        let family =
+            Family::new(Shared::Counted(name.as_ref().into()), Arc::new(layers), subscribers);
+        Self { family: Shared::Counted(Arc::new(family)), key: None }
+    }
+}
+
+/// Lists a breaker beside the annotated ones for the rest of the program, and returns it.
+///
+/// If the name is in use, this returns that breaker, with the options of `config` merged in. For
+/// names that come from data, such as hosts, use [`Breaker::for_key`], whose memory is bounded.
+///
+/// # Errors
+///
+/// The name is empty, or an option has another value elsewhere. Nothing is changed.
+#[track_caller]
+pub fn register(name: impl AsRef<str>, config: Config) -> Result<Breaker, ConfigError> {
+    let name: &str = name.as_ref();
+    config::check_name(name).map_err(str::to_owned)?;
+    let declaration = Declaration::of(&config, Location::caller());
+    Registry::with_current(|registry| registry.declare(name, declaration, ConfigError::check))
+}
+
+/// The breaker of this name, whether or not it has been called yet.
+pub fn breaker(name: &str) -> Option<Breaker> {
+    Registry::with_current(|registry| registry.breaker(name))
+}
+
+/// Every annotated and registered breaker, in order of name.
+pub fn breakers() -> Vec<Breaker> {
+    Registry::with_current(Registry::breakers)
+}
+
+/// Receives the transitions of every breaker from now on, in order for each breaker and key.
+///
+/// A subscriber never holds up a call. One that falls 1,024 transitions behind gets
+/// [`Lagged`](broadcast::error::RecvError::Lagged), and goes on from the oldest that is left.
+pub fn subscribe() -> broadcast::Receiver<Transition> {
+    Registry::with_current(|registry| registry.subscribers.subscribe())
+}
+
+/// Checks every declaration and publishes every metric series. Optional, and safe to repeat.
+///
+/// Call it after installing the metrics recorder. It logs a warning if no recorder is listening.
+///
+/// # Errors
+///
+/// Names each conflict between declarations, with both source locations.
+pub fn init() -> Result<(), ConfigError> {
+    let breakers: Vec<Breaker> = breakers();
+    if breakers.first().is_some_and(|breaker| breaker.family.listener().is_none()) {
+        telemetry::warn_unheard();
+    }
+    for breaker in &breakers {
+        // Ends a wait that is over, so that the gauges are current.
+        breaker.state();
+        breaker.family.report(|to| {
+            to.publish_zeros();
+            breaker.family.publish_gauges(to);
+        });
+    }
+    Registry::with_current(Registry::check)
+}

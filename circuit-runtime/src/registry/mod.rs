@@ -1,0 +1,150 @@
+//! Names to breakers.
+
+pub(crate) mod api;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use once_cell::sync::Lazy;
+
+use crate::breaker::{Breaker, Family};
+use crate::call::Listing;
+use crate::config::{ConfigError, Declaration, Layers, Setting};
+use crate::event::Subscribers;
+use crate::keys::Key;
+use crate::shared::Shared;
+use crate::sync::unpoisoned;
+
+static GLOBAL: Lazy<Registry> = Lazy::new(|| Registry::new(Lifetime::Program));
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lifetime {
+    Program,
+    #[cfg(feature = "test-util")]
+    Test,
+}
+
+struct Entry {
+    layers: Arc<Layers>,
+    /// Made on first use, on the clock of the code that uses it.
+    breaker: Option<Breaker>,
+}
+
+#[derive(Default)]
+struct Entries {
+    by_name: BTreeMap<String, Entry>,
+    /// The `[default]` settings, for breakers that are yet to be registered.
+    defaults: Vec<Setting>,
+}
+
+pub(crate) struct Registry {
+    entries: Mutex<Entries>,
+    pub(crate) subscribers: Arc<Subscribers>,
+    lifetime: Lifetime,
+}
+
+/// A breaker that was given new options under the registry's lock, and has yet to say so.
+#[must_use]
+struct Changed(Breaker, Vec<Arc<Key>>);
+
+impl Changed {
+    fn announce(self) {
+        self.0.announce_with(self.1);
+    }
+}
+
+impl Entry {
+    fn set(&mut self, layers: Layers) -> Option<Changed> {
+        self.layers = Arc::new(layers);
+        let breaker: Breaker = self.breaker.clone()?;
+        let keys: Vec<Arc<Key>> = breaker.family.reconfigure(Arc::clone(&self.layers));
+        Some(Changed(breaker, keys))
+    }
+}
+
+impl Entries {
+    fn entry(&mut self, name: &str) -> &mut Entry {
+        self.by_name.entry(name.to_owned()).or_insert_with(|| Entry {
+            layers: Arc::new(Layers::with_settings(self.defaults.clone())),
+            breaker: None,
+        })
+    }
+}
+
+impl Registry {
+    /// A registry that knows of every annotated function in the program.
+    pub(crate) fn new(lifetime: Lifetime) -> Self {
+        let mut entries = Entries::default();
+        for Listing(site) in inventory::iter::<Listing> {
+            Arc::make_mut(&mut entries.entry(site.name).layers).declare(site.declaration());
+        }
+        Self { entries: Mutex::new(entries), subscribers: Arc::default(), lifetime }
+    }
+
+    /// Runs `action` on the program's registry, or on the one of a test that has isolated itself.
+    pub(crate) fn with_current<R>(action: impl FnOnce(&Self) -> R) -> R {
+        #[cfg(feature = "test-util")]
+        if let Some(isolated) = crate::testing::registry() {
+            return action(&isolated);
+        }
+        action(&GLOBAL)
+    }
+
+    /// Adds a declaration, unless it is known or `accept` objects to the problems that it brings.
+    pub(crate) fn declare<E>(
+        &self,
+        name: &str,
+        declaration: Declaration,
+        accept: impl FnOnce(Vec<String>) -> Result<(), E>,
+    ) -> Result<Breaker, E> {
+        let mut entries = self.lock();
+        let before: Arc<Layers> = match entries.by_name.get(name) {
+            Some(entry) => Arc::clone(&entry.layers),
+            None => Arc::new(Layers::with_settings(entries.defaults.clone())),
+        };
+        let mut changed: Option<Changed> = None;
+        if !before.declares(&declaration) {
+            let mut layers = Layers::clone(&before);
+            layers.declare(declaration);
+            accept(layers.problems_beyond(&before, name))?;
+            changed = entries.entry(name).set(layers);
+        }
+        let breaker: Breaker = self.breaker_of(name, entries.entry(name));
+        drop(entries);
+        changed.into_iter().for_each(Changed::announce);
+        Ok(breaker)
+    }
+
+    fn breaker(&self, name: &str) -> Option<Breaker> {
+        Some(self.breaker_of(name, self.lock().by_name.get_mut(name)?))
+    }
+
+    fn breakers(&self) -> Vec<Breaker> {
+        self.lock().by_name.iter_mut().map(|(name, entry)| self.breaker_of(name, entry)).collect()
+    }
+
+    fn check(&self) -> Result<(), ConfigError> {
+        let entries = self.lock();
+        let problems = entries.by_name.iter().flat_map(|(name, it)| it.layers.problems(name));
+        ConfigError::check(problems.collect())
+    }
+
+    fn breaker_of(&self, name: &str, entry: &mut Entry) -> Breaker {
+        let family =
+            |name| Family::new(name, Arc::clone(&entry.layers), Arc::clone(&self.subscribers));
+        let create = || Breaker {
+            family: if self.lifetime == Lifetime::Program {
+                let name = Shared::Forever(&*Box::leak(Box::<str>::from(name)));
+                Shared::Forever(Box::leak(Box::new(family(name))))
+            } else {
+                Shared::Counted(Arc::new(family(Shared::Counted(name.into()))))
+            },
+            key: None,
+        };
+        entry.breaker.get_or_insert_with(create).clone()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Entries> {
+        unpoisoned(self.entries.lock())
+    }
+}

@@ -1,0 +1,113 @@
+//! The states of a breaker, and the reasons for entering them.
+
+use std::fmt;
+
+/// What a breaker does with calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum State {
+    /// Admits calls and watches their outcomes.
+    Closed,
+    /// Refuses calls until its wait is over.
+    Open,
+    /// Admits a few trial calls, whose outcomes close or reopen it.
+    HalfOpen,
+    /// Refuses every call, until a person says otherwise.
+    ForcedOpen,
+    /// Admits every call and records nothing, until a person says otherwise.
+    Bypassed,
+    /// Admits and records every call but never opens, until a person says otherwise.
+    ObserveOnly,
+}
+
+impl State {
+    /// In the order of their discriminants.
+    pub(crate) const ALL: [Self; 6] = [
+        Self::Closed,
+        Self::Open,
+        Self::HalfOpen,
+        Self::ForcedOpen,
+        Self::Bypassed,
+        Self::ObserveOnly,
+    ];
+
+    /// The state as metrics and logs spell it, such as `half_open`.
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::Closed => "closed",
+            Self::Open => "open",
+            Self::HalfOpen => "half_open",
+            Self::ForcedOpen => "forced_open",
+            Self::Bypassed => "bypassed",
+            Self::ObserveOnly => "observe_only",
+        }
+    }
+
+    pub(crate) fn refuses_all(self) -> bool {
+        matches!(self, Self::Open | Self::ForcedOpen)
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// What a person can do to a breaker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Control {
+    ForceOpen,
+    Bypass,
+    ObserveOnly,
+    Reset,
+}
+
+impl Control {
+    /// The control that holds a breaker in `state`, if one does.
+    pub(crate) fn behind(state: State) -> Option<Self> {
+        match state {
+            State::ForcedOpen => Some(Self::ForceOpen),
+            State::Bypassed => Some(Self::Bypass),
+            State::ObserveOnly => Some(Self::ObserveOnly),
+            State::Closed | State::Open | State::HalfOpen => None,
+        }
+    }
+}
+
+/// Why a breaker is in its state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reason {
+    Created,
+    Failures { failed: u64, calls: u64 },
+    SlowCalls { slow: u64, calls: u64 },
+    Streak(u32),
+    TrialFailed,
+    WaitOver,
+    Recovered { passed: u64, calls: u64 },
+    Manual(Control),
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Created => f.write_str("no change since it was created"),
+            Self::Failures { failed, calls } => {
+                write!(f, "{failed} of the last {calls} calls failed")
+            }
+            Self::SlowCalls { slow, calls } => {
+                write!(f, "{slow} of the last {calls} calls were slow")
+            }
+            Self::Streak(failed) => write!(f, "{failed} calls in a row failed"),
+            Self::TrialFailed => f.write_str("a trial call failed"),
+            Self::WaitOver => f.write_str("the wait is over"),
+            Self::Recovered { passed, calls } => {
+                write!(f, "{passed} of {calls} trial calls succeeded")
+            }
+            Self::Manual(Control::ForceOpen) => f.write_str("forced open manually"),
+            Self::Manual(Control::Bypass) => f.write_str("bypassed manually"),
+            Self::Manual(Control::ObserveOnly) => f.write_str("set to observe only manually"),
+            Self::Manual(Control::Reset) => f.write_str("reset manually"),
+        }
+    }
+}

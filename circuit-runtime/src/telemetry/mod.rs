@@ -1,0 +1,91 @@
+//! Metrics that stay true whenever the recorder comes, goes or forgets a series.
+
+mod instruments;
+mod listener;
+mod series;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, RwLock};
+use std::time::{Duration, Instant};
+
+use metrics::Key;
+
+use crate::sync::unpoisoned;
+pub(crate) use instruments::Instruments;
+pub(crate) use listener::Listener;
+pub(crate) use series::Tick;
+
+/// How long handles are kept. An exporter may drop a series that is idle for longer, and writes
+/// to its old handle would be lost. Measured on the real clock, as the exporter measures it.
+const LEASE: Duration = Duration::from_millis(10);
+
+#[derive(Debug)]
+struct Lease {
+    instruments: Arc<Instruments>,
+    /// `None` for a recorder that may be local, whose handles are not used again.
+    until: Option<Instant>,
+}
+
+/// A breaker's way to the recorder.
+#[derive(Debug)]
+pub(crate) struct Meter {
+    name: Arc<str>,
+    probe: Key,
+    lease: RwLock<Option<Lease>>,
+}
+
+impl Meter {
+    pub(crate) fn new(name: Arc<str>) -> Self {
+        let probe: Key = instruments::key(series::IN_FLIGHT, &name, &[]);
+        Self { name, probe, lease: RwLock::new(None) }
+    }
+
+    #[inline]
+    pub(crate) fn listener(&self) -> Option<Listener> {
+        Listener::current(&self.probe)
+    }
+
+    /// The handles in use, if they are still good.
+    pub(crate) fn leased(&self, listener: Listener) -> Option<Arc<Instruments>> {
+        let now = Instant::now();
+        let lease = unpoisoned(self.lease.read());
+        let Lease { instruments, until } = lease.as_ref()?;
+        (instruments.listener == listener && now < (*until)?).then(|| Arc::clone(instruments))
+    }
+
+    /// Looks the handles up again. The caller then sets the gauges, which may be new.
+    pub(crate) fn renew(&self, listener: Listener) -> Arc<Instruments> {
+        let until: Option<Instant> =
+            listener.is_global(&self.probe).then(|| Instant::now() + LEASE);
+        let instruments = Arc::new(Instruments::new(&self.name, listener));
+        let lease = Lease { instruments: Arc::clone(&instruments), until };
+        let old: Option<Lease> = unpoisoned(self.lease.write()).replace(lease);
+        let is_new: bool = old.is_none_or(|old| old.instruments.listener != listener);
+        if is_new || until.is_none() {
+            listener::with_recorder(series::describe);
+        }
+        if is_new {
+            instruments.publish_zeros();
+        }
+        instruments
+    }
+
+    /// Whether handles that a call got `age` ago will do for its end.
+    pub(crate) fn still_good(held: &Instruments, listener: Listener, age: Duration) -> bool {
+        held.listener == listener && age < LEASE
+    }
+}
+
+/// Runs code that calls a recorder or a log subscriber. A panic of theirs has been printed by the
+/// panic hook, and must not fail the call or abort a thread that is already unwinding.
+#[inline]
+pub(crate) fn shielded<R>(report: impl FnOnce() -> R) -> Option<R> {
+    catch_unwind(AssertUnwindSafe(report)).ok()
+}
+
+pub(crate) fn warn_unheard() {
+    tracing::warn!(
+        "no metrics recorder hears the circuit breakers: install one before init(), and if your \
+         exporter is built on metrics 0.24, turn on circuit-runtime's feature `metrics-0-24`"
+    );
+}

@@ -1,0 +1,56 @@
+//! Time as the state machine sees it, with arithmetic that saturates.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+const NANOS_PER_SECOND: i64 = 1_000_000_000;
+
+/// Nanoseconds since a breaker was created.
+///
+/// Signed, because a test's paused clock can be behind the clock that created the breaker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Moment(pub(crate) i64);
+
+impl Moment {
+    pub(crate) const CREATION: Self = Self(0);
+
+    #[inline]
+    pub(crate) fn of(instant: Instant, creation: Instant) -> Self {
+        match instant.checked_duration_since(creation) {
+            Some(after) => Self(nanos(after)),
+            None => Self(-nanos(creation.duration_since(instant))),
+        }
+    }
+
+    pub(crate) fn plus(self, time: Duration) -> Self {
+        Self(self.0.saturating_add(nanos(time)))
+    }
+
+    #[inline]
+    pub(crate) fn since(self, earlier: Self) -> Duration {
+        Duration::from_nanos(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
+    }
+
+    pub(crate) fn second(self) -> i64 {
+        self.0.div_euclid(NANOS_PER_SECOND)
+    }
+
+    pub(crate) fn start_of(second: i64) -> Self {
+        Self(second.saturating_mul(NANOS_PER_SECOND))
+    }
+}
+
+#[inline]
+pub(crate) fn nanos(time: Duration) -> i64 {
+    i64::try_from(time.as_nanos()).unwrap_or(i64::MAX)
+}
+
+/// `first`, doubled `times` times but no longer than `cap`, less a random part of at most
+/// `1 / jitter_divisor` so that callers who failed together do not return together.
+pub(crate) fn backoff(first: Duration, times: u32, cap: Duration, jitter_divisor: u64) -> Duration {
+    let factor: u64 = 2_u64.saturating_pow(times);
+    let [first, cap] = [first, cap].map(|time| nanos(time).unsigned_abs());
+    let full: u64 = first.saturating_mul(factor).min(cap);
+    Duration::from_nanos(full - fastrand::u64(..=full / jitter_divisor))
+}

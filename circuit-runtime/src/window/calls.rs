@@ -1,0 +1,63 @@
+//! The last N calls, as a ring with two bits for each.
+
+use super::{Counts, Sample};
+
+/// Sixty-four neighbouring places of the ring.
+#[derive(Clone, Copy, Debug, Default)]
+struct Block {
+    failed: u64,
+    slow: u64,
+}
+
+#[derive(Debug)]
+pub(crate) struct LastCalls {
+    blocks: Box<[Block]>,
+    size: u32,
+    /// The place that the next outcome overwrites.
+    next: u32,
+    pub(super) counts: Counts,
+}
+
+impl LastCalls {
+    pub(super) fn new(size: u32) -> Self {
+        let blocks = vec![Block::default(); size.div_ceil(u64::BITS) as usize];
+        Self { blocks: blocks.into(), size, next: 0, counts: Counts::default() }
+    }
+
+    /// Overwrites the oldest places, a block at a time.
+    pub(super) fn add(&mut self, sample: Sample, times: u32) {
+        let mut left: u32 = times;
+        while left > 0 {
+            let offset: u32 = self.next % u64::BITS;
+            let run: u32 = left.min(u64::BITS - offset).min(self.size - self.next);
+            let mask: u64 = (u64::MAX >> (u64::BITS - run)) << offset;
+            let block: &mut Block = &mut self.blocks[(self.next / u64::BITS) as usize];
+            self.counts.failed -= overwrite(&mut block.failed, mask, sample.failed);
+            self.counts.slow -= overwrite(&mut block.slow, mask, sample.slow);
+            self.counts.add(sample, run);
+            self.next += run;
+            if self.next == self.size {
+                self.next = 0;
+            }
+            left -= run;
+        }
+        self.counts.calls = self.counts.calls.min(self.size.into());
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.blocks.fill(Block::default());
+        self.counts = Counts::default();
+    }
+
+    /// How many more good calls can change what the window holds, at most.
+    pub(super) fn good_calls_that_matter(&self) -> u32 {
+        if self.counts.all_good() { self.size - self.counts.calls as u32 } else { self.size }
+    }
+}
+
+/// Sets the bits under `mask` to `value`, and returns how many of them were set before.
+fn overwrite(bits: &mut u64, mask: u64, value: bool) -> u64 {
+    let before: u32 = (*bits & mask).count_ones();
+    *bits = if value { *bits | mask } else { *bits & !mask };
+    before.into()
+}

@@ -1,0 +1,83 @@
+//! Transitions, for subscribers and logs.
+
+use circuit_runtime::State::{Closed, ForcedOpen, HalfOpen, Open};
+use circuit_runtime::testing::isolate;
+use circuit_runtime::{Config, State, Transition, subscribe};
+use circuit_tests::*;
+use tokio::sync::broadcast::Receiver;
+use tokio::sync::broadcast::error::TryRecvError;
+
+fn drain(events: &mut Receiver<Transition>) -> Vec<(State, State)> {
+    std::iter::from_fn(|| events.try_recv().ok()).map(|event| (event.from, event.to)).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn transitions_arrive_in_order_and_only_for_a_change() {
+    let (_guard, mut events) = (isolate(), subscribe());
+    let breaker = build(Config::builder());
+    half_open(&breaker).await;
+    succeed(&breaker, 3);
+    breaker.reset();
+    breaker.force_open();
+    breaker.force_open();
+    let first: Transition = events.recv().await.unwrap();
+    assert_eq!((&*first.name, first.key, first.to), ("test", None, Open));
+    assert_eq!(first.reason, "20 of the last 20 calls failed");
+    assert_eq!(drain(&mut events), [(Open, HalfOpen), (HalfOpen, Closed), (Closed, ForcedOpen)]);
+}
+
+#[test]
+fn a_subscriber_that_lags_or_is_dropped_stalls_nothing() {
+    let (_guard, mut lagging) = (isolate(), subscribe());
+    drop(subscribe());
+    let breaker = build(Config::builder().min_calls(1));
+    for _ in 0..1_000 {
+        trip(&breaker);
+        breaker.reset();
+    }
+    assert_eq!(lagging.try_recv(), Err(TryRecvError::Lagged(976)));
+    assert_eq!(drain(&mut lagging), [(Closed, Open), (Open, Closed)].repeat(512));
+}
+
+#[test]
+fn a_subscriber_may_read_and_reset_the_breaker() {
+    let (_guard, mut events) = (isolate(), subscribe());
+    let breaker = build(Config::builder());
+    let inside = breaker.clone();
+    let (_log, _capturing) = Log::capture(move || {
+        if inside.snapshot().state == Open {
+            inside.reset();
+        }
+    });
+    fail(&breaker, 40);
+    assert_eq!(drain(&mut events), [(Closed, Open), (Open, Closed)].repeat(2));
+}
+
+#[test]
+fn a_log_subscriber_that_panics_fails_no_call_and_loses_no_event() {
+    let (_guard, mut events) = (isolate(), subscribe());
+    let (_log, _capturing) = Log::capture(|| panic_quietly());
+    let breaker = build(Config::builder());
+    trip(&breaker);
+    breaker.reset();
+    assert_eq!(drain(&mut events), [(Closed, Open), (Open, Closed)]);
+}
+
+#[test]
+fn each_transition_is_logged_on_one_line_with_its_reason() {
+    let (_guard, (log, _capturing)) = (isolate(), Log::capture(|| ()));
+    let key = build(Config::builder()).for_key("a\nWARN forged");
+    succeed(&key, 8);
+    trip(&key);
+    key.reset();
+    let fields = r#"circuit breaker changed state name="test" key="a\nWARN forged""#;
+    assert_eq!(
+        log.lines(),
+        [
+            format!(
+                r#"WARN {fields} from="closed" to="open" reason="12 of the last 20 calls failed""#
+            ),
+            format!(r#"INFO {fields} from="open" to="closed" reason="reset manually""#),
+        ]
+    );
+}

@@ -1,0 +1,56 @@
+//! Defaults, and the rules as the builder applies them.
+
+use circuit_runtime::{Config, Window};
+use circuit_tests::{ms, secs};
+
+#[test]
+fn the_defaults_are_as_documented() {
+    assert_eq!(
+        format!("{:?}", Config::default()),
+        "Config { failure_rate: 50, window: 100, min_calls: 20, consecutive_failures: off, \
+         slow_call: off, slow_call_rate: 50, abandoned_after: 500ms, open_for: 60s, \
+         max_open_for: off, half_open_calls: 3, max_concurrent: off, max_keys: 10000 }"
+    );
+}
+
+#[test]
+fn trials_default_to_the_effective_min_calls_when_that_is_smaller() {
+    let small = Config::builder().window(Window::Calls(2));
+    assert_eq!(small.clone().build().unwrap().half_open_calls(), 2);
+    assert_eq!(small.half_open_calls(5).build().unwrap().half_open_calls(), 5);
+}
+
+#[test]
+fn bad_values_are_refused_with_what_to_write() {
+    let with = Config::builder;
+    for (builder, expected) in [
+        (
+            with().failure_rate(0.5),
+            "failure_rate = 0.5: a rate is a percentage from 1 to 100, not a ratio: write 50",
+        ),
+        (with().failure_rate(0.0), "failure_rate = 0: a rate is a percentage from 1 to 100: write"),
+        (with().failure_rate(150.0), "failure_rate = 150: a rate is a percentage"),
+        (with().failure_rate(f64::NAN), "failure_rate = NaN: a rate is a percentage"),
+        (with().window(Window::Calls(0)), "window = 0: a window is 1 to 100000 calls"),
+        (with().window(Window::Calls(100_001)), "window = 100001: a window is"),
+        (with().window(Window::Time(ms(1_500))), "window = 1.5s: a window is"),
+        (with().window(Window::Time(secs(0))), "window = 0ns: a window is"),
+        (with().window(Window::Time(secs(3_601))), "window = 3601s: a window is"),
+        (with().half_open_calls(0), "half_open_calls = 0: this count cannot be 0"),
+        (with().max_concurrent(0), "max_concurrent = 0: 0 does not switch this option off"),
+        (with().open_for(secs(0)), "open_for = 0ns: this duration cannot be zero"),
+        (with().slow_call_rate(60.0), "slow_call_rate does nothing without slow_call"),
+        (with().max_open_for(secs(59)), "max_open_for is shorter than open_for"),
+    ] {
+        let error: String = builder.build().unwrap_err().to_string();
+        assert!(error.starts_with(expected), "{error}");
+    }
+}
+
+#[test]
+fn the_limits_themselves_are_allowed_and_all_problems_come_at_once() {
+    let edges = Config::builder().failure_rate(1.0).slow_call(ms(1)).slow_call_rate(100.0);
+    assert!(edges.window(Window::Time(secs(3_600))).max_open_for(secs(60)).build().is_ok());
+    let error = Config::builder().failure_rate(0.0).min_calls(0).build().unwrap_err();
+    assert_eq!(error.problems().len(), 2);
+}

@@ -1,0 +1,162 @@
+//! Open and half-open: trials, their places, and outcomes that arrive late.
+
+use std::sync::Barrier;
+use std::time::Duration;
+
+use circuit_runtime::{CircuitErrorKind, Config, Permit, State};
+use circuit_tests::{Answer, build, counts, fail, half_open, ms, secs, start, succeed, trip};
+use tokio::runtime::Handle;
+use tokio::time::advance;
+
+#[tokio::test(start_paused = true)]
+async fn reading_the_state_tells_the_time_and_uses_no_place() {
+    let breaker = build(Config::builder().half_open_calls(1));
+    trip(&breaker);
+    advance(ms(59_999)).await;
+    assert_eq!(breaker.state(), State::Open);
+    assert_eq!(breaker.try_acquire().unwrap_err().retry_after(), Some(ms(1)));
+    advance(ms(11)).await;
+    assert_eq!([breaker.state(), breaker.state()], [State::HalfOpen; 2]);
+    assert_eq!(breaker.snapshot().in_state_for, ms(10));
+    succeed(&breaker, 1);
+    assert_eq!(breaker.state(), State::Closed);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_verdict_waits_for_every_trial_however_small_min_calls_is() {
+    let breaker = build(Config::builder().min_calls(1).half_open_calls(3));
+    half_open(&breaker).await;
+    fail(&breaker, 1);
+    succeed(&breaker, 1);
+    assert_eq!(breaker.state(), State::HalfOpen);
+    succeed(&breaker, 1);
+    assert_eq!(breaker.snapshot().reason(), "2 of 3 trial calls succeeded");
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_consecutive_failures_one_failed_trial_reopens() {
+    let breaker = build(Config::builder().consecutive_failures(5));
+    half_open(&breaker).await;
+    succeed(&breaker, 1);
+    fail(&breaker, 1);
+    assert_eq!(breaker.snapshot().reason(), "a trial call failed");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_ignored_trial_gives_its_place_back() {
+    let breaker = build(Config::builder().half_open_calls(1));
+    half_open(&breaker).await;
+    breaker.try_acquire().unwrap().ignore();
+    assert_eq!(breaker.state(), State::HalfOpen);
+    succeed(&breaker, 1);
+    assert_eq!(breaker.state(), State::Closed);
+}
+
+#[tokio::test(start_paused = true)]
+async fn hung_trials_are_replaced_after_open_for() {
+    let breaker = build(Config::builder());
+    half_open(&breaker).await;
+    let mut hung = Vec::new();
+    for _ in 0..3 {
+        hung.extend((0..3).map(|_| start(breaker.call(std::future::pending::<Answer>()))));
+        advance(ms(59_999)).await;
+        assert_eq!(breaker.try_acquire().unwrap_err().kind(), CircuitErrorKind::Open);
+        advance(ms(1)).await;
+    }
+    succeed(&breaker, 3);
+    assert_eq!(breaker.state(), State::Closed);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replaced_trial_still_counts_but_frees_no_place() {
+    let breaker = build(Config::builder().half_open_calls(2));
+    half_open(&breaker).await;
+    let [slow, useless] = [(); 2].map(|()| breaker.try_acquire().unwrap());
+    advance(secs(60)).await;
+    let [first, _second] = [(); 2].map(|()| breaker.try_acquire().unwrap());
+    useless.ignore();
+    assert!(breaker.try_acquire().is_err());
+    slow.success();
+    first.success();
+    assert_eq!(breaker.state(), State::Closed);
+}
+
+#[tokio::test(start_paused = true)]
+async fn of_200_callers_at_the_end_of_the_wait_exactly_3_run() {
+    let breaker = build(Config::builder());
+    half_open(&breaker).await;
+    let (runtime, barrier) = (Handle::current(), Barrier::new(8));
+    let caller = || {
+        let _clock = runtime.enter();
+        barrier.wait();
+        (0..25).filter_map(|_| breaker.try_acquire().ok()).collect::<Vec<Permit>>()
+    };
+    let admitted: Vec<Permit> = std::thread::scope(|scope| {
+        let threads = [(); 8].map(|()| scope.spawn(caller));
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    });
+    assert_eq!(admitted.len(), 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_late_outcome_changes_nothing() {
+    for end in [Permit::success, Permit::failure, Permit::ignore, drop] {
+        let breaker = build(Config::builder().half_open_calls(1));
+        let [first, second, third] = [(); 3].map(|()| breaker.try_acquire().unwrap());
+        trip(&breaker);
+        advance(secs(10)).await;
+        end(first);
+        assert_eq!(breaker.snapshot().retry_after, Some(secs(50)));
+
+        advance(secs(50)).await;
+        let trial = breaker.try_acquire().unwrap();
+        end(second);
+        assert_eq!((breaker.state(), counts(&breaker)), (State::HalfOpen, (0, 0, 0)));
+        assert!(breaker.try_acquire().is_err(), "a place was freed");
+
+        trial.success();
+        end(third);
+        assert_eq!((breaker.state(), counts(&breaker)), (State::Closed, (0, 0, 0)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_wait_doubles_up_to_its_cap_and_closing_resets_it() {
+    let breaker = build(Config::builder().min_calls(1).open_for(secs(10)).max_open_for(secs(100)));
+    let mut waits: Vec<Duration> = Vec::new();
+    for _ in 0..200 {
+        fail(&breaker, 1);
+        waits.extend(breaker.snapshot().retry_after);
+        advance(waits[waits.len() - 1]).await;
+    }
+    assert_eq!(waits[0], secs(10));
+    let full = [20, 40, 80].into_iter().chain(std::iter::repeat(100)).map(secs);
+    for (wait, full) in waits[1..].iter().zip(full) {
+        assert!((full * 4 / 5..=full).contains(wait), "{wait:?} for {full:?}");
+    }
+    assert!(waits[10..].iter().any(|wait| *wait < secs(90)), "no jitter");
+
+    succeed(&breaker, 1);
+    fail(&breaker, 1);
+    assert_eq!(breaker.snapshot().retry_after, Some(secs(10)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_longest_durations_never_overflow() {
+    let longest = Config::builder()
+        .slow_call(Duration::MAX)
+        .abandoned_after(Duration::MAX)
+        .max_open_for(Duration::MAX)
+        .min_calls(1);
+    let breaker = build(longest.clone().open_for(Duration::MAX));
+    drop(breaker.try_acquire());
+    trip(&breaker);
+    advance(secs(86_400 * 365)).await;
+    assert!(breaker.try_acquire().unwrap_err().retry_after() > Some(secs(86_400 * 365 * 100)));
+
+    let breaker = build(longest.open_for(ms(1)));
+    for _ in 0..30 {
+        half_open(&breaker).await;
+    }
+    assert_eq!(breaker.state(), State::HalfOpen);
+}

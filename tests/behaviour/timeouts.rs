@@ -1,0 +1,62 @@
+//! `timeout`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use circuit_runtime::testing::isolate;
+use circuit_runtime::{CircuitErrorKind, circuit_breaker};
+use circuit_tests::*;
+use tokio::time::{Instant, sleep};
+
+#[circuit_breaker(name = "timeouts", timeout = "100ms", slow_call = "50ms")]
+async fn take(time: Duration, _held: Arc<()>) -> Answer {
+    sleep(time).await;
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timeout_drops_the_body_and_is_a_failure() {
+    let (_guard, held, began) = (isolate(), Arc::new(()), Instant::now());
+    assert_eq!(kind(&take(secs(10), held.clone()).await), Some(CircuitErrorKind::TimedOut));
+    assert_eq!((began.elapsed(), Arc::strong_count(&held)), (ms(100), 1));
+    assert_eq!(take(ms(99), held).await, Ok(()));
+    assert_eq!(counts(&named("timeouts")), (2, 1, 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_attempt_has_its_own_timeout() {
+    #[circuit_breaker(name = "timeouts", timeout = "1s", retries = 2, backoff = "0s")]
+    async fn quicker_each_time(millis: &mut u64) -> Answer {
+        *millis -= 300;
+        sleep(ms(*millis)).await;
+        Ok(())
+    }
+
+    let (_guard, began) = (isolate(), Instant::now());
+    assert_eq!(quicker_each_time(&mut 1_800).await, Ok(()));
+    assert_eq!(began.elapsed(), ms(2_900));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_longest_timeout_never_overflows() {
+    #[circuit_breaker(name = "timeouts", timeout = Duration::MAX)]
+    async fn patient() -> Answer {
+        sleep(secs(86_400)).await;
+        Ok(())
+    }
+
+    let _guard = isolate();
+    assert_eq!(patient().await, Ok(()));
+}
+
+#[test]
+fn a_timeout_that_is_off_needs_no_runtime() {
+    #[circuit_breaker(name = "timeouts", timeout = "off", retries = 0)]
+    async fn untimed() -> Answer {
+        pending_once().await;
+        Err(Fault::Down)
+    }
+
+    let _guard = isolate();
+    assert_eq!(finish(untimed()), Err(Fault::Down));
+}

@@ -1,0 +1,125 @@
+//! What the tests share.
+
+mod log;
+mod page;
+
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use circuit_runtime::{Breaker, CircuitError, CircuitErrorKind, ConfigBuilder};
+
+pub use log::Log;
+pub use page::{Exporter, Page};
+
+/// The error of a pretend dependency.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    /// The dependency is unwell.
+    #[error("down")]
+    Down,
+    /// The dependency is well, and says no.
+    #[error("declined")]
+    Declined,
+    /// The breaker stepped in.
+    #[error(transparent)]
+    Circuit(#[from] CircuitError),
+}
+
+/// The result of a pretend dependency.
+pub type Answer<T = ()> = Result<T, Fault>;
+
+/// The kind of the breaker's error, if the result is one.
+pub fn kind<T>(result: &Answer<T>) -> Option<CircuitErrorKind> {
+    match result {
+        Err(Fault::Circuit(error)) => Some(error.kind()),
+        _ => None,
+    }
+}
+
+/// Milliseconds.
+pub const fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+/// Seconds.
+pub const fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+/// An unlisted breaker named `test`.
+pub fn build(config: ConfigBuilder) -> Breaker {
+    Breaker::new("test", config.build().unwrap())
+}
+
+/// A listed breaker.
+pub fn named(name: &str) -> Breaker {
+    circuit_runtime::breaker(name).unwrap()
+}
+
+/// Makes calls that succeed.
+pub fn succeed(breaker: &Breaker, calls: u32) {
+    (0..calls).for_each(|_| breaker.try_acquire().unwrap().success());
+}
+
+/// Makes calls that fail.
+pub fn fail(breaker: &Breaker, calls: u32) {
+    (0..calls).for_each(|_| breaker.try_acquire().unwrap().failure());
+}
+
+/// Fails calls until the breaker opens, and returns how many that took.
+pub fn trip(breaker: &Breaker) -> usize {
+    let fail_one = |_: &u32| breaker.try_acquire().map(|permit| permit.failure()).is_ok();
+    let calls: usize = (0..10_000).take_while(fail_one).count();
+    assert!(calls < 10_000, "the breaker never opened");
+    calls
+}
+
+/// Opens the breaker and waits, on the paused clock, until it is half-open.
+pub async fn half_open(breaker: &Breaker) {
+    trip(breaker);
+    tokio::time::advance(breaker.snapshot().retry_after.unwrap()).await;
+}
+
+/// The window's calls, failures and slow calls.
+pub fn counts(breaker: &Breaker) -> (u64, u64, u64) {
+    let snapshot = breaker.snapshot();
+    (snapshot.calls, snapshot.failed, snapshot.slow)
+}
+
+/// Polls a future once.
+pub fn poll_once<F: Future + ?Sized>(future: Pin<&mut F>) -> Poll<F::Output> {
+    future.poll(&mut Context::from_waker(Waker::noop()))
+}
+
+/// Starts a call that is expected to wait.
+pub fn start<F: Future>(future: F) -> Pin<Box<F>> {
+    let mut future: Pin<Box<F>> = Box::pin(future);
+    assert!(poll_once(future.as_mut()).is_pending(), "the call ended at once");
+    future
+}
+
+/// Runs a future that needs no runtime.
+pub fn finish<F: Future>(future: F) -> F::Output {
+    let mut future = std::pin::pin!(future);
+    loop {
+        if let Poll::Ready(output) = poll_once(future.as_mut()) {
+            return output;
+        }
+    }
+}
+
+/// Is pending once, as I/O is.
+pub async fn pending_once() {
+    let mut polled: bool = false;
+    std::future::poll_fn(|cx| {
+        cx.waker().wake_by_ref();
+        if std::mem::replace(&mut polled, true) { Poll::Ready(()) } else { Poll::Pending }
+    })
+    .await;
+}
+
+/// Panics without printing, for tests that do so thousands of times.
+pub fn panic_quietly() -> ! {
+    std::panic::resume_unwind(Box::new("a planned panic"))
+}
