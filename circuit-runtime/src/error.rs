@@ -6,6 +6,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use crate::shared::Shared;
+use crate::time::Wait;
 
 /// What a fallback is told: the call's own error, or the breaker's.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,7 +72,7 @@ pub struct CircuitError {
     pub(crate) kind: CircuitErrorKind,
     pub(crate) name: Shared<str>,
     pub(crate) key: Option<Arc<str>>,
-    pub(crate) retry_after: Option<Duration>,
+    pub(crate) retry_after: Option<Wait>,
 }
 
 impl CircuitError {
@@ -95,7 +96,7 @@ impl CircuitError {
     /// `None` when the breaker cannot know: it was forced open, its trials are under way, or the
     /// error is of another kind.
     pub fn retry_after(&self) -> Option<Duration> {
-        self.retry_after
+        self.retry_after.map(Wait::duration)
     }
 }
 
@@ -112,7 +113,7 @@ impl fmt::Display for CircuitError {
             CircuitErrorKind::Full => " has too many calls in flight",
             CircuitErrorKind::BadValue => " counted the answer as a failure",
         })?;
-        match self.retry_after {
+        match self.retry_after() {
             Some(wait) => write!(f, "; retry in {wait:.1?}"),
             None => Ok(()),
         }

@@ -24,7 +24,8 @@ impl Breaker {
     ///
     /// The breaker is open, its trial places are taken, or `max_concurrent` calls are in flight.
     pub fn try_acquire(&self) -> Result<Permit, CircuitError> {
-        let mut attempt = Attempt::begin(self.clone()).map_err(|why| why.into_error(self))?;
+        let mut attempt = Attempt::new(self.clone());
+        attempt.admit().map_err(|why| why.into_error(self))?;
         attempt.progress().wait();
         Ok(Permit { attempt: Some(attempt) })
     }

@@ -1,5 +1,7 @@
 //! Time as the state machine sees it, with arithmetic that saturates.
 
+use std::fmt;
+use std::num::NonZeroU64;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -32,12 +34,35 @@ impl Moment {
         Duration::from_nanos(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
     }
 
+    /// The wait for `later`, unless it has come.
+    #[inline]
+    pub(crate) fn until(self, later: Self) -> Option<Wait> {
+        NonZeroU64::new(later.0.saturating_sub(self.0).max(0).unsigned_abs()).map(Wait)
+    }
+
     pub(crate) fn second(self) -> i64 {
         self.0.div_euclid(NANOS_PER_SECOND)
     }
 
     pub(crate) fn start_of(second: i64) -> Self {
         Self(second.saturating_mul(NANOS_PER_SECOND))
+    }
+}
+
+/// The nanoseconds until an open breaker admits trials. Few refusals are ever asked for it, so it
+/// is not divided into a `Duration` until then.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Wait(NonZeroU64);
+
+impl Wait {
+    pub(crate) fn duration(self) -> Duration {
+        Duration::from_nanos(self.0.get())
+    }
+}
+
+impl fmt::Debug for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.duration().fmt(f)
     }
 }
 

@@ -120,12 +120,12 @@ impl Expansion<'_> {
         let output: Type = types::nameable(self.output);
         let key = self.options.get("key").map(|key| {
             let bind: &TokenStream = &self.arguments.for_key;
-            quote_spanned!(at(key.span())=> let #breaker = { #bind #breaker.for_key(&(#key)) };)
+            quote_spanned!(at(key.span())=> let #breaker = &{ #bind #breaker.for_key(&(#key)) };)
         });
         let retries: bool = self.options.get("retries").is_some();
         let planning = (retries || self.options.get("timeout").is_some()).then(|| {
             let mutability = retries.then(|| quote!(mut));
-            quote!(let #mutability #plan = #runtime::Plan::new(&#breaker, #site.stated);)
+            quote!(let #mutability #plan = #runtime::Plan::new(#breaker, #site.stated);)
         });
         let attempts: TokenStream = if retries { self.retrying() } else { self.attempt() };
         let result: TokenStream = match self.options.get("fallback") {
@@ -135,7 +135,7 @@ impl Expansion<'_> {
         quote! {
             let #site = #declaration;
             let #returns = #runtime::returns::<#output>();
-            let #breaker = #site.breaker();
+            let #breaker = &*#site.breaker();
             #key
             #planning
             let #ending = #attempts;
@@ -171,13 +171,16 @@ impl Expansion<'_> {
         };
         let ignore: TokenStream = self.predicate("ignore", quote!(|_| false));
         let failure_if = self.predicate("failure_if", quote!(::core::result::Result::is_err));
-        quote!(match &mut #runtime::Attempt::begin(&#breaker) {
-            ::core::result::Result::Ok(#attempt) => {
-                #hand_in
-                let #ran = #run;
-                #attempt.judge(#ran, #ignore, #failure_if)
+        quote!({
+            let mut #attempt = #runtime::Attempt::new(#breaker);
+            match #attempt.admit() {
+                ::core::result::Result::Ok(()) => {
+                    #hand_in
+                    let #ran = #run;
+                    #attempt.judge(#ran, #ignore, #failure_if)
+                }
+                ::core::result::Result::Err(#refusal) => #runtime::Ending::refused(#breaker, #refusal),
             }
-            ::core::result::Result::Err(#refusal) => #runtime::Ending::refused(&#breaker, *#refusal),
         })
     }
 
@@ -217,7 +220,7 @@ impl Expansion<'_> {
         let finish: TokenStream = if self.function.is_async() {
             quote! {
                 let #future = match #returns.answer(#answer) {
-                    ::core::result::Result::Ok(#result) => return #runtime::answered(&#breaker, #result),
+                    ::core::result::Result::Ok(#result) => return #runtime::answered(#breaker, #result),
                     ::core::result::Result::Err(#future) => #future,
                 };
                 let #result = #future.await;
@@ -232,7 +235,7 @@ impl Expansion<'_> {
             };
             #for_closure
             #finish
-            #runtime::answered(&#breaker, #result)
+            #runtime::answered(#breaker, #result)
         }
     }
 

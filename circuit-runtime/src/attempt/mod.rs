@@ -10,12 +10,12 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::breaker::{Breaker, Family};
-use crate::circuit::{Circuit, Pass};
+use crate::circuit::{Circuit, Glance, Pass};
 use crate::error::{CircuitError, CircuitErrorKind};
-use crate::machine::{Refusal, Role, Stay};
+use crate::machine::{Refusal, Role, Stay, Ticket};
 use crate::telemetry::{Instruments, Listener, Meter, Tick, shielded};
 use crate::window::Sample;
-use nesting::{Frame, Marks};
+use nesting::Marks;
 pub use progress::Watch;
 use progress::{Progress, Stage};
 
@@ -30,7 +30,10 @@ pub(crate) enum Outcome {
     Dropped,
 }
 
-/// An admitted call. However it ends, even by being dropped, it is accounted for exactly once.
+/// One attempt at a call. Once admitted it is accounted for exactly once, however it ends.
+///
+/// It is made empty and filled in where it stands, because moving it would cost as much as all
+/// the rest of a healthy call.
 #[derive(Debug)]
 pub struct Attempt<B: Borrow<Breaker>> {
     breaker: B,
@@ -40,21 +43,34 @@ pub struct Attempt<B: Borrow<Breaker>> {
 /// The part of an attempt that does not depend on how it holds its breaker.
 #[derive(Debug)]
 struct Entry {
-    pass: Pass,
     progress: Progress,
+    /// `None` for a call that holds no place, is not nested and is not metered.
+    extras: Option<Extras>,
+}
+
+#[derive(Debug, Default)]
+struct Extras {
+    role: Role,
+    /// It has one of the `max_concurrent` places.
+    counted: bool,
     nested: bool,
-    /// It holds no place, is not nested and is not metered, so a success is a tally mark alone.
-    plain: bool,
     /// Where it is counted as in flight.
     instruments: Option<Arc<Instruments>>,
 }
 
 impl<B: Borrow<Breaker>> Attempt<B> {
-    /// Asks the breaker for admission.
+    /// An attempt that has not asked for admission yet.
     #[inline]
-    pub fn begin(breaker: B) -> Result<Self, Refusal> {
-        let entry: Entry = Entry::begin(breaker.borrow())?;
-        Ok(Self { breaker, entry })
+    pub fn new(breaker: B) -> Self {
+        let progress =
+            Progress { circuit: 0, stay: 0, marks: Marks::NONE, stage: Stage::Idle, started: None };
+        Self { breaker, entry: Entry { progress, extras: None } }
+    }
+
+    /// Asks the breaker for admission.
+    #[inline(always)]
+    pub fn admit(&mut self) -> Result<(), Refusal> {
+        self.entry.admit(self.breaker.borrow())
     }
 
     /// Runs a blocking body.
@@ -80,13 +96,13 @@ impl<B: Borrow<Breaker>> Attempt<B> {
 
     #[inline]
     pub(crate) fn is_trial(&self) -> bool {
-        self.entry.pass.ticket.role != Role::Ordinary
+        self.entry.extras.as_ref().is_some_and(|extras| extras.role != Role::Ordinary)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn end(&mut self, outcome: Outcome) {
         let breaker: &Breaker = self.breaker.borrow();
-        self.entry.progress.stage = Stage::Ended;
+        self.entry.progress.stage = Stage::Idle;
         if outcome != Outcome::Success || !self.entry.succeed_plainly(breaker) {
             self.entry.end(breaker, outcome);
         }
@@ -94,10 +110,10 @@ impl<B: Borrow<Breaker>> Attempt<B> {
 }
 
 impl<B: Borrow<Breaker>> Drop for Attempt<B> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         match self.entry.progress.stage {
-            Stage::Ended => {}
+            Stage::Idle => {}
             Stage::Running => self.entry.end(self.breaker.borrow(), Outcome::Failure),
             Stage::Waiting => self.entry.end(self.breaker.borrow(), Outcome::Dropped),
         }
@@ -105,65 +121,71 @@ impl<B: Borrow<Breaker>> Drop for Attempt<B> {
 }
 
 impl Entry {
-    #[inline]
-    fn begin(breaker: &Breaker) -> Result<Self, Refusal> {
+    #[inline(always)]
+    fn admit(&mut self, breaker: &Breaker) -> Result<(), Refusal> {
         let circuit: &Circuit = breaker.circuit();
-        let outer: Option<Stay> = nesting::enclosing(circuit);
-        let listener: Option<Listener> = breaker.family.listener();
-        if let (None, None, Some(pass)) = (outer, listener, circuit.admit_freely()) {
-            return Ok(Self { plain: true, ..Self::new(circuit, pass) });
+        if nesting::enclosing(circuit).is_none() && breaker.family.meter.listener().is_none() {
+            match circuit.glance() {
+                Glance::Admitted(stay) => {
+                    self.start(circuit, stay);
+                    return Ok(());
+                }
+                Glance::Open(wait) => return Err(Refusal::Open(Some(wait))),
+                Glance::Unsure => {}
+            }
         }
-        Self::begin_in_full(breaker, outer, listener)
+        self.admit_in_full(breaker)
     }
 
-    #[inline]
-    fn new(circuit: &Circuit, pass: Pass) -> Self {
-        let frame = Frame::new(circuit, pass.ticket.stay);
-        let progress = Progress { frame, stage: Stage::Running, started: None };
-        Self { pass, progress, nested: false, plain: false, instruments: None }
-    }
-
-    fn begin_in_full(
-        breaker: &Breaker,
-        outer: Option<Stay>,
-        listener: Option<Listener>,
-    ) -> Result<Self, Refusal> {
+    #[cold]
+    fn admit_in_full(&mut self, breaker: &Breaker) -> Result<(), Refusal> {
         let (circuit, family): (&Circuit, &Family) = (breaker.circuit(), &breaker.family);
+        let outer: Option<Stay> = nesting::enclosing(circuit);
         let decision: Result<Pass, Refusal> = circuit.admit(outer);
         breaker.announce();
-        let pass: Pass = decision.inspect_err(|&refusal| {
-            if outer.is_some() || listener.is_some() {
-                count_refusal(breaker, refusal);
-            }
-        })?;
-        let mut entry = Self { nested: outer.is_some(), ..Self::new(circuit, pass) };
-        entry.instruments = listener.and_then(|listener| {
-            shielded(|| {
-                let instruments: Arc<Instruments> = family.instruments(listener);
-                instruments.add_in_flight(1.0);
-                instruments
-            })
-        });
+        let Pass { ticket, counted } = decision.inspect_err(|&it| count_refusal(breaker, it))?;
+        self.start(circuit, ticket.stay);
+        let listener: Option<Listener> = family.meter.listener();
         if listener.is_some() || circuit.gate.sign().is_timed() {
-            entry.progress.started = Some(Instant::now());
+            self.progress.started = Some(Instant::now());
         }
-        Ok(entry)
+        let count_in_flight = |(listener, now): (Listener, Instant)| {
+            let instruments: Arc<Instruments> = family.instruments(listener, now);
+            instruments.add_in_flight(1.0);
+            instruments
+        };
+        let instruments =
+            listener.zip(self.progress.started).and_then(|it| shielded(|| count_in_flight(it)));
+        self.extras =
+            Some(Extras { role: ticket.role, counted, nested: outer.is_some(), instruments });
+        Ok(())
+    }
+
+    #[inline]
+    fn start(&mut self, circuit: &Circuit, stay: Stay) {
+        self.progress.circuit = nesting::address(circuit);
+        self.progress.stay = stay;
+        self.progress.stage = Stage::Running;
     }
 
     /// Ends a success without a lock or a metric, if nothing calls for more.
-    #[inline]
+    #[inline(always)]
     fn succeed_plainly(&self, breaker: &Breaker) -> bool {
         let circuit: &Circuit = breaker.circuit();
         // While the call waited, a recorder or `slow_call` may have arrived.
-        let still_plain = || !circuit.gate.sign().is_timed() && breaker.family.listener().is_none();
-        self.plain
-            && !self.progress.frame.marks.recorded
+        let still_plain =
+            || !circuit.gate.sign().is_timed() && breaker.family.meter.listener().is_none();
+        self.extras.is_none()
+            && !self.progress.marks.recorded
             && (self.progress.started.is_none() || still_plain())
-            && circuit.tally(self.pass.ticket.stay, Instant::now)
+            && circuit.tally(self.progress.stay)
     }
 
+    #[cold]
     fn end(&mut self, breaker: &Breaker, outcome: Outcome) {
         let circuit: &Circuit = breaker.circuit();
+        let Extras { role, counted, nested, instruments: held } =
+            self.extras.take().unwrap_or_default();
         let times: Option<(Instant, Instant)> =
             self.progress.started.map(|at| (at, Instant::now()));
         let elapsed: Option<Duration> = times.map(|(start, end)| end.duration_since(start));
@@ -179,17 +201,18 @@ impl Entry {
         };
         let slow: bool = failed.is_some() && elapsed.is_some_and(|time| circuit.gate.is_slow(time));
         let sample: Option<Sample> =
-            self.net_of_nesting(circuit, failed.map(|failed| Sample { failed, slow }));
-        circuit.finish(self.pass, sample, || times.map_or_else(Instant::now, |(_, end)| end));
+            self.net_of_nesting(circuit, nested, failed.map(|failed| Sample { failed, slow }));
+        let pass = Pass { ticket: Ticket { stay: self.progress.stay, role }, counted };
+        circuit.finish(pass, sample, || times.map_or_else(Instant::now, |(_, end)| end));
 
         let family: &Family = &breaker.family;
-        let held: Option<Arc<Instruments>> = self.instruments.take();
+
         shielded(|| {
             held.iter().for_each(|held| held.add_in_flight(-1.0));
             let listener: Listener = family.meter.listener()?;
             let to: Arc<Instruments> = held
                 .filter(|held| elapsed.is_some_and(|age| Meter::still_good(held, listener, age)))
-                .unwrap_or_else(|| family.instruments(listener));
+                .unwrap_or_else(|| family.instruments(listener, Instant::now()));
             to.tick(tick);
             if slow {
                 to.tick(Tick::Slow);
@@ -204,10 +227,15 @@ impl Entry {
 
     /// Drops the sample if the calls nested in this attempt have already spoken for it, and tells
     /// the attempt that this one is nested in.
-    fn net_of_nesting(&self, circuit: &Circuit, sample: Option<Sample>) -> Option<Sample> {
-        let inner: Marks = self.progress.frame.marks;
+    fn net_of_nesting(
+        &self,
+        circuit: &Circuit,
+        nested: bool,
+        sample: Option<Sample>,
+    ) -> Option<Sample> {
+        let inner: Marks = self.progress.marks;
         let failed: bool = sample.is_some_and(|sample| sample.failed);
-        if self.nested {
+        if nested {
             let recorded: bool = inner.recorded || sample.is_some();
             nesting::mark(circuit, Marks { recorded, failed: inner.failed || failed });
         }
@@ -216,7 +244,9 @@ impl Entry {
 }
 
 pub(crate) fn count_refusal(breaker: &Breaker, refusal: Refusal) {
-    nesting::mark(breaker.circuit(), Marks { recorded: false, failed: true });
+    if nesting::is_inside_any() {
+        nesting::mark(breaker.circuit(), Marks { recorded: false, failed: true });
+    }
     breaker.family.report(|to| {
         to.tick(match refusal {
             Refusal::Open(_) => Tick::RejectedOpen,

@@ -11,7 +11,7 @@ use crate::circuit::Circuit;
 use crate::machine::Stay;
 
 /// What the calls nested in an attempt have done.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Marks {
     /// One of them was recorded.
     pub(super) recorded: bool,
@@ -19,89 +19,120 @@ pub(super) struct Marks {
     pub(super) failed: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Frame {
-    /// The circuit's address, or 0 for no attempt.
-    circuit: usize,
-    /// A body can drive a runtime or a `LocalSet`. The tasks that those poll are not nested in it.
-    task: Option<task::Id>,
-    stay: Stay,
-    pub(super) marks: Marks,
+impl Marks {
+    pub(super) const NONE: Self = Self { recorded: false, failed: false };
 }
 
-const NO_FRAME: Frame =
-    Frame { circuit: 0, task: None, stay: 0, marks: Marks { recorded: false, failed: false } };
+/// The circuit's address in a frame that stands for no attempt.
+const NO_CIRCUIT: usize = 0;
 
-thread_local! {
-    /// Kept apart from the rest, so that an attempt inside no other touches one plain cell.
-    static INNERMOST: Cell<Frame> = const { Cell::new(NO_FRAME) };
-    static OUTER: RefCell<Vec<Frame>> = const { RefCell::new(Vec::new()) };
+#[derive(Clone)]
+struct Frame {
+    circuit: Cell<usize>,
+    /// A body can drive a runtime or a `LocalSet`. The tasks that those poll are not nested in it.
+    task: Cell<Option<task::Id>>,
+    stay: Cell<Stay>,
+    marks: Cell<Marks>,
 }
 
 impl Frame {
     #[inline]
-    pub(super) fn new(circuit: &Circuit, stay: Stay) -> Self {
-        Self { circuit: address(circuit), stay, ..NO_FRAME }
-    }
-
-    /// Runs `body` with this frame on the stack, and collects the marks made meanwhile.
-    #[inline]
-    pub(super) fn around<R>(&mut self, body: impl FnOnce() -> R) -> R {
-        let outer: Frame = INNERMOST.replace(Self { task: task::try_id(), ..*self });
-        let stacked: bool = outer.circuit != 0;
-        if stacked {
-            push(outer);
-        }
-        let _leave = Leave { marks: &mut self.marks, stacked };
-        body()
+    fn set(&self, circuit: usize, task: Option<task::Id>, stay: Stay, marks: Marks) {
+        self.circuit.set(circuit);
+        self.task.set(task);
+        self.stay.set(stay);
+        self.marks.set(marks);
     }
 }
 
-/// Takes a frame off the stack, also when its body panics.
-struct Leave<'a> {
+thread_local! {
+    /// Kept apart from the rest, so that an attempt inside no other touches only plain cells.
+    static INNERMOST: Frame = const {
+        Frame {
+            circuit: Cell::new(NO_CIRCUIT),
+            task: Cell::new(None),
+            stay: Cell::new(0),
+            marks: Cell::new(Marks::NONE),
+        }
+    };
+    static OUTER: RefCell<Vec<Frame>> = const { RefCell::new(Vec::new()) };
+}
+
+/// An attempt's time on the stack. Dropping it collects the marks, also when the body panics.
+pub(super) struct Inside<'a> {
     marks: &'a mut Marks,
     stacked: bool,
 }
 
-impl Drop for Leave<'_> {
+impl<'a> Inside<'a> {
+    #[inline]
+    pub(super) fn enter(circuit: usize, stay: Stay, marks: &'a mut Marks) -> Self {
+        let stacked: bool = is_inside_any();
+        if stacked {
+            push();
+        }
+        let (task, so_far) = (task::try_id(), *marks);
+        INNERMOST.with(|frame| frame.set(circuit, task, stay, so_far));
+        Self { marks, stacked }
+    }
+}
+
+impl Drop for Inside<'_> {
     #[inline]
     fn drop(&mut self) {
-        *self.marks = INNERMOST.replace(if self.stacked { pop() } else { NO_FRAME }).marks;
+        *self.marks = INNERMOST.with(|frame| {
+            frame.circuit.set(NO_CIRCUIT);
+            frame.marks.get()
+        });
+        if self.stacked {
+            pop();
+        }
     }
 }
 
 // `OUTER` is gone only while the thread exits. Calls made then count as not nested.
-fn push(frame: Frame) {
-    let _ = OUTER.try_with(|outer| outer.borrow_mut().push(frame));
+#[cold]
+fn push() {
+    let _ = OUTER.try_with(|outer| outer.borrow_mut().push(INNERMOST.with(Frame::clone)));
 }
 
-fn pop() -> Frame {
-    OUTER.try_with(|outer| outer.borrow_mut().pop()).ok().flatten().unwrap_or(NO_FRAME)
+#[cold]
+fn pop() {
+    if let Ok(Some(it)) = OUTER.try_with(|outer| outer.borrow_mut().pop()) {
+        INNERMOST.with(|to| to.set(it.circuit.get(), it.task.get(), it.stay.get(), it.marks.get()));
+    }
+}
+
+#[inline]
+pub(super) fn is_inside_any() -> bool {
+    INNERMOST.with(|frame| frame.circuit.get() != NO_CIRCUIT)
 }
 
 /// The stay of the nearest enclosing attempt on `circuit`.
 #[inline]
 pub(super) fn enclosing(circuit: &Circuit) -> Option<Stay> {
-    if INNERMOST.get().circuit == 0 { None } else { mark(circuit, Marks::default()) }
+    if is_inside_any() { mark(circuit, Marks::NONE) } else { None }
 }
 
 /// Adds `marks` to the nearest enclosing attempt on `circuit`, and returns its stay.
+#[cold]
 pub(super) fn mark(circuit: &Circuit, marks: Marks) -> Option<Stay> {
     let ours = (address(circuit), task::try_id());
-    let apply = |frame: &mut Frame| {
-        ((frame.circuit, frame.task) == ours).then(|| {
-            frame.marks.recorded |= marks.recorded;
-            frame.marks.failed |= marks.failed;
-            frame.stay
+    let apply = |frame: &Frame| {
+        ((frame.circuit.get(), frame.task.get()) == ours).then(|| {
+            let Marks { recorded, failed } = frame.marks.get();
+            frame.marks.set(Marks {
+                recorded: recorded || marks.recorded,
+                failed: failed || marks.failed,
+            });
+            frame.stay.get()
         })
     };
-    let mut innermost: Frame = INNERMOST.get();
-    let stay: Option<Stay> = apply(&mut innermost);
-    INNERMOST.set(innermost);
-    stay.or_else(|| OUTER.try_with(|it| it.borrow_mut().iter_mut().rev().find_map(apply)).ok()?)
+    let in_outer = || OUTER.try_with(|outer| outer.borrow().iter().rev().find_map(apply)).ok()?;
+    INNERMOST.with(apply).or_else(in_outer)
 }
 
 #[inline]
-fn address(circuit: &Circuit) -> usize {
+pub(super) fn address(circuit: &Circuit) -> usize {
     std::ptr::from_ref(circuit).addr()
 }

@@ -6,7 +6,8 @@ use std::task::{Context, Poll};
 use pin_project_lite::pin_project;
 use tokio::time::Instant;
 
-use super::nesting::Frame;
+use super::nesting::{Inside, Marks};
+use crate::machine::Stay;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stage {
@@ -14,12 +15,16 @@ pub(super) enum Stage {
     Running,
     /// The caller has control, and may drop the call.
     Waiting,
-    Ended,
+    /// It holds nothing: it has not been admitted, or it has ended.
+    Idle,
 }
 
 #[derive(Debug)]
 pub(crate) struct Progress {
-    pub(super) frame: Frame,
+    /// The circuit's address.
+    pub(super) circuit: usize,
+    pub(super) stay: Stay,
+    pub(super) marks: Marks,
     pub(super) stage: Stage,
     /// Unless an option or a recorder needs it, the clock is first read when the call has to wait.
     pub(super) started: Option<Instant>,
@@ -29,7 +34,8 @@ impl Progress {
     #[inline]
     pub(crate) fn run<R>(&mut self, body: impl FnOnce() -> R) -> R {
         self.stage = Stage::Running;
-        self.frame.around(body)
+        let _inside = Inside::enter(self.circuit, self.stay, &mut self.marks);
+        body()
     }
 
     /// Hands control back to the caller.
@@ -40,31 +46,30 @@ impl Progress {
     }
 
     /// Polls the body, and drops it once it is done.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn poll<F: Future>(
         &mut self,
         mut body: Pin<&mut Option<F>>,
         cx: &mut Context<'_>,
     ) -> Poll<F::Output> {
-        let poll: Poll<F::Output> = self.run(|| {
-            let future = body.as_mut().as_pin_mut().expect("a call was polled after it ended");
-            let poll: Poll<F::Output> = future.poll(cx);
-            if poll.is_ready() {
-                body.set(None);
-            }
-            poll
-        });
-        if poll.is_pending() {
-            self.wait();
+        let future = body.as_mut().as_pin_mut().expect("a call was polled after it ended");
+        self.stage = Stage::Running;
+        let inside = Inside::enter(self.circuit, self.stay, &mut self.marks);
+        if let Poll::Ready(output) = future.poll(cx) {
+            body.set(None);
+            return Poll::Ready(output);
         }
-        poll
+        drop(inside);
+        self.wait();
+        Poll::Pending
     }
 
     /// Drops an unfinished body inside the attempt, so that the calls dropped with it are nested.
     #[inline]
     pub(crate) fn discard<F>(&mut self, mut body: Pin<&mut Option<F>>) {
         if body.is_some() {
-            self.frame.around(|| body.set(None));
+            let _inside = Inside::enter(self.circuit, self.stay, &mut self.marks);
+            body.set(None);
         }
     }
 }
@@ -95,7 +100,7 @@ impl<'a, F> Watch<'a, F> {
 impl<F: Future> Future for Watch<'_, F> {
     type Output = F::Output;
 
-    #[inline]
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.project();
         this.progress.poll(this.body, cx)

@@ -4,6 +4,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, RwLock};
 
+use tokio::time::Instant;
+
 use crate::circuit::Circuit;
 use crate::config::{Config, Layers, Opt};
 use crate::event::Subscribers;
@@ -64,19 +66,16 @@ impl Family {
         self.keys.change_all(&self.circuit, |circuit| circuit.reconfigure(&config))
     }
 
-    #[inline]
-    pub(crate) fn listener(&self) -> Option<Listener> {
-        shielded(|| self.meter.listener()).flatten()
-    }
-
     /// Calls `write` with handles into the recorder, if there is one.
     #[inline]
     pub(crate) fn report(&self, write: impl FnOnce(&Instruments)) {
-        shielded(|| self.meter.listener().map(|to| write(&self.instruments(to))));
+        if let Some(listener) = self.meter.listener() {
+            shielded(|| write(&self.instruments(listener, Instant::now())));
+        }
     }
 
-    pub(crate) fn instruments(&self, listener: Listener) -> Arc<Instruments> {
-        self.meter.leased(listener).unwrap_or_else(|| {
+    pub(crate) fn instruments(&self, listener: Listener, now: Instant) -> Arc<Instruments> {
+        self.meter.leased(listener, now).unwrap_or_else(|| {
             let instruments: Arc<Instruments> = self.meter.renew(listener);
             self.publish_gauges(&instruments);
             instruments

@@ -6,7 +6,6 @@ mod snapshot;
 
 use std::fmt::{self, Display};
 use std::sync::Arc;
-use std::time::Duration;
 
 use crate::circuit::Circuit;
 use crate::config::{Config, EffectiveOption, SourceLocation};
@@ -14,6 +13,7 @@ use crate::error::{CircuitError, CircuitErrorKind};
 use crate::keys::{Found, Key};
 use crate::shared::Shared;
 use crate::state::{Control, State};
+use crate::time::Wait;
 pub(crate) use family::Family;
 pub use snapshot::Snapshot;
 
@@ -143,11 +143,7 @@ impl Breaker {
     }
 
     #[inline]
-    pub(crate) fn error(
-        &self,
-        kind: CircuitErrorKind,
-        retry_after: Option<Duration>,
-    ) -> CircuitError {
+    pub(crate) fn error(&self, kind: CircuitErrorKind, retry_after: Option<Wait>) -> CircuitError {
         let key: Option<Arc<str>> = self.key.as_ref().map(|key| Arc::clone(&key.label));
         CircuitError { kind, name: self.family.name.clone(), key, retry_after }
     }

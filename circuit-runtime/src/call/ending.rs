@@ -60,7 +60,7 @@ impl<T, E> Ending<T, E> {
 
 impl<B: Borrow<Breaker>> Attempt<B> {
     /// Asks the predicates, and ends the attempt as they say.
-    #[inline]
+    #[inline(always)]
     pub fn judge<T, E>(
         &mut self,
         ran: Result<Result<T, E>, TimedOut>,
@@ -73,6 +73,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             Ok(result) if failure_if(result) => Outcome::Failure,
             Ok(_) => Outcome::Success,
         };
+        let repeatable: bool = !self.is_trial();
         self.end(outcome);
         let ours = |kind| CallError::Circuit(self.breaker().error(kind, None));
         let (why, value) = match ran {
@@ -81,6 +82,6 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             Ok(Err(error)) => (CallError::Failed(error), None),
             Err(TimedOut) => (ours(CircuitErrorKind::TimedOut), None),
         };
-        Ending::Failed(Failure { why, value, repeatable: !self.is_trial() })
+        Ending::Failed(Failure { why, value, repeatable })
     }
 }

@@ -35,16 +35,25 @@ impl Site {
     }
 
     /// The function's breaker.
+    #[cfg(not(feature = "test-util"))]
     #[inline]
-    pub fn breaker(&self) -> Breaker {
-        #[cfg(feature = "test-util")]
-        if let Some(isolated) = crate::testing::registry() {
-            return self.find_in(&isolated);
+    pub fn breaker(&self) -> &Breaker {
+        self.shared_breaker()
+    }
+
+    /// The function's breaker, or the one that an isolated test has in its place.
+    #[cfg(feature = "test-util")]
+    #[inline]
+    pub fn breaker(&self) -> Cow<'_, Breaker> {
+        match crate::testing::registry() {
+            Some(isolated) => Cow::Owned(self.find_in(&isolated)),
+            None => Cow::Borrowed(self.shared_breaker()),
         }
-        match self.breaker.get() {
-            Some(breaker) => breaker.clone(),
-            None => self.first_use(),
-        }
+    }
+
+    #[inline]
+    fn shared_breaker(&self) -> &Breaker {
+        self.breaker.get().unwrap_or_else(|| self.first_use())
     }
 
     pub(crate) fn declaration(&self) -> Declaration {
@@ -52,10 +61,10 @@ impl Site {
     }
 
     #[cold]
-    fn first_use(&self) -> Breaker {
+    fn first_use(&self) -> &Breaker {
         // Found outside the cell, because finding it can log, and a log subscriber can call us.
         let breaker: Breaker = Registry::with_current(|registry| self.find_in(registry));
-        self.breaker.get_or_init(|| breaker).clone()
+        self.breaker.get_or_init(|| breaker)
     }
 
     /// Declares the site as well, in case the linker dropped its listing.

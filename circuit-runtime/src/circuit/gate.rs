@@ -49,6 +49,11 @@ impl Sign {
         State::ALL[(self.0 & STATE) as usize]
     }
 
+    #[inline]
+    pub(super) fn is(self, state: State) -> bool {
+        self.0 & STATE == state as u64
+    }
+
     /// Whether a call needs nothing but the stay: no place and no clock.
     #[inline]
     pub(super) fn admits_freely(self) -> bool {

@@ -6,8 +6,8 @@
 mod gate;
 mod tally;
 
+use std::cell::LazyCell;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::time::Instant;
 
@@ -17,10 +17,10 @@ use crate::state::{Control, State};
 use crate::sync::atomic::AtomicU32;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use crate::sync::{Mutex, MutexGuard, unpoisoned};
-use crate::time::Moment;
-use crate::window::Sample;
+use crate::time::{Moment, Wait};
+use crate::window::{Intake, Sample};
 use gate::{Gate, Sign};
-use tally::{Grant, Tally};
+use tally::Tally;
 
 /// What an admitted call holds until it ends.
 #[derive(Clone, Copy, Debug)]
@@ -30,10 +30,19 @@ pub(crate) struct Pass {
     pub(crate) counted: bool,
 }
 
+/// What the gate alone says about a call.
+pub(crate) enum Glance {
+    /// It holds no place and need not be timed.
+    Admitted(Stay),
+    Open(Wait),
+    Unsure,
+}
+
 #[derive(Debug)]
 struct Locked {
     machine: Machine,
-    grant: Grant,
+    /// What the tally is open with, if it is.
+    intake: Option<Intake>,
     /// A thread is passing on the machine's transitions.
     announcing: bool,
 }
@@ -61,16 +70,17 @@ impl Circuit {
             created: Instant::now(),
             tally: Tally::closed(),
             in_flight: AtomicU32::new(0),
-            locked: Mutex::new(Locked { machine, grant: Grant::default(), announcing: false }),
+            locked: Mutex::new(Locked { machine, intake: None, announcing: false }),
         }
     }
 
-    /// Admits a call, if all that takes is a look at the gate.
     #[inline]
-    pub(crate) fn admit_freely(&self) -> Option<Pass> {
+    pub(crate) fn glance(&self) -> Glance {
         let sign: Sign = self.gate.sign();
-        let ticket = Ticket { stay: sign.stay(), role: Role::Ordinary };
-        sign.admits_freely().then_some(Pass { ticket, counted: false })
+        if sign.admits_freely() {
+            return Glance::Admitted(sign.stay());
+        }
+        self.wait_left(sign).map_or(Glance::Unsure, Glance::Open)
     }
 
     /// Decides on a call. `outer` is the stay of an attempt whose places the call shares.
@@ -81,7 +91,7 @@ impl Circuit {
         }
         let counted: bool = sign.is_limited() && outer.is_none();
         let has_room = || !counted || self.take_place();
-        let ticket: Ticket = if sign.state() == State::ForcedOpen {
+        let ticket: Ticket = if sign.is(State::ForcedOpen) {
             return Err(Refusal::Open(None));
         } else if !sign.admits() {
             self.with_machine(|machine, now| machine.admit(now, outer, has_room))?
@@ -95,19 +105,31 @@ impl Circuit {
 
     /// Counts a good call, if that can be done without the lock.
     #[inline]
-    pub(crate) fn tally(&self, stay: Stay, now: impl FnOnce() -> Instant) -> bool {
-        self.tally.add(stay, || self.moment(now()))
+    pub(crate) fn tally(&self, stay: Stay) -> bool {
+        self.tally.add(stay, || self.now())
     }
 
     /// Ends a call and frees its places. Without a sample it counts neither way.
     pub(crate) fn finish(&self, pass: Pass, sample: Option<Sample>, now: impl FnOnce() -> Instant) {
+        let now = LazyCell::new(|| self.moment(now()));
+        let tally = || self.tally.add(pass.ticket.stay, || *now);
         let done: bool = match sample {
-            Some(Sample::GOOD) => self.tally(pass.ticket.stay, now),
+            // The tally is closed while anybody has the lock. Waiting for it to reopen, instead of
+            // closing it again, keeps threads from chasing each other through the lock.
+            Some(Sample::GOOD) => {
+                tally() || {
+                    drop(self.lock());
+                    tally()
+                }
+            }
             Some(_) => false,
             None => pass.ticket.role == Role::Ordinary,
         };
         if !done {
-            self.with_machine(|machine, now| machine.finish(pass.ticket, sample, now));
+            self.settled(|machine| {
+                machine.advance(|| *now);
+                machine.finish(pass.ticket, sample, || *now);
+            });
         }
         // Last, so that a call waiting for this place meets the state that this outcome led to.
         if pass.counted {
@@ -117,7 +139,7 @@ impl Circuit {
 
     pub(crate) fn state(&self) -> State {
         let sign: Sign = self.gate.sign();
-        if sign.state() == State::Open && self.wait_left(sign).is_none() {
+        if sign.is(State::Open) && self.wait_left(sign).is_none() {
             return self.with_machine(|machine, _| machine.state());
         }
         sign.state()
@@ -138,7 +160,7 @@ impl Circuit {
     pub(crate) fn with_machine<R>(&self, action: impl FnOnce(&mut Machine, Moment) -> R) -> R {
         let now: Moment = self.now();
         self.settled(|machine| {
-            machine.advance(now);
+            machine.advance(|| now);
             action(machine, now)
         })
     }
@@ -149,16 +171,14 @@ impl Circuit {
     }
 
     fn settled<R>(&self, action: impl FnOnce(&mut Machine) -> R) -> R {
-        let Locked { machine, grant, .. } = &mut *self.lock();
-        let good_calls: u32 = self.tally.close(*grant);
+        let Locked { machine, intake, .. } = &mut *self.lock();
+        let good_calls: u32 = intake.map_or(0, |opened| self.tally.close(opened));
         if good_calls > 0 {
             machine.record(Sample::GOOD, good_calls);
         }
         let result: R = action(machine);
         self.gate.copy_state(machine);
-        *grant = (machine.intake())
-            .map(|intake| self.tally.open(machine.stay, intake))
-            .unwrap_or_default();
+        *intake = machine.intake().inspect(|&intake| self.tally.open(machine.stay, intake));
         result
     }
 
@@ -179,7 +199,6 @@ impl Circuit {
         locked.announcing = false;
     }
 
-    #[inline]
     pub(crate) fn now(&self) -> Moment {
         self.moment(Instant::now())
     }
@@ -191,12 +210,12 @@ impl Circuit {
 
     /// The rest of the wait, if the sign says `Open` and the wait is not over.
     #[inline]
-    fn wait_left(&self, sign: Sign) -> Option<Duration> {
-        if sign.state() != State::Open {
+    fn wait_left(&self, sign: Sign) -> Option<Wait> {
+        if !sign.is(State::Open) {
             return None;
         }
         let (until, now) = (self.gate.open_until(), self.now());
-        (now < until).then(|| until.since(now))
+        now.until(until)
     }
 
     fn take_place(&self) -> bool {

@@ -4,34 +4,50 @@
 //! sees every outcome, in order. One word holds the stay and the room that is left: a good call
 //! joins the count only by swapping that exact word, and so never joins a later stay's.
 
+use std::sync::atomic::AtomicUsize;
+
+use once_cell::race::OnceBox;
+
 use crate::machine::Stay;
-use crate::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::sync::atomic::{AtomicI64, AtomicU64};
 use crate::time::Moment;
 use crate::window::Intake;
 
 const CLOSED: u64 = 0;
-/// The bits that say how many more calls the tally takes.
-const ROOM: u64 = (1 << 30) - 1;
+/// The bits that say how many more calls a word takes.
+const ROOM: u64 = (1 << 28) - 1;
 /// Once the room is used up, further good calls change nothing.
 const SATURATES: u64 = 1 << 30;
-/// Only calls that end before the deadline may join.
-const TIMED: u64 = 1 << 31;
+/// The count is kept in the lanes.
+const IN_LANES: u64 = 1 << 31;
 const STAY_SHIFT: u32 = 32;
 
-/// The room that a tally was opened with.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Grant(u32);
+const LANES: usize = if cfg!(circuit_loom) { 2 } else { 8 };
+
+/// A time window counts every call, so threads spread over words that share no cache line.
+#[derive(Debug)]
+struct Lanes {
+    words: [Lane; LANES],
+    /// Only calls that end before this may join.
+    deadline: AtomicI64,
+}
 
 #[derive(Debug)]
+#[repr(align(64))]
+struct Lane(AtomicU64);
+
+/// Aligned so that writing to it takes no cache line from those who read the gate.
+#[derive(Debug)]
+#[repr(align(64))]
 pub(super) struct Tally {
     word: AtomicU64,
-    deadline: AtomicI64,
+    lanes: OnceBox<Lanes>,
 }
 
 impl Tally {
     pub(super) fn closed() -> Self {
-        Self { word: AtomicU64::new(CLOSED), deadline: AtomicI64::new(0) }
+        Self { word: AtomicU64::new(CLOSED), lanes: OnceBox::new() }
     }
 
     /// Counts a good call, or returns `false` if it has to go to the machine.
@@ -39,45 +55,73 @@ impl Tally {
     pub(super) fn add(&self, stay: Stay, now: impl FnOnce() -> Moment) -> bool {
         let ours: u64 = u64::from(stay) << STAY_SHIFT;
         let word: u64 = self.word.load(Acquire);
-        // The healthy path: a full window of good calls, and nothing to write.
-        word == ours | SATURATES || self.take_room(word, ours, now)
-    }
-
-    #[inline]
-    fn take_room(&self, mut word: u64, ours: u64, now: impl FnOnce() -> Moment) -> bool {
-        let kind: u64 = word & TIMED;
-        // A deadline is stored while the tally is closed, so a call that sees the next second's
-        // can no longer join this second's count.
-        if kind == TIMED && now() >= Moment(self.deadline.load(Acquire)) {
-            return false;
+        if word & IN_LANES == 0 {
+            // The healthy path: a full window of good calls, and nothing to write.
+            word == ours | SATURATES || take_room(&self.word, word, ours)
+        } else {
+            self.lanes.get().is_some_and(|lanes| lanes.add(ours, now()))
         }
-        while word & !(ROOM | SATURATES) == ours | kind {
-            if word & ROOM == 0 {
-                return word & SATURATES != 0;
-            }
-            match self.word.compare_exchange(word, word - 1, AcqRel, Acquire) {
-                Ok(_) => return true,
-                Err(newer) => word = newer,
+    }
+
+    /// Stops counting and returns the count. `opened` is what the tally was last opened with.
+    ///
+    /// Only the holder of the lock may close and open it.
+    pub(super) fn close(&self, opened: Intake) -> u32 {
+        let left = |word: &AtomicU64| (word.swap(CLOSED, AcqRel) & ROOM) as u32;
+        let left_here: u32 = left(&self.word);
+        match opened {
+            Intake::UpTo(room) => room - left_here,
+            Intake::Before(_) => {
+                self.lanes().words.iter().map(|it| ROOM as u32 - left(&it.0)).sum()
             }
         }
-        false
     }
 
-    /// Stops counting and returns the count. Only the holder of the lock may call it.
-    pub(super) fn close(&self, grant: Grant) -> u32 {
-        grant.0 - (self.word.swap(CLOSED, AcqRel) & ROOM) as u32
-    }
-
-    /// Starts counting from zero. Only the holder of the lock may call it.
-    pub(super) fn open(&self, stay: Stay, intake: Intake) -> Grant {
-        let rest: u64 = match intake {
-            Intake::UpTo(calls) => SATURATES | u64::from(calls),
+    /// Starts counting from zero.
+    pub(super) fn open(&self, stay: Stay, intake: Intake) {
+        let ours: u64 = u64::from(stay) << STAY_SHIFT;
+        let word: u64 = match intake {
+            Intake::UpTo(room) => ours | SATURATES | u64::from(room),
             Intake::Before(deadline) => {
-                self.deadline.store(deadline.0, Release);
-                TIMED | ROOM
+                // Stored while the lanes are closed, so a call that sees the next second's
+                // deadline can no longer join this second's count.
+                self.lanes().deadline.store(deadline.0, Release);
+                self.lanes().words.iter().for_each(|lane| lane.0.store(ours | ROOM, Release));
+                IN_LANES
             }
         };
-        self.word.store(u64::from(stay) << STAY_SHIFT | rest, Release);
-        Grant((rest & ROOM) as u32)
+        self.word.store(word, Release);
     }
+
+    fn lanes(&self) -> &Lanes {
+        self.lanes.get_or_init(|| {
+            let words = std::array::from_fn(|_| Lane(AtomicU64::new(CLOSED)));
+            Box::new(Lanes { words, deadline: AtomicI64::new(i64::MIN) })
+        })
+    }
+}
+
+impl Lanes {
+    fn add(&self, ours: u64, now: Moment) -> bool {
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        thread_local!(static LANE: usize = THREADS.fetch_add(1, Relaxed) % LANES);
+
+        let lane: &AtomicU64 = &self.words[LANE.with(|lane| *lane)].0;
+        now < Moment(self.deadline.load(Acquire)) && take_room(lane, lane.load(Acquire), ours)
+    }
+}
+
+/// Counts a call in `cell`, which held `word` a moment ago, if it is open for the stay `ours`.
+#[inline]
+fn take_room(cell: &AtomicU64, mut word: u64, ours: u64) -> bool {
+    while word & !(ROOM | SATURATES) == ours {
+        if word & ROOM == 0 {
+            return word & SATURATES != 0;
+        }
+        match cell.compare_exchange(word, word - 1, AcqRel, Acquire) {
+            Ok(_) => return true,
+            Err(newer) => word = newer,
+        }
+    }
+    false
 }

@@ -26,15 +26,11 @@ impl Label {
         // If the key's own `Display` fails, what it wrote so far is the key.
         let _ = write!(label, "{key}");
         if let Some([high, low]) = label.digest.take() {
-            label.len = label.text(PREFIX).len();
+            label.len = label.bytes[..PREFIX].utf8_chunks().next().map_or(0, |it| it.valid().len());
             let _ = write!(label, "…{:016x}{:016x}", high.finish(), low.finish());
         }
-        action(label.text(label.len))
-    }
-
-    /// The whole characters among the first `len` bytes.
-    fn text(&self, len: usize) -> &str {
-        self.bytes[..len].utf8_chunks().next().map_or("", |chunk| chunk.valid())
+        // Only whole strings and whole characters are left, so the bytes are always valid.
+        action(str::from_utf8(&label.bytes[..label.len]).unwrap_or_default())
     }
 }
 

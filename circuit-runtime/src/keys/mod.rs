@@ -31,6 +31,8 @@ fn now() -> Stamp {
     START.elapsed().as_nanos() as Stamp
 }
 
+/// Aligned so that two keys never share a cache line.
+#[repr(align(64))]
 pub(crate) struct Key {
     pub(crate) label: Arc<str>,
     pub(crate) circuit: Circuit,

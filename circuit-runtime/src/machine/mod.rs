@@ -1,6 +1,7 @@
 //! The state machine: given an outcome and the time, what happens.
 //!
 //! It has no lock and reads no clock. Its owner calls [`Machine::advance`] before anything else.
+//! Where most calls have no use for the time, it is given as a function.
 
 mod trials;
 mod trip;
@@ -11,7 +12,7 @@ use std::time::Duration;
 
 use crate::config::Config;
 use crate::state::{Control, Reason, State};
-use crate::time::{self, Moment};
+use crate::time::{self, Moment, Wait};
 use crate::window::{Counts, Intake, Sample, SlidingWindow};
 use trials::{Round, Trials};
 
@@ -28,8 +29,9 @@ pub(crate) struct Ticket {
     pub(crate) role: Role,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Role {
+    #[default]
     Ordinary,
     /// A trial call that holds a place.
     Trial(Round),
@@ -41,7 +43,7 @@ pub(crate) enum Role {
 #[derive(Clone, Copy, Debug)]
 pub enum Refusal {
     /// With the time until trials begin, if that is known.
-    Open(Option<Duration>),
+    Open(Option<Wait>),
     /// The concurrency limit is reached.
     Full,
 }
@@ -120,10 +122,10 @@ impl Machine {
     }
 
     /// Applies what the passing of time alone brings about.
-    pub(crate) fn advance(&mut self, now: Moment) {
-        self.window.advance(now);
+    pub(crate) fn advance(&mut self, now: impl Fn() -> Moment) {
+        self.window.advance(&now);
         if let Some(until) = self.open_until()
-            && now >= until
+            && now() >= until
         {
             self.enter(Phase::HalfOpen(Trials::new(until)), Reason::WaitOver, until);
         }
@@ -141,7 +143,7 @@ impl Machine {
     ) -> Result<Ticket, Refusal> {
         let room = || if has_room() { Ok(()) } else { Err(Refusal::Full) };
         let role: Role = match &mut self.phase {
-            Phase::Open { until } => return Err(Refusal::Open(Some(until.since(now)))),
+            Phase::Open { until } => return Err(Refusal::Open(now.until(*until))),
             Phase::ForcedOpen => return Err(Refusal::Open(None)),
             Phase::HalfOpen(_) if outer == Some(self.stay) => room().map(|()| Role::InsideTrial)?,
             Phase::HalfOpen(trials) => {
@@ -158,7 +160,12 @@ impl Machine {
     }
 
     /// Ends a call. Without a sample it counts neither way.
-    pub(crate) fn finish(&mut self, ticket: Ticket, sample: Option<Sample>, now: Moment) {
+    pub(crate) fn finish(
+        &mut self,
+        ticket: Ticket,
+        sample: Option<Sample>,
+        now: impl Fn() -> Moment,
+    ) {
         if ticket.stay != self.stay {
             return;
         }
@@ -170,10 +177,10 @@ impl Machine {
         match self.phase {
             Phase::Closed => {
                 if let Some(reason) = trip::when_closed(&self.config, self.counts(), self.streak) {
-                    self.open(reason, now);
+                    self.open(reason, now());
                 }
             }
-            Phase::HalfOpen(_) => self.judge_trials(now),
+            Phase::HalfOpen(_) => self.judge_trials(now()),
             _ => {}
         }
     }

@@ -26,12 +26,13 @@ impl Breaker {
         &self,
         body: impl IntoFuture<Output = Result<T, E>>,
     ) -> Result<T, CallError<E>> {
-        let ending: Ending<T, E> = match &mut Attempt::begin(self) {
-            Ok(attempt) => {
+        let mut attempt = Attempt::new(self);
+        let ending: Ending<T, E> = match attempt.admit() {
+            Ok(()) => {
                 let result: Result<T, E> = attempt.watch(body.into_future()).await;
                 attempt.judge(Ok(result), |_| false, Result::is_err)
             }
-            Err(refusal) => Ending::refused(self, *refusal),
+            Err(refusal) => Ending::refused(self, refusal),
         };
         ending.into_result(CallError::Failed, identity)
     }
@@ -56,12 +57,13 @@ fn attempt_blocking<T, E>(
     ignore: impl FnOnce(&E) -> bool,
     failure_if: impl FnOnce(&Result<T, E>) -> bool,
 ) -> Ending<T, E> {
-    match &mut Attempt::begin(breaker) {
-        Ok(attempt) => {
+    let mut attempt = Attempt::new(breaker);
+    match attempt.admit() {
+        Ok(()) => {
             let result: Result<T, E> = attempt.run(body);
             attempt.judge(Ok(result), ignore, failure_if)
         }
-        Err(refusal) => Ending::refused(breaker, *refusal),
+        Err(refusal) => Ending::refused(breaker, refusal),
     }
 }
 
@@ -182,13 +184,14 @@ impl<T, E, const TIMED: bool> Policy<T, E, TIMED> {
     ) -> Ending<T, E> {
         let (mut plan, ask) = (Plan::new(breaker, &self.stated), &self.predicates);
         loop {
-            let ending: Ending<T, E> = match &mut Attempt::begin(breaker) {
-                Ok(attempt) => {
+            let mut attempt = Attempt::new(breaker);
+            let ending: Ending<T, E> = match attempt.admit() {
+                Ok(()) => {
                     let body: F::IntoFuture = attempt.run(|| body().into_future());
                     let ran = attempt.watch(plan.limit(body)).await;
                     attempt.judge(ran, |e| ask.ignore(e), |r| ask.failure_if(r))
                 }
-                Err(refusal) => Ending::refused(breaker, *refusal),
+                Err(refusal) => Ending::refused(breaker, refusal),
             };
             if let Some(ending) = plan.settle(ending, |why| ask.retry_if(why)) {
                 return ending;

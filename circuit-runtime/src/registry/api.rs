@@ -70,7 +70,7 @@ pub fn subscribe() -> broadcast::Receiver<Transition> {
 /// Names each conflict between declarations, with both source locations.
 pub fn init() -> Result<(), ConfigError> {
     let breakers: Vec<Breaker> = breakers();
-    if breakers.first().is_some_and(|breaker| breaker.family.listener().is_none()) {
+    if breakers.first().is_some_and(|breaker| breaker.family.meter.listener().is_none()) {
         telemetry::warn_unheard();
     }
     for breaker in &breakers {

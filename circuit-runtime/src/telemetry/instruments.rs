@@ -5,11 +5,11 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use metrics::{Counter, Gauge, Histogram, Key, Label};
+use metrics::{Counter, Gauge, Histogram};
 use once_cell::sync::OnceCell;
 
-use super::listener::{Listener, METADATA, with_recorder};
-use super::series::{self, TICKS, Tag, Tick};
+use super::listener::Listener;
+use super::series::{self, Series, TICKS, Tick};
 use crate::state::State;
 use crate::window::Counts;
 
@@ -25,8 +25,7 @@ const AUTOMATIC: [(State, State); 4] = [
 /// series that was in use a moment ago and cannot have been dropped as idle.
 #[derive(Debug)]
 pub(crate) struct Instruments {
-    pub(super) listener: Listener,
-    name: Arc<str>,
+    pub(super) series: Series,
     in_flight: Gauge,
     failure_ratio: Gauge,
     slow_call_ratio: Gauge,
@@ -37,41 +36,41 @@ pub(crate) struct Instruments {
 
 impl Instruments {
     pub(super) fn new(name: &Arc<str>, listener: Listener) -> Self {
-        let in_flight: Gauge = gauge(series::IN_FLIGHT, name, &[]);
+        let series = Series { name: Arc::clone(name), listener };
+        let in_flight: Gauge = series.gauge(series::IN_FLIGHT, &[]);
         in_flight.increment(0.0);
         Self {
-            listener,
-            name: Arc::clone(name),
             in_flight,
-            failure_ratio: gauge(series::FAILURE_RATIO, name, &[]),
-            slow_call_ratio: gauge(series::SLOW_CALL_RATIO, name, &[]),
+            failure_ratio: series.gauge(series::FAILURE_RATIO, &[]),
+            slow_call_ratio: series.gauge(series::SLOW_CALL_RATIO, &[]),
             ratios_are_zero: AtomicBool::new(false),
             duration: OnceCell::new(),
             ticks: Default::default(),
+            series,
         }
     }
 
     /// Creates the series that nothing has been written to, so that queries see their first rise.
     pub(crate) fn publish_zeros(&self) {
         for (metric, tags) in TICKS {
-            self.counter(metric, tags).increment(0);
+            self.series.counter(metric, tags).increment(0);
         }
         for (from, to) in AUTOMATIC {
             self.transitions(from, to).increment(0);
         }
         for state in State::ALL {
-            gauge(series::KEYS, &self.name, &[("state", state.as_str())]).increment(0.0);
+            self.series.gauge(series::KEYS, &[("state", state.as_str())]).increment(0.0);
         }
-        drop(self.histogram());
+        drop(self.series.histogram());
     }
 
     pub(crate) fn tick(&self, tick: Tick) {
         let (metric, tags) = TICKS[tick as usize];
-        kept(&self.ticks[tick as usize], || self.counter(metric, tags)).increment(1);
+        kept(&self.ticks[tick as usize], || self.series.counter(metric, tags)).increment(1);
     }
 
     pub(crate) fn transitions(&self, from: State, to: State) -> Counter {
-        self.counter(series::TRANSITIONS, &[("from", from.as_str()), ("to", to.as_str())])
+        self.series.counter(series::TRANSITIONS, &[("from", from.as_str()), ("to", to.as_str())])
     }
 
     pub(crate) fn add_in_flight(&self, calls: f64) {
@@ -79,7 +78,7 @@ impl Instruments {
     }
 
     pub(crate) fn record_duration(&self, time: Duration) {
-        kept(&self.duration, || self.histogram()).record(time);
+        kept(&self.duration, || self.series.histogram()).record(time);
     }
 
     pub(crate) fn set_ratios(&self, counts: Counts) {
@@ -102,21 +101,11 @@ impl Instruments {
 
     fn set_by_state(&self, metric: &'static str, values: [u32; State::ALL.len()]) {
         let gauges =
-            State::ALL.map(|state| gauge(metric, &self.name, &[("state", state.as_str())]));
+            State::ALL.map(|state| self.series.gauge(metric, &[("state", state.as_str())]));
         // Looked up beforehand, to leave a scrape as little time as can be between the writes.
         for (gauge, value) in gauges.iter().zip(values) {
             gauge.set(value);
         }
-    }
-
-    fn counter(&self, metric: &'static str, tags: &[Tag]) -> Counter {
-        with_recorder(|to| to.register_counter(&key(metric, &self.name, tags), &METADATA))
-    }
-
-    fn histogram(&self) -> Histogram {
-        with_recorder(|to| {
-            to.register_histogram(&key(series::DURATION, &self.name, &[]), &METADATA)
-        })
     }
 }
 
@@ -126,14 +115,4 @@ fn kept<H>(cell: &OnceCell<H>, look_up: impl FnOnce() -> H) -> &H {
         let handle: H = look_up();
         cell.try_insert(handle).unwrap_or_else(|(winner, _)| winner)
     })
-}
-
-fn gauge(metric: &'static str, name: &Arc<str>, tags: &[Tag]) -> Gauge {
-    with_recorder(|to| to.register_gauge(&key(metric, name, tags), &METADATA))
-}
-
-pub(super) fn key(metric: &'static str, name: &Arc<str>, tags: &[Tag]) -> Key {
-    let name = Label::new("name", Arc::clone(name));
-    let tags = tags.iter().map(|&(tag, value)| Label::from_static_parts(tag, value));
-    Key::from_parts(metric, std::iter::once(name).chain(tags).collect::<Vec<Label>>())
 }

@@ -1,14 +1,18 @@
 //! Metrics that stay true whenever the recorder comes, goes or forgets a series.
 
+#[cfg(feature = "metrics-0-24")]
+mod bridge;
+mod facade;
 mod instruments;
 mod listener;
 mod series;
 
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, RwLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use metrics::Key;
+use tokio::time::Instant;
 
 use crate::sync::unpoisoned;
 pub(crate) use instruments::Instruments;
@@ -16,53 +20,53 @@ pub(crate) use listener::Listener;
 pub(crate) use series::Tick;
 
 /// How long handles are kept. An exporter may drop a series that is idle for longer, and writes
-/// to its old handle would be lost. Measured on the real clock, as the exporter measures it.
+/// to its old handle would be lost.
 const LEASE: Duration = Duration::from_millis(10);
 
 #[derive(Debug)]
 struct Lease {
     instruments: Arc<Instruments>,
-    /// `None` for a recorder that may be local, whose handles are not used again.
-    until: Option<Instant>,
+    /// Empty if the handles must not be used for another call.
+    term: Range<Instant>,
 }
 
 /// A breaker's way to the recorder.
 #[derive(Debug)]
 pub(crate) struct Meter {
     name: Arc<str>,
-    probe: Key,
     lease: RwLock<Option<Lease>>,
 }
 
 impl Meter {
     pub(crate) fn new(name: Arc<str>) -> Self {
-        let probe: Key = instruments::key(series::IN_FLIGHT, &name, &[]);
-        Self { name, probe, lease: RwLock::new(None) }
+        Self { name, lease: RwLock::new(None) }
     }
 
     #[inline]
     pub(crate) fn listener(&self) -> Option<Listener> {
-        Listener::current(&self.probe)
+        Listener::current(&self.name)
     }
 
     /// The handles in use, if they are still good.
-    pub(crate) fn leased(&self, listener: Listener) -> Option<Arc<Instruments>> {
-        let now = Instant::now();
+    pub(crate) fn leased(&self, listener: Listener, now: Instant) -> Option<Arc<Instruments>> {
         let lease = unpoisoned(self.lease.read());
-        let Lease { instruments, until } = lease.as_ref()?;
-        (instruments.listener == listener && now < (*until)?).then(|| Arc::clone(instruments))
+        let Lease { instruments, term } = lease.as_ref()?;
+        (instruments.series.listener == listener && term.contains(&now))
+            .then(|| Arc::clone(instruments))
     }
 
     /// Looks the handles up again. The caller then sets the gauges, which may be new.
     pub(crate) fn renew(&self, listener: Listener) -> Arc<Instruments> {
-        let until: Option<Instant> =
-            listener.is_global(&self.probe).then(|| Instant::now() + LEASE);
+        let began = Instant::now();
         let instruments = Arc::new(Instruments::new(&self.name, listener));
-        let lease = Lease { instruments: Arc::clone(&instruments), until };
+        // The exporter goes by real time, of which a paused clock says nothing.
+        let keep: bool = Instant::now() > began && listener.is_global(&self.name);
+        let term: Range<Instant> = began..if keep { began + LEASE } else { began };
+        let lease = Lease { instruments: Arc::clone(&instruments), term };
         let old: Option<Lease> = unpoisoned(self.lease.write()).replace(lease);
-        let is_new: bool = old.is_none_or(|old| old.instruments.listener != listener);
-        if is_new || until.is_none() {
-            listener::with_recorder(series::describe);
+        let is_new: bool = old.is_none_or(|old| old.instruments.series.listener != listener);
+        if is_new || !keep {
+            listener.with_recorder(series::describe);
         }
         if is_new {
             instruments.publish_zeros();
@@ -72,7 +76,7 @@ impl Meter {
 
     /// Whether handles that a call got `age` ago will do for its end.
     pub(crate) fn still_good(held: &Instruments, listener: Listener, age: Duration) -> bool {
-        held.listener == listener && age < LEASE
+        held.series.listener == listener && age < LEASE
     }
 }
 

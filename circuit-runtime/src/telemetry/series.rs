@@ -1,6 +1,11 @@
 //! The names, labels and descriptions of the metrics.
 
-use metrics::{Recorder, Unit};
+use std::sync::Arc;
+
+use metrics::{Counter, Gauge, Histogram, Key, Label, Recorder, Unit};
+
+use super::facade::current::METADATA;
+use super::listener::Listener;
 
 pub(super) const CALLS: &str = "circuit_breaker_calls_total";
 pub(super) const SLOW_CALLS: &str = "circuit_breaker_slow_calls_total";
@@ -49,6 +54,33 @@ pub(super) const TICKS: [(&str, &[Tag]); 12] = [
     (FALLBACKS, &[("result", "ok")]),
     (FALLBACKS, &[("result", "error")]),
 ];
+
+/// Looks up one breaker's series.
+#[derive(Debug)]
+pub(super) struct Series {
+    pub(super) name: Arc<str>,
+    pub(super) listener: Listener,
+}
+
+impl Series {
+    pub(super) fn counter(&self, metric: &'static str, tags: &[Tag]) -> Counter {
+        self.listener.with_recorder(|to| to.register_counter(&self.key(metric, tags), &METADATA))
+    }
+
+    pub(super) fn gauge(&self, metric: &'static str, tags: &[Tag]) -> Gauge {
+        self.listener.with_recorder(|to| to.register_gauge(&self.key(metric, tags), &METADATA))
+    }
+
+    pub(super) fn histogram(&self) -> Histogram {
+        self.listener.with_recorder(|to| to.register_histogram(&self.key(DURATION, &[]), &METADATA))
+    }
+
+    fn key(&self, metric: &'static str, tags: &[Tag]) -> Key {
+        let name = Label::new("name", Arc::clone(&self.name));
+        let tags = tags.iter().map(|&(tag, value)| Label::from_static_parts(tag, value));
+        Key::from_parts(metric, std::iter::once(name).chain(tags).collect::<Vec<Label>>())
+    }
+}
 
 pub(super) fn describe(recorder: &dyn Recorder) {
     for (name, text) in [

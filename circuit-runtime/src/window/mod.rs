@@ -75,9 +75,9 @@ impl SlidingWindow {
     }
 
     /// Forgets what has grown too old.
-    pub(crate) fn advance(&mut self, now: Moment) {
+    pub(crate) fn advance(&mut self, now: impl FnOnce() -> Moment) {
         if let Self::Seconds(window) = self {
-            window.advance(now);
+            window.advance(now());
         }
     }
 

@@ -1,0 +1,108 @@
+//! Whether a call costs more with a larger window, more breakers or more keys:
+//! `cargo bench -p circuit-benches --bench scaling`.
+
+use std::time::Duration;
+
+use circuit_benches::{Contender, drive, print_head, print_row, race};
+use circuit_runtime::{Breaker, CallError, CircuitError, Config, Window, circuit_breaker};
+
+fn main() {
+    print_head(&["From", "To", "ns before", "ns after", "Ratio"]);
+    let (calls, time) =
+        (|n| window(Window::Calls(n)), |n| window(Window::Time(Duration::from_secs(n))));
+    compare("window of 100 calls", "100,000 calls", [calls(100), calls(100_000)]);
+    compare("window of 10 s", "1 h", [time(10), time(3_600)]);
+    more_breakers();
+
+    let long: String = "k".repeat(1 << 20);
+    compare(
+        "100 keys, calls on 100",
+        "10,000 keys, calls on 100",
+        [keys(100, 100), keys(10_000, 100)],
+    );
+    compare(
+        "100 keys, calls on all",
+        "10,000 keys, calls on all",
+        [keys(100, 100), keys(10_000, 10_000)],
+    );
+    compare(
+        "a new key each call, cap 100",
+        "cap 10,000",
+        [flood(100, &long), flood(10_000, &long)],
+    );
+    let own_key: Contender = keys(2, 1);
+    let times = [1, 2].map(|threads| race(&[&own_key], threads, || ())[0]);
+    print_change("1 thread on a key", "2 threads on 2 keys", &times);
+}
+
+fn compare(from: &str, to: &str, [small, large]: [Contender; 2]) {
+    print_change(from, to, &race(&[&small, &large], 1, || ()));
+}
+
+fn print_change(from: &str, to: &str, times: &[f64]) {
+    let figures = [
+        format!("{:.1}", times[0]),
+        format!("{:.1}", times[1]),
+        format!("**{:.2}**", times[1] / times[0]),
+    ];
+    print_row([from.to_owned(), to.to_owned()].into_iter().chain(figures));
+}
+
+fn call(breaker: &Breaker, fails: bool) {
+    let answer: Result<(), ()> = if fails { Err(()) } else { Ok(()) };
+    assert!(drive(breaker.call(async { answer })) == answer.map_err(CallError::Failed));
+}
+
+/// Every tenth call fails, because a window of nothing but successes is never written to.
+fn window(window: Window) -> Contender {
+    let breaker =
+        Breaker::new("window", Config::builder().window(window).build().expect("a valid window"));
+    Box::new(move |_, calls| (0..calls).for_each(|id| call(&breaker, id % 10 == 9)))
+}
+
+fn more_breakers() {
+    #[circuit_breaker(name = "annotated")]
+    async fn annotated(id: u64) -> Result<u64, CircuitError> {
+        Ok(id)
+    }
+
+    let contender: Contender =
+        Box::new(|_, calls| (0..calls).for_each(|id| assert!(drive(annotated(id)) == Ok(id))));
+    let alone: f64 = race(&[&contender], 1, || ())[0];
+    for number in 1..10_000 {
+        call(
+            &circuit_runtime::register(format!("other-{number}"), Config::default())
+                .expect("a new name"),
+            false,
+        );
+    }
+    print_change("1 breaker", "10,000 breakers", &[alone, race(&[&contender], 1, || ())[0]]);
+}
+
+/// Each thread calls `used` of the keys in turn, starting from its own.
+fn keys(known: usize, used: usize) -> Contender {
+    let breaker = circuit_runtime::register(format!("keys-{known}-{used}"), Config::default())
+        .expect("a valid name");
+    let hosts: Vec<String> = (0..known).map(|number| format!("host-{number:05}.example")).collect();
+    for host in &hosts {
+        (0..101).for_each(|_| call(&breaker.for_key(host), false));
+    }
+    Box::new(move |thread, calls| {
+        let hosts = hosts[thread..][..used].iter().cycle().take(calls as usize);
+        hosts.for_each(|host| call(&breaker.for_key(host), false));
+    })
+}
+
+/// One key in 10,000 is `long`.
+fn flood(cap: u32, long: &str) -> Contender {
+    let breaker =
+        Breaker::new("flood", Config::builder().max_keys(cap).build().expect("a valid cap"));
+    let (long, next) = (long.to_owned(), std::sync::atomic::AtomicU64::new(0));
+    Box::new(move |_, calls| {
+        let first: u64 = next.fetch_add(calls, std::sync::atomic::Ordering::Relaxed);
+        for id in first..first + calls {
+            let padding: &str = if id % 10_000 == 0 { &long } else { "" };
+            call(&breaker.for_key(format_args!("{padding}{id}")), false);
+        }
+    })
+}
