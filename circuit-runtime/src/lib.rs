@@ -51,6 +51,8 @@ mod machine;
 mod permit;
 mod policy;
 mod registry;
+#[cfg(feature = "settings")]
+mod settings;
 mod shared;
 mod state;
 mod sync;
@@ -58,8 +60,12 @@ mod telemetry;
 mod time;
 mod window;
 
+#[cfg(feature = "admin")]
+pub mod admin;
 #[doc(hidden)]
 pub mod call;
+#[cfg(feature = "tower")]
+pub mod layer;
 #[cfg(feature = "test-util")]
 pub mod testing;
 
@@ -71,7 +77,11 @@ pub use config::{
 };
 pub use error::{CallError, CircuitError, CircuitErrorKind};
 pub use event::Transition;
+#[cfg(feature = "tower")]
+pub use layer::BreakerLayer;
 pub use permit::Permit;
 pub use policy::{Policy, PolicyBuilder};
 pub use registry::api::{breaker, breakers, init, register, subscribe};
+#[cfg(feature = "settings")]
+pub use settings::{Settings, configure};
 pub use state::State;

@@ -1,5 +1,6 @@
 //! The behaviour of the runtime and the attribute, one module for each subject.
 
+mod admin;
 mod cancellation;
 mod closed;
 mod concurrency;
@@ -7,6 +8,7 @@ mod controls;
 mod events;
 mod fallbacks;
 mod keys;
+mod layer;
 mod metrics;
 mod nesting;
 mod options;
@@ -14,4 +16,6 @@ mod policy;
 mod recovery;
 mod registry;
 mod retries;
+mod settings;
+mod settings_files;
 mod timeouts;

@@ -7,7 +7,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use circuit_runtime::{Breaker, CircuitError, CircuitErrorKind, ConfigBuilder};
+use circuit_runtime::{Breaker, CircuitError, CircuitErrorKind, ConfigBuilder, Settings};
 
 pub use log::Log;
 pub use page::{Exporter, Page};
@@ -45,6 +45,11 @@ pub const fn ms(millis: u64) -> Duration {
 /// Seconds.
 pub const fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
+}
+
+/// Reads settings that are written as JSON.
+pub fn settings(json: serde_json::Value) -> Settings {
+    serde_json::from_value(json).unwrap()
 }
 
 /// An unlisted breaker named `test`.

@@ -122,6 +122,12 @@ impl Breaker {
         self.control(Control::Reset);
     }
 
+    /// Like [`Self::for_key`], but it neither makes the key nor counts as a use of it.
+    #[cfg(feature = "admin")]
+    pub(crate) fn known_key(&self, key: &str) -> Option<Self> {
+        self.family.keys.find(key).map(|key| self.with_key(Some(key)))
+    }
+
     fn control(&self, control: Control) {
         let apply = |circuit: &Circuit| circuit.with_machine(|it, now| it.control(control, now));
         let keys: Vec<Arc<Key>> = match &self.key {

@@ -145,6 +145,12 @@ impl Circuit {
         sign.state()
     }
 
+    /// The time until trials begin, if it is open.
+    #[cfg(feature = "tower")]
+    pub(crate) fn wait(&self) -> Option<Wait> {
+        self.wait_left(self.gate.sign())
+    }
+
     pub(crate) fn config(&self) -> Arc<Config> {
         Arc::clone(&self.lock().machine.config)
     }

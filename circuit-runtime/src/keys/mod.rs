@@ -78,6 +78,11 @@ impl Keys {
         })
     }
 
+    #[cfg(feature = "admin")]
+    pub(crate) fn find(&self, key: &str) -> Option<Arc<Key>> {
+        Label::with(&key, |label| self.index.get()?.get(label))
+    }
+
     fn add(&self, label: &str, index: &Index, named: &Circuit) -> Found {
         let mut roster = self.lock();
         if let Some(key) = index.get(label) {

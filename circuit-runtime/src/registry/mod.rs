@@ -1,6 +1,8 @@
 //! Names to breakers.
 
 pub(crate) mod api;
+#[cfg(feature = "settings")]
+mod configure;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};

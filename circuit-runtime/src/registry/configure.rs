@@ -1,0 +1,53 @@
+//! Replaces the settings of every breaker, or of none.
+
+use super::{Changed, Entries, Registry};
+use crate::config::{ConfigError, Layers, Origin, Setting};
+
+/// Given the breakers' names: the settings of each, and what is wrong with the rest.
+pub(crate) trait Assign: FnOnce(&[&str]) -> (Vec<Vec<Setting>>, Vec<String>) {}
+
+impl<F: FnOnce(&[&str]) -> (Vec<Vec<Setting>>, Vec<String>)> Assign for F {}
+
+impl Registry {
+    pub(crate) fn configure(
+        &self,
+        defaults: &[Setting],
+        assign: impl Assign,
+    ) -> Result<(), ConfigError> {
+        let mut entries = self.lock();
+        let (layers, problems) = entries.propose(assign);
+        ConfigError::check(problems)?;
+        entries.defaults = defaults.to_vec();
+        let changed: Vec<Changed> = (entries.by_name.values_mut().zip(layers))
+            .filter(|(entry, layers)| entry.layers.settings != layers.settings)
+            .filter_map(|(entry, layers)| entry.set(layers))
+            .collect();
+        drop(entries);
+        changed.into_iter().for_each(Changed::announce);
+        Ok(())
+    }
+
+    /// The problems that `configure` would find.
+    pub(crate) fn rehearse(&self, assign: impl Assign) -> Vec<String> {
+        self.lock().propose(assign).1
+    }
+
+    pub(crate) fn origins_in_force(&self) -> Vec<Origin> {
+        let entries = self.lock();
+        entries.by_name.values().flat_map(|it| it.layers.effective()).map(|it| it.origin).collect()
+    }
+}
+
+impl Entries {
+    fn propose(&self, assign: impl Assign) -> (Vec<Layers>, Vec<String>) {
+        let names: Vec<&str> = self.by_name.keys().map(String::as_str).collect();
+        let (assigned, mut problems) = assign(&names);
+        let layers = self.by_name.iter().zip(assigned).map(|((name, entry), settings)| {
+            let mut layers = Layers::clone(&entry.layers);
+            layers.settings = settings;
+            problems.extend(layers.problems_beyond(&entry.layers, name));
+            layers
+        });
+        (layers.collect(), problems)
+    }
+}

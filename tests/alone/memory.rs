@@ -1,0 +1,103 @@
+//! Allocation and memory, under a counting allocator.
+
+use std::alloc::System;
+
+use circuit_runtime::{Breaker, CallError, Config, State, circuit_breaker};
+use circuit_tests::{Answer, Fault, finish, kind, named, pending_once, succeed, trip};
+use stats_alloc::{INSTRUMENTED_SYSTEM, Region, Stats, StatsAlloc};
+
+#[global_allocator]
+static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
+
+fn main() {
+    let tests: [(&str, fn()); 3] = [
+        ("calls_allocate_nothing", calls_allocate_nothing),
+        ("a_default_breaker_takes_under_1_kib", a_default_breaker_takes_under_1_kib),
+        ("a_flood_of_keys_leaves_memory_flat", a_flood_of_keys_leaves_memory_flat),
+    ];
+    for (name, test) in tests {
+        if std::env::args().any(|argument| argument == "--list") {
+            println!("{name}: test");
+        } else {
+            test();
+            println!("test {name} ... ok");
+        }
+    }
+}
+
+fn measure(work: impl FnOnce()) -> Stats {
+    let region = Region::new(ALLOCATOR);
+    work();
+    region.change()
+}
+
+fn growth(stats: Stats) -> isize {
+    stats.bytes_allocated as isize - stats.bytes_deallocated as isize
+}
+
+#[circuit_breaker(name = "plain")]
+async fn plain(answer: Answer) -> Answer {
+    pending_once().await;
+    answer
+}
+
+#[circuit_breaker(name = "full", window = "1h", slow_call = "1h", max_concurrent = 9, key = key, fallback = spare)]
+fn full(key: u32, answer: Answer) -> Answer {
+    finish(plain(answer))
+}
+
+fn spare(_key: u32, _answer: Answer, why: CallError<Fault>) -> Answer {
+    Err(why.into_error())
+}
+
+fn calls_allocate_nothing() {
+    let mixed = || {
+        for call in 0..10_000 {
+            let answer: Answer = if call % 10 == 9 { Err(Fault::Down) } else { Ok(()) };
+            assert_eq!(
+                [finish(plain(answer.clone())), full(1, answer.clone())],
+                [answer.clone(), answer]
+            );
+        }
+    };
+    let refused = || {
+        for _ in 0..10_000 {
+            assert!(kind(&finish(plain(Ok(())))).and(kind(&full(1, Ok(())))).is_some());
+        }
+    };
+    mixed();
+    assert_eq!(measure(mixed), Stats::default());
+    for breaker in [named("plain"), named("full").for_key(1)] {
+        breaker.reset();
+        trip(&breaker);
+    }
+    assert_eq!(measure(refused), Stats::default());
+}
+
+fn a_default_breaker_takes_under_1_kib() {
+    let mut breaker: Option<Breaker> = None;
+    let bytes: isize = growth(measure(|| {
+        succeed(breaker.insert(Breaker::new("payments", Config::default())), 1_000)
+    }));
+    println!("a default breaker takes {bytes} bytes");
+    assert!(bytes < 1_024);
+    assert_eq!(growth(measure(|| drop(breaker))), -bytes, "it is freed when dropped");
+}
+
+fn a_flood_of_keys_leaves_memory_flat() {
+    let (breaker, long) = (Breaker::new("flood", Config::default()), "k".repeat(1 << 20));
+    let flood = |keys: std::ops::Range<u32>| {
+        for key in keys {
+            let padding: &str = if key % 50_000 == 0 { &long } else { "" };
+            succeed(&breaker.for_key(format_args!("{padding}{key}")), 1);
+        }
+    };
+    (0..100).for_each(|key| _ = trip(&breaker.for_key(format_args!("open-{key}"))));
+    let at_cap: isize = growth(measure(|| flood(0..100_000)));
+    let beyond: isize = growth(measure(|| flood(100_000..1_000_000)));
+    println!("10,000 keys take {at_cap} bytes, and 900,000 more add {beyond}");
+    assert!(at_cap < 10_000 * 1_024 && beyond < at_cap / 10);
+    let keys: Vec<Breaker> = breaker.keys();
+    assert_eq!(keys.len(), 10_000);
+    assert_eq!(keys.iter().filter(|key| key.state() != State::Closed).count(), 100);
+}

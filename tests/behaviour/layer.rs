@@ -1,0 +1,94 @@
+//! The tower layer.
+
+use std::future::{pending, ready};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use axum::body::Body;
+use axum::http::{Request, Response, StatusCode};
+use circuit_runtime::{BreakerLayer, CallError, CircuitErrorKind, Config, State};
+use circuit_tests::*;
+use hyper_util::client::legacy::{Client, Error};
+use hyper_util::rt::TokioExecutor;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::time::advance;
+use tower::limit::ConcurrencyLimit;
+use tower::{Layer, Service, ServiceExt, service_fn};
+
+fn is_outage<B>(result: &Result<Response<B>, Error>) -> bool {
+    result.as_ref().map_or(true, |response| response.status().is_server_error())
+}
+
+fn request(address: std::net::SocketAddr) -> Request<Body> {
+    Request::get(format!("http://{address}/")).body(Body::empty()).unwrap()
+}
+
+#[tokio::test]
+async fn a_hyper_client_gets_its_503s_until_the_breaker_opens() {
+    let (listener, hits) =
+        (TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::new(AtomicU32::new(0)));
+    let (address, counter) = (listener.local_addr().unwrap(), Arc::clone(&hits));
+    let server = axum::Router::new().fallback(move || {
+        counter.fetch_add(1, Relaxed);
+        ready(StatusCode::SERVICE_UNAVAILABLE)
+    });
+    tokio::spawn(axum::serve(listener, server).into_future());
+
+    let layer = BreakerLayer::new(build(Config::builder().min_calls(3))).failure_if(is_outage);
+    let client = layer.layer(Client::builder(TokioExecutor::new()).build_http());
+    for _ in 0..3 {
+        let response = tokio::spawn(client.clone().oneshot(request(address))).await.unwrap();
+        assert_eq!(response.unwrap().status(), StatusCode::SERVICE_UNAVAILABLE);
+    }
+    let Err(CallError::Circuit(refusal)) = client.oneshot(request(address)).await else {
+        panic!("not refused");
+    };
+    assert!(refusal.retry_after().is_some());
+    assert_eq!(hits.load(Relaxed), 3);
+}
+
+#[tokio::test]
+async fn the_hyper_clients_own_error_stays_usable() {
+    // Bound but not listening, so the port is ours and refuses connections.
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let breaker = build(Config::builder());
+    let client = BreakerLayer::new(breaker.clone())
+        .layer(Client::builder(TokioExecutor::new()).build_http());
+    let error = client.oneshot(request(socket.local_addr().unwrap())).await.unwrap_err();
+    assert!(matches!(&error, CallError::Failed(error) if error.is_connect()));
+    assert!(tower::BoxError::from(error).source().is_some());
+    assert_eq!(counts(&breaker), (1, 1, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn readiness_is_the_inner_services_unless_the_breaker_is_open() {
+    let breaker = build(Config::builder().half_open_calls(1));
+    // It panics if it is called without being ready.
+    let limited = ConcurrencyLimit::new(service_fn(|()| pending::<Answer>()), 1);
+    let mut service = BreakerLayer::new(breaker.clone()).layer(limited);
+    let hung = service.ready().await.unwrap().call(());
+    drop(start(service.ready()));
+
+    trip(&breaker);
+    service.ready().await.unwrap();
+    advance(secs(60)).await;
+    let refused = service.call(()).await.map_err(CallError::into_error);
+    assert_eq!(kind(&refused), Some(CircuitErrorKind::Open));
+
+    drop(hung);
+    service.ready().await.unwrap();
+    assert!(breaker.try_acquire().is_ok(), "being ready took the trial place");
+}
+
+#[tokio::test(start_paused = true)]
+async fn dropped_responses_follow_the_rules_for_dropped_calls() {
+    let breaker = build(Config::builder().half_open_calls(1));
+    let service = BreakerLayer::new(breaker.clone()).layer(service_fn(|()| pending::<Answer>()));
+    half_open(&breaker).await;
+    drop(start(service.clone().oneshot(())));
+    assert_eq!(breaker.state(), State::HalfOpen);
+    assert!(tokio::time::timeout(secs(1), service.oneshot(())).await.is_err());
+    assert_eq!(breaker.state(), State::Open);
+}

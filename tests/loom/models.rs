@@ -1,0 +1,300 @@
+//! Every interleaving of two or three threads, on the production code, through its public API.
+
+use std::task::{Context, Waker};
+use std::time::Duration;
+
+use circuit_loom::State::{Closed, ForcedOpen, HalfOpen, Open};
+use circuit_loom::{Breaker, Config, ConfigBuilder, Permit, State, Window};
+use loom::thread::{self, JoinHandle};
+use serde_json::{Value, json};
+
+const WAIT: Duration = Duration::from_secs(60);
+
+/// Checks `scenario` on a new breaker under a paused clock. It gives the states that it expects
+/// the breaker to have passed through after `Closed`, and the events must say exactly that.
+fn check(config: ConfigBuilder, scenario: impl Fn(&Breaker) -> Vec<State> + Send + Sync + 'static) {
+    let config: Config = config.build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .start_paused(true)
+        .build()
+        .unwrap();
+    // Loom's threads all run on this one, so they share its clock and its isolation.
+    let _clock = runtime.enter();
+    let scenario = std::sync::Arc::new(move || {
+        let _guard = circuit_loom::testing::isolate();
+        let mut events = circuit_loom::subscribe();
+        let expected: Vec<State> =
+            scenario(&circuit_loom::register("loom", config.clone()).unwrap());
+        let seen = std::iter::from_fn(|| events.try_recv().ok()).filter(|it| it.key.is_none());
+        let chain = std::iter::once(Closed).chain(expected.clone()).zip(expected);
+        assert_eq!(seen.map(|it| (it.from, it.to)).collect::<Vec<_>>(), chain.collect::<Vec<_>>());
+    });
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound.get_or_insert(3);
+    model.max_branches = 10_000;
+    model.check(move || {
+        let scenario = scenario.clone();
+        join(spawn(move || scenario()));
+    });
+}
+
+fn spawn<R: Send + 'static>(work: impl FnOnce() -> R + Send + 'static) -> JoinHandle<R> {
+    thread::Builder::new().stack_size(1 << 15).spawn(work).unwrap()
+}
+
+fn with<R: Send + 'static>(
+    breaker: &Breaker,
+    work: impl FnOnce(&Breaker) -> R + Send + 'static,
+) -> JoinHandle<R> {
+    let breaker: Breaker = breaker.clone();
+    spawn(move || work(&breaker))
+}
+
+fn join<R>(thread: JoinHandle<R>) -> R {
+    thread.join().unwrap()
+}
+
+fn advance(time: Duration) {
+    let _ =
+        std::pin::pin!(tokio::time::advance(time)).poll(&mut Context::from_waker(Waker::noop()));
+}
+
+fn permit(breaker: &Breaker) -> Permit {
+    breaker.try_acquire().unwrap()
+}
+
+fn counts(breaker: &Breaker) -> (u64, u64) {
+    let snapshot = breaker.snapshot();
+    (snapshot.calls, snapshot.failed)
+}
+
+/// One failure opens it.
+fn touchy(trials: u32) -> ConfigBuilder {
+    Config::builder().window(Window::Calls(1)).half_open_calls(trials)
+}
+
+fn open_and_wait(breaker: &Breaker) {
+    permit(breaker).failure();
+    advance(WAIT);
+}
+
+fn tune(options: Value) {
+    let settings = serde_json::from_value(json!({ "breakers": { "loom": options } })).unwrap();
+    circuit_loom::configure(settings).unwrap();
+}
+
+#[test]
+fn never_more_trials_than_places() {
+    check(touchy(2), |breaker| {
+        open_and_wait(breaker);
+        let others = [(); 2].map(|()| with(breaker, |it| it.try_acquire().ok()));
+        let ours: Option<Permit> = breaker.try_acquire().ok();
+        assert_eq!(others.map(join).iter().chain([&ours]).flatten().count(), 2);
+        vec![Open, HalfOpen]
+    });
+}
+
+#[test]
+fn hung_places_are_issued_again_only_once() {
+    check(touchy(1), |breaker| {
+        open_and_wait(breaker);
+        let hung: Permit = permit(breaker);
+        advance(WAIT);
+        let other = with(breaker, |it| it.try_acquire().ok());
+        hung.ignore();
+        let ours: Option<Permit> = breaker.try_acquire().ok();
+        assert_eq!([ours, join(other)].iter().flatten().count(), 1);
+        vec![Open, HalfOpen]
+    });
+}
+
+#[test]
+fn racing_failures_open_once() {
+    check(touchy(1), |breaker| {
+        let [first, second] = [(); 2].map(|()| permit(breaker));
+        let other = spawn(|| first.failure());
+        second.failure();
+        join(other);
+        vec![Open]
+    });
+}
+
+#[test]
+fn racing_trials_close_once() {
+    check(touchy(2), |breaker| {
+        open_and_wait(breaker);
+        let other = with(breaker, |it| permit(it).success());
+        permit(breaker).success();
+        join(other);
+        assert_eq!(counts(breaker), (0, 0));
+        vec![Open, HalfOpen, Closed]
+    });
+}
+
+#[test]
+fn a_control_that_races_a_failure_leaves_an_unbroken_chain() {
+    check(touchy(1), |breaker| {
+        let (failing, mut events) = (permit(breaker), circuit_loom::subscribe());
+        let other = spawn(|| failing.failure());
+        breaker.force_open();
+        join(other);
+        assert_eq!(breaker.state(), ForcedOpen);
+        if events.try_recv().unwrap().to == Open {
+            vec![Open, ForcedOpen]
+        } else {
+            vec![ForcedOpen]
+        }
+    });
+}
+
+const WINDOWS: [Window; 2] = [Window::Calls(4), Window::Time(Duration::from_secs(1))];
+
+#[test]
+fn a_late_outcome_never_enters_a_newer_window() {
+    for (window, end) in WINDOWS
+        .into_iter()
+        .flat_map(|it| [(it, Permit::success as fn(Permit)), (it, Permit::failure)])
+    {
+        check(Config::builder().window(window), move |breaker| {
+            permit(breaker).success();
+            let late: Permit = permit(breaker);
+            let other = spawn(move || end(late));
+            breaker.reset();
+            permit(breaker).success();
+            join(other);
+            assert_eq!(counts(breaker), (1, 0));
+            vec![]
+        });
+    }
+}
+
+#[test]
+fn no_outcome_is_lost() {
+    for window in WINDOWS {
+        check(Config::builder().window(window), |breaker| {
+            permit(breaker).success();
+            let other = with(breaker, |it| (0..2).for_each(|_| permit(it).success()));
+            permit(breaker).failure();
+            join(other);
+            assert_eq!(counts(breaker), (4, 1));
+            vec![]
+        });
+    }
+}
+
+#[test]
+fn racing_successes_are_all_counted() {
+    for window in WINDOWS {
+        check(Config::builder().window(window), |breaker| {
+            permit(breaker).success();
+            let other = with(breaker, |it| permit(it).success());
+            permit(breaker).success();
+            join(other);
+            assert_eq!(counts(breaker), (3, 0));
+            vec![]
+        });
+    }
+}
+
+#[test]
+fn the_success_that_completes_a_bad_window_opens_in_any_order() {
+    check(Config::builder().window(Window::Calls(3)).failure_rate(30.0), |breaker| {
+        permit(breaker).success();
+        let good: Permit = permit(breaker);
+        let other = spawn(|| good.success());
+        permit(breaker).failure();
+        join(other);
+        vec![Open]
+    });
+}
+
+#[test]
+fn a_success_after_a_failure_is_never_skipped_as_changing_nothing() {
+    check(Config::builder().window(Window::Calls(2)).failure_rate(100.0), |breaker| {
+        (0..3).for_each(|_| permit(breaker).success());
+        let other = with(breaker, |it| {
+            let saw_the_failure: bool = counts(it) == (2, 1);
+            (0..2).for_each(|_| permit(it).success());
+            saw_the_failure
+        });
+        permit(breaker).failure();
+        assert!(!join(other) || counts(breaker) == (2, 0));
+        vec![]
+    });
+}
+
+#[test]
+fn a_success_is_never_counted_in_a_second_that_is_over() {
+    check(Config::builder().window(WINDOWS[1]), |breaker| {
+        permit(breaker).success();
+        advance(Duration::from_secs(1));
+        let other = with(breaker, |it| permit(it).success());
+        permit(breaker).success();
+        join(other);
+        assert_eq!(counts(breaker), (2, 0));
+        vec![]
+    });
+}
+
+#[test]
+fn no_place_leaks() {
+    check(touchy(1).max_concurrent(1), |breaker| {
+        open_and_wait(breaker);
+        let other = with(breaker, |it| drop(it.try_acquire()));
+        let _ = breaker.try_acquire().map(Permit::ignore);
+        join(other);
+        permit(breaker).success();
+        let _only: Permit = permit(breaker);
+        assert!(breaker.try_acquire().is_err());
+        vec![Open, HalfOpen, Closed]
+    });
+}
+
+#[test]
+fn never_more_calls_than_the_limit() {
+    check(Config::builder().max_concurrent(1), |breaker| {
+        let other = with(breaker, |it| it.try_acquire().ok());
+        let ours: Option<Permit> = breaker.try_acquire().ok();
+        assert_eq!([ours, join(other)].iter().flatten().count(), 1);
+        vec![]
+    });
+}
+
+#[test]
+fn new_settings_lose_no_outcome() {
+    check(Config::builder(), |breaker| {
+        permit(breaker).success();
+        let other = with(breaker, |it| {
+            permit(it).success();
+            permit(it).failure();
+        });
+        tune(json!({ "failure_rate": 90, "max_concurrent": 1 }));
+        join(other);
+        assert_eq!(counts(breaker), (3, 1));
+        permit(breaker).success();
+        vec![]
+    });
+}
+
+#[test]
+fn new_settings_during_a_trial_give_one_verdict() {
+    check(touchy(2), |breaker| {
+        open_and_wait(breaker);
+        let trial: Permit = permit(breaker);
+        let other = spawn(|| trial.success());
+        tune(json!({ "half_open_calls": 1 }));
+        join(other);
+        vec![Open, HalfOpen, Closed]
+    });
+}
+
+#[test]
+fn a_key_made_during_a_control_obeys_it() {
+    check(Config::builder(), |breaker| {
+        let other = with(breaker, |it| it.for_key("new"));
+        breaker.force_open();
+        assert_eq!(join(other).state(), ForcedOpen);
+        vec![ForcedOpen]
+    });
+}

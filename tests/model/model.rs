@@ -1,0 +1,207 @@
+//! The documented behaviour, written as plainly as possible and sharing nothing with the runtime.
+//!
+//! Time is in milliseconds. Every outcome of a stay is kept, and counts are worked out anew.
+
+use circuit_runtime::{CircuitErrorKind, State};
+
+use crate::rules::{Rules, Span};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum End {
+    Success,
+    Failure,
+    Ignored,
+    Dropped,
+}
+
+#[derive(Debug)]
+pub struct Call {
+    id: usize,
+    stay: u32,
+    began: u64,
+    inner_recorded: bool,
+    inner_failed: bool,
+}
+
+#[derive(Debug)]
+struct Outcome {
+    at: u64,
+    failed: bool,
+    slow: bool,
+}
+
+#[derive(Debug)]
+pub struct Model {
+    pub rules: Rules,
+    pub state: State,
+    pub now: u64,
+    pub since: u64,
+    /// `None` until the test has seen which wait was drawn.
+    pub wait: Option<u64>,
+    stay: u32,
+    outcomes: Vec<Outcome>,
+    streak: u32,
+    failed_recoveries: u32,
+    trial_places: Vec<usize>,
+    last_trial: u64,
+    concurrency_places: Vec<usize>,
+    calls: usize,
+}
+
+impl Model {
+    pub fn new(rules: Rules) -> Self {
+        Self {
+            rules,
+            state: State::Closed,
+            now: 0,
+            since: 0,
+            wait: None,
+            stay: 0,
+            outcomes: Vec::new(),
+            streak: 0,
+            failed_recoveries: 0,
+            trial_places: Vec::new(),
+            last_trial: 0,
+            concurrency_places: Vec::new(),
+            calls: 0,
+        }
+    }
+
+    pub fn counts(&self) -> (u64, u64, u64) {
+        let all: usize = self.outcomes.len();
+        let is_recent = |(index, outcome): &(usize, &Outcome)| match self.rules.window {
+            _ if self.state == State::HalfOpen => true,
+            Span::Calls(size) => (all - index) as u64 <= size,
+            Span::Seconds(size) => self.now / 1_000 - outcome.at / 1_000 < size,
+        };
+        self.outcomes.iter().enumerate().filter(is_recent).fold((0, 0, 0), |sum, (_, it)| {
+            (sum.0 + 1, sum.1 + u64::from(it.failed), sum.2 + u64::from(it.slow))
+        })
+    }
+
+    /// The shortest and longest wait that may be drawn now.
+    pub fn waits(&self) -> (u64, u64) {
+        let first: u64 = self.rules.open_for;
+        let doubled: u64 = first << self.failed_recoveries.min(20);
+        let full: u64 = self.rules.max_open_for.map_or(first, |cap| doubled.min(cap));
+        (first.max(full * 4 / 5), full)
+    }
+
+    pub fn pass(&mut self, millis: u64) {
+        self.now += millis;
+        if self.state == State::Open && self.wait.is_some_and(|it| self.now >= self.since + it) {
+            self.enter(State::HalfOpen);
+        }
+    }
+
+    pub fn start(&mut self, outer: Option<&mut Call>) -> Result<Call, CircuitErrorKind> {
+        let admitted = self.admit(outer.as_deref());
+        if let (Err(_), Some(outer)) = (&admitted, outer) {
+            outer.inner_failed = true;
+        }
+        admitted
+    }
+
+    fn admit(&mut self, outer: Option<&Call>) -> Result<Call, CircuitErrorKind> {
+        let is_trial: bool =
+            self.state == State::HalfOpen && outer.is_none_or(|it| it.stay != self.stay);
+        if matches!(self.state, State::Open | State::ForcedOpen) {
+            return Err(CircuitErrorKind::Open);
+        }
+        if is_trial && (self.outcomes.len() + self.trial_places.len()) as u64 >= self.rules.trials {
+            if self.now < self.last_trial + self.rules.open_for {
+                return Err(CircuitErrorKind::Open);
+            }
+            self.trial_places.clear();
+        }
+        self.calls += 1;
+        if let (Some(limit), None) = (self.rules.max_concurrent, outer) {
+            if self.concurrency_places.len() as u64 >= limit {
+                return Err(CircuitErrorKind::Full);
+            }
+            self.concurrency_places.push(self.calls);
+        }
+        if is_trial {
+            self.trial_places.push(self.calls);
+            self.last_trial = self.now;
+        }
+        Ok(Call {
+            id: self.calls,
+            stay: self.stay,
+            began: self.now,
+            inner_recorded: false,
+            inner_failed: false,
+        })
+    }
+
+    pub fn end(&mut self, call: Call, end: End, outer: Option<&mut Call>) {
+        self.trial_places.retain(|id| *id != call.id);
+        self.concurrency_places.retain(|id| *id != call.id);
+        let took: u64 = self.now - call.began;
+        let limits = [self.rules.abandoned_after, self.rules.slow_call];
+        let abandoned: bool =
+            end == End::Dropped && limits.into_iter().flatten().any(|it| took >= it);
+        let failed: bool = end == End::Failure || abandoned;
+        let counts: bool = failed || end == End::Success;
+        if let Some(outer) = outer {
+            outer.inner_recorded |= counts || call.inner_recorded;
+            outer.inner_failed |= failed || call.inner_failed;
+        }
+        let spoken_for: bool = call.inner_recorded && (!failed || call.inner_failed);
+        if counts && !spoken_for && call.stay == self.stay && self.state != State::Bypassed {
+            let slow: bool = self.rules.slow_call.is_some_and(|limit| took > limit);
+            self.outcomes.push(Outcome { at: self.now, failed, slow });
+            self.streak = if failed { self.streak + 1 } else { 0 };
+            self.judge();
+        }
+    }
+
+    pub fn control(&mut self, state: State) {
+        if state != self.state || state == State::Closed {
+            self.failed_recoveries = 0;
+            self.enter(state);
+        }
+    }
+
+    pub fn reconfigure(&mut self, rules: Rules) {
+        let old: Rules = std::mem::replace(&mut self.rules, rules);
+        if self.state == State::HalfOpen {
+            return self.judge();
+        }
+        if old.window != rules.window {
+            self.outcomes.clear();
+        }
+        if (old.open_for, old.max_open_for) != (rules.open_for, rules.max_open_for) {
+            self.wait = None;
+        }
+    }
+
+    fn judge(&mut self) {
+        let (rules, (calls, failed, slow)) = (self.rules, self.counts());
+        let is_bad: bool = failed * 100 >= calls * rules.failure_rate
+            || rules.slow_call.is_some() && slow * 100 >= calls * rules.slow_call_rate;
+        let enough: u64 = match rules.window {
+            Span::Calls(size) => rules.min_calls.min(size),
+            Span::Seconds(_) => rules.min_calls,
+        };
+        let in_a_row: bool = rules.in_a_row.is_some_and(|limit| u64::from(self.streak) >= limit);
+        match self.state {
+            State::Closed if in_a_row || calls >= enough && is_bad => self.enter(State::Open),
+            State::HalfOpen
+                if rules.in_a_row.is_some() && failed > 0 || calls >= rules.trials && is_bad =>
+            {
+                self.failed_recoveries += 1;
+                self.enter(State::Open);
+            }
+            State::HalfOpen if calls >= rules.trials => self.control(State::Closed),
+            _ => {}
+        }
+    }
+
+    fn enter(&mut self, state: State) {
+        (self.state, self.since, self.wait, self.streak) = (state, self.now, None, 0);
+        self.stay += 1;
+        self.outcomes.clear();
+        self.trial_places.clear();
+    }
+}

@@ -1,0 +1,12 @@
+use std::io;
+
+use circuit_runtime::circuit_breaker;
+
+pub struct Order(Vec<u8>);
+
+#[circuit_breaker(name = "orders", retries = 2)]
+pub async fn place(order: Order) -> io::Result<usize> {
+    Ok(order.0.len())
+}
+
+fn main() {}

@@ -1,0 +1,10 @@
+use std::io;
+
+use circuit_runtime::circuit_breaker;
+
+#[circuit_breaker(name = "orders", fallback = |_| Ok(order))]
+pub async fn place(order: String) -> io::Result<String> {
+    Ok(order)
+}
+
+fn main() {}

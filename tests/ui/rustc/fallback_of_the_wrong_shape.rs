@@ -1,0 +1,32 @@
+use std::io;
+
+use circuit_runtime::{CallError, circuit_breaker};
+
+#[circuit_breaker(name = "prices", fallback = forgets_the_reason)]
+pub async fn first(sku: &str) -> io::Result<usize> {
+    Ok(sku.len())
+}
+
+async fn forgets_the_reason(sku: &str) -> io::Result<usize> {
+    Ok(sku.len())
+}
+
+#[circuit_breaker(name = "prices", fallback = takes_the_plain_error)]
+pub async fn second(sku: &str) -> io::Result<usize> {
+    Ok(sku.len())
+}
+
+async fn takes_the_plain_error(sku: &str, _why: io::Error) -> io::Result<usize> {
+    Ok(sku.len())
+}
+
+#[circuit_breaker(name = "prices", fallback = forgets_the_arguments)]
+pub async fn third(sku: &str) -> io::Result<usize> {
+    Ok(sku.len())
+}
+
+async fn forgets_the_arguments(_why: CallError<io::Error>) -> io::Result<usize> {
+    Ok(0)
+}
+
+fn main() {}

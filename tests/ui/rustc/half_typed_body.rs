@@ -1,0 +1,13 @@
+use std::io;
+
+use circuit_runtime::circuit_breaker;
+
+#[circuit_breaker(name = "prices")]
+pub async fn price(sku: &str) -> io::Result<usize> {
+    let length = sku.;
+    Ok(length)
+}
+
+fn main() {
+    let _future = price("tea");
+}

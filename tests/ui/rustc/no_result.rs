@@ -1,0 +1,13 @@
+use circuit_runtime::circuit_breaker;
+
+#[circuit_breaker(name = "prices")]
+pub async fn price() -> Option<u32> {
+    Some(1)
+}
+
+#[circuit_breaker(name = "prices", fallback = |_| 0)]
+pub fn count() -> u32 {
+    1
+}
+
+fn main() {}
