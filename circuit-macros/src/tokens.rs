@@ -15,14 +15,40 @@ pub(crate) fn leaves(tokens: &TokenStream) -> Vec<TokenTree> {
 /// Whether `tokens` may use the variable `name`, in a format string too. It errs towards yes.
 pub(crate) fn mentions(tokens: &TokenStream, name: &Ident) -> bool {
     let name: String = name.unraw().to_string();
-    leaves(tokens).iter().any(|leaf| match leaf {
-        TokenTree::Ident(ident) => ident.unraw() == name,
+    let leaves: Vec<TokenTree> = leaves(tokens);
+    leaves.iter().enumerate().any(|(index, leaf)| match leaf {
+        TokenTree::Ident(ident) => ident.unraw() == name && !is_member(&leaves[..index]),
         TokenTree::Literal(literal) => {
             let text: String = literal.to_string();
             ["{@}", "{@:", "@$"].iter().any(|form| text.contains(&form.replace('@', &name)))
         }
         _ => false,
     })
+}
+
+/// Whether what follows these tokens is a field, a method or the end of a path.
+fn is_member(before: &[TokenTree]) -> bool {
+    match before {
+        [.., first, second] if is_punct(second, '.') => !is_punct(first, '.'),
+        [.., first, second] => is_punct(first, ':') && is_punct(second, ':'),
+        _ => false,
+    }
+}
+
+/// `#[tracing::instrument]` wraps a body in `async move`. Makes those blocks borrow instead.
+pub(crate) fn without_instruments_move(body: TokenStream) -> TokenStream {
+    let trees: Vec<TokenTree> = body.into_iter().collect();
+    let wraps_body = |tree: &TokenTree| {
+        leaves(&tree.clone().into()).iter().any(|leaf| is_word(leaf, "__tracing_attr_fake_return"))
+    };
+    let edit = |(index, tree): (usize, &TokenTree)| match tree {
+        TokenTree::Group(group) if wraps_body(tree) => {
+            Some(with_stream(group, without_instruments_move(group.stream())).into())
+        }
+        _ if is_word(tree, "move") && trees.get(index + 1).is_some_and(wraps_body) => None,
+        _ => Some(tree.clone()),
+    };
+    trees.iter().enumerate().filter_map(edit).collect()
 }
 
 /// Whether a body may move `self`: it passes it on whole, or has a `move` closure or block.
@@ -34,8 +60,8 @@ pub(crate) fn may_move_self(body: &TokenStream) -> bool {
     })
 }
 
-/// Makes a body call its receiver `name`, because `self` cannot be bound again.
-pub(crate) fn rename_self(body: TokenStream, name: &str, in_macro: bool) -> TokenStream {
+/// Makes a body call its receiver `name` instead of `old`, because `self` cannot be bound again.
+pub(crate) fn rename(body: TokenStream, old: &str, name: &str, in_macro: bool) -> TokenStream {
     let trees: Vec<TokenTree> = body.into_iter().collect();
     // A `use`, `impl` or `trait` inside the body has a `self` of its own, up to its end.
     let mut in_item: bool = false;
@@ -46,12 +72,14 @@ pub(crate) fn rename_self(body: TokenStream, name: &str, in_macro: bool) -> Toke
         let follows_bang = || index > 0 && is_punct(&trees[index - 1], '!');
         renamed.extend([match tree {
             _ if in_item => tree.clone(),
-            TokenTree::Ident(ident) if ident == "self" && !starts_path() => {
+            TokenTree::Ident(ident) if ident == old && !starts_path() => {
                 Ident::new(name, ident.span()).into()
             }
-            TokenTree::Literal(literal) if in_macro => rename_in_format(literal, name).into(),
+            TokenTree::Literal(literal) if in_macro && old == "self" => {
+                rename_in_format(literal, name).into()
+            }
             TokenTree::Group(group) => {
-                with_stream(group, rename_self(group.stream(), name, follows_bang())).into()
+                with_stream(group, rename(group.stream(), old, name, follows_bang())).into()
             }
             _ => tree.clone(),
         }]);

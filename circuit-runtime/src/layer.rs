@@ -109,8 +109,7 @@ where
     type Future = BreakerFuture<S::Future, C>;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
-        // Once ready, a service stays so until it is called.
-        self.refusing = self.refusing || self.layer.breaker.state().refuses_all();
+        self.refusing = self.layer.breaker.state().refuses_all();
         if self.refusing {
             return Poll::Ready(Ok(()));
         }
@@ -129,7 +128,7 @@ where
         };
         let inner: Option<S::Future> = decision.is_ok().then(|| {
             let future: S::Future = attempt.run(|| self.inner.call(request));
-            attempt.progress().wait();
+            attempt.hand_over();
             future
         });
         BreakerFuture { inner, attempt, decision, classifier }
@@ -166,6 +165,7 @@ where
         let this = self.project();
         let ending: Ending<T, E> = match *this.decision {
             Ok(()) => {
+                this.attempt.take_back();
                 let result: Result<T, E> = ready!(this.attempt.progress().poll(this.inner, cx));
                 this.attempt.judge(Ok(result), |_| false, |it| this.classifier.is_failure(it))
             }

@@ -26,7 +26,7 @@ impl Breaker {
     pub fn try_acquire(&self) -> Result<Permit, CircuitError> {
         let mut attempt = Attempt::new(self.clone());
         attempt.admit().map_err(|why| why.into_error(self))?;
-        attempt.progress().wait();
+        attempt.hand_over();
         Ok(Permit { attempt: Some(attempt) })
     }
 }

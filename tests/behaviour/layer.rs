@@ -92,3 +92,26 @@ async fn dropped_responses_follow_the_rules_for_dropped_calls() {
     assert!(tokio::time::timeout(secs(1), service.oneshot(())).await.is_err());
     assert_eq!(breaker.state(), State::Open);
 }
+
+#[tokio::test]
+async fn a_service_that_was_ready_during_an_outage_works_after_it() {
+    let breaker = build(Config::builder());
+    let mut service =
+        BreakerLayer::new(breaker.clone()).layer(service_fn(|()| ready(Answer::Ok(()))));
+    breaker.force_open();
+    service.ready().await.unwrap();
+    breaker.reset();
+    assert_eq!(service.oneshot(()).await, Ok(()));
+}
+
+#[tokio::test]
+async fn a_nested_response_shares_a_place_only_while_it_stays_inside() {
+    let breaker = build(Config::builder().max_concurrent(2));
+    let mut service =
+        BreakerLayer::new(breaker.clone()).layer(service_fn(|()| pending::<Answer>()));
+    let _awaited_inside = start(breaker.call(service.clone().oneshot(())));
+    let escaped = breaker.call_blocking(|| Answer::Ok(service.call(()))).unwrap();
+    assert_eq!(breaker.try_acquire().unwrap_err().kind(), CircuitErrorKind::Full);
+    drop(escaped);
+    succeed(&breaker, 1);
+}

@@ -222,3 +222,13 @@ fn a_recorder_that_panics_fails_no_call_and_leaks_no_place() {
     let breaker = build(Config::builder().max_concurrent(1));
     assert_eq!(metrics::with_local_recorder(&Broken, || trip(&breaker)), 20);
 }
+
+#[tokio::test(start_paused = true)]
+async fn init_publishes_the_ratio_of_a_time_window_as_it_is_now() {
+    let (_guard, exporter) = (isolate(), Exporter::default());
+    let config = Config::builder().window(circuit_runtime::Window::Time(secs(1))).build().unwrap();
+    fail(&circuit_runtime::register("aged", config).unwrap(), 1);
+    advance(secs(1)).await;
+    metrics::with_local_recorder(&exporter.0, circuit_runtime::init).unwrap();
+    assert_eq!(exporter.page("aged").value("failure_ratio"), 0.0);
+}

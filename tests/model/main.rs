@@ -111,8 +111,8 @@ impl Run {
     }
 
     fn control(&mut self) {
-        let controls: [(State, fn(&Breaker)); 4] = [
-            (State::ForcedOpen, Breaker::force_open),
+        let controls = [
+            (State::ForcedOpen, Breaker::force_open as fn(&Breaker)),
             (State::Bypassed, Breaker::bypass),
             (State::ObserveOnly, Breaker::observe_only),
             (State::Closed, Breaker::reset),

@@ -3,6 +3,7 @@
 
 use std::future::Future;
 use std::pin::Pin;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use circuit_runtime::CallError;
@@ -129,4 +130,62 @@ fn a_returned_future_is_guarded_when_it_is_awaited() {
     assert_eq!(counts(&named("others")), (0, 0, 0));
     assert_eq!((finish(first), finish(second)), (Ok(1), Err(Fault::Down)));
     assert_eq!(counts(&named("others")), (2, 2, 0));
+}
+
+#[async_trait]
+trait Shared {
+    async fn by_arc(self: Arc<Self>, _guard: Arc<()>, mut left: usize) -> Answer<usize>;
+    async fn unclonable(&self, _guard: Guard, held: &Arc<()>) -> Answer<usize>;
+}
+
+struct Guard {
+    _held: Arc<()>,
+}
+
+#[async_trait]
+impl Shared for Service {
+    #[circuit_breaker(name = "others", fallback = |_| Ok(self.calls + left))]
+    async fn by_arc(self: Arc<Self>, _guard: Arc<()>, mut left: usize) -> Answer<usize> {
+        left -= 1;
+        assert_eq!(self.calls, left);
+        down().await
+    }
+
+    #[circuit_breaker(name = "others", retries = 1)]
+    async fn unclonable(&self, _guard: Guard, held: &Arc<()>) -> Answer<usize> {
+        Ok(Arc::strong_count(held))
+    }
+}
+
+#[test]
+fn async_trait_parameters_behave_as_any_others() {
+    let (_guard, held) = (isolate(), Arc::new(()));
+    assert_eq!(finish(Arc::new(Service::default()).by_arc(held.clone(), 1)), Ok(1));
+    assert_eq!(finish(Service::default().unclonable(Guard { _held: held.clone() }, &held)), Ok(2));
+}
+
+#[test]
+fn a_closure_sees_an_owned_argument_under_instrument() {
+    #[instrument(err)]
+    #[circuit_breaker(name = "others", fallback = |_| Ok(sku))]
+    async fn traced(sku: String) -> Answer<String> {
+        assert!(!sku.is_empty());
+        down().await
+    }
+
+    let _guard = isolate();
+    assert_eq!(finish(traced("tea".into())).unwrap(), "tea");
+}
+
+#[test]
+fn a_future_alias_may_add_the_result_itself() {
+    type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = Answer<T>> + Send + 'a>>;
+
+    #[circuit_breaker(name = "others")]
+    fn aliased(text: &str) -> BoxFuture<'_, usize> {
+        Box::pin(async move { Ok(text.len() + down::<usize>().await?) })
+    }
+
+    let _guard = isolate();
+    assert_eq!(finish(aliased("a")), Err(Fault::Down));
 }

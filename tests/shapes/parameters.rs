@@ -1,6 +1,8 @@
 //! How arguments reach the body and the fallback, and when they are cloned and dropped.
 
 use std::cell::RefCell;
+use std::io;
+use std::pin::Pin;
 
 use circuit_runtime::CallError;
 use circuit_runtime::circuit_breaker;
@@ -174,4 +176,61 @@ fn a_predicate_can_use_a_parameter() {
     let _guard = isolate();
     assert_eq!(finish(search("tea".into(), "e".into())).unwrap(), "tea");
     assert_eq!(finish(search("tea".into(), "x".into())).unwrap(), "no x");
+}
+
+#[test]
+fn a_closure_sees_the_original_of_what_the_body_changed() {
+    #[circuit_breaker(name = "parameters", fallback = |_| Ok(format!("{text} {count} {host}")))]
+    async fn changes(
+        mut text: &str,
+        mut count: u16,
+        (host, port): &(String, u16),
+    ) -> Answer<String> {
+        (text, count) = (&text[1..], count + port);
+        pending_once().await;
+        assert_eq!((text, count, host.len()), ("bc", 81, 1));
+        Err(Fault::Down)
+    }
+
+    let _guard = isolate();
+    assert_eq!(finish(changes("abc", 1, &("h".into(), 80))).unwrap(), "abc 1 h");
+}
+
+#[test]
+fn wrapped_references_are_reborrowed() {
+    #[circuit_breaker(name = "parameters", retries = 2, backoff = "0s")]
+    fn count(mut pinned: Pin<&mut u32>, optional: Option<&mut u32>) -> Answer {
+        *pinned += 1;
+        *optional.unwrap() += 2;
+        Err(Fault::Down)
+    }
+
+    let (_guard, mut first, mut second) = (isolate(), 0, 0);
+    assert_eq!(count(Pin::new(&mut first), Some(&mut second)), Err(Fault::Down));
+    assert_eq!((first, second), (3, 6));
+}
+
+#[test]
+fn lint_attributes_and_names_that_only_look_like_parameters_are_left_alone() {
+    #[circuit_breaker(name = "parameters", ignore = |e| e.kind() == io::ErrorKind::NotFound)]
+    async fn lints(
+        kind: &mut String,
+        #[expect(unused_variables)] expected: u32,
+        #[cfg_attr(test, allow(unused_variables))] allowed: u32,
+    ) -> io::Result<&str> {
+        pending_once().await;
+        kind.push('!');
+        Ok(kind.as_str())
+    }
+
+    #[circuit_breaker(name = "parameters", key = host)]
+    #[forbid(unused_variables)]
+    async fn only_in_the_key(host: String) -> Answer {
+        pending_once().await;
+        Ok(())
+    }
+
+    let _guard = isolate();
+    assert_eq!(finish(lints(&mut String::new(), 1, 2)).unwrap(), "!");
+    assert_eq!(finish(only_in_the_key("host".into())), Ok(()));
 }

@@ -14,7 +14,7 @@ struct Client {
 }
 
 impl Client {
-    #[circuit_breaker(name = "receivers", fallback = Self::by_ref_fallback)]
+    #[circuit_breaker(name = "receivers", fallback = self.by_ref_fallback)]
     async fn by_ref(&self, add: u32) -> Answer<u32> {
         pending_once().await;
         self.calls.checked_sub(add).ok_or(Fault::Down)

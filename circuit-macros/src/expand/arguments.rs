@@ -8,42 +8,16 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Attribute, FnArg, Pat, PatIdent, PatType, Receiver, ReceiverKind, Token, Type};
+use syn::{Attribute, FnArg, Pat, PatIdent, PatType, Receiver, Token};
 
-use super::{Names, local};
-use crate::function::{Function, Shape, types};
+use super::held::Held;
+use super::{Names, at, local};
+use crate::function::{Function, Shape};
 use crate::options::Options;
 use crate::tokens;
 
 /// What the body calls a receiver that it gets a copy or a reborrow of.
 const RECEIVER: &str = "circuit_self";
-
-/// How an argument is held.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Held {
-    Shared,
-    Exclusive,
-    Owned,
-}
-
-impl Held {
-    fn of(written: &Type) -> Self {
-        match types::plain(written) {
-            Type::Reference(reference) if reference.mutability.is_some() => Self::Exclusive,
-            Type::Reference(_) => Self::Shared,
-            _ => Self::Owned,
-        }
-    }
-
-    fn of_receiver(receiver: &Receiver) -> Self {
-        match &receiver.kind {
-            ReceiverKind::Reference(_, _, Some(_)) => Self::Exclusive,
-            ReceiverKind::Reference(..) => Self::Shared,
-            ReceiverKind::Typed(_, written) => Self::of(written),
-            _ => Self::Owned,
-        }
-    }
-}
 
 /// The code that moves the arguments, by the place where it goes.
 #[derive(Default)]
@@ -54,7 +28,7 @@ pub(super) struct Arguments {
     pub(super) hand_in: TokenStream,
     /// At the top of the body's block.
     pub(super) bind: TokenStream,
-    /// Expressions that make the block capture what cannot be bound again.
+    /// Expressions that make the block capture what is not bound again.
     pub(super) captures: TokenStream,
     /// The arguments of a path fallback.
     pub(super) forward: TokenStream,
@@ -92,139 +66,169 @@ impl Router<'_> {
     fn receiver(&mut self, receiver: &mut Receiver) {
         let held = Held::of_receiver(receiver);
         let this = Ident::new("self", receiver.self_token.span);
-        let body: TokenStream = self.function.body.stream();
         self.arguments.forward.extend(quote!(#this,));
-        if held == Held::Shared || !tokens::mentions(&body, &this) {
+        if held == Held::Shared || !self.body_uses(&this) {
             return;
         }
-        let needed_later: bool = self.options.replays() || self.options.use_later(&this);
+        let (replays, used_later) = (self.options.replays(), self.options.use_later(&this));
         let needs_own: bool = match held {
-            Held::Owned => self.options.replays(),
-            _ => needed_later && tokens::may_move_self(&body),
+            Held::Exclusive => {
+                (replays || used_later) && tokens::may_move_self(&self.function.body.stream())
+            }
+            _ => replays,
         };
         if needs_own {
             let (mutability, name) =
                 (receiver.mutability.take(), Ident::new(RECEIVER, this.span()));
-            let value: TokenStream = self.another(held, &this, this.span());
-            self.hand_in(&[], &quote!(#mutability #name), &value, true);
-            let body: TokenStream = tokens::rename_self(body, RECEIVER, false);
-            self.function.body = tokens::with_stream(&self.function.body, body);
-        } else if self.function.is_async() {
-            self.arguments.captures.extend(match held {
-                Held::Owned if needed_later => borrow_mutably(&mut receiver.mutability, &this),
-                Held::Owned => quote!(#this,),
-                _ => quote!(&mut *#this,),
-            });
+            let value: TokenStream =
+                self.another(held, &this, &mut receiver.mutability, this.span());
+            self.hand_in(&mut Vec::new(), &syn::parse_quote!(#mutability #name), &value);
+            self.function.edit_body(|body| tokens::rename(body, "self", RECEIVER, false));
+        } else if held == Held::Exclusive {
+            self.arguments.captures.extend(quote!(&mut *#this,));
+        } else if used_later && receiver.mutability.is_none() {
+            self.lend(&quote!(), &this, &mut receiver.mutability);
+        } else if used_later || self.function.is_async() {
+            self.arguments.captures.extend(quote!(#this,));
         }
     }
 
     /// The body gets a copy or a reborrow, and the original stays for a retry or the fallback.
     fn replayed(&mut self, index: usize, parameter: &mut PatType) {
         let (held, pattern): (Held, Pat) = (Held::of(&parameter.ty), (*parameter.pat).clone());
-        let name: Ident = match &pattern {
-            Pat::Ident(PatIdent { ident, by_ref: None, subpat: None, .. }) => ident.clone(),
-            _ => format_ident!("__circuit_arg{index}", span = Span::mixed_site()),
-        };
-        let cfg: TokenStream = only(&parameter.attrs, &["cfg"]);
-        let value: TokenStream = self.another(held, &name, parameter.ty.span());
-        let bound: Vec<Ident> = bindings(&pattern);
-        let in_key: bool = bound.iter().any(|it| self.options.use_in_key(it));
-        let in_closure: bool = bound.iter().any(|it| self.options.use_later(it));
-        let in_body: bool =
-            bound.iter().any(|it| tokens::mentions(&self.function.body.stream(), it));
+        let plain: Option<&PatIdent> = plain(&pattern);
+        let generated = || format_ident!("__circuit_arg{index}", span = Span::mixed_site());
+        let name: Ident = plain.map_or_else(generated, |it| it.ident.clone());
+        let (cfg, bound): (TokenStream, Vec<Ident>) = (cfg(&parameter.attrs), bindings(&pattern));
         self.arguments.forward.extend(quote!(#cfg #name,));
+        self.arguments.renamed |= plain.is_none();
 
-        let is_plain: bool = bound.contains(&name);
-        let is_mut: bool = matches!(&pattern, Pat::Ident(it) if it.mutability.is_some());
-        if !is_plain {
-            let bind = |value| quote!(#cfg #[allow(unused)] let #pattern = #value;);
-            self.arguments.for_key.extend(in_key.then(|| bind(value.clone())));
-            self.arguments.for_closure.extend(in_closure.then(|| bind(name.to_token_stream())));
-            self.arguments.renamed = true;
-        }
-        *parameter.pat = syn::parse_quote!(#name);
         // An argument that the body never names needs no copy.
-        if !is_plain && bound.is_empty()
-            || is_plain && !is_mut && (held == Held::Shared || !in_body)
-        {
-            return;
+        let stays_outside: bool = match plain {
+            Some(plain) => {
+                plain.mutability.is_none() && (held == Held::Shared || !self.body_uses(&name))
+            }
+            None => bound.is_empty(),
+        };
+        let mut mutability: Option<Token![mut]> = None;
+        if !stays_outside {
+            let value: TokenStream =
+                self.another(held, &name, &mut mutability, parameter.ty.span());
+            let bind = |value: &dyn ToTokens| quote!(#cfg #[allow(unused)] let #pattern = #value;);
+            if plain.is_none() && bound.iter().any(|it| self.options.use_in_key(it)) {
+                self.arguments.for_key.extend(bind(&value));
+            }
+            if plain.is_none() && bound.iter().any(|it| self.options.use_later(it)) {
+                self.arguments.for_closure.extend(bind(&name));
+            }
+            self.hand_in(&mut parameter.attrs, &pattern, &value);
         }
-        let used_elsewhere: bool = in_key || in_closure || self.options.path_fallback().is_some();
-        self.hand_in(&parameter.attrs, &pattern.to_token_stream(), &value, used_elsewhere);
+        *parameter.pat = syn::parse_quote!(#mutability #name);
     }
 
-    /// The body gets the argument itself, unless a closure uses it afterwards.
-    fn used_once(&mut self, parameter: &mut PatType) {
-        let held: Held = match &*parameter.pat {
-            Pat::Ident(PatIdent { by_ref: None, .. }) => Held::of(&parameter.ty),
-            _ => Held::Owned,
-        };
-        let cfg: TokenStream = only(&parameter.attrs, &["cfg"]);
-        for_each_binding(&mut parameter.pat, |binding| {
+    /// The body gets the argument itself, unless a closure uses it afterwards. One that the body
+    /// may change is moved all the same, so a closure sees its original value or does not compile.
+    fn used_once(&mut self, PatType { attrs, pat, ty, .. }: &mut PatType) {
+        // What a pattern binds may be references or not, and its type does not always say which.
+        let held: Option<Held> = plain(pat).map(|_| Held::of(ty));
+        for_each_binding(pat, |binding| {
             let name: Ident = binding.ident.clone();
-            let in_body: bool = tokens::mentions(&self.function.body.stream(), &name);
-            let used_later: bool = self.options.use_later(&name);
+            let (used_later, is_mut) =
+                (self.options.use_later(&name), binding.mutability.is_some());
             // A future that is returned must capture no more than it did.
-            let stays_outside: bool =
-                !in_body && (used_later || matches!(self.function.shape, Shape::Future { .. }));
-            let is_shared: bool = held == Held::Shared || binding.by_ref.is_some();
-            if is_shared || stays_outside {
-                // Nothing to do.
-            } else if used_later && held == Held::Owned {
-                if self.function.is_async() {
-                    self.function.leave_unmoved(&name);
-                    let capture: TokenStream = borrow_mutably(&mut binding.mutability, &name);
-                    self.arguments.captures.extend(quote!(#cfg #capture));
-                }
-            } else if used_later || self.function.is_async() {
-                let value = if used_later { quote!(&mut *#name) } else { quote!(#name) };
-                let mutability: Option<Token![mut]> = binding.mutability.take();
-                let used_elsewhere: bool = used_later || self.options.use_in_key(&name);
-                self.hand_in(&parameter.attrs, &quote!(#mutability #name), &value, used_elsewhere);
+            let is_returned: bool = matches!(self.function.shape, Shape::Future { .. });
+            if binding.by_ref.is_some() || !self.body_uses(&name) && (used_later || is_returned) {
+                return;
             }
+            let value: TokenStream = match (held, used_later) {
+                (Some(Held::Exclusive), true) => quote!(&mut *#name),
+                (_, true) if is_mut => quote!(#name),
+                (None, true) | (Some(Held::Shared), _) => return,
+                (Some(_), true) => return self.lend(&cfg(attrs), &name, &mut binding.mutability),
+                (_, false) if self.function.is_async() => quote!(#name),
+                (_, false) => return,
+            };
+            let mutability: Option<Token![mut]> = binding.mutability.take();
+            self.hand_in(attrs, &syn::parse_quote!(#mutability #name), &value);
         });
     }
 
+    fn body_uses(&self, name: &Ident) -> bool {
+        tokens::mentions(&self.function.body.stream(), name)
+    }
+
     /// An expression that gives the argument without using it up.
-    fn another(&self, held: Held, name: &Ident, span: Span) -> TokenStream {
+    fn another(
+        &self,
+        held: Held,
+        name: &Ident,
+        mutability: &mut Option<Token![mut]>,
+        span: Span,
+    ) -> TokenStream {
         let runtime: TokenStream = self.names.runtime_at(span);
         match held {
             Held::Shared => quote!(#name),
             Held::Exclusive => quote!(&mut *#name),
-            Held::Owned => quote_spanned!(super::at(span)=> #runtime::NeededAgain::again(&#name)),
+            Held::Wrapped(method) => {
+                let method: Ident = format_ident!("{method}");
+                mutability.get_or_insert_default();
+                quote!(#name.#method())
+            }
+            Held::Owned => quote_spanned!(at(span)=> #runtime::NeededAgain::again(&#name)),
         }
     }
 
-    fn hand_in(
-        &mut self,
-        attributes: &[Attribute],
-        pattern: &TokenStream,
-        value: &TokenStream,
-        used_elsewhere: bool,
-    ) {
-        let runtime: &TokenStream = &self.names.runtime;
+    /// Leaves an owned argument where it is, for a closure. An async body borrows it by `&mut`,
+    /// which needs only `Send`.
+    fn lend(&mut self, cfg: &TokenStream, name: &Ident, mutability: &mut Option<Token![mut]>) {
+        if self.function.is_async() {
+            mutability.get_or_insert_default();
+            self.arguments.captures.extend(quote!(#cfg &mut #name,));
+            self.function.edit_body(tokens::without_instruments_move);
+        }
+    }
+
+    /// Binds `pattern` to `value` inside the body, where lints on its variables then apply.
+    fn hand_in(&mut self, attributes: &mut Vec<Attribute>, pattern: &Pat, value: &TokenStream) {
+        let (runtime, options) = (&self.names.runtime, self.options);
         let carrier: Ident = local(&format!("in{}", self.handed_in));
         self.handed_in += 1;
-        let (cfg, lints) = (only(attributes, &["cfg"]), only(attributes, &["allow"]));
-        let unused = used_elsewhere.then(|| quote!(#[allow(unused_variables)]));
-        let underscore = (value.to_string().contains('_'))
-            .then(|| quote!(#[allow(clippy::used_underscore_binding)]));
-        self.arguments
-            .hand_in
-            .extend(quote!(#cfg #underscore let #carrier = #runtime::Moved(#value);));
-        self.arguments.bind.extend(quote!(#cfg #lints #unused let #pattern = #carrier.take();));
+        let (cfg, bound): (TokenStream, Vec<Ident>) = (cfg(attributes), bindings(pattern));
+        let is_silent = |name: &Ident| name.to_string().starts_with('_');
+        let silent =
+            bound.iter().any(is_silent).then(|| quote!(#[allow(clippy::used_underscore_binding)]));
+        self.arguments.hand_in.extend(quote!(#cfg #silent let #carrier = #runtime::Moved(#value);));
+
+        let expects_unused = |it: &Attribute| {
+            it.path().is_ident("expect") && it.to_token_stream().to_string().contains("unused")
+        };
+        let is_lint = |it: &&Attribute| {
+            it.path().is_ident("allow") || it.path().is_ident("cfg_attr") || expects_unused(it)
+        };
+        let lints = attributes.iter().filter(is_lint);
+        self.arguments.bind.extend(quote!(#cfg #(#lints)* let #pattern = #carrier.take();));
+        attributes.retain(|it| !expects_unused(it));
+
+        let used_elsewhere = |it: &&Ident| {
+            options.path_fallback().is_some() || options.use_later(it) || options.use_in_key(it)
+        };
+        for name in bound.iter().filter(used_elsewhere).filter(|it| !is_silent(it)) {
+            self.arguments.bind.extend(quote!(#cfg let _ = &#name;));
+        }
     }
 }
 
-/// Captures by `&mut`, which needs only `Send`, and makes the binding allow that.
-fn borrow_mutably(mutability: &mut Option<Token![mut]>, name: &Ident) -> TokenStream {
-    mutability.get_or_insert_default();
-    quote!(&mut #name,)
+/// The pattern, if it is just a name.
+fn plain(pattern: &Pat) -> Option<&PatIdent> {
+    match pattern {
+        Pat::Ident(plain @ PatIdent { by_ref: None, subpat: None, .. }) => Some(plain),
+        _ => None,
+    }
 }
 
-fn only(attributes: &[Attribute], names: &[&str]) -> TokenStream {
-    let wanted = attributes.iter().filter(|it| names.iter().any(|name| it.path().is_ident(name)));
-    quote!(#(#wanted)*)
+fn cfg(attributes: &[Attribute]) -> TokenStream {
+    let cfg = attributes.iter().filter(|it| it.path().is_ident("cfg"));
+    quote!(#(#cfg)*)
 }
 
 fn bindings(pattern: &Pat) -> Vec<Ident> {

@@ -17,19 +17,25 @@ pub(super) fn check(options: &Options, function: &Function, output: &Type) -> sy
                        `slow_call` to count slow calls";
         return Err(Error::new(timeout.name.span(), message));
     }
+    if let Some(attribute) =
+        function.attributes.iter().find(|it| it.path().is_ident("track_caller"))
+    {
+        let message = "a guarded body cannot see its caller: remove `#[track_caller]`, or put it \
+                       on a function that passes `Location::caller()` to this one";
+        return Err(Error::new_spanned(attribute, message));
+    }
     check_name(options, function)?;
     check_borrow(options, function, output)
 }
 
 fn check_name(options: &Options, function: &Function) -> syn::Result<()> {
     let Some(Given { value, .. }) = options.given("name") else { return Ok(()) };
-    let is_path = matches!(value, syn::Expr::Path(path) if path.path.get_ident().is_none());
     let mut parameters = function.signature.inputs.iter().filter_map(name_of);
-    let names_parameter = |it: Ident| {
-        let leaves = tokens::leaves(&value.to_token_stream());
-        leaves.iter().any(|leaf| it == leaf.to_string())
+    let is_constant: bool = match value {
+        syn::Expr::Path(path) => path.path.get_ident().is_none(),
+        other => matches!(other, syn::Expr::Lit(_)),
     };
-    if !is_path && parameters.any(names_parameter) {
+    if !is_constant && parameters.any(|it| tokens::mentions(&value.to_token_stream(), &it)) {
         let message = "`name` is a constant; for a breaker per value, give a fixed name and add \
                        `key = ...`";
         return Err(Error::new_spanned(value, message));

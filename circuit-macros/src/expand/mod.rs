@@ -4,6 +4,7 @@
 //! closure could not borrow `&mut self` again for a retry without losing `Send`.
 
 mod arguments;
+mod held;
 mod limits;
 mod site;
 
@@ -55,7 +56,11 @@ impl Names {
 
 /// A variable that the user's code can neither see nor shadow.
 fn local(name: &str) -> Ident {
-    format_ident!("__circuit_{name}", span = Span::mixed_site())
+    local_at(name, Span::call_site())
+}
+
+fn local_at(name: &str, span: Span) -> Ident {
+    format_ident!("__circuit_{name}", span = at(span))
 }
 
 /// Generated code that errors report at `span`, and that lints know to be generated.
@@ -80,6 +85,7 @@ pub(crate) fn expand(
     limits::check(options, &function, &output)?;
     let names = Names::new(options);
     let mut unchanged: Function = function.clone();
+    let captures: TokenStream = function.undo_async_trait();
     let arguments: Arguments = arguments::route(options, &names, &mut function);
     // `#[instrument]` logs parameters by the names in the signature, so it must see the real ones.
     let is_instrument =
@@ -96,7 +102,8 @@ pub(crate) fn expand(
         arguments: &arguments,
         output: &output,
     };
-    Ok(function.with_work(&expansion.statements()))
+    let statements: TokenStream = expansion.statements();
+    Ok(function.with_work(&quote!(#captures #statements)))
 }
 
 /// The type of the guarded work's result.
@@ -134,7 +141,7 @@ impl Expansion<'_> {
         };
         quote! {
             let #site = #declaration;
-            let #returns = #runtime::returns::<#output>();
+            let #returns = #runtime::returns::<#output, _, _>();
             let #breaker = &*#site.breaker();
             #key
             #planning
@@ -162,12 +169,13 @@ impl Expansion<'_> {
         let Names { runtime, breaker, plan, .. } = self.names;
         let (attempt, refusal, ran) = (local("attempt"), local("refusal"), local("ran"));
         let (hand_in, body): (&TokenStream, TokenStream) = (&self.arguments.hand_in, self.body());
+        let open: TokenStream = self.convert("open");
         let run: TokenStream = if self.options.get("timeout").is_some() {
-            quote!(#attempt.watch(#plan.limit(async #body)).await)
+            quote!(#attempt.watch(#plan.limit(async #body)).await.map(#open))
         } else if self.function.is_async() {
-            quote!(::core::result::Result::Ok(#attempt.watch(async #body).await))
+            quote!(::core::result::Result::Ok(#open(#attempt.watch(async #body).await)))
         } else {
-            quote!(::core::result::Result::Ok(#attempt.run(|| #body)))
+            quote!(::core::result::Result::Ok(#open(#attempt.run(|| #body))))
         };
         let ignore: TokenStream = self.predicate("ignore", quote!(|_| false));
         let failure_if = self.predicate("failure_if", quote!(::core::result::Result::is_err));
@@ -199,44 +207,71 @@ impl Expansion<'_> {
     }
 
     fn without_fallback(&self) -> TokenStream {
-        let span: Span = self.output.span();
+        let span: Span = types::error_in(self.output).span();
         let (runtime, ending) = (self.names.runtime_at(span), &self.names.ending);
-        quote_spanned!(at(span)=> #ending.into_result(::core::convert::identity, #runtime::CarriesRefusal::carry))
+        let result = quote_spanned!(at(span)=> #ending.into_result(::core::convert::identity, #runtime::CarriesRefusal::carry));
+        let close: TokenStream = self.convert("close");
+        quote!(#close(#result))
     }
 
     fn fall_back(&self, fallback: &Expr) -> TokenStream {
-        let Names { runtime, breaker, returns, ending, .. } = self.names;
         let span: Span = at(fallback.span());
+        let Names { runtime, breaker, ending, .. } = self.names;
         let [result, future] = ["result", "future"].map(local);
-        let why = Ident::new("why", span);
+        let [returns, why, function] =
+            ["returns", "why", "fallback"].map(|name| local_at(name, span));
         let Arguments { forward, for_closure, .. } = self.arguments;
-        let answer: TokenStream = match fallback {
-            Expr::Closure(_) => {
-                let runtime: TokenStream = self.names.runtime_at(span);
-                quote_spanned!(span=> #runtime::apply(#why, #fallback))
-            }
-            _ => quote_spanned!(span=> #fallback(#forward #why)),
+        let (prepare, answer): (TokenStream, TokenStream) = if let Expr::Closure(_) = fallback {
+            let runtime: TokenStream = self.names.runtime_at(span);
+            (for_closure.clone(), quote_spanned!(span=> #runtime::apply(#why, #fallback)))
+        } else {
+            let check = self.checkable_parameters().map(|count| {
+                let blanks = std::iter::repeat_n(quote!(_), count);
+                quote_spanned!(span=> #returns.check::<(#(#blanks,)*), _, _>(&#function);)
+            });
+            (
+                quote!(let #function = #fallback; #check),
+                quote_spanned!(span=> #function(#forward #why)),
+            )
         };
+        let close: TokenStream = self.convert("close");
         let finish: TokenStream = if self.function.is_async() {
+            let answer: TokenStream = quote_spanned!(span=> #returns.answer(#answer));
             quote! {
-                let #future = match #returns.answer(#answer) {
-                    ::core::result::Result::Ok(#result) => return #runtime::answered(#breaker, #result),
+                let #future = match #answer {
+                    ::core::result::Result::Ok(#result) => return #close(#runtime::answered(#breaker, #result)),
                     ::core::result::Result::Err(#future) => #future,
                 };
                 let #result = #future.await;
             }
         } else {
-            quote!(let #result = #returns.blocking_answer(#answer);)
+            quote_spanned!(span=> let #result = #returns.blocking_answer(#answer);)
         };
         quote! {
             let #why = match #ending.or_fall_back() {
-                ::core::result::Result::Ok(#result) => return #result,
+                ::core::result::Result::Ok(#result) => return #close(#result),
                 ::core::result::Result::Err(#why) => #why,
             };
-            #for_closure
+            #prepare
             #finish
-            #runtime::answered(#breaker, #result)
+            #close(#runtime::answered(#breaker, #result))
         }
+    }
+
+    /// The number of parameters, if the runtime can explain a fallback that does not fit them.
+    /// Otherwise the compiler's own error about the call has to do.
+    fn checkable_parameters(&self) -> Option<usize> {
+        let inputs = &self.function.signature.inputs;
+        let is_certain =
+            |input: &syn::FnArg| !matches!(input, syn::FnArg::Typed(it) if !it.attrs.is_empty());
+        (inputs.len() <= 8 && inputs.iter().all(is_certain)).then_some(inputs.len())
+    }
+
+    /// Converts to or from the return type. Every use reports at that type, and so only once.
+    fn convert(&self, direction: &str) -> TokenStream {
+        let (runtime, output) = (&self.names.runtime, types::nameable(self.output));
+        let direction = Ident::new(direction, Span::call_site());
+        quote!(<#output as #runtime::IsResult<_, _>>::#direction)
     }
 
     fn predicate(&self, name: &str, default: TokenStream) -> TokenStream {

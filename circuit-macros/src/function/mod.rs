@@ -1,11 +1,12 @@
 //! The annotated function, and where in it the guarded work is.
 
+mod async_trait;
 pub(crate) mod types;
 
-use proc_macro2::{Delimiter, Group, Ident, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::parse::{Parse, ParseStream, Parser};
-use syn::{Attribute, Block, Error, Expr, ExprAsync, Pat, Signature, Stmt, Token, Visibility};
+use syn::{Attribute, Error, Expr, ExprAsync, Signature, Token, Visibility};
 
 use crate::tokens;
 
@@ -76,22 +77,17 @@ impl Function {
         !matches!(self.shape, Shape::Blocking)
     }
 
-    /// Removes the `let x = x;` with which `#[async_trait]` moves a parameter into the body.
-    pub(crate) fn leave_unmoved(&mut self, parameter: &Ident) {
-        if !matches!(self.shape, Shape::Future { .. }) {
-            return;
-        }
-        let Ok(mut statements) = Block::parse_within.parse2(self.body.stream()) else { return };
-        statements.retain(|statement| {
-            let Stmt::Local(syn::Local { pat: Pat::Ident(bound), init: Some(init), .. }) =
-                statement
-            else {
-                return true;
-            };
-            let is_itself = matches!(&*init.expr, Expr::Path(it) if it.path.is_ident(parameter));
-            !(bound.ident == *parameter && is_itself)
-        });
-        self.body = tokens::with_stream(&self.body, quote!(#(#statements)*));
+    pub(crate) fn edit_body(&mut self, edit: impl FnOnce(TokenStream) -> TokenStream) {
+        self.body = tokens::with_stream(&self.body, edit(self.body.stream()));
+    }
+
+    /// Returns the statements that must come before the work.
+    pub(crate) fn undo_async_trait(&mut self) -> TokenStream {
+        let mut body: TokenStream = self.body.stream();
+        let Shape::Future { .. } = self.shape else { return TokenStream::new() };
+        let captures: TokenStream = async_trait::restore_parameters(&mut self.signature, &mut body);
+        self.edit_body(|_| body);
+        captures
     }
 
     /// The function with `statements` in place of its work.

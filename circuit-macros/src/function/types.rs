@@ -14,6 +14,11 @@ pub(crate) fn plain(written: &Type) -> &Type {
     }
 }
 
+fn last_name(written: &Type) -> Option<String> {
+    let Type::Path(path) = plain(written) else { return None };
+    path.path.segments.last().map(|segment| segment.ident.to_string())
+}
+
 /// Whether a function returns `impl Future`, a `Pin<..>` or an alias such as `BoxFuture`.
 pub(crate) fn is_future(output: &ReturnType) -> bool {
     let ReturnType::Type(_, written) = output else { return false };
@@ -44,6 +49,8 @@ pub(crate) fn output_of(future: &Type) -> Option<Type> {
                 && let syn::PathArguments::AngleBracketed(generics) = &segment.arguments
                 && let [GenericArgument::Lifetime(_), GenericArgument::Type(output)] =
                     generics.args.iter().collect::<Vec<_>>()[..]
+                // A crate's own alias may add the `Result` itself.
+                && last_name(output).is_some_and(|name| name.ends_with("Result"))
             {
                 self.0.get_or_insert_with(|| output.clone());
             }
@@ -53,6 +60,18 @@ pub(crate) fn output_of(future: &Type) -> Option<Type> {
     let mut search = Search(None);
     search.visit_type_mut(&mut future.clone());
     search.0
+}
+
+/// The `E` of a `Result<T, E>`, or the whole type if it is not written that way.
+pub(crate) fn error_in(result: &Type) -> &Type {
+    if let Type::Path(path) = plain(result)
+        && let Some(syn::PathArguments::AngleBracketed(generics)) =
+            path.path.segments.last().map(|it| &it.arguments)
+        && let Some(GenericArgument::Type(error)) = generics.args.get(1)
+    {
+        return error;
+    }
+    result
 }
 
 /// The type as it can be written inside a body, with `_` for each `impl Trait`.

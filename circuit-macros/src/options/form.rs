@@ -1,8 +1,7 @@
 //! Values of the wrong form, and what to write instead.
 
-use proc_macro2::{Ident, Span};
 use quote::ToTokens;
-use syn::{Expr, ExprField, ExprLit, ExprMethodCall, Lit, Member};
+use syn::{Expr, ExprLit, ExprMethodCall, Lit};
 
 use super::names::{Kind, Known};
 use crate::tokens;
@@ -60,10 +59,7 @@ fn in_fallback(value: &Expr) -> Option<String> {
             let path: String = call.func.to_token_stream().to_string().replace(' ', "");
             format!("name the function without calling it: `fallback = {path}`")
         }
-        Expr::Field(ExprField { member: Member::Named(method), .. })
-        | Expr::MethodCall(ExprMethodCall { method, .. })
-            if mentions(value, "self") =>
-        {
+        Expr::MethodCall(ExprMethodCall { method, .. }) if mentions(value, "self") => {
             format!("a method is named by its path: `fallback = Self::{method}`")
         }
         _ => "a fallback is a function or a closure: write `fallback = cached` or \
@@ -80,5 +76,5 @@ fn is_unit(suffix: &str) -> bool {
 }
 
 fn mentions(value: &Expr, word: &str) -> bool {
-    tokens::mentions(&value.to_token_stream(), &Ident::new(word, Span::call_site()))
+    tokens::leaves(&value.to_token_stream()).iter().any(|leaf| leaf.to_string() == word)
 }

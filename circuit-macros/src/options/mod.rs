@@ -7,7 +7,7 @@ use proc_macro2::{Ident, Span};
 use quote::ToTokens;
 use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
-use syn::{Error, Expr, LitStr, Token};
+use syn::{Error, Expr, ExprField, LitStr, Member, Token};
 
 use crate::tokens;
 use names::Kind;
@@ -46,9 +46,10 @@ impl Options {
 
     /// Whether a closure that runs after the body may use this parameter.
     pub(crate) fn use_later(&self, parameter: &Ident) -> bool {
-        let is_closure = |given: &&Given| matches!(given.value, Expr::Closure(_));
-        let mut closures = self.0.iter().filter(is_closure);
-        closures.any(|closure| tokens::mentions(&closure.value.to_token_stream(), parameter))
+        let has = |part: &dyn ToTokens| tokens::mentions(&part.to_token_stream(), parameter);
+        self.0
+            .iter()
+            .any(|it| matches!(&it.value, Expr::Closure(it) if has(&it.body) && !has(&it.inputs)))
     }
 
     pub(crate) fn use_in_key(&self, parameter: &Ident) -> bool {
@@ -109,7 +110,15 @@ impl Parse for Given {
                 format!("write `{name}` with `=` and a value: `{name} = {}`", known.example);
             return Err(Error::new(name.span(), message));
         }
-        let value: Expr = ungroup(input.parse()?);
+        let value: Expr = match ungroup(input.parse()?) {
+            // What rustc suggests when a method is named without `Self::`.
+            Expr::Field(ExprField { base, member: Member::Named(method), .. })
+                if known.kind == Kind::Fallback && base.to_token_stream().to_string() == "self" =>
+            {
+                syn::parse_quote_spanned!(method.span()=> Self::#method)
+            }
+            value => value,
+        };
         match form::mistake(known, &value) {
             Some(message) => Err(Error::new_spanned(value, message)),
             None => Ok(Self { name, value, kind: known.kind }),

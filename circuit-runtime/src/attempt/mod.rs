@@ -90,6 +90,28 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         self.breaker.borrow()
     }
 
+    /// Gives an admitted attempt to its caller to keep. If it is nested it may now outlive the
+    /// attempt whose concurrency place it shares, so it is counted by itself as well.
+    pub(crate) fn hand_over(&mut self) {
+        self.entry.progress.wait();
+        if let Some(extras @ Extras { nested: true, .. }) = &mut self.entry.extras {
+            extras.counted = self.breaker.borrow().circuit().force_place();
+        }
+    }
+
+    /// For an attempt that was handed over and is polled where it began: shares the place again.
+    #[cfg(feature = "tower")]
+    pub(crate) fn take_back(&mut self) {
+        let circuit: &Circuit = self.breaker.borrow().circuit();
+        if let Some(extras @ Extras { nested: true, counted: true, .. }) = &mut self.entry.extras
+            && nesting::enclosing(circuit).is_some()
+        {
+            extras.counted = false;
+            circuit.free_place();
+        }
+    }
+
+    #[cfg(feature = "tower")]
     pub(crate) fn progress(&mut self) -> &mut Progress {
         &mut self.entry.progress
     }

@@ -40,7 +40,7 @@ impl Progress {
 
     /// Hands control back to the caller.
     #[inline]
-    pub(crate) fn wait(&mut self) {
+    pub(super) fn wait(&mut self) {
         self.stage = Stage::Waiting;
         self.started.get_or_insert_with(Instant::now);
     }

@@ -15,6 +15,8 @@ use crate::sync::unpoisoned;
 use crate::telemetry::{Instruments, Listener, Meter, shielded};
 use crate::window::Sample;
 
+const RATIO_TRIES: usize = 4;
+
 pub(crate) struct Family {
     pub(crate) name: Shared<str>,
     /// For the calls without a key.
@@ -85,15 +87,15 @@ impl Family {
     /// Sets the gauges, again if they changed meanwhile: threads may write in any order, and the
     /// last to write must leave the truth.
     pub(crate) fn publish_gauges(&self, to: &Instruments) {
-        let read = || self.circuit.peek(|it| (it.stay, it.state(), it.counts()));
+        let read = || self.circuit.peek(|machine| (machine.stay, machine.state()));
         loop {
-            let (stay, state, counts) = read();
+            let (stay, state) = read();
             to.set_state(state);
-            to.set_ratios(counts);
             if read().0 == stay {
                 break;
             }
         }
+        self.set_ratios(to);
         while let Some(keys) = self.keys.by_state() {
             to.set_keys(keys);
             if self.keys.by_state() == Some(keys) {
@@ -107,10 +109,19 @@ impl Family {
         if sample == Sample::GOOD && to.ratios_are_zero() {
             return;
         }
-        let (stay, counts) = self.circuit.peek(|it| (it.stay, it.counts()));
-        to.set_ratios(counts);
-        if self.circuit.gate.sign().stay() != stay {
-            self.publish_gauges(to);
+        self.set_ratios(to);
+    }
+
+    /// Another thread's newer values may land before these, so they are checked afterwards. Ratios
+    /// that change that often are left to the calls that are changing them.
+    fn set_ratios(&self, to: &Instruments) {
+        let read = || self.circuit.peek(|machine| machine.counts().ratios());
+        let mut ratios: [f64; 2] = read();
+        for _ in 0..RATIO_TRIES {
+            to.set_ratios(ratios);
+            if std::mem::replace(&mut ratios, read()) == ratios {
+                return;
+            }
         }
     }
 }

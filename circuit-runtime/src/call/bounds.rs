@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::fallback::{Answer, BlockingAnswer};
+use super::fallback::{Answer, BlockingAnswer, Never, Nothing, Now};
 use crate::error::{CallError, CircuitError};
 
 /// The function's return type.
@@ -11,47 +11,60 @@ use crate::error::{CallError, CircuitError};
     label = "`{Self}` cannot say that a call failed",
     note = "return `Result<{Self}, E>`, so that the breaker can tell failures from successes"
 )]
-pub trait IsResult {
-    /// `T`.
-    type Ok;
-    /// `E`.
-    type Err;
+pub trait IsResult<T, E> {
+    /// The same value.
+    fn open(self) -> Result<T, E>;
+    /// The same value.
+    fn close(result: Result<T, E>) -> Self;
 }
 
 #[diagnostic::do_not_recommend]
-impl<T, E> IsResult for Result<T, E> {
-    type Ok = T;
-    type Err = E;
+impl<T, E> IsResult<T, E> for Result<T, E> {
+    #[inline]
+    fn open(self) -> Self {
+        self
+    }
+
+    #[inline]
+    fn close(result: Self) -> Self {
+        result
+    }
 }
 
-/// Carries the function's `T` and `E` to where inference needs them.
+/// Carries the function's return type, and its `T` and `E`, to where inference needs them.
+///
+/// `R` is kept apart from `Result<T, E>` so that, when it is no `Result`, that is the only error.
 #[derive(Debug)]
-pub struct Returns<T, E>(PhantomData<fn() -> (T, E)>);
+pub struct Returns<R, T, E>(PhantomData<fn(R, T, E)>);
 
 /// Takes a return type apart.
 #[inline]
-pub fn returns<R: IsResult>() -> Returns<R::Ok, R::Err> {
+pub fn returns<R: IsResult<T, E>, T, E>() -> Returns<R, T, E> {
     Returns(PhantomData)
 }
 
-impl<T, E> Clone for Returns<T, E> {
+impl<R, T, E> Clone for Returns<R, T, E> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<T, E> Copy for Returns<T, E> {}
+impl<R, T, E> Copy for Returns<R, T, E> {}
 
-impl<T, E> Returns<T, E> {
+impl<R, T, E> Returns<R, T, E> {
     /// Stands in a branch that is never taken, to give the body its type and to make it capture
     /// `captures` in the way that they are written.
-    pub fn never<C>(self, _captures: C) -> Result<T, E> {
+    pub fn never<C>(self, _captures: C) -> R {
         unreachable!("only written under `if false`")
     }
 
+    /// Checks a path fallback. `Arguments` is a tuple with a `_` for each of the function's.
+    #[inline]
+    pub fn check<Arguments, M, F: Takes<Arguments, E, M>>(self, _fallback: &F) {}
+
     /// See [`Answer::now`].
     #[inline]
-    pub fn answer<M, A: Answer<T, E, M>>(self, answer: A) -> Result<Result<T, E>, A::Future> {
+    pub fn answer<M, F, A: Answer<T, E, M, F>>(self, answer: A) -> Result<Result<T, E>, F> {
         answer.now()
     }
 
@@ -61,6 +74,31 @@ impl<T, E> Returns<T, E> {
         answer.now()
     }
 }
+
+/// A path fallback.
+#[diagnostic::on_unimplemented(
+    message = "the fallback must take the function's own arguments, and then a `CallError<{E}>`",
+    label = "its parameters do not fit",
+    note = "copy the function's parameters, `self` too, and add `why: CallError<{E}>` as the last",
+    note = "to leave the arguments out, use a closure: `fallback = |why| ...`"
+)]
+pub trait Takes<Arguments, E, Marker> {}
+
+impl<F: Nothing, Arguments, E> Takes<Arguments, E, Never> for F {}
+
+macro_rules! takes {
+    ($($first:ident $($rest:ident)*)?) => {
+        #[diagnostic::do_not_recommend]
+        impl<F, E, O, $($first, $($rest,)*)?> Takes<($($first, $($rest,)*)?), E, Now> for F
+        where
+            F: FnOnce($($first, $($rest,)*)? CallError<E>) -> O,
+        {
+        }
+        $(takes!($($rest)*);)?
+    };
+}
+
+takes!(A1 A2 A3 A4 A5 A6 A7 A8);
 
 /// The error type of a function without a fallback.
 #[diagnostic::on_unimplemented(

@@ -16,26 +16,29 @@ pub enum Now {}
 #[derive(Debug)]
 pub enum Later {}
 
+/// Marks an impl that never applies. With a second impl to rule out, the compiler reports the
+/// trait's own message, and not the details of the only impl and the errors that follow from them.
+#[derive(Debug)]
+pub enum Never {}
+
+/// Implemented by no type.
+pub trait Nothing {}
+
 /// What a fallback of an async function may return. The marker keeps the two impls apart.
 #[diagnostic::on_unimplemented(
     message = "the fallback must return the function's own type, `Result<{T}, {E}>`",
     label = "this returns `{Self}`",
     note = "give the fallback the same return type as the function, and wrap a plain value in `Ok(..)`"
 )]
-pub trait Answer<T, E, Marker> {
-    /// The future, if there is one.
-    type Future: Future<Output = Result<T, E>>;
-
+pub trait Answer<T, E, Marker, F> {
     /// The result, or the future to await for it.
     ///
     /// A ready result is not wrapped in a future: held across an `await`, it would have to be `Send`.
-    fn now(self) -> Result<Result<T, E>, Self::Future>;
+    fn now(self) -> Result<Result<T, E>, F>;
 }
 
 #[diagnostic::do_not_recommend]
-impl<T, E> Answer<T, E, Now> for Result<T, E> {
-    type Future = NoFuture<Self>;
-
+impl<T, E> Answer<T, E, Now, NoFuture<Self>> for Result<T, E> {
     #[inline]
     fn now(self) -> Result<Self, NoFuture<Self>> {
         Ok(self)
@@ -43,12 +46,16 @@ impl<T, E> Answer<T, E, Now> for Result<T, E> {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T, E, F: Future<Output = Result<T, E>>> Answer<T, E, Later> for F {
-    type Future = F;
-
+impl<T, E, F: Future<Output = Result<T, E>>> Answer<T, E, Later, F> for F {
     #[inline]
     fn now(self) -> Result<Result<T, E>, F> {
         Err(self)
+    }
+}
+
+impl<T, E, A: Nothing> Answer<T, E, Never, Never> for A {
+    fn now(self) -> Result<Result<T, E>, Never> {
+        unreachable!("no type implements `Nothing`")
     }
 }
 

@@ -15,7 +15,7 @@ pub use inventory::submit;
 
 pub use crate::attempt::Attempt;
 pub use crate::config::{Input, Opt};
-pub use bounds::{CarriesRefusal, Moved, NeededAgain, returns};
+pub use bounds::{CarriesRefusal, IsResult, Moved, NeededAgain, returns};
 pub use constant::{Constant, checked, name};
 pub use ending::Ending;
 pub use fallback::{answered, apply};

@@ -133,8 +133,19 @@ impl Circuit {
         }
         // Last, so that a call waiting for this place meets the state that this outcome led to.
         if pass.counted {
-            self.in_flight.fetch_sub(1, Release);
+            self.free_place();
         }
+    }
+
+    /// Takes a place for a nested call, even beyond the limit. Returns whether there is a limit.
+    pub(crate) fn force_place(&self) -> bool {
+        let limited: bool = self.gate.sign().is_limited();
+        self.in_flight.fetch_add(limited.into(), AcqRel);
+        limited
+    }
+
+    pub(crate) fn free_place(&self) {
+        self.in_flight.fetch_sub(1, Release);
     }
 
     pub(crate) fn state(&self) -> State {

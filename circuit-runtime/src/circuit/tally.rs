@@ -37,9 +37,7 @@ struct Lanes {
 #[repr(align(64))]
 struct Lane(AtomicU64);
 
-/// Aligned so that writing to it takes no cache line from those who read the gate.
 #[derive(Debug)]
-#[repr(align(64))]
 pub(super) struct Tally {
     word: AtomicU64,
     lanes: OnceBox<Lanes>,

@@ -74,8 +74,8 @@ pub fn init() -> Result<(), ConfigError> {
         telemetry::warn_unheard();
     }
     for breaker in &breakers {
-        // Ends a wait that is over, so that the gauges are current.
-        breaker.state();
+        // Tells the breaker the time, so that the gauges are current.
+        breaker.snapshot();
         breaker.family.report(|to| {
             to.publish_zeros();
             breaker.family.publish_gauges(to);

@@ -11,7 +11,6 @@ use once_cell::sync::OnceCell;
 use super::listener::Listener;
 use super::series::{self, Series, TICKS, Tick};
 use crate::state::State;
-use crate::window::Counts;
 
 /// The transitions that a breaker makes by itself.
 const AUTOMATIC: [(State, State); 4] = [
@@ -81,10 +80,10 @@ impl Instruments {
         kept(&self.duration, || self.series.histogram()).record(time);
     }
 
-    pub(crate) fn set_ratios(&self, counts: Counts) {
-        self.failure_ratio.set(counts.ratio(counts.failed));
-        self.slow_call_ratio.set(counts.ratio(counts.slow));
-        self.ratios_are_zero.store(counts.all_good(), Relaxed);
+    pub(crate) fn set_ratios(&self, [failed, slow]: [f64; 2]) {
+        self.failure_ratio.set(failed);
+        self.slow_call_ratio.set(slow);
+        self.ratios_are_zero.store(failed + slow == 0.0, Relaxed);
     }
 
     pub(crate) fn ratios_are_zero(&self) -> bool {

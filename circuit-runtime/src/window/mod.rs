@@ -41,13 +41,13 @@ impl Counts {
         self.slow -= old.slow;
     }
 
-    pub(crate) fn all_good(self) -> bool {
+    fn all_good(self) -> bool {
         self.failed == 0 && self.slow == 0
     }
 
-    /// `part` as a share of the calls, from 0 to 1.
-    pub(crate) fn ratio(self, part: u64) -> f64 {
-        part as f64 / self.calls.max(1) as f64
+    /// The shares of the calls that failed and that were slow, from 0 to 1.
+    pub(crate) fn ratios(self) -> [f64; 2] {
+        [self.failed, self.slow].map(|part| part as f64 / self.calls.max(1) as f64)
     }
 }
 

@@ -12,7 +12,7 @@ pub async fn call_1() -> io::Result<()> {
     Ok(())
 }
 
-#[circuit_breaker(name = "payments", fallback = self.cached)]
+#[circuit_breaker(name = "payments", fallback = self.cached())]
 pub async fn call_2() -> io::Result<()> {
     Ok(())
 }

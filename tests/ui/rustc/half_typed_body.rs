@@ -4,7 +4,7 @@ use circuit_runtime::circuit_breaker;
 
 #[circuit_breaker(name = "prices")]
 pub async fn price(sku: &str) -> io::Result<usize> {
-    let length = sku.;
+    let length = sku.len() + ;
     Ok(length)
 }
 

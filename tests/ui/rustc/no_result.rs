@@ -5,7 +5,7 @@ pub async fn price() -> Option<u32> {
     Some(1)
 }
 
-#[circuit_breaker(name = "prices", fallback = |_| 0)]
+#[circuit_breaker(name = "prices", fallback = |_| Ok(0))]
 pub fn count() -> u32 {
     1
 }
