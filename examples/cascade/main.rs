@@ -43,6 +43,8 @@ fn main() -> anyhow::Result<()> {
     if let Some(file) = plot {
         std::fs::write(file, plot::draw(&runs, &full)?)
             .with_context(|| format!("cannot write {file}"))?;
+    } else {
+        println!("Add `-- --plot FILE.svg` to draw it.");
     }
 
     let small = Scenario {

@@ -5,6 +5,7 @@ mod cancellation;
 mod closed;
 mod concurrency;
 mod controls;
+mod docs;
 mod events;
 mod fallbacks;
 mod keys;

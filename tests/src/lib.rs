@@ -1,5 +1,7 @@
 //! What the tests share.
 
+#[cfg(doctest)]
+mod docs;
 mod log;
 mod page;
 

@@ -17,12 +17,15 @@ function make(tag, properties, ...children) {
   return element;
 }
 
-/** Leaves unchanged content alone, so that a refresh does not take away a selection or focus. */
+/** Leaves unchanged content alone, so that a refresh does not take away a selection, focus or scroll. */
 function fill(id, children) {
   const old = byId(id).childNodes;
   children.forEach((child, index) => {
-    if (!old[index]) byId(id).append(child);
-    else if (!old[index].isEqualNode(child)) old[index].replaceWith(child);
+    if (!old[index]) return byId(id).append(child);
+    if (old[index].isEqualNode(child)) return;
+    const { scrollTop } = old[index];
+    old[index].replaceWith(child);
+    if (scrollTop) child.scrollTop = scrollTop;
   });
   while (old.length > children.length) byId(id).lastChild.remove();
 }
@@ -30,7 +33,7 @@ function fill(id, children) {
 const pill = (state, text = words(state)) => make("span", { className: `pill ${state}` }, text);
 const dim = (...text) => make("span", { className: "dim" }, ...text);
 const row = (...cells) => make("tr", {}, ...cells.map((cell) => make("td", {}, cell)));
-const table = (title, rows) => (rows.length ? [make("h3", {}, title), make("table", {}, ...rows)] : []);
+const table = (title, rows) => (rows.length ? [make("h3", {}, title), make("div", {}, make("table", {}, ...rows))] : []);
 const title = ({ name, key }) => (key === null ? name : `${name} / ${key}`);
 const percent = (rate) => (rate > 0 && rate < 1 ? "<1%" : `${Math.round(rate)}%`);
 
@@ -63,7 +66,7 @@ function troubleRow(breaker) {
 function tile(breaker) {
   const keys = keyCount(breaker);
   const idle = keys ? `${keys} key${keys > 1 ? "s" : ""}` : "no calls";
-  const element = Object.assign(link(breaker), { className: breaker.failed ? "tile failing" : "tile", title: breaker.name });
+  const element = Object.assign(link(breaker), { className: breaker.failed ? "tile failing" : "tile" });
   element.append(dim(breaker.calls ? percent(breaker.failure_rate) : idle));
   return element;
 }
@@ -79,7 +82,7 @@ function showBreakers() {
   const wanted = byId("filter").value.trim().toLowerCase();
   const rank = (breaker) => WORST_FIRST.indexOf(worstState(breaker));
   const shown = all.filter((breaker) => breaker.name.toLowerCase().includes(wanted));
-  shown.sort((a, b) => rank(a) - rank(b) || (b.failed > 0) - (a.failed > 0));
+  shown.sort((a, b) => rank(a) - rank(b) || b.failure_rate - a.failure_rate);
   const closed = shown.filter((breaker) => worstState(breaker) === "closed");
   fill("trouble-rows", shown.slice(0, shown.length - closed.length).map(troubleRow));
   fill("tiles", closed.map(tile));
@@ -158,7 +161,7 @@ addEventListener("hashchange", async () => {
   showDetail(null);
   byId("outcome").textContent = "";
   await refresh();
-  byId("detail").scrollIntoView({ block: "nearest" });
+  byId("summary").scrollIntoView({ block: "nearest" });
 });
 
 for (;;) {

@@ -1,0 +1,186 @@
+# Tests of alerts.yml: `promtool test rules alerts.test.yml`. There is one sample a minute.
+rule_files:
+  - alerts.yml
+evaluation_interval: 1m
+
+tests:
+  - name: a long outage gives one alert for all replicas, through half-open, until it ends
+    interval: 1m
+    input_series:
+      - series: 'circuit_breaker_state{job="shop", instance="a", name="pay", state="open"}'
+        values: 0 0 1 1 0 1 1 0 1 1 1 0 0
+      - series: 'circuit_breaker_state{job="shop", instance="a", name="pay", state="half_open"}'
+        values: 0 0 0 0 1 0 0 1 0 0 0 0 0
+      - series: 'circuit_breaker_state{job="shop", instance="b", name="pay", state="open"}'
+        values: 0 0 1x8 0 0
+      - series: 'circuit_breaker_state{job="shop", instance="c", name="pay", state="open"}'
+        values: 0x12
+      - series: 'circuit_breaker_calls_total{job="shop", instance="a", name="pay", outcome="rejected_open"}'
+        values: 0+10x30
+      - series: 'circuit_breaker_calls_total{job="shop", instance="b", name="pay", outcome="rejected_open"}'
+        values: 0+10x30
+      - series: 'circuit_breaker_calls_total{job="shop", instance="c", name="pay", outcome="success"}'
+        values: 0+10x30
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: CircuitBreakerNotClosed
+        exp_alerts: []
+      - eval_time: 8m
+        alertname: CircuitBreakerNotClosed
+        exp_alerts:
+          - exp_labels: { job: shop, name: pay, severity: critical }
+            exp_annotations:
+              summary: pay has not been closed for 5 minutes on 2 replica(s)
+      - eval_time: 11m
+        alertname: CircuitBreakerNotClosed
+        exp_alerts: []
+
+  - name: short outages on different replicas do not add up, and a new or idle replica does not fire
+    interval: 1m
+    input_series:
+      - series: 'circuit_breaker_state{job="shop", instance="a", name="pay", state="open"}'
+        values: 1 1 1 0 0 0 1 1 1 0 0
+      - series: 'circuit_breaker_state{job="shop", instance="b", name="pay", state="open"}'
+        values: 0 0 0 1 1 1 0 0 0 1 1
+      - series: 'circuit_breaker_state{job="shop", instance="new", name="pay", state="open"}'
+        values: _x7 1 1 1 1
+      - series: 'circuit_breaker_state{job="shop", instance="idle", name="pay", state="open"}'
+        values: 1x10
+      - series: 'circuit_breaker_calls_total{job="shop", instance="a", name="pay", outcome="rejected_open"}'
+        values: 0+10x30
+      - series: 'circuit_breaker_calls_total{job="shop", instance="b", name="pay", outcome="rejected_open"}'
+        values: 0+10x30
+      - series: 'circuit_breaker_calls_total{job="shop", instance="new", name="pay", outcome="rejected_open"}'
+        values: _x7 0+10x3
+      - series: 'circuit_breaker_calls_total{job="shop", instance="idle", name="pay", outcome="rejected_open"}'
+        values: 7x10
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: CircuitBreakerNotClosed
+        exp_alerts: []
+      - eval_time: 10m
+        alertname: CircuitBreakerNotClosed
+        exp_alerts: []
+
+  - name: open keys fire while they refuse calls, although the named breaker is closed
+    interval: 1m
+    input_series:
+      - series: 'circuit_breaker_state{job="shop", instance="a", name="pay", state="open"}'
+        values: 0x20
+      - series: 'circuit_breaker_keys{job="shop", instance="a", name="pay", state="open"}'
+        values: 2x20
+      - series: 'circuit_breaker_keys{job="shop", instance="a", name="pay", state="closed"}'
+        values: 98x20
+      - series: 'circuit_breaker_calls_total{job="shop", instance="a", name="pay", outcome="rejected_open"}'
+        values: 0+10x10 100x9
+      - series: 'circuit_breaker_calls_total{job="shop", instance="a", name="pay", outcome="success"}'
+        values: 0+10x30
+    alert_rule_test:
+      - eval_time: 8m
+        alertname: CircuitBreakerNotClosed
+        exp_alerts: []
+      - eval_time: 8m
+        alertname: CircuitBreakerKeysNotClosed
+        exp_alerts:
+          - exp_labels: { job: shop, name: pay, severity: warning }
+            exp_annotations:
+              summary: pay has had open keys for 5 minutes on 1 replica(s)
+      - eval_time: 18m
+        alertname: CircuitBreakerKeysNotClosed
+        exp_alerts: []
+
+  - name: one replica, or one key, that keeps opening is flapping
+    interval: 1m
+    input_series:
+      - series: 'circuit_breaker_transitions_total{job="shop", instance="a", name="pay", from="closed", to="open"}'
+        values: 0 0 1 1 2 2 3 3 4 4 5x5
+      - series: 'circuit_breaker_keys{job="shop", instance="a", name="pay", state="open"}'
+        values: 0x15
+      - series: 'circuit_breaker_transitions_total{job="shop", instance="keyed", name="pay", from="closed", to="open"}'
+        values: 0 0 1 1 2 2 3 3 4 4 5x5
+      - series: 'circuit_breaker_keys{job="shop", instance="keyed", name="pay", state="open"}'
+        values: 0 0 1 0 1 0 1 0 1 0 1x5
+      - series: 'circuit_breaker_keys{job="shop", instance="keyed", name="pay", state="closed"}'
+        values: 9000x15
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: CircuitBreakerFlapping
+        exp_alerts: []
+      - eval_time: 15m
+        alertname: CircuitBreakerFlapping
+        exp_alerts:
+          - exp_labels: { job: shop, name: pay, severity: warning }
+            exp_annotations:
+              summary: pay opened 4 times or more in 15 minutes on 2 replica(s)
+
+  - name: one outage is not flapping, however many replicas, keys or failed recoveries it has
+    interval: 1m
+    input_series:
+      - series: 'circuit_breaker_transitions_total{job="shop", instance="a", name="pay", from="closed", to="open"}'
+        values: 0 1 1 2x12
+      - series: 'circuit_breaker_keys{job="shop", instance="a", name="pay", state="open"}'
+        values: 0x15
+      - series: 'circuit_breaker_transitions_total{job="shop", instance="b", name="pay", from="closed", to="open"}'
+        values: 0 1 1 2x12
+      - series: 'circuit_breaker_keys{job="shop", instance="b", name="pay", state="open"}'
+        values: 0x15
+      - series: 'circuit_breaker_transitions_total{job="shop", instance="a", name="pay", from="half_open", to="open"}'
+        values: 0+1x15
+      - series: 'circuit_breaker_transitions_total{job="shop", instance="keyed", name="pay", from="closed", to="open"}'
+        values: 0 0 100x13
+      - series: 'circuit_breaker_keys{job="shop", instance="keyed", name="pay", state="open"}'
+        values: 0 0 100x3 0x9
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: CircuitBreakerFlapping
+        exp_alerts: []
+
+  - name: failing fallbacks are judged over the whole service
+    interval: 1m
+    input_series:
+      - series: 'circuit_breaker_fallbacks_total{job="shop", instance="a", name="pay", result="error"}'
+        values: 0+10x15
+      - series: 'circuit_breaker_fallbacks_total{job="shop", instance="b", name="pay", result="ok"}'
+        values: 0+30x15
+      - series: 'circuit_breaker_fallbacks_total{job="shop", instance="a", name="mail", result="error"}'
+        values: 0+1x15
+      - series: 'circuit_breaker_fallbacks_total{job="shop", instance="b", name="mail", result="ok"}'
+        values: 0+99x15
+      - series: 'circuit_breaker_fallbacks_total{job="shop", instance="a", name="unused", result="error"}'
+        values: 0x15
+      - series: 'circuit_breaker_fallbacks_total{job="shop", instance="a", name="unused", result="ok"}'
+        values: 0x15
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: CircuitBreakerFallbacksFailing
+        exp_alerts: []
+      - eval_time: 12m
+        alertname: CircuitBreakerFallbacksFailing
+        exp_alerts:
+          - exp_labels: { job: shop, name: pay, severity: critical }
+            exp_annotations:
+              summary: 25% of the fallbacks of pay fail
+
+  - name: a manual control that is left on a breaker or a key fires after an hour
+    interval: 1m
+    input_series:
+      - series: 'circuit_breaker_state{job="shop", instance="a", name="pay", state="bypassed"}'
+        values: 1x70
+      - series: 'circuit_breaker_keys{job="shop", instance="a", name="pay", state="bypassed"}'
+        values: 50x70
+      - series: 'circuit_breaker_state{job="shop", instance="b", name="pay", state="bypassed"}'
+        values: 0x70
+      - series: 'circuit_breaker_keys{job="shop", instance="b", name="pay", state="bypassed"}'
+        values: 1x70
+      - series: 'circuit_breaker_state{job="shop", instance="c", name="pay", state="forced_open"}'
+        values: 1x30 0x39
+    alert_rule_test:
+      - eval_time: 55m
+        alertname: CircuitBreakerUnderManualControl
+        exp_alerts: []
+      - eval_time: 65m
+        alertname: CircuitBreakerUnderManualControl
+        exp_alerts:
+          - exp_labels: { job: shop, name: pay, state: bypassed, severity: warning }
+            exp_annotations:
+              summary: pay, or a key of it, has been left bypassed for an hour on 2 replica(s)

@@ -1,0 +1,73 @@
+# Prometheus alerts for circuit. Check them with `promtool test rules alerts.test.yml`.
+#
+# Each rule first judges every replica by itself, and then counts the replicas. So a breaker gives
+# one alert however many replicas there are, and brief troubles on different ones never add up.
+groups:
+  - name: circuit
+    rules:
+      # A breaker changes state only when it is called or read, so one that nobody calls any more
+      # would read open for ever. The last line of the expression leaves those out.
+      - alert: CircuitBreakerNotClosed
+        expr: |
+          count by (job, name) (
+            min_over_time(sum without (state) (circuit_breaker_state{state=~"open|half_open"})[5m:]) > 0
+            and sum without (state) (circuit_breaker_state{state=~"open|half_open"} offset 5m) > 0
+            and sum without (state) (circuit_breaker_state{state=~"open|half_open"}) > 0
+            and sum without (outcome) (increase(circuit_breaker_calls_total[5m])) > 0
+          )
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.name }} has not been closed for 5 minutes on {{ $value }} replica(s)"
+
+      # The state gauge says nothing about keys. Refusals show that an open key is still wanted.
+      - alert: CircuitBreakerKeysNotClosed
+        expr: |
+          count by (job, name) (
+            min_over_time(sum without (state) (circuit_breaker_keys{state=~"open|half_open"})[5m:]) > 0
+            and sum without (state) (circuit_breaker_keys{state=~"open|half_open"} offset 5m) > 0
+            and sum without (state) (circuit_breaker_keys{state=~"open|half_open"}) > 0
+            and sum without (outcome) (increase(circuit_breaker_calls_total{outcome="rejected_open"}[5m])) > 0
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.name }} has had open keys for 5 minutes on {{ $value }} replica(s)"
+
+      # A failed recovery is the same outage, so only openings from closed count. They are summed
+      # over keys, and many keys that open together are one outage, hence the division.
+      - alert: CircuitBreakerFlapping
+        expr: |
+          count by (job, name) (
+            sum without (from, to) (increase(circuit_breaker_transitions_total{from="closed", to="open"}[15m]))
+            / clamp_min(max_over_time(sum without (state) (circuit_breaker_keys{state=~"open|half_open"})[15m:]), 1)
+            >= 4
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.name }} opened 4 times or more in 15 minutes on {{ $value }} replica(s)"
+
+      # Users feel the share of the whole service, so this one is summed over the replicas.
+      - alert: CircuitBreakerFallbacksFailing
+        expr: |
+          sum by (job, name) (rate(circuit_breaker_fallbacks_total{result="error"}[5m]))
+          / sum by (job, name) (rate(circuit_breaker_fallbacks_total[5m]))
+          > 0.1
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the fallbacks of {{ $labels.name }} fail"
+
+      - alert: CircuitBreakerUnderManualControl
+        expr: |
+          count by (job, name, state) (
+            circuit_breaker_state{state=~"forced_open|bypassed|observe_only"} > 0
+            or circuit_breaker_keys{state=~"forced_open|bypassed|observe_only"} > 0
+          )
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.name }}, or a key of it, has been left {{ $labels.state }} for an hour on {{ $value }} replica(s)"

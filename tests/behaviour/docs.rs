@@ -1,0 +1,35 @@
+//! Keeps the docs tied to the code.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+fn files(folder: &str) -> Vec<PathBuf> {
+    let folder: PathBuf = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
+    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+#[test]
+fn every_page_has_its_rust_compiled() {
+    for page in files("../docs").iter().filter(|path| path.extension().is_some_and(|it| it == "md"))
+    {
+        let name: &str = page.file_name().unwrap().to_str().unwrap();
+        assert!(include_str!("../src/docs.rs").contains(&format!("/{name}\"")), "{name}");
+        assert!(!fs::read_to_string(page).unwrap().contains(",ignore"), "{name}");
+    }
+}
+
+#[test]
+fn every_test_that_a_guarantee_names_exists() {
+    let folders =
+        ["alone", "behaviour", "conformance", "loom", "model", "shapes", "ui", "../examples/tests"];
+    let sources = folders.into_iter().flat_map(files).filter_map(|it| fs::read_to_string(it).ok());
+    let sources: String = sources.collect();
+    let rows =
+        include_str!("../../docs/guarantees.md").lines().filter(|line| line.ends_with("` |"));
+    let cells = rows.filter_map(|row| row.rsplit(" | ").next());
+    let tests: Vec<&str> = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
+    assert!(tests.len() > 40);
+    for test in tests {
+        assert!(sources.contains(&format!("fn {test}(")), "there is no test {test}");
+    }
+}

@@ -1,0 +1,24 @@
+//! Compiles and runs the Rust in the README and the docs, as doctests.
+
+macro_rules! pages {
+    ($($module:ident $path:literal)*) => {$(
+        #[doc = include_str!($path)]
+        mod $module {}
+    )*};
+}
+
+pages! {
+    readme "../../README.md"
+    attribute "../../docs/attribute.md"
+    benchmarks "../../docs/benchmarks.md"
+    guarantees "../../docs/guarantees.md"
+    keys "../../docs/keys.md"
+    metrics "../../docs/metrics.md"
+    operating "../../docs/operating.md"
+    resilience4j "../../docs/resilience4j.md"
+    settings "../../docs/settings.md"
+    states "../../docs/states.md"
+    testing "../../docs/testing.md"
+    timeouts_and_retries "../../docs/timeouts-and-retries.md"
+    without_the_attribute "../../docs/without-the-attribute.md"
+}
