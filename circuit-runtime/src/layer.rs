@@ -3,7 +3,7 @@
 use std::convert::identity;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
 use pin_project_lite::pin_project;
 use tower_layer::Layer;
@@ -126,30 +126,41 @@ where
         } else {
             attempt.admit()
         };
-        let inner: Option<S::Future> = decision.is_ok().then(|| {
-            let future: S::Future = attempt.run(|| self.inner.call(request));
-            attempt.hand_over();
-            future
-        });
-        BreakerFuture { inner, attempt, decision, classifier }
+        let call: Call<S::Future> = match decision {
+            Ok(()) => {
+                let inner: S::Future = self.inner.call(request);
+                attempt.hand_over();
+                Call::Admitted { inner }
+            }
+            Err(refusal) => Call::Refused { refusal },
+        };
+        BreakerFuture { call, attempt: Some(attempt), classifier }
+    }
+}
+
+pin_project! {
+    #[project = CallProjection]
+    enum Call<F> {
+        Admitted { #[pin] inner: F },
+        Refused { refusal: Refusal },
     }
 }
 
 pin_project! {
     /// The response of a [`BreakerService`].
-    #[derive(Debug)]
     pub struct BreakerFuture<F, C> {
+        // First, so that it is dropped inside the attempt.
         #[pin]
-        inner: Option<F>,
-        attempt: Attempt<Breaker>,
-        decision: Result<(), Refusal>,
+        call: Call<F>,
+        attempt: Option<Attempt<Breaker>>,
         classifier: Arc<C>,
     }
 
     impl<F, C> PinnedDrop for BreakerFuture<F, C> {
         fn drop(this: Pin<&mut Self>) {
-            let this = this.project();
-            this.attempt.progress().discard(this.inner);
+            if let Some(attempt) = this.project().attempt {
+                attempt.progress().discard();
+            }
         }
     }
 }
@@ -163,13 +174,19 @@ where
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let ending: Ending<T, E> = match *this.decision {
-            Ok(()) => {
-                this.attempt.take_back();
-                let result: Result<T, E> = ready!(this.attempt.progress().poll(this.inner, cx));
-                this.attempt.judge(Ok(result), |_| false, |it| this.classifier.is_failure(it))
+        // Held here while it runs, so that a panic ends it at once.
+        let mut attempt = this.attempt.take().expect("a response was polled after it ended");
+        let ending: Ending<T, E> = match this.call.project() {
+            CallProjection::Admitted { inner } => {
+                attempt.take_back();
+                let Poll::Ready(result) = inner.poll(cx) else {
+                    attempt.progress().suspend();
+                    *this.attempt = Some(attempt);
+                    return Poll::Pending;
+                };
+                attempt.judge(Ok(result), |_| false, |it| this.classifier.is_failure(it))
             }
-            Err(refusal) => Ending::refused(this.attempt.breaker(), refusal),
+            CallProjection::Refused { refusal } => Ending::refused(attempt.breaker(), *refusal),
         };
         Poll::Ready(ending.into_result(CallError::Failed, identity))
     }

@@ -49,6 +49,7 @@ impl Permit {
 
     fn end(&mut self, outcome: Outcome) {
         if let Some(mut attempt) = self.attempt.take() {
+            attempt.progress().resume();
             attempt.end(outcome);
         }
     }

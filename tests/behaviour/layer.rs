@@ -1,6 +1,7 @@
 //! The tower layer.
 
 use std::future::{pending, ready};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -114,4 +115,14 @@ async fn a_nested_response_shares_a_place_only_while_it_stays_inside() {
     assert_eq!(breaker.try_acquire().unwrap_err().kind(), CircuitErrorKind::Full);
     drop(escaped);
     succeed(&breaker, 1);
+}
+
+#[test]
+fn a_response_that_panics_is_a_failure_even_if_it_is_kept() {
+    let breaker = build(Config::builder().max_concurrent(1));
+    let inner = service_fn(async |()| -> Answer { panic_quietly() });
+    let mut response = Box::pin(BreakerLayer::new(breaker.clone()).layer(inner).call(()));
+    assert!(catch_unwind(AssertUnwindSafe(|| poll_once(response.as_mut()))).is_err());
+    succeed(&breaker, 1);
+    assert_eq!(counts(&breaker), (2, 1, 0));
 }

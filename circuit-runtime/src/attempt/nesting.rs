@@ -58,36 +58,29 @@ thread_local! {
     static OUTER: RefCell<Vec<Frame>> = const { RefCell::new(Vec::new()) };
 }
 
-/// An attempt's time on the stack. Dropping it collects the marks, also when the body panics.
-pub(super) struct Inside<'a> {
-    marks: &'a mut Marks,
-    stacked: bool,
+/// Puts an attempt on the stack, and returns whether there is another below it.
+#[inline(always)]
+pub(super) fn enter(circuit: usize, stay: Stay, marks: Marks) -> bool {
+    let stacked: bool = is_inside_any();
+    if stacked {
+        push();
+    }
+    let task: Option<task::Id> = task::try_id();
+    INNERMOST.with(|frame| frame.set(circuit, task, stay, marks));
+    stacked
 }
 
-impl<'a> Inside<'a> {
-    #[inline]
-    pub(super) fn enter(circuit: usize, stay: Stay, marks: &'a mut Marks) -> Self {
-        let stacked: bool = is_inside_any();
-        if stacked {
-            push();
-        }
-        let (task, so_far) = (task::try_id(), *marks);
-        INNERMOST.with(|frame| frame.set(circuit, task, stay, so_far));
-        Self { marks, stacked }
+/// Takes the innermost attempt off the stack, and returns its marks.
+#[inline(always)]
+pub(super) fn leave(stacked: bool) -> Marks {
+    let marks: Marks = INNERMOST.with(|frame| {
+        frame.circuit.set(NO_CIRCUIT);
+        frame.marks.get()
+    });
+    if stacked {
+        pop();
     }
-}
-
-impl Drop for Inside<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        *self.marks = INNERMOST.with(|frame| {
-            frame.circuit.set(NO_CIRCUIT);
-            frame.marks.get()
-        });
-        if self.stacked {
-            pop();
-        }
-    }
+    marks
 }
 
 // `OUTER` is gone only while the thread exits. Calls made then count as not nested.

@@ -6,71 +6,83 @@ use std::task::{Context, Poll};
 use pin_project_lite::pin_project;
 use tokio::time::Instant;
 
-use super::nesting::{Inside, Marks};
+use super::nesting::{self, Marks};
 use crate::machine::Stay;
 
+/// While `Running` or `Dropping`, the attempt is on its thread's stack of attempts. It is never
+/// left in either when control goes back to the caller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stage {
-    /// The body or a predicate is running, so a drop can only be a panic in one of them.
-    Running,
-    /// The caller has control, and may drop the call.
-    Waiting,
     /// It holds nothing: it has not been admitted, or it has ended.
     Idle,
+    /// The body or a predicate is running, so a drop can only be a panic in one of them.
+    Running,
+    /// The caller has control.
+    Waiting,
+    /// The caller is dropping the body.
+    Dropping,
 }
 
 #[derive(Debug)]
 pub(crate) struct Progress {
-    /// The circuit's address.
-    pub(super) circuit: usize,
+    pub(super) stage: Stage,
     pub(super) stay: Stay,
     pub(super) marks: Marks,
-    pub(super) stage: Stage,
     /// Unless an option or a recorder needs it, the clock is first read when the call has to wait.
     pub(super) started: Option<Instant>,
+    /// The circuit's address.
+    circuit: usize,
+    /// Another attempt is below it on the stack.
+    stacked: bool,
 }
 
 impl Progress {
-    #[inline]
-    pub(crate) fn run<R>(&mut self, body: impl FnOnce() -> R) -> R {
-        self.stage = Stage::Running;
-        let _inside = Inside::enter(self.circuit, self.stay, &mut self.marks);
-        body()
+    pub(super) const IDLE: Self = Self {
+        stage: Stage::Idle,
+        stay: 0,
+        marks: Marks::NONE,
+        started: None,
+        circuit: 0,
+        stacked: false,
+    };
+
+    #[inline(always)]
+    pub(super) fn start(&mut self, circuit: usize, stay: Stay) {
+        (self.circuit, self.stay) = (circuit, stay);
+        self.enter(Stage::Running);
     }
 
-    /// Hands control back to the caller.
     #[inline]
-    pub(super) fn wait(&mut self) {
-        self.stage = Stage::Waiting;
+    pub(crate) fn suspend(&mut self) {
+        self.leave(Stage::Waiting);
         self.started.get_or_insert_with(Instant::now);
     }
 
-    /// Polls the body, and drops it once it is done.
-    #[inline(always)]
-    pub(crate) fn poll<F: Future>(
-        &mut self,
-        mut body: Pin<&mut Option<F>>,
-        cx: &mut Context<'_>,
-    ) -> Poll<F::Output> {
-        let future = body.as_mut().as_pin_mut().expect("a call was polled after it ended");
-        self.stage = Stage::Running;
-        let inside = Inside::enter(self.circuit, self.stay, &mut self.marks);
-        if let Poll::Ready(output) = future.poll(cx) {
-            body.set(None);
-            return Poll::Ready(output);
+    #[inline]
+    pub(crate) fn resume(&mut self) {
+        if self.stage == Stage::Waiting {
+            self.enter(Stage::Running);
         }
-        drop(inside);
-        self.wait();
-        Poll::Pending
     }
 
-    /// Drops an unfinished body inside the attempt, so that the calls dropped with it are nested.
+    /// Comes before a waiting body is dropped, so that the calls dropped with it are nested.
     #[inline]
-    pub(crate) fn discard<F>(&mut self, mut body: Pin<&mut Option<F>>) {
-        if body.is_some() {
-            let _inside = Inside::enter(self.circuit, self.stay, &mut self.marks);
-            body.set(None);
+    pub(crate) fn discard(&mut self) {
+        if self.stage == Stage::Waiting {
+            self.enter(Stage::Dropping);
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn leave(&mut self, next: Stage) {
+        self.marks = nesting::leave(self.stacked);
+        self.stage = next;
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, stage: Stage) {
+        self.stacked = nesting::enter(self.circuit, self.stay, self.marks);
+        self.stage = stage;
     }
 }
 
@@ -79,13 +91,12 @@ pin_project! {
     pub struct Watch<'a, F> {
         progress: &'a mut Progress,
         #[pin]
-        body: Option<F>,
+        body: F,
     }
 
     impl<'a, F> PinnedDrop for Watch<'a, F> {
         fn drop(this: Pin<&mut Self>) {
-            let this = this.project();
-            this.progress.discard(this.body);
+            this.project().progress.discard();
         }
     }
 }
@@ -93,7 +104,7 @@ pin_project! {
 impl<'a, F> Watch<'a, F> {
     #[inline]
     pub(super) fn new(progress: &'a mut Progress, body: F) -> Self {
-        Self { progress, body: Some(body) }
+        Self { progress, body }
     }
 }
 
@@ -103,6 +114,11 @@ impl<F: Future> Future for Watch<'_, F> {
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.project();
-        this.progress.poll(this.body, cx)
+        this.progress.resume();
+        let poll: Poll<F::Output> = this.body.poll(cx);
+        if poll.is_pending() {
+            this.progress.suspend();
+        }
+        poll
     }
 }

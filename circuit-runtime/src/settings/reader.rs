@@ -134,7 +134,13 @@ impl Reader {
         match section.kind {
             ValueKind::Table(table) => return table.into_iter().collect(),
             ValueKind::Nil => {}
-            _ => self.refuse(place, "this is a section: give it names and their values"),
+            other => {
+                let found: String = other.to_string().chars().take(60).collect();
+                self.refuse(
+                    place,
+                    &format!("this is a section, not {found:?}: give it names and values"),
+                );
+            }
         }
         BTreeMap::new()
     }
