@@ -19,6 +19,7 @@ pub async fn start(
     exporter: PrometheusHandle,
 ) -> anyhow::Result<()> {
     let token: String = format!("{:016x}", RandomState::new().hash_one("token"));
+    let shown: String = token.clone();
     let set_broken = |broken: bool| {
         post(move |State(payments): State<Arc<Payments>>| async move {
             payments.broken.store(broken, Relaxed);
@@ -26,7 +27,7 @@ pub async fn start(
         })
     };
     let app = Router::new()
-        .route("/", get(home))
+        .route("/", get(move |state| home(state, shown)))
         .route("/break", set_broken(true))
         .route("/mend", set_broken(false))
         .route("/metrics", get(move || async move { exporter.render() }))
@@ -43,7 +44,7 @@ pub async fn start(
     Ok(())
 }
 
-async fn home(State(payments): State<Arc<Payments>>) -> Html<String> {
+async fn home(State(payments): State<Arc<Payments>>, token: String) -> Html<String> {
     let (health, action, button): (&str, &str, &str) = match payments.broken.load(Relaxed) {
         true => ("broken", "/mend", "Mend it"),
         false => ("healthy", "/break", "Break it"),
@@ -53,6 +54,7 @@ async fn home(State(payments): State<Arc<Payments>>) -> Html<String> {
          <form method=post action={action}>The payment service is <b>{health}</b>. \
          <button style='font: inherit'>{button}</button></form>\
          <p>Watch the <a href=/circuit target=_blank>status page</a>, \
-         the <a href=/metrics target=_blank>metrics</a> or your terminal."
+         the <a href=/metrics target=_blank>metrics</a> or your terminal. \
+         The token for the controls is <code>{token}</code>."
     ))
 }

@@ -24,7 +24,8 @@ fn the_environment_wins_over_the_file_and_is_never_read_unasked() {
         ("CIRCUIT__PRICE_LIST_V2__FAILURE_RATE", "25%"),
         ("CIRCUIT__DEFAULT__OPEN_FOR", "5s"),
         ("CIRCUIT__DEFAULT__MIN_CALLS", "3"),
-        ("CIRCUIT_UNRELATED", "x"),
+        ("CIRCUIT__BREAKERS__PRICE_LIST_V2__MAX_KEYS", "7"),
+        ("CIRCUIT_UNRELATED_TIMEOUT", "x"),
     ]) {
         return;
     }
@@ -42,6 +43,7 @@ fn the_environment_wins_over_the_file_and_is_never_read_unasked() {
             (config.failure_rate(), config.open_for(), config.min_calls()),
             (25.0, secs(5), 9)
         );
+        assert_eq!(config.max_keys(), 7);
         let variable: String = "CIRCUIT__PRICE_LIST_V2__FAILURE_RATE".to_owned();
         assert_eq!(breaker.options()[0].origin, Origin::Environment(variable));
     }
@@ -52,6 +54,7 @@ fn every_bad_variable_is_named_with_its_remedy() {
     if !has_variables(&[
         ("CIRCUIT__PRICES__OPEN_FOR", "30"),
         ("CIRCUIT__PRICES_WINDOW", "10"),
+        ("CIRCUIT_PRICES_MAX_OPEN_FOR", "10m"),
         ("CIRCUIT__PRIZES__WINDOW", "10"),
     ]) {
         return;
@@ -60,6 +63,7 @@ fn every_bad_variable_is_named_with_its_remedy() {
     assert_eq!(
         Settings::from_env().unwrap_err().problems(),
         [
+            "CIRCUIT_PRICES_MAX_OPEN_FOR: write CIRCUIT__NAME__OPTION, with two underscores each time",
             "CIRCUIT__PRICES_WINDOW: write CIRCUIT__NAME__OPTION, with two underscores each time",
             "CIRCUIT__PRICES__OPEN_FOR: \"30\" will not do: a duration needs a unit: write a string \
              such as \"500ms\", \"30s\" or \"2m\"",

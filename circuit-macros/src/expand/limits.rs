@@ -25,6 +25,7 @@ pub(super) fn check(options: &Options, function: &Function, output: &Type) -> sy
         return Err(Error::new_spanned(attribute, message));
     }
     check_name(options, function)?;
+    check_key(options, function)?;
     check_borrow(options, function, output)
 }
 
@@ -39,6 +40,21 @@ fn check_name(options: &Options, function: &Function) -> syn::Result<()> {
         let message = "`name` is a constant; for a breaker per value, give a fixed name and add \
                        `key = ...`";
         return Err(Error::new_spanned(value, message));
+    }
+    Ok(())
+}
+
+/// `key = "host"`, Spring's `"#host"` and `"{host}"` would give every call one and the same key.
+fn check_key(options: &Options, function: &Function) -> syn::Result<()> {
+    let Some(syn::Expr::Lit(syn::ExprLit { lit: syn::Lit::Str(text), .. })) = options.get("key")
+    else {
+        return Ok(());
+    };
+    let written: String = text.value().replace(['#', '{', '}'], "");
+    let mut parameters = function.signature.inputs.iter().filter_map(name_of);
+    if parameters.any(|name| written.split('.').next().is_some_and(|start| name == start)) {
+        let message = format!("in quotes this is one key for every call: write `key = {written}`");
+        return Err(Error::new(text.span(), message));
     }
     Ok(())
 }

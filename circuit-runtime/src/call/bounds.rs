@@ -104,7 +104,8 @@ takes!(A1 A2 A3 A4 A5 A6 A7 A8);
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no way to say that the breaker refused a call",
     label = "the error type needs `From<CircuitError>`",
-    note = "write `impl From<circuit_runtime::CircuitError> for {Self}`; with thiserror, add the variant `#[error(transparent)] Circuit(#[from] CircuitError)`",
+    note = "if the type is yours, write `impl From<circuit_runtime::CircuitError> for {Self}`, or with thiserror add the variant `#[error(transparent)] Circuit(#[from] CircuitError)`",
+    note = "if it is not, return `anyhow::Error`, `Box<dyn Error>` or an error type of your own",
     note = "or give the attribute a `fallback = ...`, which needs nothing of the error type"
 )]
 pub trait CarriesRefusal: Sized {

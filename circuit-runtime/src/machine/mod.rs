@@ -280,3 +280,19 @@ impl Machine {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Only speed depends on this, so no test of behaviour would notice it going wrong.
+    #[test]
+    fn good_calls_pass_the_machine_by_unless_they_could_open_it() {
+        let mut machine = Machine::new(Arc::default());
+        let failure = Sample { failed: true, slow: false };
+        machine.record(failure, 9);
+        assert_eq!(machine.intake(), Some(Intake::UpTo(100)));
+        machine.record(failure, 1);
+        assert_eq!(machine.intake(), None, "10 more good calls would make it 10 of 20");
+    }
+}

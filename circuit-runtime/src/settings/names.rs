@@ -27,6 +27,17 @@ pub(super) fn option(key: &str) -> Result<Opt, String> {
     Err(format!("unknown option: {}", suggest(key, &options, "options")))
 }
 
+/// Whether a variable such as `CIRCUIT_PRICES_WINDOW` names a listed breaker and an option, and so
+/// is a slip and not some other program's.
+pub(super) fn lacks_underscores(variable: &str) -> bool {
+    let folded: String = fold_breaker(variable);
+    let Some(path) = folded.strip_prefix("circuit_") else { return false };
+    let names = Opt::ALL.iter().filter_map(|option| path.strip_suffix(option.name()));
+    names.map(|name| name.trim_end_matches('_')).any(|name| {
+        name == "default" || crate::breakers().iter().any(|it| fold_breaker(it.name()) == name)
+    })
+}
+
 /// The listed breakers, by their folded names.
 pub(super) struct Directory<'a> {
     names: &'a [&'a str],

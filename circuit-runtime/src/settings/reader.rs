@@ -10,6 +10,7 @@ use crate::config::{ConfigError, Input, Opt, Origin, Setting};
 use crate::registry::Registry;
 
 const PREFIX: &str = "CIRCUIT__";
+const TWO_UNDERSCORES: &str = "write CIRCUIT__NAME__OPTION, with two underscores each time";
 
 #[derive(Default)]
 pub(super) struct Reader {
@@ -64,6 +65,9 @@ impl Reader {
                 Some((prefix, rest)) if prefix.eq_ignore_ascii_case(PREFIX) => {
                     self.variable(variable.escape_debug().to_string(), rest, &text.into());
                 }
+                _ if names::lacks_underscores(&variable) => {
+                    self.refuse(&variable.escape_debug().to_string(), TWO_UNDERSCORES)
+                }
                 _ => {}
             }
         }
@@ -86,14 +90,14 @@ impl Reader {
                 self.settings.defaults.extend(setting);
             }
             Some((name, key)) => {
+                // As somebody who knows the file would write it.
+                let name: &str = name.strip_prefix("BREAKERS__").unwrap_or(name);
                 let setting =
                     self.setting(Some(name), key, value, Origin::Environment(place.clone()));
                 let (name, settings) = (name.to_owned(), setting.into_iter().collect());
                 self.settings.sections.push(Section { name, place, settings });
             }
-            None => {
-                self.refuse(&place, "write CIRCUIT__NAME__OPTION, with two underscores each time")
-            }
+            None => self.refuse(&place, TWO_UNDERSCORES),
         }
     }
 

@@ -110,3 +110,35 @@ impl SlidingWindow {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn equal_outcomes_are_added_together_across_blocks_and_the_end_of_the_ring() {
+        let mut window = SlidingWindow::new(Window::Calls(100), Moment::CREATION);
+        window.add(Sample { failed: true, slow: false }, 70);
+        window.add(Sample { failed: false, slow: true }, 50);
+        assert_eq!(window.counts(), Counts { calls: 100, failed: 50, slow: 50 });
+    }
+
+    #[test]
+    fn a_count_window_stops_asking_for_good_calls_once_it_holds_nothing_else() {
+        let mut window = SlidingWindow::new(Window::Calls(10), Moment::CREATION);
+        window.add(Sample::GOOD, 7);
+        assert_eq!(window.intake(), Intake::UpTo(3));
+        window.add(Sample { failed: false, slow: true }, 1);
+        assert_eq!(window.intake(), Intake::UpTo(10));
+        window.add(Sample::GOOD, 10);
+        assert_eq!(window.intake(), Intake::UpTo(0));
+    }
+
+    #[test]
+    fn a_time_window_takes_good_calls_to_the_end_of_the_second() {
+        let window = SlidingWindow::new(Window::Time(Duration::from_secs(5)), Moment::start_of(2));
+        assert_eq!(window.intake(), Intake::Before(Moment::start_of(3)));
+    }
+}
