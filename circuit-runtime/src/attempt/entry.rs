@@ -37,7 +37,8 @@ impl Entry {
     #[inline(always)]
     pub(super) fn admit(&mut self, breaker: &Breaker) -> Result<(), Refusal> {
         let circuit: &Circuit = breaker.circuit();
-        if nesting::enclosing(circuit).is_none() && breaker.family.meter.listener().is_none() {
+        let listener: Option<Listener> = breaker.family.meter.listener();
+        if listener.is_none() && nesting::enclosing(circuit).is_none() {
             match circuit.glance() {
                 Glance::Admitted(stay) => {
                     self.progress.start(nesting::address(circuit), stay);
@@ -47,17 +48,20 @@ impl Entry {
                 Glance::Unsure => {}
             }
         }
-        self.admit_in_full(breaker)
+        self.admit_in_full(breaker, listener)
     }
 
     #[cold]
-    fn admit_in_full(&mut self, breaker: &Breaker) -> Result<(), Refusal> {
+    fn admit_in_full(
+        &mut self,
+        breaker: &Breaker,
+        listener: Option<Listener>,
+    ) -> Result<(), Refusal> {
         let (circuit, family): (&Circuit, &Family) = (breaker.circuit(), &breaker.family);
         let outer: Option<Stay> = nesting::enclosing(circuit);
         let decision: Result<Pass, Refusal> = circuit.admit(outer);
         breaker.announce();
         let Pass { ticket, counted } = decision.inspect_err(|&it| count_refusal(breaker, it))?;
-        let listener: Option<Listener> = family.meter.listener();
         if listener.is_some() || circuit.gate.sign().is_timed() {
             self.progress.started = Some(Instant::now());
         }

@@ -105,6 +105,7 @@ impl Family {
     }
 
     /// Sets the two ratios after an outcome, unless it leaves both at zero.
+    #[inline]
     pub(crate) fn publish_ratios(&self, to: &Instruments, sample: Sample) {
         if sample == Sample::GOOD && to.ratios_are_zero() {
             return;

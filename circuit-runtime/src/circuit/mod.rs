@@ -47,11 +47,13 @@ struct Locked {
     announcing: bool,
 }
 
+/// The fields that a healthy call reads come first, to span as few cache lines as they can.
 #[derive(Debug)]
+#[repr(C)]
 pub(crate) struct Circuit {
+    tally: Tally,
     pub(crate) gate: Gate,
     created: Instant,
-    tally: Tally,
     /// Calls that were admitted while `max_concurrent` was on.
     in_flight: AtomicU32,
     locked: Mutex<Locked>,

@@ -31,12 +31,12 @@ fn now() -> Stamp {
     START.elapsed().as_nanos() as Stamp
 }
 
-/// Aligned so that two keys never share a cache line.
-#[repr(align(64))]
+/// In this order, all that a healthy call touches lies beside the reference count.
+#[repr(C)]
 pub(crate) struct Key {
-    pub(crate) label: Arc<str>,
-    pub(crate) circuit: Circuit,
     last_used: AtomicU64,
+    pub(crate) circuit: Circuit,
+    pub(crate) label: Arc<str>,
 }
 
 impl Key {

@@ -63,6 +63,7 @@ impl Instruments {
         drop(self.series.histogram());
     }
 
+    #[inline]
     pub(crate) fn tick(&self, tick: Tick) {
         let (metric, tags) = TICKS[tick as usize];
         kept(&self.ticks[tick as usize], || self.series.counter(metric, tags)).increment(1);
@@ -72,10 +73,12 @@ impl Instruments {
         self.series.counter(series::TRANSITIONS, &[("from", from.as_str()), ("to", to.as_str())])
     }
 
+    #[inline]
     pub(crate) fn add_in_flight(&self, calls: f64) {
         self.in_flight.increment(calls);
     }
 
+    #[inline]
     pub(crate) fn record_duration(&self, time: Duration) {
         kept(&self.duration, || self.series.histogram()).record(time);
     }
@@ -86,6 +89,7 @@ impl Instruments {
         self.ratios_are_zero.store(failed + slow == 0.0, Relaxed);
     }
 
+    #[inline]
     pub(crate) fn ratios_are_zero(&self) -> bool {
         self.ratios_are_zero.load(Relaxed)
     }

@@ -47,7 +47,11 @@ impl Listener {
         static LOOK_UPS: AtomicU64 = AtomicU64::new(0);
 
         if *unpoisoned(GLOBAL.lock()) == Some(self) {
-            return true;
+            #[cfg(feature = "metrics-0-24")]
+            if !self.older.is_none_or(Identity::is_unique) {
+                return false;
+            }
+            return self.current.is_none_or(Identity::is_unique);
         }
         let look_ups: u64 = LOOK_UPS.fetch_add(1, Relaxed);
         if look_ups >= BUSY && look_ups.is_power_of_two() {
