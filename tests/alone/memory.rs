@@ -82,6 +82,13 @@ fn a_default_breaker_takes_under_1_kib() {
     println!("a default breaker takes {bytes} bytes");
     assert!(bytes < 1_024);
     assert_eq!(growth(measure(|| drop(breaker))), -bytes, "it is freed when dropped");
+
+    let list =
+        |number: u32| circuit_runtime::register(format!("service-{number}"), Config::default());
+    let listed: isize =
+        growth(measure(|| (0..1_000).for_each(|it| succeed(&list(it).unwrap(), 1))));
+    println!("with its place in the registry, {} bytes", listed / 1_000);
+    assert!(listed / 1_000 < 1_024);
 }
 
 fn a_flood_of_keys_leaves_memory_flat() {
