@@ -3,7 +3,7 @@
 //! Calls only stamp their key. A key moves to its true place when it comes up for eviction, so the
 //! cost of keeping the order falls on new keys alone.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::index::Index;
@@ -25,7 +25,7 @@ struct Place {
 pub(super) struct Roster {
     queue: BTreeMap<Place, Arc<Key>>,
     /// Where each key is in the queue and which state it is counted under, by its address.
-    filed: HashMap<usize, (Place, State)>,
+    filed: BTreeMap<usize, (Place, State)>,
     pub(super) by_state: [u32; State::ALL.len()],
 }
 
