@@ -1,6 +1,8 @@
 //! Whether a call costs more with a larger window, more breakers or more keys:
 //! `cargo bench -p circuit-benches --bench scaling`.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use circuit_benches::{Contender, drive, print_head, print_row, race};
@@ -30,9 +32,7 @@ fn main() {
         "cap 10,000",
         [flood(100, &long), flood(10_000, &long)],
     );
-    let own_key: Contender = keys(2, 1);
-    let times = [1, 2].map(|threads| race(&[&own_key], threads, || ())[0]);
-    print_change("1 thread on a key", "2 threads on 2 keys", &times);
+    two_threads();
 }
 
 fn compare(from: &str, to: &str, [small, large]: [Contender; 2]) {
@@ -68,7 +68,12 @@ fn more_breakers() {
 
     let contender: Contender =
         Box::new(|_, calls| (0..calls).for_each(|id| assert!(drive(annotated(id)) == Ok(id))));
-    let alone: f64 = race(&[&contender], 1, || ())[0];
+    // A breaker cannot be unlisted, so these two cannot be interleaved. Each is raced against an
+    // unlisted breaker instead, which shows how the machine's speed changed in between.
+    let unlisted = Breaker::new("unlisted", Config::default());
+    let yardstick: Contender =
+        Box::new(move |_, calls| (0..calls).for_each(|_| call(&unlisted, false)));
+    let before: Vec<f64> = race(&[&contender, &yardstick], 1, || ());
     for number in 1..10_000 {
         call(
             &circuit_runtime::register(format!("other-{number}"), Config::default())
@@ -76,13 +81,23 @@ fn more_breakers() {
             false,
         );
     }
-    print_change("1 breaker", "10,000 breakers", &[alone, race(&[&contender], 1, || ())[0]]);
+    let after: Vec<f64> = race(&[&contender, &yardstick], 1, || ());
+    print_change("1 breaker", "10,000 breakers", &[before[0], after[0] * before[1] / after[1]]);
+}
+
+/// Two threads that share nothing, against two on different keys of one breaker.
+fn two_threads() {
+    let own: [Contender; 2] = [keys(2, 1), keys(2, 1)];
+    let apart: Contender = Box::new(move |thread, calls| own[thread](thread, calls));
+    let times: Vec<f64> = race(&[&apart, &keys(2, 1)], 2, || ());
+    print_change("2 threads on 2 breakers", "on 2 keys of one", &times);
 }
 
 /// Each thread calls `used` of the keys in turn, starting from its own.
 fn keys(known: usize, used: usize) -> Contender {
-    let breaker = circuit_runtime::register(format!("keys-{known}-{used}"), Config::default())
-        .expect("a valid name");
+    static MADE: AtomicU64 = AtomicU64::new(0);
+    let name: String = format!("keyed-{}", MADE.fetch_add(1, Relaxed));
+    let breaker = circuit_runtime::register(name, Config::default()).expect("a new name");
     let hosts: Vec<String> = (0..known).map(|number| format!("host-{number:05}.example")).collect();
     for host in &hosts {
         (0..101).for_each(|_| call(&breaker.for_key(host), false));
@@ -97,9 +112,9 @@ fn keys(known: usize, used: usize) -> Contender {
 fn flood(cap: u32, long: &str) -> Contender {
     let breaker =
         Breaker::new("flood", Config::builder().max_keys(cap).build().expect("a valid cap"));
-    let (long, next) = (long.to_owned(), std::sync::atomic::AtomicU64::new(0));
+    let (long, next) = (long.to_owned(), AtomicU64::new(0));
     Box::new(move |_, calls| {
-        let first: u64 = next.fetch_add(calls, std::sync::atomic::Ordering::Relaxed);
+        let first: u64 = next.fetch_add(calls, Relaxed);
         for id in first..first + calls {
             let padding: &str = if id % 10_000 == 0 { &long } else { "" };
             call(&breaker.for_key(format_args!("{padding}{id}")), false);
