@@ -102,6 +102,22 @@ fn all_the_errors_of_a_file_come_at_once_each_with_its_key_and_remedy() {
 }
 
 #[test]
+fn a_repeated_key_is_refused_in_every_format() {
+    let json = r#"{"breakers": {"price-list": {"window": 5}, "price-list": {"min_calls": 2}}}"#;
+    for (name, text, expected) in [
+        ("a.json", json, "a.json: \"price-list\" is repeated: merge or remove it at line 1"),
+        ("a.json", r#"{"default": {"window": 5, "window": 6}}"#, "\"window\" is repeated"),
+        ("a.toml", "[default]\nwindow = 5\nwindow = 6", "duplicate key"),
+        ("a.yaml", "default:\n  window: 5\ndefault:\n  min_calls: 2", "duplicated key"),
+    ] {
+        let problems: Vec<String> = load(name, text).unwrap_err();
+        assert!(problems[0].contains(expected), "{problems:?}");
+    }
+    let embedded: String = serde_json::from_str::<Settings>(json).unwrap_err().to_string();
+    assert!(embedded.starts_with("\"price-list\" is repeated"), "{embedded}");
+}
+
+#[test]
 fn a_file_that_cannot_be_used_is_named_with_the_cause() {
     let utf16: Vec<u8> = "\u{feff}[default]".encode_utf16().flat_map(u16::to_le_bytes).collect();
     for (name, contents, expected) in [

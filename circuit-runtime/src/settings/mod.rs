@@ -3,6 +3,7 @@
 mod names;
 mod reader;
 mod source;
+mod tree;
 
 use std::path::Path;
 
@@ -11,6 +12,7 @@ use serde::{Deserialize, Deserializer};
 use crate::config::{ConfigError, Origin, Setting};
 use crate::registry::Registry;
 use reader::Reader;
+use tree::Tree;
 
 /// Options for listed breakers, to be put in force by [`configure`].
 ///
@@ -93,7 +95,7 @@ impl Settings {
 impl<'de> Deserialize<'de> for Settings {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut reader = Reader::default();
-        reader.document("settings", config::Value::deserialize(deserializer)?);
+        reader.document("settings", Tree::deserialize(deserializer)?.0);
         reader.finish().map_err(serde::de::Error::custom)
     }
 }

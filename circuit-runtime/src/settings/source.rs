@@ -6,6 +6,8 @@ use std::path::Path;
 
 use config::{FileFormat, Format, Value};
 
+use super::tree::Tree;
+
 const MAX_BYTES: u64 = 1 << 20;
 
 /// The file's contents, or what is wrong and the remedy.
@@ -36,6 +38,9 @@ pub(super) fn parse(path: &Path) -> Result<Value, String> {
             error.to_string().trim_end()
         )
     })?;
+    if format == FileFormat::Json {
+        serde_json::from_str::<Tree>(text).map_err(|error| error.to_string())?;
+    }
     Ok(Value::new(None, table))
 }
 
