@@ -1,4 +1,7 @@
-"""A real Prometheus scrapes `checkout --serve` through an outage. Needs `prometheus` on PATH."""
+"""A real Prometheus scrapes `checkout --serve` through an outage, and a service with an open key.
+
+Needs `prometheus` on PATH.
+"""
 
 import json
 import re
@@ -22,7 +25,8 @@ def dashboard_queries() -> list[str]:
     for variable in dashboard["templating"]["list"]:
         if found := re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]):
             queries.append(f'count by ({found[2]}) ({found[1]}) unless on ({found[2]}) vector(0)')
-    return [re.sub(r"\$job|\$name", ".*", query).replace("$__rate_interval", "1m") for query in queries]
+    values = {"$job": "checkout", "$name": ".*", "$__rate_interval": "1m"}
+    return [re.sub(r"\$\w+", lambda found: values.get(found[0], found[0]), query) for query in queries]
 
 
 class Monitoring(unittest.TestCase):
@@ -35,19 +39,17 @@ class Monitoring(unittest.TestCase):
         alerts: dict[str, str] = {rule["name"]: rule["query"] for rule in groups[0]["rules"]}
         eventually("the first scrape", lambda: self.matches("circuit_breaker_state"))
 
-        def fires(name: str, query: str | None = None) -> None:
+        def fires(name: str, job: str = "checkout") -> None:
             # The same expression, with minutes cut to seconds so that it can come true here.
-            quick = re.sub(r"\b5m", "5s", query or alerts[name]).replace("15m", "2m")
-            eventually(name, lambda: self.matches(quick))
+            quick = re.sub(r"\b5m", "5s", alerts[name]).replace("15m", "2m")
+            eventually(name, lambda: self.matches(f'({quick}) and on (job) up{{job="{job}"}}'))
             fired.add(name)
 
         fired: set[str] = set()
         self.set_broken(True)
         fires("CircuitBreakerNotClosed")
         fires("CircuitBreakerFallbacksFailing")
-        # The example has no keys, so this one is pointed at the gauge of the same shape.
-        keys = "CircuitBreakerKeysNotClosed"
-        fires(keys, alerts[keys].replace("circuit_breaker_keys", "circuit_breaker_state"))
+        fires("CircuitBreakerKeysNotClosed", job="keyed")
         for broken in [False, True] * 4:
             self.set_broken(broken)
         fires("CircuitBreakerFlapping")
@@ -63,11 +65,15 @@ class Monitoring(unittest.TestCase):
     def start(self) -> None:
         checkout = self.enterContext(running(example("checkout"), "--serve", "0", stdout=subprocess.PIPE))
         self.service, _, _, self.token = (checkout.stdout.readline().split()[-1] for _ in range(4))
+        keyed = self.enterContext(running(example("status_page"), "3", stdout=subprocess.PIPE))
+        urls = {"checkout": self.service, "keyed": keyed.stdout.readline()}
         folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         config = {
             "global": {"scrape_interval": "500ms", "evaluation_interval": "1s"},
             "rule_files": [str(MONITORING / "alerts.yml")],
-            "scrape_configs": [{"job_name": "checkout", "static_configs": [{"targets": [self.service.split("/")[2]]}]}],
+            "scrape_configs": [
+                {"job_name": job, "static_configs": [{"targets": [url.split("/")[2]]}]} for job, url in urls.items()
+            ],
         }
         (folder / "prometheus.yml").write_text(json.dumps(config))
         self.prometheus = f"127.0.0.1:{free_port()}"
