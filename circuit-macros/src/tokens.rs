@@ -1,6 +1,7 @@
 //! Reads and edits code that is kept as tokens, so that it need not be complete or even valid.
 
 use proc_macro2::{Delimiter, Group, Ident, Literal, TokenStream, TokenTree};
+use quote::ToTokens;
 use syn::ext::IdentExt;
 
 /// Every token but the brackets, in order.
@@ -10,6 +11,11 @@ pub(crate) fn leaves(tokens: &TokenStream) -> Vec<TokenTree> {
         leaf => vec![leaf],
     };
     tokens.clone().into_iter().flat_map(expand).collect()
+}
+
+/// Whether `word` is an identifier anywhere in `tokens`.
+pub(crate) fn has_word(tokens: &impl ToTokens, word: &str) -> bool {
+    leaves(&tokens.to_token_stream()).iter().any(|leaf| is_word(leaf, word))
 }
 
 /// Whether `tokens` may use the variable `name`, in a format string too. It errs towards yes.
@@ -38,9 +44,7 @@ fn is_member(before: &[TokenTree]) -> bool {
 /// `#[tracing::instrument]` wraps a body in `async move`. Makes those blocks borrow instead.
 pub(crate) fn without_instruments_move(body: TokenStream) -> TokenStream {
     let trees: Vec<TokenTree> = body.into_iter().collect();
-    let wraps_body = |tree: &TokenTree| {
-        leaves(&tree.clone().into()).iter().any(|leaf| is_word(leaf, "__tracing_attr_fake_return"))
-    };
+    let wraps_body = |tree: &TokenTree| has_word(tree, "__tracing_attr_fake_return");
     let edit = |(index, tree): (usize, &TokenTree)| match tree {
         TokenTree::Group(group) if wraps_body(tree) => {
             Some(with_stream(group, without_instruments_move(group.stream())).into())

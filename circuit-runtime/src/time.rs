@@ -31,7 +31,7 @@ impl Moment {
 
     #[inline]
     pub(crate) fn since(self, earlier: Self) -> Duration {
-        Duration::from_nanos(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
+        earlier.until(self).map_or(Duration::ZERO, Wait::duration)
     }
 
     /// The wait for `later`, unless it has come.

@@ -4,7 +4,7 @@ use quote::ToTokens;
 use syn::{Expr, ExprLit, ExprMethodCall, Lit};
 
 use super::names::{Kind, Known};
-use crate::tokens;
+use crate::tokens::has_word;
 
 pub(super) fn mistake(option: &Known, value: &Expr) -> Option<String> {
     let Known { name, kind, example, .. } = *option;
@@ -26,7 +26,7 @@ pub(super) fn mistake(option: &Known, value: &Expr) -> Option<String> {
 
 fn in_constant(option: &Known, value: &Expr) -> Option<String> {
     let Known { name, kind, example, .. } = *option;
-    if mentions(value, "Self") {
+    if has_word(value, "Self") {
         return Some(format!("`{name}` cannot depend on `Self`: use a `const` outside the `impl`"));
     }
     match value {
@@ -55,11 +55,11 @@ fn in_fallback(value: &Expr) -> Option<String> {
         Expr::Closure(_) => "a closure fallback takes only the reason, and sees the function's \
                              parameters by name: write `|why| ...`"
             .to_owned(),
-        Expr::Call(call) if !mentions(&call.func, "Ok") && !mentions(&call.func, "Err") => {
+        Expr::Call(call) if !has_word(&call.func, "Ok") && !has_word(&call.func, "Err") => {
             let path: String = call.func.to_token_stream().to_string().replace(' ', "");
             format!("name the function without calling it: `fallback = {path}`")
         }
-        Expr::MethodCall(ExprMethodCall { method, .. }) if mentions(value, "self") => {
+        Expr::MethodCall(ExprMethodCall { method, .. }) if has_word(value, "self") => {
             format!("a method is named by its path: `fallback = Self::{method}`")
         }
         _ => "a fallback is a function or a closure: write `fallback = cached` or \
@@ -73,8 +73,4 @@ fn is_unit(suffix: &str) -> bool {
     let is_type: bool =
         suffix.ends_with("size") || suffix.get(1..).is_some_and(|bits| bits.parse::<u8>().is_ok());
     !suffix.is_empty() && !is_type
-}
-
-fn mentions(value: &Expr, word: &str) -> bool {
-    tokens::leaves(&value.to_token_stream()).iter().any(|leaf| leaf.to_string() == word)
 }

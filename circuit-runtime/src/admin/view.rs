@@ -10,14 +10,14 @@ use crate::{Breaker, EffectiveOption, Origin, Snapshot, State, Transition};
 const KEYS_LISTED: usize = 200;
 
 pub(super) fn overview(controls: bool) -> Value {
-    let breakers = crate::breakers().into_iter().map(|it| status(&it, &it.snapshot()));
+    let breakers = crate::breakers().into_iter().map(|it| status(&it));
     json!({ "controls": controls, "breakers": breakers.collect::<Vec<Value>>() })
 }
 
 pub(super) fn detail(breaker: &Breaker) -> Value {
     // First, because reading a key can end its wait and so change the counts of keys.
     let keys: Option<Value> = breaker.key().is_none().then(|| keys(breaker));
-    let mut detail: Value = status(breaker, &breaker.snapshot());
+    let mut detail: Value = status(breaker);
     detail["options"] = breaker.options().iter().map(option).collect();
     detail["locations"] =
         breaker.locations().into_iter().map(|it| Origin::Code(it).to_string()).collect();
@@ -40,10 +40,11 @@ fn keys(breaker: &Breaker) -> Value {
         State::Closed => 2,
         _ => 1,
     });
-    keys.iter().take(KEYS_LISTED).map(|key| status(key, &key.snapshot())).collect()
+    keys.iter().take(KEYS_LISTED).map(status).collect()
 }
 
-fn status(breaker: &Breaker, snapshot: &Snapshot) -> Value {
+fn status(breaker: &Breaker) -> Value {
+    let snapshot: Snapshot = breaker.snapshot();
     let since = SystemTime::now().checked_sub(snapshot.in_state_for).unwrap_or(UNIX_EPOCH);
     let mut status: Value = json!({
         "name": breaker.name(),

@@ -60,7 +60,7 @@ fn attempt_blocking<T, E>(
     let mut attempt = Attempt::new(breaker);
     match attempt.admit() {
         Ok(()) => {
-            let result: Result<T, E> = attempt.run(body);
+            let result: Result<T, E> = body();
             attempt.judge(Ok(result), ignore, failure_if)
         }
         Err(refusal) => Ending::refused(breaker, refusal),
@@ -187,8 +187,7 @@ impl<T, E, const TIMED: bool> Policy<T, E, TIMED> {
             let mut attempt = Attempt::new(breaker);
             let ending: Ending<T, E> = match attempt.admit() {
                 Ok(()) => {
-                    let body: F::IntoFuture = attempt.run(|| body().into_future());
-                    let ran = attempt.watch(plan.limit(body)).await;
+                    let ran = attempt.watch(plan.limit(body().into_future())).await;
                     attempt.judge(ran, |e| ask.ignore(e), |r| ask.failure_if(r))
                 }
                 Err(refusal) => Ending::refused(breaker, refusal),

@@ -38,6 +38,8 @@ pub(super) fn parse(path: &Path) -> Result<Value, String> {
             error.to_string().trim_end()
         )
     })?;
+    // Only a check for repeats. If any crate turns on serde_json's `arbitrary_precision`, this tree
+    // gets a decimal as a map, so the values are taken from the parse above.
     if format == FileFormat::Json {
         serde_json::from_str::<Tree>(text).map_err(|error| error.to_string())?;
     }
