@@ -40,48 +40,35 @@
 //! | `metrics-0-24` | metrics for exporters built on `metrics` 0.24, besides 0.25 |
 //! | `test-util` | `testing::isolate` |
 
-mod attempt;
-mod breaker;
-mod circuit;
-mod config;
-mod error;
-mod event;
-mod keys;
-mod machine;
-mod permit;
-mod policy;
+mod base;
+mod control;
+mod dependency;
+mod execution;
+mod integrations;
+mod options;
+mod policies;
 mod registry;
-#[cfg(feature = "settings")]
-mod settings;
-mod shared;
-mod state;
-mod sync;
 mod telemetry;
-mod time;
-mod window;
-
-#[cfg(feature = "admin")]
-pub mod admin;
-#[doc(hidden)]
-pub mod call;
-#[cfg(feature = "tower")]
-pub mod layer;
-#[cfg(feature = "test-util")]
-pub mod testing;
 
 pub use circuit_macros::circuit_breaker;
 
-pub use breaker::{Breaker, Snapshot};
-pub use config::{
+pub use base::error::{CallError, CircuitError, CircuitErrorKind};
+pub use base::state::State;
+#[cfg(feature = "admin")]
+pub use control::admin;
+#[cfg(feature = "settings")]
+pub use control::settings::{Settings, configure};
+#[cfg(feature = "test-util")]
+pub use control::testing;
+pub use dependency::{Breaker, Snapshot};
+#[doc(hidden)]
+pub use integrations::attribute as call;
+#[cfg(feature = "tower")]
+pub use integrations::layer::{self, BreakerLayer};
+pub use integrations::permit::Permit;
+pub use integrations::policy::{Policy, PolicyBuilder};
+pub use options::{
     Config, ConfigBuilder, ConfigError, EffectiveOption, Origin, SourceLocation, Window,
 };
-pub use error::{CallError, CircuitError, CircuitErrorKind};
-pub use event::Transition;
-#[cfg(feature = "tower")]
-pub use layer::BreakerLayer;
-pub use permit::Permit;
-pub use policy::{Policy, PolicyBuilder};
 pub use registry::api::{breaker, breakers, init, register, subscribe};
-#[cfg(feature = "settings")]
-pub use settings::{Settings, configure};
-pub use state::State;
+pub use telemetry::events::Transition;

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use tokio::sync::broadcast;
 
 use super::Registry;
-use crate::breaker::{Breaker, Family};
-use crate::config::{self, Config, ConfigError, Declaration, Layers};
-use crate::event::Transition;
-use crate::shared::Shared;
+use crate::base::shared::Shared;
+use crate::dependency::{Breaker, Family};
+use crate::options::{self, Config, ConfigError, Declaration, Layers};
 use crate::telemetry;
+use crate::telemetry::events::Transition;
 
 impl Breaker {
     /// A breaker of its own, which is not listed and which settings do not reach.
@@ -38,7 +38,7 @@ impl Breaker {
 #[track_caller]
 pub fn register(name: impl AsRef<str>, config: Config) -> Result<Breaker, ConfigError> {
     let name: &str = name.as_ref();
-    config::check_name(name).map_err(str::to_owned)?;
+    options::check_name(name).map_err(str::to_owned)?;
     let declaration = Declaration::of(&config, Location::caller());
     Registry::with_current(|registry| registry.declare(name, declaration, ConfigError::check))
 }

@@ -1,7 +1,7 @@
 //! Replaces the settings of every breaker, or of none.
 
 use super::{Changed, Entries, Registry};
-use crate::config::{ConfigError, Layers, Origin, Setting};
+use crate::options::{ConfigError, Layers, Origin, Setting};
 
 /// Given the breakers' names: the settings of each, and what is wrong with the rest.
 pub(crate) trait Assign: FnOnce(&[&str]) -> (Vec<Vec<Setting>>, Vec<String>) {}

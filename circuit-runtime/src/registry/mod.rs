@@ -3,19 +3,22 @@
 pub(crate) mod api;
 #[cfg(feature = "settings")]
 mod configure;
+#[cfg(feature = "test-util")]
+pub(crate) mod isolation;
+pub(crate) mod site;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use once_cell::sync::Lazy;
 
-use crate::breaker::{Breaker, Family};
-use crate::call::Listing;
-use crate::config::{ConfigError, Declaration, Layers, Setting};
-use crate::event::Subscribers;
-use crate::keys::Key;
-use crate::shared::Shared;
-use crate::sync::unpoisoned;
+use crate::base::shared::Shared;
+use crate::base::sync::unpoisoned;
+use crate::dependency::keys::Key;
+use crate::dependency::{Breaker, Family};
+use crate::options::{ConfigError, Declaration, Layers, Setting};
+use crate::telemetry::events::Subscribers;
+use site::Listing;
 
 static GLOBAL: Lazy<Registry> = Lazy::new(|| Registry::new(Lifetime::Program));
 
@@ -86,7 +89,7 @@ impl Registry {
     /// Runs `action` on the program's registry, or on the one of a test that has isolated itself.
     pub(crate) fn with_current<R>(action: impl FnOnce(&Self) -> R) -> R {
         #[cfg(feature = "test-util")]
-        if let Some(isolated) = crate::testing::registry() {
+        if let Some(isolated) = crate::registry::isolation::current() {
             return action(&isolated);
         }
         action(&GLOBAL)

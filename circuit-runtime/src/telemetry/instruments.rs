@@ -10,7 +10,7 @@ use once_cell::sync::OnceCell;
 
 use super::listener::Listener;
 use super::series::{self, Series, TICKS, Tick};
-use crate::state::State;
+use crate::base::state::State;
 
 /// The transitions that a breaker makes by itself.
 const AUTOMATIC: [(State, State); 4] = [

@@ -8,7 +8,7 @@ use std::thread;
 use metrics::Recorder;
 
 use super::facade::{self, Identity};
-use crate::sync::unpoisoned;
+use crate::base::sync::unpoisoned;
 
 /// The look-ups that a program makes before it is worth finding out which recorder is global.
 const BUSY: u64 = 256;

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "metrics-0-24")]
 mod bridge;
+pub(crate) mod events;
 mod facade;
 mod instruments;
 mod listener;
@@ -14,7 +15,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::sync::unpoisoned;
+use crate::base::sync::unpoisoned;
 pub(crate) use instruments::Instruments;
 pub(crate) use listener::Listener;
 pub(crate) use series::Tick;

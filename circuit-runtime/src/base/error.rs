@@ -1,0 +1,135 @@
+//! Why a call gave no good answer.
+
+use std::error::Error;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use crate::base::shared::Shared;
+use crate::base::time::Wait;
+
+/// What a fallback is told: the call's own error, or the breaker's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum CallError<E> {
+    /// The call ran and returned this error.
+    Failed(E),
+    /// The breaker refused the call, ended it, or rejected its value.
+    Circuit(CircuitError),
+}
+
+impl<E: From<CircuitError>> CallError<E> {
+    /// Turns either case into the function's own error type.
+    #[inline]
+    pub fn into_error(self) -> E {
+        match self {
+            Self::Failed(error) => error,
+            Self::Circuit(error) => error.into(),
+        }
+    }
+}
+
+impl<E> From<CircuitError> for CallError<E> {
+    fn from(error: CircuitError) -> Self {
+        Self::Circuit(error)
+    }
+}
+
+impl<E: fmt::Display> fmt::Display for CallError<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Failed(error) => error.fmt(f),
+            Self::Circuit(error) => error.fmt(f),
+        }
+    }
+}
+
+impl<E: Error> Error for CallError<E> {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        match self {
+            Self::Failed(error) => error.source(),
+            Self::Circuit(_) => None,
+        }
+    }
+}
+
+/// The kinds of [`CircuitError`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum CircuitErrorKind {
+    /// The breaker is open, or half-open with every trial place taken. The body did not run.
+    Open,
+    /// The attempt outlasted `timeout`, and the body was dropped.
+    TimedOut,
+    /// `max_concurrent` calls were in flight. The body did not run.
+    Full,
+    /// The body returned an `Ok` that `failure_if` rejected.
+    BadValue,
+}
+
+/// An error that comes from the breaker rather than from the guarded code.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CircuitError {
+    pub(crate) kind: CircuitErrorKind,
+    pub(crate) name: Shared<str>,
+    pub(crate) key: Option<Arc<str>>,
+    pub(crate) retry_after: Option<Wait>,
+}
+
+impl CircuitError {
+    /// What happened.
+    pub fn kind(&self) -> CircuitErrorKind {
+        self.kind
+    }
+
+    /// The breaker's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The call's key, if it had one.
+    pub fn key(&self) -> Option<&str> {
+        self.key.as_deref()
+    }
+
+    /// The time until an open breaker admits trial calls.
+    ///
+    /// `None` when the breaker cannot know: it was forced open, its trials are under way, or the
+    /// error is of another kind.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.retry_after.map(Wait::duration)
+    }
+}
+
+impl fmt::Display for CircuitError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Quoted and escaped, because keys often come from a request and errors end up in logs.
+        write!(f, "circuit breaker {:?}", self.name)?;
+        if let Some(key) = &self.key {
+            write!(f, " for {key:?}")?;
+        }
+        f.write_str(match self.kind {
+            CircuitErrorKind::Open => " is open",
+            CircuitErrorKind::TimedOut => " ended a call that timed out",
+            CircuitErrorKind::Full => " has too many calls in flight",
+            CircuitErrorKind::BadValue => " counted the answer as a failure",
+        })?;
+        match self.retry_after() {
+            Some(wait) => write!(f, "; retry in {wait:.1?}"),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Error for CircuitError {}
+
+impl From<CircuitError> for io::Error {
+    fn from(error: CircuitError) -> Self {
+        let kind: io::ErrorKind = match error.kind {
+            CircuitErrorKind::Open => io::ErrorKind::ConnectionRefused,
+            CircuitErrorKind::TimedOut => io::ErrorKind::TimedOut,
+            CircuitErrorKind::Full => io::ErrorKind::ResourceBusy,
+            CircuitErrorKind::BadValue => io::ErrorKind::InvalidData,
+        };
+        Self::new(kind, error)
+    }
+}

@@ -1,0 +1,51 @@
+//! Tells metrics, logs and subscribers of transitions, with no lock held.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use super::Breaker;
+use crate::dependency::keys::Key;
+use crate::policies::breaker::Change;
+use crate::telemetry::events::Transition;
+use crate::telemetry::shielded;
+
+impl Breaker {
+    /// Follows every use of the circuit that may have caused a transition.
+    #[inline]
+    pub(crate) fn announce(&self) {
+        if self.circuit().gate.sign().has_news() {
+            self.circuit().announce(|change| self.tell(change));
+        }
+    }
+
+    /// Follows a change to the named breaker and all its keys.
+    pub(crate) fn announce_with(&self, keys: Vec<Arc<Key>>) {
+        self.announce();
+        for key in keys {
+            self.with_key(Some(key)).announce();
+        }
+        self.family.report(|to| self.family.publish_gauges(to));
+    }
+
+    fn tell(&self, change: Change) {
+        let Change { from, to, reason, at } = change;
+        if let Some(key) = &self.key {
+            self.family.keys.refile(key);
+        }
+        self.family.report(|instruments| {
+            instruments.transitions(from, to).increment(1);
+            self.family.publish_gauges(instruments);
+        });
+        let now = SystemTime::now();
+        let transition = Transition {
+            name: self.name().to_owned(),
+            key: self.key().map(str::to_owned),
+            from,
+            to,
+            reason: reason.to_string(),
+            at: now.checked_sub(self.circuit().now().since(at)).unwrap_or(now),
+        };
+        shielded(|| transition.log());
+        shielded(|| self.family.subscribers.send(transition));
+    }
+}

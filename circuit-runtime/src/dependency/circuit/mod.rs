@@ -1,0 +1,249 @@
+//! One state machine, shared between threads.
+//!
+//! The machine sits behind a lock. Calls that cannot change its state pass it by: they are
+//! admitted or refused at the [`Gate`], and their good outcomes wait in the [`Tally`].
+
+mod gate;
+mod tally;
+
+use std::cell::LazyCell;
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use crate::base::state::{Control, State};
+use crate::base::sync::atomic::AtomicU32;
+use crate::base::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use crate::base::sync::{Mutex, MutexGuard, unpoisoned};
+use crate::base::time::{Moment, Wait};
+use crate::options::Config;
+use crate::policies::breaker::window::{Intake, Sample};
+use crate::policies::breaker::{Change, Machine, Refusal, Role, Stay, Ticket};
+use gate::{Gate, Sign};
+use tally::Tally;
+
+/// What an admitted call holds until it ends.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Pass {
+    pub(crate) ticket: Ticket,
+    /// It has one of the `max_concurrent` places.
+    pub(crate) counted: bool,
+}
+
+/// What the gate alone says about a call.
+pub(crate) enum Glance {
+    /// It holds no place and need not be timed.
+    Admitted(Stay),
+    Open(Wait),
+    Unsure,
+}
+
+#[derive(Debug)]
+struct Locked {
+    machine: Machine,
+    /// What the tally is open with, if it is.
+    intake: Option<Intake>,
+    /// A thread is passing on the machine's transitions.
+    announcing: bool,
+}
+
+/// The fields that a healthy call reads come first, to span as few cache lines as they can.
+#[derive(Debug)]
+#[repr(C)]
+pub(crate) struct Circuit {
+    tally: Tally,
+    pub(crate) gate: Gate,
+    created: Instant,
+    /// Calls that were admitted while `max_concurrent` was on.
+    in_flight: AtomicU32,
+    locked: Mutex<Locked>,
+}
+
+impl Circuit {
+    /// A circuit that is closed, or that starts under `control` without a transition.
+    pub(crate) fn new(config: Arc<Config>, control: Option<Control>) -> Self {
+        let mut machine = Machine::new(config);
+        if let Some(control) = control {
+            machine.control(control, Moment::CREATION);
+            machine.changes.clear();
+        }
+        Self {
+            gate: Gate::new(&machine),
+            created: Instant::now(),
+            tally: Tally::closed(),
+            in_flight: AtomicU32::new(0),
+            locked: Mutex::new(Locked { machine, intake: None, announcing: false }),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn glance(&self) -> Glance {
+        let sign: Sign = self.gate.sign();
+        if sign.admits_freely() {
+            return Glance::Admitted(sign.stay());
+        }
+        self.wait_left(sign).map_or(Glance::Unsure, Glance::Open)
+    }
+
+    /// Decides on a call. `outer` is the stay of an attempt whose places the call shares.
+    pub(crate) fn admit(&self, outer: Option<Stay>) -> Result<Pass, Refusal> {
+        let sign: Sign = self.gate.sign();
+        if let Some(wait) = self.wait_left(sign) {
+            return Err(Refusal::Open(Some(wait)));
+        }
+        let counted: bool = sign.is_limited() && outer.is_none();
+        let has_room = || !counted || self.take_place();
+        let ticket: Ticket = if sign.is(State::ForcedOpen) {
+            return Err(Refusal::Open(None));
+        } else if !sign.admits() {
+            self.with_machine(|machine, now| machine.admit(now, outer, has_room))?
+        } else if has_room() {
+            Ticket { stay: sign.stay(), role: Role::Ordinary }
+        } else {
+            return Err(Refusal::Full);
+        };
+        Ok(Pass { ticket, counted })
+    }
+
+    /// Counts a good call, if that can be done without the lock.
+    #[inline]
+    pub(crate) fn tally(&self, stay: Stay) -> bool {
+        self.tally.add(stay, || self.now())
+    }
+
+    /// Ends a call and frees its places. Without a sample it counts neither way.
+    pub(crate) fn finish(&self, pass: Pass, sample: Option<Sample>, now: impl FnOnce() -> Instant) {
+        let now = LazyCell::new(|| self.moment(now()));
+        let tally = || self.tally.add(pass.ticket.stay, || *now);
+        let done: bool = match sample {
+            // The tally is closed while anybody has the lock. Waiting for it to reopen, instead of
+            // closing it again, keeps threads from chasing each other through the lock.
+            Some(Sample::GOOD) => {
+                tally() || {
+                    drop(self.lock());
+                    tally()
+                }
+            }
+            Some(_) => false,
+            None => pass.ticket.role == Role::Ordinary,
+        };
+        if !done {
+            self.settled(|machine| {
+                machine.advance(|| *now);
+                machine.finish(pass.ticket, sample, || *now);
+            });
+        }
+        // Last, so that a call waiting for this place meets the state that this outcome led to.
+        if pass.counted {
+            self.free_place();
+        }
+    }
+
+    /// Takes a place for a nested call, even beyond the limit. Returns whether there is a limit.
+    pub(crate) fn force_place(&self) -> bool {
+        let limited: bool = self.gate.sign().is_limited();
+        self.in_flight.fetch_add(limited.into(), AcqRel);
+        limited
+    }
+
+    pub(crate) fn free_place(&self) {
+        self.in_flight.fetch_sub(1, Release);
+    }
+
+    pub(crate) fn state(&self) -> State {
+        let sign: Sign = self.gate.sign();
+        if sign.is(State::Open) && self.wait_left(sign).is_none() {
+            return self.with_machine(|machine, _| machine.state());
+        }
+        sign.state()
+    }
+
+    /// The time until trials begin, if it is open.
+    #[cfg(feature = "tower")]
+    pub(crate) fn wait(&self) -> Option<Wait> {
+        self.wait_left(self.gate.sign())
+    }
+
+    pub(crate) fn config(&self) -> Arc<Config> {
+        Arc::clone(&self.lock().machine.config)
+    }
+
+    pub(crate) fn reconfigure(&self, config: &Arc<Config>) {
+        self.with_machine(|machine, now| {
+            machine.reconfigure(Arc::clone(config), now);
+            self.gate.copy_options(config);
+        });
+    }
+
+    /// Runs `action` on a machine that knows of every outcome so far, and the time.
+    pub(crate) fn with_machine<R>(&self, action: impl FnOnce(&mut Machine, Moment) -> R) -> R {
+        let now: Moment = self.now();
+        self.settled(|machine| {
+            machine.advance(|| now);
+            action(machine, now)
+        })
+    }
+
+    /// Reads the machine without telling it the time, and so without causing a transition.
+    pub(crate) fn peek<R>(&self, read: impl FnOnce(&Machine) -> R) -> R {
+        self.settled(|machine| read(machine))
+    }
+
+    fn settled<R>(&self, action: impl FnOnce(&mut Machine) -> R) -> R {
+        let Locked { machine, intake, .. } = &mut *self.lock();
+        let good_calls: u32 = intake.map_or(0, |opened| self.tally.close(opened));
+        if good_calls > 0 {
+            machine.record(Sample::GOOD, good_calls);
+        }
+        let result: R = action(machine);
+        self.gate.copy_state(machine);
+        *intake = machine.intake().inspect(|&intake| self.tally.open(machine.stay, intake));
+        result
+    }
+
+    /// Passes each new transition to `tell`, in order and outside the lock. `tell` must not panic.
+    ///
+    /// If a thread is doing that already, perhaps this very one inside `tell`, it is left to it.
+    pub(crate) fn announce(&self, tell: impl Fn(Change)) {
+        let mut locked = self.lock();
+        if std::mem::replace(&mut locked.announcing, true) {
+            return;
+        }
+        while let Some(change) = locked.machine.changes.pop_front() {
+            self.gate.copy_state(&locked.machine);
+            drop(locked);
+            tell(change);
+            locked = self.lock();
+        }
+        locked.announcing = false;
+    }
+
+    pub(crate) fn now(&self) -> Moment {
+        self.moment(Instant::now())
+    }
+
+    #[inline]
+    fn moment(&self, instant: Instant) -> Moment {
+        Moment::of(instant, self.created)
+    }
+
+    /// The rest of the wait, if the sign says `Open` and the wait is not over.
+    #[inline]
+    fn wait_left(&self, sign: Sign) -> Option<Wait> {
+        if !sign.is(State::Open) {
+            return None;
+        }
+        let (until, now) = (self.gate.open_until(), self.now());
+        now.until(until)
+    }
+
+    fn take_place(&self) -> bool {
+        let limit: u32 = self.gate.max_concurrent();
+        let take = |taken: u32| (taken < limit).then(|| taken + 1);
+        self.in_flight.fetch_update(AcqRel, Acquire, take).is_ok()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Locked> {
+        unpoisoned(self.locked.lock())
+    }
+}

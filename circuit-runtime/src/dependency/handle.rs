@@ -1,0 +1,165 @@
+//! The handle through which a breaker is read and controlled.
+
+use std::fmt::{self, Display};
+use std::sync::Arc;
+
+use super::{Family, Snapshot};
+use crate::base::error::{CircuitError, CircuitErrorKind};
+use crate::base::shared::Shared;
+use crate::base::state::{Control, State};
+use crate::base::time::Wait;
+use crate::dependency::circuit::Circuit;
+use crate::dependency::keys::{Found, Key};
+use crate::options::{Config, EffectiveOption, SourceLocation};
+
+/// A circuit breaker, or one key of it. Clones are cheap and share everything.
+///
+/// Get one from [`breaker`](crate::breaker()), [`register`](crate::register) or [`Breaker::new`].
+///
+/// ```
+/// use circuit_runtime::{Breaker, Config, State};
+///
+/// let breaker = Breaker::new("mail", Config::builder().consecutive_failures(2).build()?);
+/// for _ in 0..2 {
+///     breaker.try_acquire()?.failure();
+/// }
+/// assert_eq!(breaker.state(), State::Open);
+/// assert!(breaker.try_acquire().is_err());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct Breaker {
+    pub(crate) family: Shared<Family>,
+    pub(crate) key: Option<Arc<Key>>,
+}
+
+impl Breaker {
+    /// The breaker's name.
+    pub fn name(&self) -> &str {
+        &self.family.name
+    }
+
+    /// The key, if this handle came from [`Self::for_key`]. One over 256 bytes is shortened.
+    pub fn key(&self) -> Option<&str> {
+        self.key.as_ref().map(|key| &*key.label)
+    }
+
+    /// The state. An open breaker whose wait is over reads as half-open, without using a place.
+    pub fn state(&self) -> State {
+        let state: State = self.circuit().state();
+        self.announce();
+        state
+    }
+
+    /// The state, its reason and the window's counts, all at one moment.
+    pub fn snapshot(&self) -> Snapshot {
+        let snapshot: Snapshot = self.circuit().with_machine(|it, now| Snapshot::of(it, now));
+        self.announce();
+        snapshot
+    }
+
+    /// The options in force.
+    pub fn config(&self) -> Config {
+        Config::clone(&self.circuit().config())
+    }
+
+    /// Every option's value and where it came from, then each function's timeout and retries.
+    pub fn options(&self) -> Vec<EffectiveOption> {
+        self.family.layers().effective()
+    }
+
+    /// Where the breaker is declared, in order of file and line.
+    pub fn locations(&self) -> Vec<SourceLocation> {
+        self.family.layers().locations()
+    }
+
+    /// The breaker for one key: its own state, window and concurrency limit, with these options.
+    ///
+    /// The key is not forgotten while the handle lives.
+    #[must_use]
+    pub fn for_key(&self, key: impl Display) -> Self {
+        let family: &Family = &self.family;
+        match family.keys.get(&key, &family.circuit) {
+            Found::Known(key) => self.with_key(Some(key)),
+            Found::New(key) => {
+                family.report(|to| family.publish_gauges(to));
+                self.with_key(Some(key))
+            }
+        }
+    }
+
+    /// The keys that the breaker remembers, in alphabetical order.
+    pub fn keys(&self) -> Vec<Self> {
+        let mut keys: Vec<Arc<Key>> = self.family.keys.all();
+        keys.sort_unstable_by(|a, b| a.label.cmp(&b.label));
+        keys.into_iter().map(|key| self.with_key(Some(key))).collect()
+    }
+
+    /// Refuses every call until another control is used.
+    ///
+    /// Each control on a named breaker applies to all its keys, later ones too.
+    pub fn force_open(&self) {
+        self.control(Control::ForceOpen);
+    }
+
+    /// Admits every call and records nothing, until another control is used.
+    pub fn bypass(&self) {
+        self.control(Control::Bypass);
+    }
+
+    /// Admits and records every call but never opens, until another control is used.
+    pub fn observe_only(&self) {
+        self.control(Control::ObserveOnly);
+    }
+
+    /// Closes the breaker with an empty window, ending any other control.
+    pub fn reset(&self) {
+        self.control(Control::Reset);
+    }
+
+    /// Like [`Self::for_key`], but it neither makes the key nor counts as a use of it.
+    #[cfg(feature = "admin")]
+    pub(crate) fn known_key(&self, key: &str) -> Option<Self> {
+        self.family.keys.find(key).map(|key| self.with_key(Some(key)))
+    }
+
+    fn control(&self, control: Control) {
+        let apply = |circuit: &Circuit| circuit.with_machine(|it, now| it.control(control, now));
+        let keys: Vec<Arc<Key>> = match &self.key {
+            Some(key) => {
+                apply(&key.circuit);
+                Vec::new()
+            }
+            None => self.family.keys.change_all(&self.family.circuit, apply),
+        };
+        self.announce_with(keys);
+    }
+
+    #[inline]
+    pub(crate) fn circuit(&self) -> &Circuit {
+        match &self.key {
+            Some(key) => &key.circuit,
+            None => &self.family.circuit,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn error(&self, kind: CircuitErrorKind, retry_after: Option<Wait>) -> CircuitError {
+        let key: Option<Arc<str>> = self.key.as_ref().map(|key| Arc::clone(&key.label));
+        CircuitError { kind, name: self.family.name.clone(), key, retry_after }
+    }
+
+    pub(super) fn with_key(&self, key: Option<Arc<Key>>) -> Self {
+        Self { family: self.family.clone(), key }
+    }
+}
+
+impl fmt::Debug for Breaker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Breaker")
+            .field("name", &self.name())
+            .field("key", &self.key())
+            .field("state", &self.circuit().gate.sign().state())
+            .finish()
+    }
+}

@@ -1,0 +1,47 @@
+//! Finds a key by its label. Sharded, so that calls on different keys rarely touch the same lock.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+use super::Key;
+use crate::base::sync::{RwLock, unpoisoned};
+
+const SHARDS: usize = 64;
+
+type Map = HashMap<Arc<str>, Arc<Key>>;
+
+/// Aligned so that two shards never share a cache line.
+#[repr(align(64))]
+struct Shard(RwLock<Map>);
+
+pub(super) struct Index {
+    hasher: RandomState,
+    shards: [Shard; SHARDS],
+}
+
+impl Index {
+    pub(super) fn new() -> Self {
+        let shards = std::array::from_fn(|_| Shard(RwLock::new(Map::new())));
+        Self { hasher: RandomState::new(), shards }
+    }
+
+    pub(super) fn get(&self, label: &str) -> Option<Arc<Key>> {
+        unpoisoned(self.shard(label).read()).get(label).cloned()
+    }
+
+    pub(super) fn insert(&self, key: &Arc<Key>) {
+        unpoisoned(self.shard(&key.label).write()).insert(Arc::clone(&key.label), Arc::clone(key));
+    }
+
+    /// Removes a key unless a call or a handle holds it. `key` is the roster's own reference.
+    pub(super) fn remove_if_idle(&self, key: &Arc<Key>) -> bool {
+        let mut shard = unpoisoned(self.shard(&key.label).write());
+        // New references come only through this shard or the roster, and both are locked.
+        Arc::strong_count(key) == 2 && shard.remove(&key.label).is_some()
+    }
+
+    fn shard(&self, label: &str) -> &RwLock<Map> {
+        &self.shards[self.hasher.hash_one(label) as usize % SHARDS].0
+    }
+}

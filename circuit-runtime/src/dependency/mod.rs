@@ -1,0 +1,140 @@
+//! What a named breaker and all its keys have in common.
+
+mod announce;
+pub(crate) mod circuit;
+mod handle;
+pub(crate) mod keys;
+mod snapshot;
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, RwLock};
+
+use tokio::time::Instant;
+
+use crate::base::shared::Shared;
+use crate::base::sync::unpoisoned;
+use crate::dependency::circuit::Circuit;
+use crate::dependency::keys::{Key, Keys};
+use crate::options::{Config, Layers, Opt};
+use crate::policies::breaker::window::Sample;
+use crate::telemetry::events::Subscribers;
+use crate::telemetry::{Instruments, Listener, Meter, shielded};
+pub use handle::Breaker;
+pub use snapshot::Snapshot;
+
+const RATIO_TRIES: usize = 4;
+
+pub(crate) struct Family {
+    pub(crate) name: Shared<str>,
+    /// For the calls without a key.
+    pub(crate) circuit: Circuit,
+    pub(crate) keys: Keys,
+    pub(crate) meter: Meter,
+    pub(crate) subscribers: Arc<Subscribers>,
+    layers: RwLock<Arc<Layers>>,
+    /// Settings name a timeout or retry option, so calls have to look at the layers.
+    tunes_functions: AtomicBool,
+}
+
+impl Family {
+    pub(crate) fn new(
+        name: Shared<str>,
+        layers: Arc<Layers>,
+        subscribers: Arc<Subscribers>,
+    ) -> Self {
+        let label: Arc<str> = match &name {
+            Shared::Counted(name) => Arc::clone(name),
+            Shared::Forever(name) => Arc::from(*name),
+        };
+        Self {
+            name,
+            circuit: Circuit::new(Arc::new(layers.config()), None),
+            keys: Keys::new(),
+            meter: Meter::new(label),
+            subscribers,
+            tunes_functions: AtomicBool::new(tunes_functions(&layers)),
+            layers: RwLock::new(layers),
+        }
+    }
+
+    pub(crate) fn layers(&self) -> Arc<Layers> {
+        unpoisoned(self.layers.read()).clone()
+    }
+
+    /// The layers, if they may change a function's timeout or retries.
+    pub(crate) fn function_layers(&self) -> Option<Arc<Layers>> {
+        self.tunes_functions.load(Acquire).then(|| self.layers())
+    }
+
+    /// Puts new options in force, and returns the keys that have transitions to announce.
+    pub(crate) fn reconfigure(&self, layers: Arc<Layers>) -> Vec<Arc<Key>> {
+        let config: Arc<Config> = Arc::new(layers.config());
+        let tunes: bool = tunes_functions(&layers);
+        *unpoisoned(self.layers.write()) = layers;
+        self.tunes_functions.store(tunes, Release);
+        self.keys.change_all(&self.circuit, |circuit| circuit.reconfigure(&config))
+    }
+
+    /// Calls `write` with handles into the recorder, if there is one.
+    #[inline]
+    pub(crate) fn report(&self, write: impl FnOnce(&Instruments)) {
+        if let Some(listener) = self.meter.listener() {
+            shielded(|| write(&self.instruments(listener, Instant::now())));
+        }
+    }
+
+    pub(crate) fn instruments(&self, listener: Listener, now: Instant) -> Arc<Instruments> {
+        self.meter.leased(listener, now).unwrap_or_else(|| {
+            let instruments: Arc<Instruments> = self.meter.renew(listener);
+            self.publish_gauges(&instruments);
+            instruments
+        })
+    }
+
+    /// Sets the gauges, again if they changed meanwhile: threads may write in any order, and the
+    /// last to write must leave the truth.
+    pub(crate) fn publish_gauges(&self, to: &Instruments) {
+        let read = || self.circuit.peek(|machine| (machine.stay, machine.state()));
+        loop {
+            let (stay, state) = read();
+            to.set_state(state);
+            if read().0 == stay {
+                break;
+            }
+        }
+        self.set_ratios(to);
+        while let Some(keys) = self.keys.by_state() {
+            to.set_keys(keys);
+            if self.keys.by_state() == Some(keys) {
+                break;
+            }
+        }
+    }
+
+    /// Sets the two ratios after an outcome, unless it leaves both at zero.
+    #[inline]
+    pub(crate) fn publish_ratios(&self, to: &Instruments, sample: Sample) {
+        if sample == Sample::GOOD && to.ratios_are_zero() {
+            return;
+        }
+        self.set_ratios(to);
+    }
+
+    /// Another thread's newer values may land before these, so they are checked afterwards. Ratios
+    /// that change that often are left to the calls that are changing them.
+    fn set_ratios(&self, to: &Instruments) {
+        let read = || self.circuit.peek(|machine| machine.counts().ratios());
+        let mut ratios: [f64; 2] = read();
+        for _ in 0..RATIO_TRIES {
+            to.set_ratios(ratios);
+            if std::mem::replace(&mut ratios, read()) == ratios {
+                return;
+            }
+        }
+    }
+}
+
+fn tunes_functions(layers: &Layers) -> bool {
+    layers.settings.iter().any(|setting| Opt::OF_FUNCTION.contains(&setting.option))
+}

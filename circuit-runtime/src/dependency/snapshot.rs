@@ -1,0 +1,63 @@
+//! A breaker at one moment.
+
+use std::time::Duration;
+
+use crate::base::state::{Reason, State};
+use crate::base::time::Moment;
+use crate::policies::breaker::Machine;
+use crate::policies::breaker::window::Counts;
+
+/// A breaker's state and window at one moment, from [`Breaker::snapshot`](crate::Breaker::snapshot).
+///
+/// Every state starts with an empty window. While half-open, the counts are those of the trials.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// The state.
+    pub state: State,
+    /// Outcomes in the window.
+    pub calls: u64,
+    /// Those that failed.
+    pub failed: u64,
+    /// Those that were slow.
+    pub slow: u64,
+    /// How long it has been in this state.
+    pub in_state_for: Duration,
+    /// While open, the time until it admits trial calls.
+    pub retry_after: Option<Duration>,
+    reason: Reason,
+}
+
+impl Snapshot {
+    pub(super) fn of(machine: &Machine, now: Moment) -> Self {
+        let Counts { calls, failed, slow } = machine.counts();
+        Self {
+            state: machine.state(),
+            calls,
+            failed,
+            slow,
+            in_state_for: now.since(machine.since),
+            retry_after: machine.open_until().map(|until| until.since(now)),
+            reason: machine.reason,
+        }
+    }
+
+    /// Why it entered this state, in words.
+    pub fn reason(&self) -> String {
+        self.reason.to_string()
+    }
+
+    /// The percentage of the window that failed, or 0 for an empty window.
+    pub fn failure_rate(&self) -> f64 {
+        self.percentage(self.failed)
+    }
+
+    /// The percentage of the window that was slow, or 0 for an empty window.
+    pub fn slow_call_rate(&self) -> f64 {
+        self.percentage(self.slow)
+    }
+
+    fn percentage(&self, part: u64) -> f64 {
+        part as f64 * 100.0 / self.calls.max(1) as f64
+    }
+}

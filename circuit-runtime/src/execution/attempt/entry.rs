@@ -1,0 +1,183 @@
+//! The bookkeeping of an attempt: what it takes from the circuit, and what it reports.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Outcome;
+use super::nesting::{self, Marks};
+use super::progress::{Progress, Stage};
+use crate::base::error::{CircuitError, CircuitErrorKind};
+use crate::dependency::circuit::{Circuit, Glance, Pass};
+use crate::dependency::{Breaker, Family};
+use crate::policies::breaker::window::Sample;
+use crate::policies::breaker::{Refusal, Role, Stay, Ticket};
+use crate::telemetry::{Instruments, Listener, Meter, Tick, shielded};
+
+/// The part of an attempt that does not depend on how it holds its breaker.
+#[derive(Debug)]
+pub(super) struct Entry {
+    pub(super) progress: Progress,
+    /// `None` for a call that holds no place, is not nested and is not metered.
+    pub(super) extras: Option<Extras>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Extras {
+    pub(super) role: Role,
+    /// It has one of the `max_concurrent` places.
+    pub(super) counted: bool,
+    pub(super) nested: bool,
+    /// Where it is counted as in flight.
+    instruments: Option<Arc<Instruments>>,
+}
+
+impl Entry {
+    #[inline(always)]
+    pub(super) fn admit(&mut self, breaker: &Breaker) -> Result<(), Refusal> {
+        let circuit: &Circuit = breaker.circuit();
+        let listener: Option<Listener> = breaker.family.meter.listener();
+        if listener.is_none() && nesting::enclosing(circuit).is_none() {
+            match circuit.glance() {
+                Glance::Admitted(stay) => {
+                    self.progress.start(nesting::address(circuit), stay);
+                    return Ok(());
+                }
+                Glance::Open(wait) => return Err(Refusal::Open(Some(wait))),
+                Glance::Unsure => {}
+            }
+        }
+        self.admit_in_full(breaker, listener)
+    }
+
+    #[cold]
+    fn admit_in_full(
+        &mut self,
+        breaker: &Breaker,
+        listener: Option<Listener>,
+    ) -> Result<(), Refusal> {
+        let (circuit, family): (&Circuit, &Family) = (breaker.circuit(), &breaker.family);
+        let outer: Option<Stay> = nesting::enclosing(circuit);
+        let decision: Result<Pass, Refusal> = circuit.admit(outer);
+        breaker.announce();
+        let Pass { ticket, counted } = decision.inspect_err(|&it| count_refusal(breaker, it))?;
+        if listener.is_some() || circuit.gate.sign().is_timed() {
+            self.progress.started = Some(Instant::now());
+        }
+        let count_in_flight = |(listener, now): (Listener, Instant)| {
+            let instruments: Arc<Instruments> = family.instruments(listener, now);
+            instruments.add_in_flight(1.0);
+            instruments
+        };
+        let instruments =
+            listener.zip(self.progress.started).and_then(|it| shielded(|| count_in_flight(it)));
+        self.extras =
+            Some(Extras { role: ticket.role, counted, nested: outer.is_some(), instruments });
+        self.progress.start(nesting::address(circuit), ticket.stay);
+        Ok(())
+    }
+
+    /// Ends a success without a lock or a metric, if nothing calls for more.
+    #[inline(always)]
+    pub(super) fn succeed_plainly(&self, breaker: &Breaker) -> bool {
+        let circuit: &Circuit = breaker.circuit();
+        // While the call waited, a recorder or `slow_call` may have arrived.
+        let still_plain =
+            || !circuit.gate.sign().is_timed() && breaker.family.meter.listener().is_none();
+        self.extras.is_none()
+            && !self.progress.marks.recorded
+            && (self.progress.started.is_none() || still_plain())
+            && circuit.tally(self.progress.stay)
+    }
+
+    #[cold]
+    pub(super) fn end_unfinished(&mut self, breaker: &Breaker) {
+        let panicked: bool = self.progress.stage == Stage::Running;
+        self.progress.resume();
+        self.progress.leave(Stage::Idle);
+        self.end(breaker, if panicked { Outcome::Failure } else { Outcome::Dropped });
+    }
+
+    #[cold]
+    pub(super) fn end(&mut self, breaker: &Breaker, outcome: Outcome) {
+        let circuit: &Circuit = breaker.circuit();
+        let Extras { role, counted, nested, instruments: held } =
+            self.extras.take().unwrap_or_default();
+        let times: Option<(Instant, Instant)> =
+            self.progress.started.map(|at| (at, Instant::now()));
+        let elapsed: Option<Duration> = times.map(|(start, end)| end.duration_since(start));
+        let (tick, failed): (Tick, Option<bool>) = match outcome {
+            Outcome::Success => (Tick::Success, Some(false)),
+            Outcome::Failure => (Tick::Failure, Some(true)),
+            Outcome::Timeout => (Tick::Timeout, Some(true)),
+            Outcome::Ignored => (Tick::Ignored, None),
+            Outcome::Dropped if elapsed.is_some_and(|time| circuit.gate.is_abandoned(time)) => {
+                (Tick::Abandoned, Some(true))
+            }
+            Outcome::Dropped => (Tick::Cancelled, None),
+        };
+        let slow: bool = failed.is_some() && elapsed.is_some_and(|time| circuit.gate.is_slow(time));
+        let sample: Option<Sample> =
+            self.net_of_nesting(circuit, nested, failed.map(|failed| Sample { failed, slow }));
+        let pass = Pass { ticket: Ticket { stay: self.progress.stay, role }, counted };
+        circuit.finish(pass, sample, || times.map_or_else(Instant::now, |(_, end)| end));
+
+        let family: &Family = &breaker.family;
+        shielded(|| {
+            held.iter().for_each(|held| held.add_in_flight(-1.0));
+            let listener: Listener = family.meter.listener()?;
+            let to: Arc<Instruments> = held
+                .filter(|held| elapsed.is_some_and(|age| Meter::still_good(held, listener, age)))
+                .unwrap_or_else(|| family.instruments(listener, Instant::now()));
+            to.tick(tick);
+            if slow {
+                to.tick(Tick::Slow);
+            }
+            if let Some(elapsed) = elapsed {
+                to.record_duration(elapsed);
+            }
+            sample.filter(|_| breaker.key.is_none()).map(|it| family.publish_ratios(&to, it))
+        });
+        breaker.announce();
+    }
+
+    /// Drops the sample if the calls nested in this attempt have already spoken for it, and tells
+    /// the attempt that this one is nested in.
+    fn net_of_nesting(
+        &self,
+        circuit: &Circuit,
+        nested: bool,
+        sample: Option<Sample>,
+    ) -> Option<Sample> {
+        let inner: Marks = self.progress.marks;
+        let failed: bool = sample.is_some_and(|sample| sample.failed);
+        if nested {
+            let recorded: bool = inner.recorded || sample.is_some();
+            nesting::mark(circuit, Marks { recorded, failed: inner.failed || failed });
+        }
+        sample.filter(|_| !inner.recorded || (failed && !inner.failed))
+    }
+}
+
+pub(crate) fn count_refusal(breaker: &Breaker, refusal: Refusal) {
+    if nesting::is_inside_any() {
+        nesting::mark(breaker.circuit(), Marks { recorded: false, failed: true });
+    }
+    breaker.family.report(|to| {
+        to.tick(match refusal {
+            Refusal::Open(_) => Tick::RejectedOpen,
+            Refusal::Full => Tick::RejectedFull,
+        });
+    });
+}
+
+impl Refusal {
+    #[inline]
+    pub(crate) fn into_error(self, breaker: &Breaker) -> CircuitError {
+        match self {
+            Self::Open(wait) => breaker.error(CircuitErrorKind::Open, wait),
+            Self::Full => breaker.error(CircuitErrorKind::Full, None),
+        }
+    }
+}

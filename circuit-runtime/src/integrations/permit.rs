@@ -1,0 +1,64 @@
+//! Admission for code that reports its own outcome.
+
+use std::thread;
+
+use crate::base::error::CircuitError;
+use crate::dependency::Breaker;
+use crate::execution::attempt::{Attempt, Outcome};
+
+/// The right to make one call, from [`Breaker::try_acquire`]. It is owned and `Send`.
+///
+/// A permit that is dropped without a verdict is a dropped call: it counts neither way, or as a
+/// failure once `abandoned_after` has passed. Dropped by a panic, it is a failure.
+#[derive(Debug)]
+#[must_use = "report the outcome with `success`, `failure` or `ignore`"]
+pub struct Permit {
+    /// Taken by the verdict.
+    attempt: Option<Attempt<Breaker>>,
+}
+
+impl Breaker {
+    /// Asks to make one call, which is timed from now.
+    ///
+    /// # Errors
+    ///
+    /// The breaker is open, its trial places are taken, or `max_concurrent` calls are in flight.
+    pub fn try_acquire(&self) -> Result<Permit, CircuitError> {
+        let mut attempt = Attempt::new(self.clone());
+        attempt.admit().map_err(|why| why.into_error(self))?;
+        attempt.hand_over();
+        Ok(Permit { attempt: Some(attempt) })
+    }
+}
+
+impl Permit {
+    /// The call succeeded.
+    pub fn success(mut self) {
+        self.end(Outcome::Success);
+    }
+
+    /// The call failed.
+    pub fn failure(mut self) {
+        self.end(Outcome::Failure);
+    }
+
+    /// The call says nothing about the dependency's health, and counts neither way.
+    pub fn ignore(mut self) {
+        self.end(Outcome::Ignored);
+    }
+
+    fn end(&mut self, outcome: Outcome) {
+        if let Some(mut attempt) = self.attempt.take() {
+            attempt.progress().resume();
+            attempt.end(outcome);
+        }
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            self.end(Outcome::Failure);
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! The options and predicates of a policy.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Policy;
+use crate::base::error::CallError;
+use crate::options::{ConfigError, Draft, Input, Opt};
+
+type Predicate<A> = Box<dyn Fn(&A) -> bool + Send + Sync>;
+
+/// Builds a [`Policy`].
+#[must_use]
+pub struct PolicyBuilder<T, E, const TIMED: bool = false> {
+    draft: Draft,
+    predicates: Predicates<T, E>,
+}
+
+pub(super) struct Predicates<T, E> {
+    ignore: Option<Predicate<E>>,
+    failure_if: Option<Predicate<Result<T, E>>>,
+    retry_if: Option<Predicate<CallError<E>>>,
+}
+
+impl<T, E> Predicates<T, E> {
+    pub(super) fn ignore(&self, error: &E) -> bool {
+        self.ignore.as_ref().is_some_and(|ask| ask(error))
+    }
+
+    pub(super) fn failure_if(&self, result: &Result<T, E>) -> bool {
+        self.failure_if.as_ref().map_or(result.is_err(), |ask| ask(result))
+    }
+
+    pub(super) fn retry_if(&self, why: &CallError<E>) -> bool {
+        self.retry_if.as_ref().is_none_or(|ask| ask(why))
+    }
+}
+
+impl<T, E> Policy<T, E> {
+    /// Starts with no timeout and no retries, counting every `Err` as a failure.
+    pub fn builder() -> PolicyBuilder<T, E> {
+        let predicates = Predicates { ignore: None, failure_if: None, retry_if: None };
+        PolicyBuilder { draft: Draft::default(), predicates }
+    }
+}
+
+impl<T, E, const TIMED: bool> PolicyBuilder<T, E, TIMED> {
+    /// Drops an attempt that takes longer, as a failure. `None` leaves the limit to settings.
+    pub fn timeout(mut self, time: impl Into<Option<Duration>>) -> PolicyBuilder<T, E, true> {
+        self.draft.set(Opt::Timeout, time.into().map(Input::Time));
+        PolicyBuilder { draft: self.draft, predicates: self.predicates }
+    }
+
+    /// Further attempts after a failure. Default: none.
+    pub fn retries(mut self, retries: u32) -> Self {
+        self.draft.set(Opt::Retries, Some(Input::Number(retries.into())));
+        self
+    }
+
+    /// The first pause. It doubles, and each pause is drawn from its upper half. Default: 100 ms.
+    pub fn backoff(mut self, time: Duration) -> Self {
+        self.draft.set(Opt::Backoff, Some(Input::Time(time)));
+        self
+    }
+
+    /// The longest pause. Default: 10 s.
+    pub fn max_backoff(mut self, time: Duration) -> Self {
+        self.draft.set(Opt::MaxBackoff, Some(Input::Time(time)));
+        self
+    }
+
+    /// Errors that count neither way and go to the caller. Asked before `failure_if`.
+    pub fn ignore(mut self, ask: impl Fn(&E) -> bool + Send + Sync + 'static) -> Self {
+        self.predicates.ignore = Some(Box::new(ask));
+        self
+    }
+
+    /// What counts as a failure. Default: every `Err`.
+    pub fn failure_if(
+        mut self,
+        ask: impl Fn(&Result<T, E>) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.predicates.failure_if = Some(Box::new(ask));
+        self
+    }
+
+    /// The failures that are worth another attempt. Default: all.
+    pub fn retry_if(mut self, ask: impl Fn(&CallError<E>) -> bool + Send + Sync + 'static) -> Self {
+        self.predicates.retry_if = Some(Box::new(ask));
+        self
+    }
+
+    /// Checks the options.
+    ///
+    /// # Errors
+    ///
+    /// Names every option that is out of range, with what to write instead.
+    pub fn build(self) -> Result<Policy<T, E, TIMED>, ConfigError> {
+        Ok(Policy { stated: self.draft.check()?.into(), predicates: Arc::new(self.predicates) })
+    }
+}
+
+impl<T, E, const TIMED: bool> fmt::Debug for PolicyBuilder<T, E, TIMED> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PolicyBuilder").field("options", &self.draft).finish_non_exhaustive()
+    }
+}

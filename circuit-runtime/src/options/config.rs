@@ -1,0 +1,168 @@
+//! The checked options of one breaker.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::{ConfigBuilder, Input, Opt, Value};
+
+/// The outcomes over which a breaker works out its rates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Window {
+    /// The last 1 to 100,000 calls.
+    Calls(u32),
+    /// The last whole seconds, from 1 s to 1 h.
+    Time(Duration),
+}
+
+impl Window {
+    pub(crate) const fn input(self) -> Input<'static> {
+        match self {
+            Self::Calls(calls) => Input::Number(calls as f64),
+            Self::Time(time) => Input::Time(time),
+        }
+    }
+}
+
+/// The checked options of a breaker. [`ConfigBuilder`] says what each one means.
+///
+/// ```
+/// use circuit_runtime::{Config, Window};
+///
+/// let config = Config::builder().window(Window::Calls(10)).failure_rate(25.0).build()?;
+/// assert_eq!(config.failure_rate(), 25.0);
+/// assert_eq!(config.min_calls(), 10);
+/// # Ok::<(), circuit_runtime::ConfigError>(())
+/// ```
+#[derive(Clone, Default, PartialEq)]
+pub struct Config {
+    /// `None` where nobody stated the option, so that merging can tell a choice from a default.
+    pub(super) values: [Option<Value>; Opt::OF_BREAKER.len()],
+}
+
+impl Config {
+    /// Starts from the defaults.
+    pub fn builder() -> ConfigBuilder {
+        ConfigBuilder::default()
+    }
+
+    /// The percentage of failures that opens the breaker.
+    pub fn failure_rate(&self) -> f64 {
+        self.given(Opt::FailureRate).rate().unwrap_or_default()
+    }
+
+    /// The outcomes that rates are worked out over.
+    pub fn window(&self) -> Window {
+        match self.given(Opt::Window) {
+            Value::Time(time) => Window::Time(time),
+            calls => Window::Calls(calls.count().unwrap_or_default()),
+        }
+    }
+
+    /// The outcomes needed before a rate counts: never more than a count window holds.
+    pub fn min_calls(&self) -> u32 {
+        let wanted: u32 = self.given(Opt::MinCalls).count().unwrap_or_default();
+        match self.window() {
+            Window::Calls(size) => wanted.min(size),
+            Window::Time(_) => wanted,
+        }
+    }
+
+    /// The failures in a row that open the breaker.
+    pub fn consecutive_failures(&self) -> Option<u32> {
+        self.given(Opt::ConsecutiveFailures).count()
+    }
+
+    /// The time beyond which a call is slow.
+    pub fn slow_call(&self) -> Option<Duration> {
+        self.given(Opt::SlowCall).time()
+    }
+
+    /// The percentage of slow calls that opens the breaker.
+    pub fn slow_call_rate(&self) -> f64 {
+        self.given(Opt::SlowCallRate).rate().unwrap_or_default()
+    }
+
+    /// The time after which a dropped call is a failure.
+    pub fn abandoned_after(&self) -> Option<Duration> {
+        self.given(Opt::AbandonedAfter).time()
+    }
+
+    /// How long an open breaker refuses calls.
+    pub fn open_for(&self) -> Duration {
+        self.given(Opt::OpenFor).time().unwrap_or_default()
+    }
+
+    /// The cap on a wait that doubles after each failed recovery.
+    pub fn max_open_for(&self) -> Option<Duration> {
+        self.given(Opt::MaxOpenFor).time()
+    }
+
+    /// The trial calls that decide on recovery.
+    pub fn half_open_calls(&self) -> u32 {
+        let calls: u32 = self.given(Opt::HalfOpenCalls).count().unwrap_or_default();
+        match self.values[Opt::HalfOpenCalls as usize] {
+            Some(_) => calls,
+            None => calls.min(self.min_calls()),
+        }
+    }
+
+    /// The limit on calls in flight.
+    pub fn max_concurrent(&self) -> Option<u32> {
+        self.given(Opt::MaxConcurrent).count()
+    }
+
+    /// The number of keys at which idle ones are forgotten.
+    pub fn max_keys(&self) -> u32 {
+        self.given(Opt::MaxKeys).count().unwrap_or_default()
+    }
+
+    #[inline]
+    fn given(&self, option: Opt) -> Value {
+        self.values[option as usize].unwrap_or(option.built_in())
+    }
+
+    /// The value in force, which for two options depends on others.
+    pub(super) fn effective(&self, option: Opt) -> Value {
+        match option {
+            Opt::MinCalls => Value::Count(self.min_calls()),
+            Opt::HalfOpenCalls => Value::Count(self.half_open_calls()),
+            _ => self.given(option),
+        }
+    }
+
+    pub(super) fn stated(&self) -> impl Iterator<Item = (Opt, Value)> {
+        let options = Opt::OF_BREAKER.iter();
+        options.filter_map(|&option| Some((option, self.values[option as usize]?)))
+    }
+
+    /// The rules that span two options: the one that makes no sense, the other, and the remedy.
+    pub(super) fn mismatches(&self) -> impl Iterator<Item = (Opt, Opt, &'static str)> {
+        let idle_rate: bool =
+            self.values[Opt::SlowCallRate as usize].is_some() && self.slow_call().is_none();
+        let low_cap: bool = self.max_open_for().is_some_and(|cap| cap < self.open_for());
+        let rules = [
+            idle_rate.then_some((
+                Opt::SlowCallRate,
+                Opt::SlowCall,
+                "slow_call_rate does nothing without slow_call: add one, such as slow_call = \"2s\"",
+            )),
+            low_cap.then_some((
+                Opt::MaxOpenFor,
+                Opt::OpenFor,
+                "max_open_for is shorter than open_for: raise it, lower open_for, or write \"off\"",
+            )),
+        ];
+        rules.into_iter().flatten()
+    }
+}
+
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Config");
+        for &option in Opt::OF_BREAKER {
+            fields.field(option.name(), &format_args!("{}", self.effective(option)));
+        }
+        fields.finish()
+    }
+}

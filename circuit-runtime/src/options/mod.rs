@@ -1,0 +1,28 @@
+//! What a breaker is told: options, their rules, and how their sources are merged.
+
+mod builder;
+mod config;
+mod error;
+mod origin;
+mod sources;
+mod table;
+mod text;
+
+pub use builder::ConfigBuilder;
+pub(crate) use builder::Draft;
+pub use config::{Config, Window};
+pub use error::ConfigError;
+pub use origin::{EffectiveOption, Origin, SourceLocation};
+pub(crate) use sources::{Declaration, Layers, Setting};
+pub use table::{Input, Opt, Value};
+
+/// Checked options, as one piece of code wrote them.
+pub(crate) type Stated = [(Opt, Value)];
+
+/// The rule for a breaker's name.
+pub(crate) const fn check_name(name: &str) -> Result<(), &'static str> {
+    if name.trim_ascii().is_empty() {
+        return Err("a breaker's name cannot be empty: name the dependency, such as \"payments\"");
+    }
+    Ok(())
+}

@@ -1,0 +1,144 @@
+//! Recent outcomes, counted by calls or by seconds.
+
+mod calls;
+mod seconds;
+
+use crate::base::time::Moment;
+use crate::options::Window;
+use calls::LastCalls;
+use seconds::LastSeconds;
+
+/// The outcome of a call that counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Sample {
+    pub(crate) failed: bool,
+    pub(crate) slow: bool,
+}
+
+impl Sample {
+    /// A call that neither failed nor was slow.
+    pub(crate) const GOOD: Self = Self { failed: false, slow: false };
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Counts {
+    pub(crate) calls: u64,
+    pub(crate) failed: u64,
+    pub(crate) slow: u64,
+}
+
+impl Counts {
+    pub(crate) fn add(&mut self, sample: Sample, times: u32) {
+        let times = u64::from(times);
+        self.calls += times;
+        self.failed += u64::from(sample.failed) * times;
+        self.slow += u64::from(sample.slow) * times;
+    }
+
+    fn remove(&mut self, old: Self) {
+        self.calls -= old.calls;
+        self.failed -= old.failed;
+        self.slow -= old.slow;
+    }
+
+    fn all_good(self) -> bool {
+        self.failed == 0 && self.slow == 0
+    }
+
+    /// The shares of the calls that failed and that were slow, from 0 to 1.
+    pub(crate) fn ratios(self) -> [f64; 2] {
+        [self.failed, self.slow].map(|part| part as f64 / self.calls.max(1) as f64)
+    }
+}
+
+/// How a window takes in good calls that it is only told of later.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Intake {
+    /// After this many, the window holds nothing else and more of them change nothing.
+    UpTo(u32),
+    /// Each one counts, and belongs to the present bucket if it ends before this moment.
+    Before(Moment),
+}
+
+#[derive(Debug)]
+pub(crate) enum SlidingWindow {
+    Calls(LastCalls),
+    Seconds(LastSeconds),
+}
+
+impl SlidingWindow {
+    pub(crate) fn new(window: Window, now: Moment) -> Self {
+        match window {
+            Window::Calls(size) => Self::Calls(LastCalls::new(size)),
+            Window::Time(time) => Self::Seconds(LastSeconds::new(time, now)),
+        }
+    }
+
+    /// Forgets what has grown too old.
+    pub(crate) fn advance(&mut self, now: impl FnOnce() -> Moment) {
+        if let Self::Seconds(window) = self {
+            window.advance(now());
+        }
+    }
+
+    /// Adds `times` equal outcomes, at the moment that the window last advanced to.
+    pub(crate) fn add(&mut self, sample: Sample, times: u32) {
+        match self {
+            Self::Calls(window) => window.add(sample, times),
+            Self::Seconds(window) => window.add(sample, times),
+        }
+    }
+
+    pub(crate) fn clear(&mut self) {
+        match self {
+            Self::Calls(window) => window.clear(),
+            Self::Seconds(window) => window.clear(),
+        }
+    }
+
+    pub(crate) fn counts(&self) -> Counts {
+        match self {
+            Self::Calls(window) => window.counts,
+            Self::Seconds(window) => window.counts,
+        }
+    }
+
+    pub(crate) fn intake(&self) -> Intake {
+        match self {
+            Self::Calls(window) => Intake::UpTo(window.good_calls_that_matter()),
+            Self::Seconds(window) => Intake::Before(window.end_of_second()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn equal_outcomes_are_added_together_across_blocks_and_the_end_of_the_ring() {
+        let mut window = SlidingWindow::new(Window::Calls(100), Moment::CREATION);
+        window.add(Sample { failed: true, slow: false }, 70);
+        window.add(Sample { failed: false, slow: true }, 50);
+        assert_eq!(window.counts(), Counts { calls: 100, failed: 50, slow: 50 });
+    }
+
+    #[test]
+    fn a_count_window_stops_asking_for_good_calls_once_it_holds_nothing_else() {
+        let mut window = SlidingWindow::new(Window::Calls(10), Moment::CREATION);
+        window.add(Sample::GOOD, 7);
+        assert_eq!(window.intake(), Intake::UpTo(3));
+        window.add(Sample { failed: false, slow: true }, 1);
+        assert_eq!(window.intake(), Intake::UpTo(10));
+        window.add(Sample::GOOD, 10);
+        assert_eq!(window.intake(), Intake::UpTo(0));
+    }
+
+    #[test]
+    fn a_time_window_takes_good_calls_to_the_end_of_the_second() {
+        let window = SlidingWindow::new(Window::Time(Duration::from_secs(5)), Moment::start_of(2));
+        assert_eq!(window.intake(), Intake::Before(Moment::start_of(3)));
+    }
+}

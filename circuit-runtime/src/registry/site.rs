@@ -1,0 +1,82 @@
+//! The static that an attribute leaves in its function.
+
+use std::borrow::Cow;
+use std::convert::Infallible;
+use std::panic::Location;
+
+use once_cell::sync::OnceCell;
+
+use crate::dependency::Breaker;
+use crate::options::{ConfigError, Declaration, SourceLocation, Stated};
+use crate::registry::Registry;
+use crate::telemetry::shielded;
+
+/// One annotated function.
+#[derive(Debug)]
+pub struct Site {
+    pub(crate) name: &'static str,
+    /// The options that its attribute states.
+    pub stated: &'static Stated,
+    location: SourceLocation,
+    breaker: OnceCell<Breaker>,
+}
+
+/// Makes a site known before its first call.
+#[derive(Debug)]
+pub struct Listing(pub &'static Site);
+
+inventory::collect!(Listing);
+
+impl Site {
+    /// A site at the caller's location.
+    #[track_caller]
+    pub const fn new(name: &'static str, stated: &'static Stated) -> Self {
+        Self { name, stated, location: Location::caller(), breaker: OnceCell::new() }
+    }
+
+    /// The function's breaker.
+    #[cfg(not(feature = "test-util"))]
+    #[inline]
+    pub fn breaker(&self) -> &Breaker {
+        self.shared_breaker()
+    }
+
+    /// The function's breaker, or the one that an isolated test has in its place.
+    #[cfg(feature = "test-util")]
+    #[inline]
+    pub fn breaker(&self) -> Cow<'_, Breaker> {
+        match crate::registry::isolation::current() {
+            Some(isolated) => Cow::Owned(self.find_in(&isolated)),
+            None => Cow::Borrowed(self.shared_breaker()),
+        }
+    }
+
+    #[inline]
+    fn shared_breaker(&self) -> &Breaker {
+        self.breaker.get().unwrap_or_else(|| self.first_use())
+    }
+
+    pub(crate) fn declaration(&self) -> Declaration {
+        Declaration { location: self.location, stated: Cow::Borrowed(self.stated) }
+    }
+
+    #[cold]
+    fn first_use(&self) -> &Breaker {
+        // Found outside the cell, because finding it can log, and a log subscriber can call us.
+        let breaker: Breaker = Registry::with_current(|registry| self.find_in(registry));
+        self.breaker.get_or_init(|| breaker)
+    }
+
+    /// Declares the site as well, in case the linker dropped its listing.
+    fn find_in(&self, registry: &Registry) -> Breaker {
+        let Ok(breaker) =
+            registry.declare(self.name, self.declaration(), |_| Ok::<_, Infallible>(()));
+        if let Err(error) = ConfigError::check(breaker.family.layers().problems(self.name)) {
+            if cfg!(debug_assertions) {
+                panic!("{error}");
+            }
+            shielded(|| tracing::error!("{error}; the first by file and line is in force"));
+        }
+        breaker
+    }
+}

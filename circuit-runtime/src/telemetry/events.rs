@@ -1,0 +1,65 @@
+//! Transitions, for logs and subscribers.
+
+use std::time::SystemTime;
+
+use once_cell::sync::OnceCell;
+use tokio::sync::broadcast;
+
+use crate::base::state::State;
+
+/// How far a subscriber may fall behind before it loses the oldest transitions.
+const BACKLOG: usize = 1024;
+
+/// A change of state, from [`subscribe`](crate::subscribe).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Transition {
+    /// The breaker's name.
+    pub name: String,
+    /// The key that changed, or `None` for the named breaker itself.
+    pub key: Option<String>,
+    /// The state that it left.
+    pub from: State,
+    /// The state that it entered.
+    pub to: State,
+    /// Why, in words: "12 of the last 20 calls failed".
+    pub reason: String,
+    /// When.
+    pub at: SystemTime,
+}
+
+impl Transition {
+    pub(crate) fn log(&self) {
+        // Names and keys are fields and not part of the message, so that subscribers escape them.
+        macro_rules! log {
+            ($level:ident) => {
+                tracing::$level!(
+                    name = self.name.as_str(),
+                    key = self.key.as_deref(),
+                    from = self.from.as_str(),
+                    to = self.to.as_str(),
+                    reason = self.reason.as_str(),
+                    "circuit breaker changed state",
+                )
+            };
+        }
+        if self.to.refuses_all() { log!(warn) } else { log!(info) }
+    }
+}
+
+/// The subscribers of one registry. The channel is made for the first of them.
+#[derive(Debug, Default)]
+pub(crate) struct Subscribers(OnceCell<broadcast::Sender<Transition>>);
+
+impl Subscribers {
+    pub(crate) fn subscribe(&self) -> broadcast::Receiver<Transition> {
+        self.0.get_or_init(|| broadcast::Sender::new(BACKLOG)).subscribe()
+    }
+
+    pub(crate) fn send(&self, transition: Transition) {
+        if let Some(sender) = self.0.get() {
+            // An error only means that every subscriber has gone.
+            let _ = sender.send(transition);
+        }
+    }
+}
