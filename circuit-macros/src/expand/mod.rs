@@ -26,7 +26,7 @@ struct Names {
     breaker: Ident,
     returns: Ident,
     plan: Ident,
-    ending: Ident,
+    verdict: Ident,
 }
 
 impl Names {
@@ -39,7 +39,7 @@ impl Names {
             breaker: local("breaker"),
             returns: local("returns"),
             plan: local("plan"),
-            ending: local("ending"),
+            verdict: local("verdict"),
         }
     }
 
@@ -122,7 +122,7 @@ fn output(function: &Function) -> syn::Result<Type> {
 
 impl Expansion<'_> {
     fn statements(&self) -> TokenStream {
-        let Names { runtime, site, breaker, returns, plan, ending, .. } = self.names;
+        let Names { runtime, site, breaker, returns, plan, verdict, .. } = self.names;
         let declaration: TokenStream = site::declare(self.options, self.names);
         let output: Type = types::nameable(self.output);
         let key = self.options.get("key").map(|key| {
@@ -145,21 +145,21 @@ impl Expansion<'_> {
             let #breaker = &*#site.breaker();
             #key
             #planning
-            let #ending = #attempts;
+            let #verdict = #attempts;
             #result
         }
     }
 
     fn retrying(&self) -> TokenStream {
-        let Names { plan, ending, .. } = self.names;
+        let Names { plan, verdict, .. } = self.names;
         let attempt: TokenStream = self.attempt();
         let retry_if: TokenStream = self.predicate("retry_if", quote!(|_| true));
         let pause =
             if self.function.is_async() { quote!(pause().await) } else { quote!(pause_blocking()) };
         quote!(loop {
-            let #ending = #attempt;
-            if let ::core::option::Option::Some(#ending) = #plan.settle(#ending, #retry_if) {
-                break #ending;
+            let #verdict = #attempt;
+            if let ::core::option::Option::Some(#verdict) = #plan.settle(#verdict, #retry_if) {
+                break #verdict;
             }
             #plan.#pause;
         })
@@ -187,7 +187,7 @@ impl Expansion<'_> {
                     let #ran = #run;
                     #attempt.judge(#ran, #ignore, #failure_if)
                 }
-                ::core::result::Result::Err(#refusal) => #runtime::Ending::refused(#breaker, #refusal),
+                ::core::result::Result::Err(#refusal) => #runtime::Verdict::refused(#breaker, #refusal),
             }
         })
     }
@@ -208,15 +208,15 @@ impl Expansion<'_> {
 
     fn without_fallback(&self) -> TokenStream {
         let span: Span = types::error_in(self.output).span();
-        let (runtime, ending) = (self.names.runtime_at(span), &self.names.ending);
-        let result = quote_spanned!(at(span)=> #ending.into_result(::core::convert::identity, #runtime::CarriesRefusal::carry));
+        let (runtime, verdict) = (self.names.runtime_at(span), &self.names.verdict);
+        let result = quote_spanned!(at(span)=> #verdict.into_result(::core::convert::identity, #runtime::CarriesRefusal::carry));
         let close: TokenStream = self.convert("close");
         quote!(#close(#result))
     }
 
     fn fall_back(&self, fallback: &Expr) -> TokenStream {
         let span: Span = at(fallback.span());
-        let Names { runtime, breaker, ending, .. } = self.names;
+        let Names { runtime, breaker, verdict, .. } = self.names;
         let [result, future] = ["result", "future"].map(local);
         let [returns, why, function] =
             ["returns", "why", "fallback"].map(|name| local_at(name, span));
@@ -248,7 +248,7 @@ impl Expansion<'_> {
             quote_spanned!(span=> let #result = #returns.blocking_answer(#answer);)
         };
         quote! {
-            let #why = match #ending.or_fall_back() {
+            let #why = match #verdict.or_fall_back() {
                 ::core::result::Result::Ok(#result) => return #close(#result),
                 ::core::result::Result::Err(#why) => #why,
             };

@@ -13,7 +13,7 @@ impl Breaker {
     /// Follows every use of the circuit that may have caused a transition.
     #[inline]
     pub(crate) fn announce(&self) {
-        if self.circuit().gate.sign().has_news() {
+        if self.circuit().gate.status().has_events() {
             self.circuit().announce(|change| self.tell(change));
         }
     }
@@ -24,17 +24,17 @@ impl Breaker {
         for key in keys {
             self.with_key(Some(key)).announce();
         }
-        self.family.report(|to| self.family.publish_gauges(to));
+        self.dependency.report(|to| self.dependency.publish_gauges(to));
     }
 
     fn tell(&self, change: Change) {
         let Change { from, to, reason, at } = change;
         if let Some(key) = &self.key {
-            self.family.keys.refile(key);
+            self.dependency.keys.update(key);
         }
-        self.family.report(|instruments| {
+        self.dependency.report(|instruments| {
             instruments.transitions(from, to).increment(1);
-            self.family.publish_gauges(instruments);
+            self.dependency.publish_gauges(instruments);
         });
         let now = SystemTime::now();
         let transition = Transition {
@@ -46,6 +46,6 @@ impl Breaker {
             at: now.checked_sub(self.circuit().now().since(at)).unwrap_or(now),
         };
         shielded(|| transition.log());
-        shielded(|| self.family.subscribers.send(transition));
+        shielded(|| self.dependency.subscribers.send(transition));
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
-use super::{Family, Snapshot};
+use super::{Dependency, Snapshot};
 use crate::base::error::{CircuitError, CircuitErrorKind};
 use crate::base::shared::Shared;
 use crate::base::state::{Control, State};
@@ -29,14 +29,14 @@ use crate::options::{Config, EffectiveOption, SourceLocation};
 /// ```
 #[derive(Clone)]
 pub struct Breaker {
-    pub(crate) family: Shared<Family>,
+    pub(crate) dependency: Shared<Dependency>,
     pub(crate) key: Option<Arc<Key>>,
 }
 
 impl Breaker {
     /// The breaker's name.
     pub fn name(&self) -> &str {
-        &self.family.name
+        &self.dependency.name
     }
 
     /// The key, if this handle came from [`Self::for_key`]. One over 256 bytes is shortened.
@@ -65,12 +65,12 @@ impl Breaker {
 
     /// Every option's value and where it came from, then each function's timeout and retries.
     pub fn options(&self) -> Vec<EffectiveOption> {
-        self.family.layers().effective()
+        self.dependency.sources().effective()
     }
 
     /// Where the breaker is declared, in order of file and line.
     pub fn locations(&self) -> Vec<SourceLocation> {
-        self.family.layers().locations()
+        self.dependency.sources().locations()
     }
 
     /// The breaker for one key: its own state, window and concurrency limit, with these options.
@@ -78,11 +78,11 @@ impl Breaker {
     /// The key is not forgotten while the handle lives.
     #[must_use]
     pub fn for_key(&self, key: impl Display) -> Self {
-        let family: &Family = &self.family;
-        match family.keys.get(&key, &family.circuit) {
+        let dependency: &Dependency = &self.dependency;
+        match dependency.keys.get(&key, &dependency.circuit) {
             Found::Known(key) => self.with_key(Some(key)),
             Found::New(key) => {
-                family.report(|to| family.publish_gauges(to));
+                dependency.report(|to| dependency.publish_gauges(to));
                 self.with_key(Some(key))
             }
         }
@@ -90,7 +90,7 @@ impl Breaker {
 
     /// The keys that the breaker remembers, in alphabetical order.
     pub fn keys(&self) -> Vec<Self> {
-        let mut keys: Vec<Arc<Key>> = self.family.keys.all();
+        let mut keys: Vec<Arc<Key>> = self.dependency.keys.all();
         keys.sort_unstable_by(|a, b| a.label.cmp(&b.label));
         keys.into_iter().map(|key| self.with_key(Some(key))).collect()
     }
@@ -120,7 +120,7 @@ impl Breaker {
     /// Like [`Self::for_key`], but it neither makes the key nor counts as a use of it.
     #[cfg(feature = "admin")]
     pub(crate) fn known_key(&self, key: &str) -> Option<Self> {
-        self.family.keys.find(key).map(|key| self.with_key(Some(key)))
+        self.dependency.keys.find(key).map(|key| self.with_key(Some(key)))
     }
 
     fn control(&self, control: Control) {
@@ -130,7 +130,7 @@ impl Breaker {
                 apply(&key.circuit);
                 Vec::new()
             }
-            None => self.family.keys.change_all(&self.family.circuit, apply),
+            None => self.dependency.keys.change_all(&self.dependency.circuit, apply),
         };
         self.announce_with(keys);
     }
@@ -139,18 +139,18 @@ impl Breaker {
     pub(crate) fn circuit(&self) -> &Circuit {
         match &self.key {
             Some(key) => &key.circuit,
-            None => &self.family.circuit,
+            None => &self.dependency.circuit,
         }
     }
 
     #[inline]
     pub(crate) fn error(&self, kind: CircuitErrorKind, retry_after: Option<Wait>) -> CircuitError {
         let key: Option<Arc<str>> = self.key.as_ref().map(|key| Arc::clone(&key.label));
-        CircuitError { kind, name: self.family.name.clone(), key, retry_after }
+        CircuitError { kind, name: self.dependency.name.clone(), key, retry_after }
     }
 
     pub(super) fn with_key(&self, key: Option<Arc<Key>>) -> Self {
-        Self { family: self.family.clone(), key }
+        Self { dependency: self.dependency.clone(), key }
     }
 }
 
@@ -159,7 +159,7 @@ impl fmt::Debug for Breaker {
         f.debug_struct("Breaker")
             .field("name", &self.name())
             .field("key", &self.key())
-            .field("state", &self.circuit().gate.sign().state())
+            .field("state", &self.circuit().gate.status().state())
             .finish()
     }
 }

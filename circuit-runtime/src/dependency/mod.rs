@@ -16,7 +16,7 @@ use crate::base::shared::Shared;
 use crate::base::sync::unpoisoned;
 use crate::dependency::circuit::Circuit;
 use crate::dependency::keys::{Key, Keys};
-use crate::options::{Config, Layers, Opt};
+use crate::options::{Config, Opt, Sources};
 use crate::policies::breaker::window::Sample;
 use crate::telemetry::events::Subscribers;
 use crate::telemetry::{Instruments, Listener, Meter, shielded};
@@ -25,22 +25,22 @@ pub use snapshot::Snapshot;
 
 const RATIO_TRIES: usize = 4;
 
-pub(crate) struct Family {
+pub(crate) struct Dependency {
     pub(crate) name: Shared<str>,
     /// For the calls without a key.
     pub(crate) circuit: Circuit,
     pub(crate) keys: Keys,
     pub(crate) meter: Meter,
     pub(crate) subscribers: Arc<Subscribers>,
-    layers: RwLock<Arc<Layers>>,
-    /// Settings name a timeout or retry option, so calls have to look at the layers.
+    sources: RwLock<Arc<Sources>>,
+    /// Settings name a timeout or retry option, so calls have to look at the sources.
     tunes_functions: AtomicBool,
 }
 
-impl Family {
+impl Dependency {
     pub(crate) fn new(
         name: Shared<str>,
-        layers: Arc<Layers>,
+        sources: Arc<Sources>,
         subscribers: Arc<Subscribers>,
     ) -> Self {
         let label: Arc<str> = match &name {
@@ -49,29 +49,29 @@ impl Family {
         };
         Self {
             name,
-            circuit: Circuit::new(Arc::new(layers.config()), None),
+            circuit: Circuit::new(Arc::new(sources.config()), None),
             keys: Keys::new(),
             meter: Meter::new(label),
             subscribers,
-            tunes_functions: AtomicBool::new(tunes_functions(&layers)),
-            layers: RwLock::new(layers),
+            tunes_functions: AtomicBool::new(tunes_functions(&sources)),
+            sources: RwLock::new(sources),
         }
     }
 
-    pub(crate) fn layers(&self) -> Arc<Layers> {
-        unpoisoned(self.layers.read()).clone()
+    pub(crate) fn sources(&self) -> Arc<Sources> {
+        unpoisoned(self.sources.read()).clone()
     }
 
-    /// The layers, if they may change a function's timeout or retries.
-    pub(crate) fn function_layers(&self) -> Option<Arc<Layers>> {
-        self.tunes_functions.load(Acquire).then(|| self.layers())
+    /// The sources, if they may change a function's timeout or retries.
+    pub(crate) fn function_sources(&self) -> Option<Arc<Sources>> {
+        self.tunes_functions.load(Acquire).then(|| self.sources())
     }
 
     /// Puts new options in force, and returns the keys that have transitions to announce.
-    pub(crate) fn reconfigure(&self, layers: Arc<Layers>) -> Vec<Arc<Key>> {
-        let config: Arc<Config> = Arc::new(layers.config());
-        let tunes: bool = tunes_functions(&layers);
-        *unpoisoned(self.layers.write()) = layers;
+    pub(crate) fn reconfigure(&self, sources: Arc<Sources>) -> Vec<Arc<Key>> {
+        let config: Arc<Config> = Arc::new(sources.config());
+        let tunes: bool = tunes_functions(&sources);
+        *unpoisoned(self.sources.write()) = sources;
         self.tunes_functions.store(tunes, Release);
         self.keys.change_all(&self.circuit, |circuit| circuit.reconfigure(&config))
     }
@@ -95,11 +95,11 @@ impl Family {
     /// Sets the gauges, again if they changed meanwhile: threads may write in any order, and the
     /// last to write must leave the truth.
     pub(crate) fn publish_gauges(&self, to: &Instruments) {
-        let read = || self.circuit.peek(|machine| (machine.stay, machine.state()));
+        let read = || self.circuit.peek(|machine| (machine.generation, machine.state()));
         loop {
-            let (stay, state) = read();
+            let (generation, state) = read();
             to.set_state(state);
-            if read().0 == stay {
+            if read().0 == generation {
                 break;
             }
         }
@@ -135,6 +135,6 @@ impl Family {
     }
 }
 
-fn tunes_functions(layers: &Layers) -> bool {
-    layers.settings.iter().any(|setting| Opt::OF_FUNCTION.contains(&setting.option))
+fn tunes_functions(sources: &Sources) -> bool {
+    sources.settings.iter().any(|setting| Opt::OF_FUNCTION.contains(&setting.option))
 }

@@ -6,4 +6,4 @@ mod timeout;
 mod verdict;
 
 pub use plan::Plan;
-pub use verdict::Ending;
+pub use verdict::Verdict;

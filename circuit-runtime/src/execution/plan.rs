@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::timeout::Limited;
-use super::verdict::Ending;
+use super::verdict::Verdict;
 use crate::base::error::CallError;
 use crate::base::time;
 use crate::dependency::Breaker;
-use crate::options::{Layers, Opt, Stated, Value};
-use crate::telemetry::Tick;
+use crate::options::{Opt, Sources, Stated, Value};
+use crate::telemetry::Count;
 
 /// Each pause is drawn from its upper half.
 const PAUSE_JITTER_DIVISOR: u64 = 2;
@@ -28,10 +28,10 @@ pub struct Plan<'a> {
 impl<'a> Plan<'a> {
     /// What the function states, with the breaker's settings laid over it.
     pub fn new(breaker: &'a Breaker, stated: &Stated) -> Self {
-        let (tuned, untuned): (Option<Arc<Layers>>, Layers) =
-            (breaker.family.function_layers(), Layers::default());
-        let layers: &Layers = tuned.as_deref().unwrap_or(&untuned);
-        let value = |option: Opt| layers.of_function(option, stated).unwrap_or(Value::Off);
+        let (tuned, untuned): (Option<Arc<Sources>>, Sources) =
+            (breaker.dependency.function_sources(), Sources::default());
+        let sources: &Sources = tuned.as_deref().unwrap_or(&untuned);
+        let value = |option: Opt| sources.of_function(option, stated).unwrap_or(Value::Off);
         Self {
             breaker,
             timeout: value(Opt::Timeout).time(),
@@ -51,15 +51,15 @@ impl<'a> Plan<'a> {
     #[inline]
     pub fn settle<T, E>(
         &self,
-        ending: Ending<T, E>,
+        verdict: Verdict<T, E>,
         retry_if: impl FnOnce(&CallError<E>) -> bool,
-    ) -> Option<Ending<T, E>> {
-        let Ending::Failed(failure) = &ending else { return Some(ending) };
+    ) -> Option<Verdict<T, E>> {
+        let Verdict::Failed(failure) = &verdict else { return Some(verdict) };
         let again: bool = failure.repeatable
             && self.retried < self.retries
             && !self.breaker.state().refuses_all()
             && retry_if(&failure.why);
-        (!again).then_some(ending)
+        (!again).then_some(verdict)
     }
 
     /// Waits before the next attempt of an async call.
@@ -80,6 +80,6 @@ impl<'a> Plan<'a> {
 
     fn count_retry(&mut self) {
         self.retried += 1;
-        self.breaker.family.report(|to| to.tick(Tick::Retry));
+        self.breaker.dependency.report(|to| to.count(Count::Retry));
     }
 }

@@ -10,7 +10,7 @@ use crate::policies::breaker::Refusal;
 
 /// The end of one attempt.
 #[derive(Debug)]
-pub enum Ending<T, E> {
+pub enum Verdict<T, E> {
     /// It goes to the caller untouched.
     Passed(Result<T, E>),
     /// It calls for a retry or the fallback.
@@ -27,7 +27,7 @@ pub struct Failure<T, E> {
     pub(super) repeatable: bool,
 }
 
-impl<T, E> Ending<T, E> {
+impl<T, E> Verdict<T, E> {
     /// The ending of a call that was not admitted.
     #[inline]
     pub fn refused(breaker: &Breaker, refusal: Refusal) -> Self {
@@ -66,7 +66,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         ran: Result<Result<T, E>, TimedOut>,
         ignore: impl FnOnce(&E) -> bool,
         failure_if: impl FnOnce(&Result<T, E>) -> bool,
-    ) -> Ending<T, E> {
+    ) -> Verdict<T, E> {
         let outcome: Outcome = match &ran {
             Err(TimedOut) => Outcome::Timeout,
             Ok(result) if result.as_ref().is_err_and(ignore) => Outcome::Ignored,
@@ -77,11 +77,11 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         self.end(outcome);
         let ours = |kind| CallError::Circuit(self.breaker().error(kind, None));
         let (why, value) = match ran {
-            Ok(result) if outcome != Outcome::Failure => return Ending::Passed(result),
+            Ok(result) if outcome != Outcome::Failure => return Verdict::Passed(result),
             Ok(Ok(value)) => (ours(CircuitErrorKind::BadValue), Some(value)),
             Ok(Err(error)) => (CallError::Failed(error), None),
             Err(TimedOut) => (ours(CircuitErrorKind::TimedOut), None),
         };
-        Ending::Failed(Failure { why, value, repeatable })
+        Verdict::Failed(Failure { why, value, repeatable })
     }
 }

@@ -11,7 +11,7 @@ use tower_service::Service;
 
 use crate::base::error::CallError;
 use crate::dependency::Breaker;
-use crate::execution::Ending;
+use crate::execution::Verdict;
 use crate::execution::attempt::{Attempt, count_refusal};
 use crate::policies::breaker::Refusal;
 
@@ -176,7 +176,7 @@ where
         let this = self.project();
         // Held here while it runs, so that a panic ends it at once.
         let mut attempt = this.attempt.take().expect("a response was polled after it ended");
-        let ending: Ending<T, E> = match this.call.project() {
+        let verdict: Verdict<T, E> = match this.call.project() {
             CallProjection::Admitted { inner } => {
                 attempt.take_back();
                 let Poll::Ready(result) = inner.poll(cx) else {
@@ -186,8 +186,8 @@ where
                 };
                 attempt.judge(Ok(result), |_| false, |it| this.classifier.is_failure(it))
             }
-            CallProjection::Refused { refusal } => Ending::refused(attempt.breaker(), *refusal),
+            CallProjection::Refused { refusal } => Verdict::refused(attempt.breaker(), *refusal),
         };
-        Poll::Ready(ending.into_result(CallError::Failed, identity))
+        Poll::Ready(verdict.into_result(CallError::Failed, identity))
     }
 }

@@ -6,9 +6,9 @@ use super::{Config, ConfigError, Input, Opt, Value, Window};
 
 /// Options that have not been checked yet.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Draft(Vec<(Opt, Input<'static>)>);
+pub(crate) struct Unchecked(Vec<(Opt, Input<'static>)>);
 
-impl Draft {
+impl Unchecked {
     /// Sets an option, replacing an earlier value. `None` switches it off.
     pub(crate) fn set(&mut self, option: Opt, input: Option<Input<'static>>) {
         self.0.retain(|(other, _)| *other != option);
@@ -32,7 +32,7 @@ impl Draft {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct ConfigBuilder {
-    draft: Draft,
+    unchecked: Unchecked,
 }
 
 impl ConfigBuilder {
@@ -103,7 +103,7 @@ impl ConfigBuilder {
     /// Names every option that is out of range, with what to write instead.
     pub fn build(self) -> Result<Config, ConfigError> {
         let mut config = Config::default();
-        for (option, value) in self.draft.check()? {
+        for (option, value) in self.unchecked.check()? {
             config.values[option as usize] = Some(value);
         }
         let problems = config.mismatches().map(|(.., remedy)| remedy.to_owned());
@@ -120,7 +120,7 @@ impl ConfigBuilder {
     }
 
     fn set(mut self, option: Opt, input: Option<Input<'static>>) -> Self {
-        self.draft.set(option, input);
+        self.unchecked.set(option, input);
         self
     }
 }

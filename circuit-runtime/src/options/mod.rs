@@ -9,11 +9,11 @@ mod table;
 mod text;
 
 pub use builder::ConfigBuilder;
-pub(crate) use builder::Draft;
+pub(crate) use builder::Unchecked;
 pub use config::{Config, Window};
 pub use error::ConfigError;
 pub use origin::{EffectiveOption, Origin, SourceLocation};
-pub(crate) use sources::{Declaration, Layers, Setting};
+pub(crate) use sources::{Declaration, Setting, Sources};
 pub use table::{Input, Opt, Value};
 
 /// Checked options, as one piece of code wrote them.

@@ -32,14 +32,14 @@ pub(crate) struct Setting {
 
 /// All the sources of one breaker's options.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Layers {
+pub(crate) struct Sources {
     /// In order of file and line, so that the order of calls never matters.
     declarations: Vec<Declaration>,
     /// Of two with the same kind of origin, the later wins.
     pub(crate) settings: Vec<Setting>,
 }
 
-impl Layers {
+impl Sources {
     pub(crate) fn with_settings(settings: Vec<Setting>) -> Self {
         Self { declarations: Vec::new(), settings }
     }
@@ -100,8 +100,8 @@ impl Layers {
         }
         for (option, other, remedy) in self.config().mismatches() {
             let [own, other] = [option, other].map(|it| self.winner(it, &self.declarations));
-            // A default is not meant for any one breaker, and a later layer may switch a policy
-            // off without having to unsay its details.
+            // A default applies to breakers that it does not suit. A stronger source may also switch
+            // an option off and leave the options that depend on it as they are.
             let excused: bool = matches!(own.origin, Origin::Default(_))
                 || (other.value == Value::Off && other.origin.rank() > own.origin.rank());
             if !excused {

@@ -7,8 +7,8 @@ use tokio::sync::broadcast;
 
 use super::Registry;
 use crate::base::shared::Shared;
-use crate::dependency::{Breaker, Family};
-use crate::options::{self, Config, ConfigError, Declaration, Layers};
+use crate::dependency::{Breaker, Dependency};
+use crate::options::{self, Config, ConfigError, Declaration, Sources};
 use crate::telemetry;
 use crate::telemetry::events::Transition;
 
@@ -18,12 +18,12 @@ impl Breaker {
     /// It reports metrics and transitions under `name`, so pick one that no other breaker has.
     #[track_caller]
     pub fn new(name: impl AsRef<str>, config: Config) -> Self {
-        let mut layers = Layers::default();
-        layers.declare(Declaration::of(&config, Location::caller()));
+        let mut sources = Sources::default();
+        sources.declare(Declaration::of(&config, Location::caller()));
         let subscribers = Registry::with_current(|registry| Arc::clone(&registry.subscribers));
-        let family =
-            Family::new(Shared::Counted(name.as_ref().into()), Arc::new(layers), subscribers);
-        Self { family: Shared::Counted(Arc::new(family)), key: None }
+        let dependency =
+            Dependency::new(Shared::Counted(name.as_ref().into()), Arc::new(sources), subscribers);
+        Self { dependency: Shared::Counted(Arc::new(dependency)), key: None }
     }
 }
 
@@ -70,15 +70,15 @@ pub fn subscribe() -> broadcast::Receiver<Transition> {
 /// Names each conflict between declarations, with both source locations.
 pub fn init() -> Result<(), ConfigError> {
     let breakers: Vec<Breaker> = breakers();
-    if breakers.first().is_some_and(|breaker| breaker.family.meter.listener().is_none()) {
+    if breakers.first().is_some_and(|breaker| breaker.dependency.meter.listener().is_none()) {
         telemetry::warn_unheard();
     }
     for breaker in &breakers {
         // Tells the breaker the time, so that the gauges are current.
         breaker.snapshot();
-        breaker.family.report(|to| {
+        breaker.dependency.report(|to| {
             to.publish_zeros();
-            breaker.family.publish_gauges(to);
+            breaker.dependency.publish_gauges(to);
         });
     }
     Registry::with_current(Registry::check)

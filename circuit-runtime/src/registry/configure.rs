@@ -1,7 +1,7 @@
 //! Replaces the settings of every breaker, or of none.
 
 use super::{Changed, Entries, Registry};
-use crate::options::{ConfigError, Layers, Origin, Setting};
+use crate::options::{ConfigError, Origin, Setting, Sources};
 
 /// Given the breakers' names: the settings of each, and what is wrong with the rest.
 pub(crate) trait Assign: FnOnce(&[&str]) -> (Vec<Vec<Setting>>, Vec<String>) {}
@@ -15,12 +15,12 @@ impl Registry {
         assign: impl Assign,
     ) -> Result<(), ConfigError> {
         let mut entries = self.lock();
-        let (layers, problems) = entries.propose(assign);
+        let (sources, problems) = entries.propose(assign);
         ConfigError::check(problems)?;
         entries.defaults = defaults.to_vec();
-        let changed: Vec<Changed> = (entries.by_name.values_mut().zip(layers))
-            .filter(|(entry, layers)| entry.layers.settings != layers.settings)
-            .filter_map(|(entry, layers)| entry.set(layers))
+        let changed: Vec<Changed> = (entries.by_name.values_mut().zip(sources))
+            .filter(|(entry, sources)| entry.sources.settings != sources.settings)
+            .filter_map(|(entry, sources)| entry.set(sources))
             .collect();
         drop(entries);
         changed.into_iter().for_each(Changed::announce);
@@ -28,26 +28,26 @@ impl Registry {
     }
 
     /// The problems that `configure` would find.
-    pub(crate) fn rehearse(&self, assign: impl Assign) -> Vec<String> {
+    pub(crate) fn dry_run(&self, assign: impl Assign) -> Vec<String> {
         self.lock().propose(assign).1
     }
 
     pub(crate) fn origins_in_force(&self) -> Vec<Origin> {
         let entries = self.lock();
-        entries.by_name.values().flat_map(|it| it.layers.effective()).map(|it| it.origin).collect()
+        entries.by_name.values().flat_map(|it| it.sources.effective()).map(|it| it.origin).collect()
     }
 }
 
 impl Entries {
-    fn propose(&self, assign: impl Assign) -> (Vec<Layers>, Vec<String>) {
+    fn propose(&self, assign: impl Assign) -> (Vec<Sources>, Vec<String>) {
         let names: Vec<&str> = self.by_name.keys().map(String::as_str).collect();
         let (assigned, mut problems) = assign(&names);
-        let layers = self.by_name.iter().zip(assigned).map(|((name, entry), settings)| {
-            let mut layers = Layers::clone(&entry.layers);
-            layers.settings = settings;
-            problems.extend(layers.problems_beyond(&entry.layers, name));
-            layers
+        let sources = self.by_name.iter().zip(assigned).map(|((name, entry), settings)| {
+            let mut sources = Sources::clone(&entry.sources);
+            sources.settings = settings;
+            problems.extend(sources.problems_beyond(&entry.sources, name));
+            sources
         });
-        (layers.collect(), problems)
+        (sources.collect(), problems)
     }
 }

@@ -15,8 +15,8 @@ use once_cell::sync::Lazy;
 use crate::base::shared::Shared;
 use crate::base::sync::unpoisoned;
 use crate::dependency::keys::Key;
-use crate::dependency::{Breaker, Family};
-use crate::options::{ConfigError, Declaration, Layers, Setting};
+use crate::dependency::{Breaker, Dependency};
+use crate::options::{ConfigError, Declaration, Setting, Sources};
 use crate::telemetry::events::Subscribers;
 use site::Listing;
 
@@ -30,7 +30,7 @@ pub(crate) enum Lifetime {
 }
 
 struct Entry {
-    layers: Arc<Layers>,
+    sources: Arc<Sources>,
     /// Made on first use, on the clock of the code that uses it.
     breaker: Option<Breaker>,
 }
@@ -59,10 +59,10 @@ impl Changed {
 }
 
 impl Entry {
-    fn set(&mut self, layers: Layers) -> Option<Changed> {
-        self.layers = Arc::new(layers);
+    fn set(&mut self, sources: Sources) -> Option<Changed> {
+        self.sources = Arc::new(sources);
         let breaker: Breaker = self.breaker.clone()?;
-        let keys: Vec<Arc<Key>> = breaker.family.reconfigure(Arc::clone(&self.layers));
+        let keys: Vec<Arc<Key>> = breaker.dependency.reconfigure(Arc::clone(&self.sources));
         Some(Changed(breaker, keys))
     }
 }
@@ -70,7 +70,7 @@ impl Entry {
 impl Entries {
     fn entry(&mut self, name: &str) -> &mut Entry {
         self.by_name.entry(name.to_owned()).or_insert_with(|| Entry {
-            layers: Arc::new(Layers::with_settings(self.defaults.clone())),
+            sources: Arc::new(Sources::with_settings(self.defaults.clone())),
             breaker: None,
         })
     }
@@ -81,7 +81,7 @@ impl Registry {
     pub(crate) fn new(lifetime: Lifetime) -> Self {
         let mut entries = Entries::default();
         for Listing(site) in inventory::iter::<Listing> {
-            Arc::make_mut(&mut entries.entry(site.name).layers).declare(site.declaration());
+            Arc::make_mut(&mut entries.entry(site.name).sources).declare(site.declaration());
         }
         Self { entries: Mutex::new(entries), subscribers: Arc::default(), lifetime }
     }
@@ -103,16 +103,16 @@ impl Registry {
         accept: impl FnOnce(Vec<String>) -> Result<(), E>,
     ) -> Result<Breaker, E> {
         let mut entries = self.lock();
-        let before: Arc<Layers> = match entries.by_name.get(name) {
-            Some(entry) => Arc::clone(&entry.layers),
-            None => Arc::new(Layers::with_settings(entries.defaults.clone())),
+        let before: Arc<Sources> = match entries.by_name.get(name) {
+            Some(entry) => Arc::clone(&entry.sources),
+            None => Arc::new(Sources::with_settings(entries.defaults.clone())),
         };
         let mut changed: Option<Changed> = None;
         if !before.declares(&declaration) {
-            let mut layers = Layers::clone(&before);
-            layers.declare(declaration);
-            accept(layers.problems_beyond(&before, name))?;
-            changed = entries.entry(name).set(layers);
+            let mut sources = Sources::clone(&before);
+            sources.declare(declaration);
+            accept(sources.problems_beyond(&before, name))?;
+            changed = entries.entry(name).set(sources);
         }
         let breaker: Breaker = self.breaker_of(name, entries.entry(name));
         drop(entries);
@@ -130,19 +130,19 @@ impl Registry {
 
     fn check(&self) -> Result<(), ConfigError> {
         let entries = self.lock();
-        let problems = entries.by_name.iter().flat_map(|(name, it)| it.layers.problems(name));
+        let problems = entries.by_name.iter().flat_map(|(name, it)| it.sources.problems(name));
         ConfigError::check(problems.collect())
     }
 
     fn breaker_of(&self, name: &str, entry: &mut Entry) -> Breaker {
-        let family =
-            |name| Family::new(name, Arc::clone(&entry.layers), Arc::clone(&self.subscribers));
+        let dependency =
+            |name| Dependency::new(name, Arc::clone(&entry.sources), Arc::clone(&self.subscribers));
         let create = || Breaker {
-            family: if self.lifetime == Lifetime::Program {
+            dependency: if self.lifetime == Lifetime::Program {
                 let name = Shared::Forever(&*Box::leak(Box::<str>::from(name)));
-                Shared::Forever(Box::leak(Box::new(family(name))))
+                Shared::Forever(Box::leak(Box::new(dependency(name))))
             } else {
-                Shared::Counted(Arc::new(family(Shared::Counted(name.into()))))
+                Shared::Counted(Arc::new(dependency(Shared::Counted(name.into()))))
             },
             key: None,
         };

@@ -71,7 +71,7 @@ impl Site {
     fn find_in(&self, registry: &Registry) -> Breaker {
         let Ok(breaker) =
             registry.declare(self.name, self.declaration(), |_| Ok::<_, Infallible>(()));
-        if let Err(error) = ConfigError::check(breaker.family.layers().problems(self.name)) {
+        if let Err(error) = ConfigError::check(breaker.dependency.sources().problems(self.name)) {
             if cfg!(debug_assertions) {
                 panic!("{error}");
             }

@@ -9,7 +9,7 @@ use metrics::{Counter, Gauge, Histogram};
 use once_cell::sync::OnceCell;
 
 use super::listener::Listener;
-use super::series::{self, Series, TICKS, Tick};
+use super::series::{self, COUNTS, Count, Series};
 use crate::base::state::State;
 
 /// The transitions that a breaker makes by itself.
@@ -30,7 +30,7 @@ pub(crate) struct Instruments {
     slow_call_ratio: Gauge,
     ratios_are_zero: AtomicBool,
     duration: OnceCell<Histogram>,
-    ticks: [OnceCell<Counter>; TICKS.len()],
+    counters: [OnceCell<Counter>; COUNTS.len()],
 }
 
 impl Instruments {
@@ -44,14 +44,14 @@ impl Instruments {
             slow_call_ratio: series.gauge(series::SLOW_CALL_RATIO, &[]),
             ratios_are_zero: AtomicBool::new(false),
             duration: OnceCell::new(),
-            ticks: Default::default(),
+            counters: Default::default(),
             series,
         }
     }
 
     /// Creates the series that nothing has been written to, so that queries see their first rise.
     pub(crate) fn publish_zeros(&self) {
-        for (metric, tags) in TICKS {
+        for (metric, tags) in COUNTS {
             self.series.counter(metric, tags).increment(0);
         }
         for (from, to) in AUTOMATIC {
@@ -64,9 +64,9 @@ impl Instruments {
     }
 
     #[inline]
-    pub(crate) fn tick(&self, tick: Tick) {
-        let (metric, tags) = TICKS[tick as usize];
-        kept(&self.ticks[tick as usize], || self.series.counter(metric, tags)).increment(1);
+    pub(crate) fn count(&self, count: Count) {
+        let (metric, tags) = COUNTS[count as usize];
+        kept(&self.counters[count as usize], || self.series.counter(metric, tags)).increment(1);
     }
 
     pub(crate) fn transitions(&self, from: State, to: State) -> Counter {

@@ -18,7 +18,7 @@ use tokio::time::Instant;
 use crate::base::sync::unpoisoned;
 pub(crate) use instruments::Instruments;
 pub(crate) use listener::Listener;
-pub(crate) use series::Tick;
+pub(crate) use series::Count;
 
 /// How long handles are kept. An exporter may drop a series that is idle for longer, and writes
 /// to its old handle would be lost.

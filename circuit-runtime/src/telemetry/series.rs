@@ -24,7 +24,7 @@ pub(super) type Tag = (&'static str, &'static str);
 
 /// Something that is counted for each call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Tick {
+pub(crate) enum Count {
     Success,
     Failure,
     Timeout,
@@ -39,8 +39,8 @@ pub(crate) enum Tick {
     FallbackError,
 }
 
-/// The series of each [`Tick`], in the same order.
-pub(super) const TICKS: [(&str, &[Tag]); 12] = [
+/// The series of each [`Count`], in the same order.
+pub(super) const COUNTS: [(&str, &[Tag]); 12] = [
     (CALLS, &[("outcome", "success")]),
     (CALLS, &[("outcome", "failure")]),
     (CALLS, &[("outcome", "timeout")]),

@@ -64,7 +64,8 @@ fn status(breaker: &Breaker) -> Value {
         "slow_call_rate": snapshot.slow_call_rate(),
     });
     if breaker.key().is_none() {
-        let counts = State::ALL.into_iter().zip(breaker.family.keys.by_state().unwrap_or_default());
+        let counts =
+            State::ALL.into_iter().zip(breaker.dependency.keys.by_state().unwrap_or_default());
         let counts = counts
             .filter(|(_, keys)| *keys > 0)
             .map(|(state, keys)| (state.to_string(), keys.into()));

@@ -78,7 +78,7 @@ impl Reader {
     pub(super) fn finish(mut self) -> Result<Settings, ConfigError> {
         if !self.problems.is_empty() {
             let assign = |names: &[&str]| self.settings.assign(names);
-            self.problems.extend(Registry::with_current(|registry| registry.rehearse(assign)));
+            self.problems.extend(Registry::with_current(|registry| registry.dry_run(assign)));
         }
         ConfigError::check(self.problems).map(|()| self.settings)
     }

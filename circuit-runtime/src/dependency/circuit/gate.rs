@@ -7,7 +7,7 @@ use crate::base::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::base::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
 use crate::base::time::{Moment, nanos};
 use crate::options::Config;
-use crate::policies::breaker::{Machine, Stay};
+use crate::policies::breaker::{Generation, Machine};
 
 const STATE: u64 = 0b111;
 /// Calls are admitted without asking the machine.
@@ -17,31 +17,31 @@ const LIMITED: u64 = 1 << 4;
 /// `slow_call` is on.
 const TIMED: u64 = 1 << 5;
 /// The machine holds transitions that nobody has been told of.
-const NEWS: u64 = 1 << 6;
-const STAY_SHIFT: u32 = 32;
+const EVENTS: u64 = 1 << 6;
+const GENERATION_SHIFT: u32 = 32;
 
-/// The state, the stay and some flags, as they stood together at one time.
+/// The state, the generation and some flags, as they stood together at one time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Sign(u64);
+pub(crate) struct Status(u64);
 
-impl Sign {
+impl Status {
     fn of(machine: &Machine) -> Self {
         let state: State = machine.state();
         let flag = |bit: u64, on: bool| if on { bit } else { 0 };
         let admits: bool = matches!(state, State::Closed | State::Bypassed | State::ObserveOnly);
         Self(
-            u64::from(machine.stay) << STAY_SHIFT
+            u64::from(machine.generation) << GENERATION_SHIFT
                 | state as u64
                 | flag(ADMITS, admits)
                 | flag(LIMITED, machine.config.max_concurrent().is_some())
                 | flag(TIMED, machine.config.slow_call().is_some())
-                | flag(NEWS, !machine.changes.is_empty()),
+                | flag(EVENTS, !machine.changes.is_empty()),
         )
     }
 
     #[inline]
-    pub(crate) fn stay(self) -> Stay {
-        (self.0 >> STAY_SHIFT) as Stay
+    pub(crate) fn generation(self) -> Generation {
+        (self.0 >> GENERATION_SHIFT) as Generation
     }
 
     #[inline]
@@ -54,7 +54,7 @@ impl Sign {
         self.0 & STATE == state as u64
     }
 
-    /// Whether a call needs nothing but the stay: no place and no clock.
+    /// Whether a call needs nothing but the generation: no place and no clock.
     #[inline]
     pub(super) fn admits_freely(self) -> bool {
         self.0 & (ADMITS | LIMITED | TIMED) == ADMITS
@@ -74,16 +74,16 @@ impl Sign {
     }
 
     #[inline]
-    pub(crate) fn has_news(self) -> bool {
-        self.0 & NEWS != 0
+    pub(crate) fn has_events(self) -> bool {
+        self.0 & EVENTS != 0
     }
 }
 
-/// Written only by the holder of the lock. The sign is stored last, with `Release`, so whoever
+/// Written only by the holder of the lock. The status is stored last, with `Release`, so whoever
 /// reads it sees values at least as new in the other fields.
 #[derive(Debug)]
 pub(crate) struct Gate {
-    sign: AtomicU64,
+    status: AtomicU64,
     open_until: AtomicI64,
     slow_after: AtomicI64,
     abandoned_after: AtomicI64,
@@ -93,7 +93,7 @@ pub(crate) struct Gate {
 impl Gate {
     pub(super) fn new(machine: &Machine) -> Self {
         let gate = Self {
-            sign: AtomicU64::new(Sign::of(machine).0),
+            status: AtomicU64::new(Status::of(machine).0),
             open_until: AtomicI64::new(0),
             slow_after: AtomicI64::new(0),
             abandoned_after: AtomicI64::new(0),
@@ -115,19 +115,19 @@ impl Gate {
         if let Some(until) = machine.open_until() {
             self.open_until.store(until.0, Relaxed);
         }
-        // Storing an unchanged sign would still take its cache line from every reader.
-        let sign = Sign::of(machine);
-        if sign.0 != self.sign.load(Relaxed) {
-            self.sign.store(sign.0, Release);
+        // Storing an unchanged status would still take its cache line from every reader.
+        let status = Status::of(machine);
+        if status.0 != self.status.load(Relaxed) {
+            self.status.store(status.0, Release);
         }
     }
 
     #[inline]
-    pub(crate) fn sign(&self) -> Sign {
-        Sign(self.sign.load(Acquire))
+    pub(crate) fn status(&self) -> Status {
+        Status(self.status.load(Acquire))
     }
 
-    /// Meaningful after a sign that says `Open`.
+    /// Meaningful after a status that says `Open`.
     #[inline]
     pub(super) fn open_until(&self) -> Moment {
         Moment(self.open_until.load(Relaxed))

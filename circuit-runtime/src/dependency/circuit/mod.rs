@@ -17,9 +17,9 @@ use crate::base::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use crate::base::sync::{Mutex, MutexGuard, unpoisoned};
 use crate::base::time::{Moment, Wait};
 use crate::options::Config;
-use crate::policies::breaker::window::{Intake, Sample};
-use crate::policies::breaker::{Change, Machine, Refusal, Role, Stay, Ticket};
-use gate::{Gate, Sign};
+use crate::policies::breaker::window::{Batch, Sample};
+use crate::policies::breaker::{Change, Generation, Machine, Refusal, Role, Ticket};
+use gate::{Gate, Status};
 use tally::Tally;
 
 /// What an admitted call holds until it ends.
@@ -33,7 +33,7 @@ pub(crate) struct Pass {
 /// What the gate alone says about a call.
 pub(crate) enum Glance {
     /// It holds no place and need not be timed.
-    Admitted(Stay),
+    Admitted(Generation),
     Open(Wait),
     Unsure,
 }
@@ -42,7 +42,7 @@ pub(crate) enum Glance {
 struct Locked {
     machine: Machine,
     /// What the tally is open with, if it is.
-    intake: Option<Intake>,
+    batch: Option<Batch>,
     /// A thread is passing on the machine's transitions.
     announcing: bool,
 }
@@ -72,33 +72,33 @@ impl Circuit {
             created: Instant::now(),
             tally: Tally::closed(),
             in_flight: AtomicU32::new(0),
-            locked: Mutex::new(Locked { machine, intake: None, announcing: false }),
+            locked: Mutex::new(Locked { machine, batch: None, announcing: false }),
         }
     }
 
     #[inline]
     pub(crate) fn glance(&self) -> Glance {
-        let sign: Sign = self.gate.sign();
-        if sign.admits_freely() {
-            return Glance::Admitted(sign.stay());
+        let status: Status = self.gate.status();
+        if status.admits_freely() {
+            return Glance::Admitted(status.generation());
         }
-        self.wait_left(sign).map_or(Glance::Unsure, Glance::Open)
+        self.wait_left(status).map_or(Glance::Unsure, Glance::Open)
     }
 
-    /// Decides on a call. `outer` is the stay of an attempt whose places the call shares.
-    pub(crate) fn admit(&self, outer: Option<Stay>) -> Result<Pass, Refusal> {
-        let sign: Sign = self.gate.sign();
-        if let Some(wait) = self.wait_left(sign) {
+    /// Decides on a call. `outer` is the generation of an attempt whose places the call shares.
+    pub(crate) fn admit(&self, outer: Option<Generation>) -> Result<Pass, Refusal> {
+        let status: Status = self.gate.status();
+        if let Some(wait) = self.wait_left(status) {
             return Err(Refusal::Open(Some(wait)));
         }
-        let counted: bool = sign.is_limited() && outer.is_none();
+        let counted: bool = status.is_limited() && outer.is_none();
         let has_room = || !counted || self.take_place();
-        let ticket: Ticket = if sign.is(State::ForcedOpen) {
+        let ticket: Ticket = if status.is(State::ForcedOpen) {
             return Err(Refusal::Open(None));
-        } else if !sign.admits() {
+        } else if !status.admits() {
             self.with_machine(|machine, now| machine.admit(now, outer, has_room))?
         } else if has_room() {
-            Ticket { stay: sign.stay(), role: Role::Ordinary }
+            Ticket { generation: status.generation(), role: Role::Ordinary }
         } else {
             return Err(Refusal::Full);
         };
@@ -107,14 +107,14 @@ impl Circuit {
 
     /// Counts a good call, if that can be done without the lock.
     #[inline]
-    pub(crate) fn tally(&self, stay: Stay) -> bool {
-        self.tally.add(stay, || self.now())
+    pub(crate) fn tally(&self, generation: Generation) -> bool {
+        self.tally.add(generation, || self.now())
     }
 
     /// Ends a call and frees its places. Without a sample it counts neither way.
     pub(crate) fn finish(&self, pass: Pass, sample: Option<Sample>, now: impl FnOnce() -> Instant) {
         let now = LazyCell::new(|| self.moment(now()));
-        let tally = || self.tally.add(pass.ticket.stay, || *now);
+        let tally = || self.tally.add(pass.ticket.generation, || *now);
         let done: bool = match sample {
             // The tally is closed while anybody has the lock. Waiting for it to reopen, instead of
             // closing it again, keeps threads from chasing each other through the lock.
@@ -141,7 +141,7 @@ impl Circuit {
 
     /// Takes a place for a nested call, even beyond the limit. Returns whether there is a limit.
     pub(crate) fn force_place(&self) -> bool {
-        let limited: bool = self.gate.sign().is_limited();
+        let limited: bool = self.gate.status().is_limited();
         self.in_flight.fetch_add(limited.into(), AcqRel);
         limited
     }
@@ -151,17 +151,17 @@ impl Circuit {
     }
 
     pub(crate) fn state(&self) -> State {
-        let sign: Sign = self.gate.sign();
-        if sign.is(State::Open) && self.wait_left(sign).is_none() {
+        let status: Status = self.gate.status();
+        if status.is(State::Open) && self.wait_left(status).is_none() {
             return self.with_machine(|machine, _| machine.state());
         }
-        sign.state()
+        status.state()
     }
 
     /// The time until trials begin, if it is open.
     #[cfg(feature = "tower")]
     pub(crate) fn wait(&self) -> Option<Wait> {
-        self.wait_left(self.gate.sign())
+        self.wait_left(self.gate.status())
     }
 
     pub(crate) fn config(&self) -> Arc<Config> {
@@ -190,14 +190,14 @@ impl Circuit {
     }
 
     fn settled<R>(&self, action: impl FnOnce(&mut Machine) -> R) -> R {
-        let Locked { machine, intake, .. } = &mut *self.lock();
-        let good_calls: u32 = intake.map_or(0, |opened| self.tally.close(opened));
+        let Locked { machine, batch, .. } = &mut *self.lock();
+        let good_calls: u32 = batch.map_or(0, |opened| self.tally.close(opened));
         if good_calls > 0 {
             machine.record(Sample::GOOD, good_calls);
         }
         let result: R = action(machine);
         self.gate.copy_state(machine);
-        *intake = machine.intake().inspect(|&intake| self.tally.open(machine.stay, intake));
+        *batch = machine.batch().inspect(|&batch| self.tally.open(machine.generation, batch));
         result
     }
 
@@ -227,10 +227,10 @@ impl Circuit {
         Moment::of(instant, self.created)
     }
 
-    /// The rest of the wait, if the sign says `Open` and the wait is not over.
+    /// The rest of the wait, if the status says `Open` and the wait is not over.
     #[inline]
-    fn wait_left(&self, sign: Sign) -> Option<Wait> {
-        if !sign.is(State::Open) {
+    fn wait_left(&self, status: Status) -> Option<Wait> {
+        if !status.is(State::Open) {
             return None;
         }
         let (until, now) = (self.gate.open_until(), self.now());

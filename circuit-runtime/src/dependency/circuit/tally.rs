@@ -1,8 +1,8 @@
 //! Counts good calls without the lock, for as long as they cannot cause a transition.
 //!
 //! Whoever takes the lock closes the tally and hands its count to the machine first, so the machine
-//! sees every outcome, in order. One word holds the stay and the room that is left: a good call
-//! joins the count only by swapping that exact word, and so never joins a later stay's.
+//! sees every outcome, in order. One word holds the generation and the room that is left: a good call
+//! joins the count only by swapping that exact word, and so never joins a later generation's.
 
 use std::sync::atomic::AtomicUsize;
 
@@ -11,8 +11,8 @@ use once_cell::race::OnceBox;
 use crate::base::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::base::sync::atomic::{AtomicI64, AtomicU64};
 use crate::base::time::Moment;
-use crate::policies::breaker::Stay;
-use crate::policies::breaker::window::Intake;
+use crate::policies::breaker::Generation;
+use crate::policies::breaker::window::Batch;
 
 const CLOSED: u64 = 0;
 /// The bits that say how many more calls a word takes.
@@ -21,7 +21,7 @@ const ROOM: u64 = (1 << 28) - 1;
 const SATURATES: u64 = 1 << 30;
 /// The count is kept in the lanes.
 const IN_LANES: u64 = 1 << 31;
-const STAY_SHIFT: u32 = 32;
+const GENERATION_SHIFT: u32 = 32;
 
 const LANES: usize = if cfg!(circuit_loom) { 2 } else { 8 };
 
@@ -50,8 +50,8 @@ impl Tally {
 
     /// Counts a good call, or returns `false` if it has to go to the machine.
     #[inline]
-    pub(super) fn add(&self, stay: Stay, now: impl FnOnce() -> Moment) -> bool {
-        let ours: u64 = u64::from(stay) << STAY_SHIFT;
+    pub(super) fn add(&self, generation: Generation, now: impl FnOnce() -> Moment) -> bool {
+        let ours: u64 = u64::from(generation) << GENERATION_SHIFT;
         let word: u64 = self.word.load(Acquire);
         if word & IN_LANES == 0 {
             // The healthy path: a full window of good calls, and nothing to write.
@@ -64,23 +64,21 @@ impl Tally {
     /// Stops counting and returns the count. `opened` is what the tally was last opened with.
     ///
     /// Only the holder of the lock may close and open it.
-    pub(super) fn close(&self, opened: Intake) -> u32 {
+    pub(super) fn close(&self, opened: Batch) -> u32 {
         let left = |word: &AtomicU64| (word.swap(CLOSED, AcqRel) & ROOM) as u32;
         let left_here: u32 = left(&self.word);
         match opened {
-            Intake::UpTo(room) => room - left_here,
-            Intake::Before(_) => {
-                self.lanes().words.iter().map(|it| ROOM as u32 - left(&it.0)).sum()
-            }
+            Batch::UpTo(room) => room - left_here,
+            Batch::Before(_) => self.lanes().words.iter().map(|it| ROOM as u32 - left(&it.0)).sum(),
         }
     }
 
     /// Starts counting from zero.
-    pub(super) fn open(&self, stay: Stay, intake: Intake) {
-        let ours: u64 = u64::from(stay) << STAY_SHIFT;
-        let word: u64 = match intake {
-            Intake::UpTo(room) => ours | SATURATES | u64::from(room),
-            Intake::Before(deadline) => {
+    pub(super) fn open(&self, generation: Generation, batch: Batch) {
+        let ours: u64 = u64::from(generation) << GENERATION_SHIFT;
+        let word: u64 = match batch {
+            Batch::UpTo(room) => ours | SATURATES | u64::from(room),
+            Batch::Before(deadline) => {
                 // Stored while the lanes are closed, so a call that sees the next second's
                 // deadline can no longer join this second's count.
                 self.lanes().deadline.store(deadline.0, Release);
@@ -109,7 +107,7 @@ impl Lanes {
     }
 }
 
-/// Counts a call in `cell`, which held `word` a moment ago, if it is open for the stay `ours`.
+/// Counts a call in `cell`, which held `word` a moment ago, if it is open for the generation `ours`.
 #[inline]
 fn take_room(cell: &AtomicU64, mut word: u64, ours: u64) -> bool {
     while word & !(ROOM | SATURATES) == ours {

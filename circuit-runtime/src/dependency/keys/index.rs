@@ -34,10 +34,10 @@ impl Index {
         unpoisoned(self.shard(&key.label).write()).insert(Arc::clone(&key.label), Arc::clone(key));
     }
 
-    /// Removes a key unless a call or a handle holds it. `key` is the roster's own reference.
+    /// Removes a key unless a call or a handle holds it. `key` is the queue's own reference.
     pub(super) fn remove_if_idle(&self, key: &Arc<Key>) -> bool {
         let mut shard = unpoisoned(self.shard(&key.label).write());
-        // New references come only through this shard or the roster, and both are locked.
+        // New references come only through this shard or the queue, and both are locked.
         Arc::strong_count(key) == 2 && shard.remove(&key.label).is_some()
     }
 

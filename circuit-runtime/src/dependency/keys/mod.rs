@@ -1,6 +1,6 @@
 //! A circuit for each key of one breaker.
 //!
-//! Locks are taken in one order: the roster, a shard of the index, a circuit.
+//! Locks are taken in one order: the queue, a shard of the index, a circuit.
 
 mod eviction;
 mod index;
@@ -19,16 +19,16 @@ use crate::base::state::{Control, State};
 use crate::base::sync::{Mutex, MutexGuard, unpoisoned};
 use crate::dependency::circuit::Circuit;
 use crate::options::Config;
-use eviction::Roster;
+use eviction::EvictionQueue;
 use index::Index;
 use label::Label;
 
 /// Orders the uses of keys. From the real clock, which keeps moving while tokio's is paused.
-type Stamp = u64;
+type Timestamp = u64;
 
-fn now() -> Stamp {
+fn now() -> Timestamp {
     static START: Lazy<Instant> = Lazy::new(Instant::now);
-    START.elapsed().as_nanos() as Stamp
+    START.elapsed().as_nanos() as Timestamp
 }
 
 /// In this order, all that a healthy call touches lies beside the reference count.
@@ -40,11 +40,11 @@ pub(crate) struct Key {
 }
 
 impl Key {
-    fn last_used(&self) -> Stamp {
+    fn last_used(&self) -> Timestamp {
         self.last_used.load(Relaxed)
     }
 
-    fn touch(&self, stamp: Stamp) {
+    fn touch(&self, stamp: Timestamp) {
         self.last_used.store(stamp, Relaxed);
     }
 }
@@ -58,12 +58,12 @@ pub(crate) enum Found {
 /// Both parts are made for the first key, since most breakers have none.
 pub(crate) struct Keys {
     index: OnceBox<Index>,
-    roster: Mutex<Option<Box<Roster>>>,
+    queue: Mutex<Option<Box<EvictionQueue>>>,
 }
 
 impl Keys {
     pub(crate) fn new() -> Self {
-        Self { index: OnceBox::new(), roster: Mutex::new(None) }
+        Self { index: OnceBox::new(), queue: Mutex::new(None) }
     }
 
     /// Finds or makes a key. A new one takes its options and any manual control from `named`.
@@ -84,20 +84,20 @@ impl Keys {
     }
 
     fn add(&self, label: &str, index: &Index, named: &Circuit) -> Found {
-        let mut roster = self.lock();
+        let mut queue = self.lock();
         if let Some(key) = index.get(label) {
             return Found::Known(key);
         }
-        let roster: &mut Roster = roster.get_or_insert_default();
+        let queue: &mut EvictionQueue = queue.get_or_insert_default();
         let config: Arc<Config> = named.config();
-        roster.trim(config.max_keys() as usize - 1, index);
+        queue.trim(config.max_keys() as usize - 1, index);
         let key = Arc::new(Key {
             label: label.into(),
-            circuit: Circuit::new(config, Control::behind(named.gate.sign().state())),
+            circuit: Circuit::new(config, Control::behind(named.gate.status().state())),
             last_used: AtomicU64::new(now()),
         });
         index.insert(&key);
-        roster.file(&key);
+        queue.insert(&key);
         Found::New(key)
     }
 
@@ -105,31 +105,31 @@ impl Keys {
     ///
     /// Returns the keys that now have transitions to announce.
     pub(crate) fn change_all(&self, named: &Circuit, change: impl Fn(&Circuit)) -> Vec<Arc<Key>> {
-        let mut roster = self.lock();
+        let mut queue = self.lock();
         change(named);
-        let (Some(roster), Some(index)) = (roster.as_deref_mut(), self.index.get()) else {
+        let (Some(queue), Some(index)) = (queue.as_deref_mut(), self.index.get()) else {
             return Vec::new();
         };
-        roster.trim(named.config().max_keys() as usize, index);
-        roster.keys().for_each(|key| change(&key.circuit));
-        roster.keys().filter(|key| key.circuit.gate.sign().has_news()).cloned().collect()
+        queue.trim(named.config().max_keys() as usize, index);
+        queue.keys().for_each(|key| change(&key.circuit));
+        queue.keys().filter(|key| key.circuit.gate.status().has_events()).cloned().collect()
     }
 
     /// Takes note that a key changed its state.
-    pub(crate) fn refile(&self, key: &Arc<Key>) {
-        self.lock().get_or_insert_default().file(key);
+    pub(crate) fn update(&self, key: &Arc<Key>) {
+        self.lock().get_or_insert_default().insert(key);
     }
 
     pub(crate) fn all(&self) -> Vec<Arc<Key>> {
-        self.lock().iter().flat_map(|roster| roster.keys()).cloned().collect()
+        self.lock().iter().flat_map(|queue| queue.keys()).cloned().collect()
     }
 
     /// The number of keys in each state, or `None` if there has never been a key.
     pub(crate) fn by_state(&self) -> Option<[u32; State::ALL.len()]> {
-        self.lock().as_ref().map(|roster| roster.by_state)
+        self.lock().as_ref().map(|queue| queue.by_state)
     }
 
-    fn lock(&self) -> MutexGuard<'_, Option<Box<Roster>>> {
-        unpoisoned(self.roster.lock())
+    fn lock(&self) -> MutexGuard<'_, Option<Box<EvictionQueue>>> {
+        unpoisoned(self.queue.lock())
     }
 }

@@ -10,10 +10,10 @@ use super::nesting::{self, Marks};
 use super::progress::{Progress, Stage};
 use crate::base::error::{CircuitError, CircuitErrorKind};
 use crate::dependency::circuit::{Circuit, Glance, Pass};
-use crate::dependency::{Breaker, Family};
+use crate::dependency::{Breaker, Dependency};
 use crate::policies::breaker::window::Sample;
-use crate::policies::breaker::{Refusal, Role, Stay, Ticket};
-use crate::telemetry::{Instruments, Listener, Meter, Tick, shielded};
+use crate::policies::breaker::{Generation, Refusal, Role, Ticket};
+use crate::telemetry::{Count, Instruments, Listener, Meter, shielded};
 
 /// The part of an attempt that does not depend on how it holds its breaker.
 #[derive(Debug)]
@@ -37,11 +37,11 @@ impl Entry {
     #[inline(always)]
     pub(super) fn admit(&mut self, breaker: &Breaker) -> Result<(), Refusal> {
         let circuit: &Circuit = breaker.circuit();
-        let listener: Option<Listener> = breaker.family.meter.listener();
+        let listener: Option<Listener> = breaker.dependency.meter.listener();
         if listener.is_none() && nesting::enclosing(circuit).is_none() {
             match circuit.glance() {
-                Glance::Admitted(stay) => {
-                    self.progress.start(nesting::address(circuit), stay);
+                Glance::Admitted(generation) => {
+                    self.progress.start(nesting::address(circuit), generation);
                     return Ok(());
                 }
                 Glance::Open(wait) => return Err(Refusal::Open(Some(wait))),
@@ -57,16 +57,17 @@ impl Entry {
         breaker: &Breaker,
         listener: Option<Listener>,
     ) -> Result<(), Refusal> {
-        let (circuit, family): (&Circuit, &Family) = (breaker.circuit(), &breaker.family);
-        let outer: Option<Stay> = nesting::enclosing(circuit);
+        let (circuit, dependency): (&Circuit, &Dependency) =
+            (breaker.circuit(), &breaker.dependency);
+        let outer: Option<Generation> = nesting::enclosing(circuit);
         let decision: Result<Pass, Refusal> = circuit.admit(outer);
         breaker.announce();
         let Pass { ticket, counted } = decision.inspect_err(|&it| count_refusal(breaker, it))?;
-        if listener.is_some() || circuit.gate.sign().is_timed() {
+        if listener.is_some() || circuit.gate.status().is_timed() {
             self.progress.started = Some(Instant::now());
         }
         let count_in_flight = |(listener, now): (Listener, Instant)| {
-            let instruments: Arc<Instruments> = family.instruments(listener, now);
+            let instruments: Arc<Instruments> = dependency.instruments(listener, now);
             instruments.add_in_flight(1.0);
             instruments
         };
@@ -74,7 +75,7 @@ impl Entry {
             listener.zip(self.progress.started).and_then(|it| shielded(|| count_in_flight(it)));
         self.extras =
             Some(Extras { role: ticket.role, counted, nested: outer.is_some(), instruments });
-        self.progress.start(nesting::address(circuit), ticket.stay);
+        self.progress.start(nesting::address(circuit), ticket.generation);
         Ok(())
     }
 
@@ -84,11 +85,11 @@ impl Entry {
         let circuit: &Circuit = breaker.circuit();
         // While the call waited, a recorder or `slow_call` may have arrived.
         let still_plain =
-            || !circuit.gate.sign().is_timed() && breaker.family.meter.listener().is_none();
+            || !circuit.gate.status().is_timed() && breaker.dependency.meter.listener().is_none();
         self.extras.is_none()
             && !self.progress.marks.recorded
             && (self.progress.started.is_none() || still_plain())
-            && circuit.tally(self.progress.stay)
+            && circuit.tally(self.progress.generation)
     }
 
     #[cold]
@@ -107,37 +108,37 @@ impl Entry {
         let times: Option<(Instant, Instant)> =
             self.progress.started.map(|at| (at, Instant::now()));
         let elapsed: Option<Duration> = times.map(|(start, end)| end.duration_since(start));
-        let (tick, failed): (Tick, Option<bool>) = match outcome {
-            Outcome::Success => (Tick::Success, Some(false)),
-            Outcome::Failure => (Tick::Failure, Some(true)),
-            Outcome::Timeout => (Tick::Timeout, Some(true)),
-            Outcome::Ignored => (Tick::Ignored, None),
+        let (count, failed): (Count, Option<bool>) = match outcome {
+            Outcome::Success => (Count::Success, Some(false)),
+            Outcome::Failure => (Count::Failure, Some(true)),
+            Outcome::Timeout => (Count::Timeout, Some(true)),
+            Outcome::Ignored => (Count::Ignored, None),
             Outcome::Dropped if elapsed.is_some_and(|time| circuit.gate.is_abandoned(time)) => {
-                (Tick::Abandoned, Some(true))
+                (Count::Abandoned, Some(true))
             }
-            Outcome::Dropped => (Tick::Cancelled, None),
+            Outcome::Dropped => (Count::Cancelled, None),
         };
         let slow: bool = failed.is_some() && elapsed.is_some_and(|time| circuit.gate.is_slow(time));
         let sample: Option<Sample> =
             self.net_of_nesting(circuit, nested, failed.map(|failed| Sample { failed, slow }));
-        let pass = Pass { ticket: Ticket { stay: self.progress.stay, role }, counted };
+        let pass = Pass { ticket: Ticket { generation: self.progress.generation, role }, counted };
         circuit.finish(pass, sample, || times.map_or_else(Instant::now, |(_, end)| end));
 
-        let family: &Family = &breaker.family;
+        let dependency: &Dependency = &breaker.dependency;
         shielded(|| {
             held.iter().for_each(|held| held.add_in_flight(-1.0));
-            let listener: Listener = family.meter.listener()?;
+            let listener: Listener = dependency.meter.listener()?;
             let to: Arc<Instruments> = held
                 .filter(|held| elapsed.is_some_and(|age| Meter::still_good(held, listener, age)))
-                .unwrap_or_else(|| family.instruments(listener, Instant::now()));
-            to.tick(tick);
+                .unwrap_or_else(|| dependency.instruments(listener, Instant::now()));
+            to.count(count);
             if slow {
-                to.tick(Tick::Slow);
+                to.count(Count::Slow);
             }
             if let Some(elapsed) = elapsed {
                 to.record_duration(elapsed);
             }
-            sample.filter(|_| breaker.key.is_none()).map(|it| family.publish_ratios(&to, it))
+            sample.filter(|_| breaker.key.is_none()).map(|it| dependency.publish_ratios(&to, it))
         });
         breaker.announce();
     }
@@ -164,10 +165,10 @@ pub(crate) fn count_refusal(breaker: &Breaker, refusal: Refusal) {
     if nesting::is_inside_any() {
         nesting::mark(breaker.circuit(), Marks { recorded: false, failed: true });
     }
-    breaker.family.report(|to| {
-        to.tick(match refusal {
-            Refusal::Open(_) => Tick::RejectedOpen,
-            Refusal::Full => Tick::RejectedFull,
+    breaker.dependency.report(|to| {
+        to.count(match refusal {
+            Refusal::Open(_) => Count::RejectedOpen,
+            Refusal::Full => Count::RejectedFull,
         });
     });
 }

@@ -8,7 +8,7 @@ use std::cell::{Cell, RefCell};
 use tokio::task;
 
 use crate::dependency::circuit::Circuit;
-use crate::policies::breaker::Stay;
+use crate::policies::breaker::Generation;
 
 /// What the calls nested in an attempt have done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,16 +31,16 @@ struct Frame {
     circuit: Cell<usize>,
     /// A body can drive a runtime or a `LocalSet`. The tasks that those poll are not nested in it.
     task: Cell<Option<task::Id>>,
-    stay: Cell<Stay>,
+    generation: Cell<Generation>,
     marks: Cell<Marks>,
 }
 
 impl Frame {
     #[inline]
-    fn set(&self, circuit: usize, task: Option<task::Id>, stay: Stay, marks: Marks) {
+    fn set(&self, circuit: usize, task: Option<task::Id>, generation: Generation, marks: Marks) {
         self.circuit.set(circuit);
         self.task.set(task);
-        self.stay.set(stay);
+        self.generation.set(generation);
         self.marks.set(marks);
     }
 }
@@ -51,7 +51,7 @@ thread_local! {
         Frame {
             circuit: Cell::new(NO_CIRCUIT),
             task: Cell::new(None),
-            stay: Cell::new(0),
+            generation: Cell::new(0),
             marks: Cell::new(Marks::NONE),
         }
     };
@@ -60,13 +60,13 @@ thread_local! {
 
 /// Puts an attempt on the stack, and returns whether there is another below it.
 #[inline(always)]
-pub(super) fn enter(circuit: usize, stay: Stay, marks: Marks) -> bool {
+pub(super) fn enter(circuit: usize, generation: Generation, marks: Marks) -> bool {
     let stacked: bool = is_inside_any();
     if stacked {
         push();
     }
     let task: Option<task::Id> = task::try_id();
-    INNERMOST.with(|frame| frame.set(circuit, task, stay, marks));
+    INNERMOST.with(|frame| frame.set(circuit, task, generation, marks));
     stacked
 }
 
@@ -92,7 +92,9 @@ fn push() {
 #[cold]
 fn pop() {
     if let Ok(Some(it)) = OUTER.try_with(|outer| outer.borrow_mut().pop()) {
-        INNERMOST.with(|to| to.set(it.circuit.get(), it.task.get(), it.stay.get(), it.marks.get()));
+        INNERMOST.with(|to| {
+            to.set(it.circuit.get(), it.task.get(), it.generation.get(), it.marks.get())
+        });
     }
 }
 
@@ -103,13 +105,13 @@ pub(super) fn is_inside_any() -> bool {
 
 /// The stay of the nearest enclosing attempt on `circuit`.
 #[inline]
-pub(super) fn enclosing(circuit: &Circuit) -> Option<Stay> {
+pub(super) fn enclosing(circuit: &Circuit) -> Option<Generation> {
     if is_inside_any() { mark(circuit, Marks::NONE) } else { None }
 }
 
 /// Adds `marks` to the nearest enclosing attempt on `circuit`, and returns its stay.
 #[cold]
-pub(super) fn mark(circuit: &Circuit, marks: Marks) -> Option<Stay> {
+pub(super) fn mark(circuit: &Circuit, marks: Marks) -> Option<Generation> {
     let ours = (address(circuit), task::try_id());
     let apply = |frame: &Frame| {
         ((frame.circuit.get(), frame.task.get()) == ours).then(|| {
@@ -118,7 +120,7 @@ pub(super) fn mark(circuit: &Circuit, marks: Marks) -> Option<Stay> {
                 recorded: recorded || marks.recorded,
                 failed: failed || marks.failed,
             });
-            frame.stay.get()
+            frame.generation.get()
         })
     };
     let in_outer = || OUTER.try_with(|outer| outer.borrow().iter().rev().find_map(apply)).ok()?;

@@ -7,7 +7,7 @@ use pin_project_lite::pin_project;
 use tokio::time::Instant;
 
 use super::nesting::{self, Marks};
-use crate::policies::breaker::Stay;
+use crate::policies::breaker::Generation;
 
 /// While `Running` or `Dropping`, the attempt is on its thread's stack of attempts. It is never
 /// left in either when control goes back to the caller.
@@ -26,7 +26,7 @@ pub(super) enum Stage {
 #[derive(Debug)]
 pub(crate) struct Progress {
     pub(super) stage: Stage,
-    pub(super) stay: Stay,
+    pub(super) generation: Generation,
     pub(super) marks: Marks,
     /// Unless an option or a recorder needs it, the clock is first read when the call has to wait.
     pub(super) started: Option<Instant>,
@@ -39,7 +39,7 @@ pub(crate) struct Progress {
 impl Progress {
     pub(super) const IDLE: Self = Self {
         stage: Stage::Idle,
-        stay: 0,
+        generation: 0,
         marks: Marks::NONE,
         started: None,
         circuit: 0,
@@ -47,8 +47,8 @@ impl Progress {
     };
 
     #[inline(always)]
-    pub(super) fn start(&mut self, circuit: usize, stay: Stay) {
-        (self.circuit, self.stay) = (circuit, stay);
+    pub(super) fn start(&mut self, circuit: usize, generation: Generation) {
+        (self.circuit, self.generation) = (circuit, generation);
         self.enter(Stage::Running);
     }
 
@@ -81,7 +81,7 @@ impl Progress {
 
     #[inline(always)]
     fn enter(&mut self, stage: Stage) {
-        self.stacked = nesting::enter(self.circuit, self.stay, self.marks);
+        self.stacked = nesting::enter(self.circuit, self.generation, self.marks);
         self.stage = stage;
     }
 }

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 
 use crate::base::error::CallError;
 use crate::dependency::Breaker;
-use crate::telemetry::Tick;
+use crate::telemetry::Count;
 
 /// Marks a fallback that returns the result.
 #[derive(Debug)]
@@ -99,7 +99,7 @@ pub fn apply<E, A>(why: CallError<E>, fallback: impl FnOnce(CallError<E>) -> A) 
 /// Counts a fallback's result.
 #[inline]
 pub fn answered<T, E>(breaker: &Breaker, result: Result<T, E>) -> Result<T, E> {
-    let tick: Tick = if result.is_ok() { Tick::FallbackOk } else { Tick::FallbackError };
-    breaker.family.report(|to| to.tick(tick));
+    let count: Count = if result.is_ok() { Count::FallbackOk } else { Count::FallbackError };
+    breaker.dependency.report(|to| to.count(count));
     result
 }

@@ -10,7 +10,7 @@ mod fallback;
 pub use inventory::submit;
 
 pub use crate::execution::attempt::Attempt;
-pub use crate::execution::{Ending, Plan};
+pub use crate::execution::{Plan, Verdict};
 pub use crate::options::{Input, Opt};
 pub use crate::registry::site::{Listing, Site};
 pub use bounds::{CarriesRefusal, IsResult, Moved, NeededAgain, returns};

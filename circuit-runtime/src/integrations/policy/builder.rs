@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use super::Policy;
 use crate::base::error::CallError;
-use crate::options::{ConfigError, Draft, Input, Opt};
+use crate::options::{ConfigError, Input, Opt, Unchecked};
 
 type Predicate<A> = Box<dyn Fn(&A) -> bool + Send + Sync>;
 
 /// Builds a [`Policy`].
 #[must_use]
 pub struct PolicyBuilder<T, E, const TIMED: bool = false> {
-    draft: Draft,
+    unchecked: Unchecked,
     predicates: Predicates<T, E>,
 }
 
@@ -41,32 +41,32 @@ impl<T, E> Policy<T, E> {
     /// Starts with no timeout and no retries, counting every `Err` as a failure.
     pub fn builder() -> PolicyBuilder<T, E> {
         let predicates = Predicates { ignore: None, failure_if: None, retry_if: None };
-        PolicyBuilder { draft: Draft::default(), predicates }
+        PolicyBuilder { unchecked: Unchecked::default(), predicates }
     }
 }
 
 impl<T, E, const TIMED: bool> PolicyBuilder<T, E, TIMED> {
     /// Drops an attempt that takes longer, as a failure. `None` leaves the limit to settings.
     pub fn timeout(mut self, time: impl Into<Option<Duration>>) -> PolicyBuilder<T, E, true> {
-        self.draft.set(Opt::Timeout, time.into().map(Input::Time));
-        PolicyBuilder { draft: self.draft, predicates: self.predicates }
+        self.unchecked.set(Opt::Timeout, time.into().map(Input::Time));
+        PolicyBuilder { unchecked: self.unchecked, predicates: self.predicates }
     }
 
     /// Further attempts after a failure. Default: none.
     pub fn retries(mut self, retries: u32) -> Self {
-        self.draft.set(Opt::Retries, Some(Input::Number(retries.into())));
+        self.unchecked.set(Opt::Retries, Some(Input::Number(retries.into())));
         self
     }
 
     /// The first pause. It doubles, and each pause is drawn from its upper half. Default: 100 ms.
     pub fn backoff(mut self, time: Duration) -> Self {
-        self.draft.set(Opt::Backoff, Some(Input::Time(time)));
+        self.unchecked.set(Opt::Backoff, Some(Input::Time(time)));
         self
     }
 
     /// The longest pause. Default: 10 s.
     pub fn max_backoff(mut self, time: Duration) -> Self {
-        self.draft.set(Opt::MaxBackoff, Some(Input::Time(time)));
+        self.unchecked.set(Opt::MaxBackoff, Some(Input::Time(time)));
         self
     }
 
@@ -97,12 +97,12 @@ impl<T, E, const TIMED: bool> PolicyBuilder<T, E, TIMED> {
     ///
     /// Names every option that is out of range, with what to write instead.
     pub fn build(self) -> Result<Policy<T, E, TIMED>, ConfigError> {
-        Ok(Policy { stated: self.draft.check()?.into(), predicates: Arc::new(self.predicates) })
+        Ok(Policy { stated: self.unchecked.check()?.into(), predicates: Arc::new(self.predicates) })
     }
 }
 
 impl<T, E, const TIMED: bool> fmt::Debug for PolicyBuilder<T, E, TIMED> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PolicyBuilder").field("options", &self.draft).finish_non_exhaustive()
+        f.debug_struct("PolicyBuilder").field("options", &self.unchecked).finish_non_exhaustive()
     }
 }

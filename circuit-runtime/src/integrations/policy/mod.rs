@@ -10,7 +10,7 @@ use super::attribute::answered;
 use crate::base::error::CallError;
 use crate::dependency::Breaker;
 use crate::execution::attempt::Attempt;
-use crate::execution::{Ending, Plan};
+use crate::execution::{Plan, Verdict};
 use crate::options::Stated;
 pub use builder::PolicyBuilder;
 use builder::Predicates;
@@ -28,14 +28,14 @@ impl Breaker {
         body: impl IntoFuture<Output = Result<T, E>>,
     ) -> Result<T, CallError<E>> {
         let mut attempt = Attempt::new(self);
-        let ending: Ending<T, E> = match attempt.admit() {
+        let verdict: Verdict<T, E> = match attempt.admit() {
             Ok(()) => {
                 let result: Result<T, E> = attempt.watch(body.into_future()).await;
                 attempt.judge(Ok(result), |_| false, Result::is_err)
             }
-            Err(refusal) => Ending::refused(self, refusal),
+            Err(refusal) => Verdict::refused(self, refusal),
         };
-        ending.into_result(CallError::Failed, identity)
+        verdict.into_result(CallError::Failed, identity)
     }
 
     /// Runs `body` if the breaker admits it, and counts an `Err` as a failure.
@@ -57,14 +57,14 @@ fn attempt_blocking<T, E>(
     body: impl FnOnce() -> Result<T, E>,
     ignore: impl FnOnce(&E) -> bool,
     failure_if: impl FnOnce(&Result<T, E>) -> bool,
-) -> Ending<T, E> {
+) -> Verdict<T, E> {
     let mut attempt = Attempt::new(breaker);
     match attempt.admit() {
         Ok(()) => {
             let result: Result<T, E> = body();
             attempt.judge(Ok(result), ignore, failure_if)
         }
-        Err(refusal) => Ending::refused(breaker, refusal),
+        Err(refusal) => Verdict::refused(breaker, refusal),
     }
 }
 
@@ -120,21 +120,21 @@ impl<T, E> Policy<T, E> {
         body: impl FnMut() -> Result<T, E>,
         fallback: impl FnOnce(CallError<E>) -> Result<T, E>,
     ) -> Result<T, E> {
-        let ending: Ending<T, E> = self.run_blocking(breaker, body);
-        ending.or_fall_back().unwrap_or_else(|why| answered(breaker, fallback(why)))
+        let verdict: Verdict<T, E> = self.run_blocking(breaker, body);
+        verdict.or_fall_back().unwrap_or_else(|why| answered(breaker, fallback(why)))
     }
 
     fn run_blocking(
         &self,
         breaker: &Breaker,
         mut body: impl FnMut() -> Result<T, E>,
-    ) -> Ending<T, E> {
+    ) -> Verdict<T, E> {
         let (mut plan, ask) = (Plan::new(breaker, &self.stated), &self.predicates);
         loop {
-            let ending =
+            let verdict =
                 attempt_blocking(breaker, &mut body, |e| ask.ignore(e), |r| ask.failure_if(r));
-            match plan.settle(ending, |why| ask.retry_if(why)) {
-                Some(ending) => return ending,
+            match plan.settle(verdict, |why| ask.retry_if(why)) {
+                Some(verdict) => return verdict,
                 None => plan.pause_blocking(),
             }
         }
@@ -182,19 +182,19 @@ impl<T, E, const TIMED: bool> Policy<T, E, TIMED> {
         &self,
         breaker: &Breaker,
         mut body: impl FnMut() -> F,
-    ) -> Ending<T, E> {
+    ) -> Verdict<T, E> {
         let (mut plan, ask) = (Plan::new(breaker, &self.stated), &self.predicates);
         loop {
             let mut attempt = Attempt::new(breaker);
-            let ending: Ending<T, E> = match attempt.admit() {
+            let verdict: Verdict<T, E> = match attempt.admit() {
                 Ok(()) => {
                     let ran = attempt.watch(plan.limit(body().into_future())).await;
                     attempt.judge(ran, |e| ask.ignore(e), |r| ask.failure_if(r))
                 }
-                Err(refusal) => Ending::refused(breaker, refusal),
+                Err(refusal) => Verdict::refused(breaker, refusal),
             };
-            if let Some(ending) = plan.settle(ending, |why| ask.retry_if(why)) {
-                return ending;
+            if let Some(verdict) = plan.settle(verdict, |why| ask.retry_if(why)) {
+                return verdict;
             }
             plan.pause().await;
         }

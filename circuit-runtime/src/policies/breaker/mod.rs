@@ -14,19 +14,19 @@ use std::time::Duration;
 use crate::base::state::{Control, Reason, State};
 use crate::base::time::{self, Moment, Wait};
 use crate::options::Config;
-use crate::policies::breaker::window::{Counts, Intake, Sample, SlidingWindow};
+use crate::policies::breaker::window::{Batch, Counts, Sample, SlidingWindow};
 use trials::{Round, Trials};
 
 /// A lengthened wait is cut by up to a fifth.
 const WAIT_JITTER_DIVISOR: u64 = 5;
 
-/// Numbers the stays in a state, so that an outcome can be matched to the one that admitted it.
-pub(crate) type Stay = u32;
+/// Numbers the generations in a state, so that an outcome can be matched to the one that admitted it.
+pub(crate) type Generation = u32;
 
 /// Proof of admission.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Ticket {
-    pub(crate) stay: Stay,
+    pub(crate) generation: Generation,
     pub(crate) role: Role,
 }
 
@@ -71,7 +71,7 @@ enum Phase {
 #[derive(Debug)]
 pub(crate) struct Machine {
     pub(crate) config: Arc<Config>,
-    pub(crate) stay: Stay,
+    pub(crate) generation: Generation,
     pub(crate) since: Moment,
     pub(crate) reason: Reason,
     pub(crate) changes: VecDeque<Change>,
@@ -87,7 +87,7 @@ impl Machine {
         Self {
             window: SlidingWindow::new(config.window(), Moment::CREATION),
             config,
-            stay: 0,
+            generation: 0,
             since: Moment::CREATION,
             reason: Reason::Created,
             changes: VecDeque::new(),
@@ -132,21 +132,23 @@ impl Machine {
         }
     }
 
-    /// Decides on a call. `outer` is the stay of an attempt that the call is nested in.
+    /// Decides on a call. `outer` is the generation of an attempt that the call is nested in.
     ///
     /// `has_room` is the concurrency limit. It is asked last, so that a call which it refuses
     /// takes no trial place.
     pub(crate) fn admit(
         &mut self,
         now: Moment,
-        outer: Option<Stay>,
+        outer: Option<Generation>,
         has_room: impl FnOnce() -> bool,
     ) -> Result<Ticket, Refusal> {
         let room = || if has_room() { Ok(()) } else { Err(Refusal::Full) };
         let role: Role = match &mut self.phase {
             Phase::Open { until } => return Err(Refusal::Open(now.until(*until))),
             Phase::ForcedOpen => return Err(Refusal::Open(None)),
-            Phase::HalfOpen(_) if outer == Some(self.stay) => room().map(|()| Role::InsideTrial)?,
+            Phase::HalfOpen(_) if outer == Some(self.generation) => {
+                room().map(|()| Role::InsideTrial)?
+            }
             Phase::HalfOpen(trials) => {
                 if !trials.has_place(&self.config, now) {
                     return Err(Refusal::Open(None));
@@ -157,7 +159,7 @@ impl Machine {
                 room().map(|()| Role::Ordinary)?
             }
         };
-        Ok(Ticket { stay: self.stay, role })
+        Ok(Ticket { generation: self.generation, role })
     }
 
     /// Ends a call. Without a sample it counts neither way.
@@ -167,7 +169,7 @@ impl Machine {
         sample: Option<Sample>,
         now: impl Fn() -> Moment,
     ) {
-        if ticket.stay != self.stay {
+        if ticket.generation != self.generation {
             return;
         }
         if let (Phase::HalfOpen(trials), Role::Trial(round)) = (&mut self.phase, ticket.role) {
@@ -198,11 +200,11 @@ impl Machine {
 
     /// `Some` while no number of good calls can cause a transition. They may then be counted
     /// elsewhere and handed to [`Self::record`] before the machine is next used.
-    pub(crate) fn intake(&self) -> Option<Intake> {
+    pub(crate) fn batch(&self) -> Option<Batch> {
         match self.phase {
             Phase::Closed if trip::by_good_calls(&self.config, self.counts()) => None,
-            Phase::Closed | Phase::ObserveOnly => Some(self.window.intake()),
-            Phase::Bypassed => Some(Intake::UpTo(0)),
+            Phase::Closed | Phase::ObserveOnly => Some(self.window.batch()),
+            Phase::Bypassed => Some(Batch::UpTo(0)),
             Phase::Open { .. } | Phase::HalfOpen(_) | Phase::ForcedOpen => None,
         }
     }
@@ -271,7 +273,7 @@ impl Machine {
     fn enter(&mut self, phase: Phase, reason: Reason, at: Moment) {
         let from: State = self.state();
         self.phase = phase;
-        self.stay = self.stay.wrapping_add(1);
+        self.generation = self.generation.wrapping_add(1);
         self.window.clear();
         self.streak = 0;
         let to: State = self.state();
@@ -292,8 +294,8 @@ mod tests {
         let mut machine = Machine::new(Arc::default());
         let failure = Sample { failed: true, slow: false };
         machine.record(failure, 9);
-        assert_eq!(machine.intake(), Some(Intake::UpTo(100)));
+        assert_eq!(machine.batch(), Some(Batch::UpTo(100)));
         machine.record(failure, 1);
-        assert_eq!(machine.intake(), None, "10 more good calls would make it 10 of 20");
+        assert_eq!(machine.batch(), None, "10 more good calls would make it 10 of 20");
     }
 }

@@ -53,7 +53,7 @@ impl Counts {
 
 /// How a window takes in good calls that it is only told of later.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Intake {
+pub(crate) enum Batch {
     /// After this many, the window holds nothing else and more of them change nothing.
     UpTo(u32),
     /// Each one counts, and belongs to the present bucket if it ends before this moment.
@@ -103,10 +103,10 @@ impl SlidingWindow {
         }
     }
 
-    pub(crate) fn intake(&self) -> Intake {
+    pub(crate) fn batch(&self) -> Batch {
         match self {
-            Self::Calls(window) => Intake::UpTo(window.good_calls_that_matter()),
-            Self::Seconds(window) => Intake::Before(window.end_of_second()),
+            Self::Calls(window) => Batch::UpTo(window.good_calls_that_matter()),
+            Self::Seconds(window) => Batch::Before(window.end_of_second()),
         }
     }
 }
@@ -129,16 +129,16 @@ mod tests {
     fn a_count_window_stops_asking_for_good_calls_once_it_holds_nothing_else() {
         let mut window = SlidingWindow::new(Window::Calls(10), Moment::CREATION);
         window.add(Sample::GOOD, 7);
-        assert_eq!(window.intake(), Intake::UpTo(3));
+        assert_eq!(window.batch(), Batch::UpTo(3));
         window.add(Sample { failed: false, slow: true }, 1);
-        assert_eq!(window.intake(), Intake::UpTo(10));
+        assert_eq!(window.batch(), Batch::UpTo(10));
         window.add(Sample::GOOD, 10);
-        assert_eq!(window.intake(), Intake::UpTo(0));
+        assert_eq!(window.batch(), Batch::UpTo(0));
     }
 
     #[test]
     fn a_time_window_takes_good_calls_to_the_end_of_the_second() {
         let window = SlidingWindow::new(Window::Time(Duration::from_secs(5)), Moment::start_of(2));
-        assert_eq!(window.intake(), Intake::Before(Moment::start_of(3)));
+        assert_eq!(window.batch(), Batch::Before(Moment::start_of(3)));
     }
 }
