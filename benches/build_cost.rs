@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
@@ -20,10 +20,10 @@ const VARIANTS: [(&str, &str); 3] = [
 ];
 
 fn main() -> std::io::Result<()> {
-    let folder: PathBuf = Path::new(env!("CARGO_TARGET_TMPDIR")).join("build-cost");
-    let runtime: PathBuf = Path::new(env!("CARGO_MANIFEST_DIR")).join("../circuit-runtime");
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("build-cost");
+    let runtime = Path::new(env!("CARGO_MANIFEST_DIR")).join("../circuit-runtime");
     fs::create_dir_all(folder.join("src"))?;
-    let package: &str = "[workspace]\n[package]\nname = \"user\"\nedition = \"2024\"";
+    let package = "[workspace]\n[package]\nname = \"user\"\nedition = \"2024\"";
     fs::write(
         folder.join("Cargo.toml"),
         format!("{package}\n[dependencies]\ncircuit-runtime.path = {runtime:?}\n"),
@@ -40,13 +40,13 @@ fn main() -> std::io::Result<()> {
         }
     }
     print_head(&[&format!("{FUNCTIONS} functions with"), "`cargo check`, s", "Added for each, ms"]);
-    let seconds: [f64; 3] = seconds.map(median);
+    let seconds = seconds.map(median);
     for (time, (title, _)) in seconds.into_iter().zip(VARIANTS) {
-        let each: f64 = (time - seconds[0]) * 1_000.0 / FUNCTIONS as f64;
+        let each = (time - seconds[0]) * 1_000.0 / FUNCTIONS as f64;
         print_row([title.to_owned(), format!("{time:.2}"), format!("{each:.1}")]);
     }
 
-    let tree: String =
+    let tree =
         cargo(&folder, &["tree", "--package=circuit-runtime", "--edges=no-dev", "--prefix=none"]);
     let crates: BTreeSet<&str> = tree.lines().filter_map(|line| line.split(' ').next()).collect();
     println!("\n{} crates in the default tree: {crates:?}", crates.len());
@@ -54,7 +54,7 @@ fn main() -> std::io::Result<()> {
 }
 
 fn source(attribute: &str) -> String {
-    let head: &str = "#![allow(unused_imports)]
+    let head = "#![allow(unused_imports)]
         use circuit_runtime::{CallError, circuit_breaker};
         use std::io::{Error, Result};
         pub async fn spare(_: &str, id: u32, _: CallError<Error>) -> Result<u32> { Ok(id) }\n";

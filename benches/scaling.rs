@@ -16,7 +16,7 @@ fn main() {
     compare("window of 10 s", "1 h", [time(10), time(3_600)]);
     more_breakers();
 
-    let long: String = "k".repeat(1 << 20);
+    let long = "k".repeat(1 << 20);
     compare(
         "100 keys, calls on 100",
         "10,000 keys, calls on 100",
@@ -49,7 +49,7 @@ fn print_change(from: &str, to: &str, times: &[f64]) {
 }
 
 fn call(breaker: &Breaker, fails: bool) {
-    let answer: Result<(), ()> = if fails { Err(()) } else { Ok(()) };
+    let answer = if fails { Err(()) } else { Ok(()) };
     assert!(drive(breaker.call(async { answer })) == answer.map_err(CallError::Failed));
 }
 
@@ -73,7 +73,7 @@ fn more_breakers() {
     let unlisted = Breaker::new("unlisted", Config::default());
     let yardstick: Contender =
         Box::new(move |_, calls| (0..calls).for_each(|_| call(&unlisted, false)));
-    let before: Vec<f64> = race(&[&contender, &yardstick], 1, || ());
+    let before = race(&[&contender, &yardstick], 1, || ());
     for number in 1..10_000 {
         call(
             &circuit_runtime::register(format!("other-{number}"), Config::default())
@@ -81,22 +81,22 @@ fn more_breakers() {
             false,
         );
     }
-    let after: Vec<f64> = race(&[&contender, &yardstick], 1, || ());
+    let after = race(&[&contender, &yardstick], 1, || ());
     print_change("1 breaker", "10,000 breakers", &[before[0], after[0] * before[1] / after[1]]);
 }
 
 /// Two threads that share nothing, against two on different keys of one breaker.
 fn two_threads() {
-    let own: [Contender; 2] = [keys(2, 1), keys(2, 1)];
+    let own = [keys(2, 1), keys(2, 1)];
     let apart: Contender = Box::new(move |thread, calls| own[thread](thread, calls));
-    let times: Vec<f64> = race(&[&apart, &keys(2, 1)], 2, || ());
+    let times = race(&[&apart, &keys(2, 1)], 2, || ());
     print_change("2 threads on 2 breakers", "on 2 keys of one", &times);
 }
 
 /// Each thread calls `used` of the keys in turn, starting from its own.
 fn keys(known: usize, used: usize) -> Contender {
     static MADE: AtomicU64 = AtomicU64::new(0);
-    let name: String = format!("keyed-{}", MADE.fetch_add(1, Relaxed));
+    let name = format!("keyed-{}", MADE.fetch_add(1, Relaxed));
     let breaker = circuit_runtime::register(name, Config::default()).expect("a new name");
     let hosts: Vec<String> = (0..known).map(|number| format!("host-{number:05}.example")).collect();
     for host in &hosts {
@@ -114,9 +114,9 @@ fn flood(cap: u32, long: &str) -> Contender {
         Breaker::new("flood", Config::builder().max_keys(cap).build().expect("a valid cap"));
     let (long, next) = (long.to_owned(), AtomicU64::new(0));
     Box::new(move |_, calls| {
-        let first: u64 = next.fetch_add(calls, Relaxed);
+        let first = next.fetch_add(calls, Relaxed);
         for id in first..first + calls {
-            let padding: &str = if id % 10_000 == 0 { &long } else { "" };
+            let padding = if id % 10_000 == 0 { &long } else { "" };
             call(&breaker.for_key(format_args!("{padding}{id}")), false);
         }
     })

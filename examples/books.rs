@@ -31,7 +31,7 @@ async fn main() -> anyhow::Result<()> {
         match books.call(search("M", number > 5)).await {
             Ok(found) => {
                 let now = books.snapshot();
-                let why: String = match now.state {
+                let why = match now.state {
                     State::Closed => format!("{} of the last {} were slow", now.slow, now.calls),
                     _ => now.reason(),
                 };

@@ -42,7 +42,7 @@ impl Upstream {
             if health.broken.load(Relaxed) { StatusCode::BAD_GATEWAY } else { StatusCode::OK }
         };
         let app = axum::Router::new().fallback(answer).with_state(Arc::clone(&health));
-        let host: String = circuit_examples::serve(app, 0).await?.to_string();
+        let host = circuit_examples::serve(app, 0).await?.to_string();
         let (client, target) = (circuit_examples::client()?, host.clone());
         tokio::spawn(async move {
             loop {
@@ -77,15 +77,15 @@ async fn main() -> anyhow::Result<()> {
     let file = folder.path().join("circuit.toml");
     std::fs::write(&file, SETTINGS)?;
     configure(Settings::load(&file)?)?;
-    let breaker: Breaker = circuit_runtime::breaker("upstreams").context("not listed")?;
+    let breaker = circuit_runtime::breaker("upstreams").context("not listed")?;
     show_wait(&breaker);
 
-    let upstreams: [Upstream; 3] = [
+    let upstreams = [
         Upstream::start("users").await?,
         Upstream::start("search").await?,
         Upstream::start("images").await?,
     ];
-    let search: &Health = &upstreams[1].health;
+    let search = &upstreams[1].health;
     ensure!(watch("All three are well.", &breaker, &upstreams).await == [Closed; 3]);
 
     search.broken.store(true, Relaxed);

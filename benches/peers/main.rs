@@ -45,7 +45,7 @@ fn main() {
 }
 
 fn compare(title: &str, case: Case, threads: usize) {
-    let peers: [Option<Contender>; 5] = PEERS.map(|(_, entrant)| entrant(case));
+    let peers = PEERS.map(|(_, entrant)| entrant(case));
     let clock: Contender =
         Box::new(|_, reads| (0..reads).for_each(|_| _ = black_box(Instant::now())));
     let (bare, circuit) = (contenders::bare(case), contenders::circuit(case));
@@ -55,8 +55,8 @@ fn compare(title: &str, case: Case, threads: usize) {
         unreachable!()
     };
 
-    let fastest: f64 = theirs.iter().copied().fold(f64::INFINITY, f64::min);
-    let mut ratio: String = format!("**{:.2}**", ours / fastest);
+    let fastest = theirs.iter().copied().fold(f64::INFINITY, f64::min);
+    let mut ratio = format!("**{:.2}**", ours / fastest);
     if case == Case::PendingOnce {
         ratio += &format!(" ({:.2} less a clock read of {clock:.0} ns)", (ours - clock) / fastest);
     }
@@ -76,8 +76,8 @@ fn compare_with_metrics() {
 
     print_head(&["Threads", "circuit, every metric on", "tower-resilience, no metrics", "Ratio"]);
     for threads in 1..=2 {
-        let times: Vec<f64> = race(&[&ours, &theirs], threads, || exporter.run_upkeep());
-        let ratio: String = format!("**{:.2}**", times[0] / times[1]);
+        let times = race(&[&ours, &theirs], threads, || exporter.run_upkeep());
+        let ratio = format!("**{:.2}**", times[0] / times[1]);
         print_row([
             threads.to_string(),
             format!("{:.1}", times[0]),

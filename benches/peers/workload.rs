@@ -46,7 +46,7 @@ impl std::error::Error for Fault {}
 pub type Answer = Result<u64, Fault>;
 
 pub async fn dependency(request: Request) -> Answer {
-    let mut waits: bool = request.0 & WAITS != 0;
+    let mut waits = request.0 & WAITS != 0;
     future::poll_fn(|_| if std::mem::take(&mut waits) { Poll::Pending } else { Poll::Ready(()) })
         .await;
     if request.0 & FAILS != 0 { Err(Fault::Down) } else { Ok(request.0 & !WAITS) }
@@ -55,7 +55,7 @@ pub async fn dependency(request: Request) -> Answer {
 /// Brings a new breaker to the state that the case is about.
 pub fn prepare(case: Case, mut call: impl AsyncFnMut(Request) -> Answer) {
     let request = Request::new(0, case == Case::Open, false);
-    let last: Option<Answer> = (0..1_000).map(|_| drive(call(request))).last();
+    let last = (0..1_000).map(|_| drive(call(request))).last();
     assert_eq!(last, Some(if case == Case::Open { Err(Fault::Refused) } else { Ok(0) }));
 }
 
@@ -63,7 +63,7 @@ pub fn prepare(case: Case, mut call: impl AsyncFnMut(Request) -> Answer) {
 pub fn run(case: Case, calls: u64, mut call: impl AsyncFnMut(Request) -> Answer) {
     drive(async {
         for id in 0..calls {
-            let fails: bool = case == Case::TenthFails && id % 10 == 9;
+            let fails = case == Case::TenthFails && id % 10 == 9;
             let expected: Answer = match case {
                 Case::Open => Err(Fault::Refused),
                 _ if fails => Err(Fault::Down),

@@ -26,7 +26,7 @@ pub fn race(contenders: &[&Contender], threads: usize, between: impl Fn()) -> Ve
     let mut samples: Vec<Vec<f64>> = vec![Vec::new(); contenders.len()];
     for round in 0..ROUNDS {
         for turn in 0..contenders.len() {
-            let index: usize = (round + turn) % contenders.len();
+            let index = (round + turn) % contenders.len();
             samples[index].push(time(contenders[index], threads, calls[index]));
         }
         between();

@@ -69,7 +69,7 @@ pub fn circuit_breaker(
     let item = TokenStream::from(item);
     let expansion: TokenStream = guard(arguments.into(), item.clone()).unwrap_or_else(|error| {
         // The function stays, so that its callers still compile and editors still see it.
-        let mut tokens: TokenStream = error.into_compile_error();
+        let mut tokens = error.into_compile_error();
         tokens.extend(item);
         tokens
     });

@@ -20,12 +20,12 @@ pub(crate) fn has_word(tokens: &impl ToTokens, word: &str) -> bool {
 
 /// Whether `tokens` may use the variable `name`, in a format string too. It errs towards yes.
 pub(crate) fn mentions(tokens: &TokenStream, name: &Ident) -> bool {
-    let name: String = name.unraw().to_string();
-    let leaves: Vec<TokenTree> = leaves(tokens);
+    let name = name.unraw().to_string();
+    let leaves = leaves(tokens);
     leaves.iter().enumerate().any(|(index, leaf)| match leaf {
         TokenTree::Ident(ident) => ident.unraw() == name && !is_member(&leaves[..index]),
         TokenTree::Literal(literal) => {
-            let text: String = literal.to_string();
+            let text = literal.to_string();
             ["{@}", "{@:", "@$"].iter().any(|form| text.contains(&form.replace('@', &name)))
         }
         _ => false,
@@ -57,7 +57,7 @@ pub(crate) fn without_instruments_move(body: TokenStream) -> TokenStream {
 
 /// Whether a body may move `self`: it passes it on whole, or has a `move` closure or block.
 pub(crate) fn may_move_self(body: &TokenStream) -> bool {
-    let leaves: Vec<TokenTree> = leaves(body);
+    let leaves = leaves(body);
     leaves.iter().enumerate().any(|(index, leaf)| {
         let is_whole = || !leaves.get(index + 1).is_some_and(|next| is_punct(next, '.'));
         is_word(leaf, "move") || (is_word(leaf, "self") && is_whole())
@@ -68,7 +68,7 @@ pub(crate) fn may_move_self(body: &TokenStream) -> bool {
 pub(crate) fn rename(body: TokenStream, old: &str, name: &str, in_macro: bool) -> TokenStream {
     let trees: Vec<TokenTree> = body.into_iter().collect();
     // A `use`, `impl` or `trait` inside the body has a `self` of its own, up to its end.
-    let mut in_item: bool = false;
+    let mut in_item = false;
     let mut renamed = TokenStream::new();
     for (index, tree) in trees.iter().enumerate() {
         let starts_path =
@@ -87,7 +87,7 @@ pub(crate) fn rename(body: TokenStream, old: &str, name: &str, in_macro: bool) -
             }
             _ => tree.clone(),
         }]);
-        let ends_item: bool = is_punct(tree, ';')
+        let ends_item = is_punct(tree, ';')
             || matches!(tree, TokenTree::Group(group) if group.delimiter() == Delimiter::Brace);
         in_item =
             !ends_item && (in_item || ["use", "impl", "trait"].iter().any(|it| is_word(tree, it)));
@@ -97,11 +97,11 @@ pub(crate) fn rename(body: TokenStream, old: &str, name: &str, in_macro: bool) -
 
 fn rename_in_format(literal: &Literal, name: &str) -> Literal {
     let syn::Lit::Str(text) = syn::Lit::new(literal.clone()) else { return literal.clone() };
-    let old: String = text.value();
+    let old = text.value();
     let rename = |part: &str| {
         part.replace("{self}", &format!("{{{name}}}")).replace("{self:", &format!("{{{name}:"))
     };
-    let new: String = old.split("{{").map(rename).collect::<Vec<String>>().join("{{");
+    let new = old.split("{{").map(rename).collect::<Vec<String>>().join("{{");
     if new == old { literal.clone() } else { syn::LitStr::new(&new, text.span()).token() }
 }
 

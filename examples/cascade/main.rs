@@ -20,7 +20,7 @@ const SECOND: Duration = Duration::from_secs(1);
 
 fn main() -> anyhow::Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let plot: Option<&String> = match &arguments[..] {
+    let plot = match &arguments[..] {
         [] => None,
         [flag, file] if flag == "--plot" => Some(file),
         _ => bail!("usage: cascade [--plot FILE.svg]"),
@@ -57,7 +57,7 @@ fn main() -> anyhow::Result<()> {
         "\nLoopback sockets: an 8 s outage, calls that hang for 1 s, {} workers\n",
         small.workers()
     );
-    let runs: Vec<Run> = Runtime::new()?.block_on(over_sockets(&small))?;
+    let runs = Runtime::new()?.block_on(over_sockets(&small))?;
     // Only the shape is checked: real time is too noisy for more.
     ensure!(runs[4].reached_while_sick * 4 < runs[0].reached_while_sick);
     compare(&runs, &small);
@@ -67,8 +67,7 @@ fn main() -> anyhow::Result<()> {
 /// Seeded and on one thread, so every run gives the same figures.
 fn in_virtual_time(scenario: &Scenario, strategy: Strategy) -> anyhow::Result<Run> {
     fastrand::seed(1);
-    let runtime: Runtime =
-        Builder::new_current_thread().enable_time().start_paused(true).build()?;
+    let runtime = Builder::new_current_thread().enable_time().start_paused(true).build()?;
     runtime.block_on(scenario::run(scenario.clone(), strategy))
 }
 
@@ -87,7 +86,7 @@ async fn over_sockets(scenario: &Scenario) -> anyhow::Result<Vec<Run>> {
 fn compare(runs: &[Run], scenario: &Scenario) -> (f64, Figures) {
     report::print(runs, scenario);
     let [nothing, all] = [&runs[0], &runs[4]].map(|run| Figures::of(run, scenario));
-    let ratio: f64 = nothing.waiting.div_duration_f64(all.waiting);
+    let ratio = nothing.waiting.div_duration_f64(all.waiting);
     println!(
         "\nAll together waits {ratio:.0} times less than no protection, and refused or failed {} calls before the outage.",
         all.failed_beforehand

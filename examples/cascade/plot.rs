@@ -79,7 +79,7 @@ pub fn draw(runs: &[Run], scenario: &Scenario) -> Result<String, fmt::Error> {
             r#"<polyline fill="none" stroke="{colour}" stroke-width="1.8" points="{}"/>"#,
             points.join(" ")
         )?;
-        let left: f64 = LEFT + 125.0 * index as f64;
+        let left = LEFT + 125.0 * index as f64;
         writeln!(svg, r#"<path d="M{left} 44h18" stroke="{colour}" stroke-width="3"/>"#)?;
         writeln!(svg, r#"<text x="{}" y="48">{}</text>"#, left + 23.0, run.strategy.title())?;
     }

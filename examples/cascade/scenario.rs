@@ -72,7 +72,7 @@ impl Dependency {
             Arc::new(Server { scenario: scenario.clone(), began, reached_while_sick: 0.into() });
         let mut http: Option<(reqwest::Client, String)> = None;
         if scenario.over_sockets {
-            let server: Arc<Server> = Arc::clone(&server);
+            let server = Arc::clone(&server);
             let answer = move || async move {
                 server.answer().await.or(Err(StatusCode::SERVICE_UNAVAILABLE))
             };
@@ -83,7 +83,7 @@ impl Dependency {
     }
 
     pub async fn call(&self) -> Result<(), Unavailable> {
-        let held: Arc<()> = Arc::clone(&self.in_flight);
+        let held = Arc::clone(&self.in_flight);
         self.peak_in_flight.fetch_max(Arc::strong_count(&held) as u32 - 1, Relaxed);
         let Some((client, url)) = &self.http else { return self.server.answer().await };
         let response = client.get(url).send().await.and_then(reqwest::Response::error_for_status);
@@ -122,7 +122,7 @@ pub async fn run(scenario: Scenario, strategy: Strategy) -> anyhow::Result<Run> 
         tasks.spawn(async move {
             let (workers, protection, dependency) = &*service;
             let _worker = workers.acquire().await;
-            let succeeded: bool = if dependent {
+            let succeeded = if dependent {
                 protection.call(dependency).await
             } else {
                 sleep(NORMAL).await;

@@ -18,8 +18,8 @@ pub async fn start(
     payments: Arc<Payments>,
     exporter: PrometheusHandle,
 ) -> anyhow::Result<()> {
-    let token: String = format!("{:016x}", RandomState::new().hash_one("token"));
-    let shown: String = token.clone();
+    let token = format!("{:016x}", RandomState::new().hash_one("token"));
+    let shown = token.clone();
     let set_broken = |broken: bool| {
         post(move |State(payments): State<Arc<Payments>>| async move {
             payments.broken.store(broken, Relaxed);
@@ -45,7 +45,7 @@ pub async fn start(
 }
 
 async fn home(State(payments): State<Arc<Payments>>, token: String) -> Html<String> {
-    let (health, action, button): (&str, &str, &str) = match payments.broken.load(Relaxed) {
+    let (health, action, button) = match payments.broken.load(Relaxed) {
         true => ("broken", "/mend", "Mend it"),
         false => ("healthy", "/break", "Break it"),
     };

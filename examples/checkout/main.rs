@@ -15,7 +15,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, bail, ensure};
 use circuit_runtime::State::{Closed, HalfOpen, Open};
-use metrics_exporter_prometheus::PrometheusHandle;
 
 use orders::Orders;
 use payments::Payments;
@@ -34,7 +33,7 @@ async fn main() -> anyhow::Result<()> {
         }
         _ => bail!("usage: checkout [--serve [PORT]]"),
     };
-    let exporter: PrometheusHandle = circuit_examples::install_exporter()?;
+    let exporter = circuit_examples::install_exporter()?;
     circuit_runtime::init()?;
 
     let payments: Arc<Payments> = Arc::default();

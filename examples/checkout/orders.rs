@@ -47,7 +47,7 @@ impl Orders {
     )]
     pub async fn quote(&self, item: &str) -> Result<(String, Quote), PayError> {
         let request = self.client.get(format!("http://{}/quote/{item}", self.payments));
-        let price: String = request.send().await?.error_for_status()?.text().await?;
+        let price = request.send().await?.error_for_status()?.text().await?;
         self.last_prices.lock().unwrap().insert(item.to_owned(), price.clone());
         Ok((price, Quote::Fresh))
     }
@@ -57,8 +57,7 @@ impl Orders {
         item: &str,
         why: CallError<PayError>,
     ) -> Result<(String, Quote), PayError> {
-        let refused: bool =
-            matches!(&why, CallError::Circuit(it) if crate::timeline::is_refusal(it));
+        let refused = matches!(&why, CallError::Circuit(it) if crate::timeline::is_refusal(it));
         match self.last_prices.lock().unwrap().get(item) {
             Some(price) => Ok((price.clone(), Quote::Stale { refused })),
             None => Err(why.into_error()),

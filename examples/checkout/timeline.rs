@@ -83,14 +83,14 @@ impl Timeline {
     async fn serve_customer(&mut self, line: &mut Line) {
         self.customers += 1;
         // While payments is down, one customer in five wants something that was never quoted.
-        let is_novel: bool = self.customers % 5 == 1 && self.payments.broken.load(Relaxed);
+        let is_novel = self.customers % 5 == 1 && self.payments.broken.load(Relaxed);
         let item: String =
             if is_novel { format!("novelty-{}", self.customers) } else { "tea".into() };
-        let card: &str = if self.customers.is_multiple_of(5) { "expired" } else { "good" };
+        let card = if self.customers.is_multiple_of(5) { "expired" } else { "good" };
 
         let was_refused =
             |error: &PayError| matches!(error, PayError::Circuit(it) if is_refusal(it));
-        let (fell_back, refused): (bool, bool) = match self.orders.quote(&item).await {
+        let (fell_back, refused) = match self.orders.quote(&item).await {
             Ok((_, Quote::Fresh)) => (false, false),
             Ok((_, Quote::Stale { refused })) => (true, refused),
             Err(error) => (true, was_refused(&error)),

@@ -14,7 +14,7 @@ pub fn install_exporter() -> Result<PrometheusHandle, BuildError> {
     let exporter = PrometheusBuilder::new().set_buckets(&seconds)?.install_recorder()?;
 
     // Without upkeep, the exporter keeps every duration in memory until somebody scrapes it.
-    let upkeep: PrometheusHandle = exporter.clone();
+    let upkeep = exporter.clone();
     tokio::spawn(async move {
         loop {
             tokio::time::sleep(Duration::from_secs(5)).await;
@@ -27,7 +27,7 @@ pub fn install_exporter() -> Result<PrometheusHandle, BuildError> {
 /// Serves `app` in the background on a loopback port. Port 0 picks a free one.
 pub async fn serve(app: axum::Router, port: u16) -> io::Result<SocketAddr> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
-    let address: SocketAddr = listener.local_addr()?;
+    let address = listener.local_addr()?;
     tokio::spawn(axum::serve(listener, app).into_future());
     Ok(address)
 }

@@ -38,13 +38,13 @@ fn the_environment_wins_over_the_file_and_is_never_read_unasked() {
     std::fs::write(&file, text).unwrap();
     for settings in [Settings::load(&file), Settings::from_env()] {
         configure(settings.unwrap()).unwrap();
-        let config: Config = breaker.config();
+        let config = breaker.config();
         assert_eq!(
             (config.failure_rate(), config.open_for(), config.min_calls()),
             (25.0, secs(5), 9)
         );
         assert_eq!(config.max_keys(), 7);
-        let variable: String = "CIRCUIT__PRICE_LIST_V2__FAILURE_RATE".to_owned();
+        let variable = "CIRCUIT__PRICE_LIST_V2__FAILURE_RATE".to_owned();
         assert_eq!(breaker.options()[0].origin, Origin::Environment(variable));
     }
 }

@@ -10,13 +10,13 @@ use metrics_util::MetricKindMask;
 
 #[test]
 fn global_recorders_stay_true() {
-    let breaker: Breaker = build(Config::builder());
+    let breaker = build(Config::builder());
     succeed(&breaker, 10);
     let older = prometheus_0_24::PrometheusBuilder::new().install_recorder().unwrap();
     an_exporter_on_0_24_hears_everything(&breaker, &older);
 
     let builder = PrometheusBuilder::new().idle_timeout(MetricKindMask::ALL, Some(ms(20)));
-    let current: PrometheusHandle = builder.install_recorder().unwrap();
+    let current = builder.install_recorder().unwrap();
     succeed(&breaker, 5_000);
     assert_eq!(Page::parse(&current.render(), "test").non_zero("calls_total"), ["success=5000"]);
     assert_eq!(Page::parse(&older.render(), "test").non_zero("calls_total")[2], "success=6000");
@@ -33,7 +33,7 @@ fn an_exporter_on_0_24_hears_everything(
     fail(breaker, 10);
     assert_eq!(Page::parse(&exporter.render(), "test").value("failure_ratio"), 0.1);
     trip(breaker);
-    let text: String = exporter.render();
+    let text = exporter.render();
     let page = Page::parse(&text, "test");
     assert_eq!(page.non_zero("calls_total"), ["failure=50", "rejected_open=1", "success=1000"]);
     assert_eq!(page.non_zero("state"), ["open=1"]);

@@ -85,8 +85,7 @@ fn a_default_breaker_takes_under_1_kib() {
 
     let list =
         |number: u32| circuit_runtime::register(format!("service-{number}"), Config::default());
-    let listed: isize =
-        growth(measure(|| (0..1_000).for_each(|it| succeed(&list(it).unwrap(), 1))));
+    let listed = growth(measure(|| (0..1_000).for_each(|it| succeed(&list(it).unwrap(), 1))));
     println!("with its place in the registry, {} bytes", listed / 1_000);
     assert!(listed / 1_000 < 1_024);
 }
@@ -95,16 +94,16 @@ fn a_flood_of_keys_leaves_memory_flat() {
     let (breaker, long) = (Breaker::new("flood", Config::default()), "k".repeat(1 << 20));
     let flood = |keys: std::ops::Range<u32>| {
         for key in keys {
-            let padding: &str = if key % 50_000 == 0 { &long } else { "" };
+            let padding = if key % 50_000 == 0 { &long } else { "" };
             succeed(&breaker.for_key(format_args!("{padding}{key}")), 1);
         }
     };
     (0..100).for_each(|key| _ = trip(&breaker.for_key(format_args!("open-{key}"))));
-    let at_cap: isize = growth(measure(|| flood(0..100_000)));
-    let beyond: isize = growth(measure(|| flood(100_000..1_000_000)));
+    let at_cap = growth(measure(|| flood(0..100_000)));
+    let beyond = growth(measure(|| flood(100_000..1_000_000)));
     println!("10,000 keys take {at_cap} bytes, and 900,000 more add {beyond}");
     assert!(at_cap < 10_000 * 1_024 && beyond < at_cap / 50);
-    let keys: Vec<Breaker> = breaker.keys();
+    let keys = breaker.keys();
     assert_eq!(keys.len(), 10_000);
     assert_eq!(keys.iter().filter(|key| key.state() != State::Closed).count(), 100);
 }

@@ -28,7 +28,7 @@ static REACHED: AtomicU32 = AtomicU32::new(0);
     ignore = |error| *error == Fault::Declined,
 )]
 async fn call(dice: u8) -> Answer {
-    let is_ill: bool = REACHED.fetch_add(1, Relaxed) % 530 >= 500;
+    let is_ill = REACHED.fetch_add(1, Relaxed) % 530 >= 500;
     pending_once().await;
     match dice {
         0 => panic_quietly(),

@@ -43,13 +43,13 @@ async fn an_open_breaker_is_reported_in_full_and_with_status_200() {
     trip(&breaker.for_key("b"));
     tokio::time::advance(secs(10)).await;
 
-    let all: Value = get(&router, "/breakers").await;
+    let all = get(&router, "/breakers").await;
     let listed =
         all["breakers"].as_array().unwrap().iter().find(|it| it["name"] == "shop").unwrap();
     assert_eq!((&listed["state"], &all["controls"]), (&json!("open"), &json!(false)));
     assert_eq!(listed["keys_by_state"], json!({ "closed": 1, "open": 1 }));
 
-    let one: Value = get(&router, "/breaker?name=shop").await;
+    let one = get(&router, "/breaker?name=shop").await;
     assert_eq!(one["reason"], "20 of the last 20 calls failed");
     assert_eq!([&one["in_state_seconds"], &one["next_trial_seconds"]], [10.0, 20.0]);
     assert!(one["since"].as_str().unwrap().ends_with('Z'));
@@ -68,7 +68,7 @@ async fn any_name_or_key_works_in_a_url_and_reading_makes_none() {
     for odd in ["..", "a/b?c=d&e#f +%", "<script>\"\n", "決済"] {
         let breaker = register(odd, Config::default()).unwrap();
         drop((breaker.for_key(odd), breaker.for_key("")));
-        let found: Value = get(&router, &format!("/breaker?name={0}&key={0}", encode(odd))).await;
+        let found = get(&router, &format!("/breaker?name={0}&key={0}", encode(odd))).await;
         assert_eq!([&found["name"], &found["key"]], [odd; 2]);
         assert_eq!(get(&router, &format!("/breaker?name={}&key=", encode(odd))).await["key"], "");
     }
@@ -83,7 +83,7 @@ async fn the_lists_of_transitions_and_keys_are_bounded() {
     (0..1_500).for_each(|key| breaker.for_key(key).force_open());
     breaker.for_key("last").bypass();
     for _ in 0..2 {
-        let recent: Value = get(&router, "/transitions").await["transitions"].take();
+        let recent = get(&router, "/transitions").await["transitions"].take();
         assert_eq!(recent.as_array().unwrap().len(), 200);
         assert_eq!(
             [&recent[0]["key"], &recent[0]["to"], &recent[199]["key"]],
@@ -97,7 +97,7 @@ async fn the_lists_of_transitions_and_keys_are_bounded() {
 async fn without_a_token_there_are_no_controls() {
     let (_guard, breaker) = (isolate(), shop());
     for authorization in [None, Some("Bearer ")] {
-        let request: &str = "POST /controls/force_open?name=shop";
+        let request = "POST /controls/force_open?name=shop";
         assert_eq!(send(&admin::router(), request, authorization).await.0, 404);
     }
     assert_eq!(breaker.state(), State::Closed);
@@ -110,7 +110,7 @@ async fn without_a_token_there_are_no_controls() {
 async fn a_bad_request_for_a_control_changes_nothing() {
     let (_guard, breaker, router) =
         (isolate(), shop(), admin::router_with_controls(TOKEN).unwrap());
-    let right: &str = &format!("Bearer {TOKEN}");
+    let right = &format!("Bearer {TOKEN}");
     for (request, authorization, status) in [
         ("POST /controls/force_open?name=shop", None, 401),
         ("POST /controls/force_open?name=shop", Some("Bearer correct-hors"), 401),
@@ -130,7 +130,7 @@ async fn a_bad_request_for_a_control_changes_nothing() {
 async fn the_controls_work_with_the_token_and_are_logged_without_it() {
     let (_guard, breaker, (log, _capturing)) = (isolate(), shop(), Log::capture(|| ()));
     let router = admin::router_with_controls(&format!("{TOKEN}\n")).unwrap();
-    let authorization: String = format!("bearer {TOKEN}");
+    let authorization = format!("bearer {TOKEN}");
     drop(breaker.for_key("a"));
     for (request, state) in [
         ("force_open?name=shop", "forced_open"),
@@ -143,7 +143,7 @@ async fn the_controls_work_with_the_token_and_are_logged_without_it() {
         assert_eq!((status, &body["state"]), (200, &json!(state)));
     }
     assert_eq!(breaker.state(), State::ObserveOnly);
-    let lines: Vec<String> = log.lines();
+    let lines = log.lines();
     assert_eq!(lines[0], r#"WARN circuit breaker control used name="shop" action="force_open""#);
     assert_eq!(lines.iter().filter(|line| line.contains("control used")).count(), 4);
     assert!(!lines.concat().contains(TOKEN));

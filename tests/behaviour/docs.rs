@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 fn files(folder: &str) -> Vec<PathBuf> {
-    let folder: PathBuf = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
     fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
 }
 
@@ -12,7 +12,7 @@ fn files(folder: &str) -> Vec<PathBuf> {
 fn every_page_has_its_rust_compiled() {
     for page in files("../docs").iter().filter(|path| path.extension().is_some_and(|it| it == "md"))
     {
-        let name: &str = page.file_name().unwrap().to_str().unwrap();
+        let name = page.file_name().unwrap().to_str().unwrap();
         assert!(include_str!("../src/docs.rs").contains(&format!("/{name}\"")), "{name}");
         assert!(!fs::read_to_string(page).unwrap().contains(",ignore"), "{name}");
     }

@@ -20,7 +20,7 @@ async fn transitions_arrive_in_order_and_only_for_a_change() {
     breaker.reset();
     breaker.force_open();
     breaker.force_open();
-    let first: Transition = events.recv().await.unwrap();
+    let first = events.recv().await.unwrap();
     assert_eq!((&*first.name, first.key, first.to), ("test", None, Open));
     assert_eq!(first.reason, "20 of the last 20 calls failed");
     assert_eq!(drain(&mut events), [(Open, HalfOpen), (HalfOpen, Closed), (Closed, ForcedOpen)]);

@@ -93,7 +93,7 @@ fn long_keys_are_shortened_and_stay_distinct() {
     let breaker = build(Config::builder());
     let [first, second] = ["1", "2"].map(|end| format!("x{}{end}", "é€".repeat(2_000)));
     trip(&breaker.for_key(&first));
-    let label: String = remembered(&breaker).remove(0);
+    let label = remembered(&breaker).remove(0);
     assert!(label.len() <= 256 && label.starts_with("xé€é€"), "{label}");
     assert_eq!(breaker.for_key(&second).state(), State::Closed);
     assert_eq!(breaker.for_key(InPieces(&first)).state(), State::Open);
@@ -119,7 +119,7 @@ fn threads_that_flood_and_trip_keys_keep_the_gauge_true() {
     });
     let _listening = exporter.listen();
     succeed(&breaker.for_key("last"), 1);
-    let open: usize = breaker.keys().iter().filter(|key| key.state() == State::Open).count();
+    let open = breaker.keys().iter().filter(|key| key.state() == State::Open).count();
     let expected = [format!("closed={}", 50 - open), format!("open={open}")];
     assert_eq!(exporter.page("test").non_zero("keys"), expected);
 }

@@ -136,7 +136,7 @@ fn a_task_of_a_runtime_that_the_body_drives_is_not_nested() {
 #[test]
 fn a_permit_that_outlives_its_outer_attempt_keeps_a_place() {
     let breaker = build(Config::builder().max_concurrent(1));
-    let escaped: Permit = breaker.call_blocking(|| breaker.try_acquire()).unwrap();
+    let escaped = breaker.call_blocking(|| breaker.try_acquire()).unwrap();
     assert_eq!(breaker.try_acquire().unwrap_err().kind(), CircuitErrorKind::Full);
     escaped.success();
     succeed(&breaker, 1);

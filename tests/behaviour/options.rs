@@ -42,7 +42,7 @@ fn bad_values_are_refused_with_what_to_write() {
         (with().slow_call_rate(60.0), "slow_call_rate does nothing without slow_call"),
         (with().max_open_for(secs(59)), "max_open_for is shorter than open_for"),
     ] {
-        let error: String = builder.build().unwrap_err().to_string();
+        let error = builder.build().unwrap_err().to_string();
         assert!(error.starts_with(expected), "{error}");
     }
 }

@@ -55,7 +55,7 @@ fn a_conflicting_register_names_both_places_and_changes_nothing() {
     let _guard = isolate();
     let config = Config::builder().open_for(secs(6)).min_calls(1).build().unwrap();
     let (error, here) = (register("merged", config).unwrap_err().to_string(), line!());
-    let file: &str = file!();
+    let file = file!();
     assert!(
         error.contains(&format!("5s at {file}:{STATED_AT} but 6s at {file}:{here}")),
         "{error}"

@@ -1,7 +1,6 @@
 //! Settings in force: which layer wins, and what a change does to a running breaker.
 
 use std::future::pending;
-use std::time::Duration;
 
 use circuit_runtime::testing::isolate;
 use circuit_runtime::{Config, Origin, Policy, Settings, State, Window};
@@ -137,7 +136,7 @@ async fn a_lengthened_wait_is_kept_when_other_options_change() {
     tune(json!({ "max_open_for": "1h" }));
     half_open(&breaker).await;
     trip(&breaker);
-    let wait: Option<Duration> = breaker.snapshot().retry_after;
+    let wait = breaker.snapshot().retry_after;
     tune(json!({ "max_open_for": "1h", "min_calls": 5 }));
     assert_eq!(breaker.snapshot().retry_after, wait);
 }

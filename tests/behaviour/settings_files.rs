@@ -84,7 +84,7 @@ fn all_the_errors_of_a_file_come_at_once_each_with_its_key_and_remedy() {
         [breakers.prize-list]
         [breakers.merged.api]
     "#;
-    let problems: Vec<String> = load("a.toml", text).unwrap_err();
+    let problems = load("a.toml", text).unwrap_err();
     let expected = [
         "breakers.merged.api: an option was expected here: if the breaker's name has a dot, quote it",
         "breakers.price-list.failure_rate: 0.5 will not do: a rate is a percentage from 1 to 100, not a ratio: write 50 for half",
@@ -110,7 +110,7 @@ fn a_repeated_key_is_refused_in_every_format() {
         ("a.toml", "[default]\nwindow = 5\nwindow = 6", "duplicate key"),
         ("a.yaml", "default:\n  window: 5\ndefault:\n  min_calls: 2", "duplicated key"),
     ] {
-        let problems: Vec<String> = load(name, text).unwrap_err();
+        let problems = load(name, text).unwrap_err();
         assert!(problems[0].contains(expected), "{problems:?}");
     }
     let embedded: String = serde_json::from_str::<Settings>(json).unwrap_err().to_string();
@@ -136,10 +136,10 @@ fn a_file_that_cannot_be_used_is_named_with_the_cause() {
         ("a.yaml", b"default: 5".to_vec(), "a.yaml: default: this is a section"),
         ("a.ini", Vec::new(), "a.ini: unknown format"),
     ] {
-        let problems: Vec<String> = load(name, contents).unwrap_err();
+        let problems = load(name, contents).unwrap_err();
         assert!(problems[0].starts_with(expected), "{problems:?}");
     }
     assert!(load("a.toml", vec![b' '; 1 << 20]).is_ok());
-    let missing: String = Settings::load("absent.toml").unwrap_err().to_string();
+    let missing = Settings::load("absent.toml").unwrap_err().to_string();
     assert!(missing.starts_with("absent.toml: cannot be read"), "{missing}");
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 fn breaker(config: &Value) -> Breaker {
     let count = |key: &str| u32::try_from(config[key].as_u64().unwrap()).unwrap();
-    let window: Window = match config["window_seconds"].as_u64() {
+    let window = match config["window_seconds"].as_u64() {
         Some(seconds) => Window::Time(secs(seconds)),
         None => Window::Calls(count("window_calls")),
     };
@@ -36,7 +36,7 @@ fn state(breaker: &Breaker) -> &'static str {
 /// Reading the counts makes the breaker catch up on outcomes that it had put aside, so it is also
 /// replayed without.
 async fn replay(scenario: &Value, read_counts: bool) {
-    let breaker: Breaker = breaker(&scenario["config"]);
+    let breaker = breaker(&scenario["config"]);
     let mut permits: HashMap<u64, Permit> = HashMap::new();
     for (index, step) in scenario["steps"].as_array().unwrap().iter().enumerate() {
         let place = || format!("{}, step {index}: {step}", scenario["id"]);
@@ -44,13 +44,13 @@ async fn replay(scenario: &Value, read_counts: bool) {
         match step[0].as_str().unwrap() {
             "wait" => tokio::time::advance(ms(number(1))).await,
             "start" => {
-                let permit: Option<Permit> = breaker.try_acquire().ok();
+                let permit = breaker.try_acquire().ok();
                 assert_eq!(step[2], permit.is_some(), "{}", place());
                 assert_eq!(step[3], state(&breaker), "{}", place());
                 permits.extend(permit.map(|permit| (number(1), permit)));
             }
             "end" => {
-                let permit: Permit = permits.remove(&number(1)).unwrap();
+                let permit = permits.remove(&number(1)).unwrap();
                 match step[2].as_str().unwrap() {
                     "ok" => permit.success(),
                     "err" => permit.failure(),

@@ -13,7 +13,7 @@ const WAIT: Duration = Duration::from_secs(60);
 /// Checks `scenario` on a new breaker under a paused clock. It gives the states that it expects
 /// the breaker to have passed through after `Closed`, and the events must say exactly that.
 fn check(config: ConfigBuilder, scenario: impl Fn(&Breaker) -> Vec<State> + Send + Sync + 'static) {
-    let config: Config = config.build().unwrap();
+    let config = config.build().unwrap();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_time()
         .start_paused(true)
@@ -24,8 +24,7 @@ fn check(config: ConfigBuilder, scenario: impl Fn(&Breaker) -> Vec<State> + Send
     let scenario = std::sync::Arc::new(move || {
         let _guard = circuit_loom::testing::isolate();
         let mut events = circuit_loom::subscribe();
-        let expected: Vec<State> =
-            scenario(&circuit_loom::register("loom", config.clone()).unwrap());
+        let expected = scenario(&circuit_loom::register("loom", config.clone()).unwrap());
         let seen = std::iter::from_fn(|| events.try_recv().ok()).filter(|it| it.key.is_none());
         let chain = std::iter::once(Closed).chain(expected.clone()).zip(expected);
         assert_eq!(seen.map(|it| (it.from, it.to)).collect::<Vec<_>>(), chain.collect::<Vec<_>>());
@@ -47,7 +46,7 @@ fn with<R: Send + 'static>(
     breaker: &Breaker,
     work: impl FnOnce(&Breaker) -> R + Send + 'static,
 ) -> JoinHandle<R> {
-    let breaker: Breaker = breaker.clone();
+    let breaker = breaker.clone();
     spawn(move || work(&breaker))
 }
 
@@ -89,7 +88,7 @@ fn never_more_trials_than_places() {
     check(touchy(2), |breaker| {
         open_and_wait(breaker);
         let others = [(); 2].map(|()| with(breaker, |it| it.try_acquire().ok()));
-        let ours: Option<Permit> = breaker.try_acquire().ok();
+        let ours = breaker.try_acquire().ok();
         assert_eq!(others.map(join).iter().chain([&ours]).flatten().count(), 2);
         vec![Open, HalfOpen]
     });
@@ -99,11 +98,11 @@ fn never_more_trials_than_places() {
 fn hung_places_are_issued_again_only_once() {
     check(touchy(1), |breaker| {
         open_and_wait(breaker);
-        let hung: Permit = permit(breaker);
+        let hung = permit(breaker);
         advance(WAIT);
         let other = with(breaker, |it| it.try_acquire().ok());
         hung.ignore();
-        let ours: Option<Permit> = breaker.try_acquire().ok();
+        let ours = breaker.try_acquire().ok();
         assert_eq!([ours, join(other)].iter().flatten().count(), 1);
         vec![Open, HalfOpen]
     });
@@ -158,7 +157,7 @@ fn a_late_outcome_never_enters_a_newer_window() {
     {
         check(Config::builder().window(window), move |breaker| {
             permit(breaker).success();
-            let late: Permit = permit(breaker);
+            let late = permit(breaker);
             let other = spawn(move || end(late));
             breaker.reset();
             permit(breaker).success();
@@ -201,7 +200,7 @@ fn racing_successes_are_all_counted() {
 fn the_success_that_completes_a_bad_window_opens_in_any_order() {
     check(Config::builder().window(Window::Calls(3)).failure_rate(30.0), |breaker| {
         permit(breaker).success();
-        let good: Permit = permit(breaker);
+        let good = permit(breaker);
         let other = spawn(|| good.success());
         permit(breaker).failure();
         join(other);
@@ -214,7 +213,7 @@ fn a_success_after_a_failure_is_never_skipped_as_changing_nothing() {
     check(Config::builder().window(Window::Calls(2)).failure_rate(100.0), |breaker| {
         (0..3).for_each(|_| permit(breaker).success());
         let other = with(breaker, |it| {
-            let saw_the_failure: bool = counts(it) == (2, 1);
+            let saw_the_failure = counts(it) == (2, 1);
             (0..2).for_each(|_| permit(it).success());
             saw_the_failure
         });
@@ -245,7 +244,7 @@ fn no_place_leaks() {
         let _ = breaker.try_acquire().map(Permit::ignore);
         join(other);
         permit(breaker).success();
-        let _only: Permit = permit(breaker);
+        let _only = permit(breaker);
         assert!(breaker.try_acquire().is_err());
         vec![Open, HalfOpen, Closed]
     });
@@ -255,7 +254,7 @@ fn no_place_leaks() {
 fn never_more_calls_than_the_limit() {
     check(Config::builder().max_concurrent(1), |breaker| {
         let other = with(breaker, |it| it.try_acquire().ok());
-        let ours: Option<Permit> = breaker.try_acquire().ok();
+        let ours = breaker.try_acquire().ok();
         assert_eq!([ours, join(other)].iter().flatten().count(), 1);
         vec![]
     });
@@ -281,7 +280,7 @@ fn new_settings_lose_no_outcome() {
 fn new_settings_during_a_trial_give_one_verdict() {
     check(touchy(2), |breaker| {
         open_and_wait(breaker);
-        let trial: Permit = permit(breaker);
+        let trial = permit(breaker);
         let other = spawn(|| trial.success());
         tune(json!({ "half_open_calls": 1 }));
         join(other);

@@ -36,7 +36,7 @@ impl Run {
         let mut random = Rng::with_seed(seed);
         let rules = Rules::random(&mut random);
         configure(rules.settings()).unwrap();
-        let illness: u8 = pick(&mut random, &[2, 20, 60]);
+        let illness = pick(&mut random, &[2, 20, 60]);
         Self {
             seed,
             random,
@@ -48,7 +48,7 @@ impl Run {
     }
 
     async fn step(&mut self) {
-        let chosen: Option<usize> = self.random.choice(0..self.calls.len());
+        let chosen = self.random.choice(0..self.calls.len());
         match (self.random.u8(..100), chosen) {
             (0..12, _) => self.pass_ticks().await,
             (12, _) if self.seed.is_multiple_of(3) => self.control(),
@@ -85,12 +85,12 @@ impl Run {
     fn learn_the_wait(&mut self) {
         let ((shortest, longest), waited) = (self.model.waits(), self.model.now - self.model.since);
         // New settings can end the wait at once.
-        let left: u64 = self
+        let left = self
             .breaker
             .snapshot()
             .retry_after
             .map_or(0, |it| it.as_nanos().div_ceil(1_000_000) as u64);
-        let wait: u64 = waited + left;
+        let wait = waited + left;
         assert!(
             wait >= shortest && (wait <= longest || left == 0),
             "seed {}: waits {wait}",
@@ -101,7 +101,7 @@ impl Run {
     }
 
     async fn pass_ticks(&mut self) {
-        let millis: u64 = pick(&mut self.random, &[1, 1, 2, 4, 9]) * TICK;
+        let millis = pick(&mut self.random, &[1, 1, 2, 4, 9]) * TICK;
         self.pass(millis).await;
     }
 

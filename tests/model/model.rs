@@ -68,7 +68,7 @@ impl Model {
     }
 
     pub fn counts(&self) -> (u64, u64, u64) {
-        let all: usize = self.outcomes.len();
+        let all = self.outcomes.len();
         let is_recent = |(index, outcome): &(usize, &Outcome)| match self.rules.window {
             _ if self.state == State::HalfOpen => true,
             Span::Calls(size) => (all - index) as u64 <= size,
@@ -81,9 +81,9 @@ impl Model {
 
     /// The shortest and longest wait that may be drawn now.
     pub fn waits(&self) -> (u64, u64) {
-        let first: u64 = self.rules.open_for;
-        let doubled: u64 = first << self.failed_recoveries.min(20);
-        let full: u64 = self.rules.max_open_for.map_or(first, |cap| doubled.min(cap));
+        let first = self.rules.open_for;
+        let doubled = first << self.failed_recoveries.min(20);
+        let full = self.rules.max_open_for.map_or(first, |cap| doubled.min(cap));
         (first.max(full * 4 / 5), full)
     }
 
@@ -103,8 +103,7 @@ impl Model {
     }
 
     fn admit(&mut self, outer: Option<&Call>) -> Result<Call, CircuitErrorKind> {
-        let is_trial: bool =
-            self.state == State::HalfOpen && outer.is_none_or(|it| it.stay != self.stay);
+        let is_trial = self.state == State::HalfOpen && outer.is_none_or(|it| it.stay != self.stay);
         if matches!(self.state, State::Open | State::ForcedOpen) {
             return Err(CircuitErrorKind::Open);
         }
@@ -137,19 +136,18 @@ impl Model {
     pub fn end(&mut self, call: Call, end: End, outer: Option<&mut Call>) {
         self.trial_places.retain(|id| *id != call.id);
         self.concurrency_places.retain(|id| *id != call.id);
-        let took: u64 = self.now - call.began;
+        let took = self.now - call.began;
         let limits = [self.rules.abandoned_after, self.rules.slow_call];
-        let abandoned: bool =
-            end == End::Dropped && limits.into_iter().flatten().any(|it| took >= it);
-        let failed: bool = end == End::Failure || abandoned;
-        let counts: bool = failed || end == End::Success;
+        let abandoned = end == End::Dropped && limits.into_iter().flatten().any(|it| took >= it);
+        let failed = end == End::Failure || abandoned;
+        let counts = failed || end == End::Success;
         if let Some(outer) = outer {
             outer.inner_recorded |= counts || call.inner_recorded;
             outer.inner_failed |= failed || call.inner_failed;
         }
-        let spoken_for: bool = call.inner_recorded && (!failed || call.inner_failed);
+        let spoken_for = call.inner_recorded && (!failed || call.inner_failed);
         if counts && !spoken_for && call.stay == self.stay && self.state != State::Bypassed {
-            let slow: bool = self.rules.slow_call.is_some_and(|limit| took > limit);
+            let slow = self.rules.slow_call.is_some_and(|limit| took > limit);
             self.outcomes.push(Outcome { at: self.now, failed, slow });
             self.streak = if failed { self.streak + 1 } else { 0 };
             self.judge();
@@ -164,7 +162,7 @@ impl Model {
     }
 
     pub fn reconfigure(&mut self, rules: Rules) {
-        let old: Rules = std::mem::replace(&mut self.rules, rules);
+        let old = std::mem::replace(&mut self.rules, rules);
         if self.state == State::HalfOpen {
             return self.judge();
         }
@@ -178,13 +176,13 @@ impl Model {
 
     fn judge(&mut self) {
         let (rules, (calls, failed, slow)) = (self.rules, self.counts());
-        let is_bad: bool = failed * 100 >= calls * rules.failure_rate
+        let is_bad = failed * 100 >= calls * rules.failure_rate
             || rules.slow_call.is_some() && slow * 100 >= calls * rules.slow_call_rate;
-        let enough: u64 = match rules.window {
+        let enough = match rules.window {
             Span::Calls(size) => rules.min_calls.min(size),
             Span::Seconds(_) => rules.min_calls,
         };
-        let in_a_row: bool = rules.in_a_row.is_some_and(|limit| u64::from(self.streak) >= limit);
+        let in_a_row = rules.in_a_row.is_some_and(|limit| u64::from(self.streak) >= limit);
         match self.state {
             State::Closed if in_a_row || calls >= enough && is_bad => self.enter(State::Open),
             State::HalfOpen

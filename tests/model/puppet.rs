@@ -43,7 +43,7 @@ pub struct Puppet {
 impl Puppet {
     pub fn start() -> Result<Self, CircuitErrorKind> {
         let strings: Rc<Strings> = Rc::default();
-        let held: Rc<Strings> = Rc::clone(&strings);
+        let held = Rc::clone(&strings);
         let mut future = Box::pin(async move { call(&held).await });
         match poll_once(future.as_mut()) {
             Poll::Ready(refused) => Err(kind(&refused).unwrap()),
@@ -53,7 +53,7 @@ impl Puppet {
 
     /// Returns why a nested call was refused, if it was.
     pub fn obey(&mut self, order: Order) -> Option<CircuitErrorKind> {
-        let panics: bool = matches!(order, Order::Panic);
+        let panics = matches!(order, Order::Panic);
         self.strings.order.set(Some(order));
         let polled = catch_unwind(AssertUnwindSafe(|| poll_once(self.future.as_mut())));
         assert_eq!(polled.is_err(), panics);

@@ -35,7 +35,7 @@ pub fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
 impl Rules {
     pub fn random(random: &mut Rng) -> Self {
         use Span::{Calls, Seconds};
-        let open_for: u64 = random.u64(1..8) * TICK;
+        let open_for = random.u64(1..8) * TICK;
         Self {
             failure_rate: pick(random, &[1, 25, 34, 50, 50, 75, 100]),
             window: pick(
@@ -65,7 +65,7 @@ impl Rules {
     pub fn settings(self) -> Settings {
         let count = |count: Option<u64>| count.map_or(json!("off"), Value::from);
         let time = |millis: Option<u64>| millis.map_or("off".to_owned(), |it| format!("{it}ms"));
-        let window: String = match self.window {
+        let window = match self.window {
             Span::Calls(calls) => calls.to_string(),
             Span::Seconds(seconds) => format!("{seconds}s"),
         };

@@ -77,7 +77,7 @@ pub fn fail(breaker: &Breaker, calls: u32) {
 /// Fails calls until the breaker opens, and returns how many that took.
 pub fn trip(breaker: &Breaker) -> usize {
     let fail_one = |_: &u32| breaker.try_acquire().map(|permit| permit.failure()).is_ok();
-    let calls: usize = (0..10_000).take_while(fail_one).count();
+    let calls = (0..10_000).take_while(fail_one).count();
     assert!(calls < 10_000, "the breaker never opened");
     calls
 }
@@ -101,7 +101,7 @@ pub fn poll_once<F: Future + ?Sized>(future: Pin<&mut F>) -> Poll<F::Output> {
 
 /// Starts a call that is expected to wait.
 pub fn start<F: Future>(future: F) -> Pin<Box<F>> {
-    let mut future: Pin<Box<F>> = Box::pin(future);
+    let mut future = Box::pin(future);
     assert!(poll_once(future.as_mut()).is_pending(), "the call ended at once");
     future
 }
@@ -118,7 +118,7 @@ pub fn finish<F: Future>(future: F) -> F::Output {
 
 /// Is pending once, as I/O is.
 pub async fn pending_once() {
-    let mut polled: bool = false;
+    let mut polled = false;
     std::future::poll_fn(|cx| {
         cx.waker().wake_by_ref();
         if std::mem::replace(&mut polled, true) { Poll::Ready(()) } else { Poll::Pending }

@@ -19,7 +19,7 @@ impl Log {
         // logs first, and a test without a subscriber would silence this one.
         let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry());
         let log = Self { text: Arc::default(), on_line: Arc::new(on_line) };
-        let writer: Self = log.clone();
+        let writer = log.clone();
         let subscriber = tracing_subscriber::fmt().without_time().with_target(false);
         let subscriber = subscriber.with_ansi(false).with_writer(move || writer.clone()).finish();
         (log, tracing::subscriber::set_default(subscriber))
@@ -27,7 +27,7 @@ impl Log {
 
     /// The lines so far.
     pub fn lines(&self) -> Vec<String> {
-        let text: Vec<u8> = self.text.lock().unwrap().clone();
+        let text = self.text.lock().unwrap().clone();
         String::from_utf8(text).unwrap().lines().map(|line| line.trim().to_owned()).collect()
     }
 }

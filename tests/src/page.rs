@@ -74,7 +74,7 @@ impl Page {
 
 fn sample(line: &str) -> (String, Labels, f64) {
     let (metric, rest) = line.split_once('{').expect(line);
-    let (mut labels, mut rest): (Labels, Chars<'_>) = (Labels::new(), rest.chars());
+    let (mut labels, mut rest) = (Labels::new(), rest.chars());
     loop {
         let key: String = rest.by_ref().take_while(|&c| c != '=').collect();
         assert_eq!(rest.next(), Some('"'), "{line}");
@@ -85,7 +85,7 @@ fn sample(line: &str) -> (String, Labels, f64) {
             _ => panic!("malformed: {line}"),
         }
     }
-    let metric: &str = metric.strip_prefix("circuit_breaker_").expect(line);
+    let metric = metric.strip_prefix("circuit_breaker_").expect(line);
     (metric.to_owned(), labels, rest.as_str().trim().parse().expect(line))
 }
 

@@ -71,7 +71,7 @@ impl Router<'_> {
             return;
         }
         let (replays, used_later) = (self.options.replays(), self.options.use_later(&this));
-        let needs_own: bool = match held {
+        let needs_own = match held {
             Held::Exclusive => {
                 (replays || used_later) && tokens::may_move_self(&self.function.body.stream())
             }
@@ -80,8 +80,7 @@ impl Router<'_> {
         if needs_own {
             let (mutability, name) =
                 (receiver.mutability.take(), Ident::new(RECEIVER, this.span()));
-            let value: TokenStream =
-                self.another(held, &this, &mut receiver.mutability, this.span());
+            let value = self.another(held, &this, &mut receiver.mutability, this.span());
             self.hand_in(&mut Vec::new(), &syn::parse_quote!(#mutability #name), &value);
             self.function.edit_body(|body| tokens::rename(body, "self", RECEIVER, false));
         } else if held == Held::Exclusive {
@@ -95,16 +94,16 @@ impl Router<'_> {
 
     /// The body gets a copy or a reborrow, and the original stays for a retry or the fallback.
     fn replayed(&mut self, index: usize, parameter: &mut PatType) {
-        let (held, pattern): (Held, Pat) = (Held::of(&parameter.ty), (*parameter.pat).clone());
-        let plain: Option<&PatIdent> = plain(&pattern);
+        let (held, pattern) = (Held::of(&parameter.ty), (*parameter.pat).clone());
+        let plain = plain(&pattern);
         let generated = || format_ident!("__circuit_arg{index}", span = Span::mixed_site());
-        let name: Ident = plain.map_or_else(generated, |it| it.ident.clone());
-        let (cfg, bound): (TokenStream, Vec<Ident>) = (cfg(&parameter.attrs), bindings(&pattern));
+        let name = plain.map_or_else(generated, |it| it.ident.clone());
+        let (cfg, bound) = (cfg(&parameter.attrs), bindings(&pattern));
         self.arguments.forward.extend(quote!(#cfg #name,));
         self.arguments.renamed |= plain.is_none();
 
         // An argument that the body never names needs no copy.
-        let stays_outside: bool = match plain {
+        let stays_outside = match plain {
             Some(plain) => {
                 plain.mutability.is_none() && (held == Held::Shared || !self.body_uses(&name))
             }
@@ -112,8 +111,7 @@ impl Router<'_> {
         };
         let mut mutability: Option<Token![mut]> = None;
         if !stays_outside {
-            let value: TokenStream =
-                self.another(held, &name, &mut mutability, parameter.ty.span());
+            let value = self.another(held, &name, &mut mutability, parameter.ty.span());
             let bind = |value: &dyn ToTokens| quote!(#cfg #[allow(unused)] let #pattern = #value;);
             if plain.is_none() && bound.iter().any(|it| self.options.use_in_key(it)) {
                 self.arguments.for_key.extend(bind(&value));
@@ -130,17 +128,17 @@ impl Router<'_> {
     /// may change is moved all the same, so a closure sees its original value or does not compile.
     fn used_once(&mut self, PatType { attrs, pat, ty, .. }: &mut PatType) {
         // What a pattern binds may be references or not, and its type does not always say which.
-        let held: Option<Held> = plain(pat).map(|_| Held::of(ty));
+        let held = plain(pat).map(|_| Held::of(ty));
         for_each_binding(pat, |binding| {
-            let name: Ident = binding.ident.clone();
+            let name = binding.ident.clone();
             let (used_later, is_mut) =
                 (self.options.use_later(&name), binding.mutability.is_some());
             // A future that is returned must capture no more than it did.
-            let is_returned: bool = matches!(self.function.shape, Shape::Future { .. });
+            let is_returned = matches!(self.function.shape, Shape::Future { .. });
             if binding.by_ref.is_some() || !self.body_uses(&name) && (used_later || is_returned) {
                 return;
             }
-            let value: TokenStream = match (held, used_later) {
+            let value = match (held, used_later) {
                 (Some(Held::Exclusive), true) => quote!(&mut *#name),
                 (_, true) if is_mut => quote!(#name),
                 (None, true) | (Some(Held::Shared), _) => return,
@@ -148,7 +146,7 @@ impl Router<'_> {
                 (_, false) if self.function.is_async() => quote!(#name),
                 (_, false) => return,
             };
-            let mutability: Option<Token![mut]> = binding.mutability.take();
+            let mutability = binding.mutability.take();
             self.hand_in(attrs, &syn::parse_quote!(#mutability #name), &value);
         });
     }
@@ -165,12 +163,12 @@ impl Router<'_> {
         mutability: &mut Option<Token![mut]>,
         span: Span,
     ) -> TokenStream {
-        let runtime: TokenStream = self.names.runtime_at(span);
+        let runtime = self.names.runtime_at(span);
         match held {
             Held::Shared => quote!(#name),
             Held::Exclusive => quote!(&mut *#name),
             Held::Wrapped(method) => {
-                let method: Ident = format_ident!("{method}");
+                let method = format_ident!("{method}");
                 mutability.get_or_insert_default();
                 quote!(#name.#method())
             }
@@ -191,9 +189,9 @@ impl Router<'_> {
     /// Binds `pattern` to `value` inside the body, where lints on its variables then apply.
     fn hand_in(&mut self, attributes: &mut Vec<Attribute>, pattern: &Pat, value: &TokenStream) {
         let (runtime, options) = (&self.names.runtime, self.options);
-        let carrier: Ident = local(&format!("in{}", self.handed_in));
+        let carrier = local(&format!("in{}", self.handed_in));
         self.handed_in += 1;
-        let (cfg, bound): (TokenStream, Vec<Ident>) = (cfg(attributes), bindings(pattern));
+        let (cfg, bound) = (cfg(attributes), bindings(pattern));
         let is_silent = |name: &Ident| name.to_string().starts_with('_');
         let silent =
             bound.iter().any(is_silent).then(|| quote!(#[allow(clippy::used_underscore_binding)]));

@@ -32,7 +32,7 @@ pub(super) fn check(options: &Options, function: &Function, output: &Type) -> sy
 fn check_name(options: &Options, function: &Function) -> syn::Result<()> {
     let Some(Given { value, .. }) = options.given("name") else { return Ok(()) };
     let mut parameters = function.signature.inputs.iter().filter_map(name_of);
-    let is_constant: bool = match value {
+    let is_constant = match value {
         syn::Expr::Path(path) => path.path.get_ident().is_none(),
         other => matches!(other, syn::Expr::Lit(_)),
     };
@@ -50,7 +50,7 @@ fn check_key(options: &Options, function: &Function) -> syn::Result<()> {
     else {
         return Ok(());
     };
-    let written: String = text.value().replace(['#', '{', '}'], "");
+    let written = text.value().replace(['#', '{', '}'], "");
     let mut parameters = function.signature.inputs.iter().filter_map(name_of);
     if parameters.any(|name| written.split('.').next().is_some_and(|start| name == start)) {
         let message = format!("in quotes this is one key for every call: write `key = {written}`");
@@ -61,12 +61,12 @@ fn check_key(options: &Options, function: &Function) -> syn::Result<()> {
 
 /// The borrow checker cannot see that a result which is not returned gives its borrow back.
 fn check_borrow(options: &Options, function: &Function, output: &Type) -> syn::Result<()> {
-    let has_receiver: bool = function.signature.receiver().is_some();
+    let has_receiver = function.signature.receiver().is_some();
     for input in &function.signature.inputs {
         let Some(lifetime) = exclusive_borrow(input) else { continue };
-        let is_needed_again: bool =
+        let is_needed_again =
             options.replays() || name_of(input).is_some_and(|name| options.use_later(&name));
-        let lends_elided: bool = !has_receiver || matches!(input, FnArg::Receiver(_));
+        let lends_elided = !has_receiver || matches!(input, FnArg::Receiver(_));
         if is_needed_again && let Some(span) = types::borrow_in(output, lifetime, lends_elided) {
             let message = "this result borrows from a `&mut` argument, so a retry or the fallback \
                            cannot use that argument again: return an owned value, or take the \
@@ -79,7 +79,7 @@ fn check_borrow(options: &Options, function: &Function, output: &Type) -> syn::R
 
 /// For a `&mut` parameter, its lifetime if that is written.
 fn exclusive_borrow(input: &FnArg) -> Option<Option<&Lifetime>> {
-    let written: &Type = match input {
+    let written = match input {
         FnArg::Typed(parameter) => &parameter.ty,
         FnArg::Receiver(receiver) => match &receiver.kind {
             ReceiverKind::Reference(_, lifetime, mutability) => {

@@ -31,7 +31,7 @@ struct Names {
 
 impl Names {
     fn new(options: &Options) -> Self {
-        let renamed: Option<&Expr> = options.get("crate");
+        let renamed = options.get("crate");
         Self {
             runtime: renamed.map_or(quote!(::circuit_runtime::call), |path| quote!(#path::call)),
             is_renamed: renamed.is_some(),
@@ -81,12 +81,12 @@ pub(crate) fn expand(
     written: TokenStream,
     mut function: Function,
 ) -> syn::Result<TokenStream> {
-    let output: Type = output(&function)?;
+    let output = output(&function)?;
     limits::check(options, &function, &output)?;
     let names = Names::new(options);
-    let mut unchanged: Function = function.clone();
-    let captures: TokenStream = function.undo_async_trait();
-    let arguments: Arguments = arguments::route(options, &names, &mut function);
+    let mut unchanged = function.clone();
+    let captures = function.undo_async_trait();
+    let arguments = arguments::route(options, &names, &mut function);
     // `#[instrument]` logs parameters by the names in the signature, so it must see the real ones.
     let is_instrument =
         |it: &syn::Attribute| it.path().segments.last().is_some_and(|it| it.ident == "instrument");
@@ -102,7 +102,7 @@ pub(crate) fn expand(
         arguments: &arguments,
         output: &output,
     };
-    let statements: TokenStream = expansion.statements();
+    let statements = expansion.statements();
     Ok(function.with_work(&quote!(#captures #statements)))
 }
 
@@ -123,19 +123,19 @@ fn output(function: &Function) -> syn::Result<Type> {
 impl Expansion<'_> {
     fn statements(&self) -> TokenStream {
         let Names { runtime, site, breaker, returns, plan, verdict, .. } = self.names;
-        let declaration: TokenStream = site::declare(self.options, self.names);
-        let output: Type = types::nameable(self.output);
+        let declaration = site::declare(self.options, self.names);
+        let output = types::nameable(self.output);
         let key = self.options.get("key").map(|key| {
-            let bind: &TokenStream = &self.arguments.for_key;
+            let bind = &self.arguments.for_key;
             quote_spanned!(at(key.span())=> let #breaker = &{ #bind #breaker.for_key(&(#key)) };)
         });
-        let retries: bool = self.options.get("retries").is_some();
+        let retries = self.options.get("retries").is_some();
         let planning = (retries || self.options.get("timeout").is_some()).then(|| {
             let mutability = retries.then(|| quote!(mut));
             quote!(let #mutability #plan = #runtime::Plan::new(#breaker, #site.stated);)
         });
-        let attempts: TokenStream = if retries { self.retrying() } else { self.attempt() };
-        let result: TokenStream = match self.options.get("fallback") {
+        let attempts = if retries { self.retrying() } else { self.attempt() };
+        let result = match self.options.get("fallback") {
             Some(fallback) => self.fall_back(fallback),
             None => self.without_fallback(),
         };
@@ -152,8 +152,8 @@ impl Expansion<'_> {
 
     fn retrying(&self) -> TokenStream {
         let Names { plan, verdict, .. } = self.names;
-        let attempt: TokenStream = self.attempt();
-        let retry_if: TokenStream = self.predicate("retry_if", quote!(|_| true));
+        let attempt = self.attempt();
+        let retry_if = self.predicate("retry_if", quote!(|_| true));
         let pause =
             if self.function.is_async() { quote!(pause().await) } else { quote!(pause_blocking()) };
         quote!(loop {
@@ -168,16 +168,16 @@ impl Expansion<'_> {
     fn attempt(&self) -> TokenStream {
         let Names { runtime, breaker, plan, .. } = self.names;
         let (attempt, refusal, ran) = (local("attempt"), local("refusal"), local("ran"));
-        let (hand_in, body): (&TokenStream, TokenStream) = (&self.arguments.hand_in, self.body());
-        let open: TokenStream = self.convert("open");
-        let run: TokenStream = if self.options.get("timeout").is_some() {
+        let (hand_in, body) = (&self.arguments.hand_in, self.body());
+        let open = self.convert("open");
+        let run = if self.options.get("timeout").is_some() {
             quote!(#attempt.watch(#plan.limit(async #body)).await.map(#open))
         } else if self.function.is_async() {
             quote!(::core::result::Result::Ok(#open(#attempt.watch(async #body).await)))
         } else {
             quote!(::core::result::Result::Ok(#open(#attempt.run(|| #body))))
         };
-        let ignore: TokenStream = self.predicate("ignore", quote!(|_| false));
+        let ignore = self.predicate("ignore", quote!(|_| false));
         let failure_if = self.predicate("failure_if", quote!(::core::result::Result::is_err));
         quote!({
             let mut #attempt = #runtime::Attempt::new(#breaker);
@@ -207,22 +207,22 @@ impl Expansion<'_> {
     }
 
     fn without_fallback(&self) -> TokenStream {
-        let span: Span = types::error_in(self.output).span();
+        let span = types::error_in(self.output).span();
         let (runtime, verdict) = (self.names.runtime_at(span), &self.names.verdict);
         let result = quote_spanned!(at(span)=> #verdict.into_result(::core::convert::identity, #runtime::CarriesRefusal::carry));
-        let close: TokenStream = self.convert("close");
+        let close = self.convert("close");
         quote!(#close(#result))
     }
 
     fn fall_back(&self, fallback: &Expr) -> TokenStream {
-        let span: Span = at(fallback.span());
+        let span = at(fallback.span());
         let Names { runtime, breaker, verdict, .. } = self.names;
         let [result, future] = ["result", "future"].map(local);
         let [returns, why, function] =
             ["returns", "why", "fallback"].map(|name| local_at(name, span));
         let Arguments { forward, for_closure, .. } = self.arguments;
-        let (prepare, answer): (TokenStream, TokenStream) = if let Expr::Closure(_) = fallback {
-            let runtime: TokenStream = self.names.runtime_at(span);
+        let (prepare, answer) = if let Expr::Closure(_) = fallback {
+            let runtime = self.names.runtime_at(span);
             (for_closure.clone(), quote_spanned!(span=> #runtime::apply(#why, #fallback)))
         } else {
             let check = self.checkable_parameters().map(|count| {
@@ -234,9 +234,9 @@ impl Expansion<'_> {
                 quote_spanned!(span=> #function(#forward #why)),
             )
         };
-        let close: TokenStream = self.convert("close");
-        let finish: TokenStream = if self.function.is_async() {
-            let answer: TokenStream = quote_spanned!(span=> #returns.answer(#answer));
+        let close = self.convert("close");
+        let finish = if self.function.is_async() {
+            let answer = quote_spanned!(span=> #returns.answer(#answer));
             quote! {
                 let #future = match #answer {
                     ::core::result::Result::Ok(#result) => return #close(#runtime::answered(#breaker, #result)),

@@ -1,6 +1,6 @@
 //! The static that declares the function's breaker.
 
-use proc_macro2::{Ident, Span, TokenStream, TokenTree};
+use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Expr, ExprLit, Lit};
@@ -11,9 +11,9 @@ use crate::tokens;
 
 /// A block that declares the static and gives a reference to it.
 pub(super) fn declare(options: &Options, names: &Names) -> TokenStream {
-    let runtime: &TokenStream = &names.runtime;
+    let runtime = &names.runtime;
     let name = options.get("name").map(|name| {
-        let runtime: TokenStream = names.runtime_at(name.span());
+        let runtime = names.runtime_at(name.span());
         quote_spanned!(at(name.span())=> #runtime::name(#name))
     });
     let stated = options.values().map(|given| checked(given, names));
@@ -26,11 +26,11 @@ pub(super) fn declare(options: &Options, names: &Names) -> TokenStream {
 
 /// Applies the runtime's rule to a value, in such a way that its error lands on that value.
 fn checked(Given { name, value, .. }: &Given, names: &Names) -> TokenStream {
-    let span: Span = value.span();
-    let runtime: TokenStream = names.runtime_at(span);
+    let span = value.span();
+    let runtime = names.runtime_at(span);
     let variant = Ident::new(&upper_camel_case(&name.to_string()), name.span());
     let is_named = |leaf: &TokenTree| matches!(leaf, TokenTree::Ident(_));
-    let input: TokenStream = match value {
+    let input = match value {
         Expr::Lit(ExprLit { lit: Lit::Str(_), .. }) => quote!(#runtime::Input::Text(#value)),
         _ if tokens::leaves(&value.to_token_stream()).iter().any(is_named) => {
             quote_spanned!(at(span)=> #runtime::Constant(#value).input())

@@ -14,7 +14,7 @@ use crate::tokens;
 pub(super) fn restore_parameters(signature: &mut Signature, body: &mut TokenStream) -> TokenStream {
     let Ok(mut statements) = Block::parse_within.parse2(body.clone()) else { return quote!() };
     let Some(start) = statements.iter().position(|it| binds(it, "__ret")) else { return quote!() };
-    let users: Vec<Stmt> = statements.split_off(start);
+    let users = statements.split_off(start);
     let mut captures = TokenStream::new();
     statements.retain(|statement| {
         let Some((Local { attrs, .. }, bound, source)) = rebinding(statement) else { return true };
@@ -35,7 +35,7 @@ pub(super) fn restore_parameters(signature: &mut Signature, body: &mut TokenStre
             },
             FnArg::Receiver(_) => false,
         };
-        let restored: bool = signature.inputs.iter_mut().any(restore);
+        let restored = signature.inputs.iter_mut().any(restore);
         captures.extend(restored.then(|| quote!(#(#attrs)* let _ = &#source;)));
         !restored
     });

@@ -36,7 +36,7 @@ pub(crate) struct Function {
 
 impl Parse for Function {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
-        let attributes: Vec<Attribute> = input.call(Attribute::parse_outer)?;
+        let attributes = input.call(Attribute::parse_outer)?;
         let visibility: Visibility = input.parse()?;
         let start = input.span();
         let signature: Signature = input.parse().map_err(|_| {
@@ -56,8 +56,8 @@ impl Parse for Function {
         let split =
             |input: ParseStream<'_>| Ok((input.call(Attribute::parse_inner)?, input.parse()?));
         let (inner_attributes, statements) = split.parse2(braces.stream())?;
-        let mut body: Group = tokens::with_stream(&braces, statements);
-        let shape: Shape = if signature.asyncness.is_some() {
+        let mut body = tokens::with_stream(&braces, statements);
+        let shape = if signature.asyncness.is_some() {
             Shape::Async
         } else if types::is_future(&signature.output) {
             future_inside(&mut body).ok_or_else(|| {
@@ -83,9 +83,9 @@ impl Function {
 
     /// Returns the statements that must come before the work.
     pub(crate) fn undo_async_trait(&mut self) -> TokenStream {
-        let mut body: TokenStream = self.body.stream();
+        let mut body = self.body.stream();
         let Shape::Future { .. } = self.shape else { return TokenStream::new() };
-        let captures: TokenStream = async_trait::restore_parameters(&mut self.signature, &mut body);
+        let captures = async_trait::restore_parameters(&mut self.signature, &mut body);
         self.edit_body(|_| body);
         captures
     }
@@ -93,7 +93,7 @@ impl Function {
     /// The function with `statements` in place of its work.
     pub(crate) fn with_work(&self, statements: &TokenStream) -> TokenStream {
         let Self { attributes, visibility, signature, inner_attributes, shape, .. } = self;
-        let work: TokenStream = match shape {
+        let work = match shape {
             Shape::Blocking | Shape::Async => statements.clone(),
             Shape::Future { async_token, pin: None } => quote!(#async_token move { #statements }),
             Shape::Future { async_token, pin: Some(pin) } => {
@@ -101,7 +101,7 @@ impl Function {
             }
         };
         // Lints skip a function whose braces come from a macro, so these are the user's.
-        let block: Group = tokens::with_stream(&self.body, quote!(#(#inner_attributes)* #work));
+        let block = tokens::with_stream(&self.body, quote!(#(#inner_attributes)* #work));
         quote!(#(#attributes)* #visibility #signature #block)
     }
 }

@@ -23,7 +23,7 @@ fn last_name(written: &Type) -> Option<String> {
 pub(crate) fn is_future(output: &ReturnType) -> bool {
     let ReturnType::Type(_, written) = output else { return false };
     let names_future = |path: &syn::Path| {
-        let last: Option<String> = path.segments.last().map(|it| it.ident.to_string());
+        let last = path.segments.last().map(|it| it.ident.to_string());
         last.is_some_and(|name| name.ends_with("Future") || name == "Pin")
     };
     match plain(written) {
@@ -85,7 +85,7 @@ pub(crate) fn nameable(written: &Type) -> Type {
             }
         }
     }
-    let mut nameable: Type = written.clone();
+    let mut nameable = written.clone();
     Erase.visit_type_mut(&mut nameable);
     nameable
 }
@@ -99,7 +99,7 @@ pub(crate) fn borrow_in(written: &Type, named: Option<&Lifetime>, elided: bool) 
     }
     impl VisitMut for Search<'_> {
         fn visit_lifetime_mut(&mut self, lifetime: &mut Lifetime) {
-            let is_named: bool = self.named.is_some_and(|named| named.ident == lifetime.ident);
+            let is_named = self.named.is_some_and(|named| named.ident == lifetime.ident);
             if if lifetime.ident == "_" { self.elided } else { is_named } {
                 self.found.get_or_insert(lifetime.span());
             }

@@ -56,7 +56,7 @@ fn in_fallback(value: &Expr) -> Option<String> {
                              parameters by name: write `|why| ...`"
             .to_owned(),
         Expr::Call(call) if !has_word(&call.func, "Ok") && !has_word(&call.func, "Err") => {
-            let path: String = call.func.to_token_stream().to_string().replace(' ', "");
+            let path = call.func.to_token_stream().to_string().replace(' ', "");
             format!("name the function without calling it: `fallback = {path}`")
         }
         Expr::MethodCall(ExprMethodCall { method, .. }) if has_word(value, "self") => {
@@ -70,7 +70,7 @@ fn in_fallback(value: &Expr) -> Option<String> {
 
 /// Tells the `s` of `30s` from the `u32` of `30u32`.
 fn is_unit(suffix: &str) -> bool {
-    let is_type: bool =
+    let is_type =
         suffix.ends_with("size") || suffix.get(1..).is_some_and(|bits| bits.parse::<u8>().is_ok());
     !suffix.is_empty() && !is_type
 }

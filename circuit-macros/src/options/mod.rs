@@ -78,7 +78,7 @@ impl Parse for Options {
         let mut options = Self(Vec::new());
         while !input.is_empty() {
             let given: Given = input.parse()?;
-            let name: &Ident = &given.name;
+            let name = &given.name;
             if options.get(&name.to_string()).is_some() {
                 return Err(Error::new(name.span(), format!("`{name}` is given twice: keep one")));
             }
@@ -97,8 +97,8 @@ impl Parse for Given {
         if let Ok(text) = input.fork().parse::<LitStr>() {
             return Err(input.error(format!("options have names: write `name = {}`", text.token())));
         }
-        let name: Ident = input.call(Ident::parse_any)?;
-        let mut spelling: String = name.to_string();
+        let name = input.call(Ident::parse_any)?;
+        let mut spelling = name.to_string();
         while input.parse::<Option<Token![-]>>()?.is_some() {
             spelling = format!("{spelling}-{}", input.call(Ident::parse_any)?);
         }

@@ -124,7 +124,7 @@ impl Error for CircuitError {}
 
 impl From<CircuitError> for io::Error {
     fn from(error: CircuitError) -> Self {
-        let kind: io::ErrorKind = match error.kind {
+        let kind = match error.kind {
             CircuitErrorKind::Open => io::ErrorKind::ConnectionRefused,
             CircuitErrorKind::TimedOut => io::ErrorKind::TimedOut,
             CircuitErrorKind::Full => io::ErrorKind::ResourceBusy,

@@ -74,8 +74,8 @@ pub(crate) fn nanos(time: Duration) -> i64 {
 /// `first`, doubled `times` times but no longer than `cap`, less a random part of at most
 /// `1 / jitter_divisor` so that callers who failed together do not return together.
 pub(crate) fn backoff(first: Duration, times: u32, cap: Duration, jitter_divisor: u64) -> Duration {
-    let factor: u64 = 2_u64.saturating_pow(times);
+    let factor = 2_u64.saturating_pow(times);
     let [first, cap] = [first, cap].map(|time| nanos(time).unsigned_abs());
-    let full: u64 = first.saturating_mul(factor).min(cap);
+    let full = first.saturating_mul(factor).min(cap);
     Duration::from_nanos(full - fastrand::u64(..=full / jitter_divisor))
 }

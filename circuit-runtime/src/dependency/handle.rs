@@ -46,14 +46,14 @@ impl Breaker {
 
     /// The state. An open breaker whose wait is over reads as half-open, without using a place.
     pub fn state(&self) -> State {
-        let state: State = self.circuit().state();
+        let state = self.circuit().state();
         self.announce();
         state
     }
 
     /// The state, its reason and the window's counts, all at one moment.
     pub fn snapshot(&self) -> Snapshot {
-        let snapshot: Snapshot = self.circuit().with_machine(|it, now| Snapshot::of(it, now));
+        let snapshot = self.circuit().with_machine(|it, now| Snapshot::of(it, now));
         self.announce();
         snapshot
     }
@@ -78,7 +78,7 @@ impl Breaker {
     /// The key is not forgotten while the handle lives.
     #[must_use]
     pub fn for_key(&self, key: impl Display) -> Self {
-        let dependency: &Dependency = &self.dependency;
+        let dependency = &self.dependency;
         match dependency.keys.get(&key, &dependency.circuit) {
             Found::Known(key) => self.with_key(Some(key)),
             Found::New(key) => {
@@ -90,7 +90,7 @@ impl Breaker {
 
     /// The keys that the breaker remembers, in alphabetical order.
     pub fn keys(&self) -> Vec<Self> {
-        let mut keys: Vec<Arc<Key>> = self.dependency.keys.all();
+        let mut keys = self.dependency.keys.all();
         keys.sort_unstable_by(|a, b| a.label.cmp(&b.label));
         keys.into_iter().map(|key| self.with_key(Some(key))).collect()
     }
@@ -125,7 +125,7 @@ impl Breaker {
 
     fn control(&self, control: Control) {
         let apply = |circuit: &Circuit| circuit.with_machine(|it, now| it.control(control, now));
-        let keys: Vec<Arc<Key>> = match &self.key {
+        let keys = match &self.key {
             Some(key) => {
                 apply(&key.circuit);
                 Vec::new()
@@ -145,7 +145,7 @@ impl Breaker {
 
     #[inline]
     pub(crate) fn error(&self, kind: CircuitErrorKind, retry_after: Option<Wait>) -> CircuitError {
-        let key: Option<Arc<str>> = self.key.as_ref().map(|key| Arc::clone(&key.label));
+        let key = self.key.as_ref().map(|key| Arc::clone(&key.label));
         CircuitError { kind, name: self.dependency.name.clone(), key, retry_after }
     }
 

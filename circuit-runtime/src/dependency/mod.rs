@@ -16,7 +16,7 @@ use crate::base::shared::Shared;
 use crate::base::sync::unpoisoned;
 use crate::dependency::circuit::Circuit;
 use crate::dependency::keys::{Key, Keys};
-use crate::options::{Config, Opt, Sources};
+use crate::options::{Opt, Sources};
 use crate::policies::breaker::window::Sample;
 use crate::telemetry::events::Subscribers;
 use crate::telemetry::{Instruments, Listener, Meter, shielded};
@@ -43,7 +43,7 @@ impl Dependency {
         sources: Arc<Sources>,
         subscribers: Arc<Subscribers>,
     ) -> Self {
-        let label: Arc<str> = match &name {
+        let label = match &name {
             Shared::Counted(name) => Arc::clone(name),
             Shared::Forever(name) => Arc::from(*name),
         };
@@ -69,8 +69,8 @@ impl Dependency {
 
     /// Puts new options in force, and returns the keys that have transitions to announce.
     pub(crate) fn reconfigure(&self, sources: Arc<Sources>) -> Vec<Arc<Key>> {
-        let config: Arc<Config> = Arc::new(sources.config());
-        let tunes: bool = tunes_functions(&sources);
+        let config = Arc::new(sources.config());
+        let tunes = tunes_functions(&sources);
         *unpoisoned(self.sources.write()) = sources;
         self.tunes_functions.store(tunes, Release);
         self.keys.change_all(&self.circuit, |circuit| circuit.reconfigure(&config))
@@ -86,7 +86,7 @@ impl Dependency {
 
     pub(crate) fn instruments(&self, listener: Listener, now: Instant) -> Arc<Instruments> {
         self.meter.leased(listener, now).unwrap_or_else(|| {
-            let instruments: Arc<Instruments> = self.meter.renew(listener);
+            let instruments = self.meter.renew(listener);
             self.publish_gauges(&instruments);
             instruments
         })
@@ -125,7 +125,7 @@ impl Dependency {
     /// that change that often are left to the calls that are changing them.
     fn set_ratios(&self, to: &Instruments) {
         let read = || self.circuit.peek(|machine| machine.counts().ratios());
-        let mut ratios: [f64; 2] = read();
+        let mut ratios = read();
         for _ in 0..RATIO_TRIES {
             to.set_ratios(ratios);
             if std::mem::replace(&mut ratios, read()) == ratios {

@@ -30,7 +30,7 @@ impl<'a> Plan<'a> {
     pub fn new(breaker: &'a Breaker, stated: &Stated) -> Self {
         let (tuned, untuned): (Option<Arc<Sources>>, Sources) =
             (breaker.dependency.function_sources(), Sources::default());
-        let sources: &Sources = tuned.as_deref().unwrap_or(&untuned);
+        let sources = tuned.as_deref().unwrap_or(&untuned);
         let value = |option: Opt| sources.of_function(option, stated).unwrap_or(Value::Off);
         Self {
             breaker,
@@ -55,7 +55,7 @@ impl<'a> Plan<'a> {
         retry_if: impl FnOnce(&CallError<E>) -> bool,
     ) -> Option<Verdict<T, E>> {
         let Verdict::Failed(failure) = &verdict else { return Some(verdict) };
-        let again: bool = failure.repeatable
+        let again = failure.repeatable
             && self.retried < self.retries
             && !self.breaker.state().refuses_all()
             && retry_if(&failure.why);

@@ -67,13 +67,13 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         ignore: impl FnOnce(&E) -> bool,
         failure_if: impl FnOnce(&Result<T, E>) -> bool,
     ) -> Verdict<T, E> {
-        let outcome: Outcome = match &ran {
+        let outcome = match &ran {
             Err(TimedOut) => Outcome::Timeout,
             Ok(result) if result.as_ref().is_err_and(ignore) => Outcome::Ignored,
             Ok(result) if failure_if(result) => Outcome::Failure,
             Ok(_) => Outcome::Success,
         };
-        let repeatable: bool = !self.is_trial();
+        let repeatable = !self.is_trial();
         self.end(outcome);
         let ours = |kind| CallError::Circuit(self.breaker().error(kind, None));
         let (why, value) = match ran {

@@ -119,16 +119,16 @@ where
     fn call(&mut self, request: Request) -> Self::Future {
         let BreakerLayer { breaker, classifier } = self.layer.clone();
         let mut attempt = Attempt::new(breaker);
-        let decision: Result<(), Refusal> = if std::mem::take(&mut self.refusing) {
+        let decision = if std::mem::take(&mut self.refusing) {
             let refusal = Refusal::Open(attempt.breaker().circuit().wait());
             count_refusal(attempt.breaker(), refusal);
             Err(refusal)
         } else {
             attempt.admit()
         };
-        let call: Call<S::Future> = match decision {
+        let call = match decision {
             Ok(()) => {
-                let inner: S::Future = self.inner.call(request);
+                let inner = self.inner.call(request);
                 attempt.hand_over();
                 Call::Admitted { inner }
             }
@@ -176,7 +176,7 @@ where
         let this = self.project();
         // Held here while it runs, so that a panic ends it at once.
         let mut attempt = this.attempt.take().expect("a response was polled after it ended");
-        let verdict: Verdict<T, E> = match this.call.project() {
+        let verdict = match this.call.project() {
             CallProjection::Admitted { inner } => {
                 attempt.take_back();
                 let Poll::Ready(result) = inner.poll(cx) else {

@@ -138,9 +138,9 @@ impl Config {
 
     /// The rules that span two options: the one that makes no sense, the other, and the remedy.
     pub(super) fn mismatches(&self) -> impl Iterator<Item = (Opt, Opt, &'static str)> {
-        let idle_rate: bool =
+        let idle_rate =
             self.values[Opt::SlowCallRate as usize].is_some() && self.slow_call().is_none();
-        let low_cap: bool = self.max_open_for().is_some_and(|cap| cap < self.open_for());
+        let low_cap = self.max_open_for().is_some_and(|cap| cap < self.open_for());
         let rules = [
             idle_rate.then_some((
                 Opt::SlowCallRate,

@@ -17,7 +17,7 @@ impl Declaration {
     }
 
     fn setting(&self, option: Opt) -> Option<Setting> {
-        let value: Value = find(&self.stated, option)?;
+        let value = find(&self.stated, option)?;
         Some(Setting { option, value, origin: Origin::Code(self.location) })
     }
 }
@@ -50,8 +50,8 @@ impl Sources {
 
     pub(crate) fn declare(&mut self, declaration: Declaration) {
         if !self.declares(&declaration) {
-            let all: &mut Vec<Declaration> = &mut self.declarations;
-            let place: usize = all.partition_point(|other| other.location <= declaration.location);
+            let all = &mut self.declarations;
+            let place = all.partition_point(|other| other.location <= declaration.location);
             // Most breakers have one declaration, and `insert` alone would make room for four.
             all.reserve_exact(1);
             all.insert(place, declaration);
@@ -64,7 +64,7 @@ impl Sources {
 
     pub(crate) fn config(&self) -> Config {
         let values = std::array::from_fn(|index| {
-            let winner: Setting = self.winner(Opt::OF_BREAKER[index], &self.declarations);
+            let winner = self.winner(Opt::OF_BREAKER[index], &self.declarations);
             (winner.origin != Origin::BuiltIn).then_some(winner.value)
         });
         Config { values }
@@ -73,7 +73,7 @@ impl Sources {
     /// The value of a function's option, or `None` if the function has not declared that policy.
     pub(crate) fn of_function(&self, option: Opt, stated: &Stated) -> Option<Value> {
         find(stated, policy_of(option))?;
-        let own: Option<Value> = find(stated, option);
+        let own = find(stated, option);
         Some(match (self.strongest_setting(option), own) {
             (Some(Setting { origin: Origin::Default(_), .. }) | None, Some(own)) => own,
             (Some(setting), _) => setting.value,
@@ -102,7 +102,7 @@ impl Sources {
             let [own, other] = [option, other].map(|it| self.winner(it, &self.declarations));
             // A default applies to breakers that it does not suit. A stronger source may also switch
             // an option off and leave the options that depend on it as they are.
-            let excused: bool = matches!(own.origin, Origin::Default(_))
+            let excused = matches!(own.origin, Origin::Default(_))
                 || (other.value == Value::Off && other.origin.rank() > own.origin.rank());
             if !excused {
                 let (own, other) = (own.origin, other.origin);
@@ -114,12 +114,12 @@ impl Sources {
 
     /// The problems that a change brings. Older ones must not stand in its way.
     pub(crate) fn problems_beyond(&self, before: &Self, name: &str) -> Vec<String> {
-        let known: Vec<String> = before.problems(name);
+        let known = before.problems(name);
         self.problems(name).into_iter().filter(|problem| !known.contains(problem)).collect()
     }
 
     pub(crate) fn effective(&self) -> Vec<EffectiveOption> {
-        let config: Config = self.config();
+        let config = self.config();
         let of_breaker = Opt::OF_BREAKER.iter().map(|&option| EffectiveOption {
             name: option.name(),
             value: config.effective(option).to_string(),
@@ -145,7 +145,7 @@ impl Sources {
     }
 
     fn winner(&self, option: Opt, code: &[Declaration]) -> Setting {
-        let in_code: Option<Setting> = code.iter().find_map(|it| it.setting(option));
+        let in_code = code.iter().find_map(|it| it.setting(option));
         let candidates = in_code.into_iter().chain(self.strongest_setting(option).cloned());
         candidates.max_by_key(|setting| setting.origin.rank()).unwrap_or(Setting {
             option,

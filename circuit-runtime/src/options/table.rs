@@ -159,7 +159,7 @@ impl Rule {
     const PAUSE: Self = Self::Time { zero: true };
 
     const fn check(self, input: Input<'_>) -> Checked {
-        let off: bool = matches!(input, Input::Text(text) if text::is_off(text));
+        let off = matches!(input, Input::Text(text) if text::is_off(text));
         match self {
             Self::OrOff(_) if off => Ok(Value::Off),
             Self::OrOff(_) if matches!(number(input), Some(0.0)) => {
@@ -185,7 +185,7 @@ const fn number(input: Input<'_>) -> Option<f64> {
 }
 
 const fn rate(input: Input<'_>) -> Checked {
-    let percent: Option<f64> = match (number(input), input) {
+    let percent = match (number(input), input) {
         (None, Input::Text(text)) => text::number(text, "%"),
         (number, _) => number,
     };
@@ -208,7 +208,7 @@ const fn count(input: Input<'_>, zero: bool) -> Checked {
 }
 
 const fn time(input: Input<'_>, zero: bool) -> Checked {
-    let time: Option<Duration> = match input {
+    let time = match input {
         Input::Time(time) => Some(time),
         Input::Text(text) => text::duration(text),
         Input::Number(_) => None,

@@ -37,7 +37,7 @@ pub(super) const fn number(text: &str, suffix: &str) -> Option<f64> {
 
 /// Reads `"250ms"`, `"1.5 s"` or `"1m30s"`. A duration too long for `Duration` saturates.
 pub(super) const fn duration(text: &str) -> Option<Duration> {
-    let mut rest: &[u8] = text.as_bytes();
+    let mut rest = text.as_bytes();
     let mut nanos: u128 = 0;
     loop {
         let Some((number, after)) = decimal(rest) else {
@@ -65,7 +65,7 @@ pub(super) const fn duration(text: &str) -> Option<Duration> {
 
 /// Splits a leading number from what follows it.
 const fn decimal(text: &[u8]) -> Option<(Decimal, &[u8])> {
-    let mut rest: &[u8] = text.trim_ascii_start();
+    let mut rest = text.trim_ascii_start();
     let mut number = Decimal { digits: 0, scale: 1 };
     let (mut any_digit, mut past_point) = (false, false);
     while let [byte, tail @ ..] = rest {
@@ -89,7 +89,7 @@ const fn decimal(text: &[u8]) -> Option<(Decimal, &[u8])> {
 const fn unit(word: &[u8]) -> Option<u128> {
     let mut units = UNITS;
     while let [(nanos, spellings), other_units @ ..] = units {
-        let mut spellings: &[&str] = spellings;
+        let mut spellings = *spellings;
         while let [spelling, other_spellings @ ..] = spellings {
             if is(word, spelling) {
                 return Some(*nanos);

@@ -37,7 +37,7 @@ impl Breaker {
 /// The name is empty, or an option has another value elsewhere. Nothing is changed.
 #[track_caller]
 pub fn register(name: impl AsRef<str>, config: Config) -> Result<Breaker, ConfigError> {
-    let name: &str = name.as_ref();
+    let name = name.as_ref();
     options::check_name(name).map_err(str::to_owned)?;
     let declaration = Declaration::of(&config, Location::caller());
     Registry::with_current(|registry| registry.declare(name, declaration, ConfigError::check))
@@ -69,7 +69,7 @@ pub fn subscribe() -> broadcast::Receiver<Transition> {
 ///
 /// Names each conflict between declarations, with both source locations.
 pub fn init() -> Result<(), ConfigError> {
-    let breakers: Vec<Breaker> = breakers();
+    let breakers = breakers();
     if breakers.first().is_some_and(|breaker| breaker.dependency.meter.listener().is_none()) {
         telemetry::warn_unheard();
     }

@@ -61,8 +61,8 @@ impl Changed {
 impl Entry {
     fn set(&mut self, sources: Sources) -> Option<Changed> {
         self.sources = Arc::new(sources);
-        let breaker: Breaker = self.breaker.clone()?;
-        let keys: Vec<Arc<Key>> = breaker.dependency.reconfigure(Arc::clone(&self.sources));
+        let breaker = self.breaker.clone()?;
+        let keys = breaker.dependency.reconfigure(Arc::clone(&self.sources));
         Some(Changed(breaker, keys))
     }
 }
@@ -103,7 +103,7 @@ impl Registry {
         accept: impl FnOnce(Vec<String>) -> Result<(), E>,
     ) -> Result<Breaker, E> {
         let mut entries = self.lock();
-        let before: Arc<Sources> = match entries.by_name.get(name) {
+        let before = match entries.by_name.get(name) {
             Some(entry) => Arc::clone(&entry.sources),
             None => Arc::new(Sources::with_settings(entries.defaults.clone())),
         };
@@ -114,7 +114,7 @@ impl Registry {
             accept(sources.problems_beyond(&before, name))?;
             changed = entries.entry(name).set(sources);
         }
-        let breaker: Breaker = self.breaker_of(name, entries.entry(name));
+        let breaker = self.breaker_of(name, entries.entry(name));
         drop(entries);
         changed.into_iter().for_each(Changed::announce);
         Ok(breaker)

@@ -63,7 +63,7 @@ impl Site {
     #[cold]
     fn first_use(&self) -> &Breaker {
         // Found outside the cell, because finding it can log, and a log subscriber can call us.
-        let breaker: Breaker = Registry::with_current(|registry| self.find_in(registry));
+        let breaker = Registry::with_current(|registry| self.find_in(registry));
         self.breaker.get_or_init(|| breaker)
     }
 

@@ -38,7 +38,7 @@ macro_rules! facade {
             pub(in crate::telemetry) fn recorder(name: &Arc<str>) -> Option<Identity> {
                 let (address, size) =
                     with_recorder(|it| (std::ptr::from_ref(it).addr(), size_of_val(it)));
-                let listens: bool = size > 0 || (address != NOBODY.load(Relaxed) && hears(name));
+                let listens = size > 0 || (address != NOBODY.load(Relaxed) && hears(name));
                 listens.then_some(Identity { address, size })
             }
 
@@ -51,7 +51,7 @@ macro_rules! facade {
                     shielded(|| recorder.register_gauge(&key, &METADATA).increment(Probe(&heard)));
                     // An installed recorder of no size is at a dangling address, unlike the
                     // stand-in. It may only be switched off for now, so it is asked every time.
-                    let address: usize = std::ptr::from_ref(recorder).addr();
+                    let address = std::ptr::from_ref(recorder).addr();
                     if !heard.get() && address != align_of_val(recorder) {
                         NOBODY.store(address, Relaxed);
                     }

@@ -36,7 +36,7 @@ pub(crate) struct Instruments {
 impl Instruments {
     pub(super) fn new(name: &Arc<str>, listener: Listener) -> Self {
         let series = Series { name: Arc::clone(name), listener };
-        let in_flight: Gauge = series.gauge(series::IN_FLIGHT, &[]);
+        let in_flight = series.gauge(series::IN_FLIGHT, &[]);
         in_flight.increment(0.0);
         Self {
             in_flight,
@@ -115,7 +115,7 @@ impl Instruments {
 /// Unlike `get_or_init`, this makes no thread wait while a recorder runs.
 fn kept<H>(cell: &OnceCell<H>, look_up: impl FnOnce() -> H) -> &H {
     cell.get().unwrap_or_else(|| {
-        let handle: H = look_up();
+        let handle = look_up();
         cell.try_insert(handle).unwrap_or_else(|(winner, _)| winner)
     })
 }

@@ -53,9 +53,9 @@ impl Listener {
             }
             return self.current.is_none_or(Identity::is_unique);
         }
-        let look_ups: u64 = LOOK_UPS.fetch_add(1, Relaxed);
+        let look_ups = LOOK_UPS.fetch_add(1, Relaxed);
         if look_ups >= BUSY && look_ups.is_power_of_two() {
-            let global: Option<Self> = thread::scope(|scope| {
+            let global = thread::scope(|scope| {
                 thread::Builder::new()
                     .spawn_scoped(scope, || Self::current(name))
                     .ok()?

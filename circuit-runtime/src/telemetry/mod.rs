@@ -61,11 +61,11 @@ impl Meter {
         let began = Instant::now();
         let instruments = Arc::new(Instruments::new(&self.name, listener));
         // The exporter goes by real time, of which a paused clock says nothing.
-        let keep: bool = Instant::now() > began && listener.is_global(&self.name);
-        let term: Range<Instant> = began..if keep { began + LEASE } else { began };
+        let keep = Instant::now() > began && listener.is_global(&self.name);
+        let term = began..if keep { began + LEASE } else { began };
         let lease = Lease { instruments: Arc::clone(&instruments), term };
-        let old: Option<Lease> = unpoisoned(self.lease.write()).replace(lease);
-        let is_new: bool = old.is_none_or(|old| old.instruments.series.listener != listener);
+        let old = unpoisoned(self.lease.write()).replace(lease);
+        let is_new = old.is_none_or(|old| old.instruments.series.listener != listener);
         if is_new || !keep {
             listener.with_recorder(series::describe);
         }

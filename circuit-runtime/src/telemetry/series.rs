@@ -102,6 +102,6 @@ pub(super) fn describe(recorder: &dyn Recorder) {
     ] {
         recorder.describe_gauge(name.into(), Some(Unit::Count), text.into());
     }
-    let text: &str = "How long admitted attempts took.";
+    let text = "How long admitted attempts took.";
     recorder.describe_histogram(DURATION.into(), Some(Unit::Seconds), text.into());
 }

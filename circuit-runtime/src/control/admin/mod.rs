@@ -1,7 +1,7 @@
 //! A status page and JSON for every listed breaker, as an axum router. Needs the feature `admin`.
 //!
 //! ```
-//! let app: axum::Router = axum::Router::new().nest("/circuit", circuit_runtime::admin::router());
+//! let app = axum::Router::new().nest("/circuit", circuit_runtime::admin::router());
 //! ```
 //!
 //! | Request | Answer |
@@ -60,7 +60,7 @@ pub fn router<S: Clone + Send + Sync + 'static>() -> Router<S> {
 pub fn router_with_controls<S: Clone + Send + Sync + 'static>(
     token: &str,
 ) -> Result<Router<S>, ConfigError> {
-    let token: Arc<Token> = Arc::new(Token::new(token)?);
+    let token = Arc::new(Token::new(token)?);
     let handler = move |Path(action): Path<String>,
                         Query(target): Query<Target>,
                         headers: HeaderMap| async move {
@@ -70,7 +70,7 @@ pub fn router_with_controls<S: Clone + Send + Sync + 'static>(
 }
 
 fn readings<S: Clone + Send + Sync + 'static>(controls: bool) -> Router<S> {
-    let history: Arc<History> = Arc::new(History::new());
+    let history = Arc::new(History::new());
     let one = async |Query(target): Query<Target>| target.find().map(|it| fresh(view::detail(&it)));
     Router::new()
         .route("/", get(async || ([(header::CONTENT_SECURITY_POLICY, POLICY)], Html(PAGE))))
@@ -129,7 +129,7 @@ fn control(
             return Err(Problem(StatusCode::NOT_FOUND, remedy));
         }
     };
-    let breaker: Breaker = target.find()?;
+    let breaker = target.find()?;
     tracing::warn!(name, key, action, "circuit breaker control used");
     apply(&breaker);
     Ok(fresh(view::detail(&breaker)))

@@ -10,7 +10,7 @@ pub(super) struct Token(Box<str>);
 impl Token {
     /// Space around the token is left out, as a token read from a file ends in a newline.
     pub(super) fn new(token: &str) -> Result<Self, ConfigError> {
-        let token: &str = token.trim();
+        let token = token.trim();
         if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
             let remedy = "the admin token must be ASCII, without spaces, and not empty: use a long \
                           random one, or admin::router() for no controls";

@@ -5,7 +5,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use serde_json::{Map, Value, json};
 
 use crate::base::state::State;
-use crate::dependency::{Breaker, Snapshot};
+use crate::dependency::Breaker;
 use crate::options::{EffectiveOption, Origin};
 use crate::telemetry::events::Transition;
 
@@ -19,8 +19,8 @@ pub(super) fn overview(controls: bool) -> Value {
 
 pub(super) fn detail(breaker: &Breaker) -> Value {
     // First, because reading a key can end its wait and so change the counts of keys.
-    let keys: Option<Value> = breaker.key().is_none().then(|| keys(breaker));
-    let mut detail: Value = status(breaker);
+    let keys = breaker.key().is_none().then(|| keys(breaker));
+    let mut detail = status(breaker);
     detail["options"] = breaker.options().iter().map(option).collect();
     detail["locations"] =
         breaker.locations().into_iter().map(|it| Origin::Code(it).to_string()).collect();
@@ -37,7 +37,7 @@ pub(super) fn transition(transition: &Transition) -> Value {
 
 /// Those that are not closed come first.
 fn keys(breaker: &Breaker) -> Value {
-    let mut keys: Vec<Breaker> = breaker.keys();
+    let mut keys = breaker.keys();
     keys.sort_by_cached_key(|key| match key.state() {
         State::Open | State::ForcedOpen => 0,
         State::Closed => 2,
@@ -47,9 +47,9 @@ fn keys(breaker: &Breaker) -> Value {
 }
 
 fn status(breaker: &Breaker) -> Value {
-    let snapshot: Snapshot = breaker.snapshot();
+    let snapshot = breaker.snapshot();
     let since = SystemTime::now().checked_sub(snapshot.in_state_for).unwrap_or(UNIX_EPOCH);
-    let mut status: Value = json!({
+    let mut status = json!({
         "name": breaker.name(),
         "key": breaker.key(),
         "state": snapshot.state.as_str(),
@@ -75,7 +75,7 @@ fn status(breaker: &Breaker) -> Value {
 }
 
 fn option(option: &EffectiveOption) -> Value {
-    let function: Option<String> = option.function.map(|it| Origin::Code(it).to_string());
+    let function = option.function.map(|it| Origin::Code(it).to_string());
     json!({ "name": option.name, "value": option.value, "origin": option.origin.to_string(), "function": function })
 }
 

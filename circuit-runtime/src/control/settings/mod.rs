@@ -127,7 +127,7 @@ fn warn_of_unused(settings: &Settings) {
     if candidates.is_empty() {
         return;
     }
-    let used: Vec<Origin> = Registry::with_current(Registry::origins_in_force);
+    let used = Registry::with_current(Registry::origins_in_force);
     for origin in candidates.into_iter().filter(|origin| !used.contains(origin)) {
         tracing::warn!(
             setting = origin.to_string(),

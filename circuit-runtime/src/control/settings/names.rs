@@ -16,7 +16,7 @@ pub(super) fn fold_breaker(name: &str) -> String {
 
 /// The option of this name, or the remedy.
 pub(super) fn option(key: &str) -> Result<Opt, String> {
-    let folded: String = fold_key(key);
+    let folded = fold_key(key);
     if let Some(&option) = Opt::ALL.iter().find(|option| fold_key(option.name()) == folded) {
         return Ok(option);
     }
@@ -30,7 +30,7 @@ pub(super) fn option(key: &str) -> Result<Opt, String> {
 /// Whether a variable such as `CIRCUIT_PRICES_WINDOW` names a listed breaker and an option, and so
 /// is a slip and not some other program's.
 pub(super) fn lacks_underscores(variable: &str) -> bool {
-    let folded: String = fold_breaker(variable);
+    let folded = fold_breaker(variable);
     let Some(path) = folded.strip_prefix("circuit_") else { return false };
     let names = Opt::ALL.iter().filter_map(|option| path.strip_suffix(option.name()));
     names.map(|name| name.trim_end_matches('_')).any(|name| {

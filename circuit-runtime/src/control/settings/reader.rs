@@ -34,15 +34,15 @@ impl Reader {
 
     pub(super) fn document(&mut self, source: &str, document: Value) {
         for (key, value) in self.entries(source, document) {
-            let place: String = format!("{source}: {}", key.escape_debug());
+            let place = format!("{source}: {}", key.escape_debug());
             match names::fold_key(&key).as_str() {
                 "default" => {
-                    let defaults: Vec<Setting> = self.section(None, &place, value, Origin::Default);
+                    let defaults = self.section(None, &place, value, Origin::Default);
                     self.settings.defaults.extend(defaults);
                 }
                 "breakers" => {
                     for (name, value) in self.entries(&place, value) {
-                        let place: String = format!("{place}.{}", name.escape_debug());
+                        let place = format!("{place}.{}", name.escape_debug());
                         let settings = self.section(Some(&name), &place, value, Origin::Settings);
                         self.settings.sections.push(Section { name, place, settings });
                     }
@@ -91,7 +91,7 @@ impl Reader {
             }
             Some((name, key)) => {
                 // As somebody who knows the file would write it.
-                let name: &str = name.strip_prefix("BREAKERS__").unwrap_or(name);
+                let name = name.strip_prefix("BREAKERS__").unwrap_or(name);
                 let setting =
                     self.setting(Some(name), key, value, Origin::Environment(place.clone()));
                 let (name, settings) = (name.to_owned(), setting.into_iter().collect());
@@ -122,7 +122,7 @@ impl Reader {
         value: &Value,
         origin: Origin,
     ) -> Option<Setting> {
-        let place: String = origin.to_string();
+        let place = origin.to_string();
         let checked = check(key, value).and_then(|(option, value)| {
             let slot = (breaker.map(names::fold_breaker), option.name());
             match self.seen.insert(slot, place.clone()) {
@@ -155,7 +155,7 @@ impl Reader {
 }
 
 fn check(key: &str, value: &Value) -> Result<(Opt, crate::options::Value), String> {
-    let option: Result<Opt, String> = names::option(key);
+    let option = names::option(key);
     let input: Input<'_> = match &value.kind {
         ValueKind::Table(_) if option.is_err() => {
             return Err(
@@ -170,7 +170,7 @@ fn check(key: &str, value: &Value) -> Result<(Opt, crate::options::Value), Strin
         }
         _ => Input::Number(value.clone().into_float().map_err(|error| error.to_string())?),
     };
-    let option: Opt = option?;
+    let option = option?;
     let value = option.check(input).map_err(|remedy| format!("{input} will not do: {remedy}"))?;
     Ok((option, value))
 }

@@ -12,21 +12,21 @@ const MAX_BYTES: u64 = 1 << 20;
 
 /// The file's contents, or what is wrong and the remedy.
 pub(super) fn parse(path: &Path) -> Result<Value, String> {
-    let extension: Option<String> = path.extension().map(|it| it.to_string_lossy().to_lowercase());
-    let format: FileFormat = match extension.as_deref() {
+    let extension = path.extension().map(|it| it.to_string_lossy().to_lowercase());
+    let format = match extension.as_deref() {
         Some("toml") => FileFormat::Toml,
         Some("yaml" | "yml") => FileFormat::Yaml,
         Some("json") => FileFormat::Json,
         _ => return Err("unknown format: end the name in .toml, .yaml, .yml or .json".to_owned()),
     };
-    let bytes: Vec<u8> = read(path).map_err(|error| {
+    let bytes = read(path).map_err(|error| {
         format!("cannot be read ({error}): check the path, or use Settings::from_env() for no file")
     })?;
     if bytes.len() as u64 > MAX_BYTES {
         return Err("is over 1 MiB: check that this is the settings file".to_owned());
     }
-    let text: &str = str::from_utf8(&bytes).map_err(|_| "is not UTF-8 text: save it as UTF-8")?;
-    let text: &str = text.trim_start_matches('\u{feff}');
+    let text = str::from_utf8(&bytes).map_err(|_| "is not UTF-8 text: save it as UTF-8")?;
+    let text = text.trim_start_matches('\u{feff}');
     // To their parsers, an empty JSON file and an empty YAML document are not empty maps.
     if text.lines().map(str::trim).all(|line| matches!(line, "" | "---") || line.starts_with('#')) {
         return Ok(Value::default());

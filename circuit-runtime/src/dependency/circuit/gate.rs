@@ -26,9 +26,9 @@ pub(crate) struct Status(u64);
 
 impl Status {
     fn of(machine: &Machine) -> Self {
-        let state: State = machine.state();
+        let state = machine.state();
         let flag = |bit: u64, on: bool| if on { bit } else { 0 };
-        let admits: bool = matches!(state, State::Closed | State::Bypassed | State::ObserveOnly);
+        let admits = matches!(state, State::Closed | State::Bypassed | State::ObserveOnly);
         Self(
             u64::from(machine.generation) << GENERATION_SHIFT
                 | state as u64

@@ -78,7 +78,7 @@ impl Circuit {
 
     #[inline]
     pub(crate) fn glance(&self) -> Glance {
-        let status: Status = self.gate.status();
+        let status = self.gate.status();
         if status.admits_freely() {
             return Glance::Admitted(status.generation());
         }
@@ -87,13 +87,13 @@ impl Circuit {
 
     /// Decides on a call. `outer` is the generation of an attempt whose places the call shares.
     pub(crate) fn admit(&self, outer: Option<Generation>) -> Result<Pass, Refusal> {
-        let status: Status = self.gate.status();
+        let status = self.gate.status();
         if let Some(wait) = self.wait_left(status) {
             return Err(Refusal::Open(Some(wait)));
         }
-        let counted: bool = status.is_limited() && outer.is_none();
+        let counted = status.is_limited() && outer.is_none();
         let has_room = || !counted || self.take_place();
-        let ticket: Ticket = if status.is(State::ForcedOpen) {
+        let ticket = if status.is(State::ForcedOpen) {
             return Err(Refusal::Open(None));
         } else if !status.admits() {
             self.with_machine(|machine, now| machine.admit(now, outer, has_room))?
@@ -115,7 +115,7 @@ impl Circuit {
     pub(crate) fn finish(&self, pass: Pass, sample: Option<Sample>, now: impl FnOnce() -> Instant) {
         let now = LazyCell::new(|| self.moment(now()));
         let tally = || self.tally.add(pass.ticket.generation, || *now);
-        let done: bool = match sample {
+        let done = match sample {
             // The tally is closed while anybody has the lock. Waiting for it to reopen, instead of
             // closing it again, keeps threads from chasing each other through the lock.
             Some(Sample::GOOD) => {
@@ -141,7 +141,7 @@ impl Circuit {
 
     /// Takes a place for a nested call, even beyond the limit. Returns whether there is a limit.
     pub(crate) fn force_place(&self) -> bool {
-        let limited: bool = self.gate.status().is_limited();
+        let limited = self.gate.status().is_limited();
         self.in_flight.fetch_add(limited.into(), AcqRel);
         limited
     }
@@ -151,7 +151,7 @@ impl Circuit {
     }
 
     pub(crate) fn state(&self) -> State {
-        let status: Status = self.gate.status();
+        let status = self.gate.status();
         if status.is(State::Open) && self.wait_left(status).is_none() {
             return self.with_machine(|machine, _| machine.state());
         }
@@ -177,7 +177,7 @@ impl Circuit {
 
     /// Runs `action` on a machine that knows of every outcome so far, and the time.
     pub(crate) fn with_machine<R>(&self, action: impl FnOnce(&mut Machine, Moment) -> R) -> R {
-        let now: Moment = self.now();
+        let now = self.now();
         self.settled(|machine| {
             machine.advance(|| now);
             action(machine, now)
@@ -191,11 +191,11 @@ impl Circuit {
 
     fn settled<R>(&self, action: impl FnOnce(&mut Machine) -> R) -> R {
         let Locked { machine, batch, .. } = &mut *self.lock();
-        let good_calls: u32 = batch.map_or(0, |opened| self.tally.close(opened));
+        let good_calls = batch.map_or(0, |opened| self.tally.close(opened));
         if good_calls > 0 {
             machine.record(Sample::GOOD, good_calls);
         }
-        let result: R = action(machine);
+        let result = action(machine);
         self.gate.copy_state(machine);
         *batch = machine.batch().inspect(|&batch| self.tally.open(machine.generation, batch));
         result
@@ -238,7 +238,7 @@ impl Circuit {
     }
 
     fn take_place(&self) -> bool {
-        let limit: u32 = self.gate.max_concurrent();
+        let limit = self.gate.max_concurrent();
         let take = |taken: u32| (taken < limit).then(|| taken + 1);
         self.in_flight.fetch_update(AcqRel, Acquire, take).is_ok()
     }

@@ -51,8 +51,8 @@ impl Tally {
     /// Counts a good call, or returns `false` if it has to go to the machine.
     #[inline]
     pub(super) fn add(&self, generation: Generation, now: impl FnOnce() -> Moment) -> bool {
-        let ours: u64 = u64::from(generation) << GENERATION_SHIFT;
-        let word: u64 = self.word.load(Acquire);
+        let ours = u64::from(generation) << GENERATION_SHIFT;
+        let word = self.word.load(Acquire);
         if word & IN_LANES == 0 {
             // The healthy path: a full window of good calls, and nothing to write.
             word == ours | SATURATES || take_room(&self.word, word, ours)
@@ -66,7 +66,7 @@ impl Tally {
     /// Only the holder of the lock may close and open it.
     pub(super) fn close(&self, opened: Batch) -> u32 {
         let left = |word: &AtomicU64| (word.swap(CLOSED, AcqRel) & ROOM) as u32;
-        let left_here: u32 = left(&self.word);
+        let left_here = left(&self.word);
         match opened {
             Batch::UpTo(room) => room - left_here,
             Batch::Before(_) => self.lanes().words.iter().map(|it| ROOM as u32 - left(&it.0)).sum(),
@@ -75,8 +75,8 @@ impl Tally {
 
     /// Starts counting from zero.
     pub(super) fn open(&self, generation: Generation, batch: Batch) {
-        let ours: u64 = u64::from(generation) << GENERATION_SHIFT;
-        let word: u64 = match batch {
+        let ours = u64::from(generation) << GENERATION_SHIFT;
+        let word = match batch {
             Batch::UpTo(room) => ours | SATURATES | u64::from(room),
             Batch::Before(deadline) => {
                 // Stored while the lanes are closed, so a call that sees the next second's
@@ -102,7 +102,7 @@ impl Lanes {
         static THREADS: AtomicUsize = AtomicUsize::new(0);
         thread_local!(static LANE: usize = THREADS.fetch_add(1, Relaxed) % LANES);
 
-        let lane: &AtomicU64 = &self.words[LANE.with(|lane| *lane)].0;
+        let lane = &self.words[LANE.with(|lane| *lane)].0;
         now < Moment(self.deadline.load(Acquire)) && take_room(lane, lane.load(Acquire), ours)
     }
 }

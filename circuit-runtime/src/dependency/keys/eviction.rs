@@ -36,9 +36,9 @@ impl EvictionQueue {
 
     /// Adds a key, or moves it to the position that its state and its last use give it.
     pub(super) fn insert(&mut self, key: &Arc<Key>) {
-        let address: usize = Arc::as_ptr(key).addr();
+        let address = Arc::as_ptr(key).addr();
         self.remove(address);
-        let state: State = key.circuit.gate.status().state();
+        let state = key.circuit.gate.status().state();
         let position = Position { tripped: state != State::Closed, used: key.last_used(), address };
         self.queue.insert(position, Arc::clone(key));
         self.positions.insert(address, (position, state));
@@ -49,7 +49,7 @@ impl EvictionQueue {
     ///
     /// A key in use stays: dropping it would free nothing, and would lose count of its calls.
     pub(super) fn trim(&mut self, limit: usize, index: &Index) {
-        let start: Timestamp = super::now();
+        let start = super::now();
         let mut in_use: usize = 0;
         while self.queue.len() > limit && in_use < MAX_SKIPPED {
             let Some((position, key)) = self.first_unused_since(start) else { return };

@@ -42,7 +42,7 @@ impl Write for Label {
         if !rest.is_empty() {
             let digest = self.digest.get_or_insert_with(|| {
                 DIGEST_KEYS.each_ref().map(|key| {
-                    let mut hasher: DefaultHasher = key.build_hasher();
+                    let mut hasher = key.build_hasher();
                     hasher.write(&self.bytes);
                     hasher
                 })

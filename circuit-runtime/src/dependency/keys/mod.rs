@@ -18,7 +18,6 @@ use once_cell::sync::Lazy;
 use crate::base::state::{Control, State};
 use crate::base::sync::{Mutex, MutexGuard, unpoisoned};
 use crate::dependency::circuit::Circuit;
-use crate::options::Config;
 use eviction::EvictionQueue;
 use index::Index;
 use label::Label;
@@ -68,7 +67,7 @@ impl Keys {
 
     /// Finds or makes a key. A new one takes its options and any manual control from `named`.
     pub(crate) fn get(&self, key: &dyn Display, named: &Circuit) -> Found {
-        let index: &Index = self.index.get_or_init(|| Box::new(Index::new()));
+        let index = self.index.get_or_init(|| Box::new(Index::new()));
         Label::with(key, |label| match index.get(label) {
             Some(key) => {
                 key.touch(now());
@@ -89,7 +88,7 @@ impl Keys {
             return Found::Known(key);
         }
         let queue: &mut EvictionQueue = queue.get_or_insert_default();
-        let config: Arc<Config> = named.config();
+        let config = named.config();
         queue.trim(config.max_keys() as usize - 1, index);
         let key = Arc::new(Key {
             label: label.into(),

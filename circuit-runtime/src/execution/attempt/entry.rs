@@ -1,7 +1,6 @@
 //! The bookkeeping of an attempt: what it takes from the circuit, and what it reports.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::time::Instant;
 
@@ -9,10 +8,10 @@ use super::Outcome;
 use super::nesting::{self, Marks};
 use super::progress::{Progress, Stage};
 use crate::base::error::{CircuitError, CircuitErrorKind};
+use crate::dependency::Breaker;
 use crate::dependency::circuit::{Circuit, Glance, Pass};
-use crate::dependency::{Breaker, Dependency};
 use crate::policies::breaker::window::Sample;
-use crate::policies::breaker::{Generation, Refusal, Role, Ticket};
+use crate::policies::breaker::{Refusal, Role, Ticket};
 use crate::telemetry::{Count, Instruments, Listener, Meter, shielded};
 
 /// The part of an attempt that does not depend on how it holds its breaker.
@@ -36,8 +35,8 @@ pub(super) struct Extras {
 impl Entry {
     #[inline(always)]
     pub(super) fn admit(&mut self, breaker: &Breaker) -> Result<(), Refusal> {
-        let circuit: &Circuit = breaker.circuit();
-        let listener: Option<Listener> = breaker.dependency.meter.listener();
+        let circuit = breaker.circuit();
+        let listener = breaker.dependency.meter.listener();
         if listener.is_none() && nesting::enclosing(circuit).is_none() {
             match circuit.glance() {
                 Glance::Admitted(generation) => {
@@ -57,17 +56,16 @@ impl Entry {
         breaker: &Breaker,
         listener: Option<Listener>,
     ) -> Result<(), Refusal> {
-        let (circuit, dependency): (&Circuit, &Dependency) =
-            (breaker.circuit(), &breaker.dependency);
-        let outer: Option<Generation> = nesting::enclosing(circuit);
-        let decision: Result<Pass, Refusal> = circuit.admit(outer);
+        let (circuit, dependency) = (breaker.circuit(), &breaker.dependency);
+        let outer = nesting::enclosing(circuit);
+        let decision = circuit.admit(outer);
         breaker.announce();
         let Pass { ticket, counted } = decision.inspect_err(|&it| count_refusal(breaker, it))?;
         if listener.is_some() || circuit.gate.status().is_timed() {
             self.progress.started = Some(Instant::now());
         }
         let count_in_flight = |(listener, now): (Listener, Instant)| {
-            let instruments: Arc<Instruments> = dependency.instruments(listener, now);
+            let instruments = dependency.instruments(listener, now);
             instruments.add_in_flight(1.0);
             instruments
         };
@@ -82,7 +80,7 @@ impl Entry {
     /// Ends a success without a lock or a metric, if nothing calls for more.
     #[inline(always)]
     pub(super) fn succeed_plainly(&self, breaker: &Breaker) -> bool {
-        let circuit: &Circuit = breaker.circuit();
+        let circuit = breaker.circuit();
         // While the call waited, a recorder or `slow_call` may have arrived.
         let still_plain =
             || !circuit.gate.status().is_timed() && breaker.dependency.meter.listener().is_none();
@@ -94,7 +92,7 @@ impl Entry {
 
     #[cold]
     pub(super) fn end_unfinished(&mut self, breaker: &Breaker) {
-        let panicked: bool = self.progress.stage == Stage::Running;
+        let panicked = self.progress.stage == Stage::Running;
         self.progress.resume();
         self.progress.leave(Stage::Idle);
         self.end(breaker, if panicked { Outcome::Failure } else { Outcome::Dropped });
@@ -102,13 +100,12 @@ impl Entry {
 
     #[cold]
     pub(super) fn end(&mut self, breaker: &Breaker, outcome: Outcome) {
-        let circuit: &Circuit = breaker.circuit();
+        let circuit = breaker.circuit();
         let Extras { role, counted, nested, instruments: held } =
             self.extras.take().unwrap_or_default();
-        let times: Option<(Instant, Instant)> =
-            self.progress.started.map(|at| (at, Instant::now()));
-        let elapsed: Option<Duration> = times.map(|(start, end)| end.duration_since(start));
-        let (count, failed): (Count, Option<bool>) = match outcome {
+        let times = self.progress.started.map(|at| (at, Instant::now()));
+        let elapsed = times.map(|(start, end)| end.duration_since(start));
+        let (count, failed) = match outcome {
             Outcome::Success => (Count::Success, Some(false)),
             Outcome::Failure => (Count::Failure, Some(true)),
             Outcome::Timeout => (Count::Timeout, Some(true)),
@@ -118,17 +115,17 @@ impl Entry {
             }
             Outcome::Dropped => (Count::Cancelled, None),
         };
-        let slow: bool = failed.is_some() && elapsed.is_some_and(|time| circuit.gate.is_slow(time));
-        let sample: Option<Sample> =
+        let slow = failed.is_some() && elapsed.is_some_and(|time| circuit.gate.is_slow(time));
+        let sample =
             self.net_of_nesting(circuit, nested, failed.map(|failed| Sample { failed, slow }));
         let pass = Pass { ticket: Ticket { generation: self.progress.generation, role }, counted };
         circuit.finish(pass, sample, || times.map_or_else(Instant::now, |(_, end)| end));
 
-        let dependency: &Dependency = &breaker.dependency;
+        let dependency = &breaker.dependency;
         shielded(|| {
             held.iter().for_each(|held| held.add_in_flight(-1.0));
-            let listener: Listener = dependency.meter.listener()?;
-            let to: Arc<Instruments> = held
+            let listener = dependency.meter.listener()?;
+            let to = held
                 .filter(|held| elapsed.is_some_and(|age| Meter::still_good(held, listener, age)))
                 .unwrap_or_else(|| dependency.instruments(listener, Instant::now()));
             to.count(count);
@@ -151,10 +148,10 @@ impl Entry {
         nested: bool,
         sample: Option<Sample>,
     ) -> Option<Sample> {
-        let inner: Marks = self.progress.marks;
-        let failed: bool = sample.is_some_and(|sample| sample.failed);
+        let inner = self.progress.marks;
+        let failed = sample.is_some_and(|sample| sample.failed);
         if nested {
-            let recorded: bool = inner.recorded || sample.is_some();
+            let recorded = inner.recorded || sample.is_some();
             nesting::mark(circuit, Marks { recorded, failed: inner.failed || failed });
         }
         sample.filter(|_| !inner.recorded || (failed && !inner.failed))

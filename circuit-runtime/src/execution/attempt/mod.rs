@@ -98,7 +98,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
 
     #[inline(always)]
     pub(crate) fn end(&mut self, outcome: Outcome) {
-        let breaker: &Breaker = self.breaker.borrow();
+        let breaker = self.breaker.borrow();
         self.entry.progress.leave(Stage::Idle);
         if outcome != Outcome::Success || !self.entry.succeed_plainly(breaker) {
             self.entry.end(breaker, outcome);

@@ -61,11 +61,11 @@ thread_local! {
 /// Puts an attempt on the stack, and returns whether there is another below it.
 #[inline(always)]
 pub(super) fn enter(circuit: usize, generation: Generation, marks: Marks) -> bool {
-    let stacked: bool = is_inside_any();
+    let stacked = is_inside_any();
     if stacked {
         push();
     }
-    let task: Option<task::Id> = task::try_id();
+    let task = task::try_id();
     INNERMOST.with(|frame| frame.set(circuit, task, generation, marks));
     stacked
 }
@@ -73,7 +73,7 @@ pub(super) fn enter(circuit: usize, generation: Generation, marks: Marks) -> boo
 /// Takes the innermost attempt off the stack, and returns its marks.
 #[inline(always)]
 pub(super) fn leave(stacked: bool) -> Marks {
-    let marks: Marks = INNERMOST.with(|frame| {
+    let marks = INNERMOST.with(|frame| {
         frame.circuit.set(NO_CIRCUIT);
         frame.marks.get()
     });

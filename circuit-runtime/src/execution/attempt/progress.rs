@@ -115,7 +115,7 @@ impl<F: Future> Future for Watch<'_, F> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.project();
         this.progress.resume();
-        let poll: Poll<F::Output> = this.body.poll(cx);
+        let poll = this.body.poll(cx);
         if poll.is_pending() {
             this.progress.suspend();
         }

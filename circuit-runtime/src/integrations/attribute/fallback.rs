@@ -99,7 +99,7 @@ pub fn apply<E, A>(why: CallError<E>, fallback: impl FnOnce(CallError<E>) -> A) 
 /// Counts a fallback's result.
 #[inline]
 pub fn answered<T, E>(breaker: &Breaker, result: Result<T, E>) -> Result<T, E> {
-    let count: Count = if result.is_ok() { Count::FallbackOk } else { Count::FallbackError };
+    let count = if result.is_ok() { Count::FallbackOk } else { Count::FallbackError };
     breaker.dependency.report(|to| to.count(count));
     result
 }

@@ -28,9 +28,9 @@ impl Breaker {
         body: impl IntoFuture<Output = Result<T, E>>,
     ) -> Result<T, CallError<E>> {
         let mut attempt = Attempt::new(self);
-        let verdict: Verdict<T, E> = match attempt.admit() {
+        let verdict = match attempt.admit() {
             Ok(()) => {
-                let result: Result<T, E> = attempt.watch(body.into_future()).await;
+                let result = attempt.watch(body.into_future()).await;
                 attempt.judge(Ok(result), |_| false, Result::is_err)
             }
             Err(refusal) => Verdict::refused(self, refusal),
@@ -61,7 +61,7 @@ fn attempt_blocking<T, E>(
     let mut attempt = Attempt::new(breaker);
     match attempt.admit() {
         Ok(()) => {
-            let result: Result<T, E> = body();
+            let result = body();
             attempt.judge(Ok(result), ignore, failure_if)
         }
         Err(refusal) => Verdict::refused(breaker, refusal),
@@ -120,7 +120,7 @@ impl<T, E> Policy<T, E> {
         body: impl FnMut() -> Result<T, E>,
         fallback: impl FnOnce(CallError<E>) -> Result<T, E>,
     ) -> Result<T, E> {
-        let verdict: Verdict<T, E> = self.run_blocking(breaker, body);
+        let verdict = self.run_blocking(breaker, body);
         verdict.or_fall_back().unwrap_or_else(|why| answered(breaker, fallback(why)))
     }
 
@@ -171,7 +171,7 @@ impl<T, E, const TIMED: bool> Policy<T, E, TIMED> {
         F: IntoFuture<Output = Result<T, E>>,
         G: IntoFuture<Output = Result<T, E>>,
     {
-        let answer: G = match self.run(breaker, body).await.or_fall_back() {
+        let answer = match self.run(breaker, body).await.or_fall_back() {
             Ok(result) => return result,
             Err(why) => fallback(why),
         };
@@ -186,7 +186,7 @@ impl<T, E, const TIMED: bool> Policy<T, E, TIMED> {
         let (mut plan, ask) = (Plan::new(breaker, &self.stated), &self.predicates);
         loop {
             let mut attempt = Attempt::new(breaker);
-            let verdict: Verdict<T, E> = match attempt.admit() {
+            let verdict = match attempt.admit() {
                 Ok(()) => {
                     let ran = attempt.watch(plan.limit(body().into_future())).await;
                     attempt.judge(ran, |e| ask.ignore(e), |r| ask.failure_if(r))

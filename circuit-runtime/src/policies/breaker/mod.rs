@@ -20,7 +20,7 @@ use trials::{Round, Trials};
 /// A lengthened wait is cut by up to a fifth.
 const WAIT_JITTER_DIVISOR: u64 = 5;
 
-/// Numbers the generations in a state, so that an outcome can be matched to the one that admitted it.
+/// Goes up at each transition, so that an outcome counts only in the state that admitted its call.
 pub(crate) type Generation = u32;
 
 /// Proof of admission.
@@ -143,7 +143,7 @@ impl Machine {
         has_room: impl FnOnce() -> bool,
     ) -> Result<Ticket, Refusal> {
         let room = || if has_room() { Ok(()) } else { Err(Refusal::Full) };
-        let role: Role = match &mut self.phase {
+        let role = match &mut self.phase {
             Phase::Open { until } => return Err(Refusal::Open(now.until(*until))),
             Phase::ForcedOpen => return Err(Refusal::Open(None)),
             Phase::HalfOpen(_) if outer == Some(self.generation) => {
@@ -213,7 +213,7 @@ impl Machine {
         if Control::behind(self.state()) == Some(control) {
             return;
         }
-        let phase: Phase = match control {
+        let phase = match control {
             Control::ForceOpen => Phase::ForcedOpen,
             Control::Bypass => Phase::Bypassed,
             Control::ObserveOnly => Phase::ObserveOnly,
@@ -225,7 +225,7 @@ impl Machine {
 
     /// Changes the options, keeping the state.
     pub(crate) fn reconfigure(&mut self, config: Arc<Config>, now: Moment) {
-        let old: Arc<Config> = std::mem::replace(&mut self.config, config);
+        let old = std::mem::replace(&mut self.config, config);
         if old.window() != self.config.window() {
             self.window = SlidingWindow::new(self.config.window(), now);
         }
@@ -264,19 +264,19 @@ impl Machine {
     }
 
     fn wait(&self) -> Duration {
-        let first: Duration = self.config.open_for();
-        let lengthened: Option<Duration> = (self.config.max_open_for())
+        let first = self.config.open_for();
+        let lengthened = (self.config.max_open_for())
             .map(|cap| time::backoff(first, self.failed_recoveries, cap, WAIT_JITTER_DIVISOR));
         first.max(lengthened.unwrap_or_default())
     }
 
     fn enter(&mut self, phase: Phase, reason: Reason, at: Moment) {
-        let from: State = self.state();
+        let from = self.state();
         self.phase = phase;
         self.generation = self.generation.wrapping_add(1);
         self.window.clear();
         self.streak = 0;
-        let to: State = self.state();
+        let to = self.state();
         if from != to {
             (self.since, self.reason) = (at, reason);
             self.changes.push_back(Change { from, to, reason, at });

@@ -27,7 +27,7 @@ impl Trials {
         if self.counts.calls + u64::from(self.out) < places {
             return true;
         }
-        let overdue: bool = now >= self.last_taken.plus(config.open_for());
+        let overdue = now >= self.last_taken.plus(config.open_for());
         if overdue {
             self.round = self.round.wrapping_add(1);
             self.out = 0;

@@ -26,12 +26,12 @@ impl LastCalls {
 
     /// Overwrites the oldest places, a block at a time.
     pub(super) fn add(&mut self, sample: Sample, times: u32) {
-        let mut left: u32 = times;
+        let mut left = times;
         while left > 0 {
-            let offset: u32 = self.next % u64::BITS;
-            let run: u32 = left.min(u64::BITS - offset).min(self.size - self.next);
-            let mask: u64 = (u64::MAX >> (u64::BITS - run)) << offset;
-            let block: &mut Block = &mut self.blocks[(self.next / u64::BITS) as usize];
+            let offset = self.next % u64::BITS;
+            let run = left.min(u64::BITS - offset).min(self.size - self.next);
+            let mask = (u64::MAX >> (u64::BITS - run)) << offset;
+            let block = &mut self.blocks[(self.next / u64::BITS) as usize];
             self.counts.failed -= overwrite(&mut block.failed, mask, sample.failed);
             self.counts.slow -= overwrite(&mut block.slow, mask, sample.slow);
             self.counts.add(sample, run);
@@ -57,7 +57,7 @@ impl LastCalls {
 
 /// Sets the bits under `mask` to `value`, and returns how many of them were set before.
 fn overwrite(bits: &mut u64, mask: u64, value: bool) -> u64 {
-    let before: u32 = (*bits & mask).count_ones();
+    let before = (*bits & mask).count_ones();
     *bits = if value { *bits | mask } else { *bits & !mask };
     before.into()
 }
