@@ -76,6 +76,14 @@ pub fn circuit_breaker(
     expansion.into()
 }
 
+/// Calls the macro of the given name with every option's row. It is how the runtime gets them.
+#[doc(hidden)]
+#[proc_macro]
+pub fn option_table(callback: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    let (callback, rows) = (TokenStream::from(callback), options::rows_for_runtime());
+    quote::quote!(#callback! { #rows }).into()
+}
+
 fn guard(arguments: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
     let options: Options = syn::parse2(arguments.clone())?;
     let function: Function = syn::parse2(item)?;

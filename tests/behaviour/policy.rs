@@ -52,3 +52,18 @@ fn a_policy_is_held_to_the_same_rules() {
     let error = Policy::<(), ()>::builder().timeout(ms(0)).build().unwrap_err();
     assert!(error.to_string().starts_with("timeout = 0ns: this duration cannot be zero"));
 }
+
+#[test]
+fn the_builder_refuses_the_details_of_retries_without_retries() {
+    let with = Policy::<(), ()>::builder;
+    for (builder, option) in [
+        (with().backoff(ms(1)), "backoff"),
+        (with().max_backoff(secs(1)), "max_backoff"),
+        (with().retry_if(|_| true), "retry_if"),
+    ] {
+        assert_eq!(
+            builder.build().unwrap_err().to_string(),
+            format!("{option} does nothing without retries: add one, such as retries = 2")
+        );
+    }
+}

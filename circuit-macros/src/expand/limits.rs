@@ -9,13 +9,14 @@ use crate::options::{Given, Options};
 use crate::tokens;
 
 pub(super) fn check(options: &Options, function: &Function, output: &Type) -> syn::Result<()> {
-    if let Some(timeout) = options.given("timeout")
+    if let Some(Given { name, .. }) = options.iter().find(|it| it.row.async_only)
         && !function.is_async()
     {
-        let message = "`timeout` needs an `async fn`, because blocking code cannot be stopped \
-                       from outside: set the timeout on the client that it calls, and use \
-                       `slow_call` to count slow calls";
-        return Err(Error::new(timeout.name.span(), message));
+        let message = format!(
+            "`{name}` needs an `async fn`, because blocking code cannot be stopped from outside: \
+             set the timeout on the client that it calls, and use `slow_call` to count slow calls"
+        );
+        return Err(Error::new(name.span(), message));
     }
     if let Some(attribute) =
         function.attributes.iter().find(|it| it.path().is_ident("track_caller"))

@@ -1,12 +1,12 @@
 //! The static that declares the function's breaker.
 
-use proc_macro2::{Ident, TokenStream, TokenTree};
+use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Expr, ExprLit, Lit};
 
 use super::{Names, at};
-use crate::options::{Given, Options};
+use crate::options::{Given, Options, row};
 use crate::tokens;
 
 /// A block that declares the static and gives a reference to it.
@@ -28,7 +28,7 @@ pub(super) fn declare(options: &Options, names: &Names) -> TokenStream {
 fn checked(Given { name, value, .. }: &Given, names: &Names) -> TokenStream {
     let span = value.span();
     let runtime = names.runtime_at(span);
-    let variant = Ident::new(&upper_camel_case(&name.to_string()), name.span());
+    let variant = row::variant(&name.to_string(), name.span());
     let is_named = |leaf: &TokenTree| matches!(leaf, TokenTree::Ident(_));
     let input = match value {
         Expr::Lit(ExprLit { lit: Lit::Str(_), .. }) => quote!(#runtime::Input::Text(#value)),
@@ -39,8 +39,4 @@ fn checked(Given { name, value, .. }: &Given, names: &Names) -> TokenStream {
         _ => quote!(#runtime::Input::Number((#value) as f64)),
     };
     quote_spanned!(at(span)=> #runtime::checked(#runtime::Opt::#variant, #input))
-}
-
-fn upper_camel_case(snake_case: &str) -> String {
-    snake_case.split('_').map(|word| word[..1].to_uppercase() + &word[1..]).collect()
 }

@@ -3,29 +3,29 @@
 use quote::ToTokens;
 use syn::{Expr, ExprLit, ExprMethodCall, Lit};
 
-use super::names::{Kind, Known};
+use super::row::{Row, Takes};
 use crate::tokens::has_word;
 
-pub(super) fn mistake(option: &Known, value: &Expr) -> Option<String> {
-    let Known { name, kind, example, .. } = *option;
-    match (kind, value) {
-        (Kind::Value | Kind::Name, _) => in_constant(option, value),
-        (Kind::Key, _) | (_, Expr::Path(_)) | (Kind::Predicate, Expr::Closure(_)) => None,
+pub(super) fn mistake(option: &Row, value: &Expr) -> Option<String> {
+    let Row { name, takes, example, .. } = *option;
+    match (takes, value) {
+        _ if takes.is_value() || takes == Takes::Name => in_constant(option, value),
+        (Takes::Key, _) | (_, Expr::Path(_)) | (Takes::Predicate, Expr::Closure(_)) => None,
         (_, Expr::Lit(ExprLit { lit: Lit::Str(text), .. }))
             if text.parse::<syn::Path>().is_ok() =>
         {
             Some(format!("leave out the quotes: `{name} = {}`", text.value()))
         }
-        (Kind::Fallback, _) => in_fallback(value),
-        (Kind::Predicate, _) => {
+        (Takes::Fallback, _) => in_fallback(value),
+        (Takes::Predicate, _) => {
             Some(format!("`{name}` is a function or a closure, such as `{name} = {example}`"))
         }
-        (Kind::Crate, _) => Some(format!("`crate` is a path, such as `crate = {example}`")),
+        _ => Some(format!("`crate` is a path, such as `crate = {example}`")),
     }
 }
 
-fn in_constant(option: &Known, value: &Expr) -> Option<String> {
-    let Known { name, kind, example, .. } = *option;
+fn in_constant(option: &Row, value: &Expr) -> Option<String> {
+    let Row { name, takes, example, .. } = *option;
     if has_word(value, "Self") {
         return Some(format!("`{name}` cannot depend on `Self`: use a `const` outside the `impl`"));
     }
@@ -35,14 +35,9 @@ fn in_constant(option: &Known, value: &Expr) -> Option<String> {
         }
         Expr::Lit(ExprLit { lit, .. }) => match lit {
             Lit::Str(_) => None,
-            Lit::Int(_) | Lit::Float(_) if kind == Kind::Value => {
-                is_unit(lit.suffix()).then(|| {
-                    format!(
-                        "a duration is a string: write `{name} = \"{}\"`",
-                        lit.to_token_stream()
-                    )
-                })
-            }
+            Lit::Int(_) | Lit::Float(_) if takes.is_value() => is_unit(lit.suffix()).then(|| {
+                format!("a duration is a string: write `{name} = \"{}\"`", lit.to_token_stream())
+            }),
             _ => Some(format!("`{name}` takes a value such as `{example}`")),
         },
         _ => None,

@@ -2,26 +2,37 @@
 
 mod form;
 mod names;
+pub(crate) mod row;
+mod table;
 
-use proc_macro2::{Ident, Span};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::ToTokens;
 use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
 use syn::{Error, Expr, ExprField, LitStr, Member, Token};
 
 use crate::tokens;
-use names::Kind;
+use row::{Row, Scope, Takes};
 
 /// One `name = value`.
 pub(crate) struct Given {
     pub(crate) name: Ident,
     pub(crate) value: Expr,
-    kind: Kind,
+    pub(crate) row: &'static Row,
 }
 
 pub(crate) struct Options(Vec<Given>);
 
+/// Every row of the table, as the runtime takes it.
+pub(crate) fn rows_for_runtime() -> TokenStream {
+    table::OPTIONS.iter().map(Row::for_runtime).collect()
+}
+
 impl Options {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Given> {
+        self.0.iter()
+    }
+
     pub(crate) fn given(&self, name: &str) -> Option<&Given> {
         self.0.iter().find(|given| given.name == name)
     }
@@ -32,7 +43,7 @@ impl Options {
 
     /// The options whose values are constants.
     pub(crate) fn values(&self) -> impl Iterator<Item = &Given> {
-        self.0.iter().filter(|given| given.kind == Kind::Value)
+        self.0.iter().filter(|given| given.row.takes.is_value())
     }
 
     pub(crate) fn path_fallback(&self) -> Option<&Expr> {
@@ -62,14 +73,17 @@ impl Options {
                 "name the dependency that is guarded: `#[circuit_breaker(name = \"payments\")]`";
             return Err(Error::new(Span::call_site(), message));
         }
-        let mut details = ["retry_if", "backoff", "max_backoff"].into_iter();
-        match details.find_map(|name| self.given(name)) {
-            Some(Given { name, .. }) if self.get("retries").is_none() => {
-                let message = format!("`{name}` does nothing without `retries`: add `retries = 2`");
-                Err(Error::new(name.span(), message))
+        // What a breaker's option needs may be stated on another function, so the runtime checks it.
+        for Given { name, row, .. } in self.iter().filter(|it| it.row.scope == Scope::Function) {
+            if let Some(Row { name: needed, example, .. }) = row.needs.and_then(names::find)
+                && self.get(needed).is_none()
+            {
+                let message =
+                    format!("`{name}` does nothing without `{needed}`: add `{needed} = {example}`");
+                return Err(Error::new(name.span(), message));
             }
-            _ => Ok(()),
         }
+        Ok(())
     }
 }
 
@@ -113,7 +127,8 @@ impl Parse for Given {
         let value: Expr = match ungroup(input.parse()?) {
             // What rustc suggests when a method is named without `Self::`.
             Expr::Field(ExprField { base, member: Member::Named(method), .. })
-                if known.kind == Kind::Fallback && base.to_token_stream().to_string() == "self" =>
+                if known.takes == Takes::Fallback
+                    && base.to_token_stream().to_string() == "self" =>
             {
                 syn::parse_quote_spanned!(method.span()=> Self::#method)
             }
@@ -121,7 +136,7 @@ impl Parse for Given {
         };
         match form::mistake(known, &value) {
             Some(message) => Err(Error::new_spanned(value, message)),
-            None => Ok(Self { name, value, kind: known.kind }),
+            None => Ok(Self { name, value, row: known }),
         }
     }
 }

@@ -1,60 +1,7 @@
-//! The options that exist, and what somebody who wrote another one may have meant.
+//! Finds an option by its name, or what somebody who wrote another name may have meant.
 
-/// What an option takes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
-    /// A constant, which the runtime's rule for that option checks.
-    Value,
-    Name,
-    Fallback,
-    Predicate,
-    Key,
-    Crate,
-}
-
-pub(super) struct Known {
-    pub(super) name: &'static str,
-    pub(super) kind: Kind,
-    pub(super) example: &'static str,
-    /// Its names in resilience4j and Spring Retry, as [`fold`] leaves them.
-    elsewhere: &'static [&'static str],
-}
-
-const fn known(
-    name: &'static str,
-    kind: Kind,
-    example: &'static str,
-    elsewhere: &'static [&'static str],
-) -> Known {
-    Known { name, kind, example, elsewhere }
-}
-
-#[rustfmt::skip]
-const OPTIONS: &[Known] = &[
-    known("name", Kind::Name, "\"payments\"", &[]),
-    known("failure_rate", Kind::Value, "50", &["failureratethreshold"]),
-    known("window", Kind::Value, "100", &["slidingwindowsize", "slidingwindow", "windowsize"]),
-    known("min_calls", Kind::Value, "20", &["minimumnumberofcalls"]),
-    known("consecutive_failures", Kind::Value, "5", &[]),
-    known("slow_call", Kind::Value, "\"2s\"", &["slowcalldurationthreshold"]),
-    known("slow_call_rate", Kind::Value, "50", &["slowcallratethreshold"]),
-    known("abandoned_after", Kind::Value, "\"500ms\"", &[]),
-    known("open_for", Kind::Value, "\"60s\"", &["waitdurationinopenstate", "resettimeout"]),
-    known("max_open_for", Kind::Value, "\"10m\"", &["exponentialmaxwaitdurationinopenstate"]),
-    known("half_open_calls", Kind::Value, "3", &["permittednumberofcallsinhalfopenstate"]),
-    known("max_concurrent", Kind::Value, "25", &["maxconcurrentcalls"]),
-    known("max_keys", Kind::Value, "10_000", &[]),
-    known("fallback", Kind::Fallback, "cached", &["fallbackmethod", "recover"]),
-    known("ignore", Kind::Predicate, "|error| error.is_declined()", &["ignoreexceptions", "ignoreexceptionpredicate"]),
-    known("failure_if", Kind::Predicate, "|result| result.is_err()", &["recordexceptions", "recordfailurepredicate", "recordresultpredicate"]),
-    known("timeout", Kind::Value, "\"1s\"", &["timeoutduration"]),
-    known("retries", Kind::Value, "2", &["maxretries", "retry"]),
-    known("retry_if", Kind::Predicate, "|why| matches!(why, CallError::Failed(_))", &["retryexceptions", "retryexceptionpredicate", "retryfor"]),
-    known("backoff", Kind::Value, "\"100ms\"", &["waitduration"]),
-    known("max_backoff", Kind::Value, "\"10s\"", &["exponentialmaxwaitduration"]),
-    known("key", Kind::Key, "host", &[]),
-    known("crate", Kind::Crate, "::circuit_runtime", &[]),
-];
+use super::row::Row;
+use super::table::OPTIONS;
 
 /// resilience4j's options that have no plain counterpart.
 #[rustfmt::skip]
@@ -67,7 +14,7 @@ const ADVICE: &[(&str, &str)] = &[
     ("registerhealthindicator", "leave it out: an open breaker never fails a health check, and the feature `admin` shows its state"),
 ];
 
-pub(super) fn find(name: &str) -> Option<&'static Known> {
+pub(super) fn find(name: &str) -> Option<&'static Row> {
     OPTIONS.iter().find(|option| option.name == name)
 }
 
@@ -80,10 +27,12 @@ fn advice(folded: &str) -> String {
     if let Some((_, advice)) = ADVICE.iter().find(|(other, _)| *other == folded) {
         return (*advice).to_owned();
     }
-    if let Some(option) = OPTIONS.iter().find(|option| option.elsewhere.contains(&folded)) {
+    if let Some(option) =
+        OPTIONS.iter().find(|option| option.elsewhere.iter().any(|it| fold(it) == folded))
+    {
         return format!("here it is `{0}`, as in `{0} = {1}`", option.name, option.example);
     }
-    let likeness = |option: &Known| strsim::jaro_winkler(folded, &fold(option.name));
+    let likeness = |option: &Row| strsim::jaro_winkler(folded, &fold(option.name));
     match OPTIONS.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         Some(nearest) if likeness(nearest) > 0.8 => format!("did you mean `{}`?", nearest.name),
         _ => {

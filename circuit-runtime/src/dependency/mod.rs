@@ -16,7 +16,7 @@ use crate::base::shared::Shared;
 use crate::base::sync::unpoisoned;
 use crate::dependency::circuit::Circuit;
 use crate::dependency::keys::{Key, Keys};
-use crate::options::{Opt, Sources};
+use crate::options::{Scope, Sources};
 use crate::policies::breaker::window::Sample;
 use crate::telemetry::events::Subscribers;
 use crate::telemetry::{Instruments, Listener, Meter, shielded};
@@ -136,5 +136,5 @@ impl Dependency {
 }
 
 fn tunes_functions(sources: &Sources) -> bool {
-    sources.settings.iter().any(|setting| Opt::OF_FUNCTION.contains(&setting.option))
+    sources.settings.iter().any(|setting| setting.option.scope() == Scope::Function)
 }

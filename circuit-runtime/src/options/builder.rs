@@ -104,9 +104,9 @@ impl ConfigBuilder {
     pub fn build(self) -> Result<Config, ConfigError> {
         let mut config = Config::default();
         for (option, value) in self.unchecked.check()? {
-            config.values[option as usize] = Some(value);
+            config.values[option.slot()] = Some(value);
         }
-        let problems = config.mismatches().map(|(.., remedy)| remedy.to_owned());
+        let problems = config.mismatches().map(|(.., remedy)| remedy);
         ConfigError::check(problems.collect())?;
         Ok(config)
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::{ConfigBuilder, Input, Opt, Value};
+use super::{ConfigBuilder, Input, Opt, Scope, Value};
 
 /// The outcomes over which a breaker works out its rates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +37,7 @@ impl Window {
 #[derive(Clone, Default, PartialEq)]
 pub struct Config {
     /// `None` where nobody stated the option, so that merging can tell a choice from a default.
-    pub(super) values: [Option<Value>; Opt::OF_BREAKER.len()],
+    pub(super) values: [Option<Value>; Opt::BREAKER_VALUES],
 }
 
 impl Config {
@@ -48,7 +48,7 @@ impl Config {
 
     /// The percentage of failures that opens the breaker.
     pub fn failure_rate(&self) -> f64 {
-        self.given(Opt::FailureRate).rate().unwrap_or_default()
+        self.given(Opt::FailureRate).percent().unwrap_or_default()
     }
 
     /// The outcomes that rates are worked out over.
@@ -80,7 +80,7 @@ impl Config {
 
     /// The percentage of slow calls that opens the breaker.
     pub fn slow_call_rate(&self) -> f64 {
-        self.given(Opt::SlowCallRate).rate().unwrap_or_default()
+        self.given(Opt::SlowCallRate).percent().unwrap_or_default()
     }
 
     /// The time after which a dropped call is a failure.
@@ -101,7 +101,7 @@ impl Config {
     /// The trial calls that decide on recovery.
     pub fn half_open_calls(&self) -> u32 {
         let calls: u32 = self.given(Opt::HalfOpenCalls).count().unwrap_or_default();
-        match self.values[Opt::HalfOpenCalls as usize] {
+        match self.values[Opt::HalfOpenCalls.slot()] {
             Some(_) => calls,
             None => calls.min(self.min_calls()),
         }
@@ -119,7 +119,7 @@ impl Config {
 
     #[inline]
     fn given(&self, option: Opt) -> Value {
-        self.values[option as usize].unwrap_or(option.built_in())
+        self.values[option.slot()].unwrap_or(option.built_in())
     }
 
     /// The value in force, which for two options depends on others.
@@ -132,35 +132,29 @@ impl Config {
     }
 
     pub(super) fn stated(&self) -> impl Iterator<Item = (Opt, Value)> {
-        let options = Opt::OF_BREAKER.iter();
-        options.filter_map(|&option| Some((option, self.values[option as usize]?)))
+        Opt::of(Scope::Breaker).filter_map(|option| Some((option, self.values[option.slot()]?)))
     }
 
     /// The rules that span two options: the one that makes no sense, the other, and the remedy.
-    pub(super) fn mismatches(&self) -> impl Iterator<Item = (Opt, Opt, &'static str)> {
-        let idle_rate =
-            self.values[Opt::SlowCallRate as usize].is_some() && self.slow_call().is_none();
-        let low_cap = self.max_open_for().is_some_and(|cap| cap < self.open_for());
-        let rules = [
-            idle_rate.then_some((
-                Opt::SlowCallRate,
-                Opt::SlowCall,
-                "slow_call_rate does nothing without slow_call: add one, such as slow_call = \"2s\"",
-            )),
-            low_cap.then_some((
-                Opt::MaxOpenFor,
-                Opt::OpenFor,
-                "max_open_for is shorter than open_for: raise it, lower open_for, or write \"off\"",
-            )),
-        ];
-        rules.into_iter().flatten()
+    pub(super) fn mismatches(&self) -> impl Iterator<Item = (Opt, Opt, String)> {
+        self.stated().filter_map(|(option, value)| {
+            let is_missing = |needed: &Opt| self.effective(*needed) == Value::Off;
+            let is_longer = |floor: &Opt| {
+                value.time().is_some_and(|it| Some(it) < self.effective(*floor).time())
+            };
+            if let Some(needed) = option.needs().filter(is_missing) {
+                return Some((option, needed, option.useless_without(needed)));
+            }
+            let floor = option.at_least().filter(is_longer)?;
+            Some((option, floor, option.shorter_than(floor)))
+        })
     }
 }
 
 impl fmt::Debug for Config {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("Config");
-        for &option in Opt::OF_BREAKER {
+        for option in Opt::of(Scope::Breaker) {
             fields.field(option.name(), &format_args!("{}", self.effective(option)));
         }
         fields.finish()

@@ -4,9 +4,11 @@ mod builder;
 mod config;
 mod error;
 mod origin;
+mod rules;
 mod sources;
 mod table;
 mod text;
+mod value;
 
 pub use builder::ConfigBuilder;
 pub(crate) use builder::Unchecked;
@@ -14,7 +16,9 @@ pub use config::{Config, Window};
 pub use error::ConfigError;
 pub use origin::{EffectiveOption, Origin, SourceLocation};
 pub(crate) use sources::{Declaration, Setting, Sources};
-pub use table::{Input, Opt, Value};
+pub use table::Opt;
+pub(crate) use table::Scope;
+pub use value::{Input, Value};
 
 /// Checked options, as one piece of code wrote them.
 pub(crate) type Stated = [(Opt, Value)];

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Config, EffectiveOption, Opt, Origin, SourceLocation, Stated, Value};
+use super::{Config, EffectiveOption, Opt, Origin, Scope, SourceLocation, Stated, Value};
 
 /// The options of one attribute, or of one call of `register`.
 #[derive(Clone, Debug, PartialEq)]
@@ -63,16 +63,18 @@ impl Sources {
     }
 
     pub(crate) fn config(&self) -> Config {
-        let values = std::array::from_fn(|index| {
-            let winner = self.winner(Opt::OF_BREAKER[index], &self.declarations);
-            (winner.origin != Origin::BuiltIn).then_some(winner.value)
-        });
-        Config { values }
+        let mut config = Config::default();
+        for option in Opt::of(Scope::Breaker) {
+            let winner = self.winner(option, &self.declarations);
+            config.values[option.slot()] =
+                (winner.origin != Origin::BuiltIn).then_some(winner.value);
+        }
+        config
     }
 
     /// The value of a function's option, or `None` if the function has not declared that policy.
     pub(crate) fn of_function(&self, option: Opt, stated: &Stated) -> Option<Value> {
-        find(stated, policy_of(option))?;
+        find(stated, option.needs().unwrap_or(option))?;
         let own = find(stated, option);
         Some(match (self.strongest_setting(option), own) {
             (Some(Setting { origin: Origin::Default(_), .. }) | None, Some(own)) => own,
@@ -84,7 +86,7 @@ impl Sources {
     /// Conflicts between declarations, and options that make no sense together.
     pub(crate) fn problems(&self, name: &str) -> Vec<String> {
         let mut problems: Vec<String> = Vec::new();
-        for &option in Opt::OF_BREAKER {
+        for option in Opt::of(Scope::Breaker) {
             let mut stated = self.declarations.iter().filter_map(|it| it.setting(option));
             let Some(first) = stated.next() else { continue };
             problems.extend(stated.filter(|other| other.value != first.value).map(|other| {
@@ -120,14 +122,14 @@ impl Sources {
 
     pub(crate) fn effective(&self) -> Vec<EffectiveOption> {
         let config = self.config();
-        let of_breaker = Opt::OF_BREAKER.iter().map(|&option| EffectiveOption {
+        let of_breaker = Opt::of(Scope::Breaker).map(|option| EffectiveOption {
             name: option.name(),
             value: config.effective(option).to_string(),
             origin: self.winner(option, &self.declarations).origin,
             function: None,
         });
         let of_functions = self.declarations.iter().flat_map(|function| {
-            Opt::OF_FUNCTION.iter().filter_map(move |&option| {
+            Opt::of(Scope::Function).filter_map(move |option| {
                 Some(EffectiveOption {
                     name: option.name(),
                     value: self.of_function(option, &function.stated)?.to_string(),
@@ -153,11 +155,6 @@ impl Sources {
             origin: Origin::BuiltIn,
         })
     }
-}
-
-/// The option that a function must declare for `option` to reach it.
-fn policy_of(option: Opt) -> Opt {
-    if option == Opt::Timeout { Opt::Timeout } else { Opt::Retries }
 }
 
 fn find(stated: &Stated, option: Opt) -> Option<Value> {

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Deserializer};
 
-use crate::options::{ConfigError, Origin, Setting};
+use crate::options::{ConfigError, Origin, Scope, Setting};
 use crate::registry::Registry;
 use reader::Reader;
 use tree::Tree;
@@ -121,7 +121,7 @@ pub fn configure(settings: Settings) -> Result<(), ConfigError> {
 
 /// A `Policy` may still take these up, so they are not errors.
 fn warn_of_unused(settings: &Settings) {
-    let of_functions = |it: &&Setting| crate::options::Opt::OF_FUNCTION.contains(&it.option);
+    let of_functions = |it: &&Setting| it.option.scope() == Scope::Function;
     let all = settings.sections.iter().flat_map(|it| &it.settings).chain(&settings.defaults);
     let candidates: Vec<&Origin> = all.filter(of_functions).map(|it| &it.origin).collect();
     if candidates.is_empty() {

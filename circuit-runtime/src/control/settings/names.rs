@@ -17,13 +17,10 @@ pub(super) fn fold_breaker(name: &str) -> String {
 /// The option of this name, or the remedy.
 pub(super) fn option(key: &str) -> Result<Opt, String> {
     let folded = fold_key(key);
-    if let Some(&option) = Opt::ALL.iter().find(|option| fold_key(option.name()) == folded) {
+    if let Some(option) = Opt::all().find(|option| fold_key(option.name()) == folded) {
         return Ok(option);
     }
-    if ["name", "fallback", "ignore", "failureif", "retryif", "key"].contains(&folded.as_str()) {
-        return Err("this option is code, and can only be set in the attribute".to_owned());
-    }
-    let options: Vec<&str> = Opt::ALL.iter().map(|option| option.name()).collect();
+    let options: Vec<&str> = Opt::all().filter(|it| !it.is_code()).map(Opt::name).collect();
     Err(format!("unknown option: {}", suggest(key, &options, "options")))
 }
 
@@ -32,7 +29,8 @@ pub(super) fn option(key: &str) -> Result<Opt, String> {
 pub(super) fn lacks_underscores(variable: &str) -> bool {
     let folded = fold_breaker(variable);
     let Some(path) = folded.strip_prefix("circuit_") else { return false };
-    let names = Opt::ALL.iter().filter_map(|option| path.strip_suffix(option.name()));
+    let names =
+        Opt::all().filter(|it| !it.is_code()).filter_map(|option| path.strip_suffix(option.name()));
     names.map(|name| name.trim_end_matches('_')).any(|name| {
         name == "default"
             || crate::registry::api::breakers().iter().any(|it| fold_breaker(it.name()) == name)

@@ -171,6 +171,8 @@ fn check(key: &str, value: &Value) -> Result<(Opt, crate::options::Value), Strin
         _ => Input::Number(value.clone().into_float().map_err(|error| error.to_string())?),
     };
     let option = option?;
-    let value = option.check(input).map_err(|remedy| format!("{input} will not do: {remedy}"))?;
+    let value = option.check(input).map_err(|remedy| {
+        if option.is_code() { remedy.to_owned() } else { format!("{input} will not do: {remedy}") }
+    })?;
     Ok((option, value))
 }

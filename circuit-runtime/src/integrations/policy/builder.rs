@@ -24,6 +24,15 @@ pub(super) struct Predicates<T, E> {
 }
 
 impl<T, E> Predicates<T, E> {
+    fn given(&self) -> impl Iterator<Item = Opt> {
+        let all = [
+            self.ignore.as_ref().map(|_| Opt::Ignore),
+            self.failure_if.as_ref().map(|_| Opt::FailureIf),
+            self.retry_if.as_ref().map(|_| Opt::RetryIf),
+        ];
+        all.into_iter().flatten()
+    }
+
     pub(super) fn ignore(&self, error: &E) -> bool {
         self.ignore.as_ref().is_some_and(|ask| ask(error))
     }
@@ -95,9 +104,17 @@ impl<T, E, const TIMED: bool> PolicyBuilder<T, E, TIMED> {
     ///
     /// # Errors
     ///
-    /// Names every option that is out of range, with what to write instead.
+    /// Names every option that is out of range or lacks one that it needs, with what to write instead.
     pub fn build(self) -> Result<Policy<T, E, TIMED>, ConfigError> {
-        Ok(Policy { stated: self.unchecked.check()?.into(), predicates: Arc::new(self.predicates) })
+        let stated = self.unchecked.check()?;
+        let is_stated = |option: Opt| stated.iter().any(|(other, _)| *other == option);
+        let given = stated.iter().map(|(option, _)| *option).chain(self.predicates.given());
+        let problems = given.filter_map(|option| {
+            let missing = option.needs().filter(|needed| !is_stated(*needed));
+            missing.map(|needed| option.useless_without(needed))
+        });
+        ConfigError::check(problems.collect())?;
+        Ok(Policy { stated: stated.into(), predicates: Arc::new(self.predicates) })
     }
 }
 

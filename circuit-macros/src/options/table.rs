@@ -1,0 +1,32 @@
+//! Every option, in one row each. The runtime builds its own view of them from these rows.
+
+use super::row::Row;
+use super::row::Takes::*;
+
+#[rustfmt::skip]
+pub(super) const OPTIONS: &[Row] = &[
+    Row::breaker("name", Name, "\"payments\""),
+    Row::breaker("failure_rate", Percent, "50").default("50").elsewhere(&["failureRateThreshold"]),
+    Row::breaker("window", Window, "100").default("100").elsewhere(&["slidingWindowSize", "slidingWindow", "windowSize"]),
+    Row::breaker("min_calls", Count, "20").default("20").elsewhere(&["minimumNumberOfCalls"]),
+    Row::breaker("consecutive_failures", Count, "5").or_off(),
+    Row::breaker("slow_call", Time, "\"2s\"").or_off().elsewhere(&["slowCallDurationThreshold"]),
+    Row::breaker("slow_call_rate", Percent, "50").default("50").needs("slow_call").elsewhere(&["slowCallRateThreshold"]),
+    Row::breaker("abandoned_after", TimeOrZero, "\"500ms\"").default("500ms").or_off(),
+    Row::breaker("open_for", Time, "\"60s\"").default("60s").elsewhere(&["waitDurationInOpenState", "resetTimeout"]),
+    Row::breaker("max_open_for", Time, "\"10m\"").or_off().at_least("open_for").elsewhere(&["exponentialMaxWaitDurationInOpenState"]),
+    Row::breaker("half_open_calls", Count, "3").default("3").elsewhere(&["permittedNumberOfCallsInHalfOpenState"]),
+    Row::breaker("max_concurrent", Count, "25").or_off().elsewhere(&["maxConcurrentCalls"]),
+    Row::breaker("max_keys", Count, "10_000").default("10000"),
+
+    Row::function("fallback", Fallback, "cached").elsewhere(&["fallbackMethod", "recover"]),
+    Row::function("ignore", Predicate, "|error| error.is_declined()").elsewhere(&["ignoreExceptions", "ignoreExceptionPredicate"]),
+    Row::function("failure_if", Predicate, "|result| result.is_err()").elsewhere(&["recordExceptions", "recordFailurePredicate", "recordResultPredicate"]),
+    Row::function("timeout", Time, "\"1s\"").or_off().async_only().elsewhere(&["timeoutDuration"]),
+    Row::function("retries", CountOrZero, "2").default("0").elsewhere(&["maxRetries", "retry"]),
+    Row::function("retry_if", Predicate, "|why| matches!(why, CallError::Failed(_))").needs("retries").elsewhere(&["retryExceptions", "retryExceptionPredicate", "retryFor"]),
+    Row::function("backoff", TimeOrZero, "\"100ms\"").default("100ms").needs("retries").elsewhere(&["waitDuration"]),
+    Row::function("max_backoff", TimeOrZero, "\"10s\"").default("10s").needs("retries").elsewhere(&["exponentialMaxWaitDuration"]),
+    Row::function("key", Key, "host"),
+    Row::function("crate", Crate, "::circuit_runtime"),
+];

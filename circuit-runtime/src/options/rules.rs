@@ -1,0 +1,110 @@
+//! The one rule for each kind of value.
+//!
+//! The rules are `const`, so the compiler applies to the attribute the same code that the builder
+//! and settings run.
+
+use super::{Input, Value, text};
+
+const MAX_WINDOW_CALLS: u32 = 100_000;
+const MAX_WINDOW_SECONDS: u64 = 3_600;
+
+/// A value, or the remedy for a bad one.
+pub(super) type Checked = Result<Value, &'static str>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Rule {
+    Percent,
+    Count,
+    CountOrZero,
+    Time,
+    TimeOrZero,
+    Window,
+    /// A name, a closure or a path, which only the program can give.
+    Code,
+}
+
+impl Rule {
+    pub(super) const fn check(self, input: Input<'_>, can_be_off: bool) -> Checked {
+        let off = matches!(input, Input::Text(text) if text::is_off(text));
+        match self {
+            Self::Code => Err("this option is code, and can only be set in the attribute"),
+            Self::CountOrZero if off => Ok(Value::Count(0)),
+            _ if off && can_be_off => Ok(Value::Off),
+            _ if off => Err("this option cannot be off: give it a value, or leave it out"),
+            _ if can_be_off && matches!(number(input), Some(0.0)) => {
+                Err("0 does not switch this option off: write \"off\"")
+            }
+            Self::Percent => percent(input),
+            Self::Count => count(input, false),
+            Self::CountOrZero => count(input, true),
+            Self::Time => time(input, false),
+            Self::TimeOrZero => time(input, true),
+            Self::Window => window(input),
+        }
+    }
+}
+
+const fn number(input: Input<'_>) -> Option<f64> {
+    match input {
+        Input::Number(number) => Some(number),
+        Input::Text(text) => text::number(text, ""),
+        Input::Time(_) => None,
+    }
+}
+
+const fn percent(input: Input<'_>) -> Checked {
+    let percent = match (number(input), input) {
+        (None, Input::Text(text)) => text::number(text, "%"),
+        (number, _) => number,
+    };
+    match percent {
+        Some(percent @ 1.0..=100.0) => Ok(Value::Percent(percent)),
+        Some(ratio) if ratio > 0.0 && ratio < 1.0 => {
+            Err("a rate is a percentage from 1 to 100, not a ratio: write 50 for half")
+        }
+        _ => Err("a rate is a percentage from 1 to 100: write a number such as 50"),
+    }
+}
+
+const fn count(input: Input<'_>, zero: bool) -> Checked {
+    match number(input) {
+        Some(0.0) if !zero => Err("this count cannot be 0: write 1 or more"),
+        // The cast saturates and truncates, so only a whole number in range survives it.
+        Some(number) if number as u32 as f64 == number => Ok(Value::Count(number as u32)),
+        _ => Err("a count is a whole number, at most 4294967295: write one such as 10"),
+    }
+}
+
+const fn time(input: Input<'_>, zero: bool) -> Checked {
+    let time = match input {
+        Input::Time(time) => Some(time),
+        Input::Text(text) => text::duration(text),
+        Input::Number(_) => None,
+    };
+    match time {
+        Some(time) if time.is_zero() && !zero => {
+            Err("this duration cannot be zero: write one such as \"500ms\" or \"30s\"")
+        }
+        Some(time) => Ok(Value::Time(time)),
+        None if number(input).is_some() => {
+            Err("a duration needs a unit: write a string such as \"500ms\", \"30s\" or \"2m\"")
+        }
+        None => {
+            Err("a duration is a number and a unit (ms, s, m, h or d): write one such as \"1.5s\"")
+        }
+    }
+}
+
+const fn window(input: Input<'_>) -> Checked {
+    match (count(input, false), time(input, false)) {
+        (Ok(calls @ Value::Count(..=MAX_WINDOW_CALLS)), _) => Ok(calls),
+        (_, Ok(Value::Time(time)))
+            if time.subsec_nanos() == 0 && time.as_secs() <= MAX_WINDOW_SECONDS =>
+        {
+            Ok(Value::Time(time))
+        }
+        _ => Err(
+            "a window is 1 to 100000 calls, or whole seconds from 1s to 1h: write 100 or \"60s\"",
+        ),
+    }
+}

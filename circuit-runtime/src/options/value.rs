@@ -1,0 +1,72 @@
+//! An option's value, before and after its rule has checked it.
+
+use std::fmt;
+use std::time::Duration;
+
+/// A value as it was written.
+#[derive(Clone, Copy, Debug)]
+pub enum Input<'a> {
+    /// An integer or a decimal.
+    Number(f64),
+    /// A string, such as `"1.5s"`, `"25%"` or `"off"`.
+    Text(&'a str),
+    /// A `Duration`.
+    Time(Duration),
+}
+
+impl fmt::Display for Input<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => write!(f, "{number}"),
+            Self::Text(text) => write!(f, "{text:?}"),
+            Self::Time(time) => write!(f, "{time:?}"),
+        }
+    }
+}
+
+/// A value that passed its option's rule.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Value {
+    /// The option does not apply.
+    Off,
+    /// A percentage.
+    Percent(f64),
+    /// A whole number.
+    Count(u32),
+    /// A duration.
+    Time(Duration),
+}
+
+impl Value {
+    pub(crate) const fn percent(self) -> Option<f64> {
+        match self {
+            Self::Percent(percent) => Some(percent),
+            _ => None,
+        }
+    }
+
+    pub(crate) const fn count(self) -> Option<u32> {
+        match self {
+            Self::Count(count) => Some(count),
+            _ => None,
+        }
+    }
+
+    pub(crate) const fn time(self) -> Option<Duration> {
+        match self {
+            Self::Time(time) => Some(time),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Off => f.write_str("off"),
+            Self::Percent(percent) => write!(f, "{percent}"),
+            Self::Count(count) => write!(f, "{count}"),
+            Self::Time(time) => write!(f, "{time:?}"),
+        }
+    }
+}
