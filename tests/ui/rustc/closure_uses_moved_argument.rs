@@ -8,3 +8,5 @@ pub async fn place(order: String) -> io::Result<String> {
 }
 
 fn main() {}
+
+//~ 5:47 E0382

@@ -30,3 +30,10 @@ async fn forgets_the_arguments(_why: CallError<io::Error>) -> io::Result<usize> 
 }
 
 fn main() {}
+
+//~ 5:47 the fallback must take the function's own arguments, and then a `CallError<
+//~ 5:47 E0061
+//~ 14:47 the fallback must take the function's own arguments, and then a `CallError<
+//~ 14:47 E0308
+//~ 23:47 the fallback must take the function's own arguments, and then a `CallError<
+//~ 23:47 E0061

@@ -22,3 +22,7 @@ async fn spare(_why: CallError<io::Error>) -> io::Result<u32> {
 }
 
 fn main() {}
+
+//~ 5:47 the fallback must return the function's own type, `Result<
+//~ 10:47 the fallback must return the function's own type, `Result<
+//~ 15:47 the fallback must return the function's own type, `Result<

@@ -11,3 +11,5 @@ pub async fn price(sku: &str) -> io::Result<usize> {
 fn main() {
     let _future = price("tea");
 }
+
+//~ 7:30 expected expression

@@ -10,3 +10,5 @@ pub async fn place(tenant: &Tenant) -> io::Result<()> {
 }
 
 fn main() {}
+
+//~ 7:42 E0277

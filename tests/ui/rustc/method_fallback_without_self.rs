@@ -16,3 +16,5 @@ impl Client {
 }
 
 fn main() {}
+
+//~ 8:51 E0425

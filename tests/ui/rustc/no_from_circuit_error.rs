@@ -9,3 +9,5 @@ pub async fn charge() -> Result<(), PayError> {
 }
 
 fn main() {}
+
+//~ 7:37 `PayError` has no way to say that the breaker refused a call

@@ -11,3 +11,6 @@ pub fn count() -> u32 {
 }
 
 fn main() {}
+
+//~ 4:25 a function with `#[circuit_breaker]` must return a `Result`
+//~ 9:19 a function with `#[circuit_breaker]` must return a `Result`

@@ -9,3 +9,6 @@ pub async fn price(unused: String, mut unchanged: u32) -> io::Result<u32> {
 }
 
 fn main() {}
+
+//~ 7:36 unused_mut
+//~ 7:20 unused_variables

@@ -48,3 +48,13 @@ pub async fn call_8() -> io::Result<()> {
 }
 
 fn main() {}
+
+//~ 5:53 a rate is a percentage from 1 to 100, not a ratio: write 50 for half
+//~ 10:53 a rate is a percentage from 1 to 100: write a number such as 50
+//~ 15:53 a rate is a percentage from 1 to 100: write a number such as 50
+//~ 20:53 a rate is a percentage from 1 to 100: write a number such as 50
+//~ 25:47 a window is 1 to 100000 calls, or whole seconds from 1s to 1h: write 100 or "60s"
+//~ 30:49 a duration needs a unit: write a string such as "500ms", "30s" or "2m"
+//~ 35:48 a duration needs a unit: write a string such as "500ms", "30s" or "2m"
+//~ 40:49 this option cannot be off: give it a value, or leave it out
+//~ 45:26 a breaker's name cannot be empty: name the dependency, such as "payments"

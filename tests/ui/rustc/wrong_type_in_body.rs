@@ -13,3 +13,6 @@ pub async fn stray_semicolon() -> io::Result<u32> {
 }
 
 fn main() {}
+
+//~ 7:5 E0308
+//~ 11:51 E0308
