@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::thread;
 
 use circuit_runtime::{CircuitErrorKind, State, circuit_breaker, configure, subscribe};
@@ -18,6 +18,9 @@ const CALLS_EACH: u32 = 250_000;
 
 /// Calls whose body has run. The dependency is well for 500 of them, and then ill for 30.
 static REACHED: AtomicU32 = AtomicU32::new(0);
+static MOST_AT_ONCE: AtomicUsize = AtomicUsize::new(0);
+/// Each body that is running holds a clone.
+static RUNNING: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
 
 #[circuit_breaker(
     name = "stress",
@@ -29,6 +32,8 @@ static REACHED: AtomicU32 = AtomicU32::new(0);
 )]
 async fn call(dice: u8) -> Answer {
     let is_ill = REACHED.fetch_add(1, Relaxed) % 530 >= 500;
+    let running = Arc::clone(&RUNNING);
+    MOST_AT_ONCE.fetch_max(Arc::strong_count(&running) - 1, Relaxed);
     pending_once().await;
     match dice {
         0 => panic_quietly(),
@@ -107,7 +112,10 @@ fn every_attempt_is_counted_once_and_the_events_form_a_chain() {
     let expected: Vec<String> =
         seen.iter().map(|(outcome, calls)| format!("{outcome}={calls}")).collect();
     assert_eq!(page.non_zero("calls_total"), expected);
-    assert_eq!(seen.values().sum::<u32>(), 1_000_000);
+    assert_eq!(seen.len(), 6, "some outcome never happened: {seen:?}");
+    let refused = seen["rejected_open"] + seen["rejected_full"];
+    assert_eq!(REACHED.load(Relaxed) + refused, THREADS as u32 * CALLS_EACH);
+    assert!(MOST_AT_ONCE.load(Relaxed) <= 3, "the limit was passed");
     assert_eq!(page.value("call_duration_seconds_count"), f64::from(REACHED.load(Relaxed)));
     assert_eq!(page.value("in_flight_calls"), 0.0);
 

@@ -103,12 +103,15 @@ fn long_keys_are_shortened_and_stay_distinct() {
 
 #[test]
 fn threads_that_flood_and_trip_keys_keep_the_gauge_true() {
-    let (breaker, exporter) =
-        (build(Config::builder().max_keys(50).min_calls(1)), Exporter::default());
+    let (breaker, exporter) = (
+        build(Config::builder().max_keys(50).min_calls(1).open_for(secs(3_600))),
+        Exporter::default(),
+    );
     std::thread::scope(|scope| {
         for thread in 0..4 {
-            let breaker = &breaker;
+            let (breaker, exporter) = (&breaker, &exporter);
             scope.spawn(move || {
+                let _listening = exporter.listen();
                 for key in 0..2_000 {
                     let _ = breaker
                         .for_key(key % 300)
@@ -117,9 +120,8 @@ fn threads_that_flood_and_trip_keys_keep_the_gauge_true() {
             });
         }
     });
-    let _listening = exporter.listen();
-    succeed(&breaker.for_key("last"), 1);
-    let open = breaker.keys().iter().filter(|key| key.state() == State::Open).count();
-    let expected = [format!("closed={}", 50 - open), format!("open={open}")];
+    let keys = breaker.keys();
+    let open = keys.iter().filter(|key| key.state() == State::Open).count();
+    let expected = [format!("closed={}", keys.len() - open), format!("open={open}")];
     assert_eq!(exporter.page("test").non_zero("keys"), expected);
 }
