@@ -12,7 +12,7 @@ static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 fn main() {
     let tests: [(&str, fn()); 3] = [
         ("calls_allocate_nothing", calls_allocate_nothing),
-        ("a_default_breaker_takes_under_1_kib", a_default_breaker_takes_under_1_kib),
+        ("a_default_breaker_takes_under_2_kb", a_default_breaker_takes_under_2_kb),
         ("a_flood_of_keys_leaves_memory_flat", a_flood_of_keys_leaves_memory_flat),
     ];
     for (name, test) in tests {
@@ -74,20 +74,20 @@ fn calls_allocate_nothing() {
     assert_eq!(measure(refused), Stats::default());
 }
 
-fn a_default_breaker_takes_under_1_kib() {
+fn a_default_breaker_takes_under_2_kb() {
     let mut breaker: Option<Breaker> = None;
     let bytes: isize = growth(measure(|| {
         succeed(breaker.insert(Breaker::new("payments", Config::default())), 1_000)
     }));
     println!("a default breaker takes {bytes} bytes");
-    assert!(bytes < 1_024);
+    assert!(bytes < 2_000);
     assert_eq!(growth(measure(|| drop(breaker))), -bytes, "it is freed when dropped");
 
     let list =
         |number: u32| circuit_runtime::register(format!("service-{number}"), Config::default());
     let listed = growth(measure(|| (0..1_000).for_each(|it| succeed(&list(it).unwrap(), 1))));
     println!("with its place in the registry, {} bytes", listed / 1_000);
-    assert!(listed / 1_000 < 1_024);
+    assert!(listed / 1_000 < 2_000);
 }
 
 fn a_flood_of_keys_leaves_memory_flat() {

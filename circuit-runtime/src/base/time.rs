@@ -1,32 +1,37 @@
-//! Time as the state machine sees it, with arithmetic that saturates.
+//! Time as the policies see it, with arithmetic that saturates.
 
 use std::fmt;
 use std::num::NonZeroU64;
 use std::time::Duration;
 
+use once_cell::sync::Lazy;
 use tokio::time::Instant;
 
-const NANOS_PER_SECOND: i64 = 1_000_000_000;
-
-/// Nanoseconds since a breaker was created.
+/// Nanoseconds on tokio's clock, since the program first read it.
 ///
-/// Signed, because a test's paused clock can be behind the clock that created the breaker.
+/// Signed, because a test's paused clock can be behind the clock that was read first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Moment(pub(crate) i64);
 
-impl Moment {
-    pub(crate) const CREATION: Self = Self(0);
+static EPOCH: Lazy<Instant> = Lazy::new(Instant::now);
 
+impl Moment {
     #[inline]
-    pub(crate) fn of(instant: Instant, creation: Instant) -> Self {
-        match instant.checked_duration_since(creation) {
+    pub(crate) fn now() -> Self {
+        let (epoch, now) = (*EPOCH, Instant::now());
+        match now.checked_duration_since(epoch) {
             Some(after) => Self(nanos(after)),
-            None => Self(-nanos(creation.duration_since(instant))),
+            None => Self(-nanos(epoch.duration_since(now))),
         }
     }
 
+    #[inline]
     pub(crate) fn plus(self, time: Duration) -> Self {
         Self(self.0.saturating_add(nanos(time)))
+    }
+
+    pub(crate) fn minus(self, time: Duration) -> Self {
+        Self(self.0.saturating_sub(nanos(time)))
     }
 
     #[inline]
@@ -38,14 +43,6 @@ impl Moment {
     #[inline]
     pub(crate) fn until(self, later: Self) -> Option<Wait> {
         NonZeroU64::new(later.0.saturating_sub(self.0).max(0).unsigned_abs()).map(Wait)
-    }
-
-    pub(crate) fn second(self) -> i64 {
-        self.0.div_euclid(NANOS_PER_SECOND)
-    }
-
-    pub(crate) fn start_of(second: i64) -> Self {
-        Self(second.saturating_mul(NANOS_PER_SECOND))
     }
 }
 

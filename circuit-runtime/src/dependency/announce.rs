@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::Breaker;
+use crate::base::sync::shielded;
+use crate::base::time::Moment;
 use crate::dependency::keys::Key;
 use crate::policies::breaker::Change;
 use crate::telemetry::events::Transition;
-use crate::telemetry::shielded;
 
 impl Breaker {
     /// Follows every use of the circuit that may have caused a transition.
@@ -43,7 +44,7 @@ impl Breaker {
             from,
             to,
             reason: reason.to_string(),
-            at: now.checked_sub(self.circuit().now().since(at)).unwrap_or(now),
+            at: now.checked_sub(Moment::now().since(at)).unwrap_or(now),
         };
         shielded(|| transition.log());
         shielded(|| self.dependency.subscribers.send(transition));

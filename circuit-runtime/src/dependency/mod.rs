@@ -10,16 +10,15 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, RwLock};
 
-use tokio::time::Instant;
-
 use crate::base::shared::Shared;
-use crate::base::sync::unpoisoned;
+use crate::base::sync::{shielded, unpoisoned};
+use crate::base::time::Moment;
 use crate::dependency::circuit::Circuit;
 use crate::dependency::keys::{Key, Keys};
 use crate::options::{Scope, Sources};
 use crate::policies::breaker::window::Sample;
 use crate::telemetry::events::Subscribers;
-use crate::telemetry::{Instruments, Listener, Meter, shielded};
+use crate::telemetry::{Instruments, Meter};
 pub use handle::Breaker;
 pub use snapshot::Snapshot;
 
@@ -42,6 +41,7 @@ impl Dependency {
         name: Shared<str>,
         sources: Arc<Sources>,
         subscribers: Arc<Subscribers>,
+        is_isolated: bool,
     ) -> Self {
         let label = match &name {
             Shared::Counted(name) => Arc::clone(name),
@@ -51,7 +51,7 @@ impl Dependency {
             name,
             circuit: Circuit::new(Arc::new(sources.config()), None),
             keys: Keys::new(),
-            meter: Meter::new(label),
+            meter: Meter::new(label, is_isolated),
             subscribers,
             tunes_functions: AtomicBool::new(tunes_functions(&sources)),
             sources: RwLock::new(sources),
@@ -79,14 +79,14 @@ impl Dependency {
     /// Calls `write` with handles into the recorder, if there is one.
     #[inline]
     pub(crate) fn report(&self, write: impl FnOnce(&Instruments)) {
-        if let Some(listener) = self.meter.listener() {
-            shielded(|| write(&self.instruments(listener, Instant::now())));
+        if self.meter.is_heard() {
+            shielded(|| write(&self.instruments(Moment::now())));
         }
     }
 
-    pub(crate) fn instruments(&self, listener: Listener, now: Instant) -> Arc<Instruments> {
-        self.meter.leased(listener, now).unwrap_or_else(|| {
-            let instruments = self.meter.renew(listener);
+    pub(crate) fn instruments(&self, now: Moment) -> Arc<Instruments> {
+        self.meter.leased(now).unwrap_or_else(|| {
+            let instruments = self.meter.renew(now);
             self.publish_gauges(&instruments);
             instruments
         })

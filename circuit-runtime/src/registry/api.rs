@@ -7,7 +7,7 @@ use tokio::sync::broadcast;
 
 use super::Registry;
 use crate::base::shared::Shared;
-use crate::dependency::{Breaker, Dependency};
+use crate::dependency::Breaker;
 use crate::options::{self, Config, ConfigError, Declaration, Sources};
 use crate::telemetry;
 use crate::telemetry::events::Transition;
@@ -20,9 +20,8 @@ impl Breaker {
     pub fn new(name: impl AsRef<str>, config: Config) -> Self {
         let mut sources = Sources::default();
         sources.declare(Declaration::of(&config, Location::caller()));
-        let subscribers = Registry::with_current(|registry| Arc::clone(&registry.subscribers));
-        let dependency =
-            Dependency::new(Shared::Counted(name.as_ref().into()), Arc::new(sources), subscribers);
+        let name = Shared::Counted(name.as_ref().into());
+        let dependency = Registry::with_current(|it| it.dependency(name, Arc::new(sources)));
         Self { dependency: Shared::Counted(Arc::new(dependency)), key: None }
     }
 }
@@ -70,7 +69,7 @@ pub fn subscribe() -> broadcast::Receiver<Transition> {
 /// Names each conflict between declarations, with both source locations.
 pub fn init() -> Result<(), ConfigError> {
     let breakers = breakers();
-    if breakers.first().is_some_and(|breaker| breaker.dependency.meter.listener().is_none()) {
+    if breakers.first().is_some_and(|breaker| !breaker.dependency.meter.is_heard()) {
         telemetry::warn_unheard();
     }
     for breaker in &breakers {

@@ -135,8 +135,7 @@ impl Registry {
     }
 
     fn breaker_of(&self, name: &str, entry: &mut Entry) -> Breaker {
-        let dependency =
-            |name| Dependency::new(name, Arc::clone(&entry.sources), Arc::clone(&self.subscribers));
+        let dependency = |name| self.dependency(name, Arc::clone(&entry.sources));
         let create = || Breaker {
             dependency: if self.lifetime == Lifetime::Program {
                 let name = Shared::Forever(&*Box::leak(Box::<str>::from(name)));
@@ -147,6 +146,11 @@ impl Registry {
             key: None,
         };
         entry.breaker.get_or_insert_with(create).clone()
+    }
+
+    fn dependency(&self, name: Shared<str>, sources: Arc<Sources>) -> Dependency {
+        let is_isolated = self.lifetime != Lifetime::Program;
+        Dependency::new(name, sources, Arc::clone(&self.subscribers), is_isolated)
     }
 
     fn lock(&self) -> MutexGuard<'_, Entries> {

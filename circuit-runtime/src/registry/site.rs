@@ -6,10 +6,10 @@ use std::panic::Location;
 
 use once_cell::sync::OnceCell;
 
+use crate::base::sync::shielded;
 use crate::dependency::Breaker;
 use crate::options::{ConfigError, Declaration, SourceLocation, Stated};
 use crate::registry::Registry;
-use crate::telemetry::shielded;
 
 /// One annotated function.
 #[derive(Debug)]

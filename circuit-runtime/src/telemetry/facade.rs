@@ -1,16 +1,31 @@
-//! Finds out, in a few nanoseconds, whether a version of the facade has a recorder.
+//! Finds out whether a recorder listens, on each version of the `metrics` facade that is built in.
 
-/// Tells recorders apart. Its table of methods cannot help: each piece of code may have its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Identity {
-    address: usize,
-    size: usize,
+use std::sync::Arc;
+
+/// Finds out, in a few nanoseconds, whether any recorder listens on this thread.
+#[derive(Debug)]
+pub(super) struct Probe {
+    current: current::Probe,
+    #[cfg(feature = "metrics-0-24")]
+    older: older::Probe,
 }
 
-impl Identity {
-    /// Recorders of no size can share an address, so one of them may pass for another.
-    pub(super) fn is_unique(self) -> bool {
-        self.size > 0
+impl Probe {
+    pub(super) fn new(name: &Arc<str>) -> Self {
+        Self {
+            current: current::Probe::new(name),
+            #[cfg(feature = "metrics-0-24")]
+            older: older::Probe::new(name),
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_heard(&self) -> bool {
+        #[cfg(feature = "metrics-0-24")]
+        if self.older.is_heard() {
+            return true;
+        }
+        self.current.is_heard()
     }
 }
 
@@ -20,49 +35,43 @@ macro_rules! facade {
         pub(super) mod $module {
             use std::cell::Cell;
             use std::sync::Arc;
-            use std::sync::atomic::AtomicUsize;
-            use std::sync::atomic::Ordering::Relaxed;
 
             use $metrics::{IntoF64, Key, Label, Level, Metadata, with_recorder};
 
-            use super::Identity;
-            use crate::telemetry::{series, shielded};
+            use crate::base::sync::shielded;
+            use crate::telemetry::names::IN_FLIGHT;
 
             pub(in crate::telemetry) static METADATA: Metadata<'static> =
                 Metadata::new("circuit_runtime", Level::INFO, Some("circuit_runtime"));
 
-            /// The address of the facade's stand-in for no recorder, once it has been met.
-            static NOBODY: AtomicUsize = AtomicUsize::new(0);
+            /// The key of a gauge that the breaker has anyway.
+            #[derive(Debug)]
+            pub(super) struct Probe(Key);
 
-            #[inline]
-            pub(in crate::telemetry) fn recorder(name: &Arc<str>) -> Option<Identity> {
-                let (address, size) =
-                    with_recorder(|it| (std::ptr::from_ref(it).addr(), size_of_val(it)));
-                let listens = size > 0 || (address != NOBODY.load(Relaxed) && hears(name));
-                listens.then_some(Identity { address, size })
+            impl Probe {
+                pub(super) fn new(name: &Arc<str>) -> Self {
+                    Self(Key::from_parts(IN_FLIGHT, vec![Label::new("name", Arc::clone(name))]))
+                }
+
+                /// The facade's stand-in for no recorder has no size, and its handles do not read
+                /// the values that they are given.
+                #[inline]
+                pub(super) fn is_heard(&self) -> bool {
+                    with_recorder(|recorder| {
+                        let heard = Cell::new(size_of_val(recorder) > 0);
+                        if !heard.get() {
+                            let gauge = || recorder.register_gauge(&self.0, &METADATA);
+                            shielded(|| gauge().increment(Zero(&heard)));
+                        }
+                        heard.get()
+                    })
+                }
             }
 
-            /// The stand-in has no size, and its handles do not read the values they are given.
-            #[cold]
-            fn hears(name: &Arc<str>) -> bool {
-                let (heard, label) = (Cell::new(false), Label::new("name", Arc::clone(name)));
-                let key = Key::from_parts(series::IN_FLIGHT, vec![label]);
-                with_recorder(|recorder| {
-                    shielded(|| recorder.register_gauge(&key, &METADATA).increment(Probe(&heard)));
-                    // An installed recorder of no size is at a dangling address, unlike the
-                    // stand-in. It may only be switched off for now, so it is asked every time.
-                    let address = std::ptr::from_ref(recorder).addr();
-                    if !heard.get() && address != align_of_val(recorder) {
-                        NOBODY.store(address, Relaxed);
-                    }
-                });
-                heard.get()
-            }
+            /// A zero that notices being read.
+            struct Zero<'a>(&'a Cell<bool>);
 
-            /// Zero, which notices being read.
-            struct Probe<'a>(&'a Cell<bool>);
-
-            impl IntoF64 for Probe<'_> {
+            impl IntoF64 for Zero<'_> {
                 fn into_f64(self) -> f64 {
                     self.0.set(true);
                     0.0

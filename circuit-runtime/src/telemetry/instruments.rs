@@ -1,5 +1,6 @@
 //! One breaker's handles into one recorder.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,9 +9,10 @@ use std::time::Duration;
 use metrics::{Counter, Gauge, Histogram};
 use once_cell::sync::OnceCell;
 
-use super::listener::Listener;
-use super::series::{self, COUNTS, Count, Series};
+use super::names::{self, COUNTS, Count};
+use super::series::{Series, with_recorder};
 use crate::base::state::State;
+use crate::base::time::Moment;
 
 /// The transitions that a breaker makes by itself.
 const AUTOMATIC: [(State, State); 4] = [
@@ -20,11 +22,12 @@ const AUTOMATIC: [(State, State); 4] = [
     (State::HalfOpen, State::Closed),
 ];
 
-/// Counters and the histogram are looked up when first written, so each handle belongs to a
-/// series that was in use a moment ago and cannot have been dropped as idle.
+/// Counters and the histogram are looked up when they are first written.
 #[derive(Debug)]
 pub(crate) struct Instruments {
-    pub(super) series: Series,
+    series: Series,
+    /// When they may be used.
+    lease: Range<Moment>,
     in_flight: Gauge,
     failure_ratio: Gauge,
     slow_call_ratio: Gauge,
@@ -34,14 +37,15 @@ pub(crate) struct Instruments {
 }
 
 impl Instruments {
-    pub(super) fn new(name: &Arc<str>, listener: Listener) -> Self {
-        let series = Series { name: Arc::clone(name), listener };
-        let in_flight = series.gauge(series::IN_FLIGHT, &[]);
+    pub(super) fn new(name: &Arc<str>, lease: Range<Moment>) -> Self {
+        let series = Series { name: Arc::clone(name) };
+        let in_flight = series.gauge(names::IN_FLIGHT, &[]);
         in_flight.increment(0.0);
         Self {
+            lease,
             in_flight,
-            failure_ratio: series.gauge(series::FAILURE_RATIO, &[]),
-            slow_call_ratio: series.gauge(series::SLOW_CALL_RATIO, &[]),
+            failure_ratio: series.gauge(names::FAILURE_RATIO, &[]),
+            slow_call_ratio: series.gauge(names::SLOW_CALL_RATIO, &[]),
             ratios_are_zero: AtomicBool::new(false),
             duration: OnceCell::new(),
             counters: Default::default(),
@@ -49,8 +53,15 @@ impl Instruments {
         }
     }
 
-    /// Creates the series that nothing has been written to, so that queries see their first rise.
+    #[inline]
+    pub(crate) fn is_leased(&self, now: Moment) -> bool {
+        self.lease.contains(&now)
+    }
+
+    /// Describes and touches every series, so that queries see a counter's first rise and an
+    /// exporter does not drop the quiet ones as idle.
     pub(crate) fn publish_zeros(&self) {
+        with_recorder(names::describe);
         for (metric, tags) in COUNTS {
             self.series.counter(metric, tags).increment(0);
         }
@@ -58,7 +69,7 @@ impl Instruments {
             self.transitions(from, to).increment(0);
         }
         for state in State::ALL {
-            self.series.gauge(series::KEYS, &[("state", state.as_str())]).increment(0.0);
+            self.series.gauge(names::KEYS, &[("state", state.as_str())]).increment(0.0);
         }
         drop(self.series.histogram());
     }
@@ -70,7 +81,7 @@ impl Instruments {
     }
 
     pub(crate) fn transitions(&self, from: State, to: State) -> Counter {
-        self.series.counter(series::TRANSITIONS, &[("from", from.as_str()), ("to", to.as_str())])
+        self.series.counter(names::TRANSITIONS, &[("from", from.as_str()), ("to", to.as_str())])
     }
 
     #[inline]
@@ -95,11 +106,11 @@ impl Instruments {
     }
 
     pub(crate) fn set_state(&self, present: State) {
-        self.set_by_state(series::STATE, State::ALL.map(|state| u32::from(state == present)));
+        self.set_by_state(names::STATE, State::ALL.map(|state| u32::from(state == present)));
     }
 
     pub(crate) fn set_keys(&self, keys: [u32; State::ALL.len()]) {
-        self.set_by_state(series::KEYS, keys);
+        self.set_by_state(names::KEYS, keys);
     }
 
     fn set_by_state(&self, metric: &'static str, values: [u32; State::ALL.len()]) {

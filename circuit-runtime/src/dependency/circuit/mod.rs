@@ -9,8 +9,6 @@ mod tally;
 use std::cell::LazyCell;
 use std::sync::Arc;
 
-use tokio::time::Instant;
-
 use crate::base::state::{Control, State};
 use crate::base::sync::atomic::AtomicU32;
 use crate::base::sync::atomic::Ordering::{AcqRel, Acquire, Release};
@@ -53,7 +51,6 @@ struct Locked {
 pub(crate) struct Circuit {
     tally: Tally,
     pub(crate) gate: Gate,
-    created: Instant,
     /// Calls that were admitted while `max_concurrent` was on.
     in_flight: AtomicU32,
     locked: Mutex<Locked>,
@@ -62,14 +59,14 @@ pub(crate) struct Circuit {
 impl Circuit {
     /// A circuit that is closed, or that starts under `control` without a transition.
     pub(crate) fn new(config: Arc<Config>, control: Option<Control>) -> Self {
-        let mut machine = Machine::new(config);
+        let now = Moment::now();
+        let mut machine = Machine::new(config, now);
         if let Some(control) = control {
-            machine.control(control, Moment::CREATION);
+            machine.control(control, now);
             machine.changes.clear();
         }
         Self {
             gate: Gate::new(&machine),
-            created: Instant::now(),
             tally: Tally::closed(),
             in_flight: AtomicU32::new(0),
             locked: Mutex::new(Locked { machine, batch: None, announcing: false }),
@@ -108,12 +105,12 @@ impl Circuit {
     /// Counts a good call, if that can be done without the lock.
     #[inline]
     pub(crate) fn tally(&self, generation: Generation) -> bool {
-        self.tally.add(generation, || self.now())
+        self.tally.add(generation, Moment::now)
     }
 
     /// Ends a call and frees its places. Without a sample it counts neither way.
-    pub(crate) fn finish(&self, pass: Pass, sample: Option<Sample>, now: impl FnOnce() -> Instant) {
-        let now = LazyCell::new(|| self.moment(now()));
+    pub(crate) fn finish(&self, pass: Pass, sample: Option<Sample>, now: impl FnOnce() -> Moment) {
+        let now = LazyCell::new(now);
         let tally = || self.tally.add(pass.ticket.generation, || *now);
         let done = match sample {
             // The tally is closed while anybody has the lock. Waiting for it to reopen, instead of
@@ -177,7 +174,7 @@ impl Circuit {
 
     /// Runs `action` on a machine that knows of every outcome so far, and the time.
     pub(crate) fn with_machine<R>(&self, action: impl FnOnce(&mut Machine, Moment) -> R) -> R {
-        let now = self.now();
+        let now = Moment::now();
         self.settled(|machine| {
             machine.advance(|| now);
             action(machine, now)
@@ -218,22 +215,13 @@ impl Circuit {
         locked.announcing = false;
     }
 
-    pub(crate) fn now(&self) -> Moment {
-        self.moment(Instant::now())
-    }
-
-    #[inline]
-    fn moment(&self, instant: Instant) -> Moment {
-        Moment::of(instant, self.created)
-    }
-
     /// The rest of the wait, if the status says `Open` and the wait is not over.
     #[inline]
     fn wait_left(&self, status: Status) -> Option<Wait> {
         if !status.is(State::Open) {
             return None;
         }
-        let (until, now) = (self.gate.open_until(), self.now());
+        let (until, now) = (self.gate.open_until(), Moment::now());
         now.until(until)
     }
 

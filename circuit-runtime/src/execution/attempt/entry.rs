@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use tokio::time::Instant;
+use crate::base::time::Moment;
 
 use super::Outcome;
 use super::nesting::{self, Marks};
 use super::progress::{Progress, Stage};
 use crate::base::error::{CircuitError, CircuitErrorKind};
+use crate::base::sync::shielded;
 use crate::dependency::Breaker;
 use crate::dependency::circuit::{Circuit, Glance, Pass};
 use crate::policies::breaker::window::Sample;
 use crate::policies::breaker::{Refusal, Role, Ticket};
-use crate::telemetry::{Count, Instruments, Listener, Meter, shielded};
+use crate::telemetry::{Count, Instruments};
 
 /// The part of an attempt that does not depend on how it holds its breaker.
 #[derive(Debug)]
@@ -36,8 +37,8 @@ impl Entry {
     #[inline(always)]
     pub(super) fn admit(&mut self, breaker: &Breaker) -> Result<(), Refusal> {
         let circuit = breaker.circuit();
-        let listener = breaker.dependency.meter.listener();
-        if listener.is_none() && nesting::enclosing(circuit).is_none() {
+        let is_heard = breaker.dependency.meter.is_heard();
+        if !is_heard && nesting::enclosing(circuit).is_none() {
             match circuit.glance() {
                 Glance::Admitted(generation) => {
                     self.progress.start(nesting::address(circuit), generation);
@@ -47,30 +48,29 @@ impl Entry {
                 Glance::Unsure => {}
             }
         }
-        self.admit_in_full(breaker, listener)
+        self.admit_in_full(breaker, is_heard)
     }
 
     #[cold]
-    fn admit_in_full(
-        &mut self,
-        breaker: &Breaker,
-        listener: Option<Listener>,
-    ) -> Result<(), Refusal> {
+    fn admit_in_full(&mut self, breaker: &Breaker, is_heard: bool) -> Result<(), Refusal> {
         let (circuit, dependency) = (breaker.circuit(), &breaker.dependency);
         let outer = nesting::enclosing(circuit);
         let decision = circuit.admit(outer);
         breaker.announce();
         let Pass { ticket, counted } = decision.inspect_err(|&it| count_refusal(breaker, it))?;
-        if listener.is_some() || circuit.gate.status().is_timed() {
-            self.progress.started = Some(Instant::now());
+        if is_heard || circuit.gate.status().is_timed() {
+            self.progress.started = Some(Moment::now());
         }
-        let count_in_flight = |(listener, now): (Listener, Instant)| {
-            let instruments = dependency.instruments(listener, now);
+        let count_in_flight = |now: Moment| {
+            let instruments = dependency.instruments(now);
             instruments.add_in_flight(1.0);
             instruments
         };
-        let instruments =
-            listener.zip(self.progress.started).and_then(|it| shielded(|| count_in_flight(it)));
+        let instruments = self
+            .progress
+            .started
+            .filter(|_| is_heard)
+            .and_then(|it| shielded(|| count_in_flight(it)));
         self.extras =
             Some(Extras { role: ticket.role, counted, nested: outer.is_some(), instruments });
         self.progress.start(nesting::address(circuit), ticket.generation);
@@ -83,7 +83,7 @@ impl Entry {
         let circuit = breaker.circuit();
         // While the call waited, a recorder or `slow_call` may have arrived.
         let still_plain =
-            || !circuit.gate.status().is_timed() && breaker.dependency.meter.listener().is_none();
+            || !circuit.gate.status().is_timed() && !breaker.dependency.meter.is_heard();
         self.extras.is_none()
             && !self.progress.marks.recorded
             && (self.progress.started.is_none() || still_plain())
@@ -103,8 +103,8 @@ impl Entry {
         let circuit = breaker.circuit();
         let Extras { role, counted, nested, instruments: held } =
             self.extras.take().unwrap_or_default();
-        let times = self.progress.started.map(|at| (at, Instant::now()));
-        let elapsed = times.map(|(start, end)| end.duration_since(start));
+        let times = self.progress.started.map(|at| (at, Moment::now()));
+        let elapsed = times.map(|(start, end)| end.since(start));
         let (count, failed) = match outcome {
             Outcome::Success => (Count::Success, Some(false)),
             Outcome::Failure => (Count::Failure, Some(true)),
@@ -119,15 +119,15 @@ impl Entry {
         let sample =
             self.net_of_nesting(circuit, nested, failed.map(|failed| Sample { failed, slow }));
         let pass = Pass { ticket: Ticket { generation: self.progress.generation, role }, counted };
-        circuit.finish(pass, sample, || times.map_or_else(Instant::now, |(_, end)| end));
+        circuit.finish(pass, sample, || times.map_or_else(Moment::now, |(_, end)| end));
 
         let dependency = &breaker.dependency;
         shielded(|| {
             held.iter().for_each(|held| held.add_in_flight(-1.0));
-            let listener = dependency.meter.listener()?;
+            dependency.meter.is_heard().then_some(())?;
             let to = held
-                .filter(|held| elapsed.is_some_and(|age| Meter::still_good(held, listener, age)))
-                .unwrap_or_else(|| dependency.instruments(listener, Instant::now()));
+                .filter(|held| times.is_some_and(|(_, now)| held.is_leased(now)))
+                .unwrap_or_else(|| dependency.instruments(Moment::now()));
             to.count(count);
             if slow {
                 to.count(Count::Slow);

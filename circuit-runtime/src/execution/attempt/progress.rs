@@ -3,8 +3,8 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use crate::base::time::Moment;
 use pin_project_lite::pin_project;
-use tokio::time::Instant;
 
 use super::nesting::{self, Marks};
 use crate::policies::breaker::Generation;
@@ -29,7 +29,7 @@ pub(crate) struct Progress {
     pub(super) generation: Generation,
     pub(super) marks: Marks,
     /// Unless an option or a recorder needs it, the clock is first read when the call has to wait.
-    pub(super) started: Option<Instant>,
+    pub(super) started: Option<Moment>,
     /// The circuit's address.
     circuit: usize,
     /// Another attempt is below it on the stack.
@@ -55,7 +55,7 @@ impl Progress {
     #[inline]
     pub(crate) fn suspend(&mut self) {
         self.leave(Stage::Waiting);
-        self.started.get_or_insert_with(Instant::now);
+        self.started.get_or_insert_with(Moment::now);
     }
 
     #[inline]

@@ -72,6 +72,7 @@ enum Phase {
 pub(crate) struct Machine {
     pub(crate) config: Arc<Config>,
     pub(crate) generation: Generation,
+    created: Moment,
     pub(crate) since: Moment,
     pub(crate) reason: Reason,
     pub(crate) changes: VecDeque<Change>,
@@ -83,12 +84,13 @@ pub(crate) struct Machine {
 }
 
 impl Machine {
-    pub(crate) fn new(config: Arc<Config>) -> Self {
+    pub(crate) fn new(config: Arc<Config>, now: Moment) -> Self {
         Self {
-            window: SlidingWindow::new(config.window(), Moment::CREATION),
+            window: SlidingWindow::new(config.window(), now, now),
             config,
             generation: 0,
-            since: Moment::CREATION,
+            created: now,
+            since: now,
             reason: Reason::Created,
             changes: VecDeque::new(),
             phase: Phase::Closed,
@@ -227,7 +229,7 @@ impl Machine {
     pub(crate) fn reconfigure(&mut self, config: Arc<Config>, now: Moment) {
         let old = std::mem::replace(&mut self.config, config);
         if old.window() != self.config.window() {
-            self.window = SlidingWindow::new(self.config.window(), now);
+            self.window = SlidingWindow::new(self.config.window(), self.created, now);
         }
         let waits = |config: &Config| (config.open_for(), config.max_open_for());
         match self.phase {
@@ -291,7 +293,7 @@ mod tests {
     /// Only speed depends on this, so no test of behaviour would notice it going wrong.
     #[test]
     fn good_calls_pass_the_machine_by_unless_they_could_open_it() {
-        let mut machine = Machine::new(Arc::default());
+        let mut machine = Machine::new(Arc::default(), Moment(0));
         let failure = Sample { failed: true, slow: false };
         machine.record(failure, 9);
         assert_eq!(machine.batch(), Some(Batch::UpTo(100)));

@@ -67,10 +67,11 @@ pub(crate) enum SlidingWindow {
 }
 
 impl SlidingWindow {
-    pub(crate) fn new(window: Window, now: Moment) -> Self {
+    /// The seconds of a time window are counted from `origin`.
+    pub(crate) fn new(window: Window, origin: Moment, now: Moment) -> Self {
         match window {
             Window::Calls(size) => Self::Calls(LastCalls::new(size)),
-            Window::Time(time) => Self::Seconds(LastSeconds::new(time, now)),
+            Window::Time(time) => Self::Seconds(LastSeconds::new(time, origin, now)),
         }
     }
 
@@ -119,7 +120,7 @@ mod tests {
 
     #[test]
     fn equal_outcomes_are_added_together_across_blocks_and_the_end_of_the_ring() {
-        let mut window = SlidingWindow::new(Window::Calls(100), Moment::CREATION);
+        let mut window = SlidingWindow::new(Window::Calls(100), Moment(0), Moment(0));
         window.add(Sample { failed: true, slow: false }, 70);
         window.add(Sample { failed: false, slow: true }, 50);
         assert_eq!(window.counts(), Counts { calls: 100, failed: 50, slow: 50 });
@@ -127,7 +128,7 @@ mod tests {
 
     #[test]
     fn a_count_window_stops_asking_for_good_calls_once_it_holds_nothing_else() {
-        let mut window = SlidingWindow::new(Window::Calls(10), Moment::CREATION);
+        let mut window = SlidingWindow::new(Window::Calls(10), Moment(0), Moment(0));
         window.add(Sample::GOOD, 7);
         assert_eq!(window.batch(), Batch::UpTo(3));
         window.add(Sample { failed: false, slow: true }, 1);
@@ -138,7 +139,11 @@ mod tests {
 
     #[test]
     fn a_time_window_takes_good_calls_to_the_end_of_the_second() {
-        let window = SlidingWindow::new(Window::Time(Duration::from_secs(5)), Moment::start_of(2));
-        assert_eq!(window.batch(), Batch::Before(Moment::start_of(3)));
+        let window = SlidingWindow::new(
+            Window::Time(Duration::from_secs(5)),
+            Moment(500),
+            Moment(2_400_000_000),
+        );
+        assert_eq!(window.batch(), Batch::Before(Moment(3_000_000_500)));
     }
 }

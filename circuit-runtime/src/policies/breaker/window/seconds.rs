@@ -11,7 +11,7 @@ const BUCKETS_RESERVED: u64 = 64;
 
 #[derive(Debug)]
 struct Bucket {
-    second: i64,
+    second: u64,
     counts: Counts,
 }
 
@@ -19,24 +19,26 @@ struct Bucket {
 pub(crate) struct LastSeconds {
     /// Oldest first.
     buckets: VecDeque<Bucket>,
-    length: i64,
+    length: u64,
+    origin: Moment,
     /// The present second. It never goes back, even if threads report their times out of order.
-    second: i64,
+    second: u64,
     pub(super) counts: Counts,
 }
 
 impl LastSeconds {
-    pub(super) fn new(length: Duration, now: Moment) -> Self {
+    pub(super) fn new(length: Duration, origin: Moment, now: Moment) -> Self {
         Self {
             buckets: VecDeque::with_capacity(length.as_secs().min(BUCKETS_RESERVED) as usize),
-            length: length.as_secs() as i64,
-            second: now.second(),
+            length: length.as_secs(),
+            origin,
+            second: now.since(origin).as_secs(),
             counts: Counts::default(),
         }
     }
 
     pub(super) fn advance(&mut self, now: Moment) {
-        self.second = self.second.max(now.second());
+        self.second = self.second.max(now.since(self.origin).as_secs());
         while let Some(oldest) = self.buckets.front()
             && self.second - oldest.second >= self.length
         {
@@ -61,6 +63,6 @@ impl LastSeconds {
     }
 
     pub(super) fn end_of_second(&self) -> Moment {
-        Moment::start_of(self.second + 1)
+        self.origin.plus(Duration::from_secs(self.second + 1))
     }
 }

@@ -1,0 +1,74 @@
+//! Decides when a breaker looks its series up again.
+//!
+//! The facade does not say when its recorder changes or drops a series, so only a fresh look-up is
+//! certain to be heard. Every call makes one until the breaker has been busier than a test would
+//! be. From then on the handles are kept for a second.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicU64};
+use std::sync::{Arc, RwLock};
+use std::time::Duration;
+
+use super::facade::Probe;
+use super::instruments::Instruments;
+use crate::base::sync::unpoisoned;
+use crate::base::time::Moment;
+
+const LEASE: Duration = Duration::from_secs(1);
+const LOOK_UPS_BEFORE_LEASING: u64 = 10_000;
+/// After this many look-ups, the zeros are published once a second.
+const LOOK_UPS_WITH_ZEROS: u64 = 100;
+
+/// A breaker's way to the recorder.
+#[derive(Debug)]
+pub(crate) struct Meter {
+    name: Arc<str>,
+    probe: Probe,
+    leased: RwLock<Option<Arc<Instruments>>>,
+    look_ups: AtomicU64,
+    zeros_published: AtomicI64,
+    /// The breaker of an isolated test never keeps its handles.
+    is_isolated: bool,
+}
+
+impl Meter {
+    pub(crate) fn new(name: Arc<str>, is_isolated: bool) -> Self {
+        Self {
+            probe: Probe::new(&name),
+            name,
+            leased: RwLock::new(None),
+            look_ups: AtomicU64::new(0),
+            zeros_published: AtomicI64::new(i64::MIN),
+            is_isolated,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_heard(&self) -> bool {
+        self.probe.is_heard()
+    }
+
+    /// The handles in use, if they are still good.
+    #[inline]
+    pub(crate) fn leased(&self, now: Moment) -> Option<Arc<Instruments>> {
+        unpoisoned(self.leased.read()).as_ref().filter(|it| it.is_leased(now)).cloned()
+    }
+
+    /// Looks the handles up again. The caller then sets the gauges, which may be new.
+    pub(crate) fn renew(&self, now: Moment) -> Arc<Instruments> {
+        let look_ups = self.look_ups.fetch_add(1, Relaxed);
+        let keep = look_ups >= LOOK_UPS_BEFORE_LEASING && !self.is_isolated;
+        // It reaches back, for threads that read the clock just before this one did.
+        let instruments = Arc::new(Instruments::new(&self.name, now.minus(LEASE)..now.plus(LEASE)));
+        let zeros_are_fresh = instruments.is_leased(Moment(self.zeros_published.load(Relaxed)));
+        if keep || look_ups < LOOK_UPS_WITH_ZEROS || !zeros_are_fresh {
+            self.zeros_published.store(now.0, Relaxed);
+            instruments.publish_zeros();
+        }
+        if keep {
+            // Dropped after the lock, because dropping a handle runs the recorder's code.
+            let _expired = unpoisoned(self.leased.write()).replace(Arc::clone(&instruments));
+        }
+        instruments
+    }
+}
