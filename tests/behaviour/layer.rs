@@ -106,15 +106,39 @@ async fn a_service_that_was_ready_during_an_outage_works_after_it() {
 }
 
 #[tokio::test]
-async fn a_nested_response_shares_a_place_only_while_it_stays_inside() {
-    let breaker = build(Config::builder().max_concurrent(2));
-    let mut service =
-        BreakerLayer::new(breaker.clone()).layer(service_fn(|()| pending::<Answer>()));
-    let _awaited_inside = start(breaker.call(service.clone().oneshot(())));
-    let escaped = breaker.call_blocking(|| Answer::Ok(service.call(()))).unwrap();
+async fn a_nested_response_that_is_polled_and_moved_out_keeps_the_place() {
+    let breaker = build(Config::builder().max_concurrent(1));
+    let service = BreakerLayer::new(breaker.clone()).layer(service_fn(|()| pending::<Answer>()));
+    let escaped = breaker.call_blocking(|| Answer::Ok(start(service.oneshot(())))).unwrap();
     assert_eq!(breaker.try_acquire().unwrap_err().kind(), CircuitErrorKind::Full);
     drop(escaped);
     succeed(&breaker, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_response_that_is_never_polled_takes_nothing_and_sends_nothing() {
+    let breaker = build(Config::builder().half_open_calls(1).max_concurrent(1));
+    let inner = service_fn(|()| -> std::future::Ready<Answer> { panic!("it was sent") });
+    half_open(&breaker).await;
+    let unpolled = BreakerLayer::new(breaker.clone()).layer(inner).call(());
+    advance(secs(5)).await;
+    succeed(&breaker, 1);
+    drop(unpolled);
+    assert_eq!((breaker.state(), counts(&breaker)), (State::Closed, (0, 0, 0)));
+}
+
+#[tokio::test]
+async fn a_refused_call_gives_back_what_the_inner_service_reserved_for_it() {
+    let breaker = build(Config::builder());
+    let limited = ConcurrencyLimit::new(service_fn(|()| ready(Answer::Ok(()))), 2);
+    let mut clones = [(); 3].map(|()| BreakerLayer::new(breaker.clone()).layer(limited.clone()));
+    for service in &mut clones[..2] {
+        service.ready().await.unwrap();
+        breaker.force_open();
+        assert!(service.call(()).await.is_err());
+        breaker.reset();
+    }
+    assert!(poll_once(std::pin::pin!(clones[2].ready())).is_ready());
 }
 
 #[test]

@@ -5,7 +5,8 @@ use std::future::pending;
 use circuit_runtime::testing::isolate;
 use circuit_runtime::{CallError, CircuitErrorKind, Config, Permit, State, circuit_breaker};
 use circuit_tests::*;
-use tokio::time::advance;
+use futures_util::future::{join, join_all, try_join_all};
+use tokio::time::{advance, sleep};
 
 #[circuit_breaker(name = "nesting", half_open_calls = 1, max_concurrent = 2)]
 async fn outer(body: impl Future<Output = Answer>) -> Answer {
@@ -61,9 +62,9 @@ async fn the_outer_attempt_is_recorded_only_for_a_failure_of_its_own() {
     let _ = outer(outer(inner(Err(Fault::Down)))).await;
     assert_eq!(counts(&breaker), (2, 1, 0));
     let _ = outer(async { inner(Ok(())).await.and(Err(Fault::Down)) }).await;
-    assert_eq!(counts(&breaker), (4, 2, 0));
+    assert_eq!(counts(&breaker), (3, 2, 0), "it counts in place of the nested success");
     let _ = outer(async { Ok(breaker.try_acquire().map(Permit::ignore)?) }).await;
-    assert_eq!(counts(&breaker), (5, 2, 0));
+    assert_eq!(counts(&breaker), (4, 2, 0));
 }
 
 #[tokio::test]
@@ -140,4 +141,102 @@ fn a_permit_that_outlives_its_outer_attempt_keeps_a_place() {
     assert_eq!(breaker.try_acquire().unwrap_err().kind(), CircuitErrorKind::Full);
     escaped.success();
     succeed(&breaker, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_outer_place_is_lent_to_one_nested_call_at_a_time() {
+    let (_guard, breaker) = (isolate(), named("nesting"));
+    let admitted = async || {
+        let mut answers = Vec::new();
+        let _ = outer(async {
+            answers = join_all((0..1_000).map(|_| inner(Ok(())))).await;
+            Ok(())
+        })
+        .await;
+        answers.iter().filter(|answer| answer.is_ok()).count()
+    };
+    assert_eq!(admitted().await, 2, "the lent place, and the one that is left");
+    half_open(&breaker).await;
+    assert_eq!(admitted().await, 1, "the only trial place");
+}
+
+#[tokio::test]
+async fn nested_calls_in_turn_each_borrow_the_place() {
+    let (_guard, breaker) = (isolate(), named("nesting"));
+    let _other_place = breaker.try_acquire().unwrap();
+    let in_turn = async {
+        for _ in 0..100 {
+            outer(inner(Ok(()))).await?;
+        }
+        Ok(())
+    };
+    assert_eq!((outer(in_turn).await, counts(&breaker)), (Ok(()), (100, 0, 0)));
+}
+
+#[tokio::test]
+async fn a_nested_call_refused_for_lack_of_a_place_is_no_failure_of_the_outer_one() {
+    let (_guard, breaker) = (isolate(), named("nesting"));
+    let too_many = async { try_join_all((0..3).map(|_| inner(Ok(())))).await.map(drop) };
+    assert_eq!(kind(&outer(too_many).await), Some(CircuitErrorKind::Full));
+    assert_eq!(counts(&breaker), (0, 0, 0));
+}
+
+#[tokio::test]
+async fn attempts_side_by_side_are_not_nested_in_each_other() {
+    let (_guard, breaker) = (isolate(), named("nesting"));
+    let _other_place = breaker.try_acquire().unwrap();
+    let (first, second) = join(inner(Ok(())), inner(Ok(()))).await;
+    assert_eq!((first, kind(&second)), (Ok(()), Some(CircuitErrorKind::Full)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outer_call_that_fails_or_is_slow_after_good_nested_calls_opens() {
+    for (time, answer, reason) in [
+        (ms(0), Err(Fault::Down), "20 of the last 20 calls failed"),
+        (ms(200), Ok(()), "20 of the last 20 calls were slow"),
+    ] {
+        let breaker = build(Config::builder().slow_call(ms(100)));
+        let nested = || breaker.call(async { Answer::Ok(()) });
+        for _ in 0..20 {
+            let body = async {
+                assert_eq!((nested().await, nested().await), (Ok(()), Ok(())));
+                sleep(time).await;
+                answer.clone()
+            };
+            let _ = breaker.call(body).await;
+        }
+        assert_eq!(breaker.snapshot().reason(), reason);
+    }
+}
+
+#[test]
+fn a_long_outer_call_holds_back_few_successes_and_no_failure() {
+    let breaker = build(Config::builder());
+    let body = || {
+        succeed(&breaker, 40);
+        assert_eq!(counts(&breaker), (32, 0, 0));
+        fail(&breaker, 1);
+        assert_eq!(counts(&breaker), (41, 1, 0));
+        Answer::Ok(())
+    };
+    breaker.call_blocking(body).unwrap();
+}
+
+#[test]
+fn a_lent_place_is_freed_by_whichever_call_ends_last() {
+    let breaker = build(Config::builder().max_concurrent(1));
+    let elsewhere = |permit: Permit| std::thread::spawn(|| permit.success()).join().unwrap();
+    let is_full = || std::thread::scope(|it| it.spawn(|| breaker.try_acquire().is_err()).join());
+    let body = || {
+        for _ in 0..2 {
+            elsewhere(breaker.try_acquire()?);
+            assert!(is_full().unwrap(), "the outer call still runs");
+        }
+        breaker.call_blocking(|| breaker.try_acquire()).map_err(CallError::into_error)
+    };
+    let escaped_twice = breaker.call_blocking(body).unwrap();
+    assert!(is_full().unwrap());
+    elsewhere(escaped_twice);
+    let _only = breaker.try_acquire().unwrap();
+    assert!(is_full().unwrap());
 }

@@ -297,3 +297,23 @@ fn a_key_made_during_a_control_obeys_it() {
         vec![ForcedOpen]
     });
 }
+
+#[test]
+fn a_lent_place_is_freed_exactly_once() {
+    // Loom's threads share their thread-locals, so the outer call is suspended while they race.
+    check(Config::builder().max_concurrent(1), |breaker| {
+        let borrower = std::cell::Cell::new(None);
+        let mut outer = Box::pin(breaker.call(async {
+            borrower.set(Some(permit(breaker)));
+            std::future::pending::<Result<(), ()>>().await
+        }));
+        assert!(outer.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        let borrower = borrower.take().unwrap();
+        let other = spawn(|| borrower.success());
+        drop(outer);
+        join(other);
+        let _only = permit(breaker);
+        assert!(breaker.try_acquire().is_err());
+        vec![]
+    });
+}

@@ -1,6 +1,6 @@
 //! The documented behaviour, written as plainly as possible and sharing nothing with the runtime.
 //!
-//! Time is in milliseconds. Every outcome of a stay is kept, and counts are worked out anew.
+//! Time is in milliseconds. Every outcome of a generation is kept, and counts are worked out anew.
 
 use circuit_runtime::{CircuitErrorKind, State};
 
@@ -17,10 +17,14 @@ pub enum End {
 #[derive(Debug)]
 pub struct Call {
     id: usize,
-    stay: u32,
+    generation: u32,
     began: u64,
     inner_recorded: bool,
     inner_failed: bool,
+    inner_slow: bool,
+    is_trial: bool,
+    /// The successes of nested calls that it holds back.
+    held: u32,
 }
 
 #[derive(Debug)]
@@ -38,7 +42,7 @@ pub struct Model {
     pub since: u64,
     /// `None` until the test has seen which wait was drawn.
     pub wait: Option<u64>,
-    stay: u32,
+    generation: u32,
     outcomes: Vec<Outcome>,
     streak: u32,
     failed_recoveries: u32,
@@ -56,7 +60,7 @@ impl Model {
             now: 0,
             since: 0,
             wait: None,
-            stay: 0,
+            generation: 0,
             outcomes: Vec::new(),
             streak: 0,
             failed_recoveries: 0,
@@ -103,7 +107,8 @@ impl Model {
     }
 
     fn admit(&mut self, outer: Option<&Call>) -> Result<Call, CircuitErrorKind> {
-        let is_trial = self.state == State::HalfOpen && outer.is_none_or(|it| it.stay != self.stay);
+        let is_trial = self.state == State::HalfOpen
+            && outer.is_none_or(|it| it.generation != self.generation);
         if matches!(self.state, State::Open | State::ForcedOpen) {
             return Err(CircuitErrorKind::Open);
         }
@@ -126,10 +131,13 @@ impl Model {
         }
         Ok(Call {
             id: self.calls,
-            stay: self.stay,
+            generation: self.generation,
             began: self.now,
             inner_recorded: false,
             inner_failed: false,
+            inner_slow: false,
+            is_trial: self.state == State::HalfOpen,
+            held: 0,
         })
     }
 
@@ -141,13 +149,29 @@ impl Model {
         let abandoned = end == End::Dropped && limits.into_iter().flatten().any(|it| took >= it);
         let failed = end == End::Failure || abandoned;
         let counts = failed || end == End::Success;
+        let slow = counts && self.rules.slow_call.is_some_and(|limit| took > limit);
+        let own_fault = if failed { !call.inner_failed } else { slow && !call.inner_slow };
+        let mut successes = if own_fault { 0 } else { call.held };
+        let mut own = own_fault || counts && !failed && !call.inner_recorded;
         if let Some(outer) = outer {
             outer.inner_recorded |= counts || call.inner_recorded;
             outer.inner_failed |= failed || call.inner_failed;
+            outer.inner_slow |= slow || call.inner_slow;
+            if outer.generation == call.generation && !call.is_trial {
+                outer.held += successes + u32::from(own && !failed && !slow);
+                own &= failed || slow;
+                successes =
+                    if own || outer.held >= 16 { std::mem::take(&mut outer.held) } else { 0 };
+            }
         }
-        let spoken_for = call.inner_recorded && (!failed || call.inner_failed);
-        if counts && !spoken_for && call.stay == self.stay && self.state != State::Bypassed {
-            let slow = self.rules.slow_call.is_some_and(|limit| took > limit);
+        (0..successes).for_each(|_| self.record(&call, false, false));
+        if own {
+            self.record(&call, failed, slow);
+        }
+    }
+
+    fn record(&mut self, call: &Call, failed: bool, slow: bool) {
+        if call.generation == self.generation && self.state != State::Bypassed {
             self.outcomes.push(Outcome { at: self.now, failed, slow });
             self.streak = if failed { self.streak + 1 } else { 0 };
             self.judge();
@@ -198,7 +222,7 @@ impl Model {
 
     fn enter(&mut self, state: State) {
         (self.state, self.since, self.wait, self.streak) = (state, self.now, None, 0);
-        self.stay += 1;
+        self.generation += 1;
         self.outcomes.clear();
         self.trial_places.clear();
     }

@@ -1,6 +1,6 @@
-//! Writes the guarded function: `fallback( retry( breaker( timeout( body ))))`.
+//! Writes the guarded function: a loop that drives the runtime's `Call`, and then the fallback.
 //!
-//! The steps are written inline, around one copy of the body. A body handed to the runtime as a
+//! The loop is written inline, around one copy of the body. A body handed to the runtime as a
 //! closure could not borrow `&mut self` again for a retry without losing `Send`.
 
 mod arguments;
@@ -25,7 +25,7 @@ struct Names {
     site: Ident,
     breaker: Ident,
     returns: Ident,
-    plan: Ident,
+    call: Ident,
     verdict: Ident,
 }
 
@@ -38,7 +38,7 @@ impl Names {
             site: local("site"),
             breaker: local("breaker"),
             returns: local("returns"),
-            plan: local("plan"),
+            call: local("call"),
             verdict: local("verdict"),
         }
     }
@@ -122,19 +122,14 @@ fn output(function: &Function) -> syn::Result<Type> {
 
 impl Expansion<'_> {
     fn statements(&self) -> TokenStream {
-        let Names { runtime, site, breaker, returns, plan, verdict, .. } = self.names;
+        let Names { runtime, site, breaker, returns, call, verdict, .. } = self.names;
         let declaration = site::declare(self.options, self.names);
         let output = types::nameable(self.output);
         let key = self.options.get("key").map(|key| {
             let bind = &self.arguments.for_key;
             quote_spanned!(at(key.span())=> let #breaker = &{ #bind #breaker.for_key(&(#key)) };)
         });
-        let retries = self.options.get("retries").is_some();
-        let planning = (retries || self.options.get("timeout").is_some()).then(|| {
-            let mutability = retries.then(|| quote!(mut));
-            quote!(let #mutability #plan = #runtime::Plan::new(#breaker, #site.stated);)
-        });
-        let attempts = if retries { self.retrying() } else { self.attempt() };
+        let attempts = self.attempts();
         let result = match self.options.get("fallback") {
             Some(fallback) => self.fall_back(fallback),
             None => self.without_fallback(),
@@ -144,50 +139,40 @@ impl Expansion<'_> {
             let #returns = #runtime::returns::<#output, _, _>();
             let #breaker = &*#site.breaker();
             #key
-            #planning
+            let mut #call = #site.call(#breaker);
             let #verdict = #attempts;
             #result
         }
     }
 
-    fn retrying(&self) -> TokenStream {
-        let Names { plan, verdict, .. } = self.names;
-        let attempt = self.attempt();
-        let retry_if = self.predicate("retry_if", quote!(|_| true));
-        let pause =
-            if self.function.is_async() { quote!(pause().await) } else { quote!(pause_blocking()) };
-        quote!(loop {
-            let #verdict = #attempt;
-            if let ::core::option::Option::Some(#verdict) = #plan.settle(#verdict, #retry_if) {
-                break #verdict;
-            }
-            #plan.#pause;
-        })
-    }
-
-    fn attempt(&self) -> TokenStream {
-        let Names { runtime, breaker, plan, .. } = self.names;
-        let (attempt, refusal, ran) = (local("attempt"), local("refusal"), local("ran"));
-        let (hand_in, body) = (&self.arguments.hand_in, self.body());
-        let open = self.convert("open");
-        let run = if self.options.get("timeout").is_some() {
-            quote!(#attempt.watch(#plan.limit(async #body)).await.map(#open))
-        } else if self.function.is_async() {
-            quote!(::core::result::Result::Ok(#open(#attempt.watch(async #body).await)))
+    fn attempts(&self) -> TokenStream {
+        let Names { runtime, call, verdict, .. } = self.names;
+        let (ran, hand_in, body) = (local("ran"), &self.arguments.hand_in, self.body());
+        let (wait, run) = if self.function.is_async() {
+            (quote!(wait().await), quote!(run(async #body).await))
         } else {
-            quote!(::core::result::Result::Ok(#open(#attempt.run(|| #body))))
+            (quote!(wait_blocking()), quote!(run_blocking(|| #body)))
         };
+        let open = self.convert("open");
         let ignore = self.predicate("ignore", quote!(|_| false));
         let failure_if = self.predicate("failure_if", quote!(::core::result::Result::is_err));
-        quote!({
-            let mut #attempt = #runtime::Attempt::new(#breaker);
-            match #attempt.admit() {
-                ::core::result::Result::Ok(()) => {
+        let retry_if = self.predicate("retry_if", quote!(|_| true));
+        // The borrow checker has to see that a body which moves its arguments runs only once.
+        let once =
+            self.options.get("retries").is_none().then(|| quote!(#runtime::never_retried();));
+        quote!(loop {
+            match #call.step() {
+                #runtime::Step::Run => {
                     #hand_in
-                    let #ran = #run;
-                    #attempt.judge(#ran, #ignore, #failure_if)
+                    let #ran = #call.#run.map(|#ran| #open(#ran));
+                    let #verdict = #call.judge(#ran, #ignore, #failure_if);
+                    if let ::core::option::Option::Some(#verdict) = #call.settle(#verdict, #retry_if) {
+                        break #verdict;
+                    }
+                    #once
                 }
-                ::core::result::Result::Err(#refusal) => #runtime::Verdict::refused(#breaker, #refusal),
+                #runtime::Step::Wait => #call.#wait,
+                #runtime::Step::Refused => break #call.refused(),
             }
         })
     }
@@ -216,7 +201,7 @@ impl Expansion<'_> {
 
     fn fall_back(&self, fallback: &Expr) -> TokenStream {
         let span = at(fallback.span());
-        let Names { runtime, breaker, verdict, .. } = self.names;
+        let Names { call, verdict, .. } = self.names;
         let [result, future] = ["result", "future"].map(local);
         let [returns, why, function] =
             ["returns", "why", "fallback"].map(|name| local_at(name, span));
@@ -239,7 +224,7 @@ impl Expansion<'_> {
             let answer = quote_spanned!(span=> #returns.answer(#answer));
             quote! {
                 let #future = match #answer {
-                    ::core::result::Result::Ok(#result) => return #close(#runtime::answered(#breaker, #result)),
+                    ::core::result::Result::Ok(#result) => return #close(#call.fell_back(#result)),
                     ::core::result::Result::Err(#future) => #future,
                 };
                 let #result = #future.await;
@@ -254,7 +239,7 @@ impl Expansion<'_> {
             };
             #prepare
             #finish
-            #close(#runtime::answered(#breaker, #result))
+            #close(#call.fell_back(#result))
         }
     }
 

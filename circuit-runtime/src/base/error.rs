@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use crate::base::shared::Shared;
-use crate::base::time::Wait;
+use crate::base::time::Span;
 
 /// What a fallback is told: the call's own error, or the breaker's.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,13 +66,32 @@ pub enum CircuitErrorKind {
     BadValue,
 }
 
+/// Why an attempt was not admitted.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Refusal {
+    /// With the time until trials begin, if that is known.
+    Open(Option<Span>),
+    /// The concurrency limit is reached.
+    Full,
+}
+
+impl Refusal {
+    #[inline]
+    pub(crate) fn kind_and_wait(self) -> (CircuitErrorKind, Option<Span>) {
+        match self {
+            Self::Open(wait) => (CircuitErrorKind::Open, wait),
+            Self::Full => (CircuitErrorKind::Full, None),
+        }
+    }
+}
+
 /// An error that comes from the breaker rather than from the guarded code.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CircuitError {
     pub(crate) kind: CircuitErrorKind,
     pub(crate) name: Shared<str>,
     pub(crate) key: Option<Arc<str>>,
-    pub(crate) retry_after: Option<Wait>,
+    pub(crate) retry_after: Option<Span>,
 }
 
 impl CircuitError {
@@ -96,7 +115,7 @@ impl CircuitError {
     /// `None` when the breaker cannot know: it was forced open, its trials are under way, or the
     /// error is of another kind.
     pub fn retry_after(&self) -> Option<Duration> {
-        self.retry_after.map(Wait::duration)
+        self.retry_after.map(Span::duration)
     }
 }
 

@@ -25,6 +25,11 @@ impl Moment {
         }
     }
 
+    pub(crate) fn instant(self) -> Instant {
+        let offset = Duration::from_nanos(self.0.unsigned_abs());
+        if self.0 < 0 { *EPOCH - offset } else { *EPOCH + offset }
+    }
+
     #[inline]
     pub(crate) fn plus(self, time: Duration) -> Self {
         Self(self.0.saturating_add(nanos(time)))
@@ -36,36 +41,42 @@ impl Moment {
 
     #[inline]
     pub(crate) fn since(self, earlier: Self) -> Duration {
-        earlier.until(self).map_or(Duration::ZERO, Wait::duration)
+        earlier.until(self).map_or(Duration::ZERO, Span::duration)
     }
 
     /// The wait for `later`, unless it has come.
     #[inline]
-    pub(crate) fn until(self, later: Self) -> Option<Wait> {
-        NonZeroU64::new(later.0.saturating_sub(self.0).max(0).unsigned_abs()).map(Wait)
+    pub(crate) fn until(self, later: Self) -> Option<Span> {
+        let nanos = later.0.saturating_sub(self.0);
+        (nanos > 0).then(|| Span(NonZeroU64::MIN.saturating_add(nanos.unsigned_abs())))
     }
 }
 
-/// The nanoseconds until an open breaker admits trials. Few refusals are ever asked for it, so it
-/// is not divided into a `Duration` until then.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Wait(NonZeroU64);
+/// A length of time in one word, which `Option` adds nothing to. It holds up to 292 years.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Span(NonZeroU64);
 
-impl Wait {
-    pub(crate) fn duration(self) -> Duration {
-        Duration::from_nanos(self.0.get())
+impl Span {
+    #[inline]
+    pub(crate) const fn new(time: Duration) -> Self {
+        Self(NonZeroU64::MIN.saturating_add(nanos(time).unsigned_abs()))
+    }
+
+    #[inline]
+    pub(crate) const fn duration(self) -> Duration {
+        Duration::from_nanos(self.0.get() - 1)
     }
 }
 
-impl fmt::Debug for Wait {
+impl fmt::Debug for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.duration().fmt(f)
     }
 }
 
 #[inline]
-pub(crate) fn nanos(time: Duration) -> i64 {
-    i64::try_from(time.as_nanos()).unwrap_or(i64::MAX)
+pub(crate) const fn nanos(time: Duration) -> i64 {
+    if time.as_nanos() > i64::MAX as u128 { i64::MAX } else { time.as_nanos() as i64 }
 }
 
 /// `first`, doubled `times` times but no longer than `cap`, less a random part of at most

@@ -14,7 +14,7 @@ impl Breaker {
     /// Follows every use of the circuit that may have caused a transition.
     #[inline]
     pub(crate) fn announce(&self) {
-        if self.circuit().gate.status().has_events() {
+        if self.circuit().status().has_events() {
             self.circuit().announce(|change| self.tell(change));
         }
     }

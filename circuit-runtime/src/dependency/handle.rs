@@ -7,10 +7,11 @@ use super::{Dependency, Snapshot};
 use crate::base::error::{CircuitError, CircuitErrorKind};
 use crate::base::shared::Shared;
 use crate::base::state::{Control, State};
-use crate::base::time::Wait;
+use crate::base::time::{Moment, Span};
 use crate::dependency::circuit::Circuit;
 use crate::dependency::keys::{Found, Key};
 use crate::options::{Config, EffectiveOption, SourceLocation};
+use crate::policies::Policies;
 
 /// A circuit breaker, or one key of it. Clones are cheap and share everything.
 ///
@@ -53,9 +54,8 @@ impl Breaker {
 
     /// The state, its reason and the window's counts, all at one moment.
     pub fn snapshot(&self) -> Snapshot {
-        let snapshot = self.circuit().with_machine(|it, now| Snapshot::of(it, now));
-        self.announce();
-        snapshot
+        let now = Moment::now();
+        self.update(now, |it| Snapshot::of(&it.breaker, now))
     }
 
     /// The options in force.
@@ -124,7 +124,8 @@ impl Breaker {
     }
 
     fn control(&self, control: Control) {
-        let apply = |circuit: &Circuit| circuit.with_machine(|it, now| it.control(control, now));
+        let now = Moment::now();
+        let apply = |circuit: &Circuit| circuit.update(now, |it| it.breaker.control(control, now));
         let keys = match &self.key {
             Some(key) => {
                 apply(&key.circuit);
@@ -144,9 +145,16 @@ impl Breaker {
     }
 
     #[inline]
-    pub(crate) fn error(&self, kind: CircuitErrorKind, retry_after: Option<Wait>) -> CircuitError {
+    pub(crate) fn error(&self, kind: CircuitErrorKind, retry_after: Option<Span>) -> CircuitError {
         let key = self.key.as_ref().map(|key| Arc::clone(&key.label));
         CircuitError { kind, name: self.dependency.name.clone(), key, retry_after }
+    }
+
+    /// Runs `action` on this breaker's or key's policies, and then announces what that caused.
+    pub(crate) fn update<R>(&self, now: Moment, action: impl FnOnce(&mut Policies) -> R) -> R {
+        let result = self.circuit().update(now, action);
+        self.announce();
+        result
     }
 
     pub(super) fn with_key(&self, key: Option<Arc<Key>>) -> Self {
@@ -159,7 +167,7 @@ impl fmt::Debug for Breaker {
         f.debug_struct("Breaker")
             .field("name", &self.name())
             .field("key", &self.key())
-            .field("state", &self.circuit().gate.status().state())
+            .field("state", &self.circuit().status().state())
             .finish()
     }
 }

@@ -62,9 +62,9 @@ impl Dependency {
         unpoisoned(self.sources.read()).clone()
     }
 
-    /// The sources, if they may change a function's timeout or retries.
-    pub(crate) fn function_sources(&self) -> Option<Arc<Sources>> {
-        self.tunes_functions.load(Acquire).then(|| self.sources())
+    #[inline]
+    pub(crate) fn tunes_functions(&self) -> bool {
+        self.tunes_functions.load(Acquire)
     }
 
     /// Puts new options in force, and returns the keys that have transitions to announce.

@@ -1,9 +1,18 @@
-//! How a call runs.
+//! How a call runs, whichever way it came in.
 
-pub(crate) mod attempt;
+mod admission;
+mod attempt;
+mod call;
+mod context;
+mod drive;
+mod nesting;
 mod plan;
-mod timeout;
+mod timer;
 mod verdict;
 
+pub(crate) use attempt::Outcome;
+pub use call::{Call, Step, TimedOut};
 pub use plan::Plan;
+#[cfg(feature = "tower")]
+pub(crate) use timer::Timer;
 pub use verdict::Verdict;

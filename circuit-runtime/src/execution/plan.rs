@@ -1,85 +1,68 @@
-//! The timeout and retries of one call.
+//! The options of a function, as one call uses them.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::timeout::Limited;
-use super::verdict::Verdict;
-use crate::base::error::CallError;
-use crate::base::time;
+use crate::base::time::Span;
 use crate::dependency::Breaker;
-use crate::options::{Opt, Sources, Stated, Value};
-use crate::telemetry::Count;
-
-/// Each pause is drawn from its upper half.
-const PAUSE_JITTER_DIVISOR: u64 = 2;
+use crate::options::{Opt, Scope, Stated, Value, find};
+use crate::policies::retry::Retries;
 
 /// Fixed when the call begins, so that new settings never change a call halfway.
-#[derive(Debug)]
-pub struct Plan<'a> {
-    breaker: &'a Breaker,
-    timeout: Option<Duration>,
-    retries: u32,
-    backoff: Duration,
-    max_backoff: Duration,
-    retried: u32,
+#[derive(Clone, Copy, Debug)]
+pub struct Plan {
+    pub(super) timeout: Option<Span>,
+    pub(super) retries: Retries,
 }
 
-impl<'a> Plan<'a> {
-    /// What the function states, with the breaker's settings laid over it.
-    pub fn new(breaker: &'a Breaker, stated: &Stated) -> Self {
-        let (tuned, untuned): (Option<Arc<Sources>>, Sources) =
-            (breaker.dependency.function_sources(), Sources::default());
-        let sources = tuned.as_deref().unwrap_or(&untuned);
-        let value = |option: Opt| sources.of_function(option, stated).unwrap_or(Value::Off);
+impl Plan {
+    /// The breaker alone.
+    pub(crate) const NONE: Self = Self::of(&[]);
+
+    /// What a function states, with the built-in values for the rest.
+    pub(crate) const fn of(stated: &Stated) -> Self {
+        let zero = Span::new(Duration::ZERO);
         Self {
-            breaker,
-            timeout: value(Opt::Timeout).time(),
-            retries: value(Opt::Retries).count().unwrap_or_default(),
-            backoff: value(Opt::Backoff).time().unwrap_or_default(),
-            max_backoff: value(Opt::MaxBackoff).time().unwrap_or_default(),
-            retried: 0,
+            timeout: span(stated, Opt::Timeout),
+            retries: Retries {
+                limit: if let Value::Count(limit) = value(stated, Opt::Retries) {
+                    limit
+                } else {
+                    0
+                },
+                backoff: if let Some(it) = span(stated, Opt::Backoff) { it } else { zero },
+                max_backoff: if let Some(it) = span(stated, Opt::MaxBackoff) { it } else { zero },
+            },
         }
     }
 
-    /// Puts one attempt's body under the timeout.
-    pub fn limit<F: Future>(&self, body: F) -> Limited<F> {
-        Limited::new(self.timeout, body)
-    }
-
-    /// Gives the ending back if it ends the call. `None` asks for a pause and another attempt.
+    /// This plan, which was made of `stated`, with the breaker's settings laid over it.
     #[inline]
-    pub fn settle<T, E>(
-        &self,
-        verdict: Verdict<T, E>,
-        retry_if: impl FnOnce(&CallError<E>) -> bool,
-    ) -> Option<Verdict<T, E>> {
-        let Verdict::Failed(failure) = &verdict else { return Some(verdict) };
-        let again = failure.repeatable
-            && self.retried < self.retries
-            && !self.breaker.state().refuses_all()
-            && retry_if(&failure.why);
-        (!again).then_some(verdict)
+    pub(crate) fn tuned(&self, breaker: &Breaker, stated: &Stated) -> Self {
+        if breaker.dependency.tunes_functions() {
+            Self::with_settings(breaker, stated)
+        } else {
+            *self
+        }
     }
 
-    /// Waits before the next attempt of an async call.
-    pub async fn pause(&mut self) {
-        tokio::time::sleep(self.next_pause()).await;
-        self.count_retry();
+    #[cold]
+    fn with_settings(breaker: &Breaker, stated: &Stated) -> Self {
+        let sources = breaker.dependency.sources();
+        let (mut merged, mut count) = ([(Opt::Name, Value::Off); Opt::COUNT], 0);
+        for option in Opt::of(Scope::Function) {
+            if let Some(value) = sources.of_function(option, stated) {
+                merged[count] = (option, value);
+                count += 1;
+            }
+        }
+        Self::of(&merged[..count])
     }
+}
 
-    /// Waits before the next attempt of a blocking call.
-    pub fn pause_blocking(&mut self) {
-        std::thread::sleep(self.next_pause());
-        self.count_retry();
-    }
+const fn value(stated: &Stated, option: Opt) -> Value {
+    if let Some(value) = find(stated, option) { value } else { option.built_in() }
+}
 
-    fn next_pause(&self) -> Duration {
-        time::backoff(self.backoff, self.retried, self.max_backoff, PAUSE_JITTER_DIVISOR)
-    }
-
-    fn count_retry(&mut self) {
-        self.retried += 1;
-        self.breaker.dependency.report(|to| to.count(Count::Retry));
-    }
+const fn span(stated: &Stated, option: Opt) -> Option<Span> {
+    if let Value::Time(time) = value(stated, option) { Some(Span::new(time)) } else { None }
 }

@@ -1,6 +1,5 @@
 //! A breaker as a tower layer. Needs the feature `tower`.
 
-use std::convert::identity;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -9,11 +8,10 @@ use pin_project_lite::pin_project;
 use tower_layer::Layer;
 use tower_service::Service;
 
-use crate::base::error::CallError;
+use super::predicates::Predicates;
+use crate::base::error::{CallError, Refusal};
 use crate::dependency::Breaker;
-use crate::execution::Verdict;
-use crate::execution::attempt::{Attempt, count_refusal};
-use crate::policies::breaker::Refusal;
+use crate::execution::{Call, Plan, Step, Timer};
 
 /// Decides which results of a service are failures. Closures on `&Result<T, E>` are classifiers.
 pub trait Classifier<T, E> {
@@ -39,7 +37,7 @@ impl<T, E> Classifier<T, E> for EveryError {
 
 /// Guards a tower service with a breaker, which annotated functions of the same name share.
 ///
-/// The service's error becomes a [`CallError`], with the inner error whole in its `Failed`.
+/// The service must be `Clone`, as each response takes a copy with it. Its error becomes a [`CallError`], with the inner error whole in its `Failed`.
 ///
 /// ```
 /// use circuit_runtime::{BreakerLayer, Config};
@@ -101,12 +99,12 @@ impl<S: Clone, C> Clone for BreakerService<S, C> {
 
 impl<S, C, Request> Service<Request> for BreakerService<S, C>
 where
-    S: Service<Request>,
+    S: Service<Request> + Clone,
     C: Classifier<S::Response, S::Error>,
 {
     type Response = S::Response;
     type Error = CallError<S::Error>;
-    type Future = BreakerFuture<S::Future, C>;
+    type Future = BreakerFuture<S, C, Request>;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
         self.refusing = self.layer.breaker.state().refuses_all();
@@ -116,78 +114,96 @@ where
         self.inner.poll_ready(cx).map_err(CallError::Failed)
     }
 
+    /// The response takes the service that was made ready, and calls it once it has been admitted.
     fn call(&mut self, request: Request) -> Self::Future {
         let BreakerLayer { breaker, classifier } = self.layer.clone();
-        let mut attempt = Attempt::new(breaker);
-        let decision = if std::mem::take(&mut self.refusing) {
-            let refusal = Refusal::Open(attempt.breaker().circuit().wait());
-            count_refusal(attempt.breaker(), refusal);
-            Err(refusal)
-        } else {
-            attempt.admit()
-        };
-        let call = match decision {
-            Ok(()) => {
-                let inner = self.inner.call(request);
-                attempt.hand_over();
-                Call::Admitted { inner }
-            }
-            Err(refusal) => Call::Refused { refusal },
-        };
-        BreakerFuture { call, attempt: Some(attempt), classifier }
+        let unready = self.inner.clone();
+        let wait = || breaker.circuit().wait_left(breaker.circuit().status());
+        BreakerFuture {
+            refusal: std::mem::take(&mut self.refusing).then(|| Refusal::Open(wait())),
+            unsent: Some((std::mem::replace(&mut self.inner, unready), request)),
+            response: None,
+            timer: Timer::Stopped,
+            call: Some(Call::new(breaker, Plan::NONE)),
+            classifier,
+        }
     }
 }
 
 pin_project! {
-    #[project = CallProjection]
-    enum Call<F> {
-        Admitted { #[pin] inner: F },
-        Refused { refusal: Refusal },
-    }
-}
-
-pin_project! {
-    /// The response of a [`BreakerService`].
-    pub struct BreakerFuture<F, C> {
-        // First, so that it is dropped inside the attempt.
+    /// The response of a [`BreakerService`]. It does nothing until it is polled.
+    pub struct BreakerFuture<S, C, Request>
+    where
+        S: Service<Request>,
+    {
+        refusal: Option<Refusal>,
+        unsent: Option<(S, Request)>,
         #[pin]
-        call: Call<F>,
-        attempt: Option<Attempt<Breaker>>,
+        response: Option<S::Future>,
+        #[pin]
+        timer: Timer,
+        call: Option<Call<Breaker>>,
         classifier: Arc<C>,
     }
 
-    impl<F, C> PinnedDrop for BreakerFuture<F, C> {
+    impl<S, C, Request> PinnedDrop for BreakerFuture<S, C, Request>
+    where
+        S: Service<Request>,
+    {
         fn drop(this: Pin<&mut Self>) {
-            if let Some(attempt) = this.project().attempt {
-                attempt.progress().discard();
+            let this = this.project();
+            if let Some(call) = this.call {
+                call.drop_body(this.response);
             }
         }
     }
 }
 
-impl<F, C, T, E> Future for BreakerFuture<F, C>
+struct Classified<'a, C>(&'a C);
+
+impl<T, E, C: Classifier<T, E>> Predicates<T, E> for Classified<'_, C> {
+    fn failure_if(&self, result: &Result<T, E>) -> bool {
+        self.0.is_failure(result)
+    }
+}
+
+impl<S, C, Request> Future for BreakerFuture<S, C, Request>
 where
-    F: Future<Output = Result<T, E>>,
-    C: Classifier<T, E>,
+    S: Service<Request>,
+    C: Classifier<S::Response, S::Error>,
 {
-    type Output = Result<T, CallError<E>>;
+    type Output = Result<S::Response, CallError<S::Error>>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let this = self.project();
+        let mut this = self.project();
         // Held here while it runs, so that a panic ends it at once.
-        let mut attempt = this.attempt.take().expect("a response was polled after it ended");
-        let verdict = match this.call.project() {
-            CallProjection::Admitted { inner } => {
-                attempt.take_back();
-                let Poll::Ready(result) = inner.poll(cx) else {
-                    attempt.progress().suspend();
-                    *this.attempt = Some(attempt);
+        let mut call = this.call.take().expect("a response was polled after it ended");
+        if let Some(refusal) = this.refusal.take() {
+            call.refuse(refusal);
+        }
+        loop {
+            let poll = match call.step() {
+                Step::Wait => call.poll_wait(this.timer.as_mut(), cx).map(|()| None),
+                Step::Refused => Poll::Ready(Some(call.refused())),
+                Step::Run => {
+                    if let Some((mut service, request)) = this.unsent.take() {
+                        this.response.set(Some(call.inside(|| service.call(request))));
+                    }
+                    let ran = call.poll_body(this.response.as_mut(), this.timer.as_mut(), cx);
+                    ran.map(|ran| Classified(&**this.classifier).conclude(&mut call, ran))
+                }
+            };
+            match poll {
+                Poll::Ready(None) => {}
+                Poll::Ready(Some(verdict)) => {
+                    *this.unsent = None;
+                    return Poll::Ready(verdict.into_call_result());
+                }
+                Poll::Pending => {
+                    *this.call = Some(call);
                     return Poll::Pending;
-                };
-                attempt.judge(Ok(result), |_| false, |it| this.classifier.is_failure(it))
+                }
             }
-            CallProjection::Refused { refusal } => Verdict::refused(attempt.breaker(), *refusal),
-        };
-        Poll::Ready(verdict.into_result(CallError::Failed, identity))
+        }
     }
 }

@@ -5,3 +5,4 @@ pub mod attribute;
 pub mod layer;
 pub(crate) mod permit;
 pub(crate) mod policy;
+mod predicates;

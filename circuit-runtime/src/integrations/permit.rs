@@ -4,7 +4,7 @@ use std::thread;
 
 use crate::base::error::CircuitError;
 use crate::dependency::Breaker;
-use crate::execution::attempt::{Attempt, Outcome};
+use crate::execution::{Call, Outcome, Plan, Step};
 
 /// The right to make one call, from [`Breaker::try_acquire`]. It is owned and `Send`.
 ///
@@ -14,7 +14,7 @@ use crate::execution::attempt::{Attempt, Outcome};
 #[must_use = "report the outcome with `success`, `failure` or `ignore`"]
 pub struct Permit {
     /// Taken by the verdict.
-    attempt: Option<Attempt<Breaker>>,
+    call: Option<Call<Breaker>>,
 }
 
 impl Breaker {
@@ -24,10 +24,12 @@ impl Breaker {
     ///
     /// The breaker is open, its trial places are taken, or `max_concurrent` calls are in flight.
     pub fn try_acquire(&self) -> Result<Permit, CircuitError> {
-        let mut attempt = Attempt::new(self.clone());
-        attempt.admit().map_err(|why| why.into_error(self))?;
-        attempt.hand_over();
-        Ok(Permit { attempt: Some(attempt) })
+        let mut call = Call::new(self.clone(), Plan::NONE);
+        if call.step() != Step::Run {
+            return Err(call.refusal());
+        }
+        call.suspend();
+        Ok(Permit { call: Some(call) })
     }
 }
 
@@ -48,9 +50,8 @@ impl Permit {
     }
 
     fn end(&mut self, outcome: Outcome) {
-        if let Some(mut attempt) = self.attempt.take() {
-            attempt.progress().resume();
-            attempt.end(outcome);
+        if let Some(mut call) = self.call.take() {
+            call.end_attempt(outcome);
         }
     }
 }

@@ -23,6 +23,16 @@ pub use value::{Input, Value};
 /// Checked options, as one piece of code wrote them.
 pub(crate) type Stated = [(Opt, Value)];
 
+pub(crate) const fn find(mut stated: &Stated, option: Opt) -> Option<Value> {
+    while let [(other, value), rest @ ..] = stated {
+        if *other as usize == option as usize {
+            return Some(*value);
+        }
+        stated = rest;
+    }
+    None
+}
+
 /// The rule for a breaker's name.
 pub(crate) const fn check_name(name: &str) -> Result<(), &'static str> {
     if name.trim_ascii().is_empty() {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Config, EffectiveOption, Opt, Origin, Scope, SourceLocation, Stated, Value};
+use super::{Config, EffectiveOption, Opt, Origin, Scope, SourceLocation, Stated, Value, find};
 
 /// The options of one attribute, or of one call of `register`.
 #[derive(Clone, Debug, PartialEq)]
@@ -155,8 +155,4 @@ impl Sources {
             origin: Origin::BuiltIn,
         })
     }
-}
-
-fn find(stated: &Stated, option: Opt) -> Option<Value> {
-    stated.iter().find(|(other, _)| *other == option).map(|(_, value)| *value)
 }

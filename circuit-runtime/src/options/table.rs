@@ -64,6 +64,7 @@ impl Row {
 }
 
 impl Opt {
+    pub(crate) const COUNT: usize = ALL.len();
     pub(super) const BREAKER_VALUES: usize = SLOTS[ROWS.len()];
 
     pub(crate) fn all() -> impl Iterator<Item = Self> + Clone {

@@ -9,8 +9,8 @@ use super::Registry;
 use crate::base::shared::Shared;
 use crate::dependency::Breaker;
 use crate::options::{self, Config, ConfigError, Declaration, Sources};
-use crate::telemetry;
 use crate::telemetry::events::Transition;
+use crate::telemetry::warn_unheard;
 
 impl Breaker {
     /// A breaker of its own, which is not listed and which settings do not reach.
@@ -70,7 +70,7 @@ pub fn subscribe() -> broadcast::Receiver<Transition> {
 pub fn init() -> Result<(), ConfigError> {
     let breakers = breakers();
     if breakers.first().is_some_and(|breaker| !breaker.dependency.meter.is_heard()) {
-        telemetry::warn_unheard();
+        warn_unheard();
     }
     for breaker in &breakers {
         // Tells the breaker the time, so that the gauges are current.

@@ -8,6 +8,7 @@ use once_cell::sync::OnceCell;
 
 use crate::base::sync::shielded;
 use crate::dependency::Breaker;
+use crate::execution::{Call, Plan};
 use crate::options::{ConfigError, Declaration, SourceLocation, Stated};
 use crate::registry::Registry;
 
@@ -16,7 +17,8 @@ use crate::registry::Registry;
 pub struct Site {
     pub(crate) name: &'static str,
     /// The options that its attribute states.
-    pub stated: &'static Stated,
+    stated: &'static Stated,
+    plan: Plan,
     location: SourceLocation,
     breaker: OnceCell<Breaker>,
 }
@@ -31,7 +33,13 @@ impl Site {
     /// A site at the caller's location.
     #[track_caller]
     pub const fn new(name: &'static str, stated: &'static Stated) -> Self {
-        Self { name, stated, location: Location::caller(), breaker: OnceCell::new() }
+        Self {
+            name,
+            stated,
+            plan: Plan::of(stated),
+            location: Location::caller(),
+            breaker: OnceCell::new(),
+        }
     }
 
     /// The function's breaker.
@@ -49,6 +57,12 @@ impl Site {
             Some(isolated) => Cow::Owned(self.find_in(&isolated)),
             None => Cow::Borrowed(self.shared_breaker()),
         }
+    }
+
+    /// A call of the function through `breaker`, which is its own or one key of that.
+    #[inline(always)]
+    pub fn call<'a>(&self, breaker: &'a Breaker) -> Call<&'a Breaker> {
+        Call::new(breaker, self.plan.tuned(breaker, self.stated))
     }
 
     #[inline]

@@ -1,7 +1,7 @@
 //! A status page and JSON for every listed breaker, as an axum router. Needs the feature `admin`.
 //!
 //! ```
-//! let app = axum::Router::new().nest("/circuit", circuit_runtime::admin::router());
+//! let app: axum::Router = axum::Router::new().nest("/circuit", circuit_runtime::admin::router());
 //! ```
 //!
 //! | Request | Answer |

@@ -38,7 +38,7 @@ impl EvictionQueue {
     pub(super) fn insert(&mut self, key: &Arc<Key>) {
         let address = Arc::as_ptr(key).addr();
         self.remove(address);
-        let state = key.circuit.gate.status().state();
+        let state = key.circuit.status().state();
         let position = Position { tripped: state != State::Closed, used: key.last_used(), address };
         self.queue.insert(position, Arc::clone(key));
         self.positions.insert(address, (position, state));

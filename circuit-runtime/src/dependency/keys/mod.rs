@@ -92,7 +92,7 @@ impl Keys {
         queue.trim(config.max_keys() as usize - 1, index);
         let key = Arc::new(Key {
             label: label.into(),
-            circuit: Circuit::new(config, Control::behind(named.gate.status().state())),
+            circuit: Circuit::new(config, Control::behind(named.status().state())),
             last_used: AtomicU64::new(now()),
         });
         index.insert(&key);
@@ -111,7 +111,7 @@ impl Keys {
         };
         queue.trim(named.config().max_keys() as usize, index);
         queue.keys().for_each(|key| change(&key.circuit));
-        queue.keys().filter(|key| key.circuit.gate.status().has_events()).cloned().collect()
+        queue.keys().filter(|key| key.circuit.status().has_events()).cloned().collect()
     }
 
     /// Takes note that a key changed its state.

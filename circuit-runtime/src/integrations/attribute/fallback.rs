@@ -5,8 +5,6 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use crate::base::error::CallError;
-use crate::dependency::Breaker;
-use crate::telemetry::Count;
 
 /// Marks a fallback that returns the result.
 #[derive(Debug)]
@@ -94,12 +92,4 @@ impl<T, E> BlockingAnswer<T, E> for Result<T, E> {
 #[inline]
 pub fn apply<E, A>(why: CallError<E>, fallback: impl FnOnce(CallError<E>) -> A) -> A {
     fallback(why)
-}
-
-/// Counts a fallback's result.
-#[inline]
-pub fn answered<T, E>(breaker: &Breaker, result: Result<T, E>) -> Result<T, E> {
-    let count = if result.is_ok() { Count::FallbackOk } else { Count::FallbackError };
-    breaker.dependency.report(|to| to.count(count));
-    result
 }

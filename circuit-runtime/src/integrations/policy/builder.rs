@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use super::Policy;
 use crate::base::error::CallError;
+use crate::execution::Plan;
+use crate::integrations::predicates::Predicates;
 use crate::options::{ConfigError, Input, Opt, Unchecked};
 
 type Predicate<A> = Box<dyn Fn(&A) -> bool + Send + Sync>;
@@ -14,16 +16,16 @@ type Predicate<A> = Box<dyn Fn(&A) -> bool + Send + Sync>;
 #[must_use]
 pub struct PolicyBuilder<T, E, const TIMED: bool = false> {
     unchecked: Unchecked,
-    predicates: Predicates<T, E>,
+    predicates: Closures<T, E>,
 }
 
-pub(super) struct Predicates<T, E> {
+pub(super) struct Closures<T, E> {
     ignore: Option<Predicate<E>>,
     failure_if: Option<Predicate<Result<T, E>>>,
     retry_if: Option<Predicate<CallError<E>>>,
 }
 
-impl<T, E> Predicates<T, E> {
+impl<T, E> Closures<T, E> {
     fn given(&self) -> impl Iterator<Item = Opt> {
         let all = [
             self.ignore.as_ref().map(|_| Opt::Ignore),
@@ -32,16 +34,18 @@ impl<T, E> Predicates<T, E> {
         ];
         all.into_iter().flatten()
     }
+}
 
-    pub(super) fn ignore(&self, error: &E) -> bool {
+impl<T, E> Predicates<T, E> for Closures<T, E> {
+    fn ignore(&self, error: &E) -> bool {
         self.ignore.as_ref().is_some_and(|ask| ask(error))
     }
 
-    pub(super) fn failure_if(&self, result: &Result<T, E>) -> bool {
+    fn failure_if(&self, result: &Result<T, E>) -> bool {
         self.failure_if.as_ref().map_or(result.is_err(), |ask| ask(result))
     }
 
-    pub(super) fn retry_if(&self, why: &CallError<E>) -> bool {
+    fn retry_if(&self, why: &CallError<E>) -> bool {
         self.retry_if.as_ref().is_none_or(|ask| ask(why))
     }
 }
@@ -49,7 +53,7 @@ impl<T, E> Predicates<T, E> {
 impl<T, E> Policy<T, E> {
     /// Starts with no timeout and no retries, counting every `Err` as a failure.
     pub fn builder() -> PolicyBuilder<T, E> {
-        let predicates = Predicates { ignore: None, failure_if: None, retry_if: None };
+        let predicates = Closures { ignore: None, failure_if: None, retry_if: None };
         PolicyBuilder { unchecked: Unchecked::default(), predicates }
     }
 }
@@ -114,7 +118,11 @@ impl<T, E, const TIMED: bool> PolicyBuilder<T, E, TIMED> {
             missing.map(|needed| option.useless_without(needed))
         });
         ConfigError::check(problems.collect())?;
-        Ok(Policy { stated: stated.into(), predicates: Arc::new(self.predicates) })
+        Ok(Policy {
+            plan: Plan::of(&stated),
+            stated: stated.into(),
+            predicates: Arc::new(self.predicates),
+        })
     }
 }
 

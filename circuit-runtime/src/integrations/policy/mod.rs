@@ -1,19 +1,19 @@
 //! Guarded calls without the attribute.
 
 mod builder;
+mod drivers;
 
-use std::convert::identity;
 use std::fmt;
 use std::sync::Arc;
 
-use super::attribute::answered;
+use super::predicates::Defaults;
 use crate::base::error::CallError;
 use crate::dependency::Breaker;
-use crate::execution::attempt::Attempt;
-use crate::execution::{Plan, Verdict};
+use crate::execution::{Call, Plan};
 use crate::options::Stated;
+use builder::Closures;
 pub use builder::PolicyBuilder;
-use builder::Predicates;
+use drivers::{drive, drive_blocking, once};
 
 impl Breaker {
     /// Awaits `body` if the breaker admits it, and counts an `Err` as a failure.
@@ -27,15 +27,7 @@ impl Breaker {
         &self,
         body: impl IntoFuture<Output = Result<T, E>>,
     ) -> Result<T, CallError<E>> {
-        let mut attempt = Attempt::new(self);
-        let verdict = match attempt.admit() {
-            Ok(()) => {
-                let result = attempt.watch(body.into_future()).await;
-                attempt.judge(Ok(result), |_| false, Result::is_err)
-            }
-            Err(refusal) => Verdict::refused(self, refusal),
-        };
-        verdict.into_result(CallError::Failed, identity)
+        drive(&mut Call::new(self, Plan::NONE), &Defaults, once(body)).await.into_call_result()
     }
 
     /// Runs `body` if the breaker admits it, and counts an `Err` as a failure.
@@ -47,24 +39,8 @@ impl Breaker {
         &self,
         body: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, CallError<E>> {
-        attempt_blocking(self, body, |_| false, Result::is_err)
-            .into_result(CallError::Failed, identity)
-    }
-}
-
-fn attempt_blocking<T, E>(
-    breaker: &Breaker,
-    body: impl FnOnce() -> Result<T, E>,
-    ignore: impl FnOnce(&E) -> bool,
-    failure_if: impl FnOnce(&Result<T, E>) -> bool,
-) -> Verdict<T, E> {
-    let mut attempt = Attempt::new(breaker);
-    match attempt.admit() {
-        Ok(()) => {
-            let result = body();
-            attempt.judge(Ok(result), ignore, failure_if)
-        }
-        Err(refusal) => Verdict::refused(breaker, refusal),
+        let mut body = once(body);
+        drive_blocking(&mut Call::new(self, Plan::NONE), &Defaults, || body()()).into_call_result()
     }
 }
 
@@ -92,7 +68,8 @@ fn attempt_blocking<T, E>(
 /// ```
 pub struct Policy<T, E, const TIMED: bool = false> {
     stated: Arc<Stated>,
-    predicates: Arc<Predicates<T, E>>,
+    plan: Plan,
+    predicates: Arc<Closures<T, E>>,
 }
 
 impl<T, E> Policy<T, E> {
@@ -106,7 +83,7 @@ impl<T, E> Policy<T, E> {
         breaker: &Breaker,
         body: impl FnMut() -> Result<T, E>,
     ) -> Result<T, CallError<E>> {
-        self.run_blocking(breaker, body).into_result(CallError::Failed, identity)
+        drive_blocking(&mut self.begin(breaker), &*self.predicates, body).into_call_result()
     }
 
     /// Like [`Self::call_or`], for a blocking body and fallback.
@@ -120,24 +97,9 @@ impl<T, E> Policy<T, E> {
         body: impl FnMut() -> Result<T, E>,
         fallback: impl FnOnce(CallError<E>) -> Result<T, E>,
     ) -> Result<T, E> {
-        let verdict = self.run_blocking(breaker, body);
-        verdict.or_fall_back().unwrap_or_else(|why| answered(breaker, fallback(why)))
-    }
-
-    fn run_blocking(
-        &self,
-        breaker: &Breaker,
-        mut body: impl FnMut() -> Result<T, E>,
-    ) -> Verdict<T, E> {
-        let (mut plan, ask) = (Plan::new(breaker, &self.stated), &self.predicates);
-        loop {
-            let verdict =
-                attempt_blocking(breaker, &mut body, |e| ask.ignore(e), |r| ask.failure_if(r));
-            match plan.settle(verdict, |why| ask.retry_if(why)) {
-                Some(verdict) => return verdict,
-                None => plan.pause_blocking(),
-            }
-        }
+        let mut call = self.begin(breaker);
+        let verdict = drive_blocking(&mut call, &*self.predicates, body);
+        verdict.or_fall_back().unwrap_or_else(|why| call.fell_back(fallback(why)))
     }
 }
 
@@ -153,7 +115,7 @@ impl<T, E, const TIMED: bool> Policy<T, E, TIMED> {
         breaker: &Breaker,
         body: impl FnMut() -> F,
     ) -> Result<T, CallError<E>> {
-        self.run(breaker, body).await.into_result(CallError::Failed, identity)
+        drive(&mut self.begin(breaker), &*self.predicates, body).await.into_call_result()
     }
 
     /// Like [`Self::call`], and awaits `fallback` if the call is refused or fails in the end.
@@ -171,39 +133,27 @@ impl<T, E, const TIMED: bool> Policy<T, E, TIMED> {
         F: IntoFuture<Output = Result<T, E>>,
         G: IntoFuture<Output = Result<T, E>>,
     {
-        let answer = match self.run(breaker, body).await.or_fall_back() {
+        let mut call = self.begin(breaker);
+        let answer = match drive(&mut call, &*self.predicates, body).await.or_fall_back() {
             Ok(result) => return result,
             Err(why) => fallback(why),
         };
-        answered(breaker, answer.await)
+        let result = answer.await;
+        call.fell_back(result)
     }
 
-    async fn run<F: IntoFuture<Output = Result<T, E>>>(
-        &self,
-        breaker: &Breaker,
-        mut body: impl FnMut() -> F,
-    ) -> Verdict<T, E> {
-        let (mut plan, ask) = (Plan::new(breaker, &self.stated), &self.predicates);
-        loop {
-            let mut attempt = Attempt::new(breaker);
-            let verdict = match attempt.admit() {
-                Ok(()) => {
-                    let ran = attempt.watch(plan.limit(body().into_future())).await;
-                    attempt.judge(ran, |e| ask.ignore(e), |r| ask.failure_if(r))
-                }
-                Err(refusal) => Verdict::refused(breaker, refusal),
-            };
-            if let Some(verdict) = plan.settle(verdict, |why| ask.retry_if(why)) {
-                return verdict;
-            }
-            plan.pause().await;
-        }
+    fn begin<'a>(&self, breaker: &'a Breaker) -> Call<&'a Breaker> {
+        Call::new(breaker, self.plan.tuned(breaker, &self.stated))
     }
 }
 
 impl<T, E, const TIMED: bool> Clone for Policy<T, E, TIMED> {
     fn clone(&self) -> Self {
-        Self { stated: Arc::clone(&self.stated), predicates: Arc::clone(&self.predicates) }
+        Self {
+            stated: Arc::clone(&self.stated),
+            plan: self.plan,
+            predicates: Arc::clone(&self.predicates),
+        }
     }
 }
 

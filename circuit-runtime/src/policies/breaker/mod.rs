@@ -1,7 +1,6 @@
 //! The state machine: given an outcome and the time, what happens.
 //!
 //! It has no lock and reads no clock. Its owner calls [`Machine::advance`] before anything else.
-//! Where most calls have no use for the time, it is given as a function.
 
 mod trials;
 mod trip;
@@ -11,8 +10,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::base::error::Refusal;
 use crate::base::state::{Control, Reason, State};
-use crate::base::time::{self, Moment, Wait};
+use crate::base::time::{self, Moment};
 use crate::options::Config;
 use crate::policies::breaker::window::{Batch, Counts, Sample, SlidingWindow};
 use trials::{Round, Trials};
@@ -38,15 +38,6 @@ pub(crate) enum Role {
     Trial(Round),
     /// A call inside a trial, on that trial's place.
     InsideTrial,
-}
-
-/// Why a call was not admitted.
-#[derive(Clone, Copy, Debug)]
-pub enum Refusal {
-    /// With the time until trials begin, if that is known.
-    Open(Option<Wait>),
-    /// The concurrency limit is reached.
-    Full,
 }
 
 /// A transition that nobody has been told of yet.
@@ -125,52 +116,44 @@ impl Machine {
     }
 
     /// Applies what the passing of time alone brings about.
-    pub(crate) fn advance(&mut self, now: impl Fn() -> Moment) {
-        self.window.advance(&now);
+    pub(crate) fn advance(&mut self, now: Moment) {
+        self.window.advance(now);
         if let Some(until) = self.open_until()
-            && now() >= until
+            && now >= until
         {
             self.enter(Phase::HalfOpen(Trials::new(until)), Reason::WaitOver, until);
         }
     }
 
-    /// Decides on a call. `outer` is the generation of an attempt that the call is nested in.
-    ///
-    /// `has_room` is the concurrency limit. It is asked last, so that a call which it refuses
-    /// takes no trial place.
-    pub(crate) fn admit(
-        &mut self,
-        now: Moment,
-        outer: Option<Generation>,
-        has_room: impl FnOnce() -> bool,
-    ) -> Result<Ticket, Refusal> {
-        let room = || if has_room() { Ok(()) } else { Err(Refusal::Full) };
+    pub(crate) fn admits_every_call(&self) -> bool {
+        matches!(self.phase, Phase::Closed | Phase::Bypassed | Phase::ObserveOnly)
+    }
+
+    /// Why it would refuse a call, if it would. `lender` is the generation of the attempt whose
+    /// places the call would borrow.
+    pub(crate) fn refusal(&mut self, now: Moment, lender: Option<Generation>) -> Option<Refusal> {
+        match &mut self.phase {
+            Phase::Open { until } => Some(Refusal::Open(now.until(*until))),
+            Phase::ForcedOpen => Some(Refusal::Open(None)),
+            Phase::HalfOpen(trials) if lender != Some(self.generation) => {
+                (!trials.has_place(&self.config, now)).then_some(Refusal::Open(None))
+            }
+            _ => None,
+        }
+    }
+
+    /// Admits a call that [`Self::refusal`] has just let through.
+    pub(crate) fn admit(&mut self, now: Moment, lender: Option<Generation>) -> Ticket {
         let role = match &mut self.phase {
-            Phase::Open { until } => return Err(Refusal::Open(now.until(*until))),
-            Phase::ForcedOpen => return Err(Refusal::Open(None)),
-            Phase::HalfOpen(_) if outer == Some(self.generation) => {
-                room().map(|()| Role::InsideTrial)?
-            }
-            Phase::HalfOpen(trials) => {
-                if !trials.has_place(&self.config, now) {
-                    return Err(Refusal::Open(None));
-                }
-                room().map(|()| Role::Trial(trials.take(now)))?
-            }
-            Phase::Closed | Phase::Bypassed | Phase::ObserveOnly => {
-                room().map(|()| Role::Ordinary)?
-            }
+            Phase::HalfOpen(_) if lender == Some(self.generation) => Role::InsideTrial,
+            Phase::HalfOpen(trials) => Role::Trial(trials.take(now)),
+            _ => Role::Ordinary,
         };
-        Ok(Ticket { generation: self.generation, role })
+        Ticket { generation: self.generation, role }
     }
 
     /// Ends a call. Without a sample it counts neither way.
-    pub(crate) fn finish(
-        &mut self,
-        ticket: Ticket,
-        sample: Option<Sample>,
-        now: impl Fn() -> Moment,
-    ) {
+    pub(crate) fn finish(&mut self, ticket: Ticket, sample: Option<Sample>, now: Moment) {
         if ticket.generation != self.generation {
             return;
         }
@@ -182,12 +165,18 @@ impl Machine {
         match self.phase {
             Phase::Closed => {
                 if let Some(reason) = trip::when_closed(&self.config, self.counts(), self.streak) {
-                    self.open(reason, now());
+                    self.open(reason, now);
                 }
             }
-            Phase::HalfOpen(_) => self.judge_trials(now()),
+            Phase::HalfOpen(_) => self.judge_trials(now),
             _ => {}
         }
+    }
+
+    /// Whether a call that its caller drops after this long is a failure.
+    pub(crate) fn is_abandoned(&self, elapsed: Duration) -> bool {
+        let limits = [self.config.abandoned_after(), self.config.slow_call()];
+        limits.into_iter().flatten().any(|limit| elapsed >= limit)
     }
 
     /// Counts outcomes without judging them.

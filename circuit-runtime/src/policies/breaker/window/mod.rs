@@ -76,9 +76,9 @@ impl SlidingWindow {
     }
 
     /// Forgets what has grown too old.
-    pub(crate) fn advance(&mut self, now: impl FnOnce() -> Moment) {
+    pub(crate) fn advance(&mut self, now: Moment) {
         if let Self::Seconds(window) = self {
-            window.advance(now());
+            window.advance(now);
         }
     }
 

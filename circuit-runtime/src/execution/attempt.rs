@@ -1,0 +1,217 @@
+//! One attempt, from its admission to its outcome: what it takes from the policies and tells them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::admission;
+use super::context::{self, Context};
+use super::nesting::Nested;
+use crate::base::error::Refusal;
+use crate::base::sync::shielded;
+use crate::base::time::Moment;
+use crate::dependency::Breaker;
+use crate::policies::Policies;
+use crate::policies::breaker::window::Sample;
+use crate::policies::breaker::{Role, Ticket};
+use crate::policies::concurrency::Place;
+use crate::telemetry::{Count, Instruments};
+
+/// How an attempt ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    Success,
+    Failure,
+    Timeout,
+    Ignored,
+    /// By its caller. The breaker decides whether that is a failure.
+    Dropped,
+}
+
+#[derive(Debug)]
+pub(super) struct Attempt {
+    pub(super) context: Context,
+    /// Unless an option or a recorder needs it sooner, the clock is read when the body first waits.
+    pub(super) started: Option<Moment>,
+    role: Role,
+    /// It was admitted without the lock, and so holds nothing that has to be given back.
+    is_free: bool,
+    is_nested: bool,
+    /// Where it is counted as in flight.
+    instruments: Option<Arc<Instruments>>,
+}
+
+impl Attempt {
+    pub(super) const NONE: Self = Self {
+        context: Context::NONE,
+        started: None,
+        role: Role::Ordinary,
+        is_free: true,
+        is_nested: false,
+        instruments: None,
+    };
+
+    /// Asks for admission. It fills `self` in where it stands, because moving an attempt would cost
+    /// as much as the rest of a healthy call.
+    #[inline(always)]
+    pub(super) fn begin(&mut self, breaker: &Breaker, is_timed: bool) -> Result<(), Refusal> {
+        let circuit = breaker.circuit();
+        let status = circuit.status();
+        self.started = None;
+        self.is_nested = context::with_enclosing(circuit, |_| ()).is_some();
+        self.is_free = status.is_free() && !self.is_nested;
+        if self.is_free {
+            self.role = Role::Ordinary;
+            self.context = Context::new(circuit, status.generation(), Place::Uncounted);
+        } else if let Some(wait) = circuit.wait_left(status) {
+            return Err(Refusal::Open(Some(wait)));
+        } else {
+            self.begin_under_lock(breaker)?;
+        }
+        if breaker.dependency.meter.is_heard() {
+            self.count_in_flight(breaker);
+        } else if is_timed || status.is_timed() {
+            self.start_clock();
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn begin_under_lock(&mut self, breaker: &Breaker) -> Result<(), Refusal> {
+        let (circuit, now) = (breaker.circuit(), Moment::now());
+        let (ticket, place) = breaker.update(now, |policies| {
+            context::with_enclosing(circuit, |outer| admission::admit(policies, now, Some(outer)))
+                .unwrap_or_else(|| admission::admit(policies, now, None))
+        })?;
+        self.context = Context::new(circuit, ticket.generation, place);
+        (self.role, self.started) = (ticket.role, Some(now));
+        Ok(())
+    }
+
+    #[cold]
+    fn count_in_flight(&mut self, breaker: &Breaker) {
+        let now = self.start_clock();
+        self.instruments = shielded(|| {
+            let instruments = breaker.dependency.instruments(now);
+            instruments.add_in_flight(1.0);
+            instruments
+        });
+    }
+
+    #[inline]
+    pub(super) fn start_clock(&mut self) -> Moment {
+        *self.started.get_or_insert_with(Moment::now)
+    }
+
+    #[inline]
+    pub(super) fn is_trial(&self) -> bool {
+        self.role != Role::Ordinary
+    }
+
+    #[inline(always)]
+    pub(super) fn end(&mut self, breaker: &Breaker, outcome: Outcome) {
+        let is_tallied = outcome == Outcome::Success && self.tally(breaker);
+        if !is_tallied || self.started.is_some() {
+            self.end_in_full(breaker, outcome, is_tallied);
+        }
+    }
+
+    /// Counts a success without the lock, if nothing about it calls for more.
+    #[inline(always)]
+    fn tally(&self, breaker: &Breaker) -> bool {
+        let circuit = breaker.circuit();
+        self.is_free
+            && self.context.nested == Nested::NONE
+            && (self.started.is_none() || !circuit.status().is_timed())
+            && circuit.tally(self.context.generation)
+    }
+
+    #[cold]
+    fn end_in_full(&mut self, breaker: &Breaker, outcome: Outcome, is_tallied: bool) {
+        let is_heard = breaker.dependency.meter.is_heard();
+        if is_tallied && !is_heard && self.instruments.is_none() {
+            return;
+        }
+        let now = Moment::now();
+        let elapsed = self.started.map(|started| now.since(started));
+        let sample = if is_tallied {
+            Some(Sample::GOOD)
+        } else {
+            breaker.circuit().update(now, |it| self.record(it, breaker, outcome, now))
+        };
+        let held = self.instruments.take();
+        shielded(|| {
+            held.iter().for_each(|held| held.add_in_flight(-1.0));
+            let held = held.filter(|held| held.is_leased(now));
+            if let Some(to) = held.or_else(|| is_heard.then(|| breaker.dependency.instruments(now)))
+            {
+                measure(&to, breaker, outcome, sample, elapsed);
+            }
+        });
+        breaker.announce();
+    }
+
+    /// Tells the policies of the outcome, and returns what it counts as.
+    fn record(
+        &self,
+        policies: &mut Policies,
+        breaker: &Breaker,
+        outcome: Outcome,
+        now: Moment,
+    ) -> Option<Sample> {
+        let elapsed = now.since(self.started.unwrap_or(now));
+        let failed = match outcome {
+            Outcome::Success => Some(false),
+            Outcome::Failure | Outcome::Timeout => Some(true),
+            Outcome::Ignored => None,
+            Outcome::Dropped => policies.breaker.is_abandoned(elapsed).then_some(true),
+        };
+        let slow = policies.breaker.config.slow_call().is_some_and(|limit| elapsed > limit);
+        let sample = failed.map(|failed| Sample { failed, slow });
+
+        let Context { generation, nested, .. } = self.context;
+        let mut outcomes = nested.outcomes(sample);
+        let tell_outer = |outer: &mut Context| {
+            outer.nested.note(sample, nested);
+            // A trial's outcome is what the breaker is waiting for, so it is never held back.
+            if outer.generation == generation && !self.is_trial() {
+                outcomes = outer.nested.hold(outcomes);
+            }
+            admission::release(policies, &self.context, Some(outer));
+        };
+        if !self.is_nested || context::with_enclosing(breaker.circuit(), tell_outer).is_none() {
+            admission::release(policies, &self.context, None);
+        }
+        for _ in 0..outcomes.successes {
+            let ticket = Ticket { generation, role: Role::Ordinary };
+            policies.breaker.finish(ticket, Some(Sample::GOOD), now);
+        }
+        policies.breaker.finish(Ticket { generation, role: self.role }, outcomes.own, now);
+        sample
+    }
+}
+
+fn measure(
+    to: &Instruments,
+    breaker: &Breaker,
+    outcome: Outcome,
+    sample: Option<Sample>,
+    elapsed: Option<Duration>,
+) {
+    to.count(match outcome {
+        Outcome::Success => Count::Success,
+        Outcome::Failure => Count::Failure,
+        Outcome::Timeout => Count::Timeout,
+        Outcome::Ignored => Count::Ignored,
+        Outcome::Dropped if sample.is_some() => Count::Abandoned,
+        Outcome::Dropped => Count::Cancelled,
+    });
+    if sample.is_some_and(|sample| sample.slow) {
+        to.count(Count::Slow);
+    }
+    if let Some(elapsed) = elapsed {
+        to.record_duration(elapsed);
+    }
+    if let (Some(sample), None) = (sample, &breaker.key) {
+        breaker.dependency.publish_ratios(to, sample);
+    }
+}

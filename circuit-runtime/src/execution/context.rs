@@ -1,0 +1,128 @@
+//! The context of the call that this thread is polling.
+//!
+//! A context is current only while its body is being polled or dropped, so whatever runs then is
+//! part of that call. The contexts around it wait on a stack.
+
+use std::cell::{Cell, RefCell};
+
+use tokio::task;
+
+use super::nesting::Nested;
+use crate::dependency::circuit::Circuit;
+use crate::policies::breaker::Generation;
+use crate::policies::concurrency::{Loan, Place};
+
+/// What an attempt shares with the calls that it makes.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Context {
+    /// The address of the attempt's circuit.
+    circuit: usize,
+    /// A body can drive a runtime or a `LocalSet`. The tasks that those poll are not nested in it.
+    task: Option<task::Id>,
+    pub(super) generation: Generation,
+    pub(super) place: Place,
+    /// A nested call has the attempt's places.
+    pub(super) loan: Option<Loan>,
+    pub(super) nested: Nested,
+}
+
+thread_local! {
+    /// Kept apart from the rest, so that a call inside no other touches only a plain cell.
+    static CURRENT: Cell<Context> = const { Cell::new(Context::NONE) };
+    static AROUND: RefCell<Vec<Context>> = const { RefCell::new(Vec::new()) };
+}
+
+impl Context {
+    pub(super) const NONE: Self = Self {
+        circuit: 0,
+        task: None,
+        generation: 0,
+        place: Place::Uncounted,
+        loan: None,
+        nested: Nested::NONE,
+    };
+
+    #[inline]
+    pub(super) fn new(circuit: &Circuit, generation: Generation, place: Place) -> Self {
+        Self { circuit: address(circuit), generation, place, ..Self::NONE }
+    }
+
+    /// Makes this the current context until the guard is dropped.
+    #[inline(always)]
+    pub(super) fn enter(&mut self) -> Guard<'_> {
+        let is_inside = is_inside_any();
+        if is_inside {
+            push();
+        }
+        CURRENT.set(Self { task: task::try_id(), ..*self });
+        Guard { context: self, is_inside }
+    }
+}
+
+/// Restores the context from before, and keeps what nested calls did to this one.
+pub(super) struct Guard<'a> {
+    context: &'a mut Context,
+    is_inside: bool,
+}
+
+impl Drop for Guard<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        let Context { loan, nested, .. } = CURRENT.get();
+        (self.context.loan, self.context.nested) = (loan, nested);
+        CURRENT.set(Context { circuit: 0, ..CURRENT.get() });
+        if self.is_inside {
+            pop();
+        }
+    }
+}
+
+// `AROUND` is gone only while the thread exits. Calls made then count as not nested.
+#[cold]
+fn push() {
+    let _ = AROUND.try_with(|around| around.borrow_mut().push(CURRENT.get()));
+}
+
+#[cold]
+fn pop() {
+    if let Ok(Some(context)) = AROUND.try_with(|around| around.borrow_mut().pop()) {
+        CURRENT.set(context);
+    }
+}
+
+#[inline(always)]
+fn is_inside_any() -> bool {
+    CURRENT.get().circuit != 0
+}
+
+/// Runs `action` on the nearest enclosing attempt on `circuit`, if there is one.
+#[inline(always)]
+pub(super) fn with_enclosing<R>(
+    circuit: &Circuit,
+    action: impl FnOnce(&mut Context) -> R,
+) -> Option<R> {
+    if is_inside_any() { with_nearest(|it| it.circuit == address(circuit), action) } else { None }
+}
+
+#[cold]
+fn with_nearest<R>(
+    is_wanted: impl Fn(&Context) -> bool,
+    action: impl FnOnce(&mut Context) -> R,
+) -> Option<R> {
+    let (mut current, task) = (CURRENT.get(), task::try_id());
+    let is_wanted = |context: &Context| context.task == task && is_wanted(context);
+    if is_wanted(&current) {
+        let result = action(&mut current);
+        CURRENT.set(current);
+        return Some(result);
+    }
+    let search = |around: &RefCell<Vec<Context>>| {
+        around.borrow_mut().iter_mut().rev().find(|it| is_wanted(it)).map(action)
+    };
+    AROUND.try_with(search).ok()?
+}
+
+#[inline(always)]
+fn address(circuit: &Circuit) -> usize {
+    std::ptr::from_ref(circuit).addr()
+}

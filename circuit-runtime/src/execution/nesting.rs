@@ -1,0 +1,67 @@
+//! Which outcomes count when calls of one breaker are nested.
+//!
+//! Nested calls are the ones that reach the dependency, so they count and the outer attempt does
+//! not. The exception is an outer attempt that fails or is slow although they were not. It counts
+//! in place of their successes, which it has held back for that purpose.
+
+use crate::policies::breaker::window::Sample;
+
+/// An attempt that holds back this many successes lets them count, so that a long one hides none.
+const MAX_HELD: u8 = 16;
+
+/// What the calls nested in an attempt have done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Nested {
+    /// Successes that have not been recorded yet.
+    held: u8,
+    /// One of them had an outcome that counts.
+    counted: bool,
+    /// One of them failed or was refused.
+    failed: bool,
+    slow: bool,
+}
+
+/// What to record when an attempt ends.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Outcomes {
+    /// The successes of nested calls, which came first.
+    pub(super) successes: u8,
+    pub(super) own: Option<Sample>,
+}
+
+impl Nested {
+    pub(super) const NONE: Self = Self { held: 0, counted: false, failed: false, slow: false };
+
+    /// Ends the attempt that these calls were nested in. `sample` is its own outcome.
+    pub(super) fn outcomes(self, sample: Option<Sample>) -> Outcomes {
+        let is_own_fault =
+            |it: &Sample| if it.failed { !self.failed } else { it.slow && !self.slow };
+        match sample.filter(is_own_fault) {
+            Some(own) => Outcomes { successes: 0, own: Some(own) },
+            None => {
+                let own = sample.filter(|it| !self.counted && !it.failed);
+                Outcomes { successes: self.held, own }
+            }
+        }
+    }
+
+    /// Takes note of a nested attempt, and of the calls that were nested in that.
+    pub(super) fn note(&mut self, sample: Option<Sample>, deeper: Self) {
+        let Sample { failed, slow } = sample.unwrap_or(Sample::GOOD);
+        self.counted |= deeper.counted || sample.is_some();
+        self.failed |= deeper.failed || failed;
+        self.slow |= deeper.slow || slow;
+    }
+
+    pub(super) fn note_refusal(&mut self) {
+        self.failed = true;
+    }
+
+    /// Holds back the successes among a nested attempt's outcomes. Returns what to record now.
+    pub(super) fn hold(&mut self, Outcomes { successes, own }: Outcomes) -> Outcomes {
+        let bad = own.filter(|sample| *sample != Sample::GOOD);
+        self.held += successes + u8::from(own == Some(Sample::GOOD));
+        let release = bad.is_some() || self.held >= MAX_HELD;
+        Outcomes { successes: if release { std::mem::take(&mut self.held) } else { 0 }, own: bad }
+    }
+}
