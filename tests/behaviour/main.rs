@@ -1,6 +1,7 @@
 //! The behaviour of the runtime and the attribute, one module for each subject.
 
 mod admin;
+mod architecture;
 mod cancellation;
 mod closed;
 mod concurrency;
@@ -8,6 +9,7 @@ mod controls;
 mod docs;
 mod events;
 mod fallbacks;
+mod front_doors;
 mod keys;
 mod layer;
 mod metrics;
