@@ -3,7 +3,7 @@
 use std::fmt;
 use std::rc::Rc;
 
-use crate::registry::{Lifetime, Registry, isolation};
+use crate::registry::isolation::{self, Isolated};
 
 /// Gives this thread fresh breakers, settings and subscribers until the guard is dropped.
 ///
@@ -20,14 +20,12 @@ use crate::registry::{Lifetime, Registry, isolation};
 /// # Ok::<(), circuit_runtime::ConfigError>(())
 /// ```
 pub fn isolate() -> Isolation {
-    let registry = Rc::new(Registry::new(Lifetime::Test));
-    isolation::begin(Rc::clone(&registry));
-    Isolation(registry)
+    Isolation(isolation::begin())
 }
 
 /// Ends the isolation when dropped. From [`isolate`].
 #[must_use = "the isolation ends when this is dropped: bind it with `let _guard = ...`"]
-pub struct Isolation(Rc<Registry>);
+pub struct Isolation(Rc<Isolated>);
 
 impl Drop for Isolation {
     fn drop(&mut self) {

@@ -90,7 +90,7 @@ impl Registry {
     pub(crate) fn with_current<R>(action: impl FnOnce(&Self) -> R) -> R {
         #[cfg(feature = "test-util")]
         if let Some(isolated) = crate::registry::isolation::current() {
-            return action(&isolated);
+            return action(&isolated.registry);
         }
         action(&GLOBAL)
     }

@@ -54,7 +54,9 @@ impl Site {
     #[inline]
     pub fn breaker(&self) -> Cow<'_, Breaker> {
         match crate::registry::isolation::current() {
-            Some(isolated) => Cow::Owned(self.find_in(&isolated)),
+            Some(isolated) => {
+                Cow::Owned(isolated.of_site(std::ptr::from_ref(self).addr(), |it| self.find_in(it)))
+            }
             None => Cow::Borrowed(self.shared_breaker()),
         }
     }
