@@ -3,16 +3,20 @@
 use std::alloc::System;
 
 use circuit_runtime::{Breaker, CallError, Config, State, circuit_breaker};
-use circuit_tests::{Answer, Fault, finish, kind, named, pending_once, succeed, trip};
+use circuit_tests::{Answer, Fault, finish, kind, named, pending_once, secs, succeed, trip};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, Stats, StatsAlloc};
 
 #[global_allocator]
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
 fn main() {
-    let tests: [(&str, fn()); 3] = [
+    let tests: [(&str, fn()); 4] = [
         ("calls_allocate_nothing", calls_allocate_nothing),
-        ("a_default_breaker_takes_under_2_kb", a_default_breaker_takes_under_2_kb),
+        ("a_default_breaker_takes_under_3_kb", a_default_breaker_takes_under_3_kb),
+        (
+            "a_key_takes_under_2_kb_however_many_calls_run",
+            a_key_takes_under_2_kb_however_many_calls_run,
+        ),
         ("a_flood_of_keys_leaves_memory_flat", a_flood_of_keys_leaves_memory_flat),
     ];
     for (name, test) in tests {
@@ -35,13 +39,13 @@ fn growth(stats: Stats) -> isize {
     stats.bytes_allocated as isize - stats.bytes_deallocated as isize
 }
 
-#[circuit_breaker(name = "plain")]
+#[circuit_breaker(name = "plain", open_for = "1h")]
 async fn plain(answer: Answer) -> Answer {
     pending_once().await;
     answer
 }
 
-#[circuit_breaker(name = "full", window = "1h", slow_call = "1h", max_concurrent = 9, key = key, fallback = spare)]
+#[circuit_breaker(name = "full", window = "1h", open_for = "1h", slow_call = "1h", max_concurrent = 9, key = key, fallback = spare)]
 fn full(key: u32, answer: Answer) -> Answer {
     finish(plain(answer))
 }
@@ -74,24 +78,39 @@ fn calls_allocate_nothing() {
     assert_eq!(measure(refused), Stats::default());
 }
 
-fn a_default_breaker_takes_under_2_kb() {
+fn a_default_breaker_takes_under_3_kb() {
     let mut breaker: Option<Breaker> = None;
     let bytes: isize = growth(measure(|| {
         succeed(breaker.insert(Breaker::new("payments", Config::default())), 1_000)
     }));
     println!("a default breaker takes {bytes} bytes");
-    assert!(bytes < 2_000);
+    assert!(bytes < 3_000);
     assert_eq!(growth(measure(|| drop(breaker))), -bytes, "it is freed when dropped");
 
     let list =
         |number: u32| circuit_runtime::register(format!("service-{number}"), Config::default());
     let listed = growth(measure(|| (0..1_000).for_each(|it| succeed(&list(it).unwrap(), 1))));
     println!("with its place in the registry, {} bytes", listed / 1_000);
-    assert!(listed / 1_000 < 2_000);
+    assert!(listed / 1_000 < 3_000);
+}
+
+fn a_key_takes_under_2_kb_however_many_calls_run() {
+    let (breaker, mut permits) =
+        (Breaker::new("busy", Config::default()), Vec::with_capacity(100_000));
+    drop(breaker.for_key("the first key makes the table"));
+    let bytes = growth(measure(|| {
+        let key = breaker.for_key("tenant");
+        permits.extend((0..100_000).map(|_| key.try_acquire().unwrap()));
+    }));
+    println!("a key with 100,000 calls in flight takes {bytes} bytes");
+    assert!(bytes < 2_000);
 }
 
 fn a_flood_of_keys_leaves_memory_flat() {
-    let (breaker, long) = (Breaker::new("flood", Config::default()), "k".repeat(1 << 20));
+    let (breaker, long) = (
+        Breaker::new("flood", Config::builder().open_for(secs(3_600)).build().unwrap()),
+        "k".repeat(1 << 20),
+    );
     let flood = |keys: std::ops::Range<u32>| {
         for key in keys {
             let padding = if key % 50_000 == 0 { &long } else { "" };
@@ -102,7 +121,7 @@ fn a_flood_of_keys_leaves_memory_flat() {
     let at_cap = growth(measure(|| flood(0..100_000)));
     let beyond = growth(measure(|| flood(100_000..1_000_000)));
     println!("10,000 keys take {at_cap} bytes, and 900,000 more add {beyond}");
-    assert!(at_cap < 10_000 * 1_024 && beyond < at_cap / 50);
+    assert!(at_cap < 10_000 * 2_000 && beyond < at_cap / 50);
     let keys = breaker.keys();
     assert_eq!(keys.len(), 10_000);
     assert_eq!(keys.iter().filter(|key| key.state() != State::Closed).count(), 100);

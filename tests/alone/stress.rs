@@ -67,7 +67,7 @@ fn caller(seed: u64) -> BTreeMap<&'static str, u32> {
     for call in 0..CALLS_EACH {
         if call % 1_000 == 0 {
             let window = [json!(20), json!(10)][random.usize(..2)].clone();
-            let options = json!({ "window": window, "half_open_calls": random.u8(1..5) });
+            let options = json!({ "window": window, "half_open_calls": random.u8(1..5), "adaptive": random.bool() });
             configure(settings(json!({ "breakers": { "stress": options } }))).unwrap();
         }
         *seen.entry(outcome(random.u8(..))).or_default() += 1;
@@ -109,9 +109,12 @@ fn every_attempt_is_counted_once_and_the_events_form_a_chain() {
     follow();
 
     let page = Page::parse(&exporter.render(), "stress");
-    let expected: Vec<String> =
-        seen.iter().map(|(outcome, calls)| format!("{outcome}={calls}")).collect();
-    assert_eq!(page.non_zero("calls_total"), expected);
+    // To its caller, the ramp's refusal is that of an open breaker.
+    let counted = |outcome| page.get("calls_total", &[("outcome", outcome)]).unwrap() as u32;
+    for (&outcome, &calls) in &seen {
+        let by_the_ramp = if outcome == "rejected_open" { counted("rejected_ramp") } else { 0 };
+        assert_eq!(counted(outcome) + by_the_ramp, calls, "{outcome}");
+    }
     assert_eq!(seen.len(), 6, "some outcome never happened: {seen:?}");
     let refused = seen["rejected_open"] + seen["rejected_full"];
     assert_eq!(REACHED.load(Relaxed) + refused, THREADS as u32 * CALLS_EACH);

@@ -52,6 +52,7 @@ async fn an_open_breaker_is_reported_in_full_and_with_status_200() {
     let one = get(&router, "/breaker?name=shop").await;
     assert_eq!(one["reason"], "20 of the last 20 calls failed");
     assert_eq!([&one["in_state_seconds"], &one["next_trial_seconds"]], [10.0, 20.0]);
+    assert_eq!([&one["overdue_after_seconds"], &one["ramp_refusals"]], [60.0, 0.0]);
     assert!(one["since"].as_str().unwrap().ends_with('Z'));
     assert!(one["locations"][0].as_str().unwrap().starts_with(file!()));
     let wait = json!({ "name": "open_for", "value": "30s", "origin": one["locations"][0], "function": null });

@@ -107,7 +107,8 @@ async fn a_drop_is_a_failure_from_the_shorter_of_abandoned_after_and_slow_call()
         (Config::builder().slow_call(ms(100)), 99, (0, 0, 0)),
         (Config::builder().slow_call(ms(100)), 101, (1, 1, 1)),
         (Config::builder().slow_call(secs(9)), 500, (1, 1, 0)),
-        (Config::builder().abandoned_after(None), 9_000_000, (0, 0, 0)),
+        (Config::builder().abandoned_after(None), 59_000, (0, 0, 0)),
+        (classic().abandoned_after(None), 9_000_000, (0, 0, 0)),
     ] {
         let breaker = build(config);
         let call = start(breaker.call(pending::<Answer>()));

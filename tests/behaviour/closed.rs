@@ -113,7 +113,7 @@ fn a_breaker_works_under_a_clock_that_is_behind_the_one_that_made_it() {
     };
     let breaker = paused().block_on(async {
         advance(secs(86_400)).await;
-        build(Config::builder())
+        build(Config::builder().open_for(secs(60)))
     });
     paused().block_on(async {
         trip(&breaker);

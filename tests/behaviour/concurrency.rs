@@ -1,7 +1,7 @@
 //! `max_concurrent`.
 
 use circuit_runtime::{CircuitErrorKind, Config, Permit, State};
-use circuit_tests::{build, counts, fail, half_open, secs, succeed, trip};
+use circuit_tests::{build, classic, counts, fail, half_open, secs, succeed, trip};
 use tokio::time::advance;
 
 #[test]
@@ -40,7 +40,7 @@ async fn a_full_refusal_uses_no_trial_place() {
 
 #[tokio::test(start_paused = true)]
 async fn a_hung_trial_keeps_its_concurrency_place_until_it_is_dropped() {
-    let breaker = build(Config::builder().max_concurrent(1).half_open_calls(1));
+    let breaker = build(classic().max_concurrent(1).half_open_calls(1));
     half_open(&breaker).await;
     let hung = breaker.try_acquire().unwrap();
     advance(secs(60)).await;

@@ -19,6 +19,8 @@ enum Act {
     Panic,
     /// Takes two seconds, and succeeds.
     Dawdle,
+    /// Takes a minute, reads the breaker, and succeeds.
+    Hang,
 }
 
 struct Script(RefCell<VecDeque<Act>>);
@@ -29,6 +31,11 @@ impl Script {
             Act::Succeed => Ok(()),
             Act::Fail => Err(Fault::Down),
             Act::Panic => panic_quietly(),
+            Act::Hang => {
+                let _ = poll_once(std::pin::pin!(advance(secs(60))));
+                assert_eq!(counts(&named("doors")), (1, 1, 1), "it is overdue");
+                Ok(())
+            }
             Act::Dawdle => {
                 let _ = poll_once(std::pin::pin!(advance(secs(2))));
                 Ok(())
@@ -179,6 +186,7 @@ const SCENARIOS: &[(&str, &[Step])] = &[
     ("a failed recovery", &[DOWN, DOWN, PassTheWait, DOWN, DOWN, REFUSED]),
     ("a panic", &[Call(&[Panic], "panic"), Expect(Closed, (1, 1, 0)), Counted("failure=1"), OK]),
     ("a slow call", &[Call(&[Dawdle], "Ok(())"), Expect(Closed, (1, 0, 1))]),
+    ("an overdue call", &[Call(&[Hang], "Ok(())"), Expect(Closed, (1, 1, 1)), Counted("success=1")]),
     ("the limit", &[TakeThePlace, Call(&[], "Full"), Expect(Closed, (0, 0, 0)), Counted("rejected_full=1")]),
     ("a control", &[ForceOpen, PassTheWait, REFUSED, Expect(ForcedOpen, (0, 0, 0))]),
     ("a nested success", &[Nested(&[Succeed], "Ok(())"), Expect(Closed, (1, 0, 0)), OK]),

@@ -1,5 +1,6 @@
 //! The behaviour of the runtime and the attribute, one module for each subject.
 
+mod adaptive;
 mod admin;
 mod architecture;
 mod cancellation;
@@ -16,6 +17,7 @@ mod metrics;
 mod nesting;
 mod options;
 mod policy;
+mod ramp;
 mod recovery;
 mod registry;
 mod retries;

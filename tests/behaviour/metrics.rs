@@ -189,7 +189,11 @@ fn init_publishes_and_describes_every_series_or_warns_that_nobody_hears() {
 
     let (page, text) = (exporter.page("metrics"), exporter.0.handle().render());
     for (metric, series) in [
-        ("calls_total", 8),
+        ("calls_total", 9),
+        ("overdue_calls_total", 1),
+        ("usual_time_seconds", 1),
+        ("overdue_after_seconds", 1),
+        ("ramp_limit", 1),
         ("slow_calls_total", 1),
         ("retries_total", 1),
         ("fallbacks_total", 2),
@@ -203,7 +207,7 @@ fn init_publishes_and_describes_every_series_or_warns_that_nobody_hears() {
         assert_eq!(page.series(metric), series, "{metric}");
     }
     assert_eq!(page.value("call_duration_seconds_count"), 0.0);
-    assert_eq!(text.matches("# HELP circuit_breaker_").count(), 11);
+    assert_eq!(text.matches("# HELP circuit_breaker_").count(), 15);
 }
 
 #[test]

@@ -8,8 +8,8 @@ fn the_defaults_are_as_documented() {
     assert_eq!(
         format!("{:?}", Config::default()),
         "Config { failure_rate: 50, window: 100, min_calls: 20, consecutive_failures: off, \
-         slow_call: off, slow_call_rate: 50, abandoned_after: 500ms, open_for: 60s, \
-         max_open_for: off, half_open_calls: 3, max_concurrent: off, max_keys: 10000 }"
+         slow_call: off, slow_call_rate: 50, abandoned_after: learned, open_for: 1s, \
+         max_open_for: 6s, half_open_calls: 3, max_concurrent: off, max_keys: 10000, adaptive: true }"
     );
 }
 
@@ -40,7 +40,7 @@ fn bad_values_are_refused_with_what_to_write() {
         (with().max_concurrent(0), "max_concurrent = 0: 0 does not switch this option off"),
         (with().open_for(secs(0)), "open_for = 0ns: this duration cannot be zero"),
         (with().slow_call_rate(60.0), "slow_call_rate does nothing without slow_call"),
-        (with().max_open_for(secs(59)), "max_open_for is shorter than open_for"),
+        (with().open_for(secs(60)).max_open_for(secs(59)), "max_open_for is shorter than open_for"),
     ] {
         let error = builder.build().unwrap_err().to_string();
         assert!(error.starts_with(expected), "{error}");

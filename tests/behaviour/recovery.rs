@@ -4,13 +4,15 @@ use std::sync::Barrier;
 use std::time::Duration;
 
 use circuit_runtime::{CircuitErrorKind, Config, Permit, State};
-use circuit_tests::{Answer, build, counts, fail, half_open, ms, secs, start, succeed, trip};
+use circuit_tests::{
+    Answer, build, classic, counts, fail, half_open, ms, secs, start, succeed, trip,
+};
 use tokio::runtime::Handle;
 use tokio::time::advance;
 
 #[tokio::test(start_paused = true)]
 async fn reading_the_state_tells_the_time_and_uses_no_place() {
-    let breaker = build(Config::builder().half_open_calls(1));
+    let breaker = build(Config::builder().open_for(secs(60)).half_open_calls(1));
     trip(&breaker);
     advance(ms(59_999)).await;
     assert_eq!(breaker.state(), State::Open);
@@ -54,7 +56,7 @@ async fn an_ignored_trial_gives_its_place_back() {
 
 #[tokio::test(start_paused = true)]
 async fn hung_trials_are_replaced_after_open_for() {
-    let breaker = build(Config::builder());
+    let breaker = build(classic());
     half_open(&breaker).await;
     let mut hung = Vec::new();
     for _ in 0..3 {
@@ -69,7 +71,7 @@ async fn hung_trials_are_replaced_after_open_for() {
 
 #[tokio::test(start_paused = true)]
 async fn a_replaced_trial_still_counts_but_frees_no_place() {
-    let breaker = build(Config::builder().half_open_calls(2));
+    let breaker = build(classic().half_open_calls(2));
     half_open(&breaker).await;
     let [slow, useless] = [(); 2].map(|()| breaker.try_acquire().unwrap());
     advance(secs(60)).await;
@@ -101,7 +103,7 @@ async fn of_200_callers_at_the_end_of_the_wait_exactly_3_run() {
 #[tokio::test(start_paused = true)]
 async fn a_late_outcome_changes_nothing() {
     for end in [Permit::success, Permit::failure, Permit::ignore, drop] {
-        let breaker = build(Config::builder().half_open_calls(1));
+        let breaker = build(Config::builder().open_for(secs(60)).half_open_calls(1));
         let [first, second, third] = [(); 3].map(|()| breaker.try_acquire().unwrap());
         trip(&breaker);
         advance(secs(10)).await;

@@ -54,7 +54,7 @@ fn new_settings_replace_the_ones_before() {
     tune(json!({ "open_for": "2s" }));
     assert_eq!((breaker.config().failure_rate(), breaker.config().open_for()), (40.0, secs(2)));
     configure(Settings::default()).unwrap();
-    assert_eq!(breaker.config().open_for(), secs(60));
+    assert_eq!(breaker.config().open_for(), secs(1));
 }
 
 #[test]
@@ -101,10 +101,11 @@ async fn an_open_breaker_stays_open_and_its_series_and_subscribers_live_on() {
     let (_guard, breaker, mut events) = (isolate(), named("tuned"), subscribe());
     let exporter = Exporter::default();
     let _listening = exporter.listen();
+    tune(json!({ "open_for": "1m" }));
     let in_flight = breaker.try_acquire().unwrap();
     trip(&breaker);
     advance(secs(10)).await;
-    tune(json!({ "failure_rate": 99, "window": "10s", "half_open_calls": 1 }));
+    tune(json!({ "open_for": "1m", "failure_rate": 99, "window": "10s", "half_open_calls": 1 }));
     in_flight.success();
     assert_eq!(breaker.snapshot().retry_after, Some(secs(50)));
     assert_eq!(exporter.page("tuned").non_zero("state"), ["open=1"]);
@@ -122,6 +123,7 @@ async fn an_open_breaker_stays_open_and_its_series_and_subscribers_live_on() {
 #[tokio::test(start_paused = true)]
 async fn a_new_wait_counts_from_when_the_breaker_opened() {
     let (_guard, breaker) = (isolate(), named("tuned"));
+    tune(json!({ "open_for": "1m" }));
     trip(&breaker);
     advance(secs(10)).await;
     tune(json!({ "open_for": "15s" }));

@@ -13,6 +13,7 @@ fn breaker(config: &Value) -> Breaker {
         None => Window::Calls(count("window_calls")),
     };
     let builder = Config::builder()
+        .adaptive(false)
         .window(window)
         .min_calls(count("min_calls"))
         .failure_rate(config["failure_rate"].as_f64().unwrap())

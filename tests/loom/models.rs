@@ -68,9 +68,14 @@ fn counts(breaker: &Breaker) -> (u64, u64) {
     (snapshot.calls, snapshot.failed)
 }
 
+/// It does not watch its permits, so their successes go to the lock-free tally.
+fn classic() -> ConfigBuilder {
+    Config::builder().adaptive(false)
+}
+
 /// One failure opens it.
 fn touchy(trials: u32) -> ConfigBuilder {
-    Config::builder().window(Window::Calls(1)).half_open_calls(trials)
+    Config::builder().window(Window::Calls(1)).half_open_calls(trials).open_for(WAIT)
 }
 
 fn open_and_wait(breaker: &Breaker) {
@@ -96,7 +101,7 @@ fn never_more_trials_than_places() {
 
 #[test]
 fn hung_places_are_issued_again_only_once() {
-    check(touchy(1), |breaker| {
+    check(touchy(1).adaptive(false), |breaker| {
         open_and_wait(breaker);
         let hung = permit(breaker);
         advance(WAIT);
@@ -155,7 +160,7 @@ fn a_late_outcome_never_enters_a_newer_window() {
         .into_iter()
         .flat_map(|it| [(it, Permit::success as fn(Permit)), (it, Permit::failure)])
     {
-        check(Config::builder().window(window), move |breaker| {
+        check(classic().window(window), move |breaker| {
             permit(breaker).success();
             let late = permit(breaker);
             let other = spawn(move || end(late));
@@ -171,7 +176,7 @@ fn a_late_outcome_never_enters_a_newer_window() {
 #[test]
 fn no_outcome_is_lost() {
     for window in WINDOWS {
-        check(Config::builder().window(window), |breaker| {
+        check(classic().window(window), |breaker| {
             permit(breaker).success();
             let other = with(breaker, |it| (0..2).for_each(|_| permit(it).success()));
             permit(breaker).failure();
@@ -185,7 +190,7 @@ fn no_outcome_is_lost() {
 #[test]
 fn racing_successes_are_all_counted() {
     for window in WINDOWS {
-        check(Config::builder().window(window), |breaker| {
+        check(classic().window(window), |breaker| {
             permit(breaker).success();
             let other = with(breaker, |it| permit(it).success());
             permit(breaker).success();
@@ -198,7 +203,7 @@ fn racing_successes_are_all_counted() {
 
 #[test]
 fn the_success_that_completes_a_bad_window_opens_in_any_order() {
-    check(Config::builder().window(Window::Calls(3)).failure_rate(30.0), |breaker| {
+    check(classic().window(Window::Calls(3)).failure_rate(30.0), |breaker| {
         permit(breaker).success();
         let good = permit(breaker);
         let other = spawn(|| good.success());
@@ -210,7 +215,7 @@ fn the_success_that_completes_a_bad_window_opens_in_any_order() {
 
 #[test]
 fn a_success_after_a_failure_is_never_skipped_as_changing_nothing() {
-    check(Config::builder().window(Window::Calls(2)).failure_rate(100.0), |breaker| {
+    check(classic().window(Window::Calls(2)).failure_rate(100.0), |breaker| {
         (0..3).for_each(|_| permit(breaker).success());
         let other = with(breaker, |it| {
             let saw_the_failure = counts(it) == (2, 1);
@@ -225,7 +230,7 @@ fn a_success_after_a_failure_is_never_skipped_as_changing_nothing() {
 
 #[test]
 fn a_success_is_never_counted_in_a_second_that_is_over() {
-    check(Config::builder().window(WINDOWS[1]), |breaker| {
+    check(classic().window(WINDOWS[1]), |breaker| {
         permit(breaker).success();
         advance(Duration::from_secs(1));
         let other = with(breaker, |it| permit(it).success());
@@ -262,7 +267,7 @@ fn never_more_calls_than_the_limit() {
 
 #[test]
 fn new_settings_lose_no_outcome() {
-    check(Config::builder(), |breaker| {
+    check(classic(), |breaker| {
         permit(breaker).success();
         let other = with(breaker, |it| {
             permit(it).success();
@@ -315,5 +320,45 @@ fn a_lent_place_is_freed_exactly_once() {
         let _only = permit(breaker);
         assert!(breaker.try_acquire().is_err());
         vec![]
+    });
+}
+
+#[test]
+fn an_overdue_call_that_ends_as_it_is_noticed_counts_once() {
+    check(Config::builder(), |breaker| {
+        let hung = permit(breaker);
+        advance(Duration::from_secs(60));
+        let other = spawn(|| hung.failure());
+        permit(breaker).success();
+        join(other);
+        assert_eq!(counts(breaker), (2, 1));
+        vec![]
+    });
+}
+
+#[test]
+fn racing_readers_open_once_for_an_overdue_call() {
+    check(touchy(1), |breaker| {
+        let _hung = permit(breaker);
+        advance(Duration::from_secs(60));
+        let other = with(breaker, |it| it.try_acquire().is_err());
+        assert_eq!(breaker.state(), Open);
+        assert!(join(other));
+        vec![Open]
+    });
+}
+
+#[test]
+fn never_more_calls_than_the_ramp_allows() {
+    check(touchy(1), |breaker| {
+        for _ in 0..2 {
+            open_and_wait(breaker);
+            permit(breaker).success();
+        }
+        let _running = [(); 2].map(|()| permit(breaker));
+        let other = with(breaker, |it| it.try_acquire().ok());
+        let ours = breaker.try_acquire().ok();
+        assert_eq!([ours, join(other)].iter().flatten().count(), 1);
+        [Open, HalfOpen, Closed].repeat(2)
     });
 }

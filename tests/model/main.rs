@@ -1,5 +1,6 @@
 //! Random options and random histories, against a model. Seeded, so a failure names its seed.
 
+mod adaptive;
 mod model;
 mod puppet;
 mod rules;

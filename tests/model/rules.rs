@@ -70,6 +70,7 @@ impl Rules {
             Span::Seconds(seconds) => format!("{seconds}s"),
         };
         circuit_tests::settings(json!({ "default": {
+            "adaptive": false,
             "failure_rate": self.failure_rate,
             "window": window,
             "min_calls": self.min_calls,

@@ -9,7 +9,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use circuit_runtime::{Breaker, CircuitError, CircuitErrorKind, ConfigBuilder, Settings};
+use circuit_runtime::{Breaker, CircuitError, CircuitErrorKind, Config, ConfigBuilder, Settings};
 
 pub use log::Log;
 pub use page::{Exporter, Page};
@@ -57,6 +57,11 @@ pub fn settings(json: serde_json::Value) -> Settings {
 /// An unlisted breaker named `test`.
 pub fn build(config: ConfigBuilder) -> Breaker {
     Breaker::new("test", config.build().unwrap())
+}
+
+/// The classic breaker, with a fixed wait of a minute.
+pub fn classic() -> ConfigBuilder {
+    Config::builder().adaptive(false).open_for(secs(60))
 }
 
 /// A listed breaker.

@@ -35,6 +35,8 @@ fn in_constant(option: &Row, value: &Expr) -> Option<String> {
         }
         Expr::Lit(ExprLit { lit, .. }) => match lit {
             Lit::Str(_) => None,
+            Lit::Bool(_) if takes == Takes::Switch => None,
+            _ if takes == Takes::Switch => Some(format!("`{name}` is `true` or `false`")),
             Lit::Int(_) | Lit::Float(_) if takes.is_value() => is_unit(lit.suffix()).then(|| {
                 format!("a duration is a string: write `{name} = \"{}\"`", lit.to_token_stream())
             }),

@@ -14,6 +14,7 @@ pub(crate) enum Scope {
 /// The kind of value that an option takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Takes {
+    Switch,
     Percent,
     Count,
     CountOrZero,

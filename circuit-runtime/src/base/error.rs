@@ -56,7 +56,7 @@ impl<E: Error> Error for CallError<E> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum CircuitErrorKind {
-    /// The breaker is open, or half-open with every trial place taken. The body did not run.
+    /// The breaker is open, or is recovering and admits no more calls for now. The body did not run.
     Open,
     /// The attempt outlasted `timeout`, and the body was dropped.
     TimedOut,
@@ -71,6 +71,8 @@ pub enum CircuitErrorKind {
 pub(crate) enum Refusal {
     /// With the time until trials begin, if that is known.
     Open(Option<Span>),
+    /// The ramp's limit is reached.
+    Ramp,
     /// The concurrency limit is reached.
     Full,
 }
@@ -80,6 +82,7 @@ impl Refusal {
     pub(crate) fn kind_and_wait(self) -> (CircuitErrorKind, Option<Span>) {
         match self {
             Self::Open(wait) => (CircuitErrorKind::Open, wait),
+            Self::Ramp => (CircuitErrorKind::Open, None),
             Self::Full => (CircuitErrorKind::Full, None),
         }
     }
@@ -112,7 +115,7 @@ impl CircuitError {
 
     /// The time until an open breaker admits trial calls.
     ///
-    /// `None` when the breaker cannot know: it was forced open, its trials are under way, or the
+    /// `None` when the breaker cannot know: it was forced open, it is recovering, or the
     /// error is of another kind.
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after.map(Span::duration)

@@ -1,6 +1,7 @@
 //! What every other module builds on: time, errors, states and locks.
 
 pub(crate) mod error;
+pub(crate) mod reason;
 pub(crate) mod shared;
 pub(crate) mod state;
 pub(crate) mod sync;

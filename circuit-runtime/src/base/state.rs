@@ -1,4 +1,4 @@
-//! The states of a breaker, and the reasons for entering them.
+//! The states of a breaker, and the controls that a person has over them.
 
 use std::fmt;
 
@@ -71,43 +71,6 @@ impl Control {
             State::Bypassed => Some(Self::Bypass),
             State::ObserveOnly => Some(Self::ObserveOnly),
             State::Closed | State::Open | State::HalfOpen => None,
-        }
-    }
-}
-
-/// Why a breaker is in its state.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reason {
-    Created,
-    Failures { failed: u64, calls: u64 },
-    SlowCalls { slow: u64, calls: u64 },
-    Streak(u32),
-    TrialFailed,
-    WaitOver,
-    Recovered { passed: u64, calls: u64 },
-    Manual(Control),
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Created => f.write_str("no change since it was created"),
-            Self::Failures { failed, calls } => {
-                write!(f, "{failed} of the last {calls} calls failed")
-            }
-            Self::SlowCalls { slow, calls } => {
-                write!(f, "{slow} of the last {calls} calls were slow")
-            }
-            Self::Streak(failed) => write!(f, "{failed} calls in a row failed"),
-            Self::TrialFailed => f.write_str("a trial call failed"),
-            Self::WaitOver => f.write_str("the wait is over"),
-            Self::Recovered { passed, calls } => {
-                write!(f, "{passed} of {calls} trial calls succeeded")
-            }
-            Self::Manual(Control::ForceOpen) => f.write_str("forced open manually"),
-            Self::Manual(Control::Bypass) => f.write_str("bypassed manually"),
-            Self::Manual(Control::ObserveOnly) => f.write_str("set to observe only manually"),
-            Self::Manual(Control::Reset) => f.write_str("reset manually"),
         }
     }
 }

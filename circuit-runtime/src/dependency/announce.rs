@@ -8,6 +8,7 @@ use crate::base::sync::shielded;
 use crate::base::time::Moment;
 use crate::dependency::keys::Key;
 use crate::policies::breaker::Change;
+use crate::telemetry::Count;
 use crate::telemetry::events::Transition;
 
 impl Breaker {
@@ -15,8 +16,20 @@ impl Breaker {
     #[inline]
     pub(crate) fn announce(&self) {
         if self.circuit().status().has_events() {
-            self.circuit().announce(|change| self.tell(change));
+            self.announce_events();
         }
+    }
+
+    #[cold]
+    fn announce_events(&self) {
+        let overdue = self.circuit().take_overdue_calls();
+        if overdue > 0 {
+            self.dependency.report(|to| {
+                to.count_many(Count::Overdue, overdue);
+                self.dependency.publish_readings(to);
+            });
+        }
+        self.circuit().announce(|change| self.tell(change));
     }
 
     /// Follows a change to the named breaker and all its keys.

@@ -16,13 +16,13 @@ use crate::base::time::Moment;
 use crate::dependency::circuit::Circuit;
 use crate::dependency::keys::{Key, Keys};
 use crate::options::{Scope, Sources};
-use crate::policies::breaker::window::Sample;
+use crate::policies::breaker::Learned;
 use crate::telemetry::events::Subscribers;
 use crate::telemetry::{Instruments, Meter};
 pub use handle::Breaker;
 pub use snapshot::Snapshot;
 
-const RATIO_TRIES: usize = 4;
+const PUBLISH_TRIES: usize = 4;
 
 pub(crate) struct Dependency {
     pub(crate) name: Shared<str>,
@@ -103,7 +103,7 @@ impl Dependency {
                 break;
             }
         }
-        self.set_ratios(to);
+        self.publish_readings(to);
         while let Some(keys) = self.keys.by_state() {
             to.set_keys(keys);
             if self.keys.by_state() == Some(keys) {
@@ -112,23 +112,18 @@ impl Dependency {
         }
     }
 
-    /// Sets the two ratios after an outcome, unless it leaves both at zero.
-    #[inline]
-    pub(crate) fn publish_ratios(&self, to: &Instruments, sample: Sample) {
-        if sample == Sample::GOOD && to.ratios_are_zero() {
-            return;
-        }
-        self.set_ratios(to);
-    }
-
-    /// Another thread's newer values may land before these, so they are checked afterwards. Ratios
+    /// Sets the gauges that outcomes move.
+    ///
+    /// Another thread's newer values may land before these, so they are checked afterwards. Values
     /// that change that often are left to the calls that are changing them.
-    fn set_ratios(&self, to: &Instruments) {
-        let read = || self.circuit.peek(|machine| machine.counts().ratios());
-        let mut ratios = read();
-        for _ in 0..RATIO_TRIES {
+    pub(crate) fn publish_readings(&self, to: &Instruments) {
+        let read = || self.circuit.peek(|machine| (machine.counts().ratios(), machine.learned()));
+        let mut readings = read();
+        for _ in 0..PUBLISH_TRIES {
+            let (ratios, Learned { usual_time, overdue_after, ramp_limit }) = readings;
             to.set_ratios(ratios);
-            if std::mem::replace(&mut ratios, read()) == ratios {
+            to.set_learned(usual_time, overdue_after, ramp_limit);
+            if std::mem::replace(&mut readings, read()) == readings {
                 return;
             }
         }

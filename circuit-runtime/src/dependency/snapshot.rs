@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use crate::base::state::{Reason, State};
+use crate::base::reason::Reason;
+use crate::base::state::State;
 use crate::base::time::Moment;
-use crate::policies::breaker::Machine;
 use crate::policies::breaker::window::Counts;
+use crate::policies::breaker::{Learned, Machine};
 
 /// A breaker's state and window at one moment, from [`Breaker::snapshot`](crate::Breaker::snapshot).
 ///
@@ -25,12 +26,21 @@ pub struct Snapshot {
     pub in_state_for: Duration,
     /// While open, the time until it admits trial calls.
     pub retry_after: Option<Duration>,
+    /// The slowest of the recent successes, if the breaker is adaptive and has had one.
+    pub usual_time: Option<Duration>,
+    /// How long a call may run before it counts as a failure, if the breaker is adaptive.
+    pub overdue_after: Option<Duration>,
+    /// While it ramps up after a relapse, the calls that it allows in flight.
+    pub ramp_limit: Option<u32>,
+    /// The calls that the present ramp has refused.
+    pub ramp_refusals: u64,
     reason: Reason,
 }
 
 impl Snapshot {
     pub(super) fn of(machine: &Machine, now: Moment) -> Self {
         let Counts { calls, failed, slow } = machine.counts();
+        let Learned { usual_time, overdue_after, ramp_limit } = machine.learned();
         Self {
             state: machine.state(),
             calls,
@@ -38,6 +48,10 @@ impl Snapshot {
             slow,
             in_state_for: now.since(machine.since),
             retry_after: machine.open_until().map(|until| until.since(now)),
+            usual_time,
+            overdue_after,
+            ramp_limit,
+            ramp_refusals: machine.ramp_refusals(),
             reason: machine.reason,
         }
     }

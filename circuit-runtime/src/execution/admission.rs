@@ -1,6 +1,7 @@
 //! The order in which the policies are asked to admit an attempt.
 
 use super::context::Context;
+use super::plan::Plan;
 use crate::base::error::Refusal;
 use crate::base::time::Moment;
 use crate::policies::Policies;
@@ -12,6 +13,7 @@ use crate::policies::concurrency::Place;
 /// `outer` is the attempt on the same circuit that this one is nested in.
 pub(super) fn admit(
     Policies { breaker, places }: &mut Policies,
+    plan: &Plan,
     now: Moment,
     outer: Option<&mut Context>,
 ) -> Result<(Ticket, Place), Refusal> {
@@ -33,7 +35,7 @@ pub(super) fn admit(
         Some(lender) => Place::Borrowed(*lender.loan.insert(places.lend(lender.place))),
         None => places.take(limit),
     };
-    Ok((breaker.admit(now, lent), place))
+    Ok((breaker.admit(now, lent, plan.timeout), place))
 }
 
 /// Gives back the place of an attempt that has ended.

@@ -6,26 +6,16 @@ use std::time::Duration;
 use super::admission;
 use super::context::{self, Context};
 use super::nesting::Nested;
+use super::plan::Plan;
 use crate::base::error::Refusal;
 use crate::base::sync::shielded;
 use crate::base::time::Moment;
 use crate::dependency::Breaker;
 use crate::policies::Policies;
 use crate::policies::breaker::window::Sample;
-use crate::policies::breaker::{Role, Ticket};
+use crate::policies::breaker::{Outcome, Role, Serial, Ticket};
 use crate::policies::concurrency::Place;
 use crate::telemetry::{Count, Instruments};
-
-/// How an attempt ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Outcome {
-    Success,
-    Failure,
-    Timeout,
-    Ignored,
-    /// By its caller. The breaker decides whether that is a failure.
-    Dropped,
-}
 
 #[derive(Debug)]
 pub(super) struct Attempt {
@@ -33,7 +23,8 @@ pub(super) struct Attempt {
     /// Unless an option or a recorder needs it sooner, the clock is read when the body first waits.
     pub(super) started: Option<Moment>,
     role: Role,
-    /// It was admitted without the lock, and so holds nothing that has to be given back.
+    serial: Option<Serial>,
+    /// The policies do not know of it, so it holds nothing that has to be given back.
     is_free: bool,
     is_nested: bool,
     /// Where it is counted as in flight.
@@ -45,6 +36,7 @@ impl Attempt {
         context: Context::NONE,
         started: None,
         role: Role::Ordinary,
+        serial: None,
         is_free: true,
         is_nested: false,
         instruments: None,
@@ -53,37 +45,40 @@ impl Attempt {
     /// Asks for admission. It fills `self` in where it stands, because moving an attempt would cost
     /// as much as the rest of a healthy call.
     #[inline(always)]
-    pub(super) fn begin(&mut self, breaker: &Breaker, is_timed: bool) -> Result<(), Refusal> {
+    pub(super) fn begin(&mut self, breaker: &Breaker, plan: &Plan) -> Result<(), Refusal> {
         let circuit = breaker.circuit();
-        let status = circuit.status();
-        self.started = None;
+        let (next_overdue, status) = (circuit.next_overdue(), circuit.status());
+        self.started = next_overdue.map(|_| Moment::now());
+        let is_any_overdue = next_overdue.is_some() && next_overdue <= self.started;
         self.is_nested = context::with_enclosing(circuit, |_| ()).is_some();
-        self.is_free = status.is_free() && !self.is_nested;
+        self.is_free = status.is_free() && !self.is_nested && !is_any_overdue;
         if self.is_free {
-            self.role = Role::Ordinary;
+            (self.role, self.serial) = (Role::Ordinary, None);
             self.context = Context::new(circuit, status.generation(), Place::Uncounted);
         } else if let Some(wait) = circuit.wait_left(status) {
             return Err(Refusal::Open(Some(wait)));
         } else {
-            self.begin_under_lock(breaker)?;
+            self.begin_under_lock(breaker, plan)?;
         }
         if breaker.dependency.meter.is_heard() {
             self.count_in_flight(breaker);
-        } else if is_timed || status.is_timed() {
+        } else if plan.timeout.is_some() || status.is_timed() {
             self.start_clock();
         }
         Ok(())
     }
 
     #[cold]
-    fn begin_under_lock(&mut self, breaker: &Breaker) -> Result<(), Refusal> {
-        let (circuit, now) = (breaker.circuit(), Moment::now());
+    fn begin_under_lock(&mut self, breaker: &Breaker, plan: &Plan) -> Result<(), Refusal> {
+        let (circuit, now) = (breaker.circuit(), self.start_clock());
         let (ticket, place) = breaker.update(now, |policies| {
-            context::with_enclosing(circuit, |outer| admission::admit(policies, now, Some(outer)))
-                .unwrap_or_else(|| admission::admit(policies, now, None))
+            context::with_enclosing(circuit, |outer| {
+                admission::admit(policies, plan, now, Some(outer))
+            })
+            .unwrap_or_else(|| admission::admit(policies, plan, now, None))
         })?;
         self.context = Context::new(circuit, ticket.generation, place);
-        (self.role, self.started) = (ticket.role, Some(now));
+        (self.role, self.serial) = (ticket.role, ticket.serial);
         Ok(())
     }
 
@@ -97,8 +92,19 @@ impl Attempt {
         });
     }
 
+    /// Has the breaker watch for the attempt becoming overdue. One that never waits is spared this.
     #[inline]
-    pub(super) fn start_clock(&mut self) -> Moment {
+    pub(super) fn watch(&mut self, breaker: &Breaker, plan: &Plan) {
+        let (began, generation) = (self.start_clock(), self.context.generation);
+        if self.is_free && breaker.circuit().status().is_watched() {
+            self.is_free = false;
+            self.serial =
+                breaker.update(began, |it| it.breaker.watch(generation, began, plan.timeout));
+        }
+    }
+
+    #[inline]
+    fn start_clock(&mut self) -> Moment {
         *self.started.get_or_insert_with(Moment::now)
     }
 
@@ -108,10 +114,10 @@ impl Attempt {
     }
 
     #[inline(always)]
-    pub(super) fn end(&mut self, breaker: &Breaker, outcome: Outcome) {
+    pub(super) fn end(&mut self, breaker: &Breaker, plan: &Plan, outcome: Outcome) {
         let is_tallied = outcome == Outcome::Success && self.tally(breaker);
         if !is_tallied || self.started.is_some() {
-            self.end_in_full(breaker, outcome, is_tallied);
+            self.end_in_full(breaker, plan, outcome, is_tallied);
         }
     }
 
@@ -126,17 +132,21 @@ impl Attempt {
     }
 
     #[cold]
-    fn end_in_full(&mut self, breaker: &Breaker, outcome: Outcome, is_tallied: bool) {
+    fn end_in_full(&mut self, breaker: &Breaker, plan: &Plan, outcome: Outcome, is_tallied: bool) {
         let is_heard = breaker.dependency.meter.is_heard();
         if is_tallied && !is_heard && self.instruments.is_none() {
             return;
         }
         let now = Moment::now();
         let elapsed = self.started.map(|started| now.since(started));
-        let sample = if is_tallied {
-            Some(Sample::GOOD)
+        let (sample, has_learned) = if is_tallied {
+            (Some(Sample::GOOD), false)
         } else {
-            breaker.circuit().update(now, |it| self.record(it, breaker, outcome, now))
+            breaker.circuit().update(now, |policies| {
+                let before = is_heard.then(|| policies.breaker.learned());
+                let sample = self.record(policies, breaker, plan, outcome, now);
+                (sample, before.is_some_and(|before| before != policies.breaker.learned()))
+            })
         };
         let held = self.instruments.take();
         shielded(|| {
@@ -144,7 +154,12 @@ impl Attempt {
             let held = held.filter(|held| held.is_leased(now));
             if let Some(to) = held.or_else(|| is_heard.then(|| breaker.dependency.instruments(now)))
             {
-                measure(&to, breaker, outcome, sample, elapsed);
+                measure(&to, outcome, sample, elapsed);
+                let moves_ratios =
+                    sample.is_some_and(|it| it != Sample::GOOD || !to.ratios_are_zero());
+                if breaker.key.is_none() && (moves_ratios || has_learned) {
+                    breaker.dependency.publish_readings(&to);
+                }
             }
         });
         breaker.announce();
@@ -155,20 +170,15 @@ impl Attempt {
         &self,
         policies: &mut Policies,
         breaker: &Breaker,
+        plan: &Plan,
         outcome: Outcome,
         now: Moment,
     ) -> Option<Sample> {
-        let elapsed = now.since(self.started.unwrap_or(now));
-        let failed = match outcome {
-            Outcome::Success => Some(false),
-            Outcome::Failure | Outcome::Timeout => Some(true),
-            Outcome::Ignored => None,
-            Outcome::Dropped => policies.breaker.is_abandoned(elapsed).then_some(true),
-        };
-        let slow = policies.breaker.config.slow_call().is_some_and(|limit| elapsed > limit);
-        let sample = failed.map(|failed| Sample { failed, slow });
-
         let Context { generation, nested, .. } = self.context;
+        let ticket = Ticket { generation, role: self.role, serial: self.serial };
+        let times = (self.started.unwrap_or(now), now);
+        let judgement = policies.breaker.end(ticket, outcome, times, plan.timeout);
+        let sample = judgement.sample;
         let mut outcomes = nested.outcomes(sample);
         let tell_outer = |outer: &mut Context| {
             outer.nested.note(sample, nested);
@@ -181,22 +191,12 @@ impl Attempt {
         if !self.is_nested || context::with_enclosing(breaker.circuit(), tell_outer).is_none() {
             admission::release(policies, &self.context, None);
         }
-        for _ in 0..outcomes.successes {
-            let ticket = Ticket { generation, role: Role::Ordinary };
-            policies.breaker.finish(ticket, Some(Sample::GOOD), now);
-        }
-        policies.breaker.finish(Ticket { generation, role: self.role }, outcomes.own, now);
+        policies.breaker.record(generation, outcomes.successes.into(), outcomes.own, judgement);
         sample
     }
 }
 
-fn measure(
-    to: &Instruments,
-    breaker: &Breaker,
-    outcome: Outcome,
-    sample: Option<Sample>,
-    elapsed: Option<Duration>,
-) {
+fn measure(to: &Instruments, outcome: Outcome, sample: Option<Sample>, elapsed: Option<Duration>) {
     to.count(match outcome {
         Outcome::Success => Count::Success,
         Outcome::Failure => Count::Failure,
@@ -210,8 +210,5 @@ fn measure(
     }
     if let Some(elapsed) = elapsed {
         to.record_duration(elapsed);
-    }
-    if let (Some(sample), None) = (sample, &breaker.key) {
-        breaker.dependency.publish_ratios(to, sample);
     }
 }

@@ -18,13 +18,14 @@
 
 use std::borrow::Borrow;
 
-use super::attempt::{Attempt, Outcome};
+use super::attempt::Attempt;
 use super::context;
 use super::plan::Plan;
 use super::verdict::{Failure, Verdict};
 use crate::base::error::{CallError, CircuitError, CircuitErrorKind, Refusal};
 use crate::base::time::Moment;
 use crate::dependency::Breaker;
+use crate::policies::breaker::Outcome;
 use crate::telemetry::Count;
 
 /// What the driver of a call does next.
@@ -83,8 +84,7 @@ impl<B: Borrow<Breaker>> Call<B> {
             Stage::Pausing { .. } => return Step::Wait,
             Stage::Refused(_) => return Step::Refused,
         }
-        if let Err(refusal) = self.attempt.begin(self.breaker.borrow(), self.plan.timeout.is_some())
-        {
+        if let Err(refusal) = self.attempt.begin(self.breaker.borrow(), &self.plan) {
             self.refuse(refusal);
             return Step::Refused;
         }
@@ -99,6 +99,7 @@ impl<B: Borrow<Breaker>> Call<B> {
         context::with_enclosing(breaker.circuit(), |outer| outer.nested.note_refusal());
         self.count(match refusal {
             Refusal::Open(_) => Count::RejectedOpen,
+            Refusal::Ramp => Count::RejectedRamp,
             Refusal::Full => Count::RejectedFull,
         });
     }
@@ -188,13 +189,19 @@ impl<B: Borrow<Breaker>> Call<B> {
     #[inline]
     pub(crate) fn suspend(&mut self) {
         self.stage = Stage::Suspended;
-        self.attempt.start_clock();
+        self.watch();
+    }
+
+    /// Comes before anything that may take a while.
+    #[inline]
+    pub(super) fn watch(&mut self) {
+        self.attempt.watch(self.breaker.borrow(), &self.plan);
     }
 
     #[inline(always)]
     pub(crate) fn end_attempt(&mut self, outcome: Outcome) {
         self.stage = Stage::Idle;
-        self.attempt.end(self.breaker.borrow(), outcome);
+        self.attempt.end(self.breaker.borrow(), &self.plan, outcome);
     }
 
     #[inline]

@@ -21,6 +21,7 @@ impl<B: Borrow<Breaker>> Call<B> {
     /// Runs a blocking body. The bound lets it return a borrow of what it captures.
     #[inline(always)]
     pub fn run_blocking<R>(&mut self, body: impl FnOnce() -> R) -> Result<R, TimedOut> {
+        self.watch();
         Ok(self.inside(body))
     }
 

@@ -10,7 +10,6 @@ mod plan;
 mod timer;
 mod verdict;
 
-pub(crate) use attempt::Outcome;
 pub use call::{Call, Step, TimedOut};
 pub use plan::Plan;
 #[cfg(feature = "tower")]

@@ -4,12 +4,13 @@ use std::thread;
 
 use crate::base::error::CircuitError;
 use crate::dependency::Breaker;
-use crate::execution::{Call, Outcome, Plan, Step};
+use crate::execution::{Call, Plan, Step};
+use crate::policies::breaker::Outcome;
 
 /// The right to make one call, from [`Breaker::try_acquire`]. It is owned and `Send`.
 ///
 /// A permit that is dropped without a verdict is a dropped call: it counts neither way, or as a
-/// failure once `abandoned_after` has passed. Dropped by a panic, it is a failure.
+/// failure if it was out for too long. Dropped by a panic, it is a failure.
 #[derive(Debug)]
 #[must_use = "report the outcome with `success`, `failure` or `ignore`"]
 pub struct Permit {

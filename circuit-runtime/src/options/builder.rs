@@ -36,6 +36,11 @@ pub struct ConfigBuilder {
 }
 
 impl ConfigBuilder {
+    /// Learns how long calls take, counts overdue ones, and ramps up after a relapse. Default: on.
+    pub fn adaptive(self, on: bool) -> Self {
+        self.set(Opt::Adaptive, Some(Input::Switch(on)))
+    }
+
     /// Opens at this percentage of failures or more, from 1 to 100. Default: 50.
     pub fn failure_rate(self, percent: f64) -> Self {
         self.set(Opt::FailureRate, Some(Input::Number(percent)))
@@ -66,17 +71,18 @@ impl ConfigBuilder {
         self.set(Opt::SlowCallRate, Some(Input::Number(percent)))
     }
 
-    /// A call that its caller drops after this long is a failure. Default: 500 ms.
+    /// A call that its caller drops after this long is a failure. Default: learned.
     pub fn abandoned_after(self, time: impl Into<Option<Duration>>) -> Self {
         self.time(Opt::AbandonedAfter, time.into())
     }
 
-    /// How long an open breaker refuses calls. Default: 60 s.
+    /// How long an open breaker refuses calls. Default: 1 s, doubling up to 6 s.
     pub fn open_for(self, time: Duration) -> Self {
         self.time(Opt::OpenFor, Some(time))
     }
 
-    /// Doubles the wait after each failed recovery, with jitter, up to this. Default: off.
+    /// Doubles the wait after each failed recovery, with jitter, up to this. Default: 6 s, or off
+    /// if `open_for` is stated.
     pub fn max_open_for(self, time: impl Into<Option<Duration>>) -> Self {
         self.time(Opt::MaxOpenFor, time.into())
     }

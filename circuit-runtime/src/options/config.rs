@@ -46,6 +46,11 @@ impl Config {
         ConfigBuilder::default()
     }
 
+    /// Whether the breaker adapts to the dependency, or is the classic one.
+    pub fn adaptive(&self) -> bool {
+        self.given(Opt::Adaptive) == Value::Switch(true)
+    }
+
     /// The percentage of failures that opens the breaker.
     pub fn failure_rate(&self) -> f64 {
         self.given(Opt::FailureRate).percent().unwrap_or_default()
@@ -83,28 +88,27 @@ impl Config {
         self.given(Opt::SlowCallRate).percent().unwrap_or_default()
     }
 
-    /// The time after which a dropped call is a failure.
+    /// The time after which a dropped call is a failure. Unless it is stated, an adaptive breaker
+    /// uses it only until a call has succeeded.
     pub fn abandoned_after(&self) -> Option<Duration> {
         self.given(Opt::AbandonedAfter).time()
     }
 
-    /// How long an open breaker refuses calls.
+    /// How long an open breaker refuses calls, at first.
     pub fn open_for(&self) -> Duration {
         self.given(Opt::OpenFor).time().unwrap_or_default()
     }
 
     /// The cap on a wait that doubles after each failed recovery.
     pub fn max_open_for(&self) -> Option<Duration> {
-        self.given(Opt::MaxOpenFor).time()
+        let is_fixed = self.states(Opt::OpenFor) && !self.states(Opt::MaxOpenFor);
+        self.given(Opt::MaxOpenFor).time().filter(|_| !is_fixed)
     }
 
     /// The trial calls that decide on recovery.
     pub fn half_open_calls(&self) -> u32 {
         let calls: u32 = self.given(Opt::HalfOpenCalls).count().unwrap_or_default();
-        match self.values[Opt::HalfOpenCalls.slot()] {
-            Some(_) => calls,
-            None => calls.min(self.min_calls()),
-        }
+        if self.states(Opt::HalfOpenCalls) { calls } else { calls.min(self.min_calls()) }
     }
 
     /// The limit on calls in flight.
@@ -118,15 +122,22 @@ impl Config {
     }
 
     #[inline]
+    pub(crate) fn states(&self, option: Opt) -> bool {
+        self.values[option.slot()].is_some()
+    }
+
+    #[inline]
     fn given(&self, option: Opt) -> Value {
         self.values[option.slot()].unwrap_or(option.built_in())
     }
 
-    /// The value in force, which for two options depends on others.
+    /// The value in force, which for some options depends on others.
     pub(super) fn effective(&self, option: Opt) -> Value {
         match option {
             Opt::MinCalls => Value::Count(self.min_calls()),
             Opt::HalfOpenCalls => Value::Count(self.half_open_calls()),
+            Opt::MaxOpenFor => self.max_open_for().map_or(Value::Off, Value::Time),
+            Opt::AbandonedAfter if self.adaptive() && !self.states(option) => Value::Learned,
             _ => self.given(option),
         }
     }

@@ -13,6 +13,7 @@ pub(super) type Checked = Result<Value, &'static str>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Rule {
+    Switch,
     Percent,
     Count,
     CountOrZero,
@@ -25,9 +26,15 @@ pub(super) enum Rule {
 
 impl Rule {
     pub(super) const fn check(self, input: Input<'_>, can_be_off: bool) -> Checked {
-        let off = matches!(input, Input::Text(text) if text::is_off(text));
+        let off = match input {
+            Input::Text(text) => text::is_off(text),
+            // What `off` means to a YAML 1.1 tool that has rewritten a file.
+            Input::Switch(on) => !on,
+            _ => false,
+        };
         match self {
             Self::Code => Err("this option is code, and can only be set in the attribute"),
+            Self::Switch => switch(input),
             Self::CountOrZero if off => Ok(Value::Count(0)),
             _ if off && can_be_off => Ok(Value::Off),
             _ if off => Err("this option cannot be off: give it a value, or leave it out"),
@@ -48,7 +55,19 @@ const fn number(input: Input<'_>) -> Option<f64> {
     match input {
         Input::Number(number) => Some(number),
         Input::Text(text) => text::number(text, ""),
-        Input::Time(_) => None,
+        Input::Time(_) | Input::Switch(_) => None,
+    }
+}
+
+const fn switch(input: Input<'_>) -> Checked {
+    let on = match input {
+        Input::Switch(on) => Some(on),
+        Input::Text(text) => text::switch(text),
+        _ => None,
+    };
+    match on {
+        Some(on) => Ok(Value::Switch(on)),
+        None => Err("this option is a switch: write true or false"),
     }
 }
 
@@ -79,7 +98,7 @@ const fn time(input: Input<'_>, zero: bool) -> Checked {
     let time = match input {
         Input::Time(time) => Some(time),
         Input::Text(text) => text::duration(text),
-        Input::Number(_) => None,
+        Input::Number(_) | Input::Switch(_) => None,
     };
     match time {
         Some(time) if time.is_zero() && !zero => {

@@ -25,6 +25,17 @@ pub(super) const fn is_off(text: &str) -> bool {
     is(text.as_bytes(), "off")
 }
 
+pub(super) const fn switch(text: &str) -> Option<bool> {
+    let text = text.as_bytes();
+    if is(text, "true") || is(text, "on") || is(text, "yes") {
+        Some(true)
+    } else if is(text, "false") || is(text, "off") || is(text, "no") {
+        Some(false)
+    } else {
+        None
+    }
+}
+
 /// Reads a number that is followed by `suffix` and nothing else.
 pub(super) const fn number(text: &str, suffix: &str) -> Option<f64> {
     match decimal(text.as_bytes()) {

@@ -10,6 +10,8 @@ pub enum Input<'a> {
     Number(f64),
     /// A string, such as `"1.5s"`, `"25%"` or `"off"`.
     Text(&'a str),
+    /// `true` or `false`.
+    Switch(bool),
     /// A `Duration`.
     Time(Duration),
 }
@@ -18,6 +20,7 @@ impl fmt::Display for Input<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Number(number) => write!(f, "{number}"),
+            Self::Switch(on) => write!(f, "{on}"),
             Self::Text(text) => write!(f, "{text:?}"),
             Self::Time(time) => write!(f, "{time:?}"),
         }
@@ -29,6 +32,10 @@ impl fmt::Display for Input<'_> {
 pub enum Value {
     /// The option does not apply.
     Off,
+    /// The breaker works the value out from what it has seen.
+    Learned,
+    /// `true` or `false`.
+    Switch(bool),
     /// A percentage.
     Percent(f64),
     /// A whole number.
@@ -64,6 +71,8 @@ impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Off => f.write_str("off"),
+            Self::Learned => f.write_str("learned"),
+            Self::Switch(on) => write!(f, "{on}"),
             Self::Percent(percent) => write!(f, "{percent}"),
             Self::Count(count) => write!(f, "{count}"),
             Self::Time(time) => write!(f, "{time:?}"),

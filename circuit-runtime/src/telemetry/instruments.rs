@@ -31,6 +31,7 @@ pub(crate) struct Instruments {
     in_flight: Gauge,
     failure_ratio: Gauge,
     slow_call_ratio: Gauge,
+    learned: [Gauge; 3],
     ratios_are_zero: AtomicBool,
     duration: OnceCell<Histogram>,
     counters: [OnceCell<Counter>; COUNTS.len()],
@@ -46,9 +47,11 @@ impl Instruments {
             in_flight,
             failure_ratio: series.gauge(names::FAILURE_RATIO, &[]),
             slow_call_ratio: series.gauge(names::SLOW_CALL_RATIO, &[]),
+            learned: [names::USUAL_TIME, names::OVERDUE_AFTER, names::RAMP_LIMIT]
+                .map(|metric| series.gauge(metric, &[])),
             ratios_are_zero: AtomicBool::new(false),
             duration: OnceCell::new(),
-            counters: Default::default(),
+            counters: std::array::from_fn(|_| OnceCell::new()),
             series,
         }
     }
@@ -62,7 +65,7 @@ impl Instruments {
     /// exporter does not drop the quiet ones as idle.
     pub(crate) fn publish_zeros(&self) {
         with_recorder(names::describe);
-        for (metric, tags) in COUNTS {
+        for &(metric, tags) in COUNTS {
             self.series.counter(metric, tags).increment(0);
         }
         for (from, to) in AUTOMATIC {
@@ -76,8 +79,14 @@ impl Instruments {
 
     #[inline]
     pub(crate) fn count(&self, count: Count) {
+        self.count_many(count, 1);
+    }
+
+    #[inline]
+    pub(crate) fn count_many(&self, count: Count, times: u32) {
         let (metric, tags) = COUNTS[count as usize];
-        kept(&self.counters[count as usize], || self.series.counter(metric, tags)).increment(1);
+        kept(&self.counters[count as usize], || self.series.counter(metric, tags))
+            .increment(times.into());
     }
 
     pub(crate) fn transitions(&self, from: State, to: State) -> Counter {
@@ -103,6 +112,18 @@ impl Instruments {
     #[inline]
     pub(crate) fn ratios_are_zero(&self) -> bool {
         self.ratios_are_zero.load(Relaxed)
+    }
+
+    pub(crate) fn set_learned(
+        &self,
+        usual: Option<Duration>,
+        overdue_after: Option<Duration>,
+        ramp_limit: Option<u32>,
+    ) {
+        let [usual_gauge, overdue_gauge, ramp_gauge] = &self.learned;
+        usual_gauge.set(usual.unwrap_or_default());
+        overdue_gauge.set(overdue_after.unwrap_or_default());
+        ramp_gauge.set(ramp_limit.unwrap_or_default());
     }
 
     pub(crate) fn set_state(&self, present: State) {

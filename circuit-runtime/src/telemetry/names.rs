@@ -2,58 +2,61 @@
 
 use metrics::{Recorder, Unit};
 
-pub(super) const CALLS: &str = "circuit_breaker_calls_total";
-pub(super) const SLOW_CALLS: &str = "circuit_breaker_slow_calls_total";
-pub(super) const RETRIES: &str = "circuit_breaker_retries_total";
-pub(super) const FALLBACKS: &str = "circuit_breaker_fallbacks_total";
 pub(super) const TRANSITIONS: &str = "circuit_breaker_transitions_total";
 pub(super) const STATE: &str = "circuit_breaker_state";
 pub(super) const KEYS: &str = "circuit_breaker_keys";
 pub(super) const FAILURE_RATIO: &str = "circuit_breaker_failure_ratio";
 pub(super) const SLOW_CALL_RATIO: &str = "circuit_breaker_slow_call_ratio";
 pub(super) const IN_FLIGHT: &str = "circuit_breaker_in_flight_calls";
+pub(super) const USUAL_TIME: &str = "circuit_breaker_usual_time_seconds";
+pub(super) const OVERDUE_AFTER: &str = "circuit_breaker_overdue_after_seconds";
+pub(super) const RAMP_LIMIT: &str = "circuit_breaker_ramp_limit";
 pub(super) const DURATION: &str = "circuit_breaker_call_duration_seconds";
+const CALLS: &str = "circuit_breaker_calls_total";
+const SLOW_CALLS: &str = "circuit_breaker_slow_calls_total";
+const OVERDUE_CALLS: &str = "circuit_breaker_overdue_calls_total";
+const RETRIES: &str = "circuit_breaker_retries_total";
+const FALLBACKS: &str = "circuit_breaker_fallbacks_total";
 
 /// A label besides `name`.
 pub(super) type Tag = (&'static str, &'static str);
 
-/// Something that is counted for each call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Count {
-    Success,
-    Failure,
-    Timeout,
-    Ignored,
-    Cancelled,
-    Abandoned,
-    RejectedOpen,
-    RejectedFull,
-    Slow,
-    Retry,
-    FallbackOk,
-    FallbackError,
+macro_rules! counts {
+    ($($variant:ident $metric:ident $($label:ident = $value:literal)?;)*) => {
+        /// Something that is counted for each call.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum Count {
+            $($variant,)*
+        }
+
+        /// The series of each [`Count`], in the same order.
+        pub(super) const COUNTS: &[(&str, &[Tag])] =
+            &[$(($metric, &[$((stringify!($label), $value))?]),)*];
+    };
 }
 
-/// The series of each [`Count`], in the same order.
-pub(super) const COUNTS: [(&str, &[Tag]); 12] = [
-    (CALLS, &[("outcome", "success")]),
-    (CALLS, &[("outcome", "failure")]),
-    (CALLS, &[("outcome", "timeout")]),
-    (CALLS, &[("outcome", "ignored")]),
-    (CALLS, &[("outcome", "cancelled")]),
-    (CALLS, &[("outcome", "abandoned")]),
-    (CALLS, &[("outcome", "rejected_open")]),
-    (CALLS, &[("outcome", "rejected_full")]),
-    (SLOW_CALLS, &[]),
-    (RETRIES, &[]),
-    (FALLBACKS, &[("result", "ok")]),
-    (FALLBACKS, &[("result", "error")]),
-];
+counts! {
+    Success CALLS outcome = "success";
+    Failure CALLS outcome = "failure";
+    Timeout CALLS outcome = "timeout";
+    Ignored CALLS outcome = "ignored";
+    Cancelled CALLS outcome = "cancelled";
+    Abandoned CALLS outcome = "abandoned";
+    RejectedOpen CALLS outcome = "rejected_open";
+    RejectedRamp CALLS outcome = "rejected_ramp";
+    RejectedFull CALLS outcome = "rejected_full";
+    Slow SLOW_CALLS;
+    Overdue OVERDUE_CALLS;
+    Retry RETRIES;
+    FallbackOk FALLBACKS result = "ok";
+    FallbackError FALLBACKS result = "error";
+}
 
 pub(super) fn describe(recorder: &dyn Recorder) {
     for (name, text) in [
         (CALLS, "Attempts, by how they ended or why they were refused."),
         (SLOW_CALLS, "Attempts that took longer than slow_call."),
+        (OVERDUE_CALLS, "Calls that counted as failures while they were still running."),
         (RETRIES, "Further attempts after a failure."),
         (FALLBACKS, "Fallbacks that ran, by their result."),
         (TRANSITIONS, "Changes of state."),
@@ -61,14 +64,17 @@ pub(super) fn describe(recorder: &dyn Recorder) {
         recorder.describe_counter(name.into(), Some(Unit::Count), text.into());
     }
     // The facade has no unit for a ratio, and exporters would append "percent" to the name.
-    for (name, text) in [
-        (STATE, "1 for the present state and 0 for the others."),
-        (KEYS, "Keys in each state."),
-        (FAILURE_RATIO, "Share of the window that failed, from 0 to 1."),
-        (SLOW_CALL_RATIO, "Share of the window that was slow, from 0 to 1."),
-        (IN_FLIGHT, "Attempts that have begun and not ended."),
+    for (name, unit, text) in [
+        (STATE, Unit::Count, "1 for the present state and 0 for the others."),
+        (KEYS, Unit::Count, "Keys in each state."),
+        (FAILURE_RATIO, Unit::Count, "Share of the window that failed, from 0 to 1."),
+        (SLOW_CALL_RATIO, Unit::Count, "Share of the window that was slow, from 0 to 1."),
+        (IN_FLIGHT, Unit::Count, "Attempts that have begun and not ended."),
+        (USUAL_TIME, Unit::Seconds, "The slowest of the recent successes, or 0 if none is known."),
+        (OVERDUE_AFTER, Unit::Seconds, "When a running call counts as a failure, or 0 for never."),
+        (RAMP_LIMIT, Unit::Count, "Calls allowed in flight while ramping up, or 0 for no limit."),
     ] {
-        recorder.describe_gauge(name.into(), Some(Unit::Count), text.into());
+        recorder.describe_gauge(name.into(), Some(unit), text.into());
     }
     let text = "How long admitted attempts took.";
     recorder.describe_histogram(DURATION.into(), Some(Unit::Seconds), text.into());

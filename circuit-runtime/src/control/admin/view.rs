@@ -62,6 +62,10 @@ fn status(breaker: &Breaker) -> Value {
         "slow": snapshot.slow,
         "failure_rate": snapshot.failure_rate(),
         "slow_call_rate": snapshot.slow_call_rate(),
+        "usual_time_seconds": snapshot.usual_time.map(|time| time.as_secs_f64()),
+        "overdue_after_seconds": snapshot.overdue_after.map(|time| time.as_secs_f64()),
+        "ramp_limit": snapshot.ramp_limit,
+        "ramp_refusals": snapshot.ramp_refusals,
     });
     if breaker.key().is_none() {
         let counts =

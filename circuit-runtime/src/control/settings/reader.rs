@@ -163,9 +163,8 @@ fn check(key: &str, value: &Value) -> Result<(Opt, crate::options::Value), Strin
             );
         }
         ValueKind::String(text) => Input::Text(text),
-        // What `off` means to a YAML 1.1 tool that has rewritten the file.
-        ValueKind::Boolean(false) => Input::Text("off"),
-        ValueKind::Nil | ValueKind::Boolean(true) | ValueKind::Table(_) | ValueKind::Array(_) => {
+        ValueKind::Boolean(on) => Input::Switch(*on),
+        ValueKind::Nil | ValueKind::Table(_) | ValueKind::Array(_) => {
             return option.and(Err("write one value, such as 50, \"30s\" or \"off\"".into()));
         }
         _ => Input::Number(value.clone().into_float().map_err(|error| error.to_string())?),

@@ -12,8 +12,10 @@ const STATE: u64 = 0b111;
 const FREE: u64 = 1 << 3;
 /// `slow_call` is on.
 const TIMED: u64 = 1 << 4;
-/// There are transitions that nobody has been told of.
+/// There are transitions or overdue calls that nobody has been told of.
 const EVENTS: u64 = 1 << 5;
+/// Calls that wait have to be watched.
+const WATCHED: u64 = 1 << 6;
 const GENERATION_SHIFT: u32 = 32;
 
 /// The state, the generation and some flags, as they stood together at one time.
@@ -29,7 +31,8 @@ impl Status {
                 | breaker.state() as u64
                 | flag(FREE, policies.admit_every_call())
                 | flag(TIMED, breaker.config.slow_call().is_some())
-                | flag(EVENTS, !breaker.changes.is_empty()),
+                | flag(WATCHED, breaker.watches())
+                | flag(EVENTS, !breaker.changes.is_empty() || breaker.overdue_calls > 0),
         )
     }
 
@@ -59,38 +62,58 @@ impl Status {
     }
 
     #[inline]
+    pub(crate) fn is_watched(self) -> bool {
+        self.0 & WATCHED != 0
+    }
+
+    #[inline]
     pub(crate) fn has_events(self) -> bool {
         self.0 & EVENTS != 0
     }
 }
 
-/// Written only by the holder of the lock. The status is stored last, with `Release`, so whoever
-/// reads it sees values at least as new in the other fields.
+/// Written only by the holder of the lock. The fields are read in the opposite order to that in
+/// which they are written, so a reader that sees one change sees those before it too.
 #[derive(Debug)]
 pub(super) struct Gate {
-    status: AtomicU64,
     open_until: AtomicI64,
+    status: AtomicU64,
+    /// `i64::MAX` while no call is being watched.
+    next_overdue: AtomicI64,
 }
 
 impl Gate {
     pub(super) fn new(policies: &Policies) -> Self {
-        Self { status: AtomicU64::new(Status::of(policies).0), open_until: AtomicI64::new(0) }
+        Self {
+            status: AtomicU64::new(Status::of(policies).0),
+            open_until: AtomicI64::new(0),
+            next_overdue: AtomicI64::new(i64::MAX),
+        }
     }
 
     pub(super) fn copy(&self, policies: &Policies) {
         if let Some(until) = policies.breaker.open_until() {
             self.open_until.store(until.0, Relaxed);
         }
-        // Storing an unchanged status would still take its cache line from every reader.
+        // Storing an unchanged value would still take its cache line from every reader.
         let status = Status::of(policies);
         if status.0 != self.status.load(Relaxed) {
             self.status.store(status.0, Release);
+        }
+        let next_overdue = policies.breaker.next_overdue().map_or(i64::MAX, |moment| moment.0);
+        if next_overdue != self.next_overdue.load(Relaxed) {
+            self.next_overdue.store(next_overdue, Release);
         }
     }
 
     #[inline]
     pub(super) fn status(&self) -> Status {
         Status(self.status.load(Acquire))
+    }
+
+    #[inline]
+    pub(super) fn next_overdue(&self) -> Option<Moment> {
+        Some(Moment(self.next_overdue.load(Acquire))).filter(|moment| moment.0 != i64::MAX)
     }
 
     /// Meaningful after a status that says `Open`.

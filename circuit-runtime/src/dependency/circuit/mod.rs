@@ -13,7 +13,7 @@ use crate::base::sync::{Mutex, MutexGuard, unpoisoned};
 use crate::base::time::{Moment, Span};
 use crate::options::Config;
 use crate::policies::Policies;
-use crate::policies::breaker::window::{Batch, Sample};
+use crate::policies::breaker::window::Batch;
 use crate::policies::breaker::{Change, Generation, Machine};
 use gate::Gate;
 pub(crate) use gate::Status;
@@ -64,9 +64,17 @@ impl Circuit {
         status.is(State::Open).then(|| Moment::now().until(self.gate.open_until()))?
     }
 
+    /// When the policies next have to be told the time, because a running call is overdue.
+    /// Read it before the status.
+    #[inline]
+    pub(crate) fn next_overdue(&self) -> Option<Moment> {
+        self.gate.next_overdue()
+    }
+
     pub(crate) fn state(&self) -> State {
-        let status = self.status();
-        if status.is(State::Open) && self.wait_left(status).is_none() {
+        let (next_overdue, status) = (self.next_overdue(), self.status());
+        let wait_is_over = status.is(State::Open) && self.wait_left(status).is_none();
+        if wait_is_over || next_overdue.is_some_and(|moment| moment <= Moment::now()) {
             return self.update(Moment::now(), |policies| policies.breaker.state());
         }
         status.state()
@@ -97,28 +105,42 @@ impl Circuit {
 
     /// Runs `action` on policies that know of every outcome so far, and of the time.
     pub(crate) fn update<R>(&self, now: Moment, action: impl FnOnce(&mut Policies) -> R) -> R {
-        self.with_tally_counted(|policies| {
-            policies.breaker.advance(now);
-            action(policies)
-        })
+        self.with_tally_counted(
+            || now,
+            |policies| {
+                policies.breaker.advance(now);
+                action(policies)
+            },
+        )
     }
 
     /// Reads the breaker without telling it the time, and so without causing a transition.
     pub(crate) fn peek<R>(&self, read: impl FnOnce(&Machine) -> R) -> R {
-        self.with_tally_counted(|policies| read(&policies.breaker))
+        self.with_tally_counted(Moment::now, |policies| read(&policies.breaker))
     }
 
-    fn with_tally_counted<R>(&self, action: impl FnOnce(&mut Policies) -> R) -> R {
+    fn with_tally_counted<R>(
+        &self,
+        now: impl FnOnce() -> Moment,
+        action: impl FnOnce(&mut Policies) -> R,
+    ) -> R {
         let Locked { policies, batch, .. } = &mut *self.lock();
         let good_calls = batch.map_or(0, |opened| self.tally.close(opened));
         if good_calls > 0 {
-            policies.breaker.record(Sample::GOOD, good_calls);
+            policies.breaker.record_batch(good_calls, now());
         }
         let result = action(policies);
         self.gate.copy(policies);
         let breaker = &policies.breaker;
         *batch = breaker.batch().inspect(|&batch| self.tally.open(breaker.generation, batch));
         result
+    }
+
+    pub(crate) fn take_overdue_calls(&self) -> u32 {
+        let policies = &mut self.lock().policies;
+        let calls = std::mem::take(&mut policies.breaker.overdue_calls);
+        self.gate.copy(policies);
+        calls
     }
 
     /// Passes each new transition to `tell`, in order and outside the lock. `tell` must not panic.

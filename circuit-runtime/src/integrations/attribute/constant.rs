@@ -42,6 +42,7 @@ macro_rules! inputs {
 inputs! {
     u8, u16, u32, u64, usize, i8, i16, i32, i64, isize, f32, f64 => |n| Input::Number(n as f64);
     &'static str => |text| Input::Text(text);
+    bool => |on| Input::Switch(on);
     Duration => |time| Input::Time(time);
     Window => |window| window.input();
 }

@@ -1,44 +1,44 @@
-//! The state machine: given an outcome and the time, what happens.
+//! The breaker: its states, and what moves it between them.
 //!
-//! It has no lock and reads no clock. Its owner calls [`Machine::advance`] before anything else.
+//! Its owner calls [`Machine::advance`] before anything else.
 
+mod calls;
+mod drops;
+mod failures;
+mod ramp;
+mod running;
 mod trials;
 mod trip;
+mod usual;
 pub(crate) mod window;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::base::error::Refusal;
-use crate::base::state::{Control, Reason, State};
+use crate::base::reason::{Causes, Reason};
+use crate::base::state::{Control, State};
 use crate::base::time::{self, Moment};
-use crate::options::Config;
-use crate::policies::breaker::window::{Batch, Counts, Sample, SlidingWindow};
-use trials::{Round, Trials};
+use crate::options::{Config, Opt, Window};
+pub(crate) use calls::{Outcome, Role, Ticket};
+use drops::Drops;
+use failures::Failures;
+use ramp::Ramp;
+use running::Running;
+pub(crate) use running::Serial;
+use trials::Trials;
+use usual::Usual;
+use window::{Batch, Counts, Sample, SlidingWindow};
 
 /// A lengthened wait is cut by up to a fifth.
 const WAIT_JITTER_DIVISOR: u64 = 5;
+/// Opening again this soon after closing is a relapse.
+const RELAPSE: Duration = Duration::from_secs(30);
+/// Outcomes are forgotten after this long without another.
+const MAX_AGE: Duration = Duration::from_secs(600);
 
 /// Goes up at each transition, so that an outcome counts only in the state that admitted its call.
 pub(crate) type Generation = u32;
-
-/// Proof of admission.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Ticket {
-    pub(crate) generation: Generation,
-    pub(crate) role: Role,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Role {
-    #[default]
-    Ordinary,
-    /// A trial call that holds a place.
-    Trial(Round),
-    /// A call inside a trial, on that trial's place.
-    InsideTrial,
-}
 
 /// A transition that nobody has been told of yet.
 #[derive(Clone, Copy, Debug)]
@@ -49,9 +49,17 @@ pub(crate) struct Change {
     pub(crate) at: Moment,
 }
 
+/// What an adaptive breaker has found out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Learned {
+    pub(crate) usual_time: Option<Duration>,
+    pub(crate) overdue_after: Option<Duration>,
+    pub(crate) ramp_limit: Option<u32>,
+}
+
 #[derive(Debug)]
 enum Phase {
-    Closed,
+    Closed(Option<Ramp>),
     Open { until: Moment },
     HalfOpen(Trials),
     ForcedOpen,
@@ -59,19 +67,38 @@ enum Phase {
     ObserveOnly,
 }
 
+/// What earlier outages and recoveries mean for the next. A control wipes it.
+#[derive(Debug, Default)]
+struct History {
+    /// How many times the wait has doubled.
+    doublings: u32,
+    trials_hung: bool,
+    /// When it last came back to full load.
+    recovered: Option<Moment>,
+    /// Full load has shown itself to be too much, so the next recovery needs a ramp.
+    was_overloaded: bool,
+}
+
 #[derive(Debug)]
 pub(crate) struct Machine {
     pub(crate) config: Arc<Config>,
     pub(crate) generation: Generation,
-    created: Moment,
     pub(crate) since: Moment,
     pub(crate) reason: Reason,
     pub(crate) changes: VecDeque<Change>,
+    /// Calls that have become overdue since the metrics were last told.
+    pub(crate) overdue_calls: u32,
+    created: Moment,
     phase: Phase,
+    history: History,
     window: SlidingWindow,
+    last_outcome: Moment,
     /// Failures in a row.
     streak: u32,
-    failed_recoveries: u32,
+    failures: Failures,
+    running: Running,
+    usual: Usual,
+    drops: Drops,
 }
 
 impl Machine {
@@ -80,19 +107,25 @@ impl Machine {
             window: SlidingWindow::new(config.window(), now, now),
             config,
             generation: 0,
-            created: now,
             since: now,
             reason: Reason::Created,
             changes: VecDeque::new(),
-            phase: Phase::Closed,
+            overdue_calls: 0,
+            created: now,
+            phase: Phase::Closed(None),
+            history: History::default(),
+            last_outcome: now,
             streak: 0,
-            failed_recoveries: 0,
+            failures: Failures::new(now),
+            running: Running::new(),
+            usual: Usual::new(now),
+            drops: Drops::new(),
         }
     }
 
     pub(crate) fn state(&self) -> State {
         match self.phase {
-            Phase::Closed => State::Closed,
+            Phase::Closed(_) => State::Closed,
             Phase::Open { .. } => State::Open,
             Phase::HalfOpen(_) => State::HalfOpen,
             Phase::ForcedOpen => State::ForcedOpen,
@@ -109,62 +142,99 @@ impl Machine {
     }
 
     pub(crate) fn open_until(&self) -> Option<Moment> {
-        match self.phase {
-            Phase::Open { until } => Some(until),
-            _ => None,
+        if let Phase::Open { until } = self.phase { Some(until) } else { None }
+    }
+
+    pub(crate) fn learned(&self) -> Learned {
+        if !self.config.adaptive() {
+            return Learned::default();
         }
+        Learned {
+            usual_time: self.usual.time(),
+            overdue_after: Some(self.usual.overdue_after()),
+            ramp_limit: self.ramp().and_then(|ramp| ramp.limit),
+        }
+    }
+
+    /// The calls that the present ramp has refused.
+    pub(crate) fn ramp_refusals(&self) -> u64 {
+        self.ramp().map_or(0, |ramp| ramp.refusals)
+    }
+
+    fn ramp(&self) -> Option<&Ramp> {
+        if let Phase::Closed(ramp) = &self.phase { ramp.as_ref() } else { None }
     }
 
     /// Applies what the passing of time alone brings about.
     pub(crate) fn advance(&mut self, now: Moment) {
         self.window.advance(now);
-        if let Some(until) = self.open_until()
-            && now >= until
-        {
-            self.enter(Phase::HalfOpen(Trials::new(until)), Reason::WaitOver, until);
+        self.forget_old_outcomes(now);
+        match &mut self.phase {
+            &mut Phase::Open { until } if now >= until => {
+                let trials = Trials::new(until, self.history.trials_hung);
+                self.enter(Phase::HalfOpen(trials), Reason::WaitOver, until);
+            }
+            Phase::Closed(Some(ramp)) => {
+                if let Some(end) = ramp.advance(now) {
+                    (self.phase, self.history.recovered) = (Phase::Closed(None), Some(end));
+                }
+            }
+            _ => {}
+        }
+        self.count_overdue(now);
+    }
+
+    fn forget_old_outcomes(&mut self, now: Moment) {
+        if self.config.adaptive() && now >= self.last_outcome.plus(MAX_AGE) {
+            self.last_outcome = now;
+            match &mut self.phase {
+                Phase::HalfOpen(trials) => trials.counts = Counts::default(),
+                _ if matches!(self.config.window(), Window::Calls(_)) => self.window.clear(),
+                _ => {}
+            }
         }
     }
 
-    pub(crate) fn admits_every_call(&self) -> bool {
-        matches!(self.phase, Phase::Closed | Phase::Bypassed | Phase::ObserveOnly)
-    }
-
-    /// Why it would refuse a call, if it would. `lender` is the generation of the attempt whose
-    /// places the call would borrow.
-    pub(crate) fn refusal(&mut self, now: Moment, lender: Option<Generation>) -> Option<Refusal> {
-        match &mut self.phase {
-            Phase::Open { until } => Some(Refusal::Open(now.until(*until))),
-            Phase::ForcedOpen => Some(Refusal::Open(None)),
-            Phase::HalfOpen(trials) if lender != Some(self.generation) => {
-                (!trials.has_place(&self.config, now)).then_some(Refusal::Open(None))
-            }
+    /// `Some` while no number of good calls can cause a transition. They may then be counted
+    /// elsewhere and handed to [`Self::record_batch`] before the machine is next used.
+    pub(crate) fn batch(&self) -> Option<Batch> {
+        match self.phase {
+            Phase::Closed(None) if trip::by_good_calls(&self.config, self.counts()) => None,
+            Phase::Closed(None) | Phase::ObserveOnly => Some(self.window.batch()),
+            Phase::Bypassed => Some(Batch::UpTo(0)),
             _ => None,
         }
     }
 
-    /// Admits a call that [`Self::refusal`] has just let through.
-    pub(crate) fn admit(&mut self, now: Moment, lender: Option<Generation>) -> Ticket {
-        let role = match &mut self.phase {
-            Phase::HalfOpen(_) if lender == Some(self.generation) => Role::InsideTrial,
-            Phase::HalfOpen(trials) => Role::Trial(trials.take(now)),
-            _ => Role::Ordinary,
-        };
-        Ticket { generation: self.generation, role }
+    /// Nobody timed these calls, so they are taken to be recent and the outcomes before them old.
+    pub(crate) fn record_batch(&mut self, good_calls: u32, now: Moment) {
+        self.forget_old_outcomes(now);
+        self.usual.learn_immediate(good_calls, now);
+        self.drops.note_success(now);
+        self.add(Sample::GOOD, good_calls, now);
     }
 
-    /// Ends a call. Without a sample it counts neither way.
-    pub(crate) fn finish(&mut self, ticket: Ticket, sample: Option<Sample>, now: Moment) {
-        if ticket.generation != self.generation {
-            return;
+    /// Counts one outcome of this generation, and acts on it.
+    fn record_one(
+        &mut self,
+        sample: Sample,
+        causes: Causes,
+        times @ (began, now): (Moment, Moment),
+    ) {
+        if sample.failed {
+            if self.counts().failed == 0 && self.streak == 0 {
+                self.failures = Failures::new(now);
+            }
+            self.failures.note_failure(causes, began, now);
         }
-        if let (Phase::HalfOpen(trials), Role::Trial(round)) = (&mut self.phase, ticket.role) {
-            trials.release(round);
-        }
-        let Some(sample) = sample else { return };
-        self.record(sample, 1);
+        self.add(sample, 1, now);
         match self.phase {
-            Phase::Closed => {
-                if let Some(reason) = trip::when_closed(&self.config, self.counts(), self.streak) {
+            Phase::Closed(_) => {
+                if let Some(reason) = self.reason_to_open(sample, times) {
+                    let recently = |at: Moment| now < at.plus(RELAPSE);
+                    self.history.was_overloaded = self.usual.has_stretched()
+                        || self.ramp().is_some()
+                        || self.history.recovered.is_some_and(recently);
                     self.open(reason, now);
                 }
             }
@@ -173,31 +243,69 @@ impl Machine {
         }
     }
 
-    /// Whether a call that its caller drops after this long is a failure.
-    pub(crate) fn is_abandoned(&self, elapsed: Duration) -> bool {
-        let limits = [self.config.abandoned_after(), self.config.slow_call()];
-        limits.into_iter().flatten().any(|limit| elapsed >= limit)
-    }
-
-    /// Counts outcomes without judging them.
-    pub(crate) fn record(&mut self, sample: Sample, times: u32) {
+    fn add(&mut self, sample: Sample, times: u32, now: Moment) {
         match &mut self.phase {
-            Phase::Closed | Phase::ObserveOnly => self.window.add(sample, times),
+            Phase::Closed(_) | Phase::ObserveOnly => {
+                self.window.add(sample, times);
+                self.failures.slide(self.config.window(), times, now);
+            }
             Phase::HalfOpen(trials) => trials.counts.add(sample, times),
             Phase::Open { .. } | Phase::ForcedOpen | Phase::Bypassed => {}
         }
+        self.last_outcome = now;
         self.streak = if sample.failed { self.streak.saturating_add(times) } else { 0 };
     }
 
-    /// `Some` while no number of good calls can cause a transition. They may then be counted
-    /// elsewhere and handed to [`Self::record`] before the machine is next used.
-    pub(crate) fn batch(&self) -> Option<Batch> {
-        match self.phase {
-            Phase::Closed if trip::by_good_calls(&self.config, self.counts()) => None,
-            Phase::Closed | Phase::ObserveOnly => Some(self.window.batch()),
-            Phase::Bypassed => Some(Batch::UpTo(0)),
-            Phase::Open { .. } | Phase::HalfOpen(_) | Phase::ForcedOpen => None,
+    fn reason_to_open(
+        &mut self,
+        sample: Sample,
+        times @ (_, now): (Moment, Moment),
+    ) -> Option<Reason> {
+        let (config, counts) = (&*self.config, self.window.counts());
+        if config.consecutive_failures().is_some_and(|limit| self.streak >= limit) {
+            return Some(Reason::Streak(self.streak, self.failures.causes()));
         }
+        let (counts, undecided) = if let Phase::Closed(Some(ramp)) = &mut self.phase {
+            (ramp.record(config, counts, sample, times)?, 0)
+        } else if counts.calls >= config.min_calls().into() && trip::reaches_a_rate(config, counts)
+        {
+            (
+                counts,
+                if config.adaptive() { self.failures.undecided(&self.running, now) } else { 0 },
+            )
+        } else {
+            return None;
+        };
+        trip::on_rates(config, counts, undecided, self.failures.causes())
+    }
+
+    fn judge_trials(&mut self, now: Moment) {
+        let Phase::HalfOpen(trials) = &self.phase else { return };
+        let (counts @ Counts { calls, failed, .. }, causes) =
+            (trials.counts, self.failures.causes());
+        let verdict = if failed > 0 && self.config.consecutive_failures().is_some() {
+            Some(Reason::TrialFailed(causes))
+        } else if calls < trials.needed(&self.config) {
+            return;
+        } else if calls == 1 && failed == 1 {
+            Some(Reason::TrialFailed(causes))
+        } else {
+            trip::on_rates(&self.config, counts, 0, causes)
+        };
+        let Some(reason) = verdict else {
+            let ramps = self.history.was_overloaded && self.config.adaptive();
+            self.history = History { recovered: Some(now), ..History::default() };
+            let reason = Reason::Recovered { passed: calls - failed, calls };
+            return self.enter(Phase::Closed(ramps.then(|| Ramp::new(now))), reason, now);
+        };
+        // A few trials of a dependency that serves most calls often fail by chance.
+        let some_passed = failed < calls && counts.slow < calls;
+        let keeps_the_wait =
+            some_passed && self.config.adaptive() && !self.config.states(Opt::MaxOpenFor);
+        self.history.doublings = self.history.doublings.saturating_add((!keeps_the_wait).into());
+        self.history.trials_hung =
+            failed == calls && causes == Causes { overdue: causes.overdue, ..Causes::default() };
+        self.open(reason, now);
     }
 
     pub(crate) fn control(&mut self, control: Control, now: Moment) {
@@ -208,9 +316,9 @@ impl Machine {
             Control::ForceOpen => Phase::ForcedOpen,
             Control::Bypass => Phase::Bypassed,
             Control::ObserveOnly => Phase::ObserveOnly,
-            Control::Reset => Phase::Closed,
+            Control::Reset => Phase::Closed(None),
         };
-        self.failed_recoveries = 0;
+        self.history = History::default();
         self.enter(phase, Reason::Manual(control), now);
     }
 
@@ -227,26 +335,8 @@ impl Machine {
             }
             // With fewer trials needed, the outcomes so far may be all there will be.
             Phase::HalfOpen(_) => self.judge_trials(now),
+            Phase::Closed(_) if !self.config.adaptive() => self.phase = Phase::Closed(None),
             _ => {}
-        }
-    }
-
-    fn judge_trials(&mut self, now: Moment) {
-        let counts @ Counts { calls, failed, .. } = self.counts();
-        let verdict: Option<Reason> = if failed > 0 && self.config.consecutive_failures().is_some()
-        {
-            Some(Reason::TrialFailed)
-        } else if calls >= self.config.half_open_calls().into() {
-            trip::on_rates(&self.config, counts)
-        } else {
-            return;
-        };
-        if let Some(reason) = verdict {
-            self.failed_recoveries = self.failed_recoveries.saturating_add(1);
-            self.open(reason, now);
-        } else {
-            self.failed_recoveries = 0;
-            self.enter(Phase::Closed, Reason::Recovered { passed: calls - failed, calls }, now);
         }
     }
 
@@ -257,7 +347,7 @@ impl Machine {
     fn wait(&self) -> Duration {
         let first = self.config.open_for();
         let lengthened = (self.config.max_open_for())
-            .map(|cap| time::backoff(first, self.failed_recoveries, cap, WAIT_JITTER_DIVISOR));
+            .map(|cap| time::backoff(first, self.history.doublings, cap, WAIT_JITTER_DIVISOR));
         first.max(lengthened.unwrap_or_default())
     }
 
@@ -266,6 +356,8 @@ impl Machine {
         self.phase = phase;
         self.generation = self.generation.wrapping_add(1);
         self.window.clear();
+        self.running.clear();
+        self.failures = Failures::new(at);
         self.streak = 0;
         let to = self.state();
         if from != to {
@@ -284,9 +376,9 @@ mod tests {
     fn good_calls_pass_the_machine_by_unless_they_could_open_it() {
         let mut machine = Machine::new(Arc::default(), Moment(0));
         let failure = Sample { failed: true, slow: false };
-        machine.record(failure, 9);
+        machine.add(failure, 9, Moment(0));
         assert_eq!(machine.batch(), Some(Batch::UpTo(100)));
-        machine.record(failure, 1);
+        machine.add(failure, 1, Moment(0));
         assert_eq!(machine.batch(), None, "10 more good calls would make it 10 of 20");
     }
 }

@@ -1,8 +1,9 @@
 //! The places for trial calls in a half-open breaker.
 
+use super::usual::FIRST_LIMIT;
+use super::window::Counts;
 use crate::base::time::Moment;
-use crate::options::Config;
-use crate::policies::breaker::window::Counts;
+use crate::options::{Config, Opt};
 
 /// One issue of the places. When hung trials are given up on, the next round begins.
 pub(crate) type Round = u32;
@@ -14,25 +15,35 @@ pub(super) struct Trials {
     /// Places held by unfinished trials of this round.
     out: u32,
     last_taken: Moment,
+    /// The trials before these all hung, and each one more would be another stuck caller.
+    follows_a_hang: bool,
 }
 
 impl Trials {
-    pub(super) fn new(now: Moment) -> Self {
-        Self { counts: Counts::default(), round: 0, out: 0, last_taken: now }
+    pub(super) fn new(now: Moment, follows_a_hang: bool) -> Self {
+        Self { counts: Counts::default(), round: 0, out: 0, last_taken: now, follows_a_hang }
     }
 
-    /// Whether a place is free, after issuing the unanswered ones again if they are overdue.
-    pub(super) fn has_place(&mut self, config: &Config, now: Moment) -> bool {
-        let places = u64::from(config.half_open_calls());
-        if self.counts.calls + u64::from(self.out) < places {
+    /// The outcomes that it takes to decide.
+    pub(super) fn needed(&self, config: &Config) -> u64 {
+        let one_will_do =
+            self.follows_a_hang && config.adaptive() && !config.states(Opt::HalfOpenCalls);
+        if one_will_do { 1 } else { config.half_open_calls().into() }
+    }
+
+    /// Whether a place is free. Unless the trials are watched for being overdue, the unanswered
+    /// places are issued again after a time.
+    pub(super) fn has_place(&mut self, config: &Config, are_watched: bool, now: Moment) -> bool {
+        if self.counts.calls + u64::from(self.out) < self.needed(config) {
             return true;
         }
-        let overdue = now >= self.last_taken.plus(config.open_for());
-        if overdue {
+        let limit = if config.states(Opt::OpenFor) { config.open_for() } else { FIRST_LIMIT };
+        let are_hung = !are_watched && now >= self.last_taken.plus(limit);
+        if are_hung {
             self.round = self.round.wrapping_add(1);
             self.out = 0;
         }
-        overdue
+        are_hung
     }
 
     pub(super) fn take(&mut self, now: Moment) -> Round {
@@ -44,7 +55,11 @@ impl Trials {
     /// Ends a trial. The place of an earlier round's trial has been issued again already.
     pub(super) fn release(&mut self, round: Round) {
         if round == self.round {
-            self.out -= 1;
+            self.give_up_on(1);
         }
+    }
+
+    pub(super) fn give_up_on(&mut self, trials: u32) {
+        self.out = self.out.saturating_sub(trials);
     }
 }

@@ -1,37 +1,44 @@
 //! When outcomes are bad enough to open a breaker.
 
-use crate::base::state::Reason;
+use super::window::Counts;
+use crate::base::reason::{Causes, Reason};
 use crate::options::Config;
-use crate::policies::breaker::window::Counts;
 
-/// The verdict on a closed breaker's window and its run of failures.
-pub(super) fn when_closed(config: &Config, counts: Counts, streak: u32) -> Option<Reason> {
-    if config.consecutive_failures().is_some_and(|limit| streak >= limit) {
-        return Some(Reason::Streak(streak));
+/// The verdict on `counts`, beside which `undecided` calls count as not failed.
+pub(super) fn on_rates(
+    config: &Config,
+    counts: Counts,
+    undecided: u64,
+    causes: Causes,
+) -> Option<Reason> {
+    let Counts { calls, failed, slow } = counts;
+    // One division rounds as the literal does, so that 999 of 1,000 reaches 99.9 exactly.
+    let reaches = |part: u64, whole: u64, rate: f64| part as f64 * 100.0 / whole as f64 >= rate;
+    if failed > 0 && reaches(failed, calls + undecided, config.failure_rate()) {
+        Some(Reason::Failures { failed, calls, causes })
+    } else if slow > 0
+        && config.slow_call().is_some()
+        && reaches(slow, calls, config.slow_call_rate())
+    {
+        Some(Reason::SlowCalls { slow, calls })
+    } else {
+        None
     }
-    if counts.calls < config.min_calls().into() {
-        return None;
-    }
-    on_rates(config, counts)
+}
+
+pub(super) fn reaches_a_rate(config: &Config, counts: Counts) -> bool {
+    on_rates(config, counts, 0, Causes::default()).is_some()
+}
+
+/// Whether twice as many failures or slow calls would reach a rate.
+pub(super) fn is_halfway(config: &Config, counts: Counts) -> bool {
+    reaches_a_rate(config, Counts { failed: counts.failed * 2, slow: counts.slow * 2, ..counts })
 }
 
 /// Whether good calls alone could open the breaker, by bringing the window up to `min_calls`.
 ///
 /// Past that point each of them only lowers the rates.
 pub(super) fn by_good_calls(config: &Config, counts: Counts) -> bool {
-    let calls: u64 = counts.calls.max(config.min_calls().into());
-    on_rates(config, Counts { calls, ..counts }).is_some()
-}
-
-pub(super) fn on_rates(config: &Config, counts: Counts) -> Option<Reason> {
-    let Counts { calls, failed, slow } = counts;
-    // One division rounds as the literal does, so that 999 of 1,000 reaches 99.9 exactly.
-    let reaches = |part: u64, rate: f64| part as f64 * 100.0 / calls as f64 >= rate;
-    if reaches(failed, config.failure_rate()) {
-        Some(Reason::Failures { failed, calls })
-    } else if config.slow_call().is_some() && reaches(slow, config.slow_call_rate()) {
-        Some(Reason::SlowCalls { slow, calls })
-    } else {
-        None
-    }
+    let calls = counts.calls.max(config.min_calls().into());
+    reaches_a_rate(config, Counts { calls, ..counts })
 }

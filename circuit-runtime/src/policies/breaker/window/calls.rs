@@ -12,7 +12,7 @@ struct Block {
 #[derive(Debug)]
 pub(crate) struct LastCalls {
     blocks: Box<[Block]>,
-    size: u32,
+    pub(super) size: u32,
     /// The place that the next outcome overwrites.
     next: u32,
     pub(super) counts: Counts,
@@ -47,11 +47,6 @@ impl LastCalls {
     pub(super) fn clear(&mut self) {
         self.blocks.fill(Block::default());
         self.counts = Counts::default();
-    }
-
-    /// How many more good calls can change what the window holds, at most.
-    pub(super) fn good_calls_that_matter(&self) -> u32 {
-        if self.counts.all_good() { self.size - self.counts.calls as u32 } else { self.size }
     }
 }
 

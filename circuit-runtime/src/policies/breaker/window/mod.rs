@@ -8,6 +8,9 @@ use crate::options::Window;
 use calls::LastCalls;
 use seconds::LastSeconds;
 
+/// Good calls also tell the breaker that its dependency answers, however small its window is.
+const SMALLEST_BATCH: u32 = 100;
+
 /// The outcome of a call that counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Sample {
@@ -39,10 +42,6 @@ impl Counts {
         self.calls -= old.calls;
         self.failed -= old.failed;
         self.slow -= old.slow;
-    }
-
-    fn all_good(self) -> bool {
-        self.failed == 0 && self.slow == 0
     }
 
     /// The shares of the calls that failed and that were slow, from 0 to 1.
@@ -106,7 +105,7 @@ impl SlidingWindow {
 
     pub(crate) fn batch(&self) -> Batch {
         match self {
-            Self::Calls(window) => Batch::UpTo(window.good_calls_that_matter()),
+            Self::Calls(window) => Batch::UpTo(window.size.max(SMALLEST_BATCH)),
             Self::Seconds(window) => Batch::Before(window.end_of_second()),
         }
     }
@@ -124,17 +123,6 @@ mod tests {
         window.add(Sample { failed: true, slow: false }, 70);
         window.add(Sample { failed: false, slow: true }, 50);
         assert_eq!(window.counts(), Counts { calls: 100, failed: 50, slow: 50 });
-    }
-
-    #[test]
-    fn a_count_window_stops_asking_for_good_calls_once_it_holds_nothing_else() {
-        let mut window = SlidingWindow::new(Window::Calls(10), Moment(0), Moment(0));
-        window.add(Sample::GOOD, 7);
-        assert_eq!(window.batch(), Batch::UpTo(3));
-        window.add(Sample { failed: false, slow: true }, 1);
-        assert_eq!(window.batch(), Batch::UpTo(10));
-        window.add(Sample::GOOD, 10);
-        assert_eq!(window.batch(), Batch::UpTo(0));
     }
 
     #[test]
