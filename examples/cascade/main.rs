@@ -1,95 +1,91 @@
-//! An outage under five kinds of protection: in virtual time, then scaled down over sockets.
+//! A breaker with only a name beside other protections, in many kinds of weather: in virtual time,
+//! and then a few of them over sockets.
 //!
 //!     cargo run --release --example cascade [-- --plot FILE.svg]
+//!     cargo run --release --example cascade -- --sweep
 
+mod dependency;
 mod plot;
 mod protection;
 mod report;
-mod scenario;
-
-use std::time::Duration;
+mod simulation;
+mod sockets;
+mod sweep;
+#[cfg(test)]
+mod targets;
+mod weather;
 
 use anyhow::{Context, bail, ensure};
-use tokio::runtime::{Builder, Runtime};
 
-use protection::Strategy;
-use report::Figures;
-use scenario::{NORMAL, Run, Scenario};
+use dependency::Behaviour;
+use protection::Protection;
+use simulation::Traffic;
+use weather::{Target, Weather};
 
-const SECOND: Duration = Duration::from_secs(1);
+const RATE: f64 = 200.0;
+/// Low enough that the hung calls fit in the usual limit on open files.
+const RATE_OVER_SOCKETS: f64 = 50.0;
 
 fn main() -> anyhow::Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let plot = match &arguments[..] {
-        [] => None,
-        [flag, file] if flag == "--plot" => Some(file),
-        _ => bail!("usage: cascade [--plot FILE.svg]"),
-    };
-
-    let full = Scenario {
-        second: SECOND,
-        outage: SECOND * 30..SECOND * 330,
-        end: SECOND * 390,
-        over_sockets: false,
-    };
-    println!(
-        "Virtual time: a 300 s outage, calls that hang for 10 s, {} workers\n",
-        full.workers()
-    );
-    let runs: Vec<Run> =
-        Strategy::ALL.into_iter().map(|it| in_virtual_time(&full, it)).collect::<Result<_, _>>()?;
-    let (ratio, all) = compare(&runs, &full);
-    ensure!(ratio >= 1_000.0 && all.healthy_p99 == NORMAL && all.failed_beforehand == 0);
-    if let Some(file) = plot {
-        std::fs::write(file, plot::draw(&runs, &full)?)
-            .with_context(|| format!("cannot write {file}"))?;
-    } else {
-        println!("Add `-- --plot FILE.svg` to draw it.");
+    match &arguments[..] {
+        [] => {}
+        [flag] if flag == "--sweep" => {
+            sweep::print();
+            return Ok(());
+        }
+        [flag, file] if flag == "--plot" => {
+            let brownout = weather::brownout(180.0);
+            let runs = report::compare(&brownout, &Protection::COMPARED, Traffic::new(RATE, 1));
+            std::fs::write(file, plot::draw(&runs, &brownout, RATE)?)
+                .with_context(|| format!("cannot write {file}"))?;
+        }
+        _ => bail!("usage: cascade [--plot FILE.svg | --sweep]"),
     }
-
-    let small = Scenario {
-        second: SECOND / 10,
-        outage: SECOND..SECOND * 9,
-        end: SECOND * 12,
-        over_sockets: true,
-    };
     println!(
-        "\nLoopback sockets: an 8 s outage, calls that hang for 1 s, {} workers\n",
-        small.workers()
+        "Virtual time, {RATE} calls a second. Each cell ends with the seconds' worth of calls that"
     );
-    let runs = Runtime::new()?.block_on(over_sockets(&small))?;
-    // Only the shape is checked: real time is too noisy for more.
-    ensure!(runs[4].reached_while_sick * 4 < runs[0].reached_while_sick);
-    compare(&runs, &small);
-    Ok(())
-}
-
-/// Seeded and on one thread, so every run gives the same figures.
-fn in_virtual_time(scenario: &Scenario, strategy: Strategy) -> anyhow::Result<Run> {
-    fastrand::seed(1);
-    let runtime = Builder::new_current_thread().enable_time().start_paused(true).build()?;
-    runtime.block_on(scenario::run(scenario.clone(), strategy))
-}
-
-/// All five at once, each with its own service and dependency.
-async fn over_sockets(scenario: &Scenario) -> anyhow::Result<Vec<Run>> {
-    let mut runs: Vec<Run> = Vec::new();
-    for task in
-        Strategy::ALL.map(|strategy| tokio::spawn(scenario::run(scenario.clone(), strategy)))
-    {
-        runs.push(task.await??);
+    println!(
+        "were refused while the dependency was well. Three columns are models of other libraries.\n"
+    );
+    report::print_head(&["Weather"], &Protection::COMPARED);
+    for weather in weather::all() {
+        let runs = report::compare(&weather, &Protection::COMPARED, Traffic::new(RATE, 1));
+        let figures = report::print_row(&weather, &runs, RATE);
+        ensure!(figures.last().is_some_and(|ours| ours.meet(&weather)), "a target was missed");
     }
-    Ok(runs)
+    over_sockets()
 }
 
-/// Prints the table. Returns how many times less "all together" waits, and its figures.
-fn compare(runs: &[Run], scenario: &Scenario) -> (f64, Figures) {
-    report::print(runs, scenario);
-    let [nothing, all] = [&runs[0], &runs[4]].map(|run| Figures::of(run, scenario));
-    let ratio = nothing.waiting.div_duration_f64(all.waiting);
-    println!(
-        "\nAll together waits {ratio:.0} times less than no protection, and refused or failed {} calls before the outage.",
-        all.failed_beforehand
-    );
-    (ratio, all)
+fn over_sockets() -> anyhow::Result<()> {
+    println!("\nLoopback sockets, {RATE_OVER_SOCKETS} calls a second. This takes 45 s.\n");
+    let hang =
+        Weather::trouble("Every call hangs 4 s and fails, for 30 s", Behaviour::Hangs(4.0), 30.0);
+    let hang = Weather { target: Target::LessWaiting(1.0), ..hang };
+    let weathers = [hang, weather::blip(), weather::brownout(30.0)].map(|weather| {
+        let (trouble, behaviour) = &weather.troubles[0];
+        Weather {
+            troubles: vec![(4.0..4.0 + trouble.end - trouble.start, *behaviour)],
+            end: 44.0,
+            ..weather
+        }
+    });
+    let protections = [Protection::Nothing, Protection::Ours];
+    let traffic = Traffic { over_sockets: true, ..Traffic::new(RATE_OVER_SOCKETS, 1) };
+    report::print_head(&["Weather"], &protections);
+    std::thread::scope(|scope| {
+        let threads = weathers
+            .each_ref()
+            .map(|it| scope.spawn(|| report::compare(it, &protections, traffic)));
+        for (weather, thread) in weathers.iter().zip(threads) {
+            let figures =
+                report::print_row(weather, &thread.join().expect("the run panicked"), traffic.rate);
+            // Only the shape is checked: real time is too noisy for more.
+            ensure!(
+                figures[1].during_trouble >= 2.0 * figures[0].during_trouble
+                    && figures[1].refused < 10.0
+            );
+        }
+        Ok(())
+    })
 }

@@ -1,87 +1,56 @@
-//! Draws the requests that are waiting, second by second, as SVG.
+//! Draws the calls that are served in a brownout, second by second, as SVG.
 
 use std::fmt::{self, Write};
-use std::time::Duration;
 
-use crate::scenario::{Run, Scenario};
+use crate::simulation::Run;
+use crate::weather::Weather;
 
-const LEFT: f64 = 60.0;
+const LEFT: f64 = 130.0;
 const RIGHT: f64 = 740.0;
-const TOP: f64 = 64.0;
-const BOTTOM: f64 = 340.0;
-/// The scale is logarithmic, from 1 to 10 to this power.
-const DECADES: f64 = 4.3;
-const COLOURS: [&str; 5] = ["#1b1f24", "#e69f00", "#d55e00", "#0072b2", "#009e73"];
+const TOP: f64 = 56.0;
+/// Each protection has a strip of this height, which stands for the whole demand.
+const STRIP: f64 = 56.0;
+const GAP: f64 = 14.0;
 
-/// How many requests to the dependent endpoint are unanswered at each whole second.
-fn waiting(run: &Run, end: Duration) -> Vec<u32> {
-    let mut waiting: Vec<u32> = vec![0; end.as_secs() as usize];
-    for request in run.requests.iter().filter(|request| request.dependent) {
-        let [from, to] = [request.arrived, request.arrived + request.took]
-            .map(|it| it.as_secs_f64().ceil() as usize);
-        waiting.iter_mut().take(to).skip(from).for_each(|count| *count += 1);
-    }
-    waiting
-}
-
-pub fn draw(runs: &[Run], scenario: &Scenario) -> Result<String, fmt::Error> {
-    let x = |seconds: f64| (LEFT + (RIGHT - LEFT) * seconds / scenario.end.as_secs_f64()).round();
-    let y =
-        |count: u32| (BOTTOM - (BOTTOM - TOP) * f64::from(count.max(1)).log10() / DECADES).round();
-    let [sick, well] = [scenario.outage.start, scenario.outage.end].map(|it| x(it.as_secs_f64()));
-
+pub fn draw(runs: &[Run], weather: &Weather, rate: f64) -> Result<String, fmt::Error> {
+    let x = |second: usize| (LEFT + (RIGHT - LEFT) * second as f64 / weather.end).round();
+    let bottom = TOP + (STRIP + GAP) * runs.len() as f64;
     let mut svg = String::new();
     writeln!(
         svg,
-        r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 760 385" font-family="sans-serif" font-size="12">"#
+        r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 760 {0}" font-family="sans-serif" font-size="12">
+<rect width="760" height="{0}" fill="white"/>
+<text x="{LEFT}" y="22" font-size="15" font-weight="bold">Calls served in a brownout</text>
+<text x="{LEFT}" y="40" fill="gray">Grey is what the dependency could serve: all of the demand, then 30%, then all again.</text>"#,
+        bottom + 16.0
     )?;
-    writeln!(svg, r#"<rect width="760" height="385" fill="white"/>"#)?;
-    writeln!(
-        svg,
-        r#"<text x="{LEFT}" y="24" font-size="15" font-weight="bold">Requests waiting for an answer (log scale)</text>"#
-    )?;
-    writeln!(
-        svg,
-        r##"<rect x="{sick}" y="{TOP}" width="{}" height="{}" fill="#f6f1ee"/>"##,
-        well - sick,
-        BOTTOM - TOP
-    )?;
-    writeln!(
-        svg,
-        r#"<text x="{}" y="{}" fill="gray">the dependency hangs</text>"#,
-        sick + 6.0,
-        TOP + 30.0
-    )?;
-    for count in [1, 10, 100, 1_000, 10_000] {
-        let (y, label) = (y(count), if count == 1 { "≤ 1".to_owned() } else { count.to_string() });
-        writeln!(svg, r##"<path d="M{LEFT} {y}H{RIGHT}" stroke="#ddd"/>"##)?;
-        writeln!(
-            svg,
-            r#"<text x="{}" y="{}" text-anchor="end">{label}</text>"#,
-            LEFT - 6.0,
-            y + 4.0
-        )?;
+    for (index, run) in runs.iter().enumerate() {
+        let base = TOP + (STRIP + GAP) * index as f64 + STRIP;
+        let mut area = |colour: &str, share: &dyn Fn(usize) -> f64| {
+            let y = |second: usize| (base - STRIP * share(second).min(1.0)).round();
+            let points =
+                (0..run.seconds.len()).map(|second| format!("{},{}", x(second), y(second)));
+            let points = points.collect::<Vec<String>>().join(" ");
+            writeln!(
+                svg,
+                r#"<polygon fill="{colour}" points="{LEFT},{base} {points} {RIGHT},{base}"/>"#
+            )
+        };
+        area("#d9d9d9", &|second| weather.at(second as f64).0.capacity(0.0))?;
+        area("#0072b2", &|at| match run.seconds[at] {
+            second if weather.is_sick(at as f64) => f64::from(second.served) / rate,
+            second => f64::from(second.served) / f64::from(second.arrived),
+        })?;
+        let (left, middle, title) = (LEFT - 8.0, base - STRIP / 2.0 + 4.0, run.protection.title());
+        writeln!(svg, r#"<text x="{left}" y="{middle}" text-anchor="end">{title}</text>"#)?;
     }
-    for seconds in (0..scenario.end.as_secs()).step_by(60) {
+    for second in (0..weather.end as usize).step_by(60) {
         writeln!(
             svg,
-            r#"<text x="{}" y="{}" text-anchor="middle">{seconds} s</text>"#,
-            x(seconds as f64),
-            BOTTOM + 22.0
+            r#"<text x="{}" y="{}" text-anchor="middle">{second} s</text>"#,
+            x(second),
+            bottom + 4.0
         )?;
-    }
-    for (index, (run, colour)) in runs.iter().zip(COLOURS).enumerate() {
-        let points = (0_u32..).zip(waiting(run, scenario.end));
-        let points: Vec<String> =
-            points.map(|(at, count)| format!("{},{}", x(at.into()), y(count))).collect();
-        writeln!(
-            svg,
-            r#"<polyline fill="none" stroke="{colour}" stroke-width="1.8" points="{}"/>"#,
-            points.join(" ")
-        )?;
-        let left = LEFT + 125.0 * index as f64;
-        writeln!(svg, r#"<path d="M{left} 44h18" stroke="{colour}" stroke-width="3"/>"#)?;
-        writeln!(svg, r#"<text x="{}" y="48">{}</text>"#, left + 23.0, run.strategy.title())?;
     }
     Ok(svg + "</svg>\n")
 }

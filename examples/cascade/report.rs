@@ -1,61 +1,85 @@
-//! The figures of a run.
+//! The figures of a run, and the table of them.
 
-use std::time::Duration;
-
-use crate::scenario::{NORMAL, Request, Run, Scenario};
+use crate::protection::Protection;
+use crate::simulation::{self, Run, Second, Traffic};
+use crate::weather::{Target, Weather};
 
 pub struct Figures {
-    /// From arrival to answer, summed over the outage's requests to the dependent endpoint.
-    pub waiting: Duration,
-    /// Over the outage's requests to the other endpoint.
-    pub healthy_p99: Duration,
-    /// From the end of the outage to the last arrival that failed or took five times too long.
-    pub recovery: Duration,
-    pub failed_beforehand: usize,
+    /// In the unit of the weather's target.
+    pub during_trouble: f64,
+    /// Seconds' worth of calls that were refused while the dependency was well.
+    pub refused: f64,
 }
 
 impl Figures {
-    pub fn of(run: &Run, Scenario { outage, .. }: &Scenario) -> Self {
-        let times = |dependent: bool| {
-            let during = run.requests.iter().filter(|it| outage.contains(&it.arrived));
-            during.filter(move |it| it.dependent == dependent).map(|it| it.took)
+    pub fn of(run: &Run, weather: &Weather, rate: f64) -> Self {
+        let sum = |is_sick: bool, value: &dyn Fn(f64, &Second) -> f64| -> f64 {
+            let seconds = (0_u32..).map(|at| f64::from(at) + 0.5).zip(&run.seconds);
+            seconds
+                .filter(|(at, _)| weather.is_sick(*at) == is_sick)
+                .map(|(at, it)| value(at, it))
+                .sum()
         };
-        let mut healthy: Vec<Duration> = times(false).collect();
-        healthy.sort();
-        let is_abnormal = |it: &&Request| !it.succeeded || it.took > NORMAL * 5;
-        let last_abnormal = run.requests.iter().filter(is_abnormal).map(|it| it.arrived).max();
-        let is_early = |it: &&Request| it.arrived + NORMAL < outage.start;
-        Self {
-            waiting: times(true).sum(),
-            healthy_p99: healthy[healthy.len() * 99 / 100],
-            recovery: last_abnormal.unwrap_or_default().saturating_sub(outage.end),
-            failed_beforehand: run
-                .requests
-                .iter()
-                .filter(is_early)
-                .filter(|it| !it.succeeded)
-                .count(),
+        let count = |field: fn(&Second) -> u32| sum(true, &|_, second| field(second).into());
+        let capacity = |at: f64, _: &Second| {
+            let (behaviour, progress) = weather.at(at);
+            behaviour.capacity(progress) * rate
+        };
+        let during_trouble = match (weather.target, weather.troubles.first()) {
+            (Target::LessWaiting(_), Some((_, crate::dependency::Behaviour::Hangs(time)))) => {
+                count(|it| it.arrived) * time / sum(true, &|_, second| second.waited)
+            }
+            (Target::Stuck(_), _) => count(|it| it.arrived - it.ended) / rate,
+            (Target::Reaching(_), _) => 100.0 * count(|it| it.reached) / count(|it| it.arrived),
+            (Target::Served(_), _) => 100.0 * count(|it| it.served) / sum(true, &capacity),
+            _ => 0.0,
+        };
+        Self { during_trouble, refused: sum(false, &|_, second| second.refused.into()) / rate }
+    }
+
+    pub fn meet(&self, weather: &Weather) -> bool {
+        let figure = self.during_trouble;
+        self.refused <= weather.may_refuse
+            && match weather.target {
+                Target::None => true,
+                Target::LessWaiting(least) | Target::Served(least) => figure >= least,
+                Target::Stuck(most) | Target::Reaching(most) => figure <= most,
+            }
+    }
+
+    pub fn describe(&self, target: Target) -> String {
+        let (figure, refused) = (self.during_trouble, self.refused);
+        let refused = if refused > 0.0 { format!("{refused:.1} s") } else { "0 s".to_owned() };
+        match target {
+            Target::None => refused,
+            Target::LessWaiting(_) => format!("waits {figure:.0}× less; {refused}"),
+            Target::Stuck(_) => format!("{figure:.1} s stuck; {refused}"),
+            Target::Reaching(_) => format!("{figure:.1}% reach it; {refused}"),
+            Target::Served(_) => format!("{figure:.0}% served; {refused}"),
         }
     }
 }
 
-pub fn print(runs: &[Run], scenario: &Scenario) {
-    println!(
-        "| Protection    | Request-seconds waiting | Peak in flight | Reached the sick dependency | Healthy p99, ms | Back to normal, s |"
-    );
-    println!(
-        "|---------------|------------------------:|---------------:|----------------------------:|----------------:|------------------:|"
-    );
-    for run in runs {
-        let Figures { waiting, healthy_p99, recovery, .. } = Figures::of(run, scenario);
-        println!(
-            "| {:<13} | {:>23.1} | {:>14} | {:>27} | {:>15} | {:>17.1} |",
-            run.strategy.title(),
-            waiting.as_secs_f64(),
-            run.peak_in_flight,
-            run.reached_while_sick,
-            healthy_p99.as_millis(),
-            recovery.as_secs_f64(),
-        );
-    }
+pub fn print_head(first: &[&str], protections: &[Protection]) {
+    let titles: Vec<&str> =
+        first.iter().copied().chain(protections.iter().map(|it| it.title())).collect();
+    println!("| {} |\n|{}", titles.join(" | "), "---|".repeat(titles.len()));
+}
+
+/// Runs a weather under each protection, all at once.
+pub fn compare(weather: &Weather, protections: &[Protection], traffic: Traffic) -> Vec<Run> {
+    std::thread::scope(|scope| {
+        let start =
+            |&protection| scope.spawn(move || simulation::run(weather, protection, traffic));
+        let threads: Vec<_> = protections.iter().map(start).collect();
+        threads.into_iter().map(|thread| thread.join().expect("the run panicked")).collect()
+    })
+}
+
+/// Prints the row of a weather, and returns its figures.
+pub fn print_row(weather: &Weather, runs: &[Run], rate: f64) -> Vec<Figures> {
+    let figures: Vec<Figures> = runs.iter().map(|run| Figures::of(run, weather, rate)).collect();
+    let cells: Vec<String> = figures.iter().map(|it| it.describe(weather.target)).collect();
+    println!("| {} | {} |", weather.title, cells.join(" | "));
+    figures
 }

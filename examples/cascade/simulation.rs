@@ -1,0 +1,158 @@
+//! Sends Poisson traffic through a protection to a dependency, in virtual time or over sockets.
+
+use std::future::pending;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use circuit_runtime::testing::isolate;
+use fastrand::Rng;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use crate::dependency::{Behaviour, Dependency};
+use crate::protection::{Answer, Error, Protection, Throttle};
+use crate::sockets::Sockets;
+use crate::weather::{Caller, Weather};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Traffic {
+    /// Calls a second, over all replicas.
+    pub rate: f64,
+    pub seed: u64,
+    pub replicas: u32,
+    pub over_sockets: bool,
+}
+
+impl Traffic {
+    pub fn new(rate: f64, seed: u64) -> Self {
+        Self { rate, seed, replicas: 1, over_sockets: false }
+    }
+}
+
+/// The calls that arrived in one second.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Second {
+    pub arrived: u32,
+    pub reached: u32,
+    pub ended: u32,
+    pub served: u32,
+    pub refused: u32,
+    /// From arrival to the end, summed over those that ended.
+    pub waited: f64,
+}
+
+pub struct Run {
+    pub protection: Protection,
+    pub seconds: Vec<Second>,
+}
+
+pub struct World {
+    weather: Weather,
+    began: Instant,
+    dependency: Mutex<Dependency>,
+    throttle: Mutex<Throttle>,
+    seconds: Mutex<Vec<Second>>,
+}
+
+impl World {
+    fn now(&self) -> f64 {
+        self.began.elapsed().as_secs_f64()
+    }
+
+    fn count(&self, arrived: f64, edit: impl FnOnce(&mut Second)) {
+        self.seconds.lock().unwrap().get_mut(arrived as usize).map(edit);
+    }
+
+    /// The dependency's side of a call.
+    pub async fn answer(&self) -> Answer {
+        let (behaviour, progress) = self.weather.at(self.now());
+        let reply = self.dependency.lock().unwrap().reply(behaviour, progress, self.now());
+        let Some(after) = reply.after else { return pending().await };
+        sleep(Duration::from_secs_f64(after)).await;
+        if reply.is_ok { Ok(()) } else { Err(Error::Failed) }
+    }
+
+    /// The guarded body.
+    async fn send(&self, sockets: Option<&Sockets>, arrived: f64) -> Answer {
+        self.count(arrived, |second| second.reached += 1);
+        let is_listening = !matches!(self.weather.at(self.now()).0, Behaviour::RefusesConnections);
+        let request = async {
+            match sockets {
+                Some(sockets) => Box::pin(sockets.get(is_listening)).await,
+                None => self.answer().await,
+            }
+        };
+        let Caller::HasClientTimeout(limit) = self.weather.caller else { return request.await };
+        timeout(Duration::from_secs_f64(limit), request).await.unwrap_or(Err(Error::Failed))
+    }
+}
+
+/// Seeded and on one thread, so that a run in virtual time always gives the same figures.
+pub fn run(weather: &Weather, protection: Protection, traffic: Traffic) -> Run {
+    let _fresh_breakers = isolate();
+    fastrand::seed(traffic.seed);
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    let runtime =
+        builder.enable_all().start_paused(!traffic.over_sockets).build().expect("a runtime");
+    Run { protection, seconds: runtime.block_on(send_traffic(weather, protection, traffic)) }
+}
+
+async fn send_traffic(weather: &Weather, protection: Protection, traffic: Traffic) -> Vec<Second> {
+    let world = Arc::new(World {
+        weather: weather.clone(),
+        began: Instant::now(),
+        dependency: Mutex::new(Dependency::new(!traffic.seed, traffic.rate)),
+        throttle: Mutex::default(),
+        seconds: Mutex::new(vec![Second::default(); weather.end as usize]),
+    });
+    let sockets = match traffic.over_sockets {
+        true => Some(Arc::new(Sockets::start(Arc::clone(&world)).await.expect("a loopback port"))),
+        false => None,
+    };
+    let (mut random, mut due) = (Rng::with_seed(traffic.seed.wrapping_mul(0x9e37_79b9)), 0.0);
+    while due < weather.end {
+        let arrival = if weather.is_bursty { due - due % 10.0 * 0.9 } else { due };
+        if arrival > world.now() {
+            sleep_until(world.began + Duration::from_secs_f64(arrival)).await;
+        }
+        let replica = (traffic.replicas > 1).then(|| random.u32(..traffic.replicas));
+        let patience = match weather.caller {
+            Caller::Leaves(share, after) if random.f64() < share => Some(after.draw(&mut random)),
+            _ => None,
+        };
+        tokio::spawn(request(Arc::clone(&world), sockets.clone(), protection, replica, patience));
+        due -= (1.0 - random.f64()).ln() / traffic.rate;
+    }
+    // The last calls get time to end.
+    sleep(Duration::from_secs(if traffic.over_sockets { 1 } else { 3_600 })).await;
+    world.seconds.lock().unwrap().clone()
+}
+
+async fn request(
+    world: Arc<World>,
+    sockets: Option<Arc<Sockets>>,
+    protection: Protection,
+    replica: Option<u32>,
+    patience: Option<f64>,
+) {
+    let arrived = world.now();
+    world.count(arrived, |second| second.arrived += 1);
+    let call = || {
+        let body = world.send(sockets.as_deref(), arrived);
+        Box::pin(protection.guard((replica, arrived), &world.throttle, body))
+    };
+    let answer = match (world.weather.caller, patience) {
+        (Caller::Races, _) => {
+            tokio::select! { biased; first = call() => first, second = call() => second }
+        }
+        (_, Some(limit)) => {
+            timeout(Duration::from_secs_f64(limit), call()).await.unwrap_or(Err(Error::Failed))
+        }
+        (_, None) => call().await,
+    };
+    world.count(arrived, |second| {
+        second.ended += 1;
+        second.served += u32::from(answer.is_ok());
+        second.refused += u32::from(answer == Err(Error::Refused));
+        second.waited += world.now() - arrived;
+    });
+}

@@ -1,0 +1,83 @@
+//! What a breaker with only a name must achieve. Virtual time is exact, so these are tests.
+
+use fastrand::Rng;
+
+use crate::dependency::Behaviour::*;
+use crate::dependency::Latency::{Between, Fixed};
+use crate::protection::Protection;
+use crate::report::Figures;
+use crate::simulation::{Traffic, run};
+use crate::weather::{self, Caller, Weather};
+
+/// `SEEDS=20 cargo test --release --example cascade` tries more.
+fn seeds() -> std::ops::Range<u64> {
+    0..std::env::var("SEEDS").map_or(1, |seeds| seeds.parse().unwrap())
+}
+
+fn meets_every_target(rate: f64) {
+    let mut missed = Vec::new();
+    for weather in weather::all() {
+        for seed in seeds() {
+            let figures = Figures::of(
+                &run(&weather, Protection::Ours, Traffic::new(rate, seed)),
+                &weather,
+                rate,
+            );
+            if !figures.meet(&weather) {
+                missed.push(format!(
+                    "{}, seed {seed}: {}",
+                    weather.title,
+                    figures.describe(weather.target)
+                ));
+            }
+        }
+    }
+    assert!(missed.is_empty(), "{}", missed.join("\n"));
+}
+
+#[test]
+fn a_name_meets_every_target_at_100_calls_a_second() {
+    meets_every_target(100.0);
+}
+
+#[test]
+fn a_name_meets_every_target_at_300_calls_a_second() {
+    meets_every_target(300.0);
+}
+
+/// The history's successes take at most 5 s, so no call stays unjudged for more than the first
+/// minute. The wait and the ramp have the other half minute.
+#[test]
+fn whatever_came_before_a_healthy_dependency_gets_all_its_traffic_back() {
+    for seed in 0..seeds().end * 40 {
+        let random = &mut Rng::with_seed(seed);
+        let latency = [0.002, 0.02, 0.3][random.usize(..3)];
+        let (mut troubles, mut healed) = (Vec::new(), f64::from(random.u8(..2)) * 10.0);
+        for _ in 0..random.u8(1..8) {
+            let capacity = 0.05 + random.f64() * 0.6;
+            let behaviours = [
+                Answers(Between(0.0, 5.0 * random.f64())),
+                Flaky { share: random.f64(), error_time: random.f64(), latency: Fixed(latency) },
+                RefusesConnections,
+                Hangs(30.0 * random.f64()),
+                NeverAnswers,
+                Quota { capacity, latency },
+                Queues { capacity: (capacity, capacity), latency },
+            ];
+            let start = healed;
+            healed += f64::from(random.u8(1..20));
+            troubles.push((start..healed, random.choice(behaviours).unwrap()));
+        }
+        let queues = troubles.iter().any(|(_, it)| matches!(it, Queues { .. }));
+        let callers =
+            [Caller::HasClientTimeout(1.0), Caller::Leaves(1.0, Fixed(2.0)), Caller::Waits];
+        let caller = callers[random.usize(..if queues { 2 } else { 3 })];
+        let limit = healed + if troubles[0].0.start > 0.0 { 30.0 } else { 90.0 };
+        let healthy = Weather::steady("random", Answers(Between(latency / 2.0, latency)));
+        let weather = Weather { troubles, end: limit + 15.0, caller, ..healthy };
+        let seconds =
+            run(&weather, Protection::Ours, Traffic::new(random.u8(20..100).into(), seed)).seconds;
+        let last = seconds.iter().rposition(|second| second.refused > 0).unwrap_or_default();
+        assert!((last as f64) < limit, "seed {seed}: refused at {last} s in {weather:?}");
+    }
+}
