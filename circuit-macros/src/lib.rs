@@ -39,12 +39,13 @@ use options::Options;
 /// | `consecutive_failures` | off | also opens on this many failures in a row |
 /// | `slow_call` | off | a call that takes longer is slow |
 /// | `slow_call_rate` | 50 | opens at this share of slow calls, or more |
-/// | `abandoned_after` | `"500ms"` | a call that its caller drops after this long is a failure |
-/// | `open_for` | `"60s"` | how long it refuses calls |
-/// | `max_open_for` | off | the wait doubles after each failed recovery, up to this |
+/// | `abandoned_after` | learned | a call that its caller drops after this long is a failure |
+/// | `open_for` | `"1s"` | how long it refuses calls |
+/// | `max_open_for` | `"6s"`, or off with `open_for` | the wait doubles after each failed recovery, up to this |
 /// | `half_open_calls` | 3 | trial calls that decide on recovery |
 /// | `max_concurrent` | off | calls in flight; more are refused at once |
 /// | `max_keys` | 10,000 | the number of keys at which idle ones are forgotten |
+/// | `adaptive` | `true` | learns how long calls take, counts overdue ones, and ramps up after a relapse |
 ///
 /// # Options of the function
 ///

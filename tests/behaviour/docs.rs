@@ -20,8 +20,17 @@ fn every_page_has_its_rust_compiled() {
 
 #[test]
 fn every_test_that_a_guarantee_names_exists() {
-    let folders =
-        ["alone", "behaviour", "conformance", "loom", "model", "shapes", "ui", "../examples/tests"];
+    let folders = [
+        "alone",
+        "behaviour",
+        "conformance",
+        "loom",
+        "model",
+        "shapes",
+        "ui",
+        "../examples/tests",
+        "../examples/cascade",
+    ];
     let sources = folders.into_iter().flat_map(files).filter_map(|it| fs::read_to_string(it).ok());
     let sources: String = sources.collect();
     let rows =

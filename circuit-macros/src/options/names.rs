@@ -9,8 +9,8 @@ const ADVICE: &[(&str, &str)] = &[
     ("slidingwindowtype", "the value says which kind it is: `window = 100` counts calls and `window = \"60s\"` counts time"),
     ("maxattempts", "write `retries`, which leaves out the first call: 3 attempts are `retries = 2`"),
     ("automatictransitionfromopentohalfopenenabled", "leave it out: an open breaker always becomes half-open when its wait is over"),
-    ("maxwaitdurationinhalfopenstate", "leave it out: trials that hang are replaced after `open_for`"),
-    ("enableexponentialbackoff", "leave it out: retry pauses always double, and `max_open_for` makes the open wait double"),
+    ("maxwaitdurationinhalfopenstate", "leave it out: trials that hang count as failures once they are overdue"),
+    ("enableexponentialbackoff", "leave it out: retry pauses always double, and the open wait doubles up to `max_open_for`"),
     ("registerhealthindicator", "leave it out: an open breaker never fails a health check, and the feature `admin` shows its state"),
 ];
 

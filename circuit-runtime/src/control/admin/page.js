@@ -66,8 +66,8 @@ function troubleRow(breaker) {
 function tile(breaker) {
   const keys = keyCount(breaker);
   const idle = keys ? `${keys} key${keys > 1 ? "s" : ""}` : "no calls";
-  const element = Object.assign(link(breaker), { className: breaker.failed ? "tile failing" : "tile" });
-  element.append(dim(breaker.calls ? percent(breaker.failure_rate) : idle));
+  const element = Object.assign(link(breaker), { className: breaker.failed || breaker.ramp_limit ? "tile failing" : "tile" });
+  element.append(dim(breaker.ramp_limit ? `ramping, ${breaker.ramp_limit} at once` : breaker.calls ? percent(breaker.failure_rate) : idle));
   return element;
 }
 
@@ -110,6 +110,7 @@ function showDetail(detail) {
     make("h2", {}, make("bdi", {}, title(detail)), " ", pill(detail.state)),
     make("p", {}, "For ", duration(detail.in_state_seconds), `: ${detail.reason}.`, ...trial),
     make("p", {}, dim(`Window: ${detail.calls} calls, ${percent(detail.failure_rate)} failed, ${percent(detail.slow_call_rate)} slow`)),
+    ...(detail.ramp_limit === null ? [] : [make("p", {}, `Ramping up: ${detail.ramp_limit} calls in flight allowed, ${detail.ramp_refusals} refused.`)]),
   ]);
   const keys = detail.keys ?? [];
   const key = (it) => row(pill(it.state), link(it, it.key || "(empty)"), dim(it.state === "closed" ? `${it.failed} of ${it.calls} failed` : it.reason));
