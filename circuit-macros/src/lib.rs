@@ -43,7 +43,10 @@ use options::Options;
 /// | `open_for` | `"1s"` | how long it refuses calls |
 /// | `max_open_for` | `"6s"`, or off with `open_for` | the wait doubles after each failed recovery, up to this |
 /// | `half_open_calls` | 3 | trial calls that decide on recovery |
-/// | `max_concurrent` | off | calls in flight; more are refused at once |
+/// | `max_concurrent` | off | calls in flight; more are refused |
+/// | `rate_limit` | off | calls that may begin in a period, such as `"100/s"`, for each key |
+/// | `max_wait` | off | how long a call may queue for the rate limit or a place |
+/// | `retry_budget` | 20 | retries as a percentage of calls, over a small reserve |
 /// | `max_keys` | 10,000 | the number of keys at which idle ones are forgotten |
 /// | `adaptive` | `true` | learns how long calls take, counts overdue ones, and ramps up after a relapse |
 ///
@@ -55,8 +58,10 @@ use options::Options;
 /// | `ignore` | none | predicate on `&E`: the error counts neither way |
 /// | `failure_if` | `Result::is_err` | predicate on `&Result<T, E>`: what counts as a failure |
 /// | `timeout` | off | for each attempt; async functions only |
+/// | `deadline` | off | for the whole call, with its waits and pauses; async functions only |
 /// | `retries` | 0 | further attempts after a failure |
-/// | `retry_if` | every failure | predicate on `&CallError<E>` |
+/// | `retry_if` | all but timeouts | predicate on `&CallError<E>` |
+/// | `retry_after` | none | from `&Result<T, E>` to the server's own wait, an `Option<Duration>` |
 /// | `backoff`, `max_backoff` | `"100ms"`, `"10s"` | the first pause, which doubles, and its cap |
 /// | `key` | none | a `Display` expression over the parameters; each value has its own state |
 /// | `crate` | `::circuit_runtime` | the path of a renamed or re-exported runtime |

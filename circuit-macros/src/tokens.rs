@@ -1,6 +1,6 @@
 //! Reads and edits code that is kept as tokens, so that it need not be complete or even valid.
 
-use proc_macro2::{Delimiter, Group, Ident, Literal, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Group, Ident, Literal, Spacing, TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::ext::IdentExt;
 
@@ -23,7 +23,11 @@ pub(crate) fn mentions(tokens: &TokenStream, name: &Ident) -> bool {
     let name = name.unraw().to_string();
     let leaves = leaves(tokens);
     leaves.iter().enumerate().any(|(index, leaf)| match leaf {
-        TokenTree::Ident(ident) => ident.unraw() == name && !is_member(&leaves[..index]),
+        TokenTree::Ident(ident) => {
+            ident.unraw() == name
+                && !is_member(&leaves[..index])
+                && !starts_path(&leaves[index + 1..])
+        }
         TokenTree::Literal(literal) => {
             let text = literal.to_string();
             ["{@}", "{@:", "@$"].iter().any(|form| text.contains(&form.replace('@', &name)))
@@ -39,6 +43,13 @@ fn is_member(before: &[TokenTree]) -> bool {
         [.., first, second] => is_punct(first, ':') && is_punct(second, ':'),
         _ => false,
     }
+}
+
+/// Whether what comes before these tokens is the start of a path.
+fn starts_path(after: &[TokenTree]) -> bool {
+    let is_joint =
+        |tree: &TokenTree| matches!(tree, TokenTree::Punct(it) if it.spacing() == Spacing::Joint);
+    matches!(after, [a, b, ..] if is_punct(a, ':') && is_joint(a) && is_punct(b, ':'))
 }
 
 /// `#[tracing::instrument]` wraps a body in `async move`. Makes those blocks borrow instead.
@@ -71,12 +82,10 @@ pub(crate) fn rename(body: TokenStream, old: &str, name: &str, in_macro: bool) -
     let mut in_item = false;
     let mut renamed = TokenStream::new();
     for (index, tree) in trees.iter().enumerate() {
-        let starts_path =
-            || matches!(&trees[index + 1..], [a, b, ..] if is_punct(a, ':') && is_punct(b, ':'));
         let follows_bang = || index > 0 && is_punct(&trees[index - 1], '!');
         renamed.extend([match tree {
             _ if in_item => tree.clone(),
-            TokenTree::Ident(ident) if ident == old && !starts_path() => {
+            TokenTree::Ident(ident) if ident == old && !starts_path(&trees[index + 1..]) => {
                 Ident::new(name, ident.span()).into()
             }
             TokenTree::Literal(literal) if in_macro && old == "self" => {

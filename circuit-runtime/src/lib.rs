@@ -22,13 +22,14 @@
 //! The policies always apply in one order:
 //!
 //! ```text
-//! fallback( retry( breaker( concurrency limit( timeout( body )))))
+//! fallback( deadline( retry( rate limit( breaker( concurrency limit( timeout( body )))))))
 //! ```
 //!
 //! | To | Use |
 //! |---|---|
 //! | guard a function | [`circuit_breaker`] |
 //! | guard other code | [`register`], then [`Breaker::call`], [`Policy`] or [`Breaker::try_acquire`] |
+//! | give a whole request one time limit | [`with_deadline`], [`time_left`] |
 //! | read or control a breaker | [`breaker()`], [`breakers`], [`subscribe`] |
 //! | check declarations at start-up | [`init`] |
 //!
@@ -61,6 +62,7 @@ pub use control::settings::{Settings, configure};
 #[cfg(feature = "test-util")]
 pub use control::testing;
 pub use dependency::{Breaker, Snapshot};
+pub use execution::{WithDeadline, time_left, with_deadline};
 #[doc(hidden)]
 pub use integrations::attribute as call;
 #[cfg(feature = "tower")]

@@ -44,7 +44,7 @@ fn resetting_a_closed_breaker_empties_its_window() {
 
 #[tokio::test(start_paused = true)]
 async fn the_other_policies_apply_while_bypassed_or_observing() {
-    #[circuit_breaker(name = "controls", max_concurrent = 1, timeout = "1s", retries = 1, fallback = |why| Ok(why.to_string()))]
+    #[circuit_breaker(name = "controls", max_concurrent = 1, timeout = "1s", retries = 1, retry_if = |_| true, fallback = |why| Ok(why.to_string()))]
     async fn hang(attempts: &mut u32) -> Answer<String> {
         *attempts += 1;
         std::future::pending().await

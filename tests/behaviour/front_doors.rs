@@ -132,6 +132,9 @@ enum Step {
     TakeThePlace,
     PassTheWait,
     ForceOpen,
+    LimitTheRate,
+    /// A call after its inherited deadline.
+    Late,
     /// The state, and the window's calls, failures and slow calls.
     Expect(State, (u64, u64, u64)),
     /// The attempts so far, by outcome.
@@ -158,6 +161,14 @@ async fn check(door: &str, title: &str, steps: &[Step]) {
             Step::Nested(acts, expected) => breaker.call(call(acts, expected)).await.unwrap(),
             Step::TakeThePlace => permits.push(breaker.try_acquire().unwrap()),
             Step::PassTheWait => advance(secs(9)).await,
+            Step::LimitTheRate => {
+                let limit =
+                    serde_json::json!({ "breakers": { "doors": { "rate_limit": "1/9s" } } });
+                circuit_runtime::configure(settings(limit)).unwrap();
+            }
+            Step::Late => {
+                circuit_runtime::with_deadline(ms(0), call(&[], "DeadlineExceeded")).await.unwrap()
+            }
             Step::ForceOpen => breaker.force_open(),
             Step::Expect(state, window) => {
                 assert_eq!((breaker.state(), counts(&breaker)), (state, window), "{place}");
@@ -188,6 +199,8 @@ const SCENARIOS: &[(&str, &[Step])] = &[
     ("a slow call", &[Call(&[Dawdle], "Ok(())"), Expect(Closed, (1, 0, 1))]),
     ("an overdue call", &[Call(&[Hang], "Ok(())"), Expect(Closed, (1, 1, 1)), Counted("success=1")]),
     ("the limit", &[TakeThePlace, Call(&[], "Full"), Expect(Closed, (0, 0, 0)), Counted("rejected_full=1")]),
+    ("the rate", &[LimitTheRate, OK, Call(&[], "RateLimited"), PassTheWait, OK, Counted("rejected_rate=1 success=2")]),
+    ("the deadline", &[Late, Expect(Closed, (0, 0, 0)), Counted("rejected_deadline=1")]),
     ("a control", &[ForceOpen, PassTheWait, REFUSED, Expect(ForcedOpen, (0, 0, 0))]),
     ("a nested success", &[Nested(&[Succeed], "Ok(())"), Expect(Closed, (1, 0, 0)), OK]),
     ("a nested failure", &[Nested(&[Fail], "Err(Down)"), Expect(Closed, (1, 1, 0)), OK]),
@@ -197,6 +210,7 @@ const SCENARIOS: &[(&str, &[Step])] = &[
 const RETRY_SCENARIOS: &[(&str, &[Step])] = &[
     ("a retry", &[OK, OK, Call(&[Fail, Succeed], "Ok(())"), Counted("failure=1 success=3")]),
     ("retries used up", &[OK, OK, OK, Call(&[Fail, Fail], "Err(Down)"), Counted("failure=2 success=3")]),
+    ("a refused retry", &[LimitTheRate, DOWN, Counted("failure=1")]),
     ("the failure that opens", &[OK, DOWN, REFUSED]),
     ("a trial", &[OK, DOWN, PassTheWait, DOWN, Expect(HalfOpen, (1, 1, 0))]),
     ("a panic", &[Call(&[Panic], "panic"), Counted("failure=1")]),

@@ -17,6 +17,7 @@ use tokio::time::{advance, sleep};
     max_concurrent = 1,
     timeout = "2s",
     retries = 1,
+    retry_if = |_| true,
     ignore = |error| *error == Fault::Declined,
     fallback = |why| if millis == 0 { Ok(()) } else { Err(why.into_error()) },
 )]
@@ -43,7 +44,7 @@ async fn every_attempt_is_counted_once_under_its_outcome() {
     let page = exporter.page("metrics");
     assert_eq!(
         (page.value("failure_ratio"), page.value("slow_call_ratio")),
-        (5.0 / 6.0, 2.0 / 6.0)
+        (3.0 / 4.0, 1.0 / 4.0)
     );
     named("metrics").force_open();
     let _ = call(0, Ok(())).await;
@@ -189,7 +190,8 @@ fn init_publishes_and_describes_every_series_or_warns_that_nobody_hears() {
 
     let (page, text) = (exporter.page("metrics"), exporter.0.handle().render());
     for (metric, series) in [
-        ("calls_total", 9),
+        ("calls_total", 12),
+        ("retries_skipped_total", 11),
         ("overdue_calls_total", 1),
         ("usual_time_seconds", 1),
         ("overdue_after_seconds", 1),
@@ -207,7 +209,7 @@ fn init_publishes_and_describes_every_series_or_warns_that_nobody_hears() {
         assert_eq!(page.series(metric), series, "{metric}");
     }
     assert_eq!(page.value("call_duration_seconds_count"), 0.0);
-    assert_eq!(text.matches("# HELP circuit_breaker_").count(), 15);
+    assert_eq!(text.matches("# HELP circuit_breaker_").count(), 16);
 }
 
 #[test]

@@ -9,7 +9,8 @@ fn the_defaults_are_as_documented() {
         format!("{:?}", Config::default()),
         "Config { failure_rate: 50, window: 100, min_calls: 20, consecutive_failures: off, \
          slow_call: off, slow_call_rate: 50, abandoned_after: learned, open_for: 1s, \
-         max_open_for: 6s, half_open_calls: 3, max_concurrent: off, max_keys: 10000, adaptive: true }"
+         max_open_for: 6s, half_open_calls: 3, max_concurrent: off, rate_limit: off, max_wait: off, retry_budget: 20, \
+         max_keys: 10000, adaptive: true }"
     );
 }
 
@@ -38,6 +39,16 @@ fn bad_values_are_refused_with_what_to_write() {
         (with().window(Window::Time(secs(3_601))), "window = 3601s: a window is"),
         (with().half_open_calls(0), "half_open_calls = 0: this count cannot be 0"),
         (with().max_concurrent(0), "max_concurrent = 0: 0 does not switch this option off"),
+        (
+            with().rate_limit(0, secs(1)),
+            "rate_limit = 0/1s: a rate limit allows a whole number of calls",
+        ),
+        (
+            with().rate_limit(5, secs(0)),
+            "rate_limit = 5/0ns: the period of a rate limit cannot be zero",
+        ),
+        (with().max_wait(secs(0)), "max_wait = 0ns: this duration cannot be zero"),
+        (with().retry_budget(0.2), "retry_budget = 0.2: a rate is a percentage"),
         (with().open_for(secs(0)), "open_for = 0ns: this duration cannot be zero"),
         (with().slow_call_rate(60.0), "slow_call_rate does nothing without slow_call"),
         (with().open_for(secs(60)).max_open_for(secs(59)), "max_open_for is shorter than open_for"),

@@ -14,7 +14,7 @@ async fn a_policy_times_out_retries_and_falls_back_inside_spawn() {
     let task =
         tokio::spawn(async move { shared.call_or(&through, pending, |_| ready(Ok(7))).await });
     assert_eq!(task.await.unwrap(), Ok(7));
-    assert_eq!(counts(&breaker), (3, 3, 0));
+    assert_eq!(counts(&breaker), (1, 1, 0));
 
     let answer = policy.call(&breaker, pending).await.map_err(CallError::into_error);
     assert_eq!(kind(&answer), Some(CircuitErrorKind::TimedOut));
@@ -43,7 +43,7 @@ fn a_blocking_policy_asks_its_predicates() {
     assert_eq!(run(Ok(503)), (Ok(0), 3));
     assert_eq!(run(Err(Fault::Down)), (Ok(0), 1));
     assert_eq!(run(Err(Fault::Declined)), (Err(Fault::Declined), 1));
-    assert_eq!(counts(&breaker), (5, 4, 0));
+    assert_eq!(counts(&breaker), (3, 2, 0));
     assert_eq!(policy.call_blocking(&breaker, || Ok(503)), Ok(503));
 }
 
@@ -60,6 +60,7 @@ fn the_builder_refuses_the_details_of_retries_without_retries() {
         (with().backoff(ms(1)), "backoff"),
         (with().max_backoff(secs(1)), "max_backoff"),
         (with().retry_if(|_| true), "retry_if"),
+        (with().retry_after(|_| None), "retry_after"),
     ] {
         assert_eq!(
             builder.build().unwrap_err().to_string(),

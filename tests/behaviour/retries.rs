@@ -22,12 +22,12 @@ async fn attempts(answer: impl Fn() -> Answer + Clone) -> (u32, Answer) {
 const DOWN: Answer = Err(Fault::Down);
 
 #[tokio::test(start_paused = true)]
-async fn failures_are_retried_and_every_attempt_counts() {
+async fn failures_are_retried_and_only_the_first_attempt_counts() {
     let _guard = isolate();
     assert_eq!(attempts(|| DOWN).await, (4, DOWN));
     assert_eq!(attempts(|| Ok(())).await, (1, Ok(())));
     assert_eq!(attempts(|| Err(Fault::Declined)).await, (1, Err(Fault::Declined)));
-    assert_eq!(counts(&named("retries")), (5, 4, 0));
+    assert_eq!(counts(&named("retries")), (2, 1, 0));
 }
 
 #[tokio::test(start_paused = true)]
@@ -66,7 +66,7 @@ async fn a_full_refusal_is_not_retried_but_another_breakers_refusal_is() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_pause_holds_no_place_and_an_opening_during_it_refuses_the_retry() {
+async fn a_pause_holds_no_place_and_an_opening_during_it_leaves_the_last_result() {
     let _guard = isolate();
     let config = Config::builder().open_for(secs(60)).max_concurrent(1).build().unwrap();
     let breaker = circuit_runtime::register("retries", config).unwrap();
@@ -74,7 +74,7 @@ async fn a_pause_holds_no_place_and_an_opening_during_it_refuses_the_retry() {
     assert_eq!(trip(&breaker), 19);
     advance(secs(1)).await;
     let (made, answer) = pausing.await;
-    assert_eq!((made, kind(&answer)), (1, Some(CircuitErrorKind::Open)));
+    assert_eq!((made, answer), (1, DOWN));
 }
 
 #[tokio::test(start_paused = true)]

@@ -9,7 +9,7 @@ use circuit_tests::*;
 use serde_json::{Value, json};
 use tokio::time::{Instant, advance, sleep};
 
-#[circuit_breaker(name = "tuned", failure_rate = 40, timeout = "1s", retries = 0)]
+#[circuit_breaker(name = "tuned", failure_rate = 40, timeout = "1s", retries = 1, retry_if = |_| true)]
 async fn declares(attempts: &mut u32) -> Answer {
     *attempts += 1;
     pending().await
@@ -196,7 +196,7 @@ async fn timeouts_and_retries_reach_only_the_code_that_declares_them() {
     assert_eq!(declares_nothing(&mut attempts).await, Err(Fault::Down));
     assert_eq!((attempts, began.elapsed()), (4, ms(60_300)));
 
-    let policy = Policy::<(), Fault>::builder().timeout(None).build().unwrap();
+    let policy = Policy::<(), Fault>::builder().timeout(secs(9)).build().unwrap();
     assert!(policy.call(&named("tuned"), pending).await.is_err());
     assert_eq!(began.elapsed(), ms(60_400));
 }
@@ -224,4 +224,37 @@ fn settings_can_sit_inside_an_applications_configuration() {
     configure(parse(25.0).unwrap().circuit).unwrap();
     assert_eq!(named("tuned").config().failure_rate(), 25.0);
     assert!(parse(0.25).unwrap_err().to_string().contains("breakers.tuned.failure_rate: 0.25"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_setting_gives_retries_or_a_timeout_to_a_function_that_says_never() {
+    #[circuit_breaker(name = "charges", retries = 0, timeout = "off")]
+    async fn charge(charges: &mut u32) -> Answer {
+        *charges += 1;
+        sleep(secs(2)).await;
+        Err(Fault::Down)
+    }
+
+    let (_guard, (log, _capturing), mut charges) = (isolate(), Log::capture(|| ()), 0);
+    configure(settings(json!({ "breakers": { "charges": { "retries": 2, "timeout": "1s" } } })))
+        .unwrap();
+    assert_eq!((charge(&mut charges).await, charges), (Err(Fault::Down), 1));
+    let [timeout, retries] = &log.lines()[..] else { panic!("{:?}", log.lines()) };
+    assert!(
+        timeout.contains("switches timeout off") && retries.contains("breakers.charges.retries")
+    );
+    let options = named("charges").options();
+    assert_eq!(options.iter().find(|it| it.name == "retries").unwrap().value, "0");
+}
+
+#[test]
+fn a_backoff_over_a_stated_cap_loads_and_is_logged() {
+    let (_guard, (log, _capturing)) = (isolate(), Log::capture(|| ()));
+    tune(json!({ "backoff": "30s" }));
+    let options = named("tuned").options();
+    assert_eq!(options.iter().find(|it| it.name == "max_backoff").unwrap().value, "30s");
+    tune(json!({ "backoff": "30s", "max_backoff": "5s" }));
+    assert!(
+        matches!(&log.lines()[..], [line] if line.contains("max_backoff is shorter than backoff"))
+    );
 }

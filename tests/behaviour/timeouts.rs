@@ -25,7 +25,7 @@ async fn a_timeout_drops_the_body_and_is_a_failure() {
 
 #[tokio::test(start_paused = true)]
 async fn each_attempt_has_its_own_timeout() {
-    #[circuit_breaker(name = "timeouts", timeout = "1s", retries = 2, backoff = "0s")]
+    #[circuit_breaker(name = "timeouts", timeout = "1s", retries = 2, retry_if = |_| true, backoff = "0s")]
     async fn quicker_each_time(millis: &mut u64) -> Answer {
         *millis -= 300;
         sleep(ms(*millis)).await;

@@ -1,6 +1,8 @@
 //! Every interleaving of two or three threads, on the production code, through its public API.
 
-use std::task::{Context, Waker};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use circuit_loom::State::{Closed, ForcedOpen, HalfOpen, Open};
@@ -360,5 +362,73 @@ fn never_more_calls_than_the_ramp_allows() {
         let ours = breaker.try_acquire().ok();
         assert_eq!([ours, join(other)].iter().flatten().count(), 1);
         [Open, HalfOpen, Closed].repeat(2)
+    });
+}
+
+/// Starts a call that has to queue, with a waker that notes being woken.
+fn queue_up(breaker: &Breaker) -> (Waiter, std::sync::Arc<Woken>) {
+    let (breaker, woken) = (breaker.clone(), std::sync::Arc::new(Woken::default()));
+    let mut call: Waiter =
+        Box::pin(async move { breaker.call(async { Ok::<(), ()>(()) }).await.is_ok() });
+    if let Poll::Ready(was_admitted) =
+        call.as_mut().poll(&mut Context::from_waker(&woken.clone().into()))
+    {
+        call = Box::pin(std::future::ready(was_admitted));
+        woken.0.store(true, Relaxed);
+    }
+    (call, woken)
+}
+
+type Waiter = std::pin::Pin<Box<dyn Future<Output = bool> + Send>>;
+
+#[derive(Default)]
+struct Woken(AtomicBool);
+
+impl std::task::Wake for Woken {
+    fn wake(self: std::sync::Arc<Self>) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+/// Whether a waiter, which must have been woken, is admitted.
+fn answer((mut call, woken): (Waiter, std::sync::Arc<Woken>)) -> Poll<bool> {
+    assert!(woken.0.load(Relaxed), "the wake-up was lost");
+    call.as_mut().poll(&mut Context::from_waker(Waker::noop()))
+}
+
+#[test]
+fn a_waiter_is_woken_by_a_place_or_an_opening_that_races_its_arrival() {
+    for (end, states) in [(Permit::ignore as fn(Permit), vec![]), (Permit::failure, vec![Open])] {
+        check(touchy(1).max_concurrent(1).max_wait(WAIT), move |breaker| {
+            let running = permit(breaker);
+            let other = spawn(move || end(running));
+            let waiter = queue_up(breaker);
+            join(other);
+            assert_eq!(answer(waiter), Poll::Ready(states.is_empty()));
+            states.clone()
+        });
+    }
+}
+
+#[test]
+fn a_waiter_that_leaves_as_its_turn_comes_passes_the_turn_on() {
+    check(Config::builder().max_concurrent(1).max_wait(WAIT), |breaker| {
+        let running = permit(breaker);
+        let (leaving, next) = (queue_up(breaker), queue_up(breaker));
+        let other = spawn(|| drop(leaving));
+        running.success();
+        join(other);
+        assert_eq!(answer(next), Poll::Ready(true));
+        permit(breaker).success();
+        vec![]
+    });
+}
+
+#[test]
+fn never_more_calls_than_the_rate() {
+    check(Config::builder().rate_limit(1, WAIT), |breaker| {
+        let other = with(breaker, |it| it.try_acquire().is_ok());
+        assert_ne!(breaker.try_acquire().is_ok(), join(other));
+        vec![]
     });
 }

@@ -93,7 +93,7 @@ async fn async_trait_methods_are_guarded() {
     assert_eq!(api.put("a".into(), (1, 2)).await, Ok(5));
     assert_eq!(api.traced(3).await, Ok(10));
     assert!(api.by_default().await.is_err());
-    assert_eq!(counts(&named("others")), (6, 6, 0));
+    assert_eq!(counts(&named("others")), (4, 4, 0));
 }
 
 #[tokio::test(start_paused = true)]
@@ -107,7 +107,7 @@ async fn instrument_works_above_and_below() {
         service.calls
     });
     assert_eq!(task.await.unwrap(), 10);
-    assert_eq!(counts(&named("others")), (6, 6, 0));
+    assert_eq!(counts(&named("others")), (3, 3, 0));
 }
 
 #[test]

@@ -234,3 +234,30 @@ fn lint_attributes_and_names_that_only_look_like_parameters_are_left_alone() {
     assert_eq!(finish(lints(&mut String::new(), 1, 2)).unwrap(), "!");
     assert_eq!(finish(only_in_the_key("host".into())), Ok(()));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_extractor_that_is_not_clone_works_with_retries_and_a_fallback() {
+    struct Path<T>(T);
+
+    #[circuit_breaker(name = "extractor", key = id, retries = 1, fallback = spare)]
+    async fn handler(
+        Path((id, mut name)): Path<(u32, String)>,
+        seen: &mut Vec<String>,
+    ) -> Answer<String> {
+        name.push('!');
+        seen.push(format!("{id} {name}"));
+        Err(Fault::Down)
+    }
+
+    fn spare(
+        Path((_, name)): Path<(u32, String)>,
+        _: &mut Vec<String>,
+        _: CallError<Fault>,
+    ) -> Answer<String> {
+        if name.is_empty() { Err(Fault::Down) } else { Ok(name) }
+    }
+
+    let (_guard, mut seen) = (isolate(), Vec::new());
+    assert_eq!(handler(Path((7, "tea".to_owned())), &mut seen).await.unwrap(), "tea");
+    assert_eq!(seen, ["7 tea!"; 2]);
+}

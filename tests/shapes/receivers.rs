@@ -130,7 +130,7 @@ async fn every_receiver_works_inside_spawn() {
         assert_eq!(Pin::new(&mut Client::default()).pinned().await, Ok(1));
     });
     task.await.unwrap();
-    assert_eq!(counts(&named("receivers")), (13, 11, 0));
+    assert_eq!(counts(&named("receivers")), (7, 5, 0));
 }
 
 #[tokio::test]

@@ -109,3 +109,17 @@ fn early_returns_and_question_marks_coerce_and_are_counted() {
     assert!(coerced_blocking("seven").is_err());
     assert_eq!(counts(&named("results")), (5, 2, 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_alias_of_a_boxed_future_is_known_by_its_body() {
+    use std::future::Future as Work;
+    type BoxFut<T> = std::pin::Pin<Box<dyn Work<Output = Answer<T>> + Send>>;
+
+    #[circuit_breaker(name = "alias", retries = 1, timeout = "1s", fallback = |_| Ok(0))]
+    fn boxed(answer: Answer<u32>) -> BoxFut<u32> {
+        Box::pin(async move { answer })
+    }
+
+    let _guard = isolate();
+    assert_eq!([boxed(Ok(1)).await, boxed(Err(Fault::Down)).await], [Ok(1), Ok(0)]);
+}

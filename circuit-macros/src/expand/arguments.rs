@@ -111,15 +111,19 @@ impl Router<'_> {
         };
         let mut mutability: Option<Token![mut]> = None;
         if !stays_outside {
-            let value = self.another(held, &name, &mut mutability, parameter.ty.span());
-            let bind = |value: &dyn ToTokens| quote!(#cfg #[allow(unused)] let #pattern = #value;);
+            let span = parameter.ty.span();
+            let (inner, value) =
+                (self.fields_again(held, &pattern, &name, span)).unwrap_or_else(|| {
+                    (pattern.clone(), self.another(held, &name, &mut mutability, span))
+                });
+            let bind = |pattern: &Pat, value: &dyn ToTokens| quote!(#cfg #[allow(unused)] let #pattern = #value;);
             if plain.is_none() && bound.iter().any(|it| self.options.use_in_key(it)) {
-                self.arguments.for_key.extend(bind(&value));
+                self.arguments.for_key.extend(bind(&inner, &value));
             }
             if plain.is_none() && bound.iter().any(|it| self.options.use_later(it)) {
-                self.arguments.for_closure.extend(bind(&name));
+                self.arguments.for_closure.extend(bind(&pattern, &name));
             }
-            self.hand_in(&mut parameter.attrs, &pattern, &value);
+            self.hand_in(&mut parameter.attrs, &inner, &value);
         }
         *parameter.pat = syn::parse_quote!(#mutability #name);
     }
@@ -174,6 +178,27 @@ impl Router<'_> {
             }
             Held::Owned => quote_spanned!(at(span)=> #runtime::NeededAgain::again(&#name)),
         }
+    }
+
+    /// For a pattern such as `Path(id)`, whose wrapper need not be `Clone`: a tuple of the patterns
+    /// inside it, and an expression that gives copies of the fields.
+    fn fields_again(
+        &self,
+        held: Held,
+        pattern: &Pat,
+        name: &Ident,
+        span: Span,
+    ) -> Option<(Pat, TokenStream)> {
+        let (Held::Owned, Pat::TupleStruct(wrapper)) = (held, pattern) else { return None };
+        let (mut outer, mut inner, mut copies) = (wrapper.clone(), Vec::new(), Vec::new());
+        for (index, field) in
+            outer.elems.iter_mut().enumerate().filter(|(_, it)| !bindings(it).is_empty())
+        {
+            let (runtime, copied) = (self.names.runtime_at(span), local(&format!("field{index}")));
+            inner.push(std::mem::replace(field, syn::parse_quote!(#copied)));
+            copies.push(quote_spanned!(at(span)=> #runtime::NeededAgain::again(#copied)));
+        }
+        Some((syn::parse_quote!((#(#inner,)*)), quote!({ let #outer = &#name; (#(#copies,)*) })))
     }
 
     /// Leaves an owned argument where it is, for a closure. An async body borrows it by `&mut`,

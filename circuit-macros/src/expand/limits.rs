@@ -5,6 +5,7 @@ use quote::ToTokens;
 use syn::{Error, FnArg, Lifetime, Pat, ReceiverKind, Type};
 
 use crate::function::{Function, types};
+use crate::options::row::Takes;
 use crate::options::{Given, Options};
 use crate::tokens;
 
@@ -25,22 +26,27 @@ pub(super) fn check(options: &Options, function: &Function, output: &Type) -> sy
                        on a function that passes `Location::caller()` to this one";
         return Err(Error::new_spanned(attribute, message));
     }
-    check_name(options, function)?;
+    check_constants(options, function)?;
     check_key(options, function)?;
     check_borrow(options, function, output)
 }
 
-fn check_name(options: &Options, function: &Function) -> syn::Result<()> {
-    let Some(Given { value, .. }) = options.given("name") else { return Ok(()) };
-    let mut parameters = function.signature.inputs.iter().filter_map(name_of);
-    let is_constant = match value {
-        syn::Expr::Path(path) => path.path.get_ident().is_none(),
-        other => matches!(other, syn::Expr::Lit(_)),
-    };
-    if !is_constant && parameters.any(|it| tokens::mentions(&value.to_token_stream(), &it)) {
-        let message = "`name` is a constant; for a breaker per value, give a fixed name and add \
-                       `key = ...`";
-        return Err(Error::new_spanned(value, message));
+fn check_constants(options: &Options, function: &Function) -> syn::Result<()> {
+    for Given { name, value, row } in options.iter() {
+        let mut parameters = function.signature.inputs.iter().filter_map(name_of);
+        let is_used = |parameter: Ident| tokens::mentions(&value.to_token_stream(), &parameter);
+        if matches!(value, syn::Expr::Lit(_)) || !parameters.any(is_used) {
+            continue;
+        }
+        let remedy = match row.takes {
+            Takes::Name => "for a breaker per value, give a fixed name and add `key = ...`",
+            takes if takes.is_value() => {
+                "it cannot come from a parameter: write a literal or a `const`, change it through \
+                 settings, or use a `Policy`"
+            }
+            _ => continue,
+        };
+        return Err(Error::new_spanned(value, format!("`{name}` is a constant; {remedy}")));
     }
     Ok(())
 }

@@ -146,7 +146,7 @@ impl Expansion<'_> {
     }
 
     fn attempts(&self) -> TokenStream {
-        let Names { runtime, call, verdict, .. } = self.names;
+        let Names { runtime, call, verdict, returns, .. } = self.names;
         let (ran, hand_in, body) = (local("ran"), &self.arguments.hand_in, self.body());
         let (wait, run) = if self.function.is_async() {
             (quote!(wait().await), quote!(run(async #body).await))
@@ -156,25 +156,51 @@ impl Expansion<'_> {
         let open = self.convert("open");
         let ignore = self.predicate("ignore", quote!(|_| false));
         let failure_if = self.predicate("failure_if", quote!(::core::result::Result::is_err));
-        let retry_if = self.predicate("retry_if", quote!(|_| true));
+        let retry_after = self.predicate("retry_after", quote!(|_| ::core::option::Option::None));
+        let retry_if = (self.options.get("retry_if")).map_or(
+            quote!(|_| ::core::option::Option::None),
+            |it| quote!(#runtime::stated(#returns, #it)),
+        );
+        let (kept, keeper) = (local("kept"), self.keeper());
         // The borrow checker has to see that a body which moves its arguments runs only once.
         let once =
             self.options.get("retries").is_none().then(|| quote!(#runtime::never_retried();));
-        quote!(loop {
-            match #call.step() {
-                #runtime::Step::Run => {
-                    #hand_in
-                    let #ran = #call.#run.map(|#ran| #open(#ran));
-                    let #verdict = #call.judge(#ran, #ignore, #failure_if);
-                    if let ::core::option::Option::Some(#verdict) = #call.settle(#verdict, #retry_if) {
-                        break #verdict;
+        quote!({
+            let mut #kept = #keeper;
+            loop {
+                match #call.step() {
+                    #runtime::Step::Run => {
+                        #returns.forget(&mut #kept);
+                        #hand_in
+                        let #ran = #call.#run.map(|#ran| #open(#ran));
+                        let #verdict = #call.judge(#ran, #ignore, #failure_if, #retry_after);
+                        if let ::core::option::Option::Some(#verdict) = #call.settle(#verdict, &mut #kept, #retry_if) {
+                            break #verdict;
+                        }
+                        #once
                     }
-                    #once
+                    #runtime::Step::Wait => #call.#wait,
+                    #runtime::Step::Refused => break #call.refused(&mut #kept),
                 }
-                #runtime::Step::Wait => #call.#wait,
-                #runtime::Step::Refused => break #call.refused(),
             }
         })
+    }
+
+    /// Where a failure is kept during the pause after it.
+    fn keeper(&self) -> TokenStream {
+        let Names { runtime, returns, .. } = self.names;
+        // Whether a type that is left to inference is `Send` cannot be known yet.
+        let is_inferred = types::has_blank(&types::nameable(self.output));
+        if self.options.get("retries").is_none() || self.function.is_async() && is_inferred {
+            quote!(#runtime::NotKept)
+        } else if self.function.is_async() {
+            quote!({
+                use #runtime::{KeepIfSend as _, KeepNothing as _};
+                (&#returns).keeper()
+            })
+        } else {
+            quote!(<#runtime::Kept<_, _> as ::core::default::Default>::default())
+        }
     }
 
     /// The `return` settles the type before the user's own `return` and `?` are checked. As an

@@ -6,7 +6,8 @@ use syn::spanned::Spanned;
 use syn::{Expr, ExprLit, Lit};
 
 use super::{Names, at};
-use crate::options::{Given, Options, row};
+use crate::options::row::{self, Scope};
+use crate::options::{Given, Options};
 use crate::tokens;
 
 /// A block that declares the static and gives a reference to it.
@@ -16,7 +17,17 @@ pub(super) fn declare(options: &Options, names: &Names) -> TokenStream {
         let runtime = names.runtime_at(name.span());
         quote_spanned!(at(name.span())=> #runtime::name(#name))
     });
-    let stated = options.values().map(|given| checked(given, names));
+    let stated = options.values().map(|given| {
+        let floor = given.row.at_least.filter(|_| given.row.scope == Scope::Function);
+        let value = checked(given, names);
+        let Some(floor) = floor.and_then(|floor| options.given(floor)) else { return value };
+        let (name, other, span) = (&given.name, &floor.name, given.value.span());
+        let remedy = format!(
+            "`{name}` is shorter than `{other}`: raise it, lower `{other}`, or leave it out"
+        );
+        let (runtime, floor) = (names.runtime_at(span), checked(floor, names));
+        quote_spanned!(at(span)=> #runtime::at_least(#value, #floor, #remedy))
+    });
     quote!({
         static __CIRCUIT_SITE: #runtime::Site = #runtime::Site::new(#name, &[#(#stated),*]);
         #runtime::submit!(#runtime::Listing(&__CIRCUIT_SITE));

@@ -66,7 +66,8 @@ impl Parse for Function {
                 Error::new_spanned(&signature.output, message)
             })?
         } else {
-            Shape::Blocking
+            // The name of an alias says nothing, but a body that is one async block does.
+            future_inside(&mut body).unwrap_or(Shape::Blocking)
         };
         Ok(Self { attributes, visibility, signature, inner_attributes, shape, body })
     }

@@ -90,6 +90,19 @@ pub(crate) fn nameable(written: &Type) -> Type {
     nameable
 }
 
+/// Whether any part of a type is `_`.
+pub(crate) fn has_blank(written: &Type) -> bool {
+    struct Search(bool);
+    impl VisitMut for Search {
+        fn visit_type_infer_mut(&mut self, _: &mut syn::TypeInfer) {
+            self.0 = true;
+        }
+    }
+    let mut search = Search(false);
+    search.visit_type_mut(&mut written.clone());
+    search.0
+}
+
 /// Where a type borrows for `named`, or, if `elided`, for a lifetime that is left out.
 pub(crate) fn borrow_in(written: &Type, named: Option<&Lifetime>, elided: bool) -> Option<Span> {
     struct Search<'a> {

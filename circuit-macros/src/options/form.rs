@@ -33,6 +33,9 @@ fn in_constant(option: &Row, value: &Expr) -> Option<String> {
         Expr::Path(path) if path.path.is_ident("off") || path.path.is_ident("None") => {
             Some(format!("to switch it off, write `{name} = \"off\"`"))
         }
+        Expr::Closure(_) => {
+            Some(format!("`{name}` is a constant, not a closure: write `{name} = {example}`"))
+        }
         Expr::Lit(ExprLit { lit, .. }) => match lit {
             Lit::Str(_) => None,
             Lit::Bool(_) if takes == Takes::Switch => None,

@@ -11,6 +11,7 @@ const ADVICE: &[(&str, &str)] = &[
     ("automatictransitionfromopentohalfopenenabled", "leave it out: an open breaker always becomes half-open when its wait is over"),
     ("maxwaitdurationinhalfopenstate", "leave it out: trials that hang count as failures once they are overdue"),
     ("enableexponentialbackoff", "leave it out: retry pauses always double, and the open wait doubles up to `max_open_for`"),
+    ("exponentialbackoffmultiplier", "leave it out: retry pauses always double"),
     ("registerhealthindicator", "leave it out: an open breaker never fails a health check, and the feature `admin` shows its state"),
 ];
 

@@ -21,6 +21,7 @@ pub(crate) enum Takes {
     Time,
     TimeOrZero,
     Window,
+    Rate,
     Name,
     Fallback,
     Predicate,
@@ -30,7 +31,7 @@ pub(crate) enum Takes {
 
 impl Takes {
     /// Whether it is a constant that the runtime's rule of the same name checks. The rest is code.
-    pub(super) fn is_value(self) -> bool {
+    pub(crate) fn is_value(self) -> bool {
         !matches!(self, Self::Name | Self::Fallback | Self::Predicate | Self::Key | Self::Crate)
     }
 }
@@ -38,8 +39,8 @@ impl Takes {
 #[derive(Clone, Copy)]
 pub(crate) struct Row {
     pub(super) name: &'static str,
-    pub(super) scope: Scope,
-    pub(super) takes: Takes,
+    pub(crate) scope: Scope,
+    pub(crate) takes: Takes,
     /// A value as the attribute takes it, for error messages.
     pub(super) example: &'static str,
     /// The built-in value as a settings file takes it. Without one, the option is off.
@@ -48,7 +49,7 @@ pub(crate) struct Row {
     /// The option without which this one does nothing.
     pub(super) needs: Option<&'static str>,
     /// The option that this one may not be shorter than.
-    at_least: Option<&'static str>,
+    pub(crate) at_least: Option<&'static str>,
     pub(crate) async_only: bool,
     /// Its names in resilience4j and Spring Retry.
     pub(super) elsewhere: &'static [&'static str],

@@ -17,6 +17,9 @@ pub(super) const OPTIONS: &[Row] = &[
     Row::breaker("max_open_for", Time, "\"10m\"").default("6s").or_off().at_least("open_for").elsewhere(&["exponentialMaxWaitDurationInOpenState"]),
     Row::breaker("half_open_calls", Count, "3").default("3").elsewhere(&["permittedNumberOfCallsInHalfOpenState"]),
     Row::breaker("max_concurrent", Count, "25").or_off().elsewhere(&["maxConcurrentCalls"]),
+    Row::breaker("rate_limit", Rate, "\"100/s\"").or_off().elsewhere(&["limitForPeriod", "limitRefreshPeriod", "rateLimiter"]),
+    Row::breaker("max_wait", Time, "\"500ms\"").or_off().elsewhere(&["maxWaitDuration"]),
+    Row::breaker("retry_budget", Percent, "20").default("20").or_off(),
     Row::breaker("max_keys", Count, "10_000").default("10000"),
     Row::breaker("adaptive", Switch, "false").default("on"),
 
@@ -24,10 +27,12 @@ pub(super) const OPTIONS: &[Row] = &[
     Row::function("ignore", Predicate, "|error| error.is_declined()").elsewhere(&["ignoreExceptions", "ignoreExceptionPredicate"]),
     Row::function("failure_if", Predicate, "|result| result.is_err()").elsewhere(&["recordExceptions", "recordFailurePredicate", "recordResultPredicate"]),
     Row::function("timeout", Time, "\"1s\"").or_off().async_only().elsewhere(&["timeoutDuration"]),
+    Row::function("deadline", Time, "\"2s\"").or_off().async_only(),
     Row::function("retries", CountOrZero, "2").default("0").elsewhere(&["maxRetries", "retry"]),
     Row::function("retry_if", Predicate, "|why| matches!(why, CallError::Failed(_))").needs("retries").elsewhere(&["retryExceptions", "retryExceptionPredicate", "retryFor"]),
+    Row::function("retry_after", Predicate, "|result| server_wait(result)").needs("retries").elsewhere(&["intervalBiFunction"]),
     Row::function("backoff", TimeOrZero, "\"100ms\"").default("100ms").needs("retries").elsewhere(&["waitDuration"]),
-    Row::function("max_backoff", TimeOrZero, "\"10s\"").default("10s").needs("retries").elsewhere(&["exponentialMaxWaitDuration"]),
+    Row::function("max_backoff", TimeOrZero, "\"10s\"").default("10s").needs("retries").at_least("backoff").elsewhere(&["exponentialMaxWaitDuration"]),
     Row::function("key", Key, "host"),
     Row::function("crate", Crate, "::circuit_runtime"),
 ];

@@ -64,6 +64,10 @@ pub enum CircuitErrorKind {
     Full,
     /// The body returned an `Ok` that `failure_if` rejected.
     BadValue,
+    /// `rate_limit` was reached. The body did not run.
+    RateLimited,
+    /// The call's deadline came. If the body had begun, it was dropped.
+    DeadlineExceeded,
 }
 
 /// Why an attempt was not admitted.
@@ -75,6 +79,10 @@ pub(crate) enum Refusal {
     Ramp,
     /// The concurrency limit is reached.
     Full,
+    /// With the time until the rate limit allows the call.
+    RateLimited(Span),
+    /// No time is left.
+    Deadline,
 }
 
 impl Refusal {
@@ -83,6 +91,8 @@ impl Refusal {
         match self {
             Self::Open(wait) => (CircuitErrorKind::Open, wait),
             Self::Ramp => (CircuitErrorKind::Open, None),
+            Self::RateLimited(wait) => (CircuitErrorKind::RateLimited, Some(wait)),
+            Self::Deadline => (CircuitErrorKind::DeadlineExceeded, None),
             Self::Full => (CircuitErrorKind::Full, None),
         }
     }
@@ -113,7 +123,7 @@ impl CircuitError {
         self.key.as_deref()
     }
 
-    /// The time until an open breaker admits trial calls.
+    /// The time until an open breaker admits trial calls, or until the rate limit allows a call.
     ///
     /// `None` when the breaker cannot know: it was forced open, it is recovering, or the
     /// error is of another kind.
@@ -133,6 +143,8 @@ impl fmt::Display for CircuitError {
             CircuitErrorKind::Open => " is open",
             CircuitErrorKind::TimedOut => " ended a call that timed out",
             CircuitErrorKind::Full => " has too many calls in flight",
+            CircuitErrorKind::RateLimited => " has reached its rate limit",
+            CircuitErrorKind::DeadlineExceeded => " gave up on a call at its deadline",
             CircuitErrorKind::BadValue => " counted the answer as a failure",
         })?;
         match self.retry_after() {
@@ -148,7 +160,10 @@ impl From<CircuitError> for io::Error {
     fn from(error: CircuitError) -> Self {
         let kind = match error.kind {
             CircuitErrorKind::Open => io::ErrorKind::ConnectionRefused,
-            CircuitErrorKind::TimedOut => io::ErrorKind::TimedOut,
+            CircuitErrorKind::TimedOut | CircuitErrorKind::DeadlineExceeded => {
+                io::ErrorKind::TimedOut
+            }
+            CircuitErrorKind::RateLimited => io::ErrorKind::QuotaExceeded,
             CircuitErrorKind::Full => io::ErrorKind::ResourceBusy,
             CircuitErrorKind::BadValue => io::ErrorKind::InvalidData,
         };

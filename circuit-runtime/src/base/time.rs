@@ -16,6 +16,8 @@ pub(crate) struct Moment(pub(crate) i64);
 static EPOCH: Lazy<Instant> = Lazy::new(Instant::now);
 
 impl Moment {
+    pub(crate) const NEVER: Self = Self(i64::MAX);
+
     #[inline]
     pub(crate) fn now() -> Self {
         let (epoch, now) = (*EPOCH, Instant::now());

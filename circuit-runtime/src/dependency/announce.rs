@@ -1,4 +1,4 @@
-//! Tells metrics, logs and subscribers of transitions, with no lock held.
+//! Wakes waiters, and tells metrics, logs and subscribers of transitions, with no lock held.
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -22,7 +22,10 @@ impl Breaker {
 
     #[cold]
     fn announce_events(&self) {
-        let overdue = self.circuit().take_overdue_calls();
+        while let Some(waker) = self.circuit().take(|it| it.queue.to_wake.pop_front()) {
+            shielded(|| waker.wake());
+        }
+        let overdue = self.circuit().take(|it| std::mem::take(&mut it.breaker.overdue_calls));
         if overdue > 0 {
             self.dependency.report(|to| {
                 to.count_many(Count::Overdue, overdue);

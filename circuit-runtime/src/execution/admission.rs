@@ -1,41 +1,107 @@
 //! The order in which the policies are asked to admit an attempt.
 
 use super::context::Context;
-use super::plan::Plan;
 use crate::base::error::Refusal;
-use crate::base::time::Moment;
+use crate::base::time::{Moment, Span};
 use crate::policies::Policies;
-use crate::policies::breaker::Ticket;
+use crate::policies::breaker::{Role, Ticket};
 use crate::policies::concurrency::Place;
+use crate::policies::queue::WaiterId;
 
-/// Every policy is asked before any gives something, so a refusal by one uses up nothing of another.
-///
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Request {
+    pub(super) is_retry: bool,
+    pub(super) may_queue: bool,
+    pub(super) queued: Option<Queued>,
+    pub(super) deadline: Moment,
+    /// The longest that the function lets an attempt run.
+    pub(super) patience: Option<Span>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Queued {
+    pub(super) id: WaiterId,
+    /// When to ask again, unless it is woken sooner.
+    pub(super) until: Moment,
+    pub(super) gives_up: Moment,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Denial {
+    Refused(Refusal),
+    Queued(Queued),
+}
+
 /// `outer` is the attempt on the same circuit that this one is nested in.
 pub(super) fn admit(
-    Policies { breaker, places }: &mut Policies,
-    plan: &Plan,
+    policies: &mut Policies,
+    request: Request,
     now: Moment,
     outer: Option<&mut Context>,
-) -> Result<(Ticket, Place), Refusal> {
+) -> Result<(Ticket, Place), Denial> {
+    let decision = decide(policies, request, now, outer);
+    if let Some(queued) = request.queued.filter(|_| !matches!(decision, Err(Denial::Queued(_)))) {
+        leave(policies, queued);
+    }
+    decision
+}
+
+/// Every policy is asked before any gives something, so a refusal by one uses up nothing of another.
+/// The breaker is asked first, so that no call queues only to be refused as open.
+fn decide(
+    Policies { breaker, places, rate, queue, .. }: &mut Policies,
+    request: Request,
+    now: Moment,
+    outer: Option<&mut Context>,
+) -> Result<(Ticket, Place), Denial> {
     let lender = outer.and_then(|outer| {
         outer.loan.take_if(|loan| places.reclaim(*loan));
         outer.loan.is_none().then_some(outer)
     });
     let lent = lender.as_ref().map(|lender| lender.generation);
-    let limit = breaker.config.max_concurrent();
+    let (limit, waiter) = (breaker.config.max_concurrent(), request.queued.map(|it| it.id));
 
-    if let Some(refusal) = breaker.refusal(now, lent) {
-        return Err(refusal);
+    if now >= request.deadline {
+        return Err(Denial::Refused(Refusal::Deadline));
     }
-    if lender.is_none() && places.free(limit) == 0 {
-        return Err(Refusal::Full);
+    let refusal = if request.is_retry {
+        breaker.refusal_of_retry(now, lent)
+    } else {
+        breaker.refusal(now, lent)
+    };
+    if let Some(refusal) = refusal {
+        return Err(Denial::Refused(refusal));
+    }
+    let ahead = queue.ahead_of(waiter);
+    let rate_wait = rate.as_ref().and_then(|limiter| limiter.wait(ahead, now));
+    if rate_wait.is_some() || lender.is_none() && places.free(limit) <= ahead {
+        let max_wait = breaker.config.max_wait().filter(|_| request.may_queue).unwrap_or_default();
+        let gives_up =
+            request.queued.map_or(now.plus(max_wait).min(request.deadline), |it| it.gives_up);
+        let until = rate_wait.map_or(gives_up, |wait| now.plus(wait.duration()));
+        let id =
+            (now < until && until <= gives_up).then(|| queue.wait(waiter, rate_wait.is_none()));
+        return Err(match id.flatten() {
+            Some(id) => Denial::Queued(Queued { id, until, gives_up }),
+            None => Denial::Refused(rate_wait.map_or(Refusal::Full, Refusal::RateLimited)),
+        });
     }
 
+    rate.iter_mut().for_each(|limiter| limiter.take(now));
     let place = match lender {
         Some(lender) => Place::Borrowed(*lender.loan.insert(places.lend(lender.place))),
         None => places.take(limit),
     };
-    Ok((breaker.admit(now, lent, plan.timeout), place))
+    let ticket = match request.is_retry {
+        true => Ticket { generation: breaker.generation, role: Role::Ordinary, serial: None },
+        false => breaker.admit(now, lent, request.patience),
+    };
+    Ok((ticket, place))
+}
+
+pub(super) fn leave(policies: &mut Policies, queued: Queued) {
+    policies.queue.leave(queued.id);
+    policies.offer_places();
 }
 
 /// Gives back the place of an attempt that has ended.
@@ -44,5 +110,11 @@ pub(super) fn release(policies: &mut Policies, ended: &Context, outer: Option<&m
     let lent = outer.and_then(|outer| outer.loan.take_if(|loan| place == Place::Borrowed(*loan)));
     if lent.is_none() {
         policies.places.release(place);
+    }
+    if matches!(place, Place::Borrowed(_)) {
+        // The next to borrow it may be anywhere in the queue.
+        policies.queue.notify_all();
+    } else {
+        policies.offer_places();
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::admission;
+use super::admission::{self, Denial, Request};
 use super::context::{self, Context};
 use super::nesting::Nested;
 use super::plan::Plan;
@@ -27,6 +27,7 @@ pub(super) struct Attempt {
     /// The policies do not know of it, so it holds nothing that has to be given back.
     is_free: bool,
     is_nested: bool,
+    is_retry: bool,
     /// Where it is counted as in flight.
     instruments: Option<Arc<Instruments>>,
 }
@@ -39,47 +40,72 @@ impl Attempt {
         serial: None,
         is_free: true,
         is_nested: false,
+        is_retry: false,
         instruments: None,
     };
 
     /// Asks for admission. It fills `self` in where it stands, because moving an attempt would cost
     /// as much as the rest of a healthy call.
     #[inline(always)]
-    pub(super) fn begin(&mut self, breaker: &Breaker, plan: &Plan) -> Result<(), Refusal> {
+    pub(super) fn admit(&mut self, breaker: &Breaker, request: Request) -> Result<(), Denial> {
         let circuit = breaker.circuit();
         let (next_overdue, status) = (circuit.next_overdue(), circuit.status());
-        self.started = next_overdue.map(|_| Moment::now());
-        let is_any_overdue = next_overdue.is_some() && next_overdue <= self.started;
+        let next_event = next_overdue.map_or(request.deadline, |it| it.min(request.deadline));
+        self.started = (next_event != Moment::NEVER).then(Moment::now);
+        self.is_retry = request.is_retry;
         self.is_nested = context::with_enclosing(circuit, |_| ()).is_some();
-        self.is_free = status.is_free() && !self.is_nested && !is_any_overdue;
+        let is_special = self.is_nested || self.is_retry || request.queued.is_some();
+        self.is_free = status.is_free() && !is_special && self.started < Some(next_event);
         if self.is_free {
             (self.role, self.serial) = (Role::Ordinary, None);
-            self.context = Context::new(circuit, status.generation(), Place::Uncounted);
-        } else if let Some(wait) = circuit.wait_left(status) {
-            return Err(Refusal::Open(Some(wait)));
-        } else {
-            self.begin_under_lock(breaker, plan)?;
+            self.context =
+                Context::new(circuit, status.generation(), Place::Uncounted, request.deadline);
+            return Ok(());
         }
-        if breaker.dependency.meter.is_heard() {
-            self.count_in_flight(breaker);
-        } else if plan.timeout.is_some() || status.is_timed() {
-            self.start_clock();
+        match circuit.wait_left(status) {
+            Some(wait) if request.queued.is_none() => {
+                Err(Denial::Refused(Refusal::Open(Some(wait))))
+            }
+            _ => self.admit_under_lock(breaker, request),
         }
-        Ok(())
     }
 
     #[cold]
-    fn begin_under_lock(&mut self, breaker: &Breaker, plan: &Plan) -> Result<(), Refusal> {
+    fn admit_under_lock(&mut self, breaker: &Breaker, request: Request) -> Result<(), Denial> {
         let (circuit, now) = (breaker.circuit(), self.start_clock());
         let (ticket, place) = breaker.update(now, |policies| {
-            context::with_enclosing(circuit, |outer| {
-                admission::admit(policies, plan, now, Some(outer))
-            })
-            .unwrap_or_else(|| admission::admit(policies, plan, now, None))
+            self.with_outer(breaker, |outer| admission::admit(policies, request, now, outer))
         })?;
-        self.context = Context::new(circuit, ticket.generation, place);
+        self.context = Context::new(circuit, ticket.generation, place, request.deadline);
         (self.role, self.serial) = (ticket.role, ticket.serial);
         Ok(())
+    }
+
+    /// Comes just before the body runs.
+    #[inline(always)]
+    pub(super) fn start(&mut self, breaker: &Breaker, plan: &Plan) {
+        if breaker.dependency.meter.is_heard() {
+            self.count_in_flight(breaker);
+        } else if plan.timeout.is_some() || breaker.circuit().status().is_timed() {
+            self.start_clock();
+        }
+    }
+
+    /// Gives back the admission of a retry that never started.
+    pub(super) fn cancel(&self, breaker: &Breaker) {
+        breaker.update(Moment::now(), |policies| {
+            self.with_outer(breaker, |outer| admission::release(policies, &self.context, outer));
+        });
+    }
+
+    /// Runs `action` with the attempt that this one is nested in, if it still is.
+    fn with_outer<R>(
+        &self,
+        breaker: &Breaker,
+        mut action: impl FnMut(Option<&mut Context>) -> R,
+    ) -> R {
+        let nested = || context::with_enclosing(breaker.circuit(), |outer| action(Some(outer)));
+        self.is_nested.then(nested).flatten().unwrap_or_else(|| action(None))
     }
 
     #[cold]
@@ -99,7 +125,7 @@ impl Attempt {
         if self.is_free && breaker.circuit().status().is_watched() {
             self.is_free = false;
             self.serial =
-                breaker.update(began, |it| it.breaker.watch(generation, began, plan.timeout));
+                breaker.update(began, |it| it.breaker.watch(generation, began, plan.patience()));
         }
     }
 
@@ -114,10 +140,16 @@ impl Attempt {
     }
 
     #[inline(always)]
-    pub(super) fn end(&mut self, breaker: &Breaker, plan: &Plan, outcome: Outcome) {
+    pub(super) fn end(
+        &mut self,
+        breaker: &Breaker,
+        plan: &Plan,
+        outcome: Outcome,
+        now: Option<Moment>,
+    ) {
         let is_tallied = outcome == Outcome::Success && self.tally(breaker);
         if !is_tallied || self.started.is_some() {
-            self.end_in_full(breaker, plan, outcome, is_tallied);
+            self.end_in_full(breaker, plan, outcome, is_tallied, now);
         }
     }
 
@@ -132,12 +164,19 @@ impl Attempt {
     }
 
     #[cold]
-    fn end_in_full(&mut self, breaker: &Breaker, plan: &Plan, outcome: Outcome, is_tallied: bool) {
+    fn end_in_full(
+        &mut self,
+        breaker: &Breaker,
+        plan: &Plan,
+        outcome: Outcome,
+        is_tallied: bool,
+        now: Option<Moment>,
+    ) {
         let is_heard = breaker.dependency.meter.is_heard();
         if is_tallied && !is_heard && self.instruments.is_none() {
             return;
         }
-        let now = Moment::now();
+        let now = now.unwrap_or_else(Moment::now);
         let elapsed = self.started.map(|started| now.since(started));
         let (sample, has_learned) = if is_tallied {
             (Some(Sample::GOOD), false)
@@ -177,20 +216,25 @@ impl Attempt {
         let Context { generation, nested, .. } = self.context;
         let ticket = Ticket { generation, role: self.role, serial: self.serial };
         let times = (self.started.unwrap_or(now), now);
-        let judgement = policies.breaker.end(ticket, outcome, times, plan.timeout);
+        let judgement = policies.breaker.end(ticket, outcome, times, plan.patience());
         let sample = judgement.sample;
         let mut outcomes = nested.outcomes(sample);
-        let tell_outer = |outer: &mut Context| {
-            outer.nested.note(sample, nested);
-            // A trial's outcome is what the breaker is waiting for, so it is never held back.
-            if outer.generation == generation && !self.is_trial() {
-                outcomes = outer.nested.hold(outcomes);
-            }
-            admission::release(policies, &self.context, Some(outer));
-        };
-        if !self.is_nested || context::with_enclosing(breaker.circuit(), tell_outer).is_none() {
-            admission::release(policies, &self.context, None);
+        if self.is_retry {
+            // Only a first attempt enters the window, so that retries cannot open the breaker.
+            outcomes.own = None;
+        } else {
+            policies.earn_retries(1);
         }
+        self.with_outer(breaker, |mut outer| {
+            if let Some(outer) = &mut outer {
+                outer.nested.note(sample, nested);
+                // A trial's outcome is what the breaker is waiting for, so it is never held back.
+                if outer.generation == generation && !self.is_trial() {
+                    outcomes = outer.nested.hold(outcomes);
+                }
+            }
+            admission::release(policies, &self.context, outer);
+        });
         policies.breaker.record(generation, outcomes.successes.into(), outcomes.own, judgement);
         sample
     }
@@ -202,6 +246,7 @@ fn measure(to: &Instruments, outcome: Outcome, sample: Option<Sample>, elapsed: 
         Outcome::Failure => Count::Failure,
         Outcome::Timeout => Count::Timeout,
         Outcome::Ignored => Count::Ignored,
+        Outcome::OutOfTime => Count::DeadlineExceeded,
         Outcome::Dropped if sample.is_some() => Count::Abandoned,
         Outcome::Dropped => Count::Cancelled,
     });

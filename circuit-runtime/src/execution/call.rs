@@ -1,4 +1,4 @@
-//! The state machine of a call: `fallback( retry( admission( timeout( body ))))`.
+//! The state machine of a call: `fallback( deadline( retry( admission( timeout( body )))))`.
 //!
 //! Every way of calling drives it with the same loop:
 //!
@@ -6,26 +6,29 @@
 //! loop {
 //!     match call.step() {
 //!         Step::Wait => call.wait(),
-//!         Step::Refused => break call.refused(),
+//!         Step::Refused => break call.refused(kept),
 //!         Step::Run => {
 //!             let ran = call.run(body);
 //!             let verdict = call.judge(ran, ..);
-//!             if let Some(verdict) = call.settle(verdict, ..) { break verdict }
+//!             if let Some(verdict) = call.settle(verdict, kept, ..) { break verdict }
 //!         }
 //!     }
 //! }
 //! ```
 
 use std::borrow::Borrow;
+use std::time::Duration;
 
+use super::admission::{self, Denial, Queued, Request};
 use super::attempt::Attempt;
 use super::context;
 use super::plan::Plan;
-use super::verdict::{Failure, Verdict};
+use super::verdict::{Failure, Keep, Verdict};
 use crate::base::error::{CallError, CircuitError, CircuitErrorKind, Refusal};
-use crate::base::time::Moment;
+use crate::base::time::{Moment, Span};
 use crate::dependency::Breaker;
 use crate::policies::breaker::Outcome;
+use crate::policies::retry::Caveat;
 use crate::telemetry::Count;
 
 /// What the driver of a call does next.
@@ -39,21 +42,34 @@ pub enum Step {
     Refused,
 }
 
-/// The body ran out of time, and was dropped.
-#[derive(Debug)]
-pub struct TimedOut;
+/// Why the body was dropped before it ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Interrupted {
+    /// It outlasted `timeout`.
+    TimedOut,
+    /// The call's deadline came.
+    Deadline,
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Stage {
-    /// It holds nothing.
+    New,
+    /// Between attempts, and after the last. It holds nothing.
     Idle,
+    Queued {
+        queued: Queued,
+        is_due: bool,
+    },
     /// The body or a predicate is running, so a drop can only be a panic in one of them.
     Running,
     /// The body is waiting, and the caller has control.
     Suspended,
-    /// Before a retry.
+    /// An attempt has failed. With the wait that the server asked for.
+    Failed(Option<Span>),
+    /// Before a retry, which may have been admitted already.
     Pausing {
         until: Moment,
+        is_admitted: bool,
     },
     Refused(Refusal),
 }
@@ -65,49 +81,116 @@ pub struct Call<B: Borrow<Breaker>> {
     pub(super) plan: Plan,
     pub(super) stage: Stage,
     pub(super) attempt: Attempt,
-    retried: u32,
+    pub(super) deadline: Moment,
+    /// Counts a retry from the moment that it is decided on.
+    pub(super) retries: u32,
+    /// On its failure, for the attempt that made this call.
+    pub(super) caveat: Caveat,
 }
 
 impl<B: Borrow<Breaker>> Call<B> {
     /// A call that has not asked for admission yet.
     #[inline(always)]
     pub fn new(breaker: B, plan: Plan) -> Self {
-        Self { breaker, plan, stage: Stage::Idle, attempt: Attempt::NONE, retried: 0 }
+        let (attempt, deadline) = (Attempt::NONE, Moment::NEVER);
+        Self {
+            breaker,
+            plan,
+            stage: Stage::New,
+            attempt,
+            deadline,
+            retries: 0,
+            caveat: Caveat::None,
+        }
     }
 
     /// Says what to do next.
     #[inline(always)]
     pub fn step(&mut self) -> Step {
         match self.stage {
-            Stage::Idle => {}
-            Stage::Running | Stage::Suspended => return Step::Run,
-            Stage::Pausing { .. } => return Step::Wait,
-            Stage::Refused(_) => return Step::Refused,
+            Stage::New => self.begin(true),
+            _ => self.resume(),
         }
-        if let Err(refusal) = self.attempt.begin(self.breaker.borrow(), &self.plan) {
-            self.refuse(refusal);
-            return Step::Refused;
+    }
+
+    /// The first step.
+    #[inline(always)]
+    pub(crate) fn begin(&mut self, may_queue: bool) -> Step {
+        self.deadline = context::deadline();
+        if let Some(own) = self.plan.deadline {
+            self.deadline = self.deadline.min(Moment::now().plus(own.duration()));
         }
+        self.ask(Request { is_retry: false, may_queue, ..self.request() })
+    }
+
+    fn resume(&mut self) -> Step {
+        match self.stage {
+            Stage::Running | Stage::Suspended => Step::Run,
+            Stage::Pausing { .. } | Stage::Queued { is_due: false, .. } => Step::Wait,
+            Stage::Refused(_) => Step::Refused,
+            Stage::Queued { queued, .. } => {
+                self.ask(Request { queued: Some(queued), ..self.request() })
+            }
+            Stage::New | Stage::Idle | Stage::Failed(_) => self.ask(self.request()),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn request(&self) -> Request {
+        let (deadline, patience) = (self.deadline, self.plan.patience());
+        Request { is_retry: self.retries > 0, may_queue: true, queued: None, deadline, patience }
+    }
+
+    #[inline(always)]
+    fn ask(&mut self, request: Request) -> Step {
+        match self.attempt.admit(self.breaker.borrow(), request) {
+            Ok(()) => {
+                self.start_attempt();
+                Step::Run
+            }
+            Err(Denial::Queued(queued)) => {
+                self.stage = Stage::Queued { queued, is_due: false };
+                Step::Wait
+            }
+            Err(Denial::Refused(refusal)) => {
+                self.refuse(refusal);
+                Step::Refused
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn start_attempt(&mut self) {
         self.stage = Stage::Running;
-        Step::Run
+        if self.retries > 0 {
+            self.count(Count::Retry);
+        }
+        self.attempt.start(self.breaker.borrow(), &self.plan);
     }
 
     #[inline]
     pub(crate) fn refuse(&mut self, refusal: Refusal) {
-        let breaker = self.breaker.borrow();
         self.stage = Stage::Refused(refusal);
-        context::with_enclosing(breaker.circuit(), |outer| outer.nested.note_refusal());
+        if self.retries > 0 {
+            return self.skip_refused_retry(refusal);
+        }
+        context::with_enclosing(self.breaker.borrow().circuit(), |outer| {
+            outer.nested.note_refusal()
+        });
         self.count(match refusal {
             Refusal::Open(_) => Count::RejectedOpen,
             Refusal::Ramp => Count::RejectedRamp,
             Refusal::Full => Count::RejectedFull,
+            Refusal::RateLimited(_) => Count::RejectedRate,
+            Refusal::Deadline => Count::RejectedDeadline,
         });
     }
 
-    /// The verdict after [`Step::Refused`].
+    /// The verdict after [`Step::Refused`]. For a call that has run, that is its last failure.
     #[inline]
-    pub fn refused<T, E>(&self) -> Verdict<T, E> {
-        Verdict::Failed(Failure { why: CallError::Circuit(self.refusal()), value: None })
+    pub fn refused<T, E>(&self, kept: &mut impl Keep<T, E>) -> Verdict<T, E> {
+        let refusal = || Failure { why: CallError::Circuit(self.refusal()), value: None };
+        Verdict::Failed(kept.replace(None).unwrap_or_else(refusal))
     }
 
     #[inline]
@@ -121,67 +204,63 @@ impl<B: Borrow<Breaker>> Call<B> {
     #[inline(always)]
     pub fn judge<T, E>(
         &mut self,
-        ran: Result<Result<T, E>, TimedOut>,
+        ran: Result<Result<T, E>, Interrupted>,
         ignore: impl FnOnce(&E) -> bool,
         failure_if: impl FnOnce(&Result<T, E>) -> bool,
+        retry_after: impl FnOnce(&Result<T, E>) -> Option<Duration>,
     ) -> Verdict<T, E> {
         let outcome = match &ran {
-            Err(TimedOut) => Outcome::Timeout,
+            Err(Interrupted::TimedOut) => Outcome::Timeout,
+            Err(Interrupted::Deadline) => Outcome::OutOfTime,
             Ok(result) if result.as_ref().is_err_and(ignore) => Outcome::Ignored,
             Ok(result) if failure_if(result) => Outcome::Failure,
             Ok(_) => Outcome::Success,
         };
         self.end_attempt(outcome);
+        let ran = match ran {
+            Ok(result) if outcome != Outcome::Failure => {
+                self.caveat = Caveat::None;
+                return Verdict::Passed(result);
+            }
+            failed => failed,
+        };
+        let server_wait =
+            ran.as_ref().ok().filter(|_| self.has_retries_left()).and_then(retry_after);
+        self.stage = Stage::Failed(server_wait.map(Span::new));
+        let own = if ran.is_err() { Caveat::TimedOut } else { Caveat::None };
+        self.caveat = own.max(self.attempt.context.caveat);
         let ours = |kind| CallError::Circuit(self.breaker.borrow().error(kind, None));
         let (why, value) = match ran {
-            Ok(result) if outcome != Outcome::Failure => return Verdict::Passed(result),
             Ok(Ok(value)) => (ours(CircuitErrorKind::BadValue), Some(value)),
             Ok(Err(error)) => (CallError::Failed(error), None),
-            Err(TimedOut) => (ours(CircuitErrorKind::TimedOut), None),
+            Err(Interrupted::TimedOut) => (ours(CircuitErrorKind::TimedOut), None),
+            Err(Interrupted::Deadline) => (ours(CircuitErrorKind::DeadlineExceeded), None),
         };
         Verdict::Failed(Failure { why, value })
     }
 
-    /// Gives the verdict back if it ends the call. After `None`, the call goes on to a retry.
-    #[inline(always)]
-    pub fn settle<T, E>(
-        &mut self,
-        verdict: Verdict<T, E>,
-        retry_if: impl FnOnce(&CallError<E>) -> bool,
-    ) -> Option<Verdict<T, E>> {
-        let Verdict::Failed(failure) = &verdict else { return Some(verdict) };
-        let Some(pause) = self.plan.retries.pause(self.retried) else { return Some(verdict) };
-        if self.attempt.is_trial()
-            || self.breaker.borrow().state().refuses_all()
-            || !retry_if(&failure.why)
-        {
-            return Some(verdict);
-        }
-        self.stage = Stage::Pausing { until: Moment::now().plus(pause) };
-        None
-    }
-
     /// Counts the result of the fallback.
     #[inline]
-    pub fn fell_back<T, E>(&self, result: Result<T, E>) -> Result<T, E> {
+    pub fn fell_back<T, E>(&mut self, result: Result<T, E>) -> Result<T, E> {
+        if result.is_ok() {
+            self.caveat = Caveat::None;
+        }
         self.count(if result.is_ok() { Count::FallbackOk } else { Count::FallbackError });
         result
     }
 
-    /// When the call's present wait is over.
-    pub(super) fn waits_until(&self) -> Option<Moment> {
-        if let Stage::Pausing { until } = self.stage { Some(until) } else { None }
-    }
-
-    pub(super) fn end_wait(&mut self) {
-        self.stage = Stage::Idle;
-        self.retried += 1;
-        self.count(Count::Retry);
-    }
-
-    /// When the running attempt is out of time.
+    /// When the running attempt is dropped, and why. A body that may not be safe to drop never is.
     #[inline]
-    pub(super) fn time_limit(&self) -> Option<Moment> {
+    pub(super) fn time_limit(&self) -> Option<(Moment, Interrupted)> {
+        self.plan.patience()?;
+        match self.timeout() {
+            Some(timeout) if timeout <= self.deadline => Some((timeout, Interrupted::TimedOut)),
+            _ => Some((self.deadline, Interrupted::Deadline)),
+        }
+    }
+
+    #[inline]
+    fn timeout(&self) -> Option<Moment> {
         Some(self.attempt.started?.plus(self.plan.timeout?.duration()))
     }
 
@@ -198,29 +277,48 @@ impl<B: Borrow<Breaker>> Call<B> {
         self.attempt.watch(self.breaker.borrow(), &self.plan);
     }
 
+    /// A result that comes too late stays the caller's, but does not count as what it says.
     #[inline(always)]
     pub(crate) fn end_attempt(&mut self, outcome: Outcome) {
         self.stage = Stage::Idle;
-        self.attempt.end(self.breaker.borrow(), &self.plan, outcome);
+        let now = (self.plan.timeout.is_some() || self.deadline != Moment::NEVER).then(Moment::now);
+        let outcome = match (outcome, now) {
+            (Outcome::Success | Outcome::Failure, Some(now))
+                if self.timeout().is_some_and(|it| now > it) =>
+            {
+                Outcome::Timeout
+            }
+            (Outcome::Failure, Some(now)) if now >= self.deadline => Outcome::OutOfTime,
+            _ => outcome,
+        };
+        self.attempt.end(self.breaker.borrow(), &self.plan, outcome, now);
     }
 
     #[inline]
-    fn count(&self, count: Count) {
+    pub(super) fn count(&self, count: Count) {
         self.breaker.borrow().dependency.report(|to| to.count(count));
     }
 
     #[cold]
-    fn end_unfinished(&mut self) {
-        let has_panicked = matches!(self.stage, Stage::Running);
-        self.end_attempt(if has_panicked { Outcome::Failure } else { Outcome::Dropped });
+    fn wind_up(&mut self) {
+        let breaker = self.breaker.borrow();
+        match self.stage {
+            Stage::Running => self.end_attempt(Outcome::Failure),
+            Stage::Suspended => self.end_attempt(Outcome::Dropped),
+            Stage::Queued { queued, .. } => {
+                breaker.update(Moment::now(), |it| admission::leave(it, queued))
+            }
+            Stage::Pausing { is_admitted: true, .. } => self.attempt.cancel(breaker),
+            _ => context::pass_on(self.caveat),
+        }
     }
 }
 
 impl<B: Borrow<Breaker>> Drop for Call<B> {
     #[inline(always)]
     fn drop(&mut self) {
-        if matches!(self.stage, Stage::Running | Stage::Suspended) {
-            self.end_unfinished();
+        if !matches!(self.stage, Stage::Idle) {
+            self.wind_up();
         }
     }
 }

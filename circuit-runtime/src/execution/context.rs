@@ -8,14 +8,16 @@ use std::cell::{Cell, RefCell};
 use tokio::task;
 
 use super::nesting::Nested;
+use crate::base::time::Moment;
 use crate::dependency::circuit::Circuit;
 use crate::policies::breaker::Generation;
 use crate::policies::concurrency::{Loan, Place};
+use crate::policies::retry::Caveat;
 
 /// What an attempt shares with the calls that it makes.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Context {
-    /// The address of the attempt's circuit.
+    /// The address of the attempt's circuit, or [`NO_ATTEMPT`].
     circuit: usize,
     /// A body can drive a runtime or a `LocalSet`. The tasks that those poll are not nested in it.
     task: Option<task::Id>,
@@ -24,7 +26,13 @@ pub(super) struct Context {
     /// A nested call has the attempt's places.
     pub(super) loan: Option<Loan>,
     pub(super) nested: Nested,
+    /// From the failed calls that it made, on any breaker.
+    pub(super) caveat: Caveat,
+    pub(super) deadline: Moment,
 }
+
+/// In the context of `with_deadline`. No circuit has this address.
+const NO_ATTEMPT: usize = 1;
 
 thread_local! {
     /// Kept apart from the rest, so that a call inside no other touches only a plain cell.
@@ -40,11 +48,22 @@ impl Context {
         place: Place::Uncounted,
         loan: None,
         nested: Nested::NONE,
+        caveat: Caveat::None,
+        deadline: Moment::NEVER,
     };
 
     #[inline]
-    pub(super) fn new(circuit: &Circuit, generation: Generation, place: Place) -> Self {
-        Self { circuit: address(circuit), generation, place, ..Self::NONE }
+    pub(super) fn new(
+        circuit: &Circuit,
+        generation: Generation,
+        place: Place,
+        deadline: Moment,
+    ) -> Self {
+        Self { circuit: address(circuit), generation, place, deadline, ..Self::NONE }
+    }
+
+    pub(super) fn of_deadline(deadline: Moment) -> Self {
+        Self { circuit: NO_ATTEMPT, deadline, ..Self::NONE }
     }
 
     /// Makes this the current context until the guard is dropped.
@@ -68,8 +87,8 @@ pub(super) struct Guard<'a> {
 impl Drop for Guard<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        let Context { loan, nested, .. } = CURRENT.get();
-        (self.context.loan, self.context.nested) = (loan, nested);
+        let Context { loan, nested, caveat, .. } = CURRENT.get();
+        (self.context.loan, self.context.nested, self.context.caveat) = (loan, nested, caveat);
         CURRENT.set(Context { circuit: 0, ..CURRENT.get() });
         if self.is_inside {
             pop();
@@ -102,6 +121,23 @@ pub(super) fn with_enclosing<R>(
     action: impl FnOnce(&mut Context) -> R,
 ) -> Option<R> {
     if is_inside_any() { with_nearest(|it| it.circuit == address(circuit), action) } else { None }
+}
+
+/// Each context holds the nearest of the deadlines around it.
+#[inline(always)]
+pub(super) fn deadline() -> Moment {
+    let nearest = || with_nearest(|_| true, |context| context.deadline);
+    is_inside_any().then(nearest).flatten().unwrap_or(Moment::NEVER)
+}
+
+/// Tells the attempt that made a call why that call's failure should not be repeated.
+pub(super) fn pass_on(caveat: Caveat) {
+    if is_inside_any() {
+        with_nearest(
+            |it| it.circuit != NO_ATTEMPT,
+            |outer| outer.caveat = outer.caveat.max(caveat),
+        );
+    }
 }
 
 #[cold]

@@ -2,11 +2,14 @@
 
 use std::borrow::Borrow;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker, ready};
+use std::thread::{self, Thread};
+use std::time::Instant;
 
 use pin_project_lite::pin_project;
 
-use super::call::{Call, Stage, TimedOut};
+use super::call::{Call, Interrupted, Stage};
 use super::timer::Timer;
 use crate::base::time::Moment;
 use crate::dependency::Breaker;
@@ -20,7 +23,7 @@ impl<B: Borrow<Breaker>> Call<B> {
 
     /// Runs a blocking body. The bound lets it return a borrow of what it captures.
     #[inline(always)]
-    pub fn run_blocking<R>(&mut self, body: impl FnOnce() -> R) -> Result<R, TimedOut> {
+    pub fn run_blocking<R>(&mut self, body: impl FnOnce() -> R) -> Result<R, Interrupted> {
         self.watch();
         Ok(self.inside(body))
     }
@@ -33,10 +36,28 @@ impl<B: Borrow<Breaker>> Call<B> {
 
     /// Waits by blocking the thread.
     pub fn wait_blocking(&mut self) {
-        if let Some(until) = self.waits_until() {
-            std::thread::sleep(until.since(Moment::now()));
-            self.end_wait();
+        match &mut self.stage {
+            Stage::Pausing { until, .. } => thread::sleep(until.since(Moment::now())),
+            Stage::Queued { queued, .. } => {
+                let (began, waker) =
+                    (Moment::now(), Waker::from(Arc::new(Unpark(thread::current()))));
+                if self
+                    .breaker
+                    .borrow()
+                    .update(began, |it| it.queue.poll(queued.id, &waker))
+                    .is_pending()
+                {
+                    let (time, parked) = (queued.until.since(began), Instant::now());
+                    thread::park_timeout(time);
+                    // A test's paused clock would never come to the end of the wait.
+                    if parked.elapsed() >= time && Moment::now() == began {
+                        queued.gives_up = began;
+                    }
+                }
+            }
+            _ => {}
         }
+        self.end_wait();
     }
 
     /// Runs code that is part of the attempt, so that the guarded calls it makes are nested.
@@ -51,9 +72,9 @@ impl<B: Borrow<Breaker>> Call<B> {
     pub(crate) fn poll_body<F: Future>(
         &mut self,
         mut body: Pin<&mut Option<F>>,
-        timer: Pin<&mut Timer>,
+        mut timer: Pin<&mut Timer>,
         cx: &mut Context<'_>,
-    ) -> Poll<Result<F::Output, TimedOut>> {
+    ) -> Poll<Result<F::Output, Interrupted>> {
         self.stage = Stage::Running;
         let poll = self.inside(|| {
             let output =
@@ -62,14 +83,15 @@ impl<B: Borrow<Breaker>> Call<B> {
             Poll::Ready(output)
         });
         if let Poll::Ready(output) = poll {
+            timer.set(Timer::Stopped);
             return Poll::Ready(Ok(output));
         }
         self.suspend();
-        let Some(limit) = self.time_limit() else { return Poll::Pending };
+        let Some((limit, why)) = self.time_limit() else { return Poll::Pending };
         ready!(timer.poll_until(limit, cx));
         self.stage = Stage::Running;
         self.drop_body(body);
-        Poll::Ready(Err(TimedOut))
+        Poll::Ready(Err(why))
     }
 
     /// Drops a body that has not ended. The calls that are dropped with it are still nested.
@@ -80,12 +102,47 @@ impl<B: Borrow<Breaker>> Call<B> {
         }
     }
 
-    pub(crate) fn poll_wait(&mut self, timer: Pin<&mut Timer>, cx: &mut Context<'_>) -> Poll<()> {
-        if let Some(until) = self.waits_until() {
-            ready!(timer.poll_until(until, cx));
-            self.end_wait();
+    pub(crate) fn poll_wait(
+        &mut self,
+        mut timer: Pin<&mut Timer>,
+        cx: &mut Context<'_>,
+    ) -> Poll<()> {
+        match self.stage {
+            Stage::Pausing { until, .. } => ready!(timer.poll_until(until, cx)),
+            Stage::Queued { queued, .. } => {
+                let poll = self
+                    .breaker
+                    .borrow()
+                    .update(Moment::now(), |it| it.queue.poll(queued.id, cx.waker()));
+                if poll.is_pending() {
+                    ready!(timer.as_mut().poll_until(queued.until, cx));
+                }
+                timer.set(Timer::Stopped);
+            }
+            _ => {}
         }
+        self.end_wait();
         Poll::Ready(())
+    }
+
+    fn end_wait(&mut self) {
+        match &mut self.stage {
+            Stage::Queued { is_due, .. } => *is_due = true,
+            Stage::Pausing { is_admitted: false, .. } => self.stage = Stage::Idle,
+            Stage::Pausing { is_admitted: true, .. } => {
+                self.attempt.started = None;
+                self.start_attempt();
+            }
+            _ => {}
+        }
+    }
+}
+
+struct Unpark(Thread);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
     }
 }
 
@@ -114,7 +171,7 @@ pin_project! {
 }
 
 impl<B: Borrow<Breaker>, F: Future> Future for Run<'_, B, F> {
-    type Output = Result<F::Output, TimedOut>;
+    type Output = Result<F::Output, Interrupted>;
 
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {

@@ -4,14 +4,17 @@ mod admission;
 mod attempt;
 mod call;
 mod context;
+mod deadline;
 mod drive;
 mod nesting;
 mod plan;
+mod retrying;
 mod timer;
 mod verdict;
 
-pub use call::{Call, Step, TimedOut};
+pub use call::{Call, Interrupted, Step};
+pub use deadline::{WithDeadline, time_left, with_deadline};
 pub use plan::Plan;
 #[cfg(feature = "tower")]
 pub(crate) use timer::Timer;
-pub use verdict::Verdict;
+pub use verdict::{Keep, Kept, NotKept, Verdict};

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use crate::base::time::Span;
 use crate::dependency::Breaker;
-use crate::options::{Opt, Scope, Stated, Value, find};
+use crate::options::{Opt, Stated, Value, function_value};
 use crate::policies::retry::Retries;
 
 /// Fixed when the call begins, so that new settings never change a call halfway.
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
     pub(super) timeout: Option<Span>,
+    pub(super) deadline: Option<Span>,
     pub(super) retries: Retries,
 }
 
@@ -23,8 +24,9 @@ impl Plan {
         let zero = Span::new(Duration::ZERO);
         Self {
             timeout: span(stated, Opt::Timeout),
+            deadline: span(stated, Opt::Deadline),
             retries: Retries {
-                limit: if let Value::Count(limit) = value(stated, Opt::Retries) {
+                limit: if let Value::Count(limit) = function_value(stated, Opt::Retries) {
                     limit
                 } else {
                     0
@@ -47,22 +49,20 @@ impl Plan {
 
     #[cold]
     fn with_settings(breaker: &Breaker, stated: &Stated) -> Self {
-        let sources = breaker.dependency.sources();
-        let (mut merged, mut count) = ([(Opt::Name, Value::Off); Opt::COUNT], 0);
-        for option in Opt::of(Scope::Function) {
-            if let Some(value) = sources.of_function(option, stated) {
-                merged[count] = (option, value);
-                count += 1;
-            }
-        }
-        Self::of(&merged[..count])
+        breaker.dependency.sources().with_function(stated, Self::of)
+    }
+
+    /// The longest that an attempt may run. With one, the body is known to be safe to drop.
+    #[inline]
+    pub(super) fn patience(&self) -> Option<Span> {
+        self.timeout.zip(self.deadline).map(|(a, b)| a.min(b)).or(self.timeout).or(self.deadline)
     }
 }
 
-const fn value(stated: &Stated, option: Opt) -> Value {
-    if let Some(value) = find(stated, option) { value } else { option.built_in() }
-}
-
 const fn span(stated: &Stated, option: Opt) -> Option<Span> {
-    if let Value::Time(time) = value(stated, option) { Some(Span::new(time)) } else { None }
+    if let Value::Time(time) = function_value(stated, option) {
+        Some(Span::new(time))
+    } else {
+        None
+    }
 }

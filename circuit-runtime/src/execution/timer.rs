@@ -1,12 +1,16 @@
 //! The one timer of a call, which is started only if the call has to wait for it.
 
+use std::cell::Cell;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
+use futures_timer::Delay;
 use pin_project_lite::pin_project;
+use tokio::runtime::{self, Handle};
 use tokio::task::{Unconstrained, unconstrained};
 use tokio::time::{Sleep, sleep_until};
 
+use crate::base::sync::shielded;
 use crate::base::time::Moment;
 
 pin_project! {
@@ -15,6 +19,8 @@ pin_project! {
         Stopped,
         // Unconstrained, so that a body which uses up its task's budget still times out.
         Tokio { #[pin] sleep: Unconstrained<Sleep> },
+        // Where tokio has no timer to offer. One thread serves all of these.
+        Elsewhere { #[pin] delay: Delay },
     }
 }
 
@@ -29,6 +35,7 @@ impl Timer {
             match self.as_mut().project() {
                 Projection::Stopped => self.set(Self::start(until)),
                 Projection::Tokio { sleep } => break ready!(sleep.poll(cx)),
+                Projection::Elsewhere { delay } => break ready!(delay.poll(cx)),
             }
         }
         self.set(Self::Stopped);
@@ -36,6 +43,16 @@ impl Timer {
     }
 
     fn start(until: Moment) -> Self {
-        Self::Tokio { sleep: unconstrained(sleep_until(until.instant())) }
+        thread_local!(static LACKS_TIMER: Cell<Option<runtime::Id>> = const { Cell::new(None) });
+
+        let runtime = Handle::try_current().ok().map(|handle| handle.id());
+        if runtime.is_some() && runtime != LACKS_TIMER.get() {
+            // A panic is the only way in which a runtime says that it was built without a timer.
+            match shielded(|| sleep_until(until.instant())) {
+                Some(sleep) => return Self::Tokio { sleep: unconstrained(sleep) },
+                None => LACKS_TIMER.set(runtime),
+            }
+        }
+        Self::Elsewhere { delay: Delay::new(until.since(Moment::now())) }
     }
 }

@@ -11,7 +11,7 @@ use tower_service::Service;
 use super::predicates::Predicates;
 use crate::base::error::{CallError, Refusal};
 use crate::dependency::Breaker;
-use crate::execution::{Call, Plan, Step, Timer};
+use crate::execution::{Call, NotKept, Plan, Step, Timer};
 
 /// Decides which results of a service are failures. Closures on `&Result<T, E>` are classifiers.
 pub trait Classifier<T, E> {
@@ -184,13 +184,15 @@ where
         loop {
             let poll = match call.step() {
                 Step::Wait => call.poll_wait(this.timer.as_mut(), cx).map(|()| None),
-                Step::Refused => Poll::Ready(Some(call.refused())),
+                Step::Refused => Poll::Ready(Some(call.refused(&mut NotKept))),
                 Step::Run => {
                     if let Some((mut service, request)) = this.unsent.take() {
                         this.response.set(Some(call.inside(|| service.call(request))));
                     }
                     let ran = call.poll_body(this.response.as_mut(), this.timer.as_mut(), cx);
-                    ran.map(|ran| Classified(&**this.classifier).conclude(&mut call, ran))
+                    ran.map(|ran| {
+                        Classified(&**this.classifier).conclude(&mut call, &mut NotKept, ran)
+                    })
                 }
             };
             match poll {

@@ -19,14 +19,14 @@ pub struct Permit {
 }
 
 impl Breaker {
-    /// Asks to make one call, which is timed from now.
+    /// Asks to make one call, which is timed from now. It never queues, whatever `max_wait` says.
     ///
     /// # Errors
     ///
-    /// The breaker is open, its trial places are taken, or `max_concurrent` calls are in flight.
+    /// The breaker is open or recovering, a limit is reached, or an inherited deadline has passed.
     pub fn try_acquire(&self) -> Result<Permit, CircuitError> {
         let mut call = Call::new(self.clone(), Plan::NONE);
-        if call.step() != Step::Run {
+        if call.begin(false) != Step::Run {
             return Err(call.refusal());
         }
         call.suspend();

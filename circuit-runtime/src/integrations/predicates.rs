@@ -1,10 +1,11 @@
 //! A function's predicates, for the ways of calling that hold them as a value.
 
 use std::borrow::Borrow;
+use std::time::Duration;
 
 use crate::base::error::CallError;
 use crate::dependency::Breaker;
-use crate::execution::{Call, TimedOut, Verdict};
+use crate::execution::{Call, Interrupted, Keep, Verdict};
 
 /// The provided methods are the defaults of the options of the same names.
 pub(super) trait Predicates<T, E> {
@@ -16,8 +17,12 @@ pub(super) trait Predicates<T, E> {
         result.is_err()
     }
 
-    fn retry_if(&self, _why: &CallError<E>) -> bool {
-        true
+    fn retry_if(&self, _why: &CallError<E>) -> Option<bool> {
+        None
+    }
+
+    fn retry_after(&self, _result: &Result<T, E>) -> Option<Duration> {
+        None
     }
 
     /// Judges an attempt. Returns the verdict if that ends the call.
@@ -25,10 +30,16 @@ pub(super) trait Predicates<T, E> {
     fn conclude(
         &self,
         call: &mut Call<impl Borrow<Breaker>>,
-        ran: Result<Result<T, E>, TimedOut>,
+        kept: &mut impl Keep<T, E>,
+        ran: Result<Result<T, E>, Interrupted>,
     ) -> Option<Verdict<T, E>> {
-        let verdict = call.judge(ran, |it| self.ignore(it), |it| self.failure_if(it));
-        call.settle(verdict, |why| self.retry_if(why))
+        let verdict = call.judge(
+            ran,
+            |it| self.ignore(it),
+            |it| self.failure_if(it),
+            |it| self.retry_after(it),
+        );
+        call.settle(verdict, kept, |why| self.retry_if(why))
     }
 }
 

@@ -92,9 +92,24 @@ impl ConfigBuilder {
         self.count(Opt::HalfOpenCalls, Some(calls))
     }
 
-    /// Calls allowed in flight; more are refused at once. Default: off.
+    /// Calls allowed in flight; more are refused, or queue for `max_wait`. Default: off.
     pub fn max_concurrent(self, calls: impl Into<Option<u32>>) -> Self {
         self.count(Opt::MaxConcurrent, calls.into())
+    }
+
+    /// Allows this many calls to begin in any period of this length, for each key. Default: off.
+    pub fn rate_limit(self, calls: u32, period: Duration) -> Self {
+        self.set(Opt::RateLimit, Some(Input::Rate(calls, period)))
+    }
+
+    /// How long a call may queue, in order, for the rate limit or for a place. Default: off.
+    pub fn max_wait(self, time: impl Into<Option<Duration>>) -> Self {
+        self.time(Opt::MaxWait, time.into())
+    }
+
+    /// Allows retries up to this percentage of calls, over a small reserve. Default: 20.
+    pub fn retry_budget(self, percent: impl Into<Option<f64>>) -> Self {
+        self.set(Opt::RetryBudget, percent.into().map(Input::Number))
     }
 
     /// The number of keys at which idle ones are forgotten. Default: 10,000.

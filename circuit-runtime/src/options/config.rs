@@ -116,6 +116,22 @@ impl Config {
         self.given(Opt::MaxConcurrent).count()
     }
 
+    /// The calls that may begin in any period of this length.
+    pub fn rate_limit(&self) -> Option<(u32, Duration)> {
+        let Value::Rate { calls, nanos } = self.given(Opt::RateLimit) else { return None };
+        Some((calls, Duration::from_nanos(nanos)))
+    }
+
+    /// How long a call may queue for the rate limit or for a place.
+    pub fn max_wait(&self) -> Option<Duration> {
+        self.given(Opt::MaxWait).time()
+    }
+
+    /// The retries that are allowed, as a percentage of calls.
+    pub fn retry_budget(&self) -> Option<f64> {
+        self.given(Opt::RetryBudget).percent()
+    }
+
     /// The number of keys at which idle ones are forgotten.
     pub fn max_keys(&self) -> u32 {
         self.given(Opt::MaxKeys).count().unwrap_or_default()
@@ -150,9 +166,7 @@ impl Config {
     pub(super) fn mismatches(&self) -> impl Iterator<Item = (Opt, Opt, String)> {
         self.stated().filter_map(|(option, value)| {
             let is_missing = |needed: &Opt| self.effective(*needed) == Value::Off;
-            let is_longer = |floor: &Opt| {
-                value.time().is_some_and(|it| Some(it) < self.effective(*floor).time())
-            };
+            let is_longer = |floor: &Opt| value.is_shorter_than(self.effective(*floor));
             if let Some(needed) = option.needs().filter(is_missing) {
                 return Some((option, needed, option.useless_without(needed)));
             }

@@ -33,6 +33,32 @@ pub(crate) const fn find(mut stated: &Stated, option: Opt) -> Option<Value> {
     None
 }
 
+/// A function's option as stated, or else its built-in value, raised to the option that it may not
+/// be shorter than.
+pub(crate) const fn function_value(stated: &Stated, option: Opt) -> Value {
+    match (find(stated, option), option.at_least()) {
+        (Some(value), _) => value,
+        (None, Some(floor)) if option.built_in().is_shorter_than(function_value(stated, floor)) => {
+            function_value(stated, floor)
+        }
+        (None, _) => option.built_in(),
+    }
+}
+
+/// The options of a function that lack one that they need, or are shorter than they may be.
+pub(crate) fn function_problems(stated: &Stated, given: impl Iterator<Item = Opt>) -> Vec<String> {
+    let problem = |option: Opt| {
+        if let Some(needed) = option.needs().filter(|needed| find(stated, *needed).is_none()) {
+            return Some(option.useless_without(needed));
+        }
+        let floor = option.at_least()?;
+        find(stated, option)?
+            .is_shorter_than(find(stated, floor)?)
+            .then(|| option.shorter_than(floor))
+    };
+    given.filter_map(problem).collect()
+}
+
 /// The rule for a breaker's name.
 pub(crate) const fn check_name(name: &str) -> Result<(), &'static str> {
     if name.trim_ascii().is_empty() {

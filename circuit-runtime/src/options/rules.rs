@@ -4,6 +4,7 @@
 //! and settings run.
 
 use super::{Input, Value, text};
+use crate::base::time::nanos;
 
 const MAX_WINDOW_CALLS: u32 = 100_000;
 const MAX_WINDOW_SECONDS: u64 = 3_600;
@@ -20,6 +21,7 @@ pub(super) enum Rule {
     Time,
     TimeOrZero,
     Window,
+    Rate,
     /// A name, a closure or a path, which only the program can give.
     Code,
 }
@@ -47,6 +49,7 @@ impl Rule {
             Self::Time => time(input, false),
             Self::TimeOrZero => time(input, true),
             Self::Window => window(input),
+            Self::Rate => rate(input),
         }
     }
 }
@@ -55,7 +58,7 @@ const fn number(input: Input<'_>) -> Option<f64> {
     match input {
         Input::Number(number) => Some(number),
         Input::Text(text) => text::number(text, ""),
-        Input::Time(_) | Input::Switch(_) => None,
+        Input::Time(_) | Input::Switch(_) | Input::Rate(..) => None,
     }
 }
 
@@ -98,7 +101,7 @@ const fn time(input: Input<'_>, zero: bool) -> Checked {
     let time = match input {
         Input::Time(time) => Some(time),
         Input::Text(text) => text::duration(text),
-        Input::Number(_) | Input::Switch(_) => None,
+        Input::Number(_) | Input::Switch(_) | Input::Rate(..) => None,
     };
     match time {
         Some(time) if time.is_zero() && !zero => {
@@ -124,6 +127,28 @@ const fn window(input: Input<'_>) -> Checked {
         }
         _ => Err(
             "a window is 1 to 100000 calls, or whole seconds from 1s to 1h: write 100 or \"60s\"",
+        ),
+    }
+}
+
+const fn rate(input: Input<'_>) -> Checked {
+    let parts = match input {
+        Input::Rate(calls, period) => Some((calls as f64, period)),
+        Input::Text(text) => text::rate(text),
+        _ => None,
+    };
+    let Some((calls, period)) = parts else {
+        return Err(
+            "a rate limit is calls for each period: write \"100/s\", \"600/m\" or \"5/250ms\"",
+        );
+    };
+    match count(Input::Number(calls), false) {
+        _ if period.is_zero() => {
+            Err("the period of a rate limit cannot be zero: write one such as \"100/s\"")
+        }
+        Ok(Value::Count(calls)) => Ok(Value::Rate { calls, nanos: nanos(period).unsigned_abs() }),
+        _ => Err(
+            "a rate limit allows a whole number of calls, 1 or more: for half a call a second, write \"1/2s\"",
         ),
     }
 }

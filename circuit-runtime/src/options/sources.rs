@@ -2,7 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::{Config, EffectiveOption, Opt, Origin, Scope, SourceLocation, Stated, Value, find};
+use super::{
+    Config, EffectiveOption, Opt, Origin, Scope, SourceLocation, Stated, Value, find,
+    function_value,
+};
 
 /// The options of one attribute, or of one call of `register`.
 #[derive(Clone, Debug, PartialEq)]
@@ -65,22 +68,66 @@ impl Sources {
     pub(crate) fn config(&self) -> Config {
         let mut config = Config::default();
         for option in Opt::of(Scope::Breaker) {
-            let winner = self.winner(option, &self.declarations);
+            let winner = self.winner(option);
             config.values[option.slot()] =
                 (winner.origin != Origin::BuiltIn).then_some(winner.value);
         }
         config
     }
 
-    /// The value of a function's option, or `None` if the function has not declared that policy.
-    pub(crate) fn of_function(&self, option: Opt, stated: &Stated) -> Option<Value> {
-        find(stated, option.needs().unwrap_or(option))?;
-        let own = find(stated, option);
-        Some(match (self.strongest_setting(option), own) {
-            (Some(Setting { origin: Origin::Default(_), .. }) | None, Some(own)) => own,
-            (Some(setting), _) => setting.value,
-            (None, None) => option.built_in(),
-        })
+    /// Runs `action` on what a function states, with the settings that reach it laid over that.
+    pub(crate) fn with_function<R>(&self, stated: &Stated, action: impl FnOnce(&Stated) -> R) -> R {
+        let (mut merged, mut count) = ([(Opt::Name, Value::Off); Opt::COUNT], 0);
+        for option in Opt::of(Scope::Function) {
+            let setting = self.setting_for(stated, option).map(|setting| setting.value);
+            if let Some(value) = setting.or(find(stated, option)) {
+                merged[count] = (option, value);
+                count += 1;
+            }
+        }
+        action(&merged[..count])
+    }
+
+    /// The setting that is in force for a function's option. Only a function that uses the option's
+    /// policy takes any.
+    fn setting_for(&self, stated: &Stated, option: Opt) -> Option<&Setting> {
+        declared(stated, option).filter(|value| !value.means_never())?;
+        let loses = |it: &Setting| {
+            matches!(it.origin, Origin::Default(_)) && find(stated, option).is_some()
+        };
+        self.strongest_setting(option).filter(|setting| !loses(setting))
+    }
+
+    /// The settings that a function does not take as they stand, and why.
+    #[cfg(feature = "settings")]
+    pub(crate) fn withheld(&self) -> Vec<(Origin, SourceLocation, String)> {
+        let mut withheld = Vec::new();
+        for Declaration { location, stated } in &self.declarations {
+            let options = || Opt::of(Scope::Function);
+            for option in
+                options().filter(|it| declared(stated, *it).is_some_and(Value::means_never))
+            {
+                let own = self
+                    .strongest_setting(option)
+                    .filter(|it| !matches!(it.origin, Origin::Default(_)));
+                let why = format!(
+                    "the function switches {} off for good",
+                    option.needs().unwrap_or(option).name()
+                );
+                withheld.extend(own.map(|setting| (setting.origin.clone(), *location, why)));
+            }
+            for (option, floor) in options().filter_map(|it| Some((it, it.at_least()?))) {
+                let is_capped = |all: &Stated| {
+                    function_value(all, option).is_shorter_than(function_value(all, floor))
+                };
+                let setting = self.setting_for(stated, floor).or(self.setting_for(stated, option));
+                let setting = setting.filter(|_| self.with_function(stated, is_capped));
+                withheld.extend(
+                    setting.map(|it| (it.origin.clone(), *location, option.shorter_than(floor))),
+                );
+            }
+        }
+        withheld
     }
 
     /// Conflicts between declarations, and options that make no sense together.
@@ -101,7 +148,7 @@ impl Sources {
             }));
         }
         for (option, other, remedy) in self.config().mismatches() {
-            let [own, other] = [option, other].map(|it| self.winner(it, &self.declarations));
+            let [own, other] = [option, other].map(|it| self.winner(it));
             // A default applies to breakers that it does not suit. A stronger source may also switch
             // an option off and leave the options that depend on it as they are.
             let excused = matches!(own.origin, Origin::Default(_))
@@ -125,15 +172,20 @@ impl Sources {
         let of_breaker = Opt::of(Scope::Breaker).map(|option| EffectiveOption {
             name: option.name(),
             value: config.effective(option).to_string(),
-            origin: self.winner(option, &self.declarations).origin,
+            origin: self.winner(option).origin,
             function: None,
         });
         let of_functions = self.declarations.iter().flat_map(|function| {
             Opt::of(Scope::Function).filter_map(move |option| {
+                let Declaration { location, stated } = function;
+                declared(stated, option)?;
+                let own = find(stated, option).map_or(Origin::BuiltIn, |_| Origin::Code(location));
                 Some(EffectiveOption {
                     name: option.name(),
-                    value: self.of_function(option, &function.stated)?.to_string(),
-                    origin: self.winner(option, std::slice::from_ref(function)).origin,
+                    value: self
+                        .with_function(stated, |all| function_value(all, option))
+                        .to_string(),
+                    origin: self.setting_for(stated, option).map_or(own, |it| it.origin.clone()),
                     function: Some(function.location),
                 })
             })
@@ -146,8 +198,8 @@ impl Sources {
         settings.max_by_key(|setting| setting.origin.rank())
     }
 
-    fn winner(&self, option: Opt, code: &[Declaration]) -> Setting {
-        let in_code = code.iter().find_map(|it| it.setting(option));
+    fn winner(&self, option: Opt) -> Setting {
+        let in_code = self.declarations.iter().find_map(|it| it.setting(option));
         let candidates = in_code.into_iter().chain(self.strongest_setting(option).cloned());
         candidates.max_by_key(|setting| setting.origin.rank()).unwrap_or(Setting {
             option,
@@ -155,4 +207,9 @@ impl Sources {
             origin: Origin::BuiltIn,
         })
     }
+}
+
+/// What a function states for the policy that `option` belongs to.
+fn declared(stated: &Stated, option: Opt) -> Option<Value> {
+    find(stated, option.needs().unwrap_or(option))
 }

@@ -74,6 +74,21 @@ pub(super) const fn duration(text: &str) -> Option<Duration> {
     Some(Duration::new((nanos / SECOND) as u64, (nanos % SECOND) as u32))
 }
 
+/// Reads `"100/s"` or `"5/250ms"`.
+pub(super) const fn rate(text: &str) -> Option<(f64, Duration)> {
+    let Some((calls, rest)) = decimal(text.as_bytes()) else { return None };
+    let [b'/', period @ ..] = rest.trim_ascii_start() else { return None };
+    let period = match (unit(period), str::from_utf8(period)) {
+        (Some(nanos), _) => Some(Duration::from_nanos(nanos as u64)),
+        (None, Ok(period)) => duration(period),
+        (None, Err(_)) => None,
+    };
+    match period {
+        Some(period) => Some((calls.digits as f64 / calls.scale as f64, period)),
+        None => None,
+    }
+}
+
 /// Splits a leading number from what follows it.
 const fn decimal(text: &[u8]) -> Option<(Decimal, &[u8])> {
     let mut rest = text.trim_ascii_start();

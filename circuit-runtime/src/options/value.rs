@@ -12,6 +12,8 @@ pub enum Input<'a> {
     Text(&'a str),
     /// `true` or `false`.
     Switch(bool),
+    /// Calls for each period.
+    Rate(u32, Duration),
     /// A `Duration`.
     Time(Duration),
 }
@@ -21,6 +23,7 @@ impl fmt::Display for Input<'_> {
         match self {
             Self::Number(number) => write!(f, "{number}"),
             Self::Switch(on) => write!(f, "{on}"),
+            Self::Rate(calls, period) => write!(f, "{calls}/{period:?}"),
             Self::Text(text) => write!(f, "{text:?}"),
             Self::Time(time) => write!(f, "{time:?}"),
         }
@@ -40,11 +43,28 @@ pub enum Value {
     Percent(f64),
     /// A whole number.
     Count(u32),
+    /// Calls for each period.
+    Rate {
+        /// The calls.
+        calls: u32,
+        /// The period, in nanoseconds, which keeps every value in two words.
+        nanos: u64,
+    },
     /// A duration.
     Time(Duration),
 }
 
 impl Value {
+    /// Whether a function that states this never uses the policy, whatever the settings say.
+    pub(crate) fn means_never(self) -> bool {
+        matches!(self, Self::Off | Self::Count(0))
+    }
+
+    /// Whether both are durations, and this is the shorter.
+    pub(crate) const fn is_shorter_than(self, other: Self) -> bool {
+        matches!((self, other), (Self::Time(a), Self::Time(b)) if a.as_nanos() < b.as_nanos())
+    }
+
     pub(crate) const fn percent(self) -> Option<f64> {
         match self {
             Self::Percent(percent) => Some(percent),
@@ -74,6 +94,7 @@ impl fmt::Display for Value {
             Self::Learned => f.write_str("learned"),
             Self::Switch(on) => write!(f, "{on}"),
             Self::Percent(percent) => write!(f, "{percent}"),
+            Self::Rate { calls, nanos } => Input::Rate(*calls, Duration::from_nanos(*nanos)).fmt(f),
             Self::Count(count) => write!(f, "{count}"),
             Self::Time(time) => write!(f, "{time:?}"),
         }

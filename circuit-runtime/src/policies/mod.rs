@@ -2,6 +2,8 @@
 
 pub(crate) mod breaker;
 pub(crate) mod concurrency;
+pub(crate) mod queue;
+pub(crate) mod rate;
 pub(crate) mod retry;
 
 use std::sync::Arc;
@@ -10,21 +12,60 @@ use crate::base::time::Moment;
 use crate::options::Config;
 use breaker::Machine;
 use concurrency::Places;
+use queue::Queue;
+use rate::RateLimiter;
+use retry::Budget;
 
 /// What the policies remember for one name or key.
 #[derive(Debug)]
 pub(crate) struct Policies {
     pub(crate) breaker: Machine,
     pub(crate) places: Places,
+    pub(crate) rate: Option<RateLimiter>,
+    pub(crate) queue: Queue,
+    budget: Budget,
 }
 
 impl Policies {
     pub(crate) fn new(config: Arc<Config>, now: Moment) -> Self {
-        Self { breaker: Machine::new(config, now), places: Places::default() }
+        Self {
+            rate: config.rate_limit().map(RateLimiter::new),
+            breaker: Machine::new(config, now),
+            places: Places::default(),
+            queue: Queue::default(),
+            budget: Budget::new(now),
+        }
+    }
+
+    pub(crate) fn reconfigure(&mut self, config: Arc<Config>, now: Moment) {
+        if self.rate.as_ref().map(|limiter| limiter.rate) != config.rate_limit() {
+            self.rate = config.rate_limit().map(RateLimiter::new);
+        }
+        self.breaker.reconfigure(config, now);
+        self.queue.notify_all();
     }
 
     /// Whether a call can be admitted without asking any of them.
     pub(crate) fn admit_every_call(&self) -> bool {
-        self.breaker.admits_every_call() && self.breaker.config.max_concurrent().is_none()
+        self.breaker.admits_every_call()
+            && self.breaker.config.max_concurrent().is_none()
+            && self.rate.is_none()
+    }
+
+    /// Follows the end of first attempts.
+    pub(crate) fn earn_retries(&mut self, calls: u32) {
+        self.budget.earn(self.breaker.config.retry_budget(), calls);
+    }
+
+    pub(crate) fn spend_retry(&mut self, now: Moment) -> bool {
+        self.breaker.config.retry_budget().is_none() || self.budget.spend(now)
+    }
+
+    /// Follows whatever may have freed a place for a waiter.
+    pub(crate) fn offer_places(&mut self) {
+        if let Some(limit) = self.breaker.config.max_concurrent().filter(|_| !self.queue.is_empty())
+        {
+            self.queue.offer_places(self.places.free(Some(limit)));
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Replaces the settings of every breaker, or of none.
 
 use super::{Changed, Entries, Registry};
-use crate::options::{ConfigError, Origin, Setting, Sources};
+use crate::options::{ConfigError, Origin, Setting, SourceLocation, Sources};
 
 /// Given the breakers' names: the settings of each, and what is wrong with the rest.
 pub(crate) trait Assign: FnOnce(&[&str]) -> (Vec<Vec<Setting>>, Vec<String>) {}
@@ -30,6 +30,10 @@ impl Registry {
     /// The problems that `configure` would find.
     pub(crate) fn dry_run(&self, assign: impl Assign) -> Vec<String> {
         self.lock().propose(assign).1
+    }
+
+    pub(crate) fn withheld(&self) -> Vec<(Origin, SourceLocation, String)> {
+        self.lock().by_name.values().flat_map(|entry| entry.sources.withheld()).collect()
     }
 
     pub(crate) fn origins_in_force(&self) -> Vec<Origin> {

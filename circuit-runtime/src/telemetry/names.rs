@@ -16,6 +16,7 @@ const CALLS: &str = "circuit_breaker_calls_total";
 const SLOW_CALLS: &str = "circuit_breaker_slow_calls_total";
 const OVERDUE_CALLS: &str = "circuit_breaker_overdue_calls_total";
 const RETRIES: &str = "circuit_breaker_retries_total";
+const SKIPPED_RETRIES: &str = "circuit_breaker_retries_skipped_total";
 const FALLBACKS: &str = "circuit_breaker_fallbacks_total";
 
 /// A label besides `name`.
@@ -42,12 +43,26 @@ counts! {
     Ignored CALLS outcome = "ignored";
     Cancelled CALLS outcome = "cancelled";
     Abandoned CALLS outcome = "abandoned";
+    DeadlineExceeded CALLS outcome = "deadline_exceeded";
     RejectedOpen CALLS outcome = "rejected_open";
     RejectedRamp CALLS outcome = "rejected_ramp";
     RejectedFull CALLS outcome = "rejected_full";
+    RejectedRate CALLS outcome = "rejected_rate";
+    RejectedDeadline CALLS outcome = "rejected_deadline";
     Slow SLOW_CALLS;
     Overdue OVERDUE_CALLS;
     Retry RETRIES;
+    SkippedBudget SKIPPED_RETRIES reason = "budget";
+    SkippedDeclined SKIPPED_RETRIES reason = "retry_if";
+    SkippedTimedOut SKIPPED_RETRIES reason = "timed_out";
+    SkippedNested SKIPPED_RETRIES reason = "nested";
+    SkippedServerWait SKIPPED_RETRIES reason = "retry_after";
+    SkippedDeadline SKIPPED_RETRIES reason = "deadline";
+    SkippedTrial SKIPPED_RETRIES reason = "trial";
+    SkippedOpen SKIPPED_RETRIES reason = "open";
+    SkippedRamp SKIPPED_RETRIES reason = "ramp";
+    SkippedFull SKIPPED_RETRIES reason = "full";
+    SkippedRate SKIPPED_RETRIES reason = "rate";
     FallbackOk FALLBACKS result = "ok";
     FallbackError FALLBACKS result = "error";
 }
@@ -58,6 +73,7 @@ pub(super) fn describe(recorder: &dyn Recorder) {
         (SLOW_CALLS, "Attempts that took longer than slow_call."),
         (OVERDUE_CALLS, "Calls that counted as failures while they were still running."),
         (RETRIES, "Further attempts after a failure."),
+        (SKIPPED_RETRIES, "Retries that a call had left but did not make, by why."),
         (FALLBACKS, "Fallbacks that ran, by their result."),
         (TRANSITIONS, "Changes of state."),
     ] {

@@ -103,7 +103,7 @@ impl<'de> Deserialize<'de> for Settings {
 /// Puts settings in force, in place of any that were applied before. Safe at any time.
 ///
 /// Every breaker keeps its state, and keeps its window unless the kind or size changes. Timeout and
-/// retry settings reach only the functions that declare `timeout` or `retries`.
+/// retry settings reach only the functions that use `timeout`, `deadline` or `retries`.
 ///
 /// ```no_run
 /// circuit_runtime::configure(circuit_runtime::Settings::load("circuit.toml")?)?;
@@ -127,7 +127,12 @@ fn warn_of_unused(settings: &Settings) {
     if candidates.is_empty() {
         return;
     }
-    let used = Registry::with_current(Registry::origins_in_force);
+    let mut used = Registry::with_current(Registry::origins_in_force);
+    for (origin, function, why) in Registry::with_current(Registry::withheld) {
+        let (setting, function) = (origin.to_string(), Origin::Code(function).to_string());
+        tracing::warn!(setting, function, why, "a function does not take a setting as it stands");
+        used.push(origin);
+    }
     for origin in candidates.into_iter().filter(|origin| !used.contains(origin)) {
         tracing::warn!(
             setting = origin.to_string(),

@@ -12,7 +12,7 @@ const STATE: u64 = 0b111;
 const FREE: u64 = 1 << 3;
 /// `slow_call` is on.
 const TIMED: u64 = 1 << 4;
-/// There are transitions or overdue calls that nobody has been told of.
+/// There are transitions or overdue calls to announce, or waiters to wake.
 const EVENTS: u64 = 1 << 5;
 /// Calls that wait have to be watched.
 const WATCHED: u64 = 1 << 6;
@@ -32,7 +32,8 @@ impl Status {
                 | flag(FREE, policies.admit_every_call())
                 | flag(TIMED, breaker.config.slow_call().is_some())
                 | flag(WATCHED, breaker.watches())
-                | flag(EVENTS, !breaker.changes.is_empty() || breaker.overdue_calls > 0),
+                | flag(EVENTS, !breaker.changes.is_empty() || breaker.overdue_calls > 0)
+                | flag(EVENTS, !policies.queue.to_wake.is_empty()),
         )
     }
 

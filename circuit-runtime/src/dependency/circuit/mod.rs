@@ -100,7 +100,7 @@ impl Circuit {
 
     pub(crate) fn reconfigure(&self, config: &Arc<Config>) {
         let now = Moment::now();
-        self.update(now, |policies| policies.breaker.reconfigure(Arc::clone(config), now));
+        self.update(now, |policies| policies.reconfigure(Arc::clone(config), now));
     }
 
     /// Runs `action` on policies that know of every outcome so far, and of the time.
@@ -128,19 +128,25 @@ impl Circuit {
         let good_calls = batch.map_or(0, |opened| self.tally.close(opened));
         if good_calls > 0 {
             policies.breaker.record_batch(good_calls, now());
+            policies.earn_retries(good_calls);
         }
+        let generation = policies.breaker.generation;
         let result = action(policies);
+        if policies.breaker.generation != generation {
+            policies.queue.notify_all();
+        }
         self.gate.copy(policies);
         let breaker = &policies.breaker;
         *batch = breaker.batch().inspect(|&batch| self.tally.open(breaker.generation, batch));
         result
     }
 
-    pub(crate) fn take_overdue_calls(&self) -> u32 {
+    /// Takes something that is waiting to be dealt with outside the lock.
+    pub(crate) fn take<R>(&self, take: impl FnOnce(&mut Policies) -> R) -> R {
         let policies = &mut self.lock().policies;
-        let calls = std::mem::take(&mut policies.breaker.overdue_calls);
+        let taken = take(policies);
         self.gate.copy(policies);
-        calls
+        taken
     }
 
     /// Passes each new transition to `tell`, in order and outside the lock. `tell` must not panic.

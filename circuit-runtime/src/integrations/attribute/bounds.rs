@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 
 use super::fallback::{Answer, BlockingAnswer, Never, Nothing, Now};
 use crate::base::error::{CallError, CircuitError};
+use crate::execution::Keep;
 
 /// The function's return type.
 #[diagnostic::on_unimplemented(
@@ -56,6 +57,12 @@ impl<R, T, E> Returns<R, T, E> {
     /// `captures` in the way that they are written.
     pub fn never<C>(self, _captures: C) -> R {
         unreachable!("only written under `if false`")
+    }
+
+    /// Drops the failure before a retry runs, as it may hold something that the retry needs.
+    #[inline]
+    pub fn forget(self, kept: &mut impl Keep<T, E>) {
+        kept.replace(None);
     }
 
     /// Checks a path fallback. `Arguments` is a tuple with a `_` for each of the function's.
@@ -125,7 +132,8 @@ impl<E: From<CircuitError>> CarriesRefusal for E {
 #[diagnostic::on_unimplemented(
     message = "`{Self}` must be `Clone`, because a retry or the fallback needs this argument again",
     label = "the body takes this by value",
-    note = "take it by reference, derive `Clone` for it, or use a closure fallback (`fallback = |why| ...`) without `retries`"
+    note = "take it by reference, derive `Clone` for it, or use a closure fallback (`fallback = |why| ...`) without `retries`",
+    note = "if the signature is not yours to change, as in a handler, take what you need out of the argument and pass that to a guarded function"
 )]
 pub trait NeededAgain {
     /// A clone.

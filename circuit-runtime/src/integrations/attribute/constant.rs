@@ -13,6 +13,13 @@ pub const fn checked(option: Opt, input: Input<'_>) -> (Opt, Value) {
     }
 }
 
+/// Gives `checked` back, unless it is shorter than `floor`.
+#[track_caller]
+pub const fn at_least(checked: (Opt, Value), floor: (Opt, Value), remedy: &str) -> (Opt, Value) {
+    assert!(!checked.1.is_shorter_than(floor.1), "{}", remedy);
+    checked
+}
+
 /// Applies the rule for names.
 #[track_caller]
 pub const fn name(name: &'static str) -> &'static str {

@@ -5,18 +5,14 @@
 mod bounds;
 mod constant;
 mod fallback;
+mod retries;
 
 pub use inventory::submit;
 
-pub use crate::execution::Step;
+pub use crate::execution::{Kept, NotKept, Step};
 pub use crate::options::{Input, Opt};
 pub use crate::registry::site::{Listing, Site};
 pub use bounds::{CarriesRefusal, IsResult, Moved, NeededAgain, returns};
-pub use constant::{Constant, checked, name};
+pub use constant::{Constant, at_least, checked, name};
 pub use fallback::apply;
-
-/// Stands where a function without `retries` would go round again.
-#[cold]
-pub fn never_retried() -> ! {
-    unreachable!("only a function that declares `retries` is retried")
-}
+pub use retries::{KeepIfSend, KeepNothing, never_retried, stated};

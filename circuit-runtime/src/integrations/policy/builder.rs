@@ -8,9 +8,9 @@ use super::Policy;
 use crate::base::error::CallError;
 use crate::execution::Plan;
 use crate::integrations::predicates::Predicates;
-use crate::options::{ConfigError, Input, Opt, Unchecked};
+use crate::options::{self, ConfigError, Input, Opt, Unchecked};
 
-type Predicate<A> = Box<dyn Fn(&A) -> bool + Send + Sync>;
+type Predicate<A, R = bool> = Box<dyn Fn(&A) -> R + Send + Sync>;
 
 /// Builds a [`Policy`].
 #[must_use]
@@ -23,6 +23,7 @@ pub(super) struct Closures<T, E> {
     ignore: Option<Predicate<E>>,
     failure_if: Option<Predicate<Result<T, E>>>,
     retry_if: Option<Predicate<CallError<E>>>,
+    retry_after: Option<Predicate<Result<T, E>, Option<Duration>>>,
 }
 
 impl<T, E> Closures<T, E> {
@@ -31,6 +32,7 @@ impl<T, E> Closures<T, E> {
             self.ignore.as_ref().map(|_| Opt::Ignore),
             self.failure_if.as_ref().map(|_| Opt::FailureIf),
             self.retry_if.as_ref().map(|_| Opt::RetryIf),
+            self.retry_after.as_ref().map(|_| Opt::RetryAfter),
         ];
         all.into_iter().flatten()
     }
@@ -45,23 +47,34 @@ impl<T, E> Predicates<T, E> for Closures<T, E> {
         self.failure_if.as_ref().map_or(result.is_err(), |ask| ask(result))
     }
 
-    fn retry_if(&self, why: &CallError<E>) -> bool {
-        self.retry_if.as_ref().is_none_or(|ask| ask(why))
+    fn retry_if(&self, why: &CallError<E>) -> Option<bool> {
+        self.retry_if.as_ref().map(|ask| ask(why))
+    }
+
+    fn retry_after(&self, result: &Result<T, E>) -> Option<Duration> {
+        self.retry_after.as_ref()?(result)
     }
 }
 
 impl<T, E> Policy<T, E> {
     /// Starts with no timeout and no retries, counting every `Err` as a failure.
     pub fn builder() -> PolicyBuilder<T, E> {
-        let predicates = Closures { ignore: None, failure_if: None, retry_if: None };
+        let predicates =
+            Closures { ignore: None, failure_if: None, retry_if: None, retry_after: None };
         PolicyBuilder { unchecked: Unchecked::default(), predicates }
     }
 }
 
 impl<T, E, const TIMED: bool> PolicyBuilder<T, E, TIMED> {
-    /// Drops an attempt that takes longer, as a failure. `None` leaves the limit to settings.
+    /// Drops an attempt that takes longer, as a failure. `None` means never.
     pub fn timeout(mut self, time: impl Into<Option<Duration>>) -> PolicyBuilder<T, E, true> {
         self.unchecked.set(Opt::Timeout, time.into().map(Input::Time));
+        PolicyBuilder { unchecked: self.unchecked, predicates: self.predicates }
+    }
+
+    /// The limit on a whole call, with its waits, attempts and pauses. `None` means never.
+    pub fn deadline(mut self, time: impl Into<Option<Duration>>) -> PolicyBuilder<T, E, true> {
+        self.unchecked.set(Opt::Deadline, time.into().map(Input::Time));
         PolicyBuilder { unchecked: self.unchecked, predicates: self.predicates }
     }
 
@@ -77,7 +90,7 @@ impl<T, E, const TIMED: bool> PolicyBuilder<T, E, TIMED> {
         self
     }
 
-    /// The longest pause. Default: 10 s.
+    /// The longest pause. Default: 10 s, or `backoff` if that is longer.
     pub fn max_backoff(mut self, time: Duration) -> Self {
         self.unchecked.set(Opt::MaxBackoff, Some(Input::Time(time)));
         self
@@ -98,9 +111,18 @@ impl<T, E, const TIMED: bool> PolicyBuilder<T, E, TIMED> {
         self
     }
 
-    /// The failures that are worth another attempt. Default: all.
+    /// The failures that are worth another attempt. Default: all but timeouts.
     pub fn retry_if(mut self, ask: impl Fn(&CallError<E>) -> bool + Send + Sync + 'static) -> Self {
         self.predicates.retry_if = Some(Box::new(ask));
+        self
+    }
+
+    /// The wait that the server asked for. A pause is never shorter.
+    pub fn retry_after(
+        mut self,
+        ask: impl Fn(&Result<T, E>) -> Option<Duration> + Send + Sync + 'static,
+    ) -> Self {
+        self.predicates.retry_after = Some(Box::new(ask));
         self
     }
 
@@ -111,13 +133,8 @@ impl<T, E, const TIMED: bool> PolicyBuilder<T, E, TIMED> {
     /// Names every option that is out of range or lacks one that it needs, with what to write instead.
     pub fn build(self) -> Result<Policy<T, E, TIMED>, ConfigError> {
         let stated = self.unchecked.check()?;
-        let is_stated = |option: Opt| stated.iter().any(|(other, _)| *other == option);
         let given = stated.iter().map(|(option, _)| *option).chain(self.predicates.given());
-        let problems = given.filter_map(|option| {
-            let missing = option.needs().filter(|needed| !is_stated(*needed));
-            missing.map(|needed| option.useless_without(needed))
-        });
-        ConfigError::check(problems.collect())?;
+        ConfigError::check(options::function_problems(&stated, given))?;
         Ok(Policy {
             plan: Plan::of(&stated),
             stated: stated.into(),

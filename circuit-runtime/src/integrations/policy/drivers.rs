@@ -1,22 +1,24 @@
 //! Drives a call whose body is a closure.
 
 use crate::dependency::Breaker;
-use crate::execution::{Call, Step, Verdict};
+use crate::execution::{Call, Keep, Kept, Step, Verdict};
 use crate::integrations::predicates::Predicates;
 
 pub(super) async fn drive<T, E, F: IntoFuture<Output = Result<T, E>>>(
     call: &mut Call<&Breaker>,
     ask: &impl Predicates<T, E>,
+    mut kept: impl Keep<T, E>,
     mut body: impl FnMut() -> F,
 ) -> Verdict<T, E> {
     loop {
         match call.step() {
             Step::Wait => call.wait().await,
-            Step::Refused => return call.refused(),
+            Step::Refused => return call.refused(&mut kept),
             Step::Run => {
+                kept.replace(None);
                 let future = call.inside(|| body().into_future());
                 let ran = call.run(future).await;
-                if let Some(verdict) = ask.conclude(call, ran) {
+                if let Some(verdict) = ask.conclude(call, &mut kept, ran) {
                     return verdict;
                 }
             }
@@ -29,13 +31,15 @@ pub(super) fn drive_blocking<T, E>(
     ask: &impl Predicates<T, E>,
     mut body: impl FnMut() -> Result<T, E>,
 ) -> Verdict<T, E> {
+    let mut kept = Kept::default();
     loop {
         match call.step() {
             Step::Wait => call.wait_blocking(),
-            Step::Refused => return call.refused(),
+            Step::Refused => return call.refused(&mut kept),
             Step::Run => {
+                kept.replace(None);
                 let ran = call.run_blocking(&mut body);
-                if let Some(verdict) = ask.conclude(call, ran) {
+                if let Some(verdict) = ask.conclude(call, &mut kept, ran) {
                     return verdict;
                 }
             }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::predicates::Defaults;
 use crate::base::error::CallError;
 use crate::dependency::Breaker;
-use crate::execution::{Call, Plan};
+use crate::execution::{Call, Kept, NotKept, Plan};
 use crate::options::Stated;
 use builder::Closures;
 pub use builder::PolicyBuilder;
@@ -27,7 +27,9 @@ impl Breaker {
         &self,
         body: impl IntoFuture<Output = Result<T, E>>,
     ) -> Result<T, CallError<E>> {
-        drive(&mut Call::new(self, Plan::NONE), &Defaults, once(body)).await.into_call_result()
+        drive(&mut Call::new(self, Plan::NONE), &Defaults, NotKept, once(body))
+            .await
+            .into_call_result()
     }
 
     /// Runs `body` if the breaker admits it, and counts an `Err` as a failure.
@@ -47,7 +49,7 @@ impl Breaker {
 /// The attribute's function options, for calls that return `Result<T, E>` through any breaker.
 ///
 /// Build it once and share it. Settings reach its timeout and retries as they reach a function's.
-/// `TIMED` says that it has a timeout, and so cannot make blocking calls.
+/// `TIMED` says that it has a timeout or a deadline, and so cannot make blocking calls.
 ///
 /// ```
 /// use circuit_runtime::{Breaker, CallError, Config, Policy};
@@ -115,7 +117,9 @@ impl<T, E, const TIMED: bool> Policy<T, E, TIMED> {
         breaker: &Breaker,
         body: impl FnMut() -> F,
     ) -> Result<T, CallError<E>> {
-        drive(&mut self.begin(breaker), &*self.predicates, body).await.into_call_result()
+        drive(&mut self.begin(breaker), &*self.predicates, Kept::default(), body)
+            .await
+            .into_call_result()
     }
 
     /// Like [`Self::call`], and awaits `fallback` if the call is refused or fails in the end.
@@ -134,10 +138,11 @@ impl<T, E, const TIMED: bool> Policy<T, E, TIMED> {
         G: IntoFuture<Output = Result<T, E>>,
     {
         let mut call = self.begin(breaker);
-        let answer = match drive(&mut call, &*self.predicates, body).await.or_fall_back() {
-            Ok(result) => return result,
-            Err(why) => fallback(why),
-        };
+        let answer =
+            match drive(&mut call, &*self.predicates, Kept::default(), body).await.or_fall_back() {
+                Ok(result) => return result,
+                Err(why) => fallback(why),
+            };
         let result = answer.await;
         call.fell_back(result)
     }

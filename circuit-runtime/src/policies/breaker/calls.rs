@@ -38,6 +38,8 @@ pub(crate) enum Outcome {
     Ignored,
     /// By its caller. The breaker decides whether that is a failure.
     Dropped,
+    /// At its deadline, which is judged as a drop: the time may have been spent elsewhere.
+    OutOfTime,
 }
 
 /// What an ended attempt counts as, before it is recorded.
@@ -76,6 +78,19 @@ impl Machine {
             }
             Phase::Closed(Some(ramp)) => (!ramp.has_room(in_flight, now)).then_some(Refusal::Ramp),
             Phase::Closed(None) | Phase::Bypassed | Phase::ObserveOnly => None,
+        }
+    }
+
+    /// A retry is never recorded, so it cannot be a trial.
+    pub(crate) fn refusal_of_retry(
+        &mut self,
+        now: Moment,
+        lender: Option<Generation>,
+    ) -> Option<Refusal> {
+        if matches!(self.phase, Phase::HalfOpen(_)) {
+            Some(Refusal::Open(None))
+        } else {
+            self.refusal(now, lender)
         }
     }
 
@@ -170,7 +185,7 @@ impl Machine {
                     (outcome == Outcome::Failure, outcome == Outcome::Timeout);
                 self.drops.note_error(now);
             }
-            Outcome::Dropped => {
+            Outcome::Dropped | Outcome::OutOfTime => {
                 let failures = self.judge_drop(rank, times, timeout);
                 causes.abandoned = failures > 0 || rank == Rank::Overdue;
                 weight *= failures.max(1);

@@ -1,8 +1,11 @@
-//! How often a call is tried again, and how long it pauses first.
+//! Whether a failed call is tried again, and how long it pauses first.
+
+mod budget;
 
 use std::time::Duration;
 
-use crate::base::time::{self, Span};
+use crate::base::time::{self, Moment, Span};
+pub(crate) use budget::Budget;
 
 /// Each pause is drawn from its upper half.
 const JITTER_DIVISOR: u64 = 2;
@@ -14,10 +17,57 @@ pub(crate) struct Retries {
     pub(crate) max_backoff: Span,
 }
 
+/// What makes a failure unfit to repeat. It passes from a call to the attempt that made it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Caveat {
+    None,
+    /// It may have been carried out.
+    TimedOut,
+    /// A nested call has made all the retries that it could.
+    Retried,
+}
+
+/// Why a retry is not made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Skip {
+    Budget,
+    Declined,
+    TimedOut,
+    Nested,
+    ServerWait,
+    Deadline,
+    Trial,
+}
+
+/// `retry_if` gives `None` if the function does not state it.
+pub(crate) fn check(caveat: Caveat, retry_if: impl FnOnce() -> Option<bool>) -> Result<(), Skip> {
+    if caveat == Caveat::Retried {
+        return Err(Skip::Nested);
+    }
+    match retry_if() {
+        Some(false) => Err(Skip::Declined),
+        None if caveat == Caveat::TimedOut => Err(Skip::TimedOut),
+        _ => Ok(()),
+    }
+}
+
 impl Retries {
-    /// The pause before another attempt, if a call that has made `retried` may make one.
-    pub(crate) fn pause(self, retried: u32) -> Option<Duration> {
+    /// When the pause after `retried` retries ends.
+    pub(crate) fn pause(
+        self,
+        retried: u32,
+        server_wait: Option<Duration>,
+        (now, deadline): (Moment, Moment),
+    ) -> Result<Moment, Skip> {
         let [first, cap] = [self.backoff, self.max_backoff].map(Span::duration);
-        (retried < self.limit).then(|| time::backoff(first, retried, cap, JITTER_DIVISOR))
+        let server_wait = server_wait.unwrap_or_default();
+        let until = now.plus(time::backoff(first, retried, cap, JITTER_DIVISOR).max(server_wait));
+        if server_wait > cap {
+            Err(Skip::ServerWait)
+        } else if deadline != Moment::NEVER && until >= deadline {
+            Err(Skip::Deadline)
+        } else {
+            Ok(until)
+        }
     }
 }

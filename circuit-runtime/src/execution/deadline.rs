@@ -1,0 +1,64 @@
+//! One time limit for everything that a request does.
+
+use std::pin::Pin;
+use std::task::Poll;
+use std::time::Duration;
+
+use pin_project_lite::pin_project;
+
+use super::context::{self, Context};
+use crate::base::time::Moment;
+
+/// Gives the guarded calls that `future` makes a deadline, `time` from now. The nearest one wins.
+///
+/// A call that begins after it is refused. A function that declares `timeout` or `deadline` is also
+/// cut short at it. Either way the fallback runs. This wrapper cancels nothing itself.
+///
+/// A spawned task does not inherit the deadline: wrap it again, with [`time_left`].
+///
+/// ```
+/// use circuit_runtime::{circuit_breaker, with_deadline};
+/// use std::{io, time::Duration};
+///
+/// #[circuit_breaker(name = "reviews", timeout = "5s", fallback = |_| Ok(0))]
+/// async fn reviews() -> io::Result<u32> {
+///     std::future::pending().await
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// # async fn main() -> io::Result<()> {
+/// assert_eq!(with_deadline(Duration::from_secs(2), reviews()).await?, 0);
+/// # Ok(()) }
+/// ```
+pub fn with_deadline<F: IntoFuture>(time: Duration, future: F) -> WithDeadline<F::IntoFuture> {
+    WithDeadline { deadline: Moment::now().plus(time), future: future.into_future() }
+}
+
+/// The time until the nearest deadline around the caller, or `None` if there is none.
+///
+/// It is zero once the deadline has passed. A `timeout` is not a deadline.
+pub fn time_left() -> Option<Duration> {
+    let deadline = context::deadline();
+    (deadline != Moment::NEVER).then(|| deadline.since(Moment::now()))
+}
+
+pin_project! {
+    /// The future of [`with_deadline`].
+    #[must_use = "futures do nothing unless they are polled"]
+    pub struct WithDeadline<F> {
+        deadline: Moment,
+        #[pin]
+        future: F,
+    }
+}
+
+impl<F: Future> Future for WithDeadline<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut std::task::Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        let mut context = Context::of_deadline(context::deadline().min(*this.deadline));
+        let _entered = context.enter();
+        this.future.poll(cx)
+    }
+}

@@ -1,0 +1,35 @@
+//! Keeps retries to a share of the calls.
+
+use crate::base::time::Moment;
+
+/// A quiet service may always make this many, and gets one of them back each second.
+const RESERVE: f64 = 10.0;
+/// What a long healthy spell can save up.
+const MOST: f64 = 50.0;
+
+#[derive(Debug)]
+pub(crate) struct Budget {
+    retries: f64,
+    refilled: Moment,
+}
+
+impl Budget {
+    pub(crate) fn new(now: Moment) -> Self {
+        Self { retries: RESERVE, refilled: now }
+    }
+
+    pub(crate) fn earn(&mut self, percent: Option<f64>, calls: u32) {
+        self.retries =
+            MOST.min(self.retries + f64::from(calls) * percent.unwrap_or_default() / 100.0);
+    }
+
+    /// Takes one retry, if there is one.
+    pub(crate) fn spend(&mut self, now: Moment) -> bool {
+        let refill = now.since(self.refilled).as_secs_f64();
+        self.retries = self.retries.max(RESERVE.min(self.retries + refill));
+        self.refilled = self.refilled.max(now);
+        let has_one = self.retries >= 1.0;
+        self.retries -= f64::from(has_one);
+        has_one
+    }
+}
