@@ -4,6 +4,7 @@
 //!     cargo run --release --example cascade [-- --plot FILE.svg]
 //!     cargo run --release --example cascade -- --sweep
 
+mod chain;
 mod dependency;
 mod plot;
 mod protection;
@@ -54,6 +55,7 @@ fn main() -> anyhow::Result<()> {
         let figures = report::print_row(&weather, &runs, RATE);
         ensure!(figures.last().is_some_and(|ours| ours.meet(&weather)), "a target was missed");
     }
+    chain::print(RATE);
     over_sockets()
 }
 

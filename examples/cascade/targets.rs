@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 
+use crate::chain::{self, Fault};
 use crate::dependency::Behaviour::*;
 use crate::dependency::Latency::{Between, Fixed};
 use crate::protection::Protection;
@@ -79,5 +80,23 @@ fn whatever_came_before_a_healthy_dependency_gets_all_its_traffic_back() {
             run(&weather, Protection::Ours, Traffic::new(random.u8(20..100).into(), seed)).seconds;
         let last = seconds.iter().rposition(|second| second.refused > 0).unwrap_or_default();
         assert!((last as f64) < limit, "seed {seed}: refused at {last} s in {weather:?}");
+    }
+}
+
+#[test]
+fn requests_that_fail_for_good_take_no_others_with_them() {
+    for rate in [0.1, 5.0, 200.0] {
+        let figures = chain::run(Fault::ForGood(0.2), rate, 10_000);
+        assert!(figures.succeeded >= 79.0 && !figures.has_opened, "{rate}: {figures:?}");
+    }
+}
+
+#[test]
+fn retries_add_at_most_a_quarter_to_heavy_traffic() {
+    for share in [0.1, 0.35, 0.6, 1.0] {
+        for fault in [Fault::ForGood(share), Fault::Attempts(share), Fault::Hangs(share)] {
+            let figures = chain::run(fault, 200.0, 4_000);
+            assert!(figures.load <= 1.25, "{fault:?}: {figures:?}");
+        }
     }
 }
