@@ -14,6 +14,7 @@ pages! {
     benchmarks "../../docs/benchmarks.md"
     guarantees "../../docs/guarantees.md"
     keys "../../docs/keys.md"
+    limits "../../docs/limits.md"
     metrics "../../docs/metrics.md"
     operating "../../docs/operating.md"
     resilience4j "../../docs/resilience4j.md"
