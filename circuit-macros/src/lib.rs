@@ -63,6 +63,9 @@ use options::Options;
 /// | `retry_if` | all but timeouts | predicate on `&CallError<E>` |
 /// | `retry_after` | none | from `&Result<T, E>` to the server's own wait, an `Option<Duration>` |
 /// | `backoff`, `max_backoff` | `"100ms"`, `"10s"` | the first pause, which doubles, and its cap |
+/// | `protocol` | none | `http` or `grpc`: what statuses, errors and bodies mean; needs a feature |
+/// | `stream` | off | `true` watches the returned stream to its end; needs the feature `stream` |
+/// | `idle_timeout` | as `timeout` | how long a stream or a body may stay silent |
 /// | `key` | none | a `Display` expression over the parameters; each value has its own state |
 /// | `crate` | `::circuit_runtime` | the path of a renamed or re-exported runtime |
 ///

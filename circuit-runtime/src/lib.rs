@@ -37,6 +37,10 @@
 //! |---|---|
 //! | `settings` | `Settings` and `configure`: options from files and the environment, applied live |
 //! | `admin` | `admin`: a status page and JSON, as an axum router |
+//! | `reqwest` | `BreakerMiddleware`, and reqwest's responses and errors for `protocol = http` |
+//! | `http`, `tonic` | `protocol = http`, `protocol = grpc`, and the same forms of the tower layer |
+//! | `axum` | a refusal as a 503 from a handler |
+//! | `stream` | `stream = true` and `Guarded`: streams that are watched to their end |
 //! | `tower` | `BreakerLayer` |
 //! | `metrics-0-24` | metrics for exporters built on `metrics` 0.24, besides 0.25 |
 //! | `test-util` | `testing::isolate` |
@@ -65,10 +69,16 @@ pub use dependency::{Breaker, Snapshot};
 pub use execution::{WithDeadline, time_left, with_deadline};
 #[doc(hidden)]
 pub use integrations::attribute as call;
+#[cfg(feature = "http")]
+pub use integrations::http;
 #[cfg(feature = "tower")]
 pub use integrations::layer::{self, BreakerLayer};
+#[cfg(feature = "reqwest")]
+pub use integrations::middleware::BreakerMiddleware;
 pub use integrations::permit::Permit;
 pub use integrations::policy::{Policy, PolicyBuilder};
+#[cfg(feature = "stream")]
+pub use integrations::stream::{self, Guarded};
 pub use options::{
     Config, ConfigBuilder, ConfigError, EffectiveOption, Origin, SourceLocation, Window,
 };

@@ -23,6 +23,7 @@ fn every_test_that_a_guarantee_names_exists() {
     let folders = [
         "alone",
         "behaviour",
+        "clients",
         "conformance",
         "loom",
         "model",

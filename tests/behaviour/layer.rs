@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll};
 
 use axum::body::Body;
 use axum::http::{Request, Response, StatusCode};
@@ -15,6 +16,7 @@ use hyper_util::rt::TokioExecutor;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::time::advance;
 use tower::limit::ConcurrencyLimit;
+use tower::load::{CompleteOnResponse, PendingRequests};
 use tower::{Layer, Service, ServiceExt, service_fn};
 
 fn is_outage<B>(result: &Result<Response<B>, Error>) -> bool {
@@ -149,4 +151,102 @@ fn a_response_that_panics_is_a_failure_even_if_it_is_kept() {
     assert!(catch_unwind(AssertUnwindSafe(|| poll_once(response.as_mut()))).is_err());
     succeed(&breaker, 1);
     assert_eq!(counts(&breaker), (2, 1, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_layer_ignores_times_out_and_retries() {
+    let (breaker, attempts) = (build(Config::builder()), AtomicU32::new(0));
+    let inner = service_fn(async |(millis, answer): (u64, Answer)| {
+        attempts.fetch_add(1, Relaxed);
+        tokio::time::sleep(ms(millis)).await;
+        answer
+    });
+    let layer = BreakerLayer::new(breaker.clone()).ignore(|it: &Fault| *it == Fault::Declined);
+    let service =
+        layer.timeout(secs(1)).deadline(secs(2)).retries(2).layer(ConcurrencyLimit::new(inner, 1));
+    let call = async |request| {
+        let answer = service.clone().oneshot(request).await.map_err(CallError::into_error);
+        (kind(&answer), attempts.swap(0, Relaxed))
+    };
+    assert_eq!(call((1, Err(Fault::Declined))).await, (None, 1));
+    assert_eq!(call((1, Err(Fault::Down))).await, (None, 3));
+    assert_eq!(call((5_000, Ok(()))).await, (Some(CircuitErrorKind::TimedOut), 1));
+    assert_eq!(call((800, Err(Fault::Down))).await, (Some(CircuitErrorKind::DeadlineExceeded), 3));
+    assert_eq!(counts(&breaker), (3, 3, 0));
+}
+
+#[derive(Clone)]
+struct Unready(Poll<Answer>);
+
+impl Service<()> for Unready {
+    type Response = ();
+    type Error = Fault;
+    type Future = std::future::Ready<Answer>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Answer> {
+        self.0.clone()
+    }
+
+    fn call(&mut self, (): ()) -> Self::Future {
+        panic!("called without being ready")
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn failures_to_be_ready_count_and_the_opening_wakes_a_caller_who_waits() {
+    let (breaker, layer) = {
+        let it = build(Config::builder());
+        (it.clone(), BreakerLayer::new(it))
+    };
+    let mut stuck = layer.layer(Unready(Poll::Pending));
+    let waiting = tokio::spawn(stuck.clone().oneshot(()));
+    tokio::task::yield_now().await;
+    for _ in 0..20 {
+        assert!(layer.layer(Unready(Poll::Ready(Err(Fault::Down)))).ready().await.is_err());
+    }
+    assert_eq!(
+        kind(&waiting.await.unwrap().map_err(CallError::into_error)),
+        Some(CircuitErrorKind::Open)
+    );
+
+    stuck.ready().await.unwrap();
+    breaker.reset();
+    assert!(poll_once(std::pin::pin!(stuck.ready())).is_ready(), "it took its readiness back");
+    assert!(stuck.call(()).await.is_err());
+}
+
+#[tokio::test]
+async fn a_refusal_is_among_the_sources_and_boxed_errors_compose() {
+    let breaker = build(Config::builder());
+    let inner = || tower::timeout::Timeout::new(service_fn(|()| ready(Answer::Ok(()))), secs(1));
+    let boxed = BreakerLayer::new(breaker.clone()).box_errors().layer(inner());
+    let buffered = tower::buffer::Buffer::new(boxed, 1);
+    buffered.clone().oneshot(()).await.unwrap();
+    breaker.force_open();
+    assert!(buffered.oneshot(()).await.unwrap_err().is::<circuit_runtime::CircuitError>());
+    let error = breaker.call(ready(Answer::Ok(()))).await.unwrap_err();
+    assert!(std::error::Error::source(&error).unwrap().is::<circuit_runtime::CircuitError>());
+    assert_eq!(tonic::Status::from_error(error.into()).code(), tonic::Code::Unavailable);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_balancer_steers_around_an_open_endpoint_until_it_may_be_tried() {
+    let breakers = [build(Config::builder()), build(Config::builder())];
+    let endpoints = breakers.clone().map(|breaker| {
+        let guarded = BreakerLayer::new(breaker).box_errors().unready_while_open();
+        PendingRequests::new(
+            guarded.layer(service_fn(|()| ready(Answer::Ok(())))),
+            CompleteOnResponse::default(),
+        )
+    });
+    let mut balancer =
+        tower::balance::p2c::Balance::new(tower::discover::ServiceList::new(endpoints));
+    trip(&breakers[0]);
+    for state in [State::Open, State::Closed] {
+        for _ in 0..200 {
+            balancer.ready().await.unwrap().call(()).await.unwrap();
+        }
+        assert_eq!(breakers[0].state(), state);
+        tokio::time::sleep(secs(2)).await;
+    }
 }

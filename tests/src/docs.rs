@@ -12,6 +12,7 @@ pages! {
     architecture "../../docs/architecture.md"
     attribute "../../docs/attribute.md"
     benchmarks "../../docs/benchmarks.md"
+    clients "../../docs/clients.md"
     guarantees "../../docs/guarantees.md"
     keys "../../docs/keys.md"
     limits "../../docs/limits.md"
@@ -22,5 +23,6 @@ pages! {
     states "../../docs/states.md"
     testing "../../docs/testing.md"
     timeouts_and_retries "../../docs/timeouts-and-retries.md"
+    tower "../../docs/tower.md"
     without_the_attribute "../../docs/without-the-attribute.md"
 }

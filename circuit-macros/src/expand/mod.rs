@@ -6,7 +6,9 @@
 mod arguments;
 mod held;
 mod limits;
+mod predicates;
 mod site;
+mod stream;
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
@@ -16,6 +18,7 @@ use syn::{Error, Expr, ReturnType, Type};
 use crate::function::{Function, Shape, types};
 use crate::options::Options;
 use arguments::Arguments;
+use predicates::Predicates;
 
 /// The paths and locals that the parts of an expansion share.
 struct Names {
@@ -129,7 +132,7 @@ impl Expansion<'_> {
             let bind = &self.arguments.for_key;
             quote_spanned!(at(key.span())=> let #breaker = &{ #bind #breaker.for_key(&(#key)) };)
         });
-        let attempts = self.attempts();
+        let attempts = stream::around(self.attempts(), self.options, self.names, self.output);
         let result = match self.options.get("fallback") {
             Some(fallback) => self.fall_back(fallback),
             None => self.without_fallback(),
@@ -154,13 +157,8 @@ impl Expansion<'_> {
             (quote!(wait_blocking()), quote!(run_blocking(|| #body)))
         };
         let open = self.convert("open");
-        let ignore = self.predicate("ignore", quote!(|_| false));
-        let failure_if = self.predicate("failure_if", quote!(::core::result::Result::is_err));
-        let retry_after = self.predicate("retry_after", quote!(|_| ::core::option::Option::None));
-        let retry_if = (self.options.get("retry_if")).map_or(
-            quote!(|_| ::core::option::Option::None),
-            |it| quote!(#runtime::stated(#returns, #it)),
-        );
+        let Predicates { ignore, failure_if, retry_if, retry_after } =
+            Predicates::of(self.options, self.names);
         let (kept, keeper) = (local("kept"), self.keeper());
         // The borrow checker has to see that a body which moves its arguments runs only once.
         let once =
@@ -283,9 +281,5 @@ impl Expansion<'_> {
         let (runtime, output) = (&self.names.runtime, types::nameable(self.output));
         let direction = Ident::new(direction, Span::call_site());
         quote!(<#output as #runtime::IsResult<_, _>>::#direction)
-    }
-
-    fn predicate(&self, name: &str, default: TokenStream) -> TokenStream {
-        self.options.get(name).map_or(default, Expr::to_token_stream)
     }
 }

@@ -10,6 +10,11 @@ pub(super) fn mistake(option: &Row, value: &Expr) -> Option<String> {
     let Row { name, takes, example, .. } = *option;
     match (takes, value) {
         _ if takes.is_value() || takes == Takes::Name => in_constant(option, value),
+        (Takes::Protocol, _) => {
+            protocol(value).is_none().then(|| format!("`{name}` is `http` or `grpc`"))
+        }
+        (Takes::Flag, Expr::Lit(ExprLit { lit: Lit::Bool(flag), .. })) if flag.value => None,
+        (Takes::Flag, _) => Some(format!("write `{name} = true`, or leave it out")),
         (Takes::Key, _) | (_, Expr::Path(_)) | (Takes::Predicate, Expr::Closure(_)) => None,
         (_, Expr::Lit(ExprLit { lit: Lit::Str(text), .. }))
             if text.parse::<syn::Path>().is_ok() =>
@@ -22,6 +27,12 @@ pub(super) fn mistake(option: &Row, value: &Expr) -> Option<String> {
         }
         _ => Some(format!("`crate` is a path, such as `crate = {example}`")),
     }
+}
+
+/// The protocol that a value names, with or without quotes.
+pub(super) fn protocol(value: &Expr) -> Option<&'static str> {
+    let written = value.to_token_stream().to_string();
+    ["http", "grpc"].into_iter().find(|name| written.trim_matches('"').eq_ignore_ascii_case(name))
 }
 
 fn in_constant(option: &Row, value: &Expr) -> Option<String> {

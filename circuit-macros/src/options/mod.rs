@@ -46,6 +46,10 @@ impl Options {
         self.0.iter().filter(|given| given.row.takes.is_value())
     }
 
+    pub(crate) fn protocol(&self) -> Option<&'static str> {
+        self.get("protocol").and_then(form::protocol)
+    }
+
     pub(crate) fn path_fallback(&self) -> Option<&Expr> {
         self.get("fallback").filter(|fallback| matches!(fallback, Expr::Path(_)))
     }
@@ -72,6 +76,13 @@ impl Options {
             let message =
                 "name the dependency that is guarded: `#[circuit_breaker(name = \"payments\")]`";
             return Err(Error::new(Span::call_site(), message));
+        }
+        if let Some(Given { name, .. }) = self.given("idle_timeout")
+            && self.get("stream").or(self.get("protocol")).is_none()
+        {
+            let message =
+                "`idle_timeout` does nothing without `stream` or `protocol`: add `stream = true`";
+            return Err(Error::new(name.span(), message));
         }
         // What a breaker's option needs may be stated on another function, so the runtime checks it.
         for Given { name, row, .. } in self.iter().filter(|it| it.row.scope == Scope::Function) {

@@ -25,6 +25,8 @@ pub(crate) enum Takes {
     Name,
     Fallback,
     Predicate,
+    Protocol,
+    Flag,
     Key,
     Crate,
 }
@@ -32,7 +34,16 @@ pub(crate) enum Takes {
 impl Takes {
     /// Whether it is a constant that the runtime's rule of the same name checks. The rest is code.
     pub(crate) fn is_value(self) -> bool {
-        !matches!(self, Self::Name | Self::Fallback | Self::Predicate | Self::Key | Self::Crate)
+        !matches!(
+            self,
+            Self::Name
+                | Self::Fallback
+                | Self::Predicate
+                | Self::Protocol
+                | Self::Flag
+                | Self::Key
+                | Self::Crate
+        )
     }
 }
 

@@ -33,6 +33,9 @@ pub(super) const OPTIONS: &[Row] = &[
     Row::function("retry_after", Predicate, "|result| server_wait(result)").needs("retries").elsewhere(&["intervalBiFunction"]),
     Row::function("backoff", TimeOrZero, "\"100ms\"").default("100ms").needs("retries").elsewhere(&["waitDuration"]),
     Row::function("max_backoff", TimeOrZero, "\"10s\"").default("10s").needs("retries").at_least("backoff").elsewhere(&["exponentialMaxWaitDuration"]),
+    Row::function("protocol", Protocol, "http"),
+    Row::function("stream", Flag, "true"),
+    Row::function("idle_timeout", Time, "\"30s\"").or_off(),
     Row::function("key", Key, "host"),
     Row::function("crate", Crate, "::circuit_runtime"),
 ];

@@ -43,11 +43,11 @@ impl<E: fmt::Display> fmt::Display for CallError<E> {
     }
 }
 
-impl<E: Error> Error for CallError<E> {
+impl<E: Error + 'static> Error for CallError<E> {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
         match self {
-            Self::Failed(error) => error.source(),
-            Self::Circuit(_) => None,
+            Self::Failed(error) => Some(error),
+            Self::Circuit(error) => Some(error),
         }
     }
 }
@@ -130,6 +130,11 @@ impl CircuitError {
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after.map(Span::duration)
     }
+
+    #[cfg(feature = "http")]
+    pub(crate) fn is_out_of_time(&self) -> bool {
+        matches!(self.kind, CircuitErrorKind::TimedOut | CircuitErrorKind::DeadlineExceeded)
+    }
 }
 
 impl fmt::Display for CircuitError {
@@ -154,7 +159,21 @@ impl fmt::Display for CircuitError {
     }
 }
 
-impl Error for CircuitError {}
+impl Error for CircuitError {
+    /// tonic reports `Unknown` for an error unless it finds a status among its sources.
+    #[cfg(feature = "tonic")]
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        use std::sync::LazyLock;
+
+        use tonic::Status;
+
+        static UNAVAILABLE: LazyLock<Status> =
+            LazyLock::new(|| Status::unavailable("try again later"));
+        static TOO_LATE: LazyLock<Status> =
+            LazyLock::new(|| Status::deadline_exceeded("out of time"));
+        Some(if self.is_out_of_time() { &*TOO_LATE } else { &*UNAVAILABLE })
+    }
+}
 
 impl From<CircuitError> for io::Error {
     fn from(error: CircuitError) -> Self {

@@ -49,6 +49,10 @@ impl Breaker {
         if let Some(key) = &self.key {
             self.dependency.keys.update(key);
         }
+        #[cfg(feature = "tower")]
+        if let (Some(changed), None) = (self.dependency.changed.get(), &self.key) {
+            shielded(|| changed.notify_waiters());
+        }
         self.dependency.report(|instruments| {
             instruments.transitions(from, to).increment(1);
             self.dependency.publish_gauges(instruments);

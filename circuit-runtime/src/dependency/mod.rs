@@ -10,6 +10,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, RwLock};
 
+#[cfg(feature = "tower")]
+use {once_cell::sync::OnceCell, tokio::sync::Notify};
+
 use crate::base::shared::Shared;
 use crate::base::sync::{shielded, unpoisoned};
 use crate::base::time::Moment;
@@ -31,6 +34,9 @@ pub(crate) struct Dependency {
     pub(crate) keys: Keys,
     pub(crate) meter: Meter,
     pub(crate) subscribers: Arc<Subscribers>,
+    /// Notified at each transition, for tower services that are waiting to be ready.
+    #[cfg(feature = "tower")]
+    pub(crate) changed: OnceCell<Arc<Notify>>,
     sources: RwLock<Arc<Sources>>,
     /// Settings name a timeout or retry option, so calls have to look at the sources.
     tunes_functions: AtomicBool,
@@ -53,6 +59,8 @@ impl Dependency {
             keys: Keys::new(),
             meter: Meter::new(label, is_isolated),
             subscribers,
+            #[cfg(feature = "tower")]
+            changed: OnceCell::new(),
             tunes_functions: AtomicBool::new(tunes_functions(&sources)),
             sources: RwLock::new(sources),
         }

@@ -12,6 +12,8 @@ use crate::base::sync::shielded;
 use crate::base::time::Moment;
 use crate::dependency::Breaker;
 use crate::policies::Policies;
+#[cfg(feature = "stream")]
+use crate::policies::breaker::Opening;
 use crate::policies::breaker::window::Sample;
 use crate::policies::breaker::{Outcome, Role, Serial, Ticket};
 use crate::policies::concurrency::Place;
@@ -27,7 +29,8 @@ pub(super) struct Attempt {
     /// The policies do not know of it, so it holds nothing that has to be given back.
     is_free: bool,
     is_nested: bool,
-    is_retry: bool,
+    /// Its own outcome stays out of the window: it is a retry, or a stream that has been counted.
+    is_unrecorded: bool,
     /// Where it is counted as in flight.
     instruments: Option<Arc<Instruments>>,
 }
@@ -40,7 +43,7 @@ impl Attempt {
         serial: None,
         is_free: true,
         is_nested: false,
-        is_retry: false,
+        is_unrecorded: false,
         instruments: None,
     };
 
@@ -52,9 +55,9 @@ impl Attempt {
         let (next_overdue, status) = (circuit.next_overdue(), circuit.status());
         let next_event = next_overdue.map_or(request.deadline, |it| it.min(request.deadline));
         self.started = (next_event != Moment::NEVER).then(Moment::now);
-        self.is_retry = request.is_retry;
+        self.is_unrecorded = request.is_retry;
         self.is_nested = context::with_enclosing(circuit, |_| ()).is_some();
-        let is_special = self.is_nested || self.is_retry || request.queued.is_some();
+        let is_special = self.is_nested || request.is_retry || request.queued.is_some();
         self.is_free = status.is_free() && !is_special && self.started < Some(next_event);
         if self.is_free {
             (self.role, self.serial) = (Role::Ordinary, None);
@@ -132,6 +135,34 @@ impl Attempt {
     #[inline]
     fn start_clock(&mut self) -> Moment {
         *self.started.get_or_insert_with(Moment::now)
+    }
+
+    fn ticket(&self) -> Ticket {
+        Ticket { generation: self.context.generation, role: self.role, serial: self.serial }
+    }
+
+    /// Returns whether the breaker is waiting for its outcome.
+    #[cfg(feature = "stream")]
+    pub(super) fn open_stream(&mut self, breaker: &Breaker, now: Moment) -> bool {
+        let (ticket, began) = (self.ticket(), self.started.unwrap_or(now));
+        let opening =
+            breaker.update(now, |policies| policies.breaker.open_stream(ticket, began, now));
+        (self.serial, self.is_free) = (None, false);
+        if opening == Opening::WasOverdue {
+            (self.role, self.is_unrecorded) = (Role::Ordinary, true);
+        }
+        opening == Opening::IsAwaited && !self.is_unrecorded
+    }
+
+    /// Counts a stream as a success while it goes on, and keeps its concurrency place.
+    #[cfg(feature = "stream")]
+    pub(super) fn pass_early(&mut self, breaker: &Breaker, times: (Moment, Moment)) {
+        let ticket = self.ticket();
+        breaker.update(times.1, |policies| {
+            let judgement = policies.breaker.end(ticket, Outcome::Success, times, None);
+            policies.breaker.record(ticket.generation, 0, judgement.sample, judgement);
+        });
+        (self.role, self.is_unrecorded) = (Role::Ordinary, true);
     }
 
     #[inline]
@@ -214,12 +245,11 @@ impl Attempt {
         now: Moment,
     ) -> Option<Sample> {
         let Context { generation, nested, .. } = self.context;
-        let ticket = Ticket { generation, role: self.role, serial: self.serial };
         let times = (self.started.unwrap_or(now), now);
-        let judgement = policies.breaker.end(ticket, outcome, times, plan.patience());
+        let judgement = policies.breaker.end(self.ticket(), outcome, times, plan.patience());
         let sample = judgement.sample;
         let mut outcomes = nested.outcomes(sample);
-        if self.is_retry {
+        if self.is_unrecorded {
             // Only a first attempt enters the window, so that retries cannot open the breaker.
             outcomes.own = None;
         } else {
@@ -246,6 +276,8 @@ fn measure(to: &Instruments, outcome: Outcome, sample: Option<Sample>, elapsed: 
         Outcome::Failure => Count::Failure,
         Outcome::Timeout => Count::Timeout,
         Outcome::Ignored => Count::Ignored,
+        #[cfg(feature = "stream")]
+        Outcome::Left => Count::Cancelled,
         Outcome::OutOfTime => Count::DeadlineExceeded,
         Outcome::Dropped if sample.is_some() => Count::Abandoned,
         Outcome::Dropped => Count::Cancelled,

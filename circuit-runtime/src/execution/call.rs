@@ -64,6 +64,8 @@ pub(super) enum Stage {
     Running,
     /// The body is waiting, and the caller has control.
     Suspended,
+    /// The body has answered with a stream, which is about to take the attempt over.
+    Opened,
     /// An attempt has failed. With the wait that the server asked for.
     Failed(Option<Span>),
     /// Before a retry, which may have been admitted already.
@@ -86,6 +88,8 @@ pub struct Call<B: Borrow<Breaker>> {
     pub(super) retries: u32,
     /// On its failure, for the attempt that made this call.
     pub(super) caveat: Caveat,
+    /// A success is not the end of its attempt.
+    pub(super) streams: bool,
 }
 
 impl<B: Borrow<Breaker>> Call<B> {
@@ -101,6 +105,7 @@ impl<B: Borrow<Breaker>> Call<B> {
             deadline,
             retries: 0,
             caveat: Caveat::None,
+            streams: false,
         }
     }
 
@@ -125,7 +130,7 @@ impl<B: Borrow<Breaker>> Call<B> {
 
     fn resume(&mut self) -> Step {
         match self.stage {
-            Stage::Running | Stage::Suspended => Step::Run,
+            Stage::Running | Stage::Suspended | Stage::Opened => Step::Run,
             Stage::Pausing { .. } | Stage::Queued { is_due: false, .. } => Step::Wait,
             Stage::Refused(_) => Step::Refused,
             Stage::Queued { queued, .. } => {
@@ -216,7 +221,11 @@ impl<B: Borrow<Breaker>> Call<B> {
             Ok(result) if failure_if(result) => Outcome::Failure,
             Ok(_) => Outcome::Success,
         };
-        self.end_attempt(outcome);
+        if self.streams && outcome == Outcome::Success && matches!(ran, Ok(Ok(_))) {
+            self.stage = Stage::Opened;
+        } else {
+            self.end_attempt(outcome);
+        }
         let ran = match ran {
             Ok(result) if outcome != Outcome::Failure => {
                 self.caveat = Caveat::None;
@@ -304,6 +313,7 @@ impl<B: Borrow<Breaker>> Call<B> {
         let breaker = self.breaker.borrow();
         match self.stage {
             Stage::Running => self.end_attempt(Outcome::Failure),
+            Stage::Opened => self.end_attempt(Outcome::Success),
             Stage::Suspended => self.end_attempt(Outcome::Dropped),
             Stage::Queued { queued, .. } => {
                 breaker.update(Moment::now(), |it| admission::leave(it, queued))

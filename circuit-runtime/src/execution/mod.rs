@@ -9,12 +9,16 @@ mod drive;
 mod nesting;
 mod plan;
 mod retrying;
+#[cfg(feature = "stream")]
+mod streaming;
 mod timer;
 mod verdict;
 
 pub use call::{Call, Interrupted, Step};
 pub use deadline::{WithDeadline, time_left, with_deadline};
 pub use plan::Plan;
+#[cfg(feature = "stream")]
+pub use streaming::StreamGuard;
 #[cfg(feature = "tower")]
 pub(crate) use timer::Timer;
 pub use verdict::{Keep, Kept, NotKept, Verdict};

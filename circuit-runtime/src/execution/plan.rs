@@ -52,6 +52,24 @@ impl Plan {
         breaker.dependency.sources().with_function(stated, Self::of)
     }
 
+    /// How long a stream may stay silent. Unless that is stated, as long as its opening may take.
+    #[cfg(feature = "stream")]
+    pub(super) fn idle_timeout(breaker: &Breaker, stated: &Stated) -> Option<Span> {
+        let of = |all: &Stated| {
+            span(
+                all,
+                crate::options::find(all, Opt::IdleTimeout)
+                    .map_or(Opt::Timeout, |_| Opt::IdleTimeout),
+            )
+        };
+        breaker.dependency.sources().with_function(stated, of)
+    }
+
+    #[cfg(any(feature = "reqwest", feature = "tower"))]
+    pub(crate) fn has_retries(&self) -> bool {
+        self.retries.limit > 0
+    }
+
     /// The longest that an attempt may run. With one, the body is known to be safe to drop.
     #[inline]
     pub(super) fn patience(&self) -> Option<Span> {

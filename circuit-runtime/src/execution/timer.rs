@@ -26,7 +26,7 @@ pin_project! {
 
 impl Timer {
     /// A timer that is running keeps the time that it was started with.
-    pub(super) fn poll_until(
+    pub(crate) fn poll_until(
         mut self: Pin<&mut Self>,
         until: Moment,
         cx: &mut Context<'_>,

@@ -78,7 +78,7 @@ impl<T, E> Keep<T, E> for Kept<T, E> {
 }
 
 /// For a call without retries, or whose result would keep its future from being `Send`.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct NotKept;
 
 impl<T, E> Keep<T, E> for NotKept {

@@ -1,8 +1,18 @@
 //! The ways to make a guarded call.
 
 pub mod attribute;
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+mod function_options;
+#[cfg(feature = "tonic")]
+mod grpc;
+#[cfg(feature = "http")]
+pub mod http;
 #[cfg(feature = "tower")]
 pub mod layer;
+#[cfg(feature = "reqwest")]
+pub(crate) mod middleware;
 pub(crate) mod permit;
 pub(crate) mod policy;
 mod predicates;
+#[cfg(feature = "stream")]
+pub mod stream;

@@ -51,12 +51,15 @@ pub(crate) fn function_problems(stated: &Stated, given: impl Iterator<Item = Opt
         if let Some(needed) = option.needs().filter(|needed| find(stated, *needed).is_none()) {
             return Some(option.useless_without(needed));
         }
-        let floor = option.at_least()?;
-        find(stated, option)?
-            .is_shorter_than(find(stated, floor)?)
-            .then(|| option.shorter_than(floor))
+        too_short(stated, option)
     };
     given.filter_map(problem).collect()
+}
+
+/// The remedy, if a function states `option` shorter than the option that it has to reach.
+pub(crate) fn too_short(stated: &Stated, option: Opt) -> Option<String> {
+    let floor = option.at_least()?;
+    find(stated, option)?.is_shorter_than(find(stated, floor)?).then(|| option.shorter_than(floor))
 }
 
 /// The rule for a breaker's name.

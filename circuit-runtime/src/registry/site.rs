@@ -17,7 +17,7 @@ use crate::registry::Registry;
 pub struct Site {
     pub(crate) name: &'static str,
     /// The options that its attribute states.
-    stated: &'static Stated,
+    pub stated: &'static Stated,
     plan: Plan,
     location: SourceLocation,
     breaker: OnceCell<Breaker>,

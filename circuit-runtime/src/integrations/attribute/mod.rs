@@ -5,14 +5,50 @@
 mod bounds;
 mod constant;
 mod fallback;
+#[cfg(feature = "http")]
+pub mod protocol;
 mod retries;
 
 pub use inventory::submit;
 
+#[cfg(feature = "stream")]
+pub use super::stream::Watch;
 pub use crate::execution::{Kept, NotKept, Step};
 pub use crate::options::{Input, Opt};
 pub use crate::registry::site::{Listing, Site};
 pub use bounds::{CarriesRefusal, IsResult, Moved, NeededAgain, returns};
 pub use constant::{Constant, at_least, checked, name};
 pub use fallback::apply;
-pub use retries::{KeepIfSend, KeepNothing, never_retried, stated};
+pub use retries::{KeepIfSend, KeepNothing, never_retried, own_error, stated};
+
+/// Writes `needs_FEATURE!`, which is a compile error if the feature is off.
+macro_rules! feature_gate {
+    ($feature:literal $exported:ident $name:ident $option:literal) => {
+        #[cfg(feature = $feature)]
+        #[doc(hidden)]
+        #[macro_export]
+        macro_rules! $exported {
+            () => {};
+        }
+
+        #[cfg(not(feature = $feature))]
+        #[doc(hidden)]
+        #[macro_export]
+        macro_rules! $exported {
+            () => {
+                compile_error!(concat!(
+                    $option,
+                    " needs a feature: `cargo add circuit-runtime --features ",
+                    $feature,
+                    "`"
+                ));
+            };
+        }
+
+        pub use $exported as $name;
+    };
+}
+
+feature_gate!("stream" __circuit_needs_stream needs_stream "`stream`");
+feature_gate!("http" __circuit_needs_http needs_http "`protocol = http`");
+feature_gate!("tonic" __circuit_needs_grpc needs_grpc "`protocol = grpc`");

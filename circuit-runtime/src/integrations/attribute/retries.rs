@@ -40,3 +40,9 @@ pub fn stated<R, T, E>(
 pub fn never_retried() -> ! {
     unreachable!("only a function that declares `retries` is retried")
 }
+
+/// The body's own error, if that is what a failure is.
+#[inline]
+pub fn own_error<E>(why: &CallError<E>) -> Option<&E> {
+    if let CallError::Failed(error) = why { Some(error) } else { None }
+}

@@ -1,211 +1,178 @@
 //! A breaker as a tower layer. Needs the feature `tower`.
 
-use std::pin::Pin;
+mod classify;
+mod forms;
+mod future;
+#[cfg(feature = "http")]
+mod protocols;
+mod requests;
+mod service;
+
+use std::fmt;
+use std::marker::PhantomData;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::time::Duration;
 
-use pin_project_lite::pin_project;
-use tower_layer::Layer;
-use tower_service::Service;
-
-use super::predicates::Predicates;
-use crate::base::error::{CallError, Refusal};
+use super::function_options::{FunctionOptions, duration_options};
 use crate::dependency::Breaker;
-use crate::execution::{Call, NotKept, Plan, Step, Timer};
-
-/// Decides which results of a service are failures. Closures on `&Result<T, E>` are classifiers.
-pub trait Classifier<T, E> {
-    /// Whether the result counts as a failure. It reaches the caller either way.
-    fn is_failure(&self, result: &Result<T, E>) -> bool;
-}
-
-impl<T, E, F: Fn(&Result<T, E>) -> bool> Classifier<T, E> for F {
-    fn is_failure(&self, result: &Result<T, E>) -> bool {
-        self(result)
-    }
-}
-
-/// The default [`Classifier`]: every `Err` is a failure.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct EveryError;
-
-impl<T, E> Classifier<T, E> for EveryError {
-    fn is_failure(&self, result: &Result<T, E>) -> bool {
-        result.is_err()
-    }
-}
+use crate::options::{Input, Opt};
+pub use classify::{Classifier, EveryError, Ignore, Override, RetryAfter, RetryIf, With};
+pub use forms::{BoxErrors, CallErrors, Form};
+pub use future::BreakerFuture;
+#[cfg(feature = "tonic")]
+pub use protocols::Grpc;
+#[cfg(feature = "http")]
+pub use protocols::{Http, Protocol, Speaks};
+pub use requests::{Key, NoKey, Once, Replay, Retrying};
+pub use service::BreakerService;
 
 /// Guards a tower service with a breaker, which annotated functions of the same name share.
 ///
-/// The service must be `Clone`, as each response takes a copy with it. Its error becomes a [`CallError`], with the inner error whole in its `Failed`.
+/// For HTTP and gRPC, start from `BreakerLayer::http` or `BreakerLayer::grpc`. The service must be
+/// `Clone`, as each response takes a copy with it.
 ///
 /// ```
 /// use circuit_runtime::{BreakerLayer, Config};
+/// use std::time::Duration;
 ///
 /// let breaker = circuit_runtime::register("search", Config::default())?;
 /// let layer = BreakerLayer::new(breaker)
-///     .failure_if(|result: &Result<u16, std::io::Error>| !matches!(result, Ok(..500)));
+///     .failure_if(|result: &Result<u16, std::io::Error>| !matches!(result, Ok(..500)))
+///     .timeout(Duration::from_secs(1));
 /// # Ok::<(), circuit_runtime::ConfigError>(())
 /// ```
-#[derive(Debug)]
-pub struct BreakerLayer<C = EveryError> {
+#[must_use]
+pub struct BreakerLayer<C = EveryError, F = CallErrors, K = NoKey, R = Once> {
     breaker: Breaker,
+    options: FunctionOptions,
     classifier: Arc<C>,
+    key: Arc<K>,
+    is_unready_while_open: bool,
+    types: PhantomData<fn() -> (F, R)>,
 }
 
 impl BreakerLayer {
-    /// A layer that counts every `Err` as a failure.
+    /// A layer that counts every `Err` as a failure, and whose error is a
+    /// [`CallError`](crate::CallError) with the inner error whole in its `Failed`.
     pub fn new(breaker: Breaker) -> Self {
-        Self { breaker, classifier: Arc::new(EveryError) }
-    }
-
-    /// Says what counts as a failure, such as a response with status 503.
-    pub fn failure_if<C>(self, classifier: C) -> BreakerLayer<C> {
-        BreakerLayer { breaker: self.breaker, classifier: Arc::new(classifier) }
+        Self {
+            breaker,
+            options: FunctionOptions::new(),
+            classifier: Arc::new(EveryError),
+            key: Arc::new(NoKey),
+            is_unready_while_open: false,
+            types: PhantomData,
+        }
     }
 }
 
-impl<C> Clone for BreakerLayer<C> {
+impl<F, K, R> BreakerLayer<EveryError, F, K, R> {
+    /// Says what counts as a failure. It comes before the other predicates.
+    pub fn failure_if<C>(self, classifier: C) -> BreakerLayer<C, F, K, R> {
+        self.map(|_| Arc::new(classifier), |key| key)
+    }
+}
+
+impl<C, K, R> BreakerLayer<C, CallErrors, K, R> {
+    /// Makes the error a `Box<dyn Error + Send + Sync>`, which composes with tower's own layers.
+    pub fn box_errors(self) -> BreakerLayer<C, BoxErrors, K, R> {
+        self.retype()
+    }
+}
+
+impl<C, F, K, R> BreakerLayer<C, F, K, R> {
+    /// Errors that count neither way: a closure on `&E`.
+    pub fn ignore<P>(self, ask: P) -> BreakerLayer<With<C, Ignore<P>>, F, K, R> {
+        self.with(Ignore(ask))
+    }
+
+    /// Gives each key its own state: a closure from `&Request` to anything that is `Display`.
+    pub fn key<P>(self, key: P) -> BreakerLayer<C, F, P, R> {
+        self.map(|classifier| classifier, |_| Arc::new(key))
+    }
+
+    duration_options! {
+        /// Drops an attempt that takes longer, as a failure.
+        timeout: Timeout(impl Into<Option<Duration>>);
+        /// The limit on a whole call, with its waits, attempts and pauses.
+        deadline: Deadline(impl Into<Option<Duration>>);
+    }
+
+    /// Further attempts after a failure. Requests have to be `Clone`.
+    pub fn retries(mut self, retries: u32) -> BreakerLayer<C, F, K, Retrying> {
+        self.options.set(Opt::Retries, Some(Input::Number(retries.into())));
+        self.retype()
+    }
+
+    /// Is not ready while the breaker would refuse, so that a load balancer picks another service.
+    ///
+    /// When all of a balancer's services are open, its callers wait.
+    pub fn unready_while_open(mut self) -> Self {
+        self.is_unready_while_open = true;
+        self
+    }
+
+    fn with<P>(self, predicate: P) -> BreakerLayer<With<C, P>, F, K, R> {
+        self.map(|classifier| Arc::new(With(classifier, predicate)), |key| key)
+    }
+
+    fn retype<F2, R2>(self) -> BreakerLayer<C, F2, K, R2> {
+        self.map(|classifier| classifier, |key| key)
+    }
+
+    fn map<C2, F2, K2, R2>(
+        self,
+        classifier: impl FnOnce(Arc<C>) -> Arc<C2>,
+        key: impl FnOnce(Arc<K>) -> Arc<K2>,
+    ) -> BreakerLayer<C2, F2, K2, R2> {
+        BreakerLayer {
+            breaker: self.breaker,
+            options: self.options,
+            classifier: classifier(self.classifier),
+            key: key(self.key),
+            is_unready_while_open: self.is_unready_while_open,
+            types: PhantomData,
+        }
+    }
+}
+
+impl<C, F, K> BreakerLayer<C, F, K, Retrying> {
+    duration_options! {
+        /// The first pause between attempts. Default: 100 ms.
+        backoff: Backoff(Duration);
+        /// The longest pause. Default: 10 s, or `backoff` if that is longer.
+        max_backoff: MaxBackoff(Duration);
+    }
+
+    /// The failures to retry: a closure on `&CallError<E>`. Default: all but timeouts.
+    pub fn retry_if<P>(self, ask: P) -> BreakerLayer<With<C, RetryIf<P>>, F, K, Retrying> {
+        self.with(RetryIf(ask))
+    }
+
+    /// The server's own wait: a closure from `&Result<T, E>` to `Option<Duration>`.
+    pub fn retry_after<P>(self, ask: P) -> BreakerLayer<With<C, RetryAfter<P>>, F, K, Retrying> {
+        self.with(RetryAfter(ask))
+    }
+}
+
+impl<C, F, K, R> Clone for BreakerLayer<C, F, K, R> {
     fn clone(&self) -> Self {
-        Self { breaker: self.breaker.clone(), classifier: Arc::clone(&self.classifier) }
-    }
-}
-
-impl<S, C> Layer<S> for BreakerLayer<C> {
-    type Service = BreakerService<S, C>;
-
-    fn layer(&self, inner: S) -> Self::Service {
-        BreakerService { inner, layer: self.clone(), refusing: false }
-    }
-}
-
-/// A service behind a breaker, from [`BreakerLayer`].
-///
-/// It is ready when the inner service is. An open breaker is ready at once and refuses the call,
-/// so that callers do not queue for a service that they may not use.
-#[derive(Debug)]
-pub struct BreakerService<S, C = EveryError> {
-    inner: S,
-    layer: BreakerLayer<C>,
-    /// `poll_ready` did not ask the inner service, so the next call must not reach it.
-    refusing: bool,
-}
-
-impl<S: Clone, C> Clone for BreakerService<S, C> {
-    fn clone(&self) -> Self {
-        self.layer.layer(self.inner.clone())
-    }
-}
-
-impl<S, C, Request> Service<Request> for BreakerService<S, C>
-where
-    S: Service<Request> + Clone,
-    C: Classifier<S::Response, S::Error>,
-{
-    type Response = S::Response;
-    type Error = CallError<S::Error>;
-    type Future = BreakerFuture<S, C, Request>;
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
-        self.refusing = self.layer.breaker.state().refuses_all();
-        if self.refusing {
-            return Poll::Ready(Ok(()));
-        }
-        self.inner.poll_ready(cx).map_err(CallError::Failed)
-    }
-
-    /// The response takes the service that was made ready, and calls it once it has been admitted.
-    fn call(&mut self, request: Request) -> Self::Future {
-        let BreakerLayer { breaker, classifier } = self.layer.clone();
-        let unready = self.inner.clone();
-        let wait = || breaker.circuit().wait_left(breaker.circuit().status());
-        BreakerFuture {
-            refusal: std::mem::take(&mut self.refusing).then(|| Refusal::Open(wait())),
-            unsent: Some((std::mem::replace(&mut self.inner, unready), request)),
-            response: None,
-            timer: Timer::Stopped,
-            call: Some(Call::new(breaker, Plan::NONE)),
-            classifier,
+        Self {
+            breaker: self.breaker.clone(),
+            options: self.options.clone(),
+            classifier: Arc::clone(&self.classifier),
+            key: Arc::clone(&self.key),
+            ..*self
         }
     }
 }
 
-pin_project! {
-    /// The response of a [`BreakerService`]. It does nothing until it is polled.
-    pub struct BreakerFuture<S, C, Request>
-    where
-        S: Service<Request>,
-    {
-        refusal: Option<Refusal>,
-        unsent: Option<(S, Request)>,
-        #[pin]
-        response: Option<S::Future>,
-        #[pin]
-        timer: Timer,
-        call: Option<Call<Breaker>>,
-        classifier: Arc<C>,
-    }
-
-    impl<S, C, Request> PinnedDrop for BreakerFuture<S, C, Request>
-    where
-        S: Service<Request>,
-    {
-        fn drop(this: Pin<&mut Self>) {
-            let this = this.project();
-            if let Some(call) = this.call {
-                call.drop_body(this.response);
-            }
-        }
-    }
-}
-
-struct Classified<'a, C>(&'a C);
-
-impl<T, E, C: Classifier<T, E>> Predicates<T, E> for Classified<'_, C> {
-    fn failure_if(&self, result: &Result<T, E>) -> bool {
-        self.0.is_failure(result)
-    }
-}
-
-impl<S, C, Request> Future for BreakerFuture<S, C, Request>
-where
-    S: Service<Request>,
-    C: Classifier<S::Response, S::Error>,
-{
-    type Output = Result<S::Response, CallError<S::Error>>;
-
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let mut this = self.project();
-        // Held here while it runs, so that a panic ends it at once.
-        let mut call = this.call.take().expect("a response was polled after it ended");
-        if let Some(refusal) = this.refusal.take() {
-            call.refuse(refusal);
-        }
-        loop {
-            let poll = match call.step() {
-                Step::Wait => call.poll_wait(this.timer.as_mut(), cx).map(|()| None),
-                Step::Refused => Poll::Ready(Some(call.refused(&mut NotKept))),
-                Step::Run => {
-                    if let Some((mut service, request)) = this.unsent.take() {
-                        this.response.set(Some(call.inside(|| service.call(request))));
-                    }
-                    let ran = call.poll_body(this.response.as_mut(), this.timer.as_mut(), cx);
-                    ran.map(|ran| {
-                        Classified(&**this.classifier).conclude(&mut call, &mut NotKept, ran)
-                    })
-                }
-            };
-            match poll {
-                Poll::Ready(None) => {}
-                Poll::Ready(Some(verdict)) => {
-                    *this.unsent = None;
-                    return Poll::Ready(verdict.into_call_result());
-                }
-                Poll::Pending => {
-                    *this.call = Some(call);
-                    return Poll::Pending;
-                }
-            }
-        }
+impl<C, F, K, R> fmt::Debug for BreakerLayer<C, F, K, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("BreakerLayer");
+        fields
+            .field("breaker", &self.breaker)
+            .field("options", &self.options.stated)
+            .finish_non_exhaustive()
     }
 }

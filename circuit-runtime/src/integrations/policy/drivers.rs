@@ -4,7 +4,7 @@ use crate::dependency::Breaker;
 use crate::execution::{Call, Keep, Kept, Step, Verdict};
 use crate::integrations::predicates::Predicates;
 
-pub(super) async fn drive<T, E, F: IntoFuture<Output = Result<T, E>>>(
+pub(in crate::integrations) async fn drive<T, E, F: IntoFuture<Output = Result<T, E>>>(
     call: &mut Call<&Breaker>,
     ask: &impl Predicates<T, E>,
     mut kept: impl Keep<T, E>,

@@ -1,7 +1,7 @@
 //! Guarded calls without the attribute.
 
 mod builder;
-mod drivers;
+pub(super) mod drivers;
 
 use std::fmt;
 use std::sync::Arc;

@@ -40,6 +40,9 @@ pub(crate) enum Outcome {
     Dropped,
     /// At its deadline, which is judged as a drop: the time may have been spent elsewhere.
     OutOfTime,
+    /// A stream that was doing well, by its reader.
+    #[cfg(feature = "stream")]
+    Left,
 }
 
 /// What an ended attempt counts as, before it is recorded.
@@ -52,6 +55,17 @@ pub(crate) struct Judgement {
     /// and more than once if it settles the drops beside it.
     weight: u32,
     times: (Moment, Moment),
+}
+
+/// What the outcome of a stream that has just opened is to the breaker.
+#[cfg(feature = "stream")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Opening {
+    Ordinary,
+    /// It has been counted already.
+    WasOverdue,
+    /// The breaker is recovering, and cannot wait for a long stream to end.
+    IsAwaited,
 }
 
 impl Machine {
@@ -123,6 +137,23 @@ impl Machine {
         (generation == self.generation && self.watches()).then(|| self.running.add(began))
     }
 
+    /// A call has answered with a stream, which can no longer be overdue.
+    #[cfg(feature = "stream")]
+    pub(crate) fn open_stream(&mut self, ticket: Ticket, began: Moment, now: Moment) -> Opening {
+        self.usual.learn(began, now);
+        self.drops.note_success(now);
+        let serial = ticket.serial.filter(|_| ticket.generation == self.generation);
+        let rank = serial.map(|serial| self.running.remove(serial));
+        self.usual.review(&self.running);
+        match rank {
+            Some(Rank::Overdue) => Opening::WasOverdue,
+            _ if ticket.generation == self.generation && !self.admits_every_call() => {
+                Opening::IsAwaited
+            }
+            _ => Opening::Ordinary,
+        }
+    }
+
     /// When the next running call becomes overdue.
     pub(crate) fn next_overdue(&self) -> Option<Moment> {
         let oldest = self.running.oldest().filter(|_| self.watches())?;
@@ -185,6 +216,10 @@ impl Machine {
                     (outcome == Outcome::Failure, outcome == Outcome::Timeout);
                 self.drops.note_error(now);
             }
+            #[cfg(feature = "stream")]
+            Outcome::Left if is_current => self.failures.note_healthy(),
+            #[cfg(feature = "stream")]
+            Outcome::Left => {}
             Outcome::Dropped | Outcome::OutOfTime => {
                 let failures = self.judge_drop(rank, times, timeout);
                 causes.abandoned = failures > 0 || rank == Rank::Overdue;

@@ -12,6 +12,8 @@ struct Block {
     /// When the earliest failure began, and how long the slowest took.
     times: Option<(Moment, Span)>,
     causes: Causes,
+    /// Streams whose readers left. They are in no window, but did not fail.
+    healthy: u32,
 }
 
 #[derive(Debug)]
@@ -45,14 +47,21 @@ impl Failures {
         block.causes = block.causes.and(causes);
     }
 
+    #[cfg(feature = "stream")]
+    pub(super) fn note_healthy(&mut self) {
+        self.blocks[0].healthy = self.blocks[0].healthy.saturating_add(1);
+    }
+
     pub(super) fn causes(&self) -> Causes {
         self.blocks[1].causes.and(self.blocks[0].causes)
     }
 
-    /// The running calls that began among the failures and have outlived them.
+    /// The running calls that began among the failures and have outlived them, and the healthy
+    /// streams that were left meanwhile.
     pub(super) fn undecided(&self, running: &Running, now: Moment) -> u64 {
         let Some((first, slowest)) = self.times() else { return 0 };
-        running.begun_between(first, now.minus(slowest.duration()))
+        let healthy: u64 = self.blocks.iter().map(|block| u64::from(block.healthy)).sum();
+        running.begun_between(first, now.minus(slowest.duration())) + healthy
     }
 
     fn times(&self) -> Option<(Moment, Span)> {

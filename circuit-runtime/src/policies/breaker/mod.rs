@@ -20,6 +20,8 @@ use crate::base::reason::{Causes, Reason};
 use crate::base::state::{Control, State};
 use crate::base::time::{self, Moment};
 use crate::options::{Config, Opt, Window};
+#[cfg(feature = "stream")]
+pub(crate) use calls::Opening;
 pub(crate) use calls::{Outcome, Role, Ticket};
 use drops::Drops;
 use failures::Failures;

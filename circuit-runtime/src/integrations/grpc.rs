@@ -1,0 +1,54 @@
+//! What gRPC's statuses say about a dependency, and the breaker's errors as statuses.
+
+use std::error::Error;
+use std::sync::Arc;
+
+use tonic::{Code, Status};
+
+use super::http::{Reading, of_grpc_code, sources, start_of};
+use crate::base::error::{CallError, CircuitError};
+use crate::policies::breaker::Outcome;
+
+pub(super) fn of_status(status: &Status) -> Reading {
+    of_code(status.code(), status.message())
+}
+
+fn of_code(code: Code, message: &str) -> Reading {
+    // tonic reports its own timeouts as `Cancelled`.
+    let timed_out = code == Code::DeadlineExceeded
+        || code == Code::Cancelled && message.contains("Timeout expired");
+    Reading::of(if timed_out { Outcome::Timeout } else { of_grpc_code(code.into()) })
+}
+
+/// An error without a status is a failure.
+pub(super) fn of_error(error: &(dyn Error + 'static)) -> Reading {
+    let of_one = |error: &(dyn Error + 'static)| {
+        error.downcast_ref().map(of_status).or_else(|| {
+            // `#[error(transparent)]` hides an error from downcasts, and leaves only its message.
+            let message = start_of(error);
+            let rest = message.strip_prefix("code: '")?;
+            let is_named = |code: &Code| {
+                rest.strip_prefix(code.description()).is_some_and(|it| it.starts_with('\''))
+            };
+            Some(of_code((0..=16).map(Code::from_i32).find(is_named)?, rest))
+        })
+    };
+    sources(error).find_map(of_one).unwrap_or(Reading::of(Outcome::Failure))
+}
+
+/// `DeadlineExceeded` for a call that ran out of time, and otherwise `Unavailable`. The message
+/// shows no name and no key. The error itself is the status's source, which is not sent.
+impl From<CircuitError> for Status {
+    fn from(error: CircuitError) -> Self {
+        let status = error.source().and_then(|status| status.downcast_ref::<Self>());
+        let mut status = status.cloned().unwrap_or_else(|| Self::unavailable(""));
+        status.set_source(Arc::new(error));
+        status
+    }
+}
+
+impl From<CallError<Self>> for Status {
+    fn from(error: CallError<Self>) -> Self {
+        error.into_error()
+    }
+}

@@ -1,0 +1,140 @@
+//! Finds out what an error means, through whatever wraps it.
+
+use std::error::Error;
+use std::{fmt, io};
+
+use http::{HeaderMap, StatusCode};
+
+use super::{Reading, of_head};
+use crate::policies::breaker::Outcome;
+
+/// A response with a status of 400 or more, which keeps the server's `Retry-After`.
+#[derive(Debug)]
+pub struct StatusError(Head);
+
+/// The source of a [`StatusError`], where a transparent wrapper cannot hide it.
+#[derive(Debug)]
+struct Head(StatusCode, Reading);
+
+impl StatusError {
+    /// Fails if the status is 400 or more.
+    ///
+    /// # Errors
+    ///
+    /// The status, with the wait that the headers ask for.
+    pub fn check(status: StatusCode, headers: &HeaderMap) -> Result<(), Self> {
+        if status.as_u16() < 400 {
+            Ok(())
+        } else {
+            Err(Self(Head(status, of_head(status, headers))))
+        }
+    }
+
+    /// The response's status.
+    pub fn status(&self) -> StatusCode {
+        self.0.0
+    }
+}
+
+/// Like reqwest's method of this name, but a retry can still see `Retry-After`.
+///
+/// # Errors
+///
+/// The status is 400 or more.
+#[cfg(feature = "reqwest")]
+pub fn error_for_status(response: reqwest::Response) -> Result<reqwest::Response, StatusError> {
+    StatusError::check(response.status(), response.headers()).map(|()| response)
+}
+
+impl fmt::Display for StatusError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the server answered {}", self.status())
+    }
+}
+
+impl Error for StatusError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(&self.0)
+    }
+}
+
+impl fmt::Display for Head {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "HTTP status {}", self.0.as_u16())
+    }
+}
+
+impl Error for Head {}
+
+/// An error and its causes. `io::Error` leaves the error that it wraps out of its sources.
+pub(crate) fn sources<'a>(
+    error: &'a (dyn Error + 'static),
+) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| {
+        match error.downcast_ref().and_then(io::Error::get_ref) {
+            Some(wrapped) => Some(wrapped),
+            None => error.source(),
+        }
+    })
+}
+
+/// An error that nothing is known about is a failure.
+pub(crate) fn of_error(error: &(dyn Error + 'static)) -> Reading {
+    sources(error).find_map(of_one).unwrap_or(Reading::of(Outcome::Failure))
+}
+
+fn of_one(error: &(dyn Error + 'static)) -> Option<Reading> {
+    let unsent = Reading { is_unsent: true, ..Reading::of(Outcome::Failure) };
+    if let Some(Head(_, reading)) = error.downcast_ref() {
+        return Some(*reading);
+    }
+    if error.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect) {
+        return Some(unsent);
+    }
+    match error.downcast_ref().map(io::Error::kind) {
+        Some(io::ErrorKind::ConnectionRefused) => return Some(unsent),
+        Some(io::ErrorKind::TimedOut) => return Some(Reading::of(Outcome::Timeout)),
+        _ => {}
+    }
+    #[cfg(feature = "reqwest")]
+    {
+        if let Some(error) = error.downcast_ref::<reqwest::Error>() {
+            return Some(match error.status() {
+                Some(status) => super::of_status(status),
+                None if error.is_connect() => unsent,
+                None if error.is_builder() => Reading::of(Outcome::Ignored),
+                None => Reading::of(if error.is_timeout() {
+                    Outcome::Timeout
+                } else {
+                    Outcome::Failure
+                }),
+            });
+        }
+        // `#[error(transparent)]` hides an error from downcasts, and leaves only its message.
+        let message = start_of(error);
+        if let Some((_, status)) =
+            message.strip_prefix("HTTP status ").and_then(|it| it.split_once('('))
+        {
+            return status.get(..3)?.parse().ok().map(super::of_status);
+        }
+        match message.as_str() {
+            "operation timed out" => return Some(Reading::of(Outcome::Timeout)),
+            other if other.starts_with("builder error") => {
+                return Some(Reading::of(Outcome::Ignored));
+            }
+            _ => {}
+        }
+    }
+    None
+}
+
+/// The start of an error's message, however long the whole is.
+#[cfg(any(feature = "reqwest", feature = "tonic"))]
+pub(crate) fn start_of(error: &dyn Error) -> String {
+    use std::io::Write;
+
+    let mut start = io::Cursor::new([0; 160]);
+    // A full buffer is an error, which ends the formatting early.
+    let _ = write!(start, "{error}");
+    String::from_utf8_lossy(&start.get_ref()[..start.position() as usize]).into_owned()
+}

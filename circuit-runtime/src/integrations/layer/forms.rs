@@ -1,0 +1,82 @@
+//! The shapes in which a layer gives its responses and errors.
+
+use std::borrow::Borrow;
+use std::error::Error;
+
+use crate::base::error::{CallError, CircuitError};
+use crate::dependency::Breaker;
+use crate::execution::Call;
+use crate::options::Stated;
+
+pub(super) type BoxError = Box<dyn Error + Send + Sync>;
+
+/// Turns the result of a guarded call into that of the service.
+pub trait Form<Request, T, E> {
+    /// The service's response.
+    type Response;
+    /// The service's error.
+    type Error;
+
+    #[doc(hidden)]
+    fn prepare(_call: &mut Call<Breaker>) {}
+
+    #[doc(hidden)]
+    fn is_repeatable(_request: &Request) -> bool {
+        true
+    }
+
+    #[doc(hidden)]
+    fn response(
+        response: T,
+        call: &mut Call<impl Borrow<Breaker>>,
+        stated: &Stated,
+    ) -> Self::Response;
+
+    #[doc(hidden)]
+    fn error(error: E) -> Self::Error;
+
+    #[doc(hidden)]
+    fn refusal(error: CircuitError) -> Result<Self::Response, Self::Error>;
+}
+
+/// The default form: the error is a [`CallError`].
+#[derive(Clone, Copy, Debug)]
+pub struct CallErrors;
+
+impl<Request, T, E> Form<Request, T, E> for CallErrors {
+    type Response = T;
+    type Error = CallError<E>;
+
+    fn response(response: T, _: &mut Call<impl Borrow<Breaker>>, _: &Stated) -> T {
+        response
+    }
+
+    fn error(error: E) -> CallError<E> {
+        CallError::Failed(error)
+    }
+
+    fn refusal(error: CircuitError) -> Result<T, CallError<E>> {
+        Err(error.into())
+    }
+}
+
+/// The error is boxed, as in tower's own layers: the inner error, or a [`CircuitError`].
+#[derive(Clone, Copy, Debug)]
+pub struct BoxErrors;
+
+impl<Request, T, E: Into<BoxError>> Form<Request, T, E> for BoxErrors {
+    type Response = T;
+    type Error = BoxError;
+
+    fn response(response: T, _: &mut Call<impl Borrow<Breaker>>, _: &Stated) -> T {
+        response
+    }
+
+    fn error(error: E) -> BoxError {
+        error.into()
+    }
+
+    fn refusal(error: CircuitError) -> Result<T, BoxError> {
+        Err(error.into())
+    }
+}

@@ -1,0 +1,65 @@
+//! What a layer needs of a request: its key, and a copy for a retry.
+
+use std::fmt::Display;
+
+use crate::dependency::Breaker;
+
+/// Chooses the breaker for a request. Closures that return a `Display` key do.
+pub trait Key<Request> {
+    /// Whether every request goes through the breaker itself.
+    const IS_NONE: bool = false;
+
+    /// The breaker, or one key of it.
+    fn breaker(&self, named: &Breaker, request: &Request) -> Breaker;
+}
+
+/// The default [`Key`].
+#[derive(Clone, Copy, Debug)]
+pub struct NoKey;
+
+impl<Request> Key<Request> for NoKey {
+    const IS_NONE: bool = true;
+
+    fn breaker(&self, named: &Breaker, _: &Request) -> Breaker {
+        named.clone()
+    }
+}
+
+impl<Request, K: Display, F: Fn(&Request) -> K> Key<Request> for F {
+    fn breaker(&self, named: &Breaker, request: &Request) -> Breaker {
+        named.for_key(self(request))
+    }
+}
+
+/// Whether a layer retries, and so what it holds between attempts.
+pub trait Replay<Request, T, E> {
+    #[doc(hidden)]
+    type Keeper: crate::execution::Keep<T, E> + Default;
+
+    #[doc(hidden)]
+    fn copy(request: &Request) -> Option<Request>;
+}
+
+/// A layer without retries.
+#[derive(Clone, Copy, Debug)]
+pub struct Once;
+
+impl<Request, T, E> Replay<Request, T, E> for Once {
+    type Keeper = crate::execution::NotKept;
+
+    fn copy(_: &Request) -> Option<Request> {
+        None
+    }
+}
+
+/// A layer with retries, which clones its requests.
+#[derive(Clone, Copy, Debug)]
+pub struct Retrying;
+
+impl<Request: Clone, T, E> Replay<Request, T, E> for Retrying {
+    type Keeper = crate::execution::Kept<T, E>;
+
+    fn copy(request: &Request) -> Option<Request> {
+        Some(request.clone())
+    }
+}

@@ -1,0 +1,171 @@
+//! The guarded service, and when it is ready.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use tokio::sync::futures::OwnedNotified;
+use tower_layer::Layer;
+use tower_service::Service;
+
+use super::{
+    BreakerFuture, BreakerLayer, CallErrors, Classifier, EveryError, Form, Key, NoKey, Once, Replay,
+};
+use crate::base::error::Refusal;
+use crate::base::time::Moment;
+use crate::execution::{Call, Plan, Step, Timer};
+use crate::policies::breaker::Outcome;
+
+/// How often an unready service asks a recovering breaker for a place.
+const RECHECK: Duration = Duration::from_millis(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Readiness {
+    Unknown,
+    Inner,
+    /// The inner service is not ready, so the next call must not reach it.
+    ToRefuse,
+}
+
+/// A service behind a breaker, from [`BreakerLayer`].
+///
+/// It is ready when the inner service is. An open breaker is ready at once and refuses the call,
+/// so that callers do not queue for a service that they may not use.
+pub struct BreakerService<S, C = EveryError, F = CallErrors, K = NoKey, R = Once> {
+    inner: S,
+    layer: BreakerLayer<C, F, K, R>,
+    readiness: Readiness,
+    transition: Option<Pin<Box<OwnedNotified>>>,
+    timer: Option<Pin<Box<Timer>>>,
+}
+
+impl<S, C, F, K, R> Layer<S> for BreakerLayer<C, F, K, R> {
+    type Service = BreakerService<S, C, F, K, R>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        BreakerService {
+            inner,
+            layer: self.clone(),
+            readiness: Readiness::Unknown,
+            transition: None,
+            timer: None,
+        }
+    }
+}
+
+impl<S: Clone, C, F, K, R> Clone for BreakerService<S, C, F, K, R> {
+    fn clone(&self) -> Self {
+        self.layer.layer(self.inner.clone())
+    }
+}
+
+impl<S: fmt::Debug, C, F, K, R> fmt::Debug for BreakerService<S, C, F, K, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BreakerService")
+            .field("inner", &self.inner)
+            .field("layer", &self.layer)
+            .finish()
+    }
+}
+
+impl<S, C, F, K, R> BreakerService<S, C, F, K, R> {
+    /// Has the task woken at the breaker's next transition. The state has to be read after this.
+    fn wake_at_transition(&mut self, cx: &mut Context<'_>) {
+        let changed = self.layer.breaker.dependency.changed.get_or_init(Arc::default);
+        let next = || Box::pin(Arc::clone(changed).notified_owned());
+        while self.transition.get_or_insert_with(next).as_mut().poll(cx).is_ready() {
+            self.transition = None;
+        }
+    }
+
+    fn poll_breaker(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        self.timer = None;
+        while !self.layer.breaker.circuit().status().is_free() {
+            self.wake_at_transition(cx);
+            let now = Moment::now();
+            let wait = match self.layer.breaker.update(now, |it| it.breaker.refusal(now, None)) {
+                None => break,
+                Some(Refusal::Open(Some(wait))) => wait.duration(),
+                Some(_) if self.layer.breaker.state().refuses_all() => return Poll::Pending,
+                Some(_) => RECHECK,
+            };
+            ready!(
+                self.timer.insert(Box::pin(Timer::Stopped)).as_mut().poll_until(now.plus(wait), cx)
+            );
+        }
+        Poll::Ready(())
+    }
+
+    /// A service that cannot become ready has failed, although no request reached it.
+    fn count_unreadiness<T, E>(&self, error: E) -> E
+    where
+        C: Classifier<T, E>,
+    {
+        let mut call = Call::new(&self.layer.breaker, Plan::NONE);
+        if !self.layer.classifier.is_ignored(&error) && call.begin(false) == Step::Run {
+            call.end_attempt(Outcome::Failure);
+        }
+        error
+    }
+}
+
+impl<S, C, F, K, R, Request> Service<Request> for BreakerService<S, C, F, K, R>
+where
+    S: Service<Request> + Clone,
+    C: Classifier<S::Response, S::Error>,
+    F: Form<Request, S::Response, S::Error>,
+    K: Key<Request>,
+    R: Replay<Request, S::Response, S::Error>,
+{
+    type Response = F::Response;
+    type Error = F::Error;
+    type Future = BreakerFuture<S, Request, C, F, R::Keeper>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), F::Error>> {
+        match self.readiness {
+            Readiness::Inner => return Poll::Ready(Ok(())),
+            Readiness::Unknown if K::IS_NONE && self.layer.is_unready_while_open => {
+                ready!(self.poll_breaker(cx))
+            }
+            _ => {}
+        }
+        // With keys, nothing is known about the breaker until the request is.
+        let is_open =
+            |layer: &BreakerLayer<C, F, K, R>| K::IS_NONE && layer.breaker.state().refuses_all();
+        let was_open = is_open(&self.layer);
+        let inner = if was_open { Poll::Pending } else { self.inner.poll_ready(cx) };
+        self.readiness = match inner {
+            Poll::Ready(Ok(())) => Readiness::Inner,
+            Poll::Ready(Err(error)) => {
+                return Poll::Ready(Err(F::error(self.count_unreadiness(error))));
+            }
+            // It has said that it is ready, and must not take that back.
+            Poll::Pending if self.readiness == Readiness::ToRefuse || was_open => {
+                Readiness::ToRefuse
+            }
+            Poll::Pending => {
+                self.wake_at_transition(cx);
+                if !is_open(&self.layer) {
+                    return Poll::Pending;
+                }
+                Readiness::ToRefuse
+            }
+        };
+        self.transition = None;
+        Poll::Ready(Ok(()))
+    }
+
+    /// The response takes the service that was made ready, and calls it once it has been admitted.
+    fn call(&mut self, request: Request) -> Self::Future {
+        let breaker = self.layer.key.breaker(&self.layer.breaker, &request);
+        let is_refused =
+            std::mem::replace(&mut self.readiness, Readiness::Unknown) == Readiness::ToRefuse;
+        let refusal = is_refused
+            .then(|| Refusal::Open(breaker.circuit().wait_left(breaker.circuit().status())));
+        let unready = self.inner.clone();
+        let service = std::mem::replace(&mut self.inner, unready);
+        BreakerFuture::new(&self.layer, breaker, (service, request), refusal)
+    }
+}

@@ -1,0 +1,265 @@
+//! A breaker for a whole reqwest client. Needs the feature `reqwest`.
+
+mod redirect;
+
+use std::fmt::{self, Display};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use http::Extensions;
+use reqwest::{Request, Response, Url};
+use reqwest_middleware::{Error, Middleware, Next};
+
+use super::function_options::{FunctionOptions, duration_options};
+use super::http::{Reading, is_repeatable, of_error, of_head};
+use super::policy::drivers::drive;
+use super::predicates::Predicates;
+use super::stream::Watch;
+use crate::base::error::CallError;
+use crate::dependency::Breaker;
+use crate::execution::{Call, Kept};
+use crate::options::{Input, Opt};
+
+type Answer = Result<Response, Error>;
+type Ask<A, R = bool> = Option<Arc<dyn Fn(&A) -> R + Send + Sync>>;
+type KeyOf = Arc<dyn Fn(&Breaker, &Request) -> Breaker + Send + Sync>;
+type Fallback = Arc<dyn Fn(&Url, CallError<Error>) -> Answer + Send + Sync>;
+
+/// Guards every request of a `reqwest-middleware` client, with a key for each host and port.
+///
+/// Transport errors, 5xx, 408, 429 and bodies that break or stall are failures. A failing response
+/// still reaches the caller. The breaker's own errors arrive as `Error::Middleware`, which holds a
+/// [`CircuitError`](crate::CircuitError).
+///
+/// ```
+/// use circuit_runtime::{BreakerMiddleware, Config};
+/// use std::time::Duration;
+///
+/// let breaker = circuit_runtime::register("partners", Config::default())?;
+/// let client = reqwest_middleware::ClientBuilder::new(reqwest::Client::new())
+///     .with(BreakerMiddleware::new(breaker).timeout(Duration::from_secs(2)).retries(2))
+///     .build();
+/// # Ok::<(), circuit_runtime::ConfigError>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct BreakerMiddleware {
+    breaker: Breaker,
+    options: FunctionOptions,
+    key: KeyOf,
+    ignore: Ask<Error>,
+    failure_if: Ask<Answer>,
+    retry_if: Ask<CallError<Error>>,
+    retry_after: Ask<Answer, Option<Duration>>,
+    fallback: Option<Fallback>,
+}
+
+impl BreakerMiddleware {
+    /// With no timeout and no retries.
+    pub fn new(breaker: Breaker) -> Self {
+        Self {
+            breaker,
+            options: FunctionOptions::new(),
+            key: Arc::new(|breaker, request| {
+                let (host, port) =
+                    (request.url().host_str(), request.url().port_or_known_default());
+                breaker.for_key(format_args!(
+                    "{}:{}",
+                    host.unwrap_or_default(),
+                    port.unwrap_or_default()
+                ))
+            }),
+            ignore: None,
+            failure_if: None,
+            retry_if: None,
+            retry_after: None,
+            fallback: None,
+        }
+    }
+
+    /// Takes each request's key from `key`, in place of its host and port. Keys show in logs.
+    pub fn key<K: Display>(mut self, key: impl Fn(&Request) -> K + Send + Sync + 'static) -> Self {
+        self.key = Arc::new(move |breaker, request| breaker.for_key(key(request)));
+        self
+    }
+
+    /// Sends every request through the breaker itself, with no key.
+    pub fn no_key(mut self) -> Self {
+        self.key = Arc::new(|breaker, _| breaker.clone());
+        self
+    }
+
+    duration_options! {
+        /// The limit on each attempt, up to the response's headers.
+        timeout: Timeout(impl Into<Option<Duration>>);
+        /// The limit on a whole call with its retries, up to the response's headers.
+        deadline: Deadline(impl Into<Option<Duration>>);
+        /// How long a body may stay silent. Default: as long as `timeout`.
+        idle_timeout: IdleTimeout(impl Into<Option<Duration>>);
+        /// The first pause between attempts. Default: 100 ms.
+        backoff: Backoff(Duration);
+        /// The longest pause, and the longest `Retry-After` that is waited for. Default: 10 s.
+        max_backoff: MaxBackoff(Duration);
+    }
+
+    /// Further attempts, for a request whose body can be replayed and that has an idempotent method,
+    /// has an `Idempotency-Key`, or failed to connect.
+    pub fn retries(mut self, retries: u32) -> Self {
+        self.options.set(Opt::Retries, Some(Input::Number(retries.into())));
+        self
+    }
+
+    /// Errors that count neither way.
+    pub fn ignore(mut self, ask: impl Fn(&Error) -> bool + Send + Sync + 'static) -> Self {
+        self.ignore = Some(Arc::new(ask));
+        self
+    }
+
+    /// What counts as a failure, in place of the usual statuses and errors.
+    pub fn failure_if(mut self, ask: impl Fn(&Answer) -> bool + Send + Sync + 'static) -> Self {
+        self.failure_if = Some(Arc::new(ask));
+        self
+    }
+
+    /// The failures to retry, among the requests that are safe to repeat. Default: all but timeouts.
+    pub fn retry_if(
+        mut self,
+        ask: impl Fn(&CallError<Error>) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.retry_if = Some(Arc::new(ask));
+        self
+    }
+
+    /// The server's own wait, in place of `Retry-After`.
+    pub fn retry_after(
+        mut self,
+        ask: impl Fn(&Answer) -> Option<Duration> + Send + Sync + 'static,
+    ) -> Self {
+        self.retry_after = Some(Arc::new(ask));
+        self
+    }
+
+    /// Answers for a request that was refused or failed in the end.
+    pub fn fallback(
+        mut self,
+        answer: impl Fn(&Url, CallError<Error>) -> Answer + Send + Sync + 'static,
+    ) -> Self {
+        self.fallback = Some(Arc::new(answer));
+        self
+    }
+}
+
+/// The predicates, for one request.
+struct Exchange<'a> {
+    middleware: &'a BreakerMiddleware,
+    was_carried_out: AtomicBool,
+    is_repeatable: bool,
+    can_be_replayed: bool,
+}
+
+fn read_error(error: &Error) -> Reading {
+    match error {
+        Error::Reqwest(error) => of_error(error),
+        Error::Middleware(error) => of_error(error.as_ref()),
+    }
+}
+
+fn read(answer: &Answer) -> Reading {
+    answer
+        .as_ref()
+        .map_or_else(read_error, |response| of_head(response.status(), response.headers()))
+}
+
+impl Predicates<Response, Error> for Exchange<'_> {
+    fn ignore(&self, error: &Error) -> bool {
+        read_error(error).is_ignored()
+            || self.middleware.ignore.as_ref().is_some_and(|ask| ask(error))
+    }
+
+    fn failure_if(&self, answer: &Answer) -> bool {
+        self.middleware
+            .failure_if
+            .as_ref()
+            .map_or_else(|| read(answer).is_failure(), |ask| ask(answer))
+    }
+
+    fn retry_if(&self, why: &CallError<Error>) -> Option<bool> {
+        let error = if let CallError::Failed(error) = why { Some(error) } else { None };
+        let is_unsent =
+            error.is_some_and(|it| read_error(it).is_unsent) && !self.was_carried_out.load(Relaxed);
+        if !self.can_be_replayed || !self.is_repeatable && !is_unsent {
+            return Some(false);
+        }
+        let stated = self.middleware.retry_if.as_ref().map(|ask| ask(why));
+        stated.or_else(|| read_error(error?).may_repeat())
+    }
+
+    fn retry_after(&self, answer: &Answer) -> Option<Duration> {
+        self.middleware
+            .retry_after
+            .as_ref()
+            .map_or_else(|| read(answer).retry_after, |ask| ask(answer))
+    }
+}
+
+#[async_trait::async_trait]
+impl Middleware for BreakerMiddleware {
+    async fn handle(
+        &self,
+        request: Request,
+        extensions: &mut Extensions,
+        next: Next<'_>,
+    ) -> Answer {
+        let (breaker, url) = ((self.key)(&self.breaker, &request), request.url().clone());
+        let plan = self.options.plan(&breaker);
+        let exchange = Exchange {
+            middleware: self,
+            was_carried_out: AtomicBool::new(false),
+            is_repeatable: is_repeatable(request.method(), request.headers()),
+            can_be_replayed: request.body().is_none_or(|body| body.as_bytes().is_some()),
+        };
+        // Attempts take turns, so the lock is only there to lend the extensions to each.
+        let (mut request, extensions) = (Some(request), tokio::sync::Mutex::new(extensions));
+        let attempt = || {
+            let copy = request.as_ref().filter(|_| plan.has_retries()).and_then(Request::try_clone);
+            let is_watched = copy.is_some() && !exchange.is_repeatable;
+            let request = std::mem::replace(&mut request, copy).expect("only a copy is retried");
+            let (next, extensions) = (next.clone(), &extensions);
+            let was_carried_out = &exchange.was_carried_out;
+            async move {
+                let mut extensions = extensions.lock().await;
+                let send = |request| next.run(request, *extensions);
+                if is_watched {
+                    redirect::watch(request, was_carried_out, send).await
+                } else {
+                    send(request).await
+                }
+            }
+        };
+        let mut call = Call::new(&breaker, plan);
+        call.expect_stream();
+        let verdict = drive(&mut call, &exchange, Kept::default(), attempt).await;
+        let verdict = call.hand_to_stream(verdict, &self.options.stated, Watch::watch);
+        match &self.fallback {
+            Some(fallback) => {
+                verdict.or_fall_back().unwrap_or_else(|why| call.fell_back(fallback(&url, why)))
+            }
+            None => verdict.into_call_result().map_err(|why| match why {
+                CallError::Failed(error) => error,
+                CallError::Circuit(error) => Error::middleware(error),
+            }),
+        }
+    }
+}
+
+impl fmt::Debug for BreakerMiddleware {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("BreakerMiddleware");
+        fields
+            .field("breaker", &self.breaker)
+            .field("options", &self.options.stated)
+            .finish_non_exhaustive()
+    }
+}

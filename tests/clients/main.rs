@@ -1,0 +1,9 @@
+//! HTTP, gRPC and streams, against real servers on loopback.
+
+mod attribute;
+mod grpc;
+mod middleware;
+mod server;
+mod serving;
+mod streams;
+mod tower_http;
