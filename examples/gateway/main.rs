@@ -1,113 +1,86 @@
-//! One breaker with a key for each upstream, and settings that change while traffic runs.
+//! A gateway with five kinds of dependency, and what it does when each goes wrong.
 //!
 //!     cargo run --example gateway
+//!
+//! The guarded calls are in `service.rs`.
 
+mod service;
+mod upstream;
+
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::time::Duration;
+use std::time::Instant;
 
 use anyhow::{Context, ensure};
-use axum::http::StatusCode;
-use circuit_runtime::State::{Closed, Open};
-use circuit_runtime::{Breaker, Settings, State, circuit_breaker, configure};
-use tokio::time::sleep;
+use axum::http::Method;
+use circuit_runtime::State;
 
-const SETTINGS: &str = "[breakers.upstreams]\nopen_for = \"10m\"\n";
+use upstream::{Health, Upstream};
 
-#[circuit_breaker(name = "upstreams", key = host, window = 10, timeout = "1s")]
-async fn forward(client: &reqwest::Client, host: &str) -> anyhow::Result<()> {
-    client.get(format!("http://{host}/")).send().await?.error_for_status()?;
-    Ok(())
+struct Caller {
+    client: reqwest::Client,
+    gateway: SocketAddr,
+    upstream: Arc<Upstream>,
 }
 
-#[derive(Default)]
-struct Health {
-    broken: AtomicBool,
-    reached: AtomicU32,
-}
-
-struct Upstream {
-    title: &'static str,
-    host: String,
-    health: Arc<Health>,
-}
-
-impl Upstream {
-    /// Starts the upstream, and traffic to it through the gateway.
-    async fn start(title: &'static str) -> anyhow::Result<Self> {
-        let health: Arc<Health> = Arc::default();
-        let answer = async |axum::extract::State(health): axum::extract::State<Arc<Health>>| {
-            health.reached.fetch_add(1, Relaxed);
-            if health.broken.load(Relaxed) { StatusCode::BAD_GATEWAY } else { StatusCode::OK }
-        };
-        let app = axum::Router::new().fallback(answer).with_state(Arc::clone(&health));
-        let host = circuit_examples::serve(app, 0).await?.to_string();
-        let (client, target) = (circuit_examples::client()?, host.clone());
-        tokio::spawn(async move {
-            loop {
-                let _ = forward(&client, &target).await;
-                sleep(Duration::from_millis(20)).await;
-            }
-        });
-        Ok(Self { title, host, health })
-    }
-}
-
-/// Lets traffic run for a moment, and prints what became of each upstream.
-async fn watch(what: &str, breaker: &Breaker, upstreams: &[Upstream; 3]) -> [State; 3] {
-    println!("\n{what}");
-    sleep(Duration::from_millis(1_500)).await;
-    upstreams.each_ref().map(|Upstream { title, host, health }| {
-        let (state, reached) = (breaker.for_key(host).state(), health.reached.swap(0, Relaxed));
-        println!("  {title:<8} {host:<16} {state:<9} {reached:>3} calls reached it");
-        state
-    })
-}
-
-fn show_wait(breaker: &Breaker) {
-    for option in breaker.options().iter().filter(|option| option.name == "open_for") {
-        println!("open_for is {}, from {}", option.value, option.origin);
+impl Caller {
+    /// Sends a request a number of times, and reads the first chunk of each answer. Returns the last
+    /// status and chunk, and how many requests reached the upstream.
+    async fn send(
+        &self,
+        what: &str,
+        health: Health,
+        times: u32,
+        request: &str,
+    ) -> anyhow::Result<(u16, String, u32)> {
+        *self.upstream.health.lock().unwrap() = health;
+        let (method, path) = request.split_once(' ').context("no method")?;
+        let (began, mut last) = (Instant::now(), (0, String::new()));
+        for _ in 0..times {
+            let url = format!("http://{}{path}", self.gateway);
+            let mut response = self.client.request(method.parse::<Method>()?, url).send().await?;
+            let chunk = response.chunk().await?.unwrap_or_default();
+            last = (response.status().as_u16(), String::from_utf8_lossy(&chunk).into_owned());
+        }
+        let (reached, took) =
+            (self.upstream.requests.swap(0, Relaxed), began.elapsed().as_secs_f64());
+        println!("{what:<44} {times:>4} {reached:>8} {took:>6.1} s   {} {}", last.0, last.1);
+        Ok((last.0, last.1, reached))
     }
 }
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let folder = tempfile::tempdir()?;
-    let file = folder.path().join("circuit.toml");
-    std::fs::write(&file, SETTINGS)?;
-    configure(Settings::load(&file)?)?;
-    let breaker = circuit_runtime::breaker("upstreams").context("not listed")?;
-    show_wait(&breaker);
+    use Health::{Busy, Down, Hung, Well};
 
-    let upstreams = [
-        Upstream::start("users").await?,
-        Upstream::start("search").await?,
-        Upstream::start("images").await?,
-    ];
-    let search = &upstreams[1].health;
-    ensure!(watch("All three are well.", &breaker, &upstreams).await == [Closed; 3]);
+    let upstream = Arc::new(Upstream::default());
+    let app = service::app(circuit_examples::serve(upstream.app(), 0).await?)?;
+    let gateway = circuit_examples::serve(app, 0).await?;
+    let caller = Caller { client: circuit_examples::client()?, gateway, upstream };
+    let stale = || (200, "ok (stale)".to_owned(), 1);
 
-    search.broken.store(true, Relaxed);
-    let states = watch("Search breaks, and only search is cut off.", &breaker, &upstreams).await;
-    ensure!(states == [Closed, Open, Closed]);
-
-    search.broken.store(false, Relaxed);
-    let states =
-        watch("Search is mended, but has ten minutes to wait.", &breaker, &upstreams).await;
-    ensure!(states == [Closed, Open, Closed]);
-
-    println!("\nAn edit with a mistake is refused, and changes nothing:");
-    std::fs::write(&file, SETTINGS.replace("\"10m\"", "1"))?;
-    println!("{}", Settings::load(&file).err().context("a duration without a unit was accepted")?);
-
-    println!("\nThe corrected edit is applied while traffic runs:");
-    std::fs::write(&file, SETTINGS.replace("10m", "1s"))?;
-    configure(Settings::load(&file)?)?;
-    show_wait(&breaker);
+    println!("{:<44} sent upstream     took   last answer", "");
+    ensure!(caller.send("A failed payment is not sent again", Down, 1, "POST /pay").await?.2 == 1);
+    ensure!(caller.send("An item is cached", Well, 1, "GET /items/tea").await?.0 == 200);
     ensure!(
-        watch("Search gets its trial calls, and is back.", &breaker, &upstreams).await
-            == [Closed; 3]
+        caller.send("404s are healthy answers", Well, 30, "GET /items/unknown").await?.0 == 404
     );
+    ensure!(caller.send("Retry-After: 30 is kept to", Busy, 1, "GET /items/tea").await? == stale());
+    ensure!(
+        caller.send("A hang ends at the request's 2 s deadline", Hung, 1, "GET /items/tea").await?
+            == stale()
+    );
+    ensure!(
+        caller.send("A broken tenant is cut off", Well, 30, "POST /notify/broken").await?.2 < 30
+    );
+    ensure!(caller.send("Another tenant is not", Well, 1, "POST /notify/sound").await?.0 == 200);
+    ensure!(caller.send("Readers leave a streamed answer", Well, 30, "GET /answer").await?.2 == 30);
+    ensure!(
+        caller.send("An unannotated client is guarded too", Down, 30, "GET /rates").await?.2 < 40
+    );
+
+    let state = |name| circuit_runtime::breaker(name).map(|breaker| breaker.state());
+    ensure!(["payments", "catalogue", "model"].map(state) == [Some(State::Closed); 3]);
     Ok(())
 }
