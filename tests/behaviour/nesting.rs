@@ -240,3 +240,18 @@ fn a_lent_place_is_freed_by_whichever_call_ends_last() {
     let _only = breaker.try_acquire().unwrap();
     assert!(is_full().unwrap());
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_overdue_nested_call_counts_once_however_it_ends() {
+    for answer in [Ok(()), Err(Fault::Down)] {
+        let breaker = build(Config::builder());
+        let slow = || {
+            breaker.call(async {
+                sleep(secs(70)).await;
+                answer.clone()
+            })
+        };
+        let _ = breaker.call(slow()).await;
+        assert_eq!(counts(&breaker), (1, 1, 0));
+    }
+}

@@ -121,3 +121,34 @@ async fn a_blocking_wait_ends_under_a_paused_clock() {
     let answer = breaker.call_blocking(|| Answer::Ok(())).map_err(CallError::into_error);
     assert_eq!(kind(&answer), Some(RateLimited));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_nested_call_does_not_wait_behind_those_who_wait_for_its_lender() {
+    let breaker =
+        build(Config::builder().max_concurrent(1).rate_limit(5, secs(1)).max_wait(secs(10)));
+    let outer = breaker.call(async {
+        sleep(secs(1)).await;
+        Answer::Ok(wait(&breaker, 1).await)
+    });
+    let (nested, others) = join(outer, join_all((0..5).map(|_| wait(&breaker, 1)))).await;
+    assert_eq!((nested, others.iter().filter(|it| it.1.is_none()).count()), (Ok((0, None)), 5));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_with_a_new_waker_at_each_poll_is_not_woken_for_it() {
+    struct Unwanted;
+    impl std::task::Wake for Unwanted {
+        fn wake(self: std::sync::Arc<Self>) {
+            WAKES.set(WAKES.get() + 1);
+        }
+    }
+    thread_local!(static WAKES: std::cell::Cell<u32> = const { std::cell::Cell::new(0) });
+
+    let breaker = build(Config::builder().max_concurrent(1).max_wait(secs(9)));
+    let (_running, mut waiter) = (breaker.try_acquire().unwrap(), Box::pin(wait(&breaker, 1)));
+    for _ in 0..5 {
+        let waker = std::sync::Arc::new(Unwanted).into();
+        assert!(waiter.as_mut().poll(&mut std::task::Context::from_waker(&waker)).is_pending());
+    }
+    assert_eq!(WAKES.get(), 0);
+}

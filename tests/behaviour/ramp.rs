@@ -98,3 +98,41 @@ async fn no_ramp_follows_a_later_outage_a_reset_or_the_classic_breaker() {
     recover(&breaker).await;
     assert_eq!((0..100).map_while(|_| breaker.try_acquire().ok()).collect::<Vec<_>>().len(), 100);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_fan_out_larger_than_the_trials_or_the_ramp_still_gets_through() {
+    for is_nested in [false, true] {
+        let waiting = build(Config::builder());
+        half_open(&waiting).await;
+        for breaker in [waiting, ramping().await] {
+            let call = |_| {
+                breaker.call(async {
+                    tokio::time::sleep(ms(20)).await;
+                    Answer::Ok(())
+                })
+            };
+            let fan_out = || futures_util::future::try_join_all((0..50).map(call));
+            let mut answers = Vec::new();
+            for _ in 0..8 {
+                answers.push(if is_nested {
+                    breaker.call(fan_out()).await.is_ok()
+                } else {
+                    fan_out().await.is_ok()
+                });
+            }
+            assert_eq!((answers[0], &answers[6..]), (false, &[true; 2][..]));
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_retry_is_made_while_the_limit_holds() {
+    let (breaker, mut attempts) = (ramping().await, 0);
+    let body = || {
+        attempts += 1;
+        async { Answer::<()>::Err(Fault::Down) }
+    };
+    let _ =
+        circuit_runtime::Policy::builder().retries(2).build().unwrap().call(&breaker, body).await;
+    assert_eq!(attempts, 1);
+}

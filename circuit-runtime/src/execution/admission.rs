@@ -72,7 +72,8 @@ fn decide(
     if let Some(refusal) = refusal {
         return Err(Denial::Refused(refusal));
     }
-    let ahead = queue.ahead_of(waiter);
+    // The waiters may be waiting for the place that a borrower is about to use.
+    let ahead = if lender.is_some() { 0 } else { queue.ahead_of(waiter) };
     let rate_wait = rate.as_ref().and_then(|limiter| limiter.wait(ahead, now));
     if rate_wait.is_some() || lender.is_none() && places.free(limit) <= ahead {
         let max_wait = breaker.config.max_wait().filter(|_| request.may_queue).unwrap_or_default();
@@ -87,7 +88,8 @@ fn decide(
         });
     }
 
-    rate.iter_mut().for_each(|limiter| limiter.take(now));
+    let starts_later = request.is_retry && !request.may_queue;
+    rate.iter_mut().filter(|_| !starts_later).for_each(|limiter| limiter.take(now));
     let place = match lender {
         Some(lender) => Place::Borrowed(*lender.loan.insert(places.lend(lender.place))),
         None => places.take(limit),

@@ -15,7 +15,7 @@ use crate::policies::Policies;
 #[cfg(feature = "stream")]
 use crate::policies::breaker::Opening;
 use crate::policies::breaker::window::Sample;
-use crate::policies::breaker::{Outcome, Role, Serial, Ticket};
+use crate::policies::breaker::{Outcome, Role, Ticket};
 use crate::policies::concurrency::Place;
 use crate::telemetry::{Count, Instruments};
 
@@ -25,7 +25,6 @@ pub(super) struct Attempt {
     /// Unless an option or a recorder needs it sooner, the clock is read when the body first waits.
     pub(super) started: Option<Moment>,
     role: Role,
-    serial: Option<Serial>,
     /// The policies do not know of it, so it holds nothing that has to be given back.
     is_free: bool,
     is_nested: bool,
@@ -40,7 +39,6 @@ impl Attempt {
         context: Context::NONE,
         started: None,
         role: Role::Ordinary,
-        serial: None,
         is_free: true,
         is_nested: false,
         is_unrecorded: false,
@@ -60,7 +58,7 @@ impl Attempt {
         let is_special = self.is_nested || request.is_retry || request.queued.is_some();
         self.is_free = status.is_free() && !is_special && self.started < Some(next_event);
         if self.is_free {
-            (self.role, self.serial) = (Role::Ordinary, None);
+            self.role = Role::Ordinary;
             self.context =
                 Context::new(circuit, status.generation(), Place::Uncounted, request.deadline);
             return Ok(());
@@ -80,7 +78,7 @@ impl Attempt {
             self.with_outer(breaker, |outer| admission::admit(policies, request, now, outer))
         })?;
         self.context = Context::new(circuit, ticket.generation, place, request.deadline);
-        (self.role, self.serial) = (ticket.role, ticket.serial);
+        (self.role, self.context.serial) = (ticket.role, ticket.serial);
         Ok(())
     }
 
@@ -127,7 +125,7 @@ impl Attempt {
         let (began, generation) = (self.start_clock(), self.context.generation);
         if self.is_free && breaker.circuit().status().is_watched() {
             self.is_free = false;
-            self.serial =
+            self.context.serial =
                 breaker.update(began, |it| it.breaker.watch(generation, began, plan.patience()));
         }
     }
@@ -138,7 +136,7 @@ impl Attempt {
     }
 
     fn ticket(&self) -> Ticket {
-        Ticket { generation: self.context.generation, role: self.role, serial: self.serial }
+        Ticket { generation: self.context.generation, role: self.role, serial: self.context.serial }
     }
 
     /// Returns whether the breaker is waiting for its outcome.
@@ -147,7 +145,7 @@ impl Attempt {
         let (ticket, began) = (self.ticket(), self.started.unwrap_or(now));
         let opening =
             breaker.update(now, |policies| policies.breaker.open_stream(ticket, began, now));
-        (self.serial, self.is_free) = (None, false);
+        (self.context.serial, self.is_free) = (None, false);
         if opening == Opening::WasOverdue {
             (self.role, self.is_unrecorded) = (Role::Ordinary, true);
         }
@@ -249,15 +247,21 @@ impl Attempt {
         let judgement = policies.breaker.end(self.ticket(), outcome, times, plan.patience());
         let sample = judgement.sample;
         let mut outcomes = nested.outcomes(sample);
-        if self.is_unrecorded {
-            // Only a first attempt enters the window, so that retries cannot open the breaker.
-            outcomes.own = None;
-        } else {
-            policies.earn_retries(1);
-        }
+        // Only a first attempt enters the window, so that retries cannot open the breaker.
+        outcomes.own.take_if(|_| self.is_unrecorded || !judgement.is_recorded());
+        policies.earn_retries((!self.is_unrecorded).into());
         self.with_outer(breaker, |mut outer| {
             if let Some(outer) = &mut outer {
                 outer.nested.note(sample, nested);
+                // An overdue lender stood for its borrower, which is not watched.
+                let has_given_up =
+                    |serial| policies.breaker.has_given_up_on(outer.generation, serial);
+                if self.context.serial.is_none()
+                    && !outer.has_stood_in
+                    && outer.serial.is_some_and(has_given_up)
+                {
+                    (outcomes.own, outer.has_stood_in) = (None, true);
+                }
                 // A trial's outcome is what the breaker is waiting for, so it is never held back.
                 if outer.generation == generation && !self.is_trial() {
                     outcomes = outer.nested.hold(outcomes);

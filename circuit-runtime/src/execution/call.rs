@@ -68,10 +68,11 @@ pub(super) enum Stage {
     Opened,
     /// An attempt has failed. With the wait that the server asked for.
     Failed(Option<Span>),
-    /// Before a retry, which may have been admitted already.
+    /// Before a retry. One that has been admitted already takes its rate when the pause ends.
     Pausing {
         until: Moment,
         is_admitted: bool,
+        owes_rate: bool,
     },
     Refused(Refusal),
 }

@@ -10,7 +10,7 @@ use tokio::task;
 use super::nesting::Nested;
 use crate::base::time::Moment;
 use crate::dependency::circuit::Circuit;
-use crate::policies::breaker::Generation;
+use crate::policies::breaker::{Generation, Serial};
 use crate::policies::concurrency::{Loan, Place};
 use crate::policies::retry::Caveat;
 
@@ -22,6 +22,10 @@ pub(super) struct Context {
     /// A body can drive a runtime or a `LocalSet`. The tasks that those poll are not nested in it.
     task: Option<task::Id>,
     pub(super) generation: Generation,
+    /// The breaker watches the attempt for becoming overdue.
+    pub(super) serial: Option<Serial>,
+    /// It has been overdue in the place of a nested call.
+    pub(super) has_stood_in: bool,
     pub(super) place: Place,
     /// A nested call has the attempt's places.
     pub(super) loan: Option<Loan>,
@@ -45,6 +49,8 @@ impl Context {
         circuit: 0,
         task: None,
         generation: 0,
+        serial: None,
+        has_stood_in: false,
         place: Place::Uncounted,
         loan: None,
         nested: Nested::NONE,
@@ -87,7 +93,8 @@ pub(super) struct Guard<'a> {
 impl Drop for Guard<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        let Context { loan, nested, caveat, .. } = CURRENT.get();
+        let Context { loan, nested, caveat, has_stood_in, .. } = CURRENT.get();
+        self.context.has_stood_in = has_stood_in;
         (self.context.loan, self.context.nested, self.context.caveat) = (loan, nested, caveat);
         CURRENT.set(Context { circuit: 0, ..CURRENT.get() });
         if self.is_inside {

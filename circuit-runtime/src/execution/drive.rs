@@ -39,12 +39,12 @@ impl<B: Borrow<Breaker>> Call<B> {
         match &mut self.stage {
             Stage::Pausing { until, .. } => thread::sleep(until.since(Moment::now())),
             Stage::Queued { queued, .. } => {
-                let (began, waker) =
-                    (Moment::now(), Waker::from(Arc::new(Unpark(thread::current()))));
+                let began = Moment::now();
+                let mut waker = Some(Waker::from(Arc::new(Unpark(thread::current()))));
                 if self
                     .breaker
                     .borrow()
-                    .update(began, |it| it.queue.poll(queued.id, &waker))
+                    .update(began, |it| it.queue.poll(queued.id, &mut waker))
                     .is_pending()
                 {
                     let (time, parked) = (queued.until.since(began), Instant::now());
@@ -110,10 +110,11 @@ impl<B: Borrow<Breaker>> Call<B> {
         match self.stage {
             Stage::Pausing { until, .. } => ready!(timer.poll_until(until, cx)),
             Stage::Queued { queued, .. } => {
+                let mut waker = Some(cx.waker().clone());
                 let poll = self
                     .breaker
                     .borrow()
-                    .update(Moment::now(), |it| it.queue.poll(queued.id, cx.waker()));
+                    .update(Moment::now(), |it| it.queue.poll(queued.id, &mut waker));
                 if poll.is_pending() {
                     ready!(timer.as_mut().poll_until(queued.until, cx));
                 }
@@ -129,7 +130,18 @@ impl<B: Borrow<Breaker>> Call<B> {
         match &mut self.stage {
             Stage::Queued { is_due, .. } => *is_due = true,
             Stage::Pausing { is_admitted: false, .. } => self.stage = Stage::Idle,
-            Stage::Pausing { is_admitted: true, .. } => {
+            Stage::Pausing { until, owes_rate: owes_rate @ true, .. } => {
+                let now = Moment::now();
+                *until = self
+                    .breaker
+                    .borrow()
+                    .update(now, |it| it.rate.as_mut().map_or(now, |it| it.book(now)));
+                *owes_rate = false;
+                if *until <= now {
+                    self.end_wait();
+                }
+            }
+            Stage::Pausing { .. } => {
                 self.attempt.started = None;
                 self.start_attempt();
             }

@@ -76,7 +76,8 @@ impl<B: Borrow<Breaker>> Call<B> {
             self.skip_refused_retry(refusal);
             return Ok(false);
         }
-        self.stage = Stage::Pausing { until, is_admitted: !keeps_failure };
+        self.stage =
+            Stage::Pausing { until, is_admitted: !keeps_failure, owes_rate: !keeps_failure };
         Ok(true)
     }
 

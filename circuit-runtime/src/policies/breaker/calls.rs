@@ -55,6 +55,13 @@ pub(crate) struct Judgement {
     /// and more than once if it settles the drops beside it.
     weight: u32,
     times: (Moment, Moment),
+    outcome: Outcome,
+}
+
+impl Judgement {
+    pub(crate) fn is_recorded(&self) -> bool {
+        self.weight > 0
+    }
 }
 
 /// What the outcome of a stream that has just opened is to the breaker.
@@ -82,7 +89,7 @@ impl Machine {
     /// places the call would borrow.
     pub(crate) fn refusal(&mut self, now: Moment, lender: Option<Generation>) -> Option<Refusal> {
         let (in_flight, are_watched) = (self.running.calls(), self.watches());
-        match &mut self.phase {
+        let refusal = match &mut self.phase {
             Phase::Open { until } => Some(Refusal::Open(now.until(*until))),
             Phase::ForcedOpen => Some(Refusal::Open(None)),
             _ if lender == Some(self.generation) => None,
@@ -92,19 +99,20 @@ impl Machine {
             }
             Phase::Closed(Some(ramp)) => (!ramp.has_room(in_flight, now)).then_some(Refusal::Ramp),
             Phase::Closed(None) | Phase::Bypassed | Phase::ObserveOnly => None,
-        }
+        };
+        refusal.inspect(|_| self.drops.note_refusal(now))
     }
 
-    /// A retry is never recorded, so it cannot be a trial.
+    /// A retry is never recorded, so it can neither be a trial nor count towards the ramp's limit.
     pub(crate) fn refusal_of_retry(
         &mut self,
         now: Moment,
         lender: Option<Generation>,
     ) -> Option<Refusal> {
-        if matches!(self.phase, Phase::HalfOpen(_)) {
-            Some(Refusal::Open(None))
-        } else {
-            self.refusal(now, lender)
+        match &self.phase {
+            Phase::HalfOpen(_) => Some(Refusal::Open(None)),
+            Phase::Closed(Some(ramp)) if ramp.limit.is_some() => Some(Refusal::Ramp),
+            _ => self.refusal(now, lender),
         }
     }
 
@@ -230,7 +238,7 @@ impl Machine {
         let failed = causes != Causes::default();
         let slow = self.is_slow(now.since(began));
         let sample = (failed || outcome == Outcome::Success).then_some(Sample { failed, slow });
-        Judgement { sample, causes, weight, times }
+        Judgement { sample, causes, weight, times, outcome }
     }
 
     /// Counts the `successes` of calls that were nested in an attempt, and then `own` for itself.
@@ -241,12 +249,35 @@ impl Machine {
         own: Option<Sample>,
         judgement: Judgement,
     ) {
-        let Judgement { causes, weight, times, .. } = judgement;
+        let Judgement { causes, weight, times, outcome, .. } = judgement;
+        let is_wasted = successes == 0
+            && own.is_none()
+            && matches!(outcome, Outcome::Dropped | Outcome::Failure);
+        if is_wasted && generation == self.generation {
+            self.make_room_for_a_fan_out(times.1);
+        }
         for (sample, count) in [(Some(Sample::GOOD), successes), (own, weight)] {
             if let Some(sample) = sample.filter(|_| generation == self.generation) {
                 self.record_each(sample, count, causes, times);
             }
         }
+    }
+
+    /// `try_join_all` drops the calls that were admitted as soon as one is refused. If that leaves
+    /// none running, a recovering breaker would never hear of an outcome, so it admits more.
+    fn make_room_for_a_fan_out(&mut self, now: Moment) {
+        if self.watches() && self.running.calls() == 0 && self.drops.take_refusal(now) {
+            match &mut self.phase {
+                Phase::HalfOpen(trials) => trials.double_places(),
+                Phase::Closed(Some(ramp)) => ramp.limit = ramp.limit.map(|it| it.saturating_mul(2)),
+                _ => {}
+            }
+        }
+    }
+
+    /// Whether a call that was being watched has been counted as overdue.
+    pub(crate) fn has_given_up_on(&self, generation: Generation, serial: Serial) -> bool {
+        generation == self.generation && !self.running.has(serial)
     }
 
     fn record_each(&mut self, sample: Sample, count: u32, causes: Causes, times: (Moment, Moment)) {

@@ -15,6 +15,7 @@ const RUN: u32 = 100;
 #[derive(Debug)]
 pub(super) struct Drops {
     last_error: Moment,
+    last_refusal: Moment,
     last_success: Moment,
     in_a_row: u32,
     /// Late drops that will count if the older calls beside them are dropped too, and since when.
@@ -24,7 +25,13 @@ pub(super) struct Drops {
 impl Drops {
     pub(super) fn new() -> Self {
         let never = Moment(i64::MIN);
-        Self { last_error: never, last_success: never, in_a_row: 0, undecided: (0, never) }
+        Self {
+            last_error: never,
+            last_refusal: never,
+            last_success: never,
+            in_a_row: 0,
+            undecided: (0, never),
+        }
     }
 
     pub(super) fn note_success(&mut self, now: Moment) {
@@ -33,6 +40,15 @@ impl Drops {
 
     pub(super) fn note_error(&mut self, now: Moment) {
         self.last_error = now;
+    }
+
+    pub(super) fn note_refusal(&mut self, now: Moment) {
+        self.last_refusal = now;
+    }
+
+    /// Whether a call has just been refused. Each refusal is reported once.
+    pub(super) fn take_refusal(&mut self, now: Moment) -> bool {
+        now <= std::mem::replace(&mut self.last_refusal, Moment(i64::MIN)).plus(TOGETHER)
     }
 
     /// The failures that a drop amounts to. `first_limit` applies until there is a usual time.

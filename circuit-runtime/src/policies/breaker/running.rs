@@ -69,6 +69,11 @@ impl Running {
         self.oldest().is_some_and(|oldest| oldest.first < moment)
     }
 
+    /// For a call that has not ended: whether it is not overdue either.
+    pub(super) fn has(&self, serial: Serial) -> bool {
+        self.oldest().is_some_and(|oldest| oldest.lowest <= serial)
+    }
+
     pub(super) fn add(&mut self, began: Moment) -> Serial {
         let serial = self.next;
         self.next = Serial(serial.0.saturating_add(1));

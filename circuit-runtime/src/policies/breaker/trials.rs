@@ -15,13 +15,22 @@ pub(super) struct Trials {
     /// Places held by unfinished trials of this round.
     out: u32,
     last_taken: Moment,
+    /// The places for each outcome that is needed.
+    width: u32,
     /// The trials before these all hung, and each one more would be another stuck caller.
     follows_a_hang: bool,
 }
 
 impl Trials {
     pub(super) fn new(now: Moment, follows_a_hang: bool) -> Self {
-        Self { counts: Counts::default(), round: 0, out: 0, last_taken: now, follows_a_hang }
+        Self {
+            counts: Counts::default(),
+            round: 0,
+            out: 0,
+            last_taken: now,
+            width: 1,
+            follows_a_hang,
+        }
     }
 
     /// The outcomes that it takes to decide.
@@ -34,7 +43,7 @@ impl Trials {
     /// Whether a place is free. Unless the trials are watched for being overdue, the unanswered
     /// places are issued again after a time.
     pub(super) fn has_place(&mut self, config: &Config, are_watched: bool, now: Moment) -> bool {
-        if self.counts.calls + u64::from(self.out) < self.needed(config) {
+        if self.counts.calls + u64::from(self.out) < self.needed(config) * u64::from(self.width) {
             return true;
         }
         let limit = if config.states(Opt::OpenFor) { config.open_for() } else { FIRST_LIMIT };
@@ -44,6 +53,10 @@ impl Trials {
             self.out = 0;
         }
         are_hung
+    }
+
+    pub(super) fn double_places(&mut self) {
+        self.width = self.width.saturating_mul(2);
     }
 
     pub(super) fn take(&mut self, now: Moment) -> Round {

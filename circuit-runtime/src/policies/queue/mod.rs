@@ -54,15 +54,14 @@ impl Queue {
         })
     }
 
-    /// Ready once the waiter has a reason to ask again.
-    pub(crate) fn poll(&mut self, id: WaiterId, waker: &Waker) -> Poll<()> {
+    /// Ready once the waiter has a reason to ask again. It swaps `waker` for the one from before,
+    /// which the caller drops outside the lock.
+    pub(crate) fn poll(&mut self, id: WaiterId, waker: &mut Option<Waker>) -> Poll<()> {
         let waiter = self.position(id).map(|index| &mut self.waiters[index]);
         let Some(waiter) = waiter.filter(|waiter| !waiter.is_notified) else {
             return Poll::Ready(());
         };
-        if !waiter.waker.as_ref().is_some_and(|known| known.will_wake(waker)) {
-            self.to_wake.extend(waiter.waker.replace(waker.clone()));
-        }
+        std::mem::swap(&mut waiter.waker, waker);
         Poll::Pending
     }
 

@@ -39,6 +39,13 @@ impl RateLimiter {
         self.taken += 1;
     }
 
+    /// Takes the next call that the limit allows, and returns when that may begin.
+    pub(crate) fn book(&mut self, now: Moment) -> Moment {
+        let moment = self.wait(0, now).map_or(now, |wait| now.plus(wait.duration()));
+        self.take(moment);
+        moment
+    }
+
     fn slot(&self, call: u64) -> usize {
         (call / u64::from(self.rate.0.div_ceil(MOST_TIMES)) % self.times.len() as u64) as usize
     }
