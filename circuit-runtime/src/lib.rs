@@ -35,7 +35,7 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `settings` | `Settings` and `configure`: options from files and the environment, applied live |
+//! | `settings` | `watch`, `Settings` and `configure`: options from files and the environment, applied live |
 //! | `admin` | `admin`: a status page and JSON, as an axum router |
 //! | `reqwest` | `BreakerMiddleware`, and reqwest's responses and errors for `protocol = http` |
 //! | `http`, `tonic` | `protocol = http`, `protocol = grpc`, and the same forms of the tower layer |
@@ -62,7 +62,7 @@ pub use base::state::State;
 #[cfg(feature = "admin")]
 pub use control::admin;
 #[cfg(feature = "settings")]
-pub use control::settings::{Settings, configure};
+pub use control::settings::{Settings, Watcher, configure, watch};
 #[cfg(feature = "test-util")]
 pub use control::testing;
 pub use dependency::{Breaker, Snapshot};

@@ -6,7 +6,7 @@ pub(crate) mod row;
 mod table;
 
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::ToTokens;
+use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
 use syn::{Error, Expr, ExprField, LitStr, Member, Token};
@@ -25,7 +25,9 @@ pub(crate) struct Options(Vec<Given>);
 
 /// Every row of the table, as the runtime takes it.
 pub(crate) fn rows_for_runtime() -> TokenStream {
-    table::OPTIONS.iter().map(Row::for_runtime).collect()
+    let rows = table::OPTIONS.iter().map(Row::for_runtime);
+    let advice = table::ADVICE.iter().map(|(name, advice)| quote!((#name, #advice)));
+    quote!([#(#advice),*] #(#rows)*)
 }
 
 impl Options {

@@ -22,6 +22,7 @@ pub(crate) enum Takes {
     TimeOrZero,
     Window,
     Rate,
+    Control,
     Name,
     Fallback,
     Predicate,
@@ -57,6 +58,8 @@ pub(crate) struct Row {
     /// The built-in value as a settings file takes it. Without one, the option is off.
     default: Option<&'static str>,
     can_be_off: bool,
+    /// It is about all of a breaker's keys together, so no key has a value of its own.
+    spans_keys: bool,
     /// The option without which this one does nothing.
     pub(super) needs: Option<&'static str>,
     /// The option that this one may not be shorter than.
@@ -75,11 +78,16 @@ impl Row {
             example,
             default: None,
             can_be_off: false,
+            spans_keys: false,
             needs: None,
             at_least: None,
             async_only: false,
             elsewhere: &[],
         }
+    }
+
+    pub(super) const fn all_keys(name: &'static str, takes: Takes, example: &'static str) -> Self {
+        Self { spans_keys: true, ..Self::breaker(name, takes, example) }
     }
 
     pub(super) const fn function(name: &'static str, takes: Takes, example: &'static str) -> Self {
@@ -112,7 +120,7 @@ impl Row {
 
     /// The option's variant in the runtime's `Opt`, and the runtime's `Row` for it.
     pub(super) fn for_runtime(&self) -> TokenStream {
-        let Self { name, example, can_be_off, .. } = self;
+        let Self { name, example, can_be_off, spans_keys, elsewhere, .. } = self;
         let variant_of = |name: &str| variant(name, Span::call_site());
         let option =
             |value: Option<TokenStream>| value.map_or(quote!(None), |it| quote!(Some(#it)));
@@ -129,6 +137,8 @@ impl Row {
             example: #example,
             default: #default,
             can_be_off: #can_be_off,
+            spans_keys: #spans_keys,
+            elsewhere: &[#(#elsewhere),*],
             needs: #needs,
             at_least: #at_least,
         };)

@@ -17,11 +17,13 @@ pub(super) const OPTIONS: &[Row] = &[
     Row::breaker("max_open_for", Time, "\"10m\"").default("6s").or_off().at_least("open_for").elsewhere(&["exponentialMaxWaitDurationInOpenState"]),
     Row::breaker("half_open_calls", Count, "3").default("3").elsewhere(&["permittedNumberOfCallsInHalfOpenState"]),
     Row::breaker("max_concurrent", Count, "25").or_off().elsewhere(&["maxConcurrentCalls"]),
+    Row::all_keys("max_concurrent_total", Count, "100").or_off(),
     Row::breaker("rate_limit", Rate, "\"100/s\"").or_off().elsewhere(&["limitForPeriod", "limitRefreshPeriod", "rateLimiter"]),
     Row::breaker("max_wait", Time, "\"500ms\"").or_off().elsewhere(&["maxWaitDuration"]),
     Row::breaker("retry_budget", Percent, "20").default("20").or_off(),
-    Row::breaker("max_keys", Count, "10_000").default("10000"),
+    Row::all_keys("max_keys", Count, "10_000").default("10000"),
     Row::breaker("adaptive", Switch, "false").default("on"),
+    Row::breaker("control", Control, "\"observe_only\"").or_off(),
 
     Row::function("fallback", Fallback, "cached").elsewhere(&["fallbackMethod", "recover"]),
     Row::function("ignore", Predicate, "|error| error.is_declined()").elsewhere(&["ignoreExceptions", "ignoreExceptionPredicate"]),
@@ -38,4 +40,16 @@ pub(super) const OPTIONS: &[Row] = &[
     Row::function("idle_timeout", Time, "\"30s\"").or_off(),
     Row::function("key", Key, "host"),
     Row::function("crate", Crate, "::circuit_runtime"),
+];
+
+/// resilience4j's options that have no plain counterpart, in lower case.
+#[rustfmt::skip]
+pub(super) const ADVICE: &[(&str, &str)] = &[
+    ("slidingwindowtype", "the value says which kind it is: `window = 100` counts calls and `window = \"60s\"` counts time"),
+    ("maxattempts", "write `retries`, which leaves out the first call: 3 attempts are `retries = 2`"),
+    ("automatictransitionfromopentohalfopenenabled", "leave it out: an open breaker always becomes half-open when its wait is over"),
+    ("maxwaitdurationinhalfopenstate", "leave it out: trials that hang count as failures once they are overdue"),
+    ("enableexponentialbackoff", "leave it out: retry pauses always double, and the open wait doubles up to `max_open_for`"),
+    ("exponentialbackoffmultiplier", "leave it out: retry pauses always double"),
+    ("registerhealthindicator", "leave it out: an open breaker never fails a health check, and the feature `admin` shows its state"),
 ];

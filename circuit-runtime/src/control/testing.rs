@@ -1,14 +1,18 @@
 //! For testing code that uses breakers. Needs the feature `test-util`.
 
 use std::fmt;
-use std::rc::Rc;
+use std::marker::PhantomData;
+use std::sync::Arc;
 
-use crate::registry::isolation::{self, Isolated};
+use tokio::runtime::Builder;
+
+use crate::registry::isolation::Isolated;
 
 /// Gives this thread fresh breakers, settings and subscribers until the guard is dropped.
 ///
 /// Tests run in parallel, and would otherwise share each breaker. Tasks spawned under
-/// `#[tokio::test]` run on the test's thread and are isolated with it; other threads are not.
+/// `#[tokio::test]` run on the test's thread and are isolated with it; for other threads,
+/// see [`Isolation::extend_to`].
 ///
 /// ```
 /// use circuit_runtime::{Config, testing};
@@ -20,16 +24,28 @@ use crate::registry::isolation::{self, Isolated};
 /// # Ok::<(), circuit_runtime::ConfigError>(())
 /// ```
 pub fn isolate() -> Isolation {
-    Isolation(isolation::begin())
+    let isolated = Isolated::new();
+    isolated.enter();
+    Isolation(isolated, PhantomData)
 }
 
 /// Ends the isolation when dropped. From [`isolate`].
 #[must_use = "the isolation ends when this is dropped: bind it with `let _guard = ...`"]
-pub struct Isolation(Rc<Isolated>);
+pub struct Isolation(Arc<Isolated>, PhantomData<*const ()>);
+
+impl Isolation {
+    /// Gives every thread of a runtime these same breakers, its blocking threads too.
+    ///
+    /// It uses the builder's `on_thread_start`, of which there is only one.
+    pub fn extend_to<'a>(&self, runtime: &'a mut Builder) -> &'a mut Builder {
+        let isolated = Arc::clone(&self.0);
+        runtime.on_thread_start(move || isolated.enter())
+    }
+}
 
 impl Drop for Isolation {
     fn drop(&mut self) {
-        isolation::end(&self.0);
+        self.0.leave();
     }
 }
 

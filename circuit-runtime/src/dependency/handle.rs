@@ -7,9 +7,10 @@ use super::{Dependency, Snapshot};
 use crate::base::error::{CircuitError, CircuitErrorKind};
 use crate::base::shared::Shared;
 use crate::base::state::{Control, State};
+use crate::base::sync::shielded;
 use crate::base::time::{Moment, Span};
 use crate::dependency::circuit::Circuit;
-use crate::dependency::keys::{Found, Key};
+use crate::dependency::keys::{self, Found, Key, TooManyControls};
 use crate::options::{Config, EffectiveOption, SourceLocation};
 use crate::policies::Policies;
 
@@ -65,7 +66,10 @@ impl Breaker {
 
     /// Every option's value and where it came from, then each function's timeout and retries.
     pub fn options(&self) -> Vec<EffectiveOption> {
-        self.dependency.sources().effective()
+        let sources = self.dependency.sources();
+        let own =
+            self.key().and_then(|label| sources.keys().find(|key| keys::has_label(key, label)));
+        own.map_or_else(|| sources.effective(), |key| sources.of_key(key).effective())
     }
 
     /// Where the breaker is declared, in order of file and line.
@@ -97,7 +101,8 @@ impl Breaker {
 
     /// Refuses every call until another control is used.
     ///
-    /// Each control on a named breaker applies to all its keys, later ones too.
+    /// Each control on a named breaker applies to all its keys, later ones too. A key under a
+    /// control of its own is never forgotten. Past 10,000 of those, a control is logged and not applied.
     pub fn force_open(&self) {
         self.control(Control::ForceOpen);
     }
@@ -124,16 +129,22 @@ impl Breaker {
     }
 
     fn control(&self, control: Control) {
-        let now = Moment::now();
-        let apply = |circuit: &Circuit| circuit.update(now, |it| it.breaker.control(control, now));
-        let keys = match &self.key {
-            Some(key) => {
-                apply(&key.circuit);
-                Vec::new()
-            }
-            None => self.dependency.keys.change_all(&self.dependency.circuit, apply),
+        if let Err(why) = self.try_control(control) {
+            let (name, key) = (self.name(), self.key());
+            shielded(|| {
+                tracing::error!(name, key, "a circuit breaker control was not applied: {why}")
+            });
+        }
+    }
+
+    pub(crate) fn try_control(&self, control: Control) -> Result<(), TooManyControls> {
+        let Dependency { keys, circuit: named, .. } = &*self.dependency;
+        let changed = match &self.key {
+            Some(key) => keys.control_one(key, control, named).map(|()| Vec::new())?,
+            None => keys.control_all(control, named),
         };
-        self.announce_with(keys);
+        self.announce_with(changed);
+        Ok(())
     }
 
     #[inline]

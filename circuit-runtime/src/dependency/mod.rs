@@ -53,17 +53,21 @@ impl Dependency {
             Shared::Counted(name) => Arc::clone(name),
             Shared::Forever(name) => Arc::from(*name),
         };
-        Self {
+        let dependency = Self {
             name,
-            circuit: Circuit::new(Arc::new(sources.config()), None),
+            circuit: Circuit::new(Arc::new(sources.config())),
             keys: Keys::new(),
             meter: Meter::new(label, is_isolated),
             subscribers,
             #[cfg(feature = "tower")]
             changed: OnceCell::new(),
             tunes_functions: AtomicBool::new(tunes_functions(&sources)),
-            sources: RwLock::new(sources),
+            sources: RwLock::new(Arc::clone(&sources)),
+        };
+        if sources.keys().next().is_some() {
+            dependency.keys.reconfigure(&sources, &dependency.circuit);
         }
+        dependency
     }
 
     pub(crate) fn sources(&self) -> Arc<Sources> {
@@ -77,11 +81,10 @@ impl Dependency {
 
     /// Puts new options in force, and returns the keys that have transitions to announce.
     pub(crate) fn reconfigure(&self, sources: Arc<Sources>) -> Vec<Arc<Key>> {
-        let config = Arc::new(sources.config());
         let tunes = tunes_functions(&sources);
-        *unpoisoned(self.sources.write()) = sources;
+        *unpoisoned(self.sources.write()) = Arc::clone(&sources);
         self.tunes_functions.store(tunes, Release);
-        self.keys.change_all(&self.circuit, |circuit| circuit.reconfigure(&config))
+        self.keys.reconfigure(&sources, &self.circuit)
     }
 
     /// Calls `write` with handles into the recorder, if there is one.

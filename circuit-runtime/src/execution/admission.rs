@@ -88,12 +88,14 @@ fn decide(
         });
     }
 
-    let starts_later = request.is_retry && !request.may_queue;
-    rate.iter_mut().filter(|_| !starts_later).for_each(|limiter| limiter.take(now));
     let place = match lender {
         Some(lender) => Place::Borrowed(*lender.loan.insert(places.lend(lender.place))),
-        None => places.take(limit),
+        None => places
+            .take(limit, breaker.config.max_concurrent_total())
+            .ok_or(Denial::Refused(Refusal::Full))?,
     };
+    let starts_later = request.is_retry && !request.may_queue;
+    rate.iter_mut().filter(|_| !starts_later).for_each(|limiter| limiter.take(now));
     let ticket = match request.is_retry {
         true => Ticket { generation: breaker.generation, role: Role::Ordinary, serial: None },
         false => breaker.admit(now, lent, request.patience),

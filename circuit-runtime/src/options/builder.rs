@@ -97,6 +97,11 @@ impl ConfigBuilder {
         self.count(Opt::MaxConcurrent, calls.into())
     }
 
+    /// Calls allowed in flight over all keys; more are refused at once. Default: off.
+    pub fn max_concurrent_total(self, calls: impl Into<Option<u32>>) -> Self {
+        self.count(Opt::MaxConcurrentTotal, calls.into())
+    }
+
     /// Allows this many calls to begin in any period of this length, for each key. Default: off.
     pub fn rate_limit(self, calls: u32, period: Duration) -> Self {
         self.set(Opt::RateLimit, Some(Input::Rate(calls, period)))

@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::{ConfigBuilder, Input, Opt, Scope, Value};
+use crate::base::state::Control;
 
 /// The outcomes over which a breaker works out its rates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -114,6 +115,19 @@ impl Config {
     /// The limit on calls in flight.
     pub fn max_concurrent(&self) -> Option<u32> {
         self.given(Opt::MaxConcurrent).count()
+    }
+
+    /// The limit on calls in flight over all keys.
+    pub fn max_concurrent_total(&self) -> Option<u32> {
+        self.given(Opt::MaxConcurrentTotal).count()
+    }
+
+    pub(crate) fn control(&self) -> Option<Control> {
+        if let Value::Control(state) = self.given(Opt::Control) {
+            Control::behind(state)
+        } else {
+            None
+        }
     }
 
     /// The calls that may begin in any period of this length.

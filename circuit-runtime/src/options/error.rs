@@ -2,9 +2,13 @@
 
 use std::fmt;
 
+const MOST_PROBLEMS: usize = 20;
+/// In characters.
+const LONGEST_PROBLEM: usize = 600;
+
 /// One or more options were refused, and nothing was changed.
 ///
-/// It prints every problem on a line of its own, with where the option was written and the remedy.
+/// It prints up to 20 problems, each on a line of its own, with where the option was written and the remedy.
 #[derive(Clone, PartialEq, Eq)]
 pub struct ConfigError {
     problems: Vec<String>,
@@ -18,13 +22,47 @@ impl ConfigError {
 
     /// Fails if there is any problem.
     pub(crate) fn check(problems: Vec<String>) -> Result<(), Self> {
-        if problems.is_empty() { Ok(()) } else { Err(Self { problems }) }
+        let mut bounded = Problems::default();
+        problems.into_iter().for_each(|problem| bounded.add(|| problem));
+        bounded.check()
+    }
+}
+
+/// Collects problems, in bounded time and memory however many there are.
+#[derive(Debug, Default)]
+pub(crate) struct Problems {
+    listed: Vec<String>,
+    unlisted: usize,
+}
+
+impl Problems {
+    pub(crate) fn add(&mut self, describe: impl FnOnce() -> String) {
+        if self.listed.len() < MOST_PROBLEMS {
+            self.listed.push(shorten(&describe(), LONGEST_PROBLEM));
+        } else {
+            self.unlisted += 1;
+        }
+    }
+
+    pub(crate) fn check(mut self) -> Result<(), ConfigError> {
+        self.listed.extend((self.unlisted > 0).then(|| format!("and {} more", self.unlisted)));
+        if self.listed.is_empty() { Ok(()) } else { Err(ConfigError { problems: self.listed }) }
+    }
+}
+
+/// Leaves out the middle of a text of over `most` characters. A problem ends with its remedy.
+pub(crate) fn shorten(text: &str, most: usize) -> String {
+    let start = text.char_indices().nth(most / 2).map(|(index, _)| index);
+    let end = text.char_indices().nth_back(most / 2).map(|(index, _)| index);
+    match start.zip(end).filter(|(start, end)| start < end) {
+        Some((start, end)) => format!("{}…{}", &text[..start], &text[end..]),
+        None => text.to_owned(),
     }
 }
 
 impl From<String> for ConfigError {
     fn from(problem: String) -> Self {
-        Self { problems: vec![problem] }
+        Self { problems: vec![shorten(&problem, LONGEST_PROBLEM)] }
     }
 }
 

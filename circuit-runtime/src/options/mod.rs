@@ -14,8 +14,14 @@ pub use builder::ConfigBuilder;
 pub(crate) use builder::Unchecked;
 pub use config::{Config, Window};
 pub use error::ConfigError;
+#[cfg(feature = "settings")]
+pub(crate) use error::{Problems, shorten};
 pub use origin::{EffectiveOption, Origin, SourceLocation};
+#[cfg(feature = "settings")]
+pub(crate) use sources::Source;
 pub(crate) use sources::{Declaration, Setting, Sources};
+#[cfg(feature = "settings")]
+pub(crate) use table::ADVICE;
 pub use table::Opt;
 pub(crate) use table::Scope;
 pub use value::{Input, Value};

@@ -19,6 +19,8 @@ pub enum Origin {
     Settings(String),
     /// The environment variable of this name.
     Environment(String),
+    /// The breaker's own section of the settings that were published to the fleet. Holds the key.
+    Fleet(String),
 }
 
 impl Origin {
@@ -29,6 +31,7 @@ impl Origin {
             Self::Code(_) => 2,
             Self::Settings(_) => 3,
             Self::Environment(_) => 4,
+            Self::Fleet(_) => 5,
         }
     }
 }
@@ -38,9 +41,10 @@ impl fmt::Display for Origin {
         match self {
             Self::BuiltIn => f.write_str("built-in"),
             Self::Code(location) => write!(f, "{}:{}", location.file(), location.line()),
-            Self::Default(place) | Self::Settings(place) | Self::Environment(place) => {
-                f.write_str(place)
-            }
+            Self::Default(place)
+            | Self::Settings(place)
+            | Self::Environment(place)
+            | Self::Fleet(place) => f.write_str(place),
         }
     }
 }

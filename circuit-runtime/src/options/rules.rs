@@ -4,6 +4,7 @@
 //! and settings run.
 
 use super::{Input, Value, text};
+use crate::base::state::State;
 use crate::base::time::nanos;
 
 const MAX_WINDOW_CALLS: u32 = 100_000;
@@ -22,6 +23,7 @@ pub(super) enum Rule {
     TimeOrZero,
     Window,
     Rate,
+    Control,
     /// A name, a closure or a path, which only the program can give.
     Code,
 }
@@ -50,6 +52,7 @@ impl Rule {
             Self::TimeOrZero => time(input, true),
             Self::Window => window(input),
             Self::Rate => rate(input),
+            Self::Control => control(input),
         }
     }
 }
@@ -151,4 +154,18 @@ const fn rate(input: Input<'_>) -> Checked {
             "a rate limit allows a whole number of calls, 1 or more: for half a call a second, write \"1/2s\"",
         ),
     }
+}
+
+const fn control(input: Input<'_>) -> Checked {
+    let state = match input {
+        Input::Text(it) if text::is_word(it, "forcedopen") || text::is_word(it, "forceopen") => {
+            State::ForcedOpen
+        }
+        Input::Text(it) if text::is_word(it, "bypassed") || text::is_word(it, "bypass") => {
+            State::Bypassed
+        }
+        Input::Text(it) if text::is_word(it, "observeonly") => State::ObserveOnly,
+        _ => return Err("a control is \"forced_open\", \"bypassed\", \"observe_only\" or \"off\""),
+    };
+    Ok(Value::Control(state))
 }

@@ -1,6 +1,8 @@
 //! Everything said about one breaker, and which of it wins.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::{
     Config, EffectiveOption, Opt, Origin, Scope, SourceLocation, Stated, Value, find,
@@ -21,7 +23,27 @@ impl Declaration {
 
     fn setting(&self, option: Opt) -> Option<Setting> {
         let value = find(&self.stated, option)?;
-        Some(Setting { option, value, origin: Origin::Code(self.location) })
+        Some(Setting::new(option, value, Origin::Code(self.location)))
+    }
+}
+
+/// Who put a set of settings in force. Each replaces only its own, and later ones win.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Source {
+    /// This process's file and environment.
+    Local,
+    #[cfg(feature = "fleet")]
+    Fleet,
+}
+
+#[cfg(feature = "settings")]
+impl Source {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Local => "local",
+            #[cfg(feature = "fleet")]
+            Self::Fleet => "fleet",
+        }
     }
 }
 
@@ -31,6 +53,19 @@ pub(crate) struct Setting {
     pub(crate) option: Opt,
     pub(crate) value: Value,
     pub(crate) origin: Origin,
+    pub(crate) source: Source,
+    /// The key that it is for, if it is not for the whole breaker.
+    pub(crate) key: Option<Arc<str>>,
+}
+
+impl Setting {
+    pub(crate) fn new(option: Opt, value: Value, origin: Origin) -> Self {
+        Self { option, value, origin, source: Source::Local, key: None }
+    }
+
+    fn strength(&self) -> (bool, u8, Source) {
+        (self.key.is_some(), self.origin.rank(), self.source)
+    }
 }
 
 /// All the sources of one breaker's options.
@@ -40,11 +75,47 @@ pub(crate) struct Sources {
     declarations: Vec<Declaration>,
     /// Of two with the same kind of origin, the later wins.
     pub(crate) settings: Vec<Setting>,
+    by_key: BTreeMap<Arc<str>, Vec<Setting>>,
 }
 
 impl Sources {
     pub(crate) fn with_settings(settings: Vec<Setting>) -> Self {
-        Self { declarations: Vec::new(), settings }
+        Self { settings, ..Self::default() }
+    }
+
+    /// These sources, with `settings` in place of what `source` said before.
+    #[cfg(feature = "settings")]
+    pub(crate) fn replacing(&self, source: Source, settings: Vec<Setting>) -> Self {
+        let mut new = Self { declarations: self.declarations.clone(), ..Self::default() };
+        let kept = self.all_settings().filter(|setting| setting.source != source).cloned();
+        for setting in kept.chain(settings) {
+            match &setting.key {
+                Some(key) => new.by_key.entry(Arc::clone(key)).or_default().push(setting),
+                None => new.settings.push(setting),
+            }
+        }
+        new
+    }
+
+    #[cfg(feature = "settings")]
+    pub(crate) fn all_settings(&self) -> impl Iterator<Item = &Setting> {
+        self.settings.iter().chain(self.by_key.values().flatten())
+    }
+
+    /// The keys that have settings of their own.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.by_key.keys()
+    }
+
+    /// The sources of one key's options.
+    pub(crate) fn of_key(&self, key: &str) -> Self {
+        let own = self.by_key.get(key).into_iter().flatten();
+        let settings = self.settings.iter().chain(own).cloned().collect();
+        Self { declarations: self.declarations.clone(), settings, by_key: BTreeMap::new() }
+    }
+
+    pub(crate) fn sets_control_of(&self, key: &str) -> bool {
+        self.by_key.get(key).is_some_and(|own| own.iter().any(|it| it.option == Opt::Control))
     }
 
     pub(crate) fn declares(&self, declaration: &Declaration) -> bool {
@@ -152,11 +223,16 @@ impl Sources {
             // A default applies to breakers that it does not suit. A stronger source may also switch
             // an option off and leave the options that depend on it as they are.
             let excused = matches!(own.origin, Origin::Default(_))
-                || (other.value == Value::Off && other.origin.rank() > own.origin.rank());
+                || (other.value == Value::Off && other.strength() > own.strength());
             if !excused {
                 let (own, other) = (own.origin, other.origin);
                 problems.push(format!("breaker {name:?} ({own}; {other}): {remedy}"));
             }
+        }
+        for key in self.keys() {
+            let of_key = self.of_key(key).problems(name);
+            problems
+                .extend(of_key.into_iter().filter(|it| !problems.contains(it)).collect::<Vec<_>>());
         }
         problems
     }
@@ -195,17 +271,17 @@ impl Sources {
 
     fn strongest_setting(&self, option: Opt) -> Option<&Setting> {
         let settings = self.settings.iter().filter(|setting| setting.option == option);
-        settings.max_by_key(|setting| setting.origin.rank())
+        settings.max_by_key(|setting| setting.strength())
     }
 
     fn winner(&self, option: Opt) -> Setting {
         let in_code = self.declarations.iter().find_map(|it| it.setting(option));
         let candidates = in_code.into_iter().chain(self.strongest_setting(option).cloned());
-        candidates.max_by_key(|setting| setting.origin.rank()).unwrap_or(Setting {
+        candidates.max_by_key(Setting::strength).unwrap_or(Setting::new(
             option,
-            value: option.built_in(),
-            origin: Origin::BuiltIn,
-        })
+            option.built_in(),
+            Origin::BuiltIn,
+        ))
     }
 }
 

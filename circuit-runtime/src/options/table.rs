@@ -21,12 +21,20 @@ struct Row {
     example: &'static str,
     default: Option<&'static str>,
     can_be_off: bool,
+    #[cfg_attr(not(feature = "settings"), expect(dead_code))]
+    spans_keys: bool,
+    #[cfg_attr(not(feature = "settings"), expect(dead_code))]
+    elsewhere: &'static [&'static str],
     needs: Option<Opt>,
     at_least: Option<Opt>,
 }
 
 macro_rules! declare {
-    ($($variant:ident $name:literal $row:expr;)*) => {
+    ([$($advice:expr),*] $($variant:ident $name:literal $row:expr;)*) => {
+        /// What to do about other libraries' options that have no counterpart, by lower-case name.
+        #[cfg(feature = "settings")]
+        pub(crate) const ADVICE: &[(&str, &str)] = &[$($advice),*];
+
         /// An option.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Opt {
@@ -91,6 +99,17 @@ impl Opt {
     #[inline]
     pub(crate) const fn built_in(self) -> Value {
         BUILT_IN[self as usize]
+    }
+
+    #[cfg(feature = "settings")]
+    pub(crate) fn can_be_set_for_a_key(self) -> bool {
+        self.scope() == Scope::Breaker && !self.row().spans_keys
+    }
+
+    /// Its names in other libraries, and an example of a value.
+    #[cfg(feature = "settings")]
+    pub(crate) fn elsewhere(self) -> (&'static [&'static str], &'static str) {
+        (self.row().elsewhere, self.row().example)
     }
 
     /// The option without which this one does nothing.

@@ -25,6 +25,18 @@ pub(super) const fn is_off(text: &str) -> bool {
     is(text.as_bytes(), "off")
 }
 
+/// Compares, ignoring letter case, `_`, `-` and spaces.
+pub(super) const fn is_word(text: &str, word: &str) -> bool {
+    let (mut text, mut word) = (text.as_bytes(), word.as_bytes());
+    loop {
+        (text, word) = match (text, word) {
+            ([b'_' | b'-' | b' ', rest @ ..], _) => (rest, word),
+            ([a, text @ ..], [b, word @ ..]) if a.eq_ignore_ascii_case(b) => (text, word),
+            _ => return text.is_empty() && word.is_empty(),
+        }
+    }
+}
+
 pub(super) const fn switch(text: &str) -> Option<bool> {
     let text = text.as_bytes();
     if is(text, "true") || is(text, "on") || is(text, "yes") {

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
+use crate::base::state::State;
+
 /// A value as it was written.
 #[derive(Clone, Copy, Debug)]
 pub enum Input<'a> {
@@ -39,6 +41,8 @@ pub enum Value {
     Learned,
     /// `true` or `false`.
     Switch(bool),
+    /// The state that a control holds a breaker in.
+    Control(State),
     /// A percentage.
     Percent(f64),
     /// A whole number.
@@ -91,6 +95,7 @@ impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Off => f.write_str("off"),
+            Self::Control(state) => state.fmt(f),
             Self::Learned => f.write_str("learned"),
             Self::Switch(on) => write!(f, "{on}"),
             Self::Percent(percent) => write!(f, "{percent}"),

@@ -8,6 +8,7 @@ pub(crate) mod retry;
 
 use std::sync::Arc;
 
+use crate::base::sync::atomic::AtomicU32;
 use crate::base::time::Moment;
 use crate::options::Config;
 use breaker::Machine;
@@ -27,11 +28,11 @@ pub(crate) struct Policies {
 }
 
 impl Policies {
-    pub(crate) fn new(config: Arc<Config>, now: Moment) -> Self {
+    pub(crate) fn new(config: Arc<Config>, taken_by_all: Arc<AtomicU32>, now: Moment) -> Self {
         Self {
             rate: config.rate_limit().map(RateLimiter::new),
             breaker: Machine::new(config, now),
-            places: Places::default(),
+            places: Places::new(taken_by_all),
             queue: Queue::default(),
             budget: Budget::new(now),
         }
@@ -49,6 +50,7 @@ impl Policies {
     pub(crate) fn admit_every_call(&self) -> bool {
         self.breaker.admits_every_call()
             && self.breaker.config.max_concurrent().is_none()
+            && self.breaker.config.max_concurrent_total().is_none()
             && self.rate.is_none()
     }
 

@@ -21,7 +21,7 @@ impl Breaker {
         let mut sources = Sources::default();
         sources.declare(Declaration::of(&config, Location::caller()));
         let name = Shared::Counted(name.as_ref().into());
-        let dependency = Registry::with_current(|it| it.dependency(name, Arc::new(sources)));
+        let dependency = Registry::current().dependency(name, Arc::new(sources));
         Self { dependency: Shared::Counted(Arc::new(dependency)), key: None }
     }
 }
@@ -39,17 +39,17 @@ pub fn register(name: impl AsRef<str>, config: Config) -> Result<Breaker, Config
     let name = name.as_ref();
     options::check_name(name).map_err(str::to_owned)?;
     let declaration = Declaration::of(&config, Location::caller());
-    Registry::with_current(|registry| registry.declare(name, declaration, ConfigError::check))
+    Registry::current().declare(name, declaration, ConfigError::check)
 }
 
 /// The breaker of this name, whether or not it has been called yet.
 pub fn breaker(name: &str) -> Option<Breaker> {
-    Registry::with_current(|registry| registry.breaker(name))
+    Registry::current().breaker(name)
 }
 
 /// Every annotated and registered breaker, in order of name.
 pub fn breakers() -> Vec<Breaker> {
-    Registry::with_current(Registry::breakers)
+    Registry::current().breakers()
 }
 
 /// Receives the transitions of every breaker from now on, in order for each breaker and key.
@@ -57,7 +57,7 @@ pub fn breakers() -> Vec<Breaker> {
 /// A subscriber never holds up a call. One that falls 1,024 transitions behind gets
 /// [`Lagged`](broadcast::error::RecvError::Lagged), and goes on from the oldest that is left.
 pub fn subscribe() -> broadcast::Receiver<Transition> {
-    Registry::with_current(|registry| registry.subscribers.subscribe())
+    Registry::current().subscribers.subscribe()
 }
 
 /// Checks every declaration and publishes every metric series. Optional, and safe to repeat.
@@ -80,5 +80,5 @@ pub fn init() -> Result<(), ConfigError> {
             breaker.dependency.publish_gauges(to);
         });
     }
-    Registry::with_current(Registry::check)
+    Registry::current().check()
 }

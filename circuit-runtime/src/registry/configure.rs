@@ -1,35 +1,64 @@
-//! Replaces the settings of every breaker, or of none.
+//! Replaces one source's settings for every breaker, or for none.
 
-use super::{Changed, Entries, Registry};
-use crate::options::{ConfigError, Origin, Setting, SourceLocation, Sources};
+use std::collections::BTreeMap;
+use std::time::SystemTime;
 
-/// Given the breakers' names: the settings of each, and what is wrong with the rest.
-pub(crate) trait Assign: FnOnce(&[&str]) -> (Vec<Vec<Setting>>, Vec<String>) {}
+use super::{Changed, Registry};
+use crate::options::{
+    ConfigError, Origin, Problems, Scope, Setting, Source, SourceLocation, Sources,
+};
 
-impl<F: FnOnce(&[&str]) -> (Vec<Vec<Setting>>, Vec<String>)> Assign for F {}
+/// What has become of one source's settings.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Reloads {
+    pub(crate) applied: u64,
+    pub(crate) refused: u64,
+    /// When the settings in force were applied, and what they changed.
+    pub(crate) last_applied: Option<(SystemTime, Vec<String>)>,
+    /// The problems of newer settings, if the latest were refused.
+    pub(crate) last_refused: Option<(SystemTime, Vec<String>)>,
+    /// The settings in force come from a file with something in it.
+    pub(crate) has_file: bool,
+}
 
 impl Registry {
+    /// `assign` is given the breakers' names, and returns the settings of each. Returns the changes.
     pub(crate) fn configure(
         &self,
+        source: Source,
         defaults: &[Setting],
-        assign: impl Assign,
-    ) -> Result<(), ConfigError> {
-        let mut entries = self.lock();
-        let (sources, problems) = entries.propose(assign);
-        ConfigError::check(problems)?;
-        entries.defaults = defaults.to_vec();
-        let changed: Vec<Changed> = (entries.by_name.values_mut().zip(sources))
-            .filter(|(entry, sources)| entry.sources.settings != sources.settings)
-            .filter_map(|(entry, sources)| entry.set(sources))
-            .collect();
+        assign: impl FnOnce(&[&str], &mut Problems) -> Vec<Vec<Setting>>,
+    ) -> Result<Vec<String>, ConfigError> {
+        let (mut entries, mut problems) = (self.lock(), Problems::default());
+        let names: Vec<&str> = entries.by_name.keys().map(String::as_str).collect();
+        let assigned = assign(&names, &mut problems);
+        let proposed = entries.by_name.iter().zip(assigned).map(|((name, entry), settings)| {
+            let sources = entry.sources.replacing(source, settings);
+            sources
+                .problems_beyond(&entry.sources, name)
+                .into_iter()
+                .for_each(|it| problems.add(|| it));
+            sources
+        });
+        let proposed: Vec<Sources> = proposed.collect();
+        problems.check()?;
+
+        entries.defaults.retain(|setting| setting.source != source);
+        entries.defaults.extend_from_slice(defaults);
+        let (mut changes, mut changed) = (Vec::new(), Vec::new());
+        for ((name, entry), sources) in entries.by_name.iter_mut().zip(proposed) {
+            if !entry.sources.all_settings().eq(sources.all_settings()) {
+                changes.extend(differences(name, &entry.sources, &sources));
+                changed.extend(entry.set(sources));
+            }
+        }
         drop(entries);
         changed.into_iter().for_each(Changed::announce);
-        Ok(())
+        Ok(changes)
     }
 
-    /// The problems that `configure` would find.
-    pub(crate) fn dry_run(&self, assign: impl Assign) -> Vec<String> {
-        self.lock().propose(assign).1
+    pub(crate) fn reloads<R>(&self, source: Source, action: impl FnOnce(&mut Reloads) -> R) -> R {
+        action(self.lock().reloads.entry(source).or_default())
     }
 
     pub(crate) fn withheld(&self) -> Vec<(Origin, SourceLocation, String)> {
@@ -42,16 +71,26 @@ impl Registry {
     }
 }
 
-impl Entries {
-    fn propose(&self, assign: impl Assign) -> (Vec<Sources>, Vec<String>) {
-        let names: Vec<&str> = self.by_name.keys().map(String::as_str).collect();
-        let (assigned, mut problems) = assign(&names);
-        let sources = self.by_name.iter().zip(assigned).map(|((name, entry), settings)| {
-            let mut sources = Sources::clone(&entry.sources);
-            sources.settings = settings;
-            problems.extend(sources.problems_beyond(&entry.sources, name));
-            sources
+/// Each value that differs, in words.
+fn differences(name: &str, before: &Sources, after: &Sources) -> Vec<String> {
+    let values = |sources: &Sources| -> BTreeMap<String, String> {
+        let of_breaker = sources.effective().into_iter().filter(|it| it.function.is_none());
+        let of_breaker = of_breaker.map(|it| (format!("{name:?} {}", it.name), it.value));
+        let rest = sources
+            .all_settings()
+            .filter(|it| it.key.is_some() || it.option.scope() == Scope::Function);
+        let rest = rest.map(|Setting { option, value, key, .. }| {
+            let key = key.as_ref().map(|key| format!(" key {key:?}")).unwrap_or_default();
+            (format!("{name:?}{key} {}", option.name()), value.to_string())
         });
-        (sources.collect(), problems)
+        of_breaker.chain(rest).collect()
+    };
+    let (mut before, after) = (values(before), values(after));
+    let mut changes = Vec::new();
+    for (option, new) in after {
+        let old = before.remove(&option).unwrap_or_else(|| "not set".to_owned());
+        changes.extend((old != new).then(|| format!("{option}: {old} -> {new}")));
     }
+    changes.extend(before.into_iter().map(|(option, old)| format!("{option}: {old} -> not set")));
+    changes
 }

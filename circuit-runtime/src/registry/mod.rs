@@ -2,7 +2,7 @@
 
 pub(crate) mod api;
 #[cfg(feature = "settings")]
-mod configure;
+pub(crate) mod configure;
 #[cfg(feature = "test-util")]
 pub(crate) mod isolation;
 pub(crate) mod site;
@@ -40,12 +40,34 @@ struct Entries {
     by_name: BTreeMap<String, Entry>,
     /// The `[default]` settings, for breakers that are yet to be registered.
     defaults: Vec<Setting>,
+    #[cfg(feature = "settings")]
+    reloads: BTreeMap<crate::options::Source, configure::Reloads>,
 }
 
 pub(crate) struct Registry {
     entries: Mutex<Entries>,
     pub(crate) subscribers: Arc<Subscribers>,
     lifetime: Lifetime,
+}
+
+/// A registry, which another thread can go on using.
+#[derive(Clone)]
+pub(crate) enum Current {
+    Global,
+    #[cfg(feature = "test-util")]
+    Isolated(Arc<isolation::Isolated>),
+}
+
+impl std::ops::Deref for Current {
+    type Target = Registry;
+
+    fn deref(&self) -> &Registry {
+        match self {
+            Self::Global => &GLOBAL,
+            #[cfg(feature = "test-util")]
+            Self::Isolated(isolated) => &isolated.registry,
+        }
+    }
 }
 
 /// A breaker that was given new options under the registry's lock, and has yet to say so.
@@ -86,13 +108,13 @@ impl Registry {
         Self { entries: Mutex::new(entries), subscribers: Arc::default(), lifetime }
     }
 
-    /// Runs `action` on the program's registry, or on the one of a test that has isolated itself.
-    pub(crate) fn with_current<R>(action: impl FnOnce(&Self) -> R) -> R {
+    /// The program's registry, or the one of a test that has isolated itself.
+    pub(crate) fn current() -> Current {
         #[cfg(feature = "test-util")]
-        if let Some(isolated) = crate::registry::isolation::current() {
-            return action(&isolated.registry);
+        if let Some(isolated) = isolation::current() {
+            return Current::Isolated(isolated);
         }
-        action(&GLOBAL)
+        Current::Global
     }
 
     /// Adds a declaration, unless it is known or `accept` objects to the problems that it brings.
@@ -120,11 +142,11 @@ impl Registry {
         Ok(breaker)
     }
 
-    fn breaker(&self, name: &str) -> Option<Breaker> {
+    pub(crate) fn breaker(&self, name: &str) -> Option<Breaker> {
         Some(self.breaker_of(name, self.lock().by_name.get_mut(name)?))
     }
 
-    fn breakers(&self) -> Vec<Breaker> {
+    pub(crate) fn breakers(&self) -> Vec<Breaker> {
         self.lock().by_name.iter_mut().map(|(name, entry)| self.breaker_of(name, entry)).collect()
     }
 

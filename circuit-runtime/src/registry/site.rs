@@ -29,6 +29,12 @@ pub struct Listing(pub &'static Site);
 
 inventory::collect!(Listing);
 
+/// The names in every attribute of the program. It takes no lock, and makes no breaker.
+#[cfg(feature = "settings")]
+pub(crate) fn annotated_names() -> impl Iterator<Item = &'static str> {
+    inventory::iter::<Listing>().map(|Listing(site)| site.name)
+}
+
 impl Site {
     /// A site at the caller's location.
     #[track_caller]
@@ -79,7 +85,7 @@ impl Site {
     #[cold]
     fn first_use(&self) -> &Breaker {
         // Found outside the cell, because finding it can log, and a log subscriber can call us.
-        let breaker = Registry::with_current(|registry| self.find_in(registry));
+        let breaker = self.find_in(&Registry::current());
         self.breaker.get_or_init(|| breaker)
     }
 

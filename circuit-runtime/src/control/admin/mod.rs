@@ -29,6 +29,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde::Deserialize;
 
+use crate::base::state::Control;
 use crate::dependency::Breaker;
 use crate::options::ConfigError;
 use history::History;
@@ -88,13 +89,18 @@ struct Target {
 }
 
 impl Target {
+    fn named(&self) -> Result<Breaker, Problem> {
+        crate::registry::api::breaker(&self.name)
+            .ok_or(Problem(StatusCode::NOT_FOUND, "no breaker has this name"))
+    }
+
     /// Never makes a key: a reader must not be able to push others out.
     fn find(&self) -> Result<Breaker, Problem> {
-        let missing = |what| Problem(StatusCode::NOT_FOUND, what);
-        let breaker =
-            crate::registry::api::breaker(&self.name).ok_or(missing("no breaker has this name"))?;
+        let breaker = self.named()?;
         match &self.key {
-            Some(key) => breaker.known_key(key).ok_or(missing("the breaker has no such key")),
+            Some(key) => breaker
+                .known_key(key)
+                .ok_or(Problem(StatusCode::NOT_FOUND, "the breaker has no such key")),
             None => Ok(breaker),
         }
     }
@@ -119,19 +125,22 @@ fn control(
             "send `Authorization: Bearer TOKEN` with the right token",
         ));
     }
-    let apply: fn(&Breaker) = match action {
-        "force_open" => Breaker::force_open,
-        "bypass" => Breaker::bypass,
-        "observe_only" => Breaker::observe_only,
-        "reset" => Breaker::reset,
+    let control = match action {
+        "force_open" => Control::ForceOpen,
+        "bypass" => Control::Bypass,
+        "observe_only" => Control::ObserveOnly,
+        "reset" => Control::Reset,
         _ => {
             let remedy = "the controls are force_open, bypass, observe_only and reset";
             return Err(Problem(StatusCode::NOT_FOUND, remedy));
         }
     };
-    let breaker = target.find()?;
+    let named = target.named()?;
+    let breaker = key.map_or_else(|| named.clone(), |key| named.for_key(key));
+    let too_many =
+        |_| Problem(StatusCode::CONFLICT, "too many keys have a control of their own: lift some");
+    breaker.try_control(control).map_err(too_many)?;
     tracing::warn!(name, key, action, "circuit breaker control used");
-    apply(&breaker);
     Ok(fresh(view::detail(&breaker)))
 }
 

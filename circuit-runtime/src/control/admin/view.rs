@@ -14,7 +14,27 @@ const KEYS_LISTED: usize = 200;
 
 pub(super) fn overview(controls: bool) -> Value {
     let breakers = crate::registry::api::breakers().into_iter().map(|it| status(&it));
-    json!({ "controls": controls, "breakers": breakers.collect::<Vec<Value>>() })
+    json!({ "controls": controls, "breakers": breakers.collect::<Vec<Value>>(), "settings": settings() })
+}
+
+#[cfg(not(feature = "settings"))]
+fn settings() -> Value {
+    Value::Null
+}
+
+#[cfg(feature = "settings")]
+fn settings() -> Value {
+    let reloads = crate::registry::Registry::current()
+        .reloads(crate::options::Source::Local, |it| it.clone());
+    let last = |last: Option<(SystemTime, Vec<String>)>, what: &str| {
+        last.map(|(at, lines)| json!({ "at": timestamp(at), what: lines }))
+    };
+    json!({
+        "applied": reloads.applied,
+        "refused": reloads.refused,
+        "last_applied": last(reloads.last_applied, "changes"),
+        "last_refused": last(reloads.last_refused, "problems"),
+    })
 }
 
 pub(super) fn detail(breaker: &Breaker) -> Value {

@@ -1,18 +1,21 @@
 //! Options from files and the environment. Needs the feature `settings`.
 
+pub(crate) mod apply;
 mod names;
 mod reader;
 mod source;
 mod tree;
+mod watch;
 
 use std::path::Path;
 
 use serde::{Deserialize, Deserializer};
 
-use crate::options::{ConfigError, Origin, Scope, Setting};
-use crate::registry::Registry;
+use crate::options::{ConfigError, Setting};
+pub use apply::configure;
 use reader::Reader;
 use tree::Tree;
+pub use watch::{Watcher, watch};
 
 /// Options for listed breakers, to be put in force by [`configure`].
 ///
@@ -31,6 +34,18 @@ use tree::Tree;
 pub struct Settings {
     defaults: Vec<Setting>,
     sections: Vec<Section>,
+    file: File,
+    /// Variables that lack their double underscores if they are meant for one of these breakers.
+    doubtful: Vec<(String, Vec<String>)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+enum File {
+    #[default]
+    None,
+    /// With its path.
+    Empty(String),
+    Read,
 }
 
 /// What one source says about one breaker.
@@ -41,6 +56,8 @@ struct Section {
     /// For errors.
     place: String,
     settings: Vec<Setting>,
+    /// It is no error if the program has no such breaker.
+    is_optional: bool,
 }
 
 impl Settings {
@@ -48,13 +65,10 @@ impl Settings {
     ///
     /// # Errors
     ///
-    /// The file is missing, over 1 MiB or malformed, or an option or value is wrong. Every
-    /// problem is named at once, with its file or variable, its key and the remedy.
+    /// The file is missing, over 1 MiB or malformed, or an option or value is wrong. The
+    /// problems are named together, each with its file or variable, its key and the remedy.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        let mut reader = Reader::default();
-        reader.file(path.as_ref());
-        reader.environment();
-        reader.finish()
+        Self::of_file(path.as_ref(), &source::read(path.as_ref()))
     }
 
     /// Reads the variables `CIRCUIT__NAME__OPTION` and `CIRCUIT__DEFAULT__OPTION`.
@@ -77,67 +91,19 @@ impl Settings {
         reader.finish()
     }
 
-    /// The settings of each of these breakers, and the sections that fit none or several.
-    fn assign(&self, breakers: &[&str]) -> (Vec<Vec<Setting>>, Vec<String>) {
-        let mut assigned: Vec<Vec<Setting>> = vec![self.defaults.clone(); breakers.len()];
-        let mut problems: Vec<String> = Vec::new();
-        let directory = names::Directory::of(breakers);
-        for section in &self.sections {
-            match directory.find(&section.name) {
-                Ok(index) => assigned[index].extend_from_slice(&section.settings),
-                Err(remedy) => problems.push(format!("{}: {remedy}", section.place)),
-            }
-        }
-        (assigned, problems)
+    fn of_file(path: &Path, text: &Result<String, String>) -> Result<Self, ConfigError> {
+        let mut reader = Reader::default();
+        reader.file(path, text.as_deref());
+        reader.environment();
+        reader.finish()
     }
 }
 
 impl<'de> Deserialize<'de> for Settings {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut reader = Reader::default();
-        reader.document("settings", Tree::deserialize(deserializer)?.0);
+        reader.is_embedded = true;
+        reader.document("settings", Tree::deserialize(deserializer)?);
         reader.finish().map_err(serde::de::Error::custom)
-    }
-}
-
-/// Puts settings in force, in place of any that were applied before. Safe at any time.
-///
-/// Every breaker keeps its state, and keeps its window unless the kind or size changes. Timeout and
-/// retry settings reach only the functions that use `timeout`, `deadline` or `retries`.
-///
-/// ```no_run
-/// circuit_runtime::configure(circuit_runtime::Settings::load("circuit.toml")?)?;
-/// # Ok::<(), circuit_runtime::ConfigError>(())
-/// ```
-///
-/// # Errors
-///
-/// A breaker is unknown, or its options make no sense together. Nothing is applied.
-pub fn configure(settings: Settings) -> Result<(), ConfigError> {
-    Registry::with_current(|it| it.configure(&settings.defaults, |names| settings.assign(names)))?;
-    warn_of_unused(&settings);
-    Ok(())
-}
-
-/// A `Policy` may still take these up, so they are not errors.
-fn warn_of_unused(settings: &Settings) {
-    let of_functions = |it: &&Setting| it.option.scope() == Scope::Function;
-    let all = settings.sections.iter().flat_map(|it| &it.settings).chain(&settings.defaults);
-    let candidates: Vec<&Origin> = all.filter(of_functions).map(|it| &it.origin).collect();
-    if candidates.is_empty() {
-        return;
-    }
-    let mut used = Registry::with_current(Registry::origins_in_force);
-    for (origin, function, why) in Registry::with_current(Registry::withheld) {
-        let (setting, function) = (origin.to_string(), Origin::Code(function).to_string());
-        tracing::warn!(setting, function, why, "a function does not take a setting as it stands");
-        used.push(origin);
-    }
-    for origin in candidates.into_iter().filter(|origin| !used.contains(origin)) {
-        tracing::warn!(
-            setting = origin.to_string(),
-            "a timeout or retry setting changes no annotated function: either none declares that \
-             policy, or a later layer wins"
-        );
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::options::Opt;
+use crate::options::{ADVICE, Opt};
 
 /// Makes `failureRate`, `failure-rate` and `FAILURE_RATE` equal.
 pub(super) fn fold_key(key: &str) -> String {
@@ -14,27 +14,49 @@ pub(super) fn fold_breaker(name: &str) -> String {
     name.trim().replace(['-', '.', ' '], "_").to_lowercase()
 }
 
-/// The option of this name, or the remedy.
-pub(super) fn option(key: &str) -> Result<Opt, String> {
+/// The option of this name.
+pub(super) fn option(key: &str) -> Option<Opt> {
     let folded = fold_key(key);
-    if let Some(option) = Opt::all().find(|option| fold_key(option.name()) == folded) {
-        return Ok(option);
-    }
-    let options: Vec<&str> = Opt::all().filter(|it| !it.is_code()).map(Opt::name).collect();
-    Err(format!("unknown option: {}", suggest(key, &options, "options")))
+    Opt::all().find(|option| option.name().bytes().filter(|byte| *byte != b'_').eq(folded.bytes()))
 }
 
-/// Whether a variable such as `CIRCUIT_PRICES_WINDOW` names a listed breaker and an option, and so
-/// is a slip and not some other program's.
-pub(super) fn lacks_underscores(variable: &str) -> bool {
-    let folded = fold_breaker(variable);
-    let Some(path) = folded.strip_prefix("circuit_") else { return false };
-    let names =
-        Opt::all().filter(|it| !it.is_code()).filter_map(|option| path.strip_suffix(option.name()));
-    names.map(|name| name.trim_end_matches('_')).any(|name| {
-        name == "default"
-            || crate::registry::api::breakers().iter().any(|it| fold_breaker(it.name()) == name)
-    })
+/// What to write instead of an option that does not exist.
+pub(super) fn advice(key: &str) -> String {
+    let folded = fold_key(key);
+    if let Some((_, advice)) = ADVICE.iter().find(|(other, _)| *other == folded) {
+        return (*advice).to_owned();
+    }
+    match Opt::all()
+        .find(|option| option.elsewhere().0.iter().any(|it| it.eq_ignore_ascii_case(&folded)))
+    {
+        Some(option) if option.is_code() => {
+            format!("here it is `{}`, which only the attribute takes", option.name())
+        }
+        Some(option) => {
+            format!("here it is `{0}`, as in `{0} = {1}`", option.name(), option.elsewhere().1)
+        }
+        None => suggest(
+            key,
+            &Opt::all().filter(|it| !it.is_code()).map(Opt::name).collect::<Vec<_>>(),
+            "options",
+        ),
+    }
+}
+
+/// For a variable such as `CIRCUIT_PRICES_WINDOW`, the breakers that it would name if it had its
+/// underscores doubled, with all separators left out. It may as well be some other program's.
+pub(super) fn meant_for(variable: &str) -> Vec<String> {
+    let Some(path) = fold_breaker(variable).strip_prefix("circuit_").map(fold_key) else {
+        return Vec::new();
+    };
+    let options = Opt::all().filter(|option| !option.is_code());
+    options
+        .filter_map(|option| path.strip_suffix(&fold_key(option.name())).map(str::to_owned))
+        .collect()
+}
+
+pub(super) fn is_among(meant: &[String], name: &str) -> bool {
+    meant.contains(&fold_key(&fold_breaker(name)))
 }
 
 /// The listed breakers, by their folded names.
@@ -52,22 +74,26 @@ impl<'a> Directory<'a> {
         Self { names, folded }
     }
 
-    /// The index of the one breaker that `name` stands for, or the remedy.
-    pub(super) fn find(&self, name: &str) -> Result<usize, String> {
-        match self.folded.get(&fold_breaker(name)).map_or(&[][..], Vec::as_slice) {
-            [] if self.names.is_empty() => Err("unknown breaker: register it first".to_owned()),
-            [] => Err(format!("unknown breaker: {}", suggest(name, self.names, "breakers"))),
-            &[index] => Ok(index),
-            &[first, second, ..] => Err(format!(
+    /// The indices of the breakers that `name` may stand for.
+    pub(super) fn find(&self, name: &str) -> &[usize] {
+        self.folded.get(&fold_breaker(name)).map_or(&[], Vec::as_slice)
+    }
+
+    /// The remedy for a name that does not stand for exactly one.
+    pub(super) fn remedy(&self, name: &str) -> String {
+        match *self.find(name) {
+            [first, second, ..] => format!(
                 "settings cannot tell the breakers {:?} and {:?} apart: rename one of them",
                 self.names[first], self.names[second],
-            )),
+            ),
+            _ if self.names.is_empty() => "unknown breaker: register it first".to_owned(),
+            _ => format!("unknown breaker: {}", suggest(name, self.names, "breakers")),
         }
     }
 }
 
 fn suggest(written: &str, known: &[&str], what: &str) -> String {
-    const LISTED: usize = 20;
+    const LISTED: usize = 25;
     let written: String = fold_key(written).chars().take(64).collect();
     let likeness = known.iter().map(|name| (strsim::jaro_winkler(&written, &fold_key(name)), name));
     match likeness.max_by(|a, b| a.0.total_cmp(&b.0)) {

@@ -1,61 +1,119 @@
-//! A tree of values in which no section repeats a key.
-//!
-//! The TOML and YAML parsers refuse a repeat. A JSON parser keeps the last, which would silently
-//! drop the settings under the first.
+//! A document of any format as a tree of bounded size, in which no section repeats a key.
 
+use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::fmt;
 
-use config::{Map, Value};
-use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
-pub(super) struct Tree(pub(super) Value);
+use crate::options::shorten;
+
+/// A key's options are five deep.
+pub(super) const MAX_DEPTH: usize = 16;
+/// For the document with its aliases written out.
+const MAX_SIZE: usize = 8 << 20;
+/// What each name and value adds to the size, besides its text.
+const OVERHEAD: usize = 32;
+/// How serde_json gives a decimal if any crate has turned on its `arbitrary_precision`.
+const JSON_NUMBER: &str = "$serde_json::private::Number";
+
+#[derive(Debug)]
+pub(super) enum Tree {
+    Nothing,
+    Switch(bool),
+    Number(f64),
+    Text(String),
+    /// No setting takes one, so its items are not kept.
+    List,
+    Section(BTreeMap<String, Tree>),
+}
 
 impl<'de> Deserialize<'de> for Tree {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(TreeVisitor).map(Self)
+        Bounded { depth: 0, size: &Cell::new(0) }.deserialize(deserializer)
     }
 }
 
-struct TreeVisitor;
+#[derive(Clone, Copy)]
+struct Bounded<'a> {
+    depth: usize,
+    size: &'a Cell<usize>,
+}
 
-macro_rules! leaves {
-    ($($visit:ident($leaf:ty)),*) => {$(
-        fn $visit<E>(self, leaf: $leaf) -> Result<Value, E> {
-            Ok(leaf.into())
+impl Bounded<'_> {
+    fn grow<E: Error>(self, bytes: usize) -> Result<(), E> {
+        self.size.set(self.size.get() + bytes);
+        if self.size.get() > MAX_SIZE {
+            return Err(E::custom("it expands to over 8 MiB: use fewer aliases"));
+        }
+        Ok(())
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Bounded<'_> {
+    type Value = Tree;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Tree, D::Error> {
+        if self.depth > MAX_DEPTH {
+            return Err(D::Error::custom(format!("it is nested over {MAX_DEPTH} deep")));
+        }
+        self.grow(OVERHEAD)?;
+        deserializer.deserialize_any(Self { depth: self.depth + 1, ..self })
+    }
+}
+
+macro_rules! numbers {
+    ($($visit:ident($number:ty)),*) => {$(
+        fn $visit<E>(self, number: $number) -> Result<Tree, E> {
+            Ok(Tree::Number(number as f64))
         }
     )*};
 }
 
-impl<'de> Visitor<'de> for TreeVisitor {
-    type Value = Value;
+impl<'de> Visitor<'de> for Bounded<'_> {
+    type Value = Tree;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a section or a value")
     }
 
-    leaves!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+    numbers!(visit_i64(i64), visit_u64(u64), visit_i128(i128), visit_u128(u128), visit_f64(f64));
 
-    fn visit_unit<E>(self) -> Result<Value, E> {
-        Ok(Value::default())
+    fn visit_bool<E>(self, on: bool) -> Result<Tree, E> {
+        Ok(Tree::Switch(on))
     }
 
-    fn visit_none<E>(self) -> Result<Value, E> {
-        Ok(Value::default())
+    fn visit_str<E: Error>(self, text: &str) -> Result<Tree, E> {
+        self.grow(text.len()).map(|()| Tree::Text(text.to_owned()))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Value, A::Error> {
-        let items = std::iter::from_fn(|| list.next_element().transpose());
-        items.collect::<Result<Vec<Value>, A::Error>>().map(Value::from)
+    fn visit_unit<E>(self) -> Result<Tree, E> {
+        Ok(Tree::Nothing)
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut section: A) -> Result<Value, A::Error> {
-        let mut table: Map<String, Value> = Map::new();
+    fn visit_none<E>(self) -> Result<Tree, E> {
+        Ok(Tree::Nothing)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Tree, A::Error> {
+        while list.next_element_seed(self)?.is_some() {}
+        Ok(Tree::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut section: A) -> Result<Tree, A::Error> {
+        let mut entries = BTreeMap::new();
         while let Some(key) = section.next_key::<String>()? {
-            if table.contains_key(&key) {
+            self.grow(OVERHEAD + key.len())?;
+            // A JSON parser keeps the last, which would silently drop the settings under the first.
+            if entries.contains_key(&key) {
+                let key = shorten(&key, 80);
                 return Err(A::Error::custom(format!("{key:?} is repeated: merge or remove it")));
             }
-            table.insert(key, section.next_value::<Tree>()?.0);
+            entries.insert(key, section.next_value_seed(self)?);
         }
-        Ok(table.into())
+        Ok(match entries.get(JSON_NUMBER) {
+            Some(Tree::Text(digits)) => digits.parse().map_or(Tree::List, Tree::Number),
+            _ => Tree::Section(entries),
+        })
     }
 }

@@ -9,6 +9,7 @@ mod tally;
 use std::sync::Arc;
 
 use crate::base::state::{Control, State};
+use crate::base::sync::atomic::AtomicU32;
 use crate::base::sync::{Mutex, MutexGuard, unpoisoned};
 use crate::base::time::{Moment, Span};
 use crate::options::Config;
@@ -38,10 +39,26 @@ pub(crate) struct Circuit {
 }
 
 impl Circuit {
-    /// A circuit that is closed, or that starts under `control` without a transition.
-    pub(crate) fn new(config: Arc<Config>, control: Option<Control>) -> Self {
+    /// The circuit of a name.
+    pub(crate) fn new(config: Arc<Config>) -> Self {
+        let control = config.control();
+        Self::starting(config, control, Arc::default())
+    }
+
+    /// The circuit of one of this one's keys.
+    pub(crate) fn new_key(&self, config: Arc<Config>, control: Option<Control>) -> Self {
+        let taken_by_all = Arc::clone(&self.lock().policies.places.taken_by_all);
+        Self::starting(config, control, taken_by_all)
+    }
+
+    /// It starts under `control` without a transition.
+    fn starting(
+        config: Arc<Config>,
+        control: Option<Control>,
+        taken_by_all: Arc<AtomicU32>,
+    ) -> Self {
         let now = Moment::now();
-        let mut policies = Policies::new(config, now);
+        let mut policies = Policies::new(config, taken_by_all, now);
         if let Some(control) = control {
             policies.breaker.control(control, now);
             policies.breaker.changes.clear();
@@ -101,6 +118,16 @@ impl Circuit {
     pub(crate) fn reconfigure(&self, config: &Arc<Config>) {
         let now = Moment::now();
         self.update(now, |policies| policies.reconfigure(Arc::clone(config), now));
+    }
+
+    pub(crate) fn control(&self, control: Control) {
+        let now = Moment::now();
+        self.update(now, |policies| policies.breaker.control(control, now));
+    }
+
+    /// The control that it is under.
+    pub(crate) fn held_by(&self) -> Option<Control> {
+        Control::behind(self.status().state())
     }
 
     /// Runs `action` on policies that know of every outcome so far, and of the time.

@@ -1,7 +1,7 @@
 //! The order in which keys are forgotten.
 //!
-//! Calls only stamp their key. A key moves to its true position when it comes up for eviction, so the
-//! cost of keeping the order falls on new keys alone.
+//! Calls only stamp their key. A key moves to its true position when it comes up for eviction, so
+//! the cost of keeping the order falls on new keys alone.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,14 +9,22 @@ use std::sync::Arc;
 use super::index::Index;
 use super::{Key, Timestamp};
 use crate::base::state::State;
+use crate::base::time::Moment;
 
 /// Keys in use that one eviction steps over before it leaves the rest to the next.
 const MAX_SKIPPED: usize = 64;
 
-/// Closed keys come first, and among equals the one that has been idle longest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Class {
+    Closed,
+    Tripped,
+    /// Under a control of its own. It is never forgotten, and does not count towards the cap.
+    Pinned,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Position {
-    tripped: bool,
+    class: Class,
     used: Timestamp,
     address: usize,
 }
@@ -26,6 +34,7 @@ pub(super) struct EvictionQueue {
     queue: BTreeMap<Position, Arc<Key>>,
     /// Where each key is in the queue and which state it is counted under, by its address.
     positions: BTreeMap<usize, (Position, State)>,
+    by_class: [usize; 3],
     pub(super) by_state: [u32; State::ALL.len()],
 }
 
@@ -34,25 +43,35 @@ impl EvictionQueue {
         self.queue.values()
     }
 
+    pub(super) fn pinned(&self) -> usize {
+        self.by_class[Class::Pinned as usize]
+    }
+
     /// Adds a key, or moves it to the position that its state and its last use give it.
     pub(super) fn insert(&mut self, key: &Arc<Key>) {
         let address = Arc::as_ptr(key).addr();
         self.remove(address);
         let state = key.circuit.status().state();
-        let position = Position { tripped: state != State::Closed, used: key.last_used(), address };
+        let class = match state {
+            _ if key.is_pinned() => Class::Pinned,
+            State::Closed => Class::Closed,
+            _ => Class::Tripped,
+        };
+        let position = Position { class, used: key.last_used(), address };
         self.queue.insert(position, Arc::clone(key));
         self.positions.insert(address, (position, state));
+        self.by_class[class as usize] += 1;
         self.by_state[state as usize] += 1;
     }
 
-    /// Forgets idle keys until at most `limit` are left.
+    /// Forgets idle keys until there is room for `more` under `cap`.
     ///
     /// A key in use stays: dropping it would free nothing, and would lose count of its calls.
-    pub(super) fn trim(&mut self, limit: usize, index: &Index) {
+    pub(super) fn trim(&mut self, cap: usize, more: usize, index: &Index) {
         let start = super::now();
-        let mut in_use: usize = 0;
-        while self.queue.len() > limit && in_use < MAX_SKIPPED {
-            let Some((position, key)) = self.first_unused_since(start) else { return };
+        let mut in_use = 0;
+        while self.queue.len() - self.pinned() + more > cap && in_use < MAX_SKIPPED {
+            let Some((position, key)) = self.next_to_go(cap, start) else { return };
             if key.last_used() == position.used {
                 if index.remove_if_idle(key) {
                     self.remove(position.address);
@@ -65,17 +84,25 @@ impl EvictionQueue {
         }
     }
 
-    fn first_unused_since(&self, start: Timestamp) -> Option<(Position, &Arc<Key>)> {
-        [false, true].into_iter().find_map(|tripped| {
-            let first = Position { tripped, used: 0, address: 0 };
-            let last = Position { tripped, used: start, address: usize::MAX };
+    /// Closed keys go first, so that open ones survive a flood. But a key can open only if it stays
+    /// long enough, so open ones leave a tenth of the table free and lose their claim with age.
+    fn next_to_go(&self, cap: usize, start: Timestamp) -> Option<(Position, &Arc<Key>)> {
+        let [closed, tripped] = [Class::Closed, Class::Tripped].map(|class| {
+            let first = Position { class, used: 0, address: 0 };
+            let last = Position { class, used: start, address: usize::MAX };
             self.queue.range(first..=last).next().map(|(position, key)| (*position, key))
-        })
+        });
+        let reserve = if cap < 4 { 0 } else { (cap / 10).max(2) };
+        let is_crowded = self.by_class[Class::Closed as usize] < reserve;
+        let is_abandoned =
+            |key: &Key| key.circuit.peek(|breaker| breaker.is_abandoned(Moment::now()));
+        tripped.filter(|(_, key)| is_crowded || is_abandoned(key)).or(closed).or(tripped)
     }
 
     fn remove(&mut self, address: usize) {
         if let Some((position, state)) = self.positions.remove(&address) {
             self.queue.remove(&position);
+            self.by_class[position.class as usize] -= 1;
             self.by_state[state as usize] -= 1;
         }
     }

@@ -147,6 +147,11 @@ impl Machine {
         if let Phase::Open { until } = self.phase { Some(until) } else { None }
     }
 
+    /// Whether it has been ready for trials, and had none, for as long as outcomes are remembered.
+    pub(crate) fn is_abandoned(&self, now: Moment) -> bool {
+        now >= self.open_until().unwrap_or(self.since).max(self.last_outcome).plus(MAX_AGE)
+    }
+
     pub(crate) fn learned(&self) -> Learned {
         if !self.config.adaptive() {
             return Learned::default();

@@ -4,13 +4,21 @@
 //! gives the place back. If it has been moved elsewhere, whichever of the two ends last frees it.
 
 use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use crate::base::sync::atomic::AtomicU32;
+use crate::base::sync::atomic::Ordering::{AcqRel, Acquire};
 
 /// What an attempt holds of the limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Place {
     /// Nothing: there was no limit when it began.
     Uncounted,
-    Own,
+    /// One of its key's places, one of those that all keys share, or both.
+    Own {
+        of_key: bool,
+        of_all: bool,
+    },
     Borrowed(Loan),
 }
 
@@ -23,25 +31,35 @@ impl Loan {
     const UNCOUNTED: Self = Self(NonZeroU32::MIN);
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Places {
     taken: u32,
+    /// Over all keys of the breaker.
+    pub(crate) taken_by_all: Arc<AtomicU32>,
     loans: u32,
     /// Loans of which one side has ended, each with the place that side left.
     half_ended: Vec<(Loan, Place)>,
 }
 
 impl Places {
+    pub(crate) fn new(taken_by_all: Arc<AtomicU32>) -> Self {
+        Self { taken: 0, taken_by_all, loans: 0, half_ended: Vec::new() }
+    }
+
     pub(crate) fn free(&self, limit: Option<u32>) -> u32 {
         limit.map_or(u32::MAX, |limit| limit.saturating_sub(self.taken))
     }
 
-    pub(crate) fn take(&mut self, limit: Option<u32>) -> Place {
-        if limit.is_none() {
-            return Place::Uncounted;
+    /// Takes a place that the key has free, unless the keys together are at `total`.
+    pub(crate) fn take(&mut self, limit: Option<u32>, total: Option<u32>) -> Option<Place> {
+        if let Some(total) = total {
+            self.taken_by_all
+                .fetch_update(AcqRel, Acquire, |it| (it < total).then(|| it + 1))
+                .ok()?;
         }
-        self.taken += 1;
-        Place::Own
+        let (of_key, of_all) = (limit.is_some(), total.is_some());
+        self.taken += u32::from(of_key);
+        Some(if of_key || of_all { Place::Own { of_key, of_all } } else { Place::Uncounted })
     }
 
     pub(crate) fn lend(&mut self, place: Place) -> Loan {
@@ -76,7 +94,12 @@ impl Places {
         while let Place::Borrowed(loan) = place {
             place = self.end_loan(loan, Place::Uncounted);
         }
-        self.taken -= u32::from(place == Place::Own);
+        if let Place::Own { of_key, of_all } = place {
+            self.taken -= u32::from(of_key);
+            if of_all {
+                self.taken_by_all.fetch_sub(1, AcqRel);
+            }
+        }
     }
 
     fn other_side(&mut self, loan: Loan) -> Option<Place> {
