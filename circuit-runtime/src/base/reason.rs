@@ -60,13 +60,28 @@ impl fmt::Display for Seconds {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reason {
     Created,
-    Failures { failed: u64, calls: u64, causes: Causes },
-    SlowCalls { slow: u64, calls: u64 },
+    Failures {
+        failed: u64,
+        calls: u64,
+        causes: Causes,
+    },
+    SlowCalls {
+        slow: u64,
+        calls: u64,
+    },
     Streak(u32, Causes),
     TrialFailed(Causes),
     WaitOver,
-    Recovered { passed: u64, calls: u64 },
+    Recovered {
+        passed: u64,
+        calls: u64,
+    },
     Manual(Control),
+    #[cfg(feature = "fleet")]
+    Borrowed {
+        failing: u32,
+        voters: u32,
+    },
 }
 
 impl fmt::Display for Reason {
@@ -91,6 +106,10 @@ impl fmt::Display for Reason {
             Self::Manual(Control::Bypass) => f.write_str("bypassed manually"),
             Self::Manual(Control::ObserveOnly) => f.write_str("set to observe only manually"),
             Self::Manual(Control::Reset) => f.write_str("reset manually"),
+            #[cfg(feature = "fleet")]
+            Self::Borrowed { failing, voters } => {
+                write!(f, "{failing} of {voters} replicas with traffic have opened")
+            }
         }
     }
 }

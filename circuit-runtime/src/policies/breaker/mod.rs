@@ -2,6 +2,8 @@
 //!
 //! Its owner calls [`Machine::advance`] before anything else.
 
+#[cfg(feature = "fleet")]
+pub(crate) mod borrowed;
 mod calls;
 mod drops;
 mod failures;
@@ -79,6 +81,8 @@ struct History {
     recovered: Option<Moment>,
     /// Full load has shown itself to be too much, so the next recovery needs a ramp.
     was_overloaded: bool,
+    /// It last opened on the evidence of other replicas.
+    is_borrowed: bool,
 }
 
 #[derive(Debug)]
@@ -95,6 +99,7 @@ pub(crate) struct Machine {
     history: History,
     window: SlidingWindow,
     last_outcome: Moment,
+    last_success: Option<Moment>,
     /// Failures in a row.
     streak: u32,
     failures: Failures,
@@ -117,6 +122,7 @@ impl Machine {
             phase: Phase::Closed(None),
             history: History::default(),
             last_outcome: now,
+            last_success: None,
             streak: 0,
             failures: Failures::new(now),
             running: Running::new(),
@@ -260,6 +266,7 @@ impl Machine {
             Phase::Open { .. } | Phase::ForcedOpen | Phase::Bypassed => {}
         }
         self.last_outcome = now;
+        self.last_success = if sample.failed { self.last_success } else { Some(now) };
         self.streak = if sample.failed { self.streak.saturating_add(times) } else { 0 };
     }
 
@@ -348,6 +355,7 @@ impl Machine {
     }
 
     fn open(&mut self, reason: Reason, now: Moment) {
+        self.history.is_borrowed = false;
         self.enter(Phase::Open { until: now.plus(self.wait()) }, reason, now);
     }
 

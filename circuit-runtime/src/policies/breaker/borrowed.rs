@@ -1,0 +1,76 @@
+//! What a breaker tells other replicas, and what it takes from them.
+
+use std::time::Duration;
+
+use super::{Machine, Phase};
+use crate::base::reason::Reason;
+use crate::base::time::Moment;
+
+/// A success speaks for the dependency for this long, and a recovery is news for this long.
+const RECENT: Duration = Duration::from_secs(10);
+/// Without an outcome for this long, a half-open breaker has no traffic and so no evidence.
+const STALE: Duration = Duration::from_secs(30);
+/// A borrowed opening ends this long after it was last confirmed, as it does if the store is lost.
+const LEASE: Duration = Duration::from_secs(3);
+/// After this long it makes a trial of its own, since its route to the dependency may be sound.
+const LONGEST: Duration = Duration::from_secs(30);
+/// Replicas begin their trials at random moments within this time.
+const SPREAD: Duration = Duration::from_secs(2);
+
+/// What a breaker's own calls have shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Evidence {
+    Healthy,
+    /// Healthy, and it has only just closed.
+    Recovered,
+    /// It opened, and has not closed since.
+    Failing,
+}
+
+impl Machine {
+    pub(crate) fn evidence(&self, now: Moment) -> Option<Evidence> {
+        let is_own = !self.history.is_borrowed;
+        let has_recovered = matches!(self.reason, Reason::Recovered { .. });
+        match self.phase {
+            Phase::Closed(_) if has_recovered && now < self.since.plus(RECENT) => {
+                Some(Evidence::Recovered)
+            }
+            Phase::Open { .. } if is_own => Some(Evidence::Failing),
+            Phase::HalfOpen(_) if is_own => {
+                (now < self.last_outcome.max(self.since).plus(STALE)).then_some(Evidence::Failing)
+            }
+            _ => self.has_succeeded_lately(now).then_some(Evidence::Healthy),
+        }
+    }
+
+    /// Opens, or stays open, because `failing` of `voters` replicas have been open since `began`.
+    pub(crate) fn borrow_opening(&mut self, failing: u32, voters: u32, began: Moment, now: Moment) {
+        let is_served = self.streak == 0 && self.last_success.is_some_and(|at| at >= began);
+        let lease = now.plus(LEASE + SPREAD.mul_f64(fastrand::f64()));
+        let is_borrowed = self.history.is_borrowed;
+        let opens = match &mut self.phase {
+            Phase::Closed(_) => true,
+            Phase::HalfOpen(trials) => is_borrowed && trials.counts.failed > 0,
+            Phase::Open { until } if is_borrowed && now < self.since.plus(LONGEST) => {
+                *until = lease;
+                false
+            }
+            _ => false,
+        };
+        if opens && !is_served && !self.has_succeeded_lately(now) {
+            self.history.is_borrowed = true;
+            self.enter(Phase::Open { until: lease }, Reason::Borrowed { failing, voters }, now);
+        }
+    }
+
+    /// Shortens the wait, because another replica has recovered.
+    pub(crate) fn try_soon(&mut self, now: Moment) {
+        if let Phase::Open { until } = &mut self.phase {
+            *until = now.plus(SPREAD.mul_f64(fastrand::f64())).min(*until);
+        }
+    }
+
+    fn has_succeeded_lately(&self, now: Moment) -> bool {
+        self.last_success.is_some_and(|at| now < at.plus(RECENT))
+    }
+}
