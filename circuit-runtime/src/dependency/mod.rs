@@ -4,7 +4,11 @@ mod announce;
 pub(crate) mod circuit;
 mod handle;
 pub(crate) mod keys;
+#[cfg(feature = "admin")]
+pub(crate) mod outage;
 mod snapshot;
+#[cfg(feature = "admin")]
+pub(crate) mod totals;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -33,6 +37,8 @@ pub(crate) struct Dependency {
     pub(crate) circuit: Circuit,
     pub(crate) keys: Keys,
     pub(crate) meter: Meter,
+    #[cfg(feature = "admin")]
+    pub(crate) totals: totals::RunningTotals,
     pub(crate) subscribers: Arc<Subscribers>,
     /// Notified at each transition, for tower services that are waiting to be ready.
     #[cfg(feature = "tower")]
@@ -58,6 +64,8 @@ impl Dependency {
             circuit: Circuit::new(Arc::new(sources.config())),
             keys: Keys::new(),
             meter: Meter::new(label, is_isolated),
+            #[cfg(feature = "admin")]
+            totals: totals::RunningTotals::default(),
             subscribers,
             #[cfg(feature = "tower")]
             changed: OnceCell::new(),
@@ -128,7 +136,7 @@ impl Dependency {
     /// Another thread's newer values may land before these, so they are checked afterwards. Values
     /// that change that often are left to the calls that are changing them.
     pub(crate) fn publish_readings(&self, to: &Instruments) {
-        let read = || self.circuit.peek(|machine| (machine.counts().ratios(), machine.learned()));
+        let read = || self.circuit.peek(|machine| (machine.ratios(), machine.learned()));
         let mut readings = read();
         for _ in 0..PUBLISH_TRIES {
             let (ratios, Learned { usual_time, overdue_after, ramp_limit }) = readings;

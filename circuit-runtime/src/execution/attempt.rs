@@ -177,6 +177,10 @@ impl Attempt {
         now: Option<Moment>,
     ) {
         let is_tallied = outcome == Outcome::Success && self.tally(breaker);
+        #[cfg(feature = "admin")]
+        if is_tallied {
+            breaker.dependency.totals.count_tallied();
+        }
         if !is_tallied || self.started.is_some() {
             self.end_in_full(breaker, plan, outcome, is_tallied, now);
         }
@@ -216,6 +220,10 @@ impl Attempt {
                 (sample, before.is_some_and(|before| before != policies.breaker.learned()))
             })
         };
+        #[cfg(feature = "admin")]
+        if !is_tallied {
+            breaker.dependency.totals.count_attempt(sample.is_some_and(|it| it.failed));
+        }
         let held = self.instruments.take();
         shielded(|| {
             held.iter().for_each(|held| held.add_in_flight(-1.0));

@@ -183,6 +183,8 @@ impl<B: Borrow<Breaker>> Call<B> {
         context::with_enclosing(self.breaker.borrow().circuit(), |outer| {
             outer.nested.note_refusal()
         });
+        #[cfg(feature = "admin")]
+        self.breaker.borrow().dependency.totals.count_refusal();
         self.count(match refusal {
             Refusal::Open(_) => Count::RejectedOpen,
             Refusal::Ramp => Count::RejectedRamp,

@@ -12,6 +12,10 @@ pub(super) const USUAL_TIME: &str = "circuit_breaker_usual_time_seconds";
 pub(super) const OVERDUE_AFTER: &str = "circuit_breaker_overdue_after_seconds";
 pub(super) const RAMP_LIMIT: &str = "circuit_breaker_ramp_limit";
 pub(super) const DURATION: &str = "circuit_breaker_call_duration_seconds";
+pub(super) const RELOADS: &str = "circuit_breaker_settings_reloads_total";
+pub(super) const FLEET_CONNECTED: &str = "circuit_breaker_fleet_connected";
+pub(super) const FLEET_REPLICAS: &str = "circuit_breaker_fleet_replicas";
+pub(super) const FLEET_SKIPPED_RECORDS: &str = "circuit_breaker_fleet_skipped_records";
 const CALLS: &str = "circuit_breaker_calls_total";
 const SLOW_CALLS: &str = "circuit_breaker_slow_calls_total";
 const OVERDUE_CALLS: &str = "circuit_breaker_overdue_calls_total";
@@ -76,6 +80,7 @@ pub(super) fn describe(recorder: &dyn Recorder) {
         (SKIPPED_RETRIES, "Retries that a call had left but did not make, by why."),
         (FALLBACKS, "Fallbacks that ran, by their result."),
         (TRANSITIONS, "Changes of state."),
+        (RELOADS, "Settings that were applied or refused."),
     ] {
         recorder.describe_counter(name.into(), Some(Unit::Count), text.into());
     }
@@ -89,6 +94,13 @@ pub(super) fn describe(recorder: &dyn Recorder) {
         (USUAL_TIME, Unit::Seconds, "The slowest of the recent successes, or 0 if none is known."),
         (OVERDUE_AFTER, Unit::Seconds, "When a running call counts as a failure, or 0 for never."),
         (RAMP_LIMIT, Unit::Count, "Calls allowed in flight while ramping up, or 0 for no limit."),
+        (
+            FLEET_CONNECTED,
+            Unit::Count,
+            "1 while the fleet's store answers, and 0 while it is lost.",
+        ),
+        (FLEET_REPLICAS, Unit::Count, "Replicas that this one sees in the fleet's store."),
+        (FLEET_SKIPPED_RECORDS, Unit::Count, "Records in the fleet's store that cannot be used."),
     ] {
         recorder.describe_gauge(name.into(), Some(unit), text.into());
     }

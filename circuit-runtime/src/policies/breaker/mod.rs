@@ -7,6 +7,7 @@ pub(crate) mod borrowed;
 mod calls;
 mod drops;
 mod failures;
+mod outage;
 mod ramp;
 mod running;
 mod trials;
@@ -27,6 +28,7 @@ pub(crate) use calls::Opening;
 pub(crate) use calls::{Outcome, Role, Ticket};
 use drops::Drops;
 use failures::Failures;
+pub(crate) use outage::Onset;
 use ramp::Ramp;
 use running::Running;
 pub(crate) use running::Serial;
@@ -97,6 +99,7 @@ pub(crate) struct Machine {
     created: Moment,
     phase: Phase,
     history: History,
+    onset: Option<Box<Onset>>,
     window: SlidingWindow,
     last_outcome: Moment,
     last_success: Option<Moment>,
@@ -121,6 +124,7 @@ impl Machine {
             created: now,
             phase: Phase::Closed(None),
             history: History::default(),
+            onset: None,
             last_outcome: now,
             last_success: None,
             streak: 0,
@@ -369,6 +373,7 @@ impl Machine {
     fn enter(&mut self, phase: Phase, reason: Reason, at: Moment) {
         let from = self.state();
         self.phase = phase;
+        self.note_outage(reason, at);
         self.generation = self.generation.wrapping_add(1);
         self.window.clear();
         self.running.clear();

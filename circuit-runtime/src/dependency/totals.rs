@@ -1,0 +1,88 @@
+//! Running totals of a name and all its keys, for the status page's chart.
+//!
+//! Until somebody reads them, a success that passes the lock by is not counted and writes nothing.
+//! The first read gives the threads cache lines of their own, and every call counts from then on.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use once_cell::race::OnceBox;
+
+use super::Breaker;
+
+const LANES: usize = 16;
+
+/// Counts that only rise. The difference between two readings is exact.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Totals {
+    /// Attempts that were admitted and have ended.
+    pub(crate) calls: u64,
+    /// Those of them that counted as failures.
+    pub(crate) failed: u64,
+    /// Calls that were not admitted, by any policy.
+    pub(crate) refused: u64,
+}
+
+#[derive(Default)]
+struct Counters {
+    calls: AtomicU64,
+    failed: AtomicU64,
+    refused: AtomicU64,
+}
+
+#[derive(Default)]
+#[repr(align(64))]
+struct Lane(Counters);
+
+#[derive(Default)]
+pub(crate) struct RunningTotals {
+    before_first_read: Counters,
+    lanes: OnceBox<[Lane; LANES]>,
+}
+
+impl RunningTotals {
+    /// Counts a success that did not take the lock.
+    #[inline]
+    pub(crate) fn count_tallied(&self) {
+        if self.lanes.get().is_some() {
+            self.count_attempt(false);
+        }
+    }
+
+    pub(crate) fn count_attempt(&self, has_failed: bool) {
+        let counters = self.counters();
+        counters.calls.fetch_add(1, Relaxed);
+        if has_failed {
+            counters.failed.fetch_add(1, Relaxed);
+        }
+    }
+
+    pub(crate) fn count_refusal(&self) {
+        self.counters().refused.fetch_add(1, Relaxed);
+    }
+
+    fn counters(&self) -> &Counters {
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        thread_local! {
+            static LANE: usize = THREADS.fetch_add(1, Relaxed) % LANES;
+        }
+        let own = self.lanes.get().map(|lanes| &lanes[LANE.try_with(|it| *it).unwrap_or(0)].0);
+        own.unwrap_or(&self.before_first_read)
+    }
+
+    fn read(&self) -> Totals {
+        let lanes = self.lanes.get_or_init(Box::default).iter().map(|lane| &lane.0);
+        lanes.chain([&self.before_first_read]).fold(Totals::default(), |sum, it| Totals {
+            failed: sum.failed + it.failed.load(Relaxed),
+            calls: sum.calls + it.calls.load(Relaxed),
+            refused: sum.refused + it.refused.load(Relaxed),
+        })
+    }
+}
+
+impl Breaker {
+    /// The totals of the name with all its keys, whether or not there is a recorder.
+    pub(crate) fn totals(&self) -> Totals {
+        self.dependency.totals.read()
+    }
+}
