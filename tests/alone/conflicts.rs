@@ -4,7 +4,7 @@ use std::panic::catch_unwind;
 
 use circuit_runtime::testing::isolate;
 use circuit_runtime::{circuit_breaker, configure};
-use circuit_tests::{Answer, Log, named, settings};
+use circuit_tests::{Answer, Exporter, Log, named, settings};
 
 const FIRST: u32 = line!() + 1;
 #[circuit_breaker(name = "disputed", failure_rate = 30, open_for = "1m")]
@@ -63,4 +63,18 @@ fn a_conflict_in_the_code_does_not_block_settings() {
     configure(settings(serde_json::json!({ "breakers": breakers }))).unwrap();
     assert_eq!(named("disputed").config().failure_rate(), 45.0);
     assert_eq!(never_slow(), Ok(()));
+}
+
+#[test]
+fn conflicts_show_in_a_metric_without_a_log_subscriber() {
+    let (_guard, exporter) = (isolate(), Exporter::default());
+    let _listening = exporter.listen();
+    let conflicts = |name: &str| {
+        named(name).try_acquire().unwrap().success();
+        exporter.page(name).value("option_conflicts")
+    };
+    assert_eq!(["disputed", "never-slow", "innocent"].map(conflicts), [1.0, 1.0, 0.0]);
+    let breakers = serde_json::json!({ "never-slow": { "slow_call": "1s" } });
+    configure(settings(serde_json::json!({ "breakers": breakers }))).unwrap();
+    assert_eq!(exporter.page("never-slow").value("option_conflicts"), 0.0);
 }

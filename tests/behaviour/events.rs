@@ -1,5 +1,8 @@
 //! Transitions, for subscribers and logs.
 
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
 use circuit_runtime::State::{Closed, ForcedOpen, HalfOpen, Open};
 use circuit_runtime::testing::isolate;
 use circuit_runtime::{Config, State, Transition, subscribe};
@@ -80,4 +83,24 @@ fn each_transition_is_logged_on_one_line_with_its_reason() {
             format!(r#"INFO {fields} from="open" to="closed" reason="reset manually""#),
         ]
     );
+}
+
+/// Other threads make transitions while a slow logger writes. Here each line stands for that time,
+/// and brings 100 more of them.
+#[test]
+fn a_call_logs_few_of_the_transitions_that_others_make_meanwhile() {
+    let (_guard, mut events) = (isolate(), subscribe());
+    let breaker = build(Config::builder());
+    let (others, lines) = (breaker.clone(), AtomicU32::new(0));
+    let (log, _capturing) = Log::capture(move || {
+        if lines.fetch_add(1, Relaxed) < 4 {
+            let flap = || (0..50).for_each(|_| _ = (others.reset(), others.force_open()));
+            std::thread::scope(|scope| _ = scope.spawn(flap));
+        }
+    });
+    breaker.force_open();
+    let lines = log.lines();
+    assert_eq!(lines.len(), 5);
+    assert!(lines[4].ends_with(r#"to="forced_open" reason="forced open manually" skipped=396"#));
+    assert_eq!(drain(&mut events)[1..], [(ForcedOpen, Closed), (Closed, ForcedOpen)].repeat(200));
 }

@@ -27,4 +27,6 @@ mod retries;
 mod retry_rules;
 mod settings;
 mod settings_files;
+mod shadow;
 mod timeouts;
+mod traces;

@@ -121,7 +121,11 @@ fn each_local_recorder_sees_its_own_calls() {
         succeed(&breaker, calls);
         let page = exporter.page("test");
         assert_eq!(page.non_zero("calls_total"), [format!("success={calls}")]);
-        assert_eq!((page.non_zero("state").len(), page.value("in_flight_calls")), (1, 0.0));
+        assert_eq!(page.non_zero("state").len(), 1);
+        assert!(
+            page.value("in_flight_calls") <= 1.0,
+            "only the other thread's call can be running"
+        );
     };
     std::thread::scope(|scope| {
         scope.spawn(|| [600, 1, 2].into_iter().for_each(test));
@@ -193,6 +197,9 @@ fn init_publishes_and_describes_every_series_or_warns_that_nobody_hears() {
         ("calls_total", 12),
         ("retries_skipped_total", 11),
         ("overdue_calls_total", 1),
+        ("would_open_total", 1),
+        ("would_refuse_total", 1),
+        ("option_conflicts", 1),
         ("usual_time_seconds", 1),
         ("overdue_after_seconds", 1),
         ("ramp_limit", 1),
@@ -209,7 +216,7 @@ fn init_publishes_and_describes_every_series_or_warns_that_nobody_hears() {
         assert_eq!(page.series(metric), series, "{metric}");
     }
     assert_eq!(page.value("call_duration_seconds_count"), 0.0);
-    assert_eq!(text.matches("# HELP circuit_breaker_").count(), 16);
+    assert_eq!(text.matches("# HELP circuit_breaker_").count(), 19);
 }
 
 #[test]
@@ -237,4 +244,54 @@ async fn init_publishes_the_ratio_of_a_time_window_as_it_is_now() {
     advance(secs(1)).await;
     metrics::with_local_recorder(&exporter.0, circuit_runtime::init).unwrap();
     assert_eq!(exporter.page("aged").value("failure_ratio"), 0.0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_ratios_that_opened_a_breaker_stay_until_it_closes() {
+    let (breaker, exporter) = (build(Config::builder()), Exporter::default());
+    let _listening = exporter.listen();
+    let ratio = || exporter.page("test").value("failure_ratio");
+    succeed(&breaker, 8);
+    trip(&breaker);
+    assert_eq!(ratio(), 0.6);
+    advance(secs(60)).await;
+    fail(&breaker, 3);
+    assert_eq!((exporter.page("test").non_zero("state"), ratio()), (vec!["open=1".into()], 0.6));
+    advance(secs(60)).await;
+    succeed(&breaker, 2);
+    assert_eq!(ratio(), 0.6);
+    succeed(&breaker, 1);
+    assert_eq!(ratio(), 0.0);
+}
+
+/// The exporter drops every series that has not been written between two scrapes.
+#[tokio::test(start_paused = true)]
+async fn the_zeros_that_alerts_need_outlast_an_idle_timeout() {
+    let idle = PrometheusBuilder::new().idle_timeout(MetricKindMask::ALL, Some(Duration::ZERO));
+    let exporter = Exporter(idle.build_recorder());
+    let _listening = exporter.listen();
+    let (plain, keyed) = (build(Config::builder()), Breaker::new("keyed", Config::default()));
+    for _ in 0..5 {
+        advance(secs(1)).await;
+        succeed(&plain, 150);
+        succeed(&keyed.for_key("tenant"), 150);
+        let text = exporter.0.handle().render();
+        for page in ["test", "keyed"].map(|name| Page::parse(&text, name)) {
+            let openings = page.get("transitions_total", &[("from", "closed"), ("to", "open")]);
+            assert_eq!((openings, page.get("keys", &[("state", "open")])), (Some(0.0), Some(0.0)));
+        }
+    }
+}
+
+#[test]
+fn refused_settings_show_until_good_ones_follow() {
+    let (_guard, exporter) = (isolate(), Exporter::default());
+    let _listening = exporter.listen();
+    for (name, refused) in [("no such breaker", 1.0), ("metrics", 0.0)] {
+        let breakers = serde_json::json!({ "breakers": { name: { "failure_rate": 40 } } });
+        let _ = circuit_runtime::configure(settings(breakers));
+        assert_eq!(exporter.page("local settings").value("settings_refused"), refused);
+    }
+    let reloads = exporter.page("local settings").non_zero("settings_reloads_total");
+    assert_eq!(reloads, ["applied=1", "refused=1"]);
 }

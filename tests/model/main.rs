@@ -68,7 +68,18 @@ impl Run {
             (35..70, Some(index)) => self.end(index, End::Success),
             _ => _ = self.start(),
         }
+        self.outwait_the_shadow().await;
         self.compare();
+    }
+
+    /// A breaker that observes does not show its wait, so one with a random part is sat out.
+    async fn outwait_the_shadow(&mut self) {
+        if self.model.is_observing && self.model.state == State::Open && self.model.wait.is_none() {
+            let (shortest, longest) = self.model.waits();
+            self.model.wait = Some(longest);
+            let left = (self.model.since + longest).saturating_sub(self.model.now);
+            self.pass(if shortest == longest { 0 } else { left }).await;
+        }
     }
 
     fn compare(&mut self) {
@@ -76,7 +87,10 @@ impl Run {
             self.learn_the_wait();
         }
         let (seed, model) = (self.seed, &self.model);
-        assert_eq!(self.breaker.state(), model.state, "seed {seed}: {model:#?}");
+        assert_eq!(self.breaker.state(), model.shown_state(), "seed {seed}: {model:#?}");
+        if model.is_observing {
+            assert_eq!(self.breaker.would_open(), model.would_open(), "seed {seed}: {model:#?}");
+        }
         // Reading the counts settles the breaker, so it is done only now and then.
         if self.random.u8(..8) == 0 {
             assert_eq!(counts(&self.breaker), model.counts(), "seed {seed}: {model:#?}");
@@ -204,7 +218,7 @@ async fn agrees_with_the_model_and_always_recovers() {
         for _ in 0..STEPS {
             run.step().await;
         }
-        if let state @ (State::Closed | State::Open | State::HalfOpen) = run.model.state {
+        if let state @ (State::Closed | State::Open | State::HalfOpen) = run.model.shown_state() {
             run.recover().await;
             recovered_from.insert(state);
         }

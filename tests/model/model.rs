@@ -37,7 +37,11 @@ struct Outcome {
 #[derive(Debug)]
 pub struct Model {
     pub rules: Rules,
+    /// While it observes, the state that it would be in.
     pub state: State,
+    pub is_observing: bool,
+    /// The counts when it last opened from closed.
+    opened_on: (u64, u64, u64),
     pub now: u64,
     pub since: u64,
     /// `None` until the test has seen which wait was drawn.
@@ -57,6 +61,8 @@ impl Model {
         Self {
             rules,
             state: State::Closed,
+            is_observing: false,
+            opened_on: (0, 0, 0),
             now: 0,
             since: 0,
             wait: None,
@@ -71,7 +77,18 @@ impl Model {
         }
     }
 
+    pub fn shown_state(&self) -> State {
+        if self.is_observing { State::ObserveOnly } else { self.state }
+    }
+
+    pub fn would_open(&self) -> bool {
+        self.is_observing && self.state != State::Closed
+    }
+
     pub fn counts(&self) -> (u64, u64, u64) {
+        if self.is_observing && self.state == State::Open {
+            return self.opened_on;
+        }
         let all = self.outcomes.len();
         let is_recent = |(index, outcome): &(usize, &Outcome)| match self.rules.window {
             _ if self.state == State::HalfOpen => true,
@@ -109,34 +126,44 @@ impl Model {
     fn admit(&mut self, outer: Option<&Call>) -> Result<Call, CircuitErrorKind> {
         let is_trial = self.state == State::HalfOpen
             && outer.is_none_or(|it| it.generation != self.generation);
-        if matches!(self.state, State::Open | State::ForcedOpen) {
+        let is_full = outer.is_none()
+            && self
+                .rules
+                .max_concurrent
+                .is_some_and(|it| self.concurrency_places.len() as u64 >= it);
+        if is_full && self.is_observing {
+            return Err(CircuitErrorKind::Full);
+        }
+        let mut refuses = matches!(self.state, State::Open | State::ForcedOpen);
+        if is_trial && (self.outcomes.len() + self.trial_places.len()) as u64 >= self.rules.trials {
+            refuses = self.now < self.last_trial + self.rules.open_for;
+            if !refuses {
+                self.trial_places.clear();
+            }
+        }
+        if refuses && !self.is_observing {
             return Err(CircuitErrorKind::Open);
         }
-        if is_trial && (self.outcomes.len() + self.trial_places.len()) as u64 >= self.rules.trials {
-            if self.now < self.last_trial + self.rules.open_for {
-                return Err(CircuitErrorKind::Open);
-            }
-            self.trial_places.clear();
+        if is_full {
+            return Err(CircuitErrorKind::Full);
         }
         self.calls += 1;
-        if let (Some(limit), None) = (self.rules.max_concurrent, outer) {
-            if self.concurrency_places.len() as u64 >= limit {
-                return Err(CircuitErrorKind::Full);
-            }
+        if self.rules.max_concurrent.is_some() && outer.is_none() {
             self.concurrency_places.push(self.calls);
         }
-        if is_trial {
+        if is_trial && !refuses {
             self.trial_places.push(self.calls);
             self.last_trial = self.now;
         }
         Ok(Call {
             id: self.calls,
-            generation: self.generation,
+            // A call that would have been refused counts as one from an earlier state.
+            generation: self.generation - u32::from(refuses),
             began: self.now,
             inner_recorded: false,
             inner_failed: false,
             inner_slow: false,
-            is_trial: self.state == State::HalfOpen,
+            is_trial: self.state == State::HalfOpen && !refuses,
             held: 0,
         })
     }
@@ -179,10 +206,15 @@ impl Model {
     }
 
     pub fn control(&mut self, state: State) {
-        if state != self.state || state == State::Closed {
-            self.failed_recoveries = 0;
-            self.enter(state);
+        if state != self.shown_state() || state == State::Closed {
+            self.is_observing = state == State::ObserveOnly;
+            self.start_afresh(if self.is_observing { State::Closed } else { state });
         }
+    }
+
+    fn start_afresh(&mut self, state: State) {
+        self.failed_recoveries = 0;
+        self.enter(state);
     }
 
     pub fn reconfigure(&mut self, rules: Rules) {
@@ -208,14 +240,17 @@ impl Model {
         };
         let in_a_row = rules.in_a_row.is_some_and(|limit| u64::from(self.streak) >= limit);
         match self.state {
-            State::Closed if in_a_row || calls >= enough && is_bad => self.enter(State::Open),
+            State::Closed if in_a_row || calls >= enough && is_bad => {
+                self.opened_on = (calls, failed, slow);
+                self.enter(State::Open);
+            }
             State::HalfOpen
                 if rules.in_a_row.is_some() && failed > 0 || calls >= rules.trials && is_bad =>
             {
                 self.failed_recoveries += 1;
                 self.enter(State::Open);
             }
-            State::HalfOpen if calls >= rules.trials => self.control(State::Closed),
+            State::HalfOpen if calls >= rules.trials => self.start_afresh(State::Closed),
             _ => {}
         }
     }

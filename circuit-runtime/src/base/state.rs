@@ -16,7 +16,7 @@ pub enum State {
     ForcedOpen,
     /// Admits every call and records nothing, until a person says otherwise.
     Bypassed,
-    /// Admits and records every call but never opens, until a person says otherwise.
+    /// Admits every call and reports what it would have refused, until a person says otherwise.
     ObserveOnly,
 }
 

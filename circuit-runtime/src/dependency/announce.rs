@@ -4,12 +4,17 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::Breaker;
+use crate::base::state::State;
 use crate::base::sync::shielded;
 use crate::base::time::Moment;
 use crate::dependency::keys::Key;
 use crate::policies::breaker::Change;
 use crate::telemetry::Count;
 use crate::telemetry::events::Transition;
+
+/// A call logs this many transitions, and then only the last. Other threads may be making them
+/// faster than a slow logger writes, and would keep the call that announces them for ever.
+const MOST_LOGGED: u32 = 4;
 
 impl Breaker {
     /// Follows every use of the circuit that may have caused a transition.
@@ -32,7 +37,24 @@ impl Breaker {
                 self.dependency.publish_readings(to);
             });
         }
-        self.circuit().announce(|change| self.tell(change));
+        let (mut told, mut unlogged) = (0_u32, None);
+        self.circuit().announce(|change| {
+            told = told.saturating_add(1);
+            self.note(change);
+            let transition = self.transition(change);
+            if told <= MOST_LOGGED {
+                shielded(|| transition.log(change.is_shadow, None));
+            } else {
+                unlogged = Some(change);
+            }
+            if !change.is_shadow {
+                shielded(|| self.dependency.subscribers.send(transition));
+            }
+        });
+        if let Some(last) = unlogged {
+            let skipped = Some(told - MOST_LOGGED - 1).filter(|&skipped| skipped > 0);
+            shielded(|| self.transition(last).log(last.is_shadow, skipped));
+        }
     }
 
     /// Follows a change to the named breaker and all its keys.
@@ -44,8 +66,8 @@ impl Breaker {
         self.dependency.report(|to| self.dependency.publish_gauges(to));
     }
 
-    fn tell(&self, change: Change) {
-        let Change { from, to, reason, at } = change;
+    /// Tells the key table, waiting services and the recorder.
+    fn note(&self, Change { from, to, is_shadow, .. }: Change) {
         if let Some(key) = &self.key {
             self.dependency.keys.update(key);
         }
@@ -54,19 +76,24 @@ impl Breaker {
             shielded(|| changed.notify_waiters());
         }
         self.dependency.report(|instruments| {
-            instruments.transitions(from, to).increment(1);
+            if !is_shadow {
+                instruments.transitions(from, to).increment(1);
+            } else if from == State::Closed {
+                instruments.count(Count::WouldOpen);
+            }
             self.dependency.publish_gauges(instruments);
         });
+    }
+
+    fn transition(&self, Change { from, to, reason, at, .. }: Change) -> Transition {
         let now = SystemTime::now();
-        let transition = Transition {
+        Transition {
             name: self.name().to_owned(),
             key: self.key().map(str::to_owned),
             from,
             to,
             reason: reason.to_string(),
             at: now.checked_sub(Moment::now().since(at)).unwrap_or(now),
-        };
-        shielded(|| transition.log());
-        shielded(|| self.dependency.subscribers.send(transition));
+        }
     }
 }

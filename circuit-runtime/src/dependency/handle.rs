@@ -13,6 +13,7 @@ use crate::dependency::circuit::Circuit;
 use crate::dependency::keys::{self, Found, Key, TooManyControls};
 use crate::options::{Config, EffectiveOption, SourceLocation};
 use crate::policies::Policies;
+use crate::telemetry::{self, Count};
 
 /// A circuit breaker, or one key of it. Clones are cheap and share everything.
 ///
@@ -51,6 +52,11 @@ impl Breaker {
         let state = self.circuit().state();
         self.announce();
         state
+    }
+
+    /// Whether it is under [`Self::observe_only`], and would otherwise be open or half-open.
+    pub fn would_open(&self) -> bool {
+        self.update(Moment::now(), |it| it.breaker.would_open())
     }
 
     /// The state, its reason and the window's counts, all at one moment.
@@ -112,7 +118,9 @@ impl Breaker {
         self.control(Control::Bypass);
     }
 
-    /// Admits and records every call but never opens, until another control is used.
+    /// Runs the breaker's rules but refuses no call for them, until another control is used.
+    ///
+    /// [`Self::would_open`], the log and the metrics say what it would have done.
     pub fn observe_only(&self) {
         self.control(Control::ObserveOnly);
     }
@@ -159,6 +167,18 @@ impl Breaker {
     pub(crate) fn error(&self, kind: CircuitErrorKind, retry_after: Option<Span>) -> CircuitError {
         let key = self.key.as_ref().map(|key| Arc::clone(&key.label));
         CircuitError { kind, name: self.dependency.name.clone(), key, retry_after }
+    }
+
+    /// Tells the recorder and the caller's span of something that has happened to a call.
+    #[inline]
+    pub(crate) fn count(&self, count: Count, retry: u32) {
+        self.dependency.report(|to| to.count(count));
+        self.trace(count, retry);
+    }
+
+    #[inline]
+    pub(crate) fn trace(&self, count: Count, retry: u32) {
+        telemetry::trace(count, self.name(), self.key(), retry);
     }
 
     /// Runs `action` on this breaker's or key's policies, and then announces what that caused.

@@ -10,8 +10,8 @@ mod snapshot;
 #[cfg(feature = "admin")]
 pub(crate) mod totals;
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, RwLock};
 
 #[cfg(feature = "tower")]
@@ -46,6 +46,8 @@ pub(crate) struct Dependency {
     sources: RwLock<Arc<Sources>>,
     /// Settings name a timeout or retry option, so calls have to look at the sources.
     tunes_functions: AtomicBool,
+    /// How many problems there are between the sources.
+    conflicts: AtomicU32,
 }
 
 impl Dependency {
@@ -60,6 +62,7 @@ impl Dependency {
             Shared::Forever(name) => Arc::from(*name),
         };
         let dependency = Self {
+            conflicts: AtomicU32::new(conflicts(&name, &sources)),
             name,
             circuit: Circuit::new(Arc::new(sources.config())),
             keys: Keys::new(),
@@ -92,6 +95,7 @@ impl Dependency {
         let tunes = tunes_functions(&sources);
         *unpoisoned(self.sources.write()) = Arc::clone(&sources);
         self.tunes_functions.store(tunes, Release);
+        self.conflicts.store(conflicts(&self.name, &sources), Relaxed);
         self.keys.reconfigure(&sources, &self.circuit)
     }
 
@@ -105,10 +109,14 @@ impl Dependency {
 
     pub(crate) fn instruments(&self, now: Moment) -> Arc<Instruments> {
         self.meter.leased(now).unwrap_or_else(|| {
-            let instruments = self.meter.renew(now);
+            let instruments = self.meter.renew(now, self.has_keys());
             self.publish_gauges(&instruments);
             instruments
         })
+    }
+
+    pub(crate) fn has_keys(&self) -> bool {
+        self.keys.by_state().is_some()
     }
 
     /// Sets the gauges, again if they changed meanwhile: threads may write in any order, and the
@@ -123,6 +131,8 @@ impl Dependency {
             }
         }
         self.publish_readings(to);
+        self.meter.publish_in_flight(to);
+        to.set_conflicts(self.conflicts.load(Relaxed));
         while let Some(keys) = self.keys.by_state() {
             to.set_keys(keys);
             if self.keys.by_state() == Some(keys) {
@@ -147,6 +157,10 @@ impl Dependency {
             }
         }
     }
+}
+
+fn conflicts(name: &str, sources: &Sources) -> u32 {
+    sources.problems(name).len().try_into().unwrap_or(u32::MAX)
 }
 
 fn tunes_functions(sources: &Sources) -> bool {

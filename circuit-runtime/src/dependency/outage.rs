@@ -29,3 +29,27 @@ impl Breaker {
         Some(Outage { lasted: now.since(at), reason: reason.to_string(), calls, failed, slow })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::options::Config;
+
+    #[tokio::test(start_paused = true)]
+    async fn it_lasts_across_failed_trials_and_ends_with_a_recovery() {
+        let breaker = Breaker::new("outage", Config::default());
+        let admitted = || std::iter::from_fn(|| breaker.try_acquire().ok());
+        assert_eq!(breaker.outage(), None);
+        for _ in 0..4 {
+            admitted().for_each(|permit| permit.failure());
+            tokio::time::advance(Duration::from_secs(10)).await;
+        }
+        let (lasted, reason) = (Duration::from_secs(40), "20 of the last 20 calls failed".into());
+        assert_eq!(
+            breaker.outage(),
+            Some(Outage { lasted, reason, calls: 20, failed: 20, slow: 0 })
+        );
+        admitted().take(3).for_each(|permit| permit.success());
+        assert_eq!(breaker.outage(), None);
+    }
+}

@@ -86,3 +86,21 @@ impl Breaker {
         self.dependency.totals.read()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::options::Config;
+
+    #[tokio::test]
+    async fn once_read_they_count_every_call_of_every_key() {
+        let breaker = Breaker::new("totals", Config::default());
+        assert_eq!(breaker.totals(), Totals::default());
+        for _ in 0..500 {
+            breaker.call(async { std::io::Result::Ok(()) }).await.unwrap();
+        }
+        let key = breaker.for_key("tenant");
+        (0..25).filter_map(|_| key.try_acquire().ok()).for_each(|permit| permit.failure());
+        assert_eq!(breaker.totals(), Totals { calls: 520, failed: 20, refused: 5 });
+    }
+}

@@ -4,7 +4,7 @@ use super::context::Context;
 use crate::base::error::Refusal;
 use crate::base::time::{Moment, Span};
 use crate::policies::Policies;
-use crate::policies::breaker::{Role, Ticket};
+use crate::policies::breaker::Ticket;
 use crate::policies::concurrency::Place;
 use crate::policies::queue::WaiterId;
 
@@ -97,7 +97,7 @@ fn decide(
     let starts_later = request.is_retry && !request.may_queue;
     rate.iter_mut().filter(|_| !starts_later).for_each(|limiter| limiter.take(now));
     let ticket = match request.is_retry {
-        true => Ticket { generation: breaker.generation, role: Role::Ordinary, serial: None },
+        true => breaker.admit_retry(now, lent),
         false => breaker.admit(now, lent, request.patience),
     };
     Ok((ticket, place))

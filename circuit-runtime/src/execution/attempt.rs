@@ -79,6 +79,9 @@ impl Attempt {
         })?;
         self.context = Context::new(circuit, ticket.generation, place, request.deadline);
         (self.role, self.context.serial) = (ticket.role, ticket.serial);
+        if ticket.role == Role::Spared && !request.is_retry {
+            breaker.count(Count::WouldRefuse, 0);
+        }
         Ok(())
     }
 
@@ -112,11 +115,10 @@ impl Attempt {
     #[cold]
     fn count_in_flight(&mut self, breaker: &Breaker) {
         let now = self.start_clock();
-        self.instruments = shielded(|| {
-            let instruments = breaker.dependency.instruments(now);
-            instruments.add_in_flight(1.0);
-            instruments
-        });
+        self.instruments = shielded(|| breaker.dependency.instruments(now));
+        if let Some(instruments) = &self.instruments {
+            shielded(|| breaker.dependency.meter.add_in_flight(1, instruments));
+        }
     }
 
     /// Has the breaker watch for the attempt becoming overdue. One that never waits is spared this.
@@ -165,7 +167,7 @@ impl Attempt {
 
     #[inline]
     pub(super) fn is_trial(&self) -> bool {
-        self.role != Role::Ordinary
+        matches!(self.role, Role::Trial(_) | Role::InsideTrial)
     }
 
     #[inline(always)]
@@ -226,10 +228,14 @@ impl Attempt {
         }
         let held = self.instruments.take();
         shielded(|| {
-            held.iter().for_each(|held| held.add_in_flight(-1.0));
+            held.iter().for_each(|held| breaker.dependency.meter.add_in_flight(-1, held));
             let held = held.filter(|held| held.is_leased(now));
-            if let Some(to) = held.or_else(|| is_heard.then(|| breaker.dependency.instruments(now)))
-            {
+            let present = || {
+                let present = breaker.dependency.instruments(now);
+                breaker.dependency.meter.publish_in_flight(&present);
+                present
+            };
+            if let Some(to) = held.or_else(|| is_heard.then(present)) {
                 measure(&to, outcome, sample, elapsed);
                 let moves_ratios =
                     sample.is_some_and(|it| it != Sample::GOOD || !to.ratios_are_zero());
@@ -238,6 +244,11 @@ impl Attempt {
                 }
             }
         });
+        match outcome {
+            Outcome::Timeout => breaker.trace(Count::Timeout, 0),
+            Outcome::OutOfTime => breaker.trace(Count::DeadlineExceeded, 0),
+            _ => {}
+        }
         breaker.announce();
     }
 

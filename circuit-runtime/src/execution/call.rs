@@ -308,7 +308,7 @@ impl<B: Borrow<Breaker>> Call<B> {
 
     #[inline]
     pub(super) fn count(&self, count: Count) {
-        self.breaker.borrow().dependency.report(|to| to.count(count));
+        self.breaker.borrow().count(count, self.retries);
     }
 
     #[cold]

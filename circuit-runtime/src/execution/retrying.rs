@@ -6,6 +6,7 @@ use super::admission::{Denial, Request};
 use super::call::{Call, Stage};
 use super::verdict::{Keep, Verdict};
 use crate::base::error::{CallError, Refusal};
+use crate::base::state::State;
 use crate::base::time::{Moment, Span};
 use crate::dependency::Breaker;
 use crate::policies::retry::{self, Caveat, Skip};
@@ -45,7 +46,9 @@ impl<B: Borrow<Breaker>> Call<B> {
             self.caveat = Caveat::Retried;
             return false;
         }
-        let decision = if self.attempt.is_trial() {
+        // The trials of a breaker that observes are ordinary calls to their callers.
+        let is_observing = self.breaker.borrow().circuit().status().state() == State::ObserveOnly;
+        let decision = if self.attempt.is_trial() && !is_observing {
             Err(Skip::Trial)
         } else {
             retry::check(self.caveat, retry_if)

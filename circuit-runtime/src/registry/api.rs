@@ -76,7 +76,7 @@ pub fn init() -> Result<(), ConfigError> {
         // Tells the breaker the time, so that the gauges are current.
         breaker.snapshot();
         breaker.dependency.report(|to| {
-            to.publish_zeros();
+            to.publish_zeros(breaker.dependency.has_keys());
             breaker.dependency.publish_gauges(to);
         });
     }

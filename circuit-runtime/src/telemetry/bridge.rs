@@ -1,6 +1,7 @@
 //! Writes to the recorders of `metrics` 0.25 and 0.24 at once.
 
-use std::sync::Arc;
+use std::cell::Cell;
+use std::sync::{Arc, Mutex};
 
 use metrics::{
     Counter, CounterFn, Gauge, GaugeFn, Histogram, HistogramFn, Key, KeyName, Metadata, Recorder,
@@ -9,6 +10,8 @@ use metrics::{
 use metrics_0_24 as older;
 
 use super::facade::older::METADATA;
+use super::names;
+use crate::base::sync::unpoisoned;
 
 pub(super) struct BothFacades;
 
@@ -18,14 +21,18 @@ struct Both<New, Old>(New, Old);
 macro_rules! forward {
     ($($handle:ident: $describe:ident, $register:ident;)*) => {$(
         fn $describe(&self, name: KeyName, unit: Option<Unit>, text: SharedString) {
-            let old_unit = unit.and_then(|unit| older::Unit::from_string(unit.as_str()));
-            older::with_recorder(|to| to.$describe(name.as_str().to_owned().into(), old_unit, text.to_string().into()));
             metrics::with_recorder(|to| to.$describe(name, unit, text));
         }
 
         fn $register(&self, key: &Key, metadata: &Metadata<'_>) -> $handle {
             let new = metrics::with_recorder(|to| to.$register(key, metadata));
-            let old = older::with_recorder(|to| to.$register(&older_key(key), &METADATA));
+            let (description, key) = (names::description(key.name()), older_key(key));
+            let old = in_turn(|to| {
+                if let Some((name, unit, text)) = description {
+                    to.$describe(name.into(), older::Unit::from_string(unit.as_str()), text.into());
+                }
+                to.$register(&key, &METADATA)
+            });
             $handle::from_arc(Arc::new(Both(new, old)))
         }
     )*};
@@ -37,6 +44,28 @@ impl Recorder for BothFacades {
         Gauge: describe_gauge, register_gauge;
         Histogram: describe_histogram, register_histogram;
     }
+}
+
+/// Lets one thread at a time describe a metric and look it up.
+///
+/// `metrics-exporter-opentelemetry` spends a description on the next look-up. One that finds none
+/// makes a second instrument of the same name, and the figures are split between the two.
+fn in_turn<R>(look_up: impl FnOnce(&dyn older::Recorder) -> R) -> R {
+    static TURN: Mutex<()> = Mutex::new(());
+    thread_local! {
+        /// A recorder may itself call through a breaker.
+        static HAS_TURN: Cell<bool> = const { Cell::new(false) };
+    }
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            HAS_TURN.set(self.0);
+        }
+    }
+
+    let before = Restore(HAS_TURN.replace(true));
+    let _turn = (!before.0).then(|| unpoisoned(TURN.lock()));
+    older::with_recorder(look_up)
 }
 
 fn older_key(key: &Key) -> older::Key {

@@ -29,7 +29,9 @@ pub struct Transition {
 }
 
 impl Transition {
-    pub(crate) fn log(&self) {
+    /// `skipped` is the number of transitions just before it that have no line of their own.
+    pub(crate) fn log(&self, is_shadow: bool, skipped: Option<u32>) {
+        let verb = if is_shadow { "would have changed" } else { "changed" };
         // Names and keys are fields and not part of the message, so that subscribers escape them.
         macro_rules! log {
             ($level:ident) => {
@@ -39,7 +41,8 @@ impl Transition {
                     from = self.from.as_str(),
                     to = self.to.as_str(),
                     reason = self.reason.as_str(),
-                    "circuit breaker changed state",
+                    skipped,
+                    "circuit breaker {verb} state",
                 )
             };
         }

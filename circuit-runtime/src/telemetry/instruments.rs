@@ -40,11 +40,9 @@ pub(crate) struct Instruments {
 impl Instruments {
     pub(super) fn new(name: &Arc<str>, lease: Range<Moment>) -> Self {
         let series = Series { name: Arc::clone(name) };
-        let in_flight = series.gauge(names::IN_FLIGHT, &[]);
-        in_flight.increment(0.0);
         Self {
             lease,
-            in_flight,
+            in_flight: series.gauge(names::IN_FLIGHT, &[]),
             failure_ratio: series.gauge(names::FAILURE_RATIO, &[]),
             slow_call_ratio: series.gauge(names::SLOW_CALL_RATIO, &[]),
             learned: [names::USUAL_TIME, names::OVERDUE_AFTER, names::RAMP_LIMIT]
@@ -63,7 +61,10 @@ impl Instruments {
 
     /// Describes and touches every series, so that queries see a counter's first rise and an
     /// exporter does not drop the quiet ones as idle.
-    pub(crate) fn publish_zeros(&self) {
+    ///
+    /// The caller sets the gauges afterwards. None is ever moved by an increment, since some
+    /// exporters start each handle at zero.
+    pub(crate) fn publish_zeros(&self, has_keys: bool) {
         with_recorder(names::describe);
         for &(metric, tags) in COUNTS {
             self.series.counter(metric, tags).increment(0);
@@ -71,8 +72,8 @@ impl Instruments {
         for (from, to) in AUTOMATIC {
             self.transitions(from, to).increment(0);
         }
-        for state in State::ALL {
-            self.series.gauge(names::KEYS, &[("state", state.as_str())]).increment(0.0);
+        if !has_keys {
+            self.set_keys([0; State::ALL.len()]);
         }
         drop(self.series.histogram());
     }
@@ -94,8 +95,12 @@ impl Instruments {
     }
 
     #[inline]
-    pub(crate) fn add_in_flight(&self, calls: f64) {
-        self.in_flight.increment(calls);
+    pub(super) fn set_in_flight(&self, calls: u32) {
+        self.in_flight.set(calls);
+    }
+
+    pub(crate) fn set_conflicts(&self, conflicts: u32) {
+        self.series.gauge(names::CONFLICTS, &[]).set(conflicts);
     }
 
     #[inline]

@@ -4,8 +4,8 @@
 //! certain to be heard. Every call makes one until the breaker has been busier than a test would
 //! be. From then on the handles are kept for a second.
 
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI64, AtomicU64};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
 use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
@@ -18,6 +18,7 @@ const LEASE: Duration = Duration::from_secs(1);
 const LOOK_UPS_BEFORE_LEASING: u64 = 10_000;
 /// After this many look-ups, the zeros are published once a second.
 const LOOK_UPS_WITH_ZEROS: u64 = 100;
+const PUBLISH_TRIES: usize = 8;
 
 /// A breaker's way to the recorder.
 #[derive(Debug)]
@@ -26,6 +27,8 @@ pub(crate) struct Meter {
     probe: Probe,
     leased: RwLock<Option<Arc<Instruments>>>,
     look_ups: AtomicU64,
+    /// The attempts that began while a recorder listened, and have not ended.
+    in_flight: AtomicU32,
     zeros_published: AtomicI64,
     /// The breaker of an isolated test never keeps its handles.
     is_isolated: bool,
@@ -38,6 +41,7 @@ impl Meter {
             name,
             leased: RwLock::new(None),
             look_ups: AtomicU64::new(0),
+            in_flight: AtomicU32::new(0),
             zeros_published: AtomicI64::new(i64::MIN),
             is_isolated,
         }
@@ -48,6 +52,25 @@ impl Meter {
         self.probe.is_heard()
     }
 
+    /// Counts an attempt in or out. The count is right even if the recorder panics.
+    #[inline]
+    pub(crate) fn add_in_flight(&self, calls: i32, to: &Instruments) {
+        self.in_flight.fetch_add(calls.cast_unsigned(), SeqCst);
+        self.publish_in_flight(to);
+    }
+
+    /// Another thread's newer count may land before this one, so it is checked afterwards. A count
+    /// that keeps changing is left to the calls that are changing it.
+    pub(crate) fn publish_in_flight(&self, to: &Instruments) {
+        let mut calls = self.in_flight.load(SeqCst);
+        for _ in 0..PUBLISH_TRIES {
+            to.set_in_flight(calls);
+            if std::mem::replace(&mut calls, self.in_flight.load(SeqCst)) == calls {
+                return;
+            }
+        }
+    }
+
     /// The handles in use, if they are still good.
     #[inline]
     pub(crate) fn leased(&self, now: Moment) -> Option<Arc<Instruments>> {
@@ -55,15 +78,16 @@ impl Meter {
     }
 
     /// Looks the handles up again. The caller then sets the gauges, which may be new.
-    pub(crate) fn renew(&self, now: Moment) -> Arc<Instruments> {
+    pub(crate) fn renew(&self, now: Moment, has_keys: bool) -> Arc<Instruments> {
         let look_ups = self.look_ups.fetch_add(1, Relaxed);
         let keep = look_ups >= LOOK_UPS_BEFORE_LEASING && !self.is_isolated;
         // It reaches back, for threads that read the clock just before this one did.
         let instruments = Arc::new(Instruments::new(&self.name, now.minus(LEASE)..now.plus(LEASE)));
-        let zeros_are_fresh = instruments.is_leased(Moment(self.zeros_published.load(Relaxed)));
+        let published = Moment(self.zeros_published.load(Relaxed));
+        let zeros_are_fresh = instruments.is_leased(published) && now.since(published) < LEASE;
         if keep || look_ups < LOOK_UPS_WITH_ZEROS || !zeros_are_fresh {
             self.zeros_published.store(now.0, Relaxed);
-            instruments.publish_zeros();
+            instruments.publish_zeros(has_keys);
         }
         if keep {
             // Dropped after the lock, because dropping a handle runs the recorder's code.

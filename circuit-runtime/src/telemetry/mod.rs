@@ -10,6 +10,7 @@ mod names;
 mod series;
 #[cfg(feature = "settings")]
 mod sources;
+mod trace;
 
 pub(crate) use instruments::Instruments;
 pub(crate) use meter::Meter;
@@ -18,10 +19,13 @@ pub(crate) use names::Count;
 pub(crate) use sources::count_reload;
 #[cfg(feature = "fleet")]
 pub(crate) use sources::report_fleet;
+pub(crate) use trace::trace;
 
 pub(crate) fn warn_unheard() {
-    tracing::warn!(
-        "no metrics recorder hears the circuit breakers: install one before init(), and if your \
+    crate::base::sync::shielded(|| {
+        tracing::warn!(
+            "no metrics recorder hears the circuit breakers: install one before init(), and if your \
          exporter is built on metrics 0.24, turn on circuit-runtime's feature `metrics-0-24`"
-    );
+        )
+    });
 }

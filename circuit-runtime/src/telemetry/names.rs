@@ -12,13 +12,17 @@ pub(super) const USUAL_TIME: &str = "circuit_breaker_usual_time_seconds";
 pub(super) const OVERDUE_AFTER: &str = "circuit_breaker_overdue_after_seconds";
 pub(super) const RAMP_LIMIT: &str = "circuit_breaker_ramp_limit";
 pub(super) const DURATION: &str = "circuit_breaker_call_duration_seconds";
+pub(super) const CONFLICTS: &str = "circuit_breaker_option_conflicts";
 pub(super) const RELOADS: &str = "circuit_breaker_settings_reloads_total";
+pub(super) const SETTINGS_REFUSED: &str = "circuit_breaker_settings_refused";
 pub(super) const FLEET_CONNECTED: &str = "circuit_breaker_fleet_connected";
 pub(super) const FLEET_REPLICAS: &str = "circuit_breaker_fleet_replicas";
 pub(super) const FLEET_SKIPPED_RECORDS: &str = "circuit_breaker_fleet_skipped_records";
 const CALLS: &str = "circuit_breaker_calls_total";
 const SLOW_CALLS: &str = "circuit_breaker_slow_calls_total";
 const OVERDUE_CALLS: &str = "circuit_breaker_overdue_calls_total";
+const WOULD_OPEN: &str = "circuit_breaker_would_open_total";
+const WOULD_REFUSE: &str = "circuit_breaker_would_refuse_total";
 const RETRIES: &str = "circuit_breaker_retries_total";
 const SKIPPED_RETRIES: &str = "circuit_breaker_retries_skipped_total";
 const FALLBACKS: &str = "circuit_breaker_fallbacks_total";
@@ -55,6 +59,8 @@ counts! {
     RejectedDeadline CALLS outcome = "rejected_deadline";
     Slow SLOW_CALLS;
     Overdue OVERDUE_CALLS;
+    WouldOpen WOULD_OPEN;
+    WouldRefuse WOULD_REFUSE;
     Retry RETRIES;
     SkippedBudget SKIPPED_RETRIES reason = "budget";
     SkippedDeclined SKIPPED_RETRIES reason = "retry_if";
@@ -71,39 +77,60 @@ counts! {
     FallbackError FALLBACKS result = "error";
 }
 
+const COUNTERS: &[(&str, &str)] = &[
+    (CALLS, "Attempts, by how they ended or why they were refused."),
+    (SLOW_CALLS, "Attempts that took longer than slow_call."),
+    (OVERDUE_CALLS, "Calls that counted as failures while they were still running."),
+    (RETRIES, "Further attempts after a failure."),
+    (SKIPPED_RETRIES, "Retries that a call had left but did not make, by why."),
+    (FALLBACKS, "Fallbacks that ran, by their result."),
+    (TRANSITIONS, "Changes of state."),
+    (RELOADS, "Settings that were applied or refused."),
+    (WOULD_OPEN, "Times that a breaker which only observes would have opened from closed."),
+    (WOULD_REFUSE, "Calls that a breaker which only observes would have refused."),
+];
+
+/// The facade has no unit for a ratio, and exporters would append "percent" to the name.
+const GAUGES: &[(&str, Unit, &str)] = &[
+    (STATE, Unit::Count, "1 for the present state and 0 for the others."),
+    (KEYS, Unit::Count, "Keys in each state."),
+    (
+        FAILURE_RATIO,
+        Unit::Count,
+        "Share that failed, of the window or of the calls that opened it.",
+    ),
+    (
+        SLOW_CALL_RATIO,
+        Unit::Count,
+        "Share that was slow, of the window or of the calls that opened it.",
+    ),
+    (IN_FLIGHT, Unit::Count, "Attempts that have begun and not ended."),
+    (USUAL_TIME, Unit::Seconds, "The slowest of the recent successes, or 0 if none is known."),
+    (OVERDUE_AFTER, Unit::Seconds, "When a running call counts as a failure, or 0 for never."),
+    (RAMP_LIMIT, Unit::Count, "Calls allowed in flight while ramping up, or 0 for no limit."),
+    (CONFLICTS, Unit::Count, "Problems between the declarations of this name."),
+    (SETTINGS_REFUSED, Unit::Count, "1 if the latest settings were refused, and 0 if not."),
+    (FLEET_CONNECTED, Unit::Count, "1 while the fleet's store answers, and 0 while it is lost."),
+    (FLEET_REPLICAS, Unit::Count, "Replicas that this one sees in the fleet's store."),
+    (FLEET_SKIPPED_RECORDS, Unit::Count, "Records in the fleet's store that cannot be used."),
+];
+
+const DURATION_TEXT: &str = "How long admitted attempts took.";
+
 pub(super) fn describe(recorder: &dyn Recorder) {
-    for (name, text) in [
-        (CALLS, "Attempts, by how they ended or why they were refused."),
-        (SLOW_CALLS, "Attempts that took longer than slow_call."),
-        (OVERDUE_CALLS, "Calls that counted as failures while they were still running."),
-        (RETRIES, "Further attempts after a failure."),
-        (SKIPPED_RETRIES, "Retries that a call had left but did not make, by why."),
-        (FALLBACKS, "Fallbacks that ran, by their result."),
-        (TRANSITIONS, "Changes of state."),
-        (RELOADS, "Settings that were applied or refused."),
-    ] {
+    for &(name, text) in COUNTERS {
         recorder.describe_counter(name.into(), Some(Unit::Count), text.into());
     }
-    // The facade has no unit for a ratio, and exporters would append "percent" to the name.
-    for (name, unit, text) in [
-        (STATE, Unit::Count, "1 for the present state and 0 for the others."),
-        (KEYS, Unit::Count, "Keys in each state."),
-        (FAILURE_RATIO, Unit::Count, "Share of the window that failed, from 0 to 1."),
-        (SLOW_CALL_RATIO, Unit::Count, "Share of the window that was slow, from 0 to 1."),
-        (IN_FLIGHT, Unit::Count, "Attempts that have begun and not ended."),
-        (USUAL_TIME, Unit::Seconds, "The slowest of the recent successes, or 0 if none is known."),
-        (OVERDUE_AFTER, Unit::Seconds, "When a running call counts as a failure, or 0 for never."),
-        (RAMP_LIMIT, Unit::Count, "Calls allowed in flight while ramping up, or 0 for no limit."),
-        (
-            FLEET_CONNECTED,
-            Unit::Count,
-            "1 while the fleet's store answers, and 0 while it is lost.",
-        ),
-        (FLEET_REPLICAS, Unit::Count, "Replicas that this one sees in the fleet's store."),
-        (FLEET_SKIPPED_RECORDS, Unit::Count, "Records in the fleet's store that cannot be used."),
-    ] {
+    for &(name, unit, text) in GAUGES {
         recorder.describe_gauge(name.into(), Some(unit), text.into());
     }
-    let text = "How long admitted attempts took.";
-    recorder.describe_histogram(DURATION.into(), Some(Unit::Seconds), text.into());
+    recorder.describe_histogram(DURATION.into(), Some(Unit::Seconds), DURATION_TEXT.into());
+}
+
+/// The row of one metric: its name, its unit and its text.
+#[cfg(feature = "metrics-0-24")]
+pub(super) fn description(metric: &str) -> Option<(&'static str, Unit, &'static str)> {
+    let counters = COUNTERS.iter().map(|&(name, text)| (name, Unit::Count, text));
+    let others = GAUGES.iter().copied().chain([(DURATION, Unit::Seconds, DURATION_TEXT)]);
+    counters.chain(others).find(|&(name, ..)| name == metric)
 }

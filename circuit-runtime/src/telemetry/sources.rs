@@ -12,6 +12,7 @@ pub(crate) fn count_reload(source: &'static str, was_applied: bool) {
         for (result, count) in [("applied", was_applied), ("refused", !was_applied)] {
             series.counter(names::RELOADS, &[("result", result)]).increment(count.into());
         }
+        series.gauge(names::SETTINGS_REFUSED, &[]).set(u8::from(!was_applied));
     });
 }
 

@@ -179,7 +179,7 @@ impl Circuit {
     /// Passes each new transition to `tell`, in order and outside the lock. `tell` must not panic.
     ///
     /// If a thread is doing that already, perhaps this very one inside `tell`, it is left to it.
-    pub(crate) fn announce(&self, tell: impl Fn(Change)) {
+    pub(crate) fn announce(&self, mut tell: impl FnMut(Change)) {
         let mut locked = self.lock();
         if std::mem::replace(&mut locked.announcing, true) {
             return;

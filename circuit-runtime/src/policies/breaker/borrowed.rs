@@ -32,6 +32,7 @@ impl Machine {
         let is_own = !self.history.is_borrowed;
         let has_recovered = matches!(self.reason, Reason::Recovered { .. });
         match self.phase {
+            _ if self.is_observing => self.has_succeeded_lately(now).then_some(Evidence::Healthy),
             Phase::Closed(_) if has_recovered && now < self.since.plus(RECENT) => {
                 Some(Evidence::Recovered)
             }
@@ -49,6 +50,7 @@ impl Machine {
         let lease = now.plus(LEASE + SPREAD.mul_f64(fastrand::f64()));
         let is_borrowed = self.history.is_borrowed;
         let opens = match &mut self.phase {
+            _ if self.is_observing => false,
             Phase::Closed(_) => true,
             Phase::HalfOpen(trials) => is_borrowed && trials.counts.failed > 0,
             Phase::Open { until } if is_borrowed && now < self.since.plus(LONGEST) => {

@@ -27,6 +27,8 @@ pub(crate) enum Role {
     Trial(Round),
     /// A call inside a trial, on that trial's place.
     InsideTrial,
+    /// A call that would have been refused, were the breaker not observing.
+    Spared,
 }
 
 /// How an attempt ended.
@@ -77,7 +79,7 @@ pub(crate) enum Opening {
 
 impl Machine {
     pub(crate) fn admits_every_call(&self) -> bool {
-        matches!(self.phase, Phase::Closed(None) | Phase::Bypassed | Phase::ObserveOnly)
+        matches!(self.phase, Phase::Closed(None) | Phase::Bypassed)
     }
 
     /// Whether running calls are watched for becoming overdue.
@@ -88,6 +90,10 @@ impl Machine {
     /// Why it would refuse a call, if it would. `lender` is the generation of the attempt whose
     /// places the call would borrow.
     pub(crate) fn refusal(&mut self, now: Moment, lender: Option<Generation>) -> Option<Refusal> {
+        if self.is_observing { None } else { self.refusal_by_rules(now, lender) }
+    }
+
+    fn refusal_by_rules(&mut self, now: Moment, lender: Option<Generation>) -> Option<Refusal> {
         let (in_flight, are_watched) = (self.running.calls(), self.watches());
         let refusal = match &mut self.phase {
             Phase::Open { until } => Some(Refusal::Open(now.until(*until))),
@@ -98,7 +104,7 @@ impl Machine {
                 (!has_place).then_some(Refusal::Open(None))
             }
             Phase::Closed(Some(ramp)) => (!ramp.has_room(in_flight, now)).then_some(Refusal::Ramp),
-            Phase::Closed(None) | Phase::Bypassed | Phase::ObserveOnly => None,
+            Phase::Closed(None) | Phase::Bypassed => None,
         };
         refusal.inspect(|_| self.drops.note_refusal(now))
     }
@@ -109,11 +115,27 @@ impl Machine {
         now: Moment,
         lender: Option<Generation>,
     ) -> Option<Refusal> {
+        if self.is_observing { None } else { self.refusal_of_retry_by_rules(now, lender) }
+    }
+
+    fn refusal_of_retry_by_rules(
+        &mut self,
+        now: Moment,
+        lender: Option<Generation>,
+    ) -> Option<Refusal> {
         match &self.phase {
             Phase::HalfOpen(_) => Some(Refusal::Open(None)),
             Phase::Closed(Some(ramp)) if ramp.limit.is_some() => Some(Refusal::Ramp),
-            _ => self.refusal(now, lender),
+            _ => self.refusal_by_rules(now, lender),
         }
+    }
+
+    /// Admits a retry that [`Self::refusal_of_retry`] has just let through.
+    pub(crate) fn admit_retry(&mut self, now: Moment, lender: Option<Generation>) -> Ticket {
+        if self.is_observing && self.refusal_of_retry_by_rules(now, lender).is_some() {
+            return self.spare();
+        }
+        Ticket { generation: self.generation, role: Role::Ordinary, serial: None }
     }
 
     /// Admits a call that [`Self::refusal`] has just let through.
@@ -123,6 +145,9 @@ impl Machine {
         lender: Option<Generation>,
         timeout: Option<Span>,
     ) -> Ticket {
+        if self.is_observing && self.refusal_by_rules(now, lender).is_some() {
+            return self.spare();
+        }
         let (generation, borrows) = (self.generation, lender == Some(self.generation));
         let role = match &mut self.phase {
             Phase::HalfOpen(_) if borrows => Role::InsideTrial,
@@ -148,6 +173,9 @@ impl Machine {
     /// A call has answered with a stream, which can no longer be overdue.
     #[cfg(feature = "stream")]
     pub(crate) fn open_stream(&mut self, ticket: Ticket, began: Moment, now: Moment) -> Opening {
+        if ticket.role == Role::Spared {
+            return Opening::Ordinary;
+        }
         self.usual.learn(began, now);
         self.drops.note_success(now);
         let serial = ticket.serial.filter(|_| ticket.generation == self.generation);
@@ -215,6 +243,13 @@ impl Machine {
         }
         let mut causes = Causes::default();
         match outcome {
+            // The rules would never have seen it, so they learn nothing from it.
+            _ if ticket.role == Role::Spared => {
+                let limits = [self.config.abandoned_after(), self.config.slow_call()];
+                causes.error = matches!(outcome, Outcome::Failure | Outcome::Timeout);
+                causes.abandoned = matches!(outcome, Outcome::Dropped | Outcome::OutOfTime)
+                    && limits.into_iter().flatten().any(|limit| now.since(began) >= limit);
+            }
             Outcome::Success => {
                 self.usual.learn(began, now);
                 self.drops.note_success(now);

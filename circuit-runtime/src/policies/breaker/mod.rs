@@ -10,6 +10,7 @@ mod failures;
 mod outage;
 mod ramp;
 mod running;
+mod shadow;
 mod trials;
 mod trip;
 mod usual;
@@ -53,6 +54,8 @@ pub(crate) struct Change {
     pub(crate) to: State,
     pub(crate) reason: Reason,
     pub(crate) at: Moment,
+    /// It only would have happened, as the breaker observes.
+    pub(crate) is_shadow: bool,
 }
 
 /// What an adaptive breaker has found out.
@@ -70,7 +73,18 @@ enum Phase {
     HalfOpen(Trials),
     ForcedOpen,
     Bypassed,
-    ObserveOnly,
+}
+
+impl Phase {
+    fn state(&self) -> State {
+        match self {
+            Self::Closed(_) => State::Closed,
+            Self::Open { .. } => State::Open,
+            Self::HalfOpen(_) => State::HalfOpen,
+            Self::ForcedOpen => State::ForcedOpen,
+            Self::Bypassed => State::Bypassed,
+        }
+    }
 }
 
 /// What earlier outages and recoveries mean for the next. A control wipes it.
@@ -98,6 +112,10 @@ pub(crate) struct Machine {
     pub(crate) overdue_calls: u32,
     created: Moment,
     phase: Phase,
+    /// When the phase began. It differs from `since` only while the breaker observes.
+    phase_since: Moment,
+    /// The phase refuses nothing, and the state reads `ObserveOnly`.
+    is_observing: bool,
     history: History,
     onset: Option<Box<Onset>>,
     window: SlidingWindow,
@@ -123,6 +141,8 @@ impl Machine {
             overdue_calls: 0,
             created: now,
             phase: Phase::Closed(None),
+            phase_since: now,
+            is_observing: false,
             history: History::default(),
             onset: None,
             last_outcome: now,
@@ -136,25 +156,22 @@ impl Machine {
     }
 
     pub(crate) fn state(&self) -> State {
-        match self.phase {
-            Phase::Closed(_) => State::Closed,
-            Phase::Open { .. } => State::Open,
-            Phase::HalfOpen(_) => State::HalfOpen,
-            Phase::ForcedOpen => State::ForcedOpen,
-            Phase::Bypassed => State::Bypassed,
-            Phase::ObserveOnly => State::ObserveOnly,
-        }
+        if self.is_observing { State::ObserveOnly } else { self.phase.state() }
     }
 
     pub(crate) fn counts(&self) -> Counts {
-        match &self.phase {
-            Phase::HalfOpen(trials) => trials.counts,
+        match (&self.phase, &self.onset) {
+            (Phase::HalfOpen(trials), _) => trials.counts,
+            (Phase::Open { .. }, Some(onset)) if self.is_observing => onset.counts,
             _ => self.window.counts(),
         }
     }
 
     pub(crate) fn open_until(&self) -> Option<Moment> {
-        if let Phase::Open { until } = self.phase { Some(until) } else { None }
+        match self.phase {
+            Phase::Open { until } if !self.is_observing => Some(until),
+            _ => None,
+        }
     }
 
     /// Whether it has been ready for trials, and had none, for as long as outcomes are remembered.
@@ -169,13 +186,13 @@ impl Machine {
         Learned {
             usual_time: self.usual.time(),
             overdue_after: Some(self.usual.overdue_after()),
-            ramp_limit: self.ramp().and_then(|ramp| ramp.limit),
+            ramp_limit: self.ramp().filter(|_| !self.is_observing).and_then(|ramp| ramp.limit),
         }
     }
 
     /// The calls that the present ramp has refused.
     pub(crate) fn ramp_refusals(&self) -> u64 {
-        self.ramp().map_or(0, |ramp| ramp.refusals)
+        self.ramp().filter(|_| !self.is_observing).map_or(0, |ramp| ramp.refusals)
     }
 
     fn ramp(&self) -> Option<&Ramp> {
@@ -217,7 +234,7 @@ impl Machine {
     pub(crate) fn batch(&self) -> Option<Batch> {
         match self.phase {
             Phase::Closed(None) if trip::by_good_calls(&self.config, self.counts()) => None,
-            Phase::Closed(None) | Phase::ObserveOnly => Some(self.window.batch()),
+            Phase::Closed(None) => Some(self.window.batch()),
             Phase::Bypassed => Some(Batch::UpTo(0)),
             _ => None,
         }
@@ -262,7 +279,7 @@ impl Machine {
 
     fn add(&mut self, sample: Sample, times: u32, now: Moment) {
         match &mut self.phase {
-            Phase::Closed(_) | Phase::ObserveOnly => {
+            Phase::Closed(_) => {
                 self.window.add(sample, times);
                 self.failures.slide(self.config.window(), times, now);
             }
@@ -333,11 +350,16 @@ impl Machine {
         let phase = match control {
             Control::ForceOpen => Phase::ForcedOpen,
             Control::Bypass => Phase::Bypassed,
-            Control::ObserveOnly => Phase::ObserveOnly,
-            Control::Reset => Phase::Closed(None),
+            Control::ObserveOnly | Control::Reset => Phase::Closed(None),
         };
         self.history = History::default();
-        self.enter(phase, Reason::Manual(control), now);
+        let (from, reason) = (self.state(), Reason::Manual(control));
+        if std::mem::replace(&mut self.is_observing, control == Control::ObserveOnly) {
+            // An outage in the shadow refused nothing, so a real one does not go on from it.
+            self.onset = None;
+        }
+        self.begin(phase, reason, now);
+        self.note_change(Change { from, to: self.state(), reason, at: now, is_shadow: false });
     }
 
     /// Changes the options, keeping the state.
@@ -349,7 +371,7 @@ impl Machine {
         let waits = |config: &Config| (config.open_for(), config.max_open_for());
         match self.phase {
             Phase::Open { .. } if waits(&old) != waits(&self.config) => {
-                self.phase = Phase::Open { until: self.since.plus(self.wait()).max(now) };
+                self.phase = Phase::Open { until: self.phase_since.plus(self.wait()).max(now) };
             }
             // With fewer trials needed, the outcomes so far may be all there will be.
             Phase::HalfOpen(_) => self.judge_trials(now),
@@ -371,18 +393,27 @@ impl Machine {
     }
 
     fn enter(&mut self, phase: Phase, reason: Reason, at: Moment) {
-        let from = self.state();
-        self.phase = phase;
+        let (from, to) = (self.phase.state(), phase.state());
+        self.begin(phase, reason, at);
+        self.note_change(Change { from, to, reason, at, is_shadow: self.is_observing });
+    }
+
+    fn begin(&mut self, phase: Phase, reason: Reason, at: Moment) {
+        (self.phase, self.phase_since) = (phase, at);
         self.note_outage(reason, at);
         self.generation = self.generation.wrapping_add(1);
         self.window.clear();
         self.running.clear();
         self.failures = Failures::new(at);
         self.streak = 0;
-        let to = self.state();
-        if from != to {
-            (self.since, self.reason) = (at, reason);
-            self.changes.push_back(Change { from, to, reason, at });
+    }
+
+    fn note_change(&mut self, change: Change) {
+        if change.from != change.to {
+            if !change.is_shadow {
+                (self.since, self.reason) = (change.at, change.reason);
+            }
+            self.changes.push_back(change);
         }
     }
 }
