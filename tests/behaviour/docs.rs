@@ -13,7 +13,8 @@ fn every_page_has_its_rust_compiled() {
     for page in files("../docs").iter().filter(|path| path.extension().is_some_and(|it| it == "md"))
     {
         let name = page.file_name().unwrap().to_str().unwrap();
-        assert!(include_str!("../src/docs.rs").contains(&format!("/{name}\"")), "{name}");
+        let lists = [include_str!("../src/docs.rs"), include_str!("../opentelemetry/lib.rs")];
+        assert!(lists.iter().any(|list| list.contains(&format!("/{name}\""))), "{name}");
         assert!(!fs::read_to_string(page).unwrap().contains(",ignore"), "{name}");
     }
 }
