@@ -184,3 +184,112 @@ tests:
           - exp_labels: { job: shop, name: pay, state: bypassed, severity: warning }
             exp_annotations:
               summary: pay, or a key of it, has been left bypassed for an hour on 2 replica(s)
+
+  - name: a ramp that goes on refusing fires until it ends, and a short one does not
+    interval: 1m
+    input_series:
+      - series: 'circuit_breaker_calls_total{job="shop", instance="a", name="pay", outcome="rejected_ramp"}'
+        values: 0+10x20 200x10
+      - series: 'circuit_breaker_calls_total{job="shop", instance="b", name="pay", outcome="rejected_ramp"}'
+        values: 0x5 10 20 20x23
+    alert_rule_test:
+      - eval_time: 8m
+        alertname: CircuitBreakerStillRamping
+        exp_alerts: []
+      - eval_time: 14m
+        alertname: CircuitBreakerStillRamping
+        exp_alerts:
+          - exp_labels: { job: shop, name: pay, severity: warning }
+            exp_annotations:
+              summary: pay has been refusing calls in a ramp for over 10 minutes on 1 replica(s)
+      - eval_time: 27m
+        alertname: CircuitBreakerStillRamping
+        exp_alerts: []
+
+  - name: a budget that stays spent fires, and a burst or another reason does not
+    interval: 1m
+    input_series:
+      - series: 'circuit_breaker_retries_skipped_total{job="shop", instance="a", name="pay", reason="budget"}'
+        values: 0+10x20 200x10
+      - series: 'circuit_breaker_retries_skipped_total{job="shop", instance="b", name="pay", reason="budget"}'
+        values: 0x5 10 20 20x23
+      - series: 'circuit_breaker_retries_skipped_total{job="shop", instance="b", name="pay", reason="open"}'
+        values: 0+10x30
+    alert_rule_test:
+      - eval_time: 8m
+        alertname: CircuitBreakerRetryBudgetSpent
+        exp_alerts: []
+      - eval_time: 14m
+        alertname: CircuitBreakerRetryBudgetSpent
+        exp_alerts:
+          - exp_labels: { job: shop, name: pay, severity: warning }
+            exp_annotations:
+              summary: pay has been out of retry budget for over 10 minutes on 1 replica(s)
+      - eval_time: 27m
+        alertname: CircuitBreakerRetryBudgetSpent
+        exp_alerts: []
+
+  - name: refused settings fire from the first scrape until good ones are applied
+    interval: 1m
+    input_series:
+      - series: 'circuit_breaker_settings_refused{job="shop", instance="a", name="local settings"}'
+        values: 1x60 0x5
+      - series: 'circuit_breaker_settings_refused{job="shop", instance="b", name="local settings"}'
+        values: 0x65
+    alert_rule_test:
+      - eval_time: 0m
+        alertname: CircuitBreakerSettingsRefused
+        exp_alerts:
+          - exp_labels: { job: shop, name: local settings, severity: warning }
+            exp_annotations:
+              summary: The latest local settings were refused on 1 replica(s)
+      - eval_time: 59m
+        alertname: CircuitBreakerSettingsRefused
+        exp_alerts:
+          - exp_labels: { job: shop, name: local settings, severity: warning }
+            exp_annotations:
+              summary: The latest local settings were refused on 1 replica(s)
+      - eval_time: 62m
+        alertname: CircuitBreakerSettingsRefused
+        exp_alerts: []
+
+  - name: a lost store fires after 5 minutes, and a blip or a new replica does not
+    interval: 1m
+    input_series:
+      - series: 'circuit_breaker_fleet_connected{job="shop", instance="a", name="shop"}'
+        values: 1 1 0x9 1 1
+      - series: 'circuit_breaker_fleet_connected{job="shop", instance="b", name="shop"}'
+        values: 1 0 0 1 0 0 0 1 0 0 1 1 1 1
+      - series: 'circuit_breaker_fleet_connected{job="shop", instance="new", name="shop"}'
+        values: _x6 0 0 0 1 1 1 1
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: CircuitBreakerFleetStoreLost
+        exp_alerts: []
+      - eval_time: 8m
+        alertname: CircuitBreakerFleetStoreLost
+        exp_alerts:
+          - exp_labels: { job: shop, name: shop, severity: warning }
+            exp_annotations:
+              summary: shop has been without its fleet store for 5 minutes on 1 replica(s)
+      - eval_time: 13m
+        alertname: CircuitBreakerFleetStoreLost
+        exp_alerts: []
+
+  - name: conflicting options fire until they are mended
+    interval: 1m
+    input_series:
+      - series: 'circuit_breaker_option_conflicts{job="shop", instance="a", name="pay"}'
+        values: 2 2 0
+      - series: 'circuit_breaker_option_conflicts{job="shop", instance="b", name="pay"}'
+        values: 0 0 0
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: CircuitBreakerOptionsConflict
+        exp_alerts:
+          - exp_labels: { job: shop, name: pay, severity: warning }
+            exp_annotations:
+              summary: pay has conflicting options on 1 replica(s)
+      - eval_time: 2m
+        alertname: CircuitBreakerOptionsConflict
+        exp_alerts: []

@@ -71,3 +71,63 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.name }}, or a key of it, has been left {{ $labels.state }} for an hour on {{ $value }} replica(s)"
+
+      # A ramp reads as closed, and the gauge of its limit leaves out keys, so this goes by its refusals.
+      - alert: CircuitBreakerStillRamping
+        expr: |
+          count by (job, name) (
+            sum without (outcome) (increase(circuit_breaker_calls_total{outcome="rejected_ramp"}[5m])) > 0
+            and sum without (outcome) (increase(circuit_breaker_calls_total{outcome="rejected_ramp"}[5m] offset 5m)) > 0
+            and sum without (outcome) (increase(circuit_breaker_calls_total{outcome="rejected_ramp"}[5m] offset 10m)) > 0
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.name }} has been refusing calls in a ramp for over 10 minutes on {{ $value }} replica(s)"
+
+      # A burst of failures is meant to spend the budget. One that stays spent is a lasting fault.
+      - alert: CircuitBreakerRetryBudgetSpent
+        expr: |
+          count by (job, name) (
+            sum without (reason) (increase(circuit_breaker_retries_skipped_total{reason="budget"}[5m])) > 0
+            and sum without (reason) (increase(circuit_breaker_retries_skipped_total{reason="budget"}[5m] offset 5m)) > 0
+            and sum without (reason) (increase(circuit_breaker_retries_skipped_total{reason="budget"}[5m] offset 10m)) > 0
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.name }} has been out of retry budget for over 10 minutes on {{ $value }} replica(s)"
+
+      # The counter would miss a refusal before the first scrape, and forget one that still stands.
+      - alert: CircuitBreakerSettingsRefused
+        expr: |
+          count by (job, name) (
+            circuit_breaker_settings_refused > 0
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: "The latest {{ $labels.name }} were refused on {{ $value }} replica(s)"
+
+      # Each replica goes on by itself, but no longer hears of the fleet's controls and settings.
+      - alert: CircuitBreakerFleetStoreLost
+        expr: |
+          count by (job, name) (
+            max_over_time(circuit_breaker_fleet_connected[5m]) == 0
+            and circuit_breaker_fleet_connected offset 5m == 0
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.name }} has been without its fleet store for 5 minutes on {{ $value }} replica(s)"
+
+      # A release build goes on with the first declaration by file and line.
+      - alert: CircuitBreakerOptionsConflict
+        expr: |
+          count by (job, name) (
+            circuit_breaker_option_conflicts > 0
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.name }} has conflicting options on {{ $value }} replica(s)"

@@ -4,14 +4,16 @@ use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
-use metrics_exporter_prometheus::{BuildError, PrometheusBuilder, PrometheusHandle};
+use metrics_exporter_prometheus::{BuildError, Matcher, PrometheusBuilder, PrometheusHandle};
 use tokio::net::TcpListener;
 
 /// Installs the Prometheus exporter. Serve the handle's `render()` at `/metrics`.
 pub fn install_exporter() -> Result<PrometheusHandle, BuildError> {
     // Without buckets, durations become a summary, which cannot be added up across replicas.
     let seconds: [f64; 10] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0];
-    let exporter = PrometheusBuilder::new().set_buckets(&seconds)?.install_recorder()?;
+    let ours = Matcher::Full("circuit_breaker_call_duration_seconds".to_owned());
+    let exporter =
+        PrometheusBuilder::new().set_buckets_for_metric(ours, &seconds)?.install_recorder()?;
 
     // Without upkeep, the exporter keeps every duration in memory until somebody scrapes it.
     let upkeep = exporter.clone();

@@ -31,4 +31,7 @@ async fn a_million_unscraped_calls_leave_memory_flat_and_give_buckets() {
     let bucket =
         r#"circuit_breaker_call_duration_seconds_bucket{name="unscraped",le="+Inf"} 1000000"#;
     assert!(exporter.render().contains(bucket));
+
+    metrics::histogram!("upload_bytes").record(4_096.0);
+    assert!(exporter.render().contains("# TYPE upload_bytes summary"), "the buckets are ours only");
 }

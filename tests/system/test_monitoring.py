@@ -1,4 +1,4 @@
-"""A real Prometheus scrapes `checkout --serve` through an outage, and a service with an open key.
+"""A real Prometheus scrapes `checkout --serve` through an outage, and services with other troubles.
 
 Needs `prometheus` on PATH.
 """
@@ -25,7 +25,7 @@ def dashboard_queries() -> list[str]:
     for variable in dashboard["templating"]["list"]:
         if found := re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]):
             queries.append(f'count by ({found[2]}) ({found[1]}) unless on ({found[2]}) vector(0)')
-    values = {"$job": "checkout", "$name": ".*", "$__rate_interval": "1m"}
+    values = {"$job": "checkout|troubles", "$name": ".*", "$__rate_interval": "1m"}
     return [re.sub(r"\$\w+", lambda found: values.get(found[0], found[0]), query) for query in queries]
 
 
@@ -41,7 +41,7 @@ class Monitoring(unittest.TestCase):
 
         def fires(name: str, job: str = "checkout") -> None:
             # The same expression, with minutes cut to seconds so that it can come true here.
-            quick = re.sub(r"\b5m", "5s", alerts[name]).replace("15m", "2m")
+            quick = re.sub(r"\b(5|10)m", r"\1s", alerts[name]).replace("15m", "2m")
             eventually(name, lambda: self.matches(f'({quick}) and on (job) up{{job="{job}"}}'))
             fired.add(name)
 
@@ -55,18 +55,26 @@ class Monitoring(unittest.TestCase):
         fires("CircuitBreakerFlapping")
         fetch(f"{self.service}circuit/controls/bypass?name=payments", b"", {"Authorization": f"Bearer {self.token}"})
         fires("CircuitBreakerUnderManualControl")
-        self.assertEqual(fired, set(alerts))
+        for name in ["StillRamping", "RetryBudgetSpent", "SettingsRefused", "OptionsConflict"]:
+            fires(f"CircuitBreaker{name}", job="troubles")
+        self.assertEqual(set(alerts) - fired, {"CircuitBreakerFleetStoreLost"})
 
         queries = dashboard_queries()
         selectors = {found for query in [*queries, *alerts.values()] for found in SELECTOR.findall(query)}
-        self.assertEqual([query for query in [*queries, *selectors] if not self.matches(query)], [])
-        print(f"{len(alerts)} alerts, {len(queries)} dashboard queries and {len(selectors)} selectors matched")
+        # No service here is in a fleet, so those queries have only to be valid and name real metrics.
+        unmatched = [query for query in [*queries, *selectors] if not self.matches(query)]
+        self.assertEqual([query for query in unmatched if "circuit_breaker_fleet_" not in query], [])
+        names = (ROOT / "circuit-runtime/src/telemetry/names.rs").read_text()
+        for metric in re.findall(r"circuit_breaker_\w+", " ".join(unmatched)):
+            self.assertIn(f'"{metric}"', names)
+        print(f"{len(alerts)} alerts, {len(queries)} dashboard queries and {len(selectors)} selectors checked")
 
     def start(self) -> None:
         checkout = self.enterContext(running(example("checkout"), "--serve", "0", stdout=subprocess.PIPE))
         self.service, _, _, self.token = (checkout.stdout.readline().split()[-1] for _ in range(4))
         keyed = self.enterContext(running(example("status_page"), "3", stdout=subprocess.PIPE))
-        urls = {"checkout": self.service, "keyed": keyed.stdout.readline()}
+        troubles = self.enterContext(running(example("troubles"), stdout=subprocess.PIPE))
+        urls = {"checkout": self.service, "keyed": keyed.stdout.readline(), "troubles": troubles.stdout.readline()}
         folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         config = {
             "global": {"scrape_interval": "500ms", "evaluation_interval": "1s"},

@@ -1,0 +1,60 @@
+//! Serves `/metrics` for a service with the troubles that leave its breakers closed: a ramp that
+//! never ends, a spent retry budget, refused settings and conflicting options.
+//!
+//! Prints the address.
+
+use std::thread;
+
+use axum::routing::get;
+use circuit_runtime::{Breaker, Config, Permit, State, circuit_breaker, configure, register};
+use circuit_tests::{Answer, Fault, ms, named, settings, succeed};
+use metrics_exporter_prometheus::PrometheusBuilder;
+
+#[circuit_breaker(name = "retried", retries = 1, backoff = "1ms")]
+fn retried() -> Answer {
+    Err(Fault::Down)
+}
+
+#[circuit_breaker(name = "disputed", slow_call_rate = 60)]
+#[allow(dead_code)]
+fn disputed() -> Answer {
+    Ok(())
+}
+
+/// A breaker ramps after its second outage in a row.
+fn ramping() -> Breaker {
+    let breaker = register("ramping", Config::builder().open_for(ms(1)).build().unwrap()).unwrap();
+    for _ in 0..2 {
+        while breaker.state() == State::Closed {
+            breaker.try_acquire().unwrap().failure();
+        }
+        while breaker.state() == State::Open {
+            thread::yield_now();
+        }
+        succeed(&breaker, 3);
+    }
+    breaker
+}
+
+#[tokio::main]
+async fn main() {
+    let exporter = PrometheusBuilder::new().install_recorder().unwrap();
+    circuit_runtime::init().unwrap_err();
+    let misspelt = serde_json::json!({ "breakers": { "retired": { "failure_rate": 40 } } });
+    configure(settings(misspelt)).unwrap_err();
+    named("retried").observe_only();
+    let ramping = ramping();
+    thread::spawn(move || {
+        loop {
+            let places: Vec<Permit> = (0..4).filter_map(|_| ramping.try_acquire().ok()).collect();
+            places.into_iter().for_each(Permit::ignore);
+            retried().unwrap_err();
+            thread::sleep(ms(10));
+        }
+    });
+
+    let app = axum::Router::new().route("/metrics", get(move || async move { exporter.render() }));
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    println!("http://{}/metrics", listener.local_addr().unwrap());
+    axum::serve(listener, app).await.unwrap();
+}
