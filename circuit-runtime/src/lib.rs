@@ -37,6 +37,7 @@
 //! |---|---|
 //! | `settings` | `watch`, `Settings` and `configure`: options from files and the environment, applied live |
 //! | `admin` | `admin`: a status page and JSON, as an axum router |
+//! | `fleet`, `fleet-tls` | `fleet`: controls, settings and evidence that replicas share over Redis or Valkey |
 //! | `reqwest` | `BreakerMiddleware`, and reqwest's responses and errors for `protocol = http` |
 //! | `http`, `tonic` | `protocol = http`, `protocol = grpc`, and the same forms of the tower layer |
 //! | `axum` | a refusal as a 503 from a handler |
@@ -61,6 +62,8 @@ pub use base::error::{CallError, CircuitError, CircuitErrorKind};
 pub use base::state::State;
 #[cfg(feature = "admin")]
 pub use control::admin;
+#[cfg(feature = "fleet")]
+pub use control::fleet;
 #[cfg(feature = "settings")]
 pub use control::settings::{Settings, Watcher, configure, watch};
 #[cfg(feature = "test-util")]

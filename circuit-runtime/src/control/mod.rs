@@ -2,6 +2,8 @@
 
 #[cfg(feature = "admin")]
 pub mod admin;
+#[cfg(feature = "fleet")]
+pub mod fleet;
 #[cfg(feature = "settings")]
 pub(crate) mod settings;
 #[cfg(feature = "test-util")]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-use super::{Changed, Registry};
+use super::{Changed, Entries, Registry};
 use crate::options::{
     ConfigError, Origin, Problems, Scope, Setting, Source, SourceLocation, Sources,
 };
@@ -21,18 +21,17 @@ pub(crate) struct Reloads {
     pub(crate) has_file: bool,
 }
 
-impl Registry {
-    /// `assign` is given the breakers' names, and returns the settings of each. Returns the changes.
-    pub(crate) fn configure(
+impl Entries {
+    /// What each breaker's sources would become.
+    fn propose(
         &self,
         source: Source,
-        defaults: &[Setting],
         assign: impl FnOnce(&[&str], &mut Problems) -> Vec<Vec<Setting>>,
-    ) -> Result<Vec<String>, ConfigError> {
-        let (mut entries, mut problems) = (self.lock(), Problems::default());
-        let names: Vec<&str> = entries.by_name.keys().map(String::as_str).collect();
+    ) -> Result<Vec<Sources>, ConfigError> {
+        let mut problems = Problems::default();
+        let names: Vec<&str> = self.by_name.keys().map(String::as_str).collect();
         let assigned = assign(&names, &mut problems);
-        let proposed = entries.by_name.iter().zip(assigned).map(|((name, entry), settings)| {
+        let proposed = self.by_name.iter().zip(assigned).map(|((name, entry), settings)| {
             let sources = entry.sources.replacing(source, settings);
             sources
                 .problems_beyond(&entry.sources, name)
@@ -41,8 +40,30 @@ impl Registry {
             sources
         });
         let proposed: Vec<Sources> = proposed.collect();
-        problems.check()?;
+        problems.check().map(|()| proposed)
+    }
+}
 
+impl Registry {
+    /// Fails as [`Self::configure`] would, and changes nothing.
+    #[cfg(feature = "fleet")]
+    pub(crate) fn would_configure(
+        &self,
+        source: Source,
+        assign: impl FnOnce(&[&str], &mut Problems) -> Vec<Vec<Setting>>,
+    ) -> Result<(), ConfigError> {
+        self.lock().propose(source, assign).map(drop)
+    }
+
+    /// `assign` is given the breakers' names, and returns the settings of each. Returns the changes.
+    pub(crate) fn configure(
+        &self,
+        source: Source,
+        defaults: &[Setting],
+        assign: impl FnOnce(&[&str], &mut Problems) -> Vec<Vec<Setting>>,
+    ) -> Result<Vec<String>, ConfigError> {
+        let mut entries = self.lock();
+        let proposed = entries.propose(source, assign)?;
         entries.defaults.retain(|setting| setting.source != source);
         entries.defaults.extend_from_slice(defaults);
         let (mut changes, mut changed) = (Vec::new(), Vec::new());

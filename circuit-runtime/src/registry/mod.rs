@@ -5,6 +5,8 @@ pub(crate) mod api;
 pub(crate) mod configure;
 #[cfg(feature = "test-util")]
 pub(crate) mod isolation;
+#[cfg(feature = "fleet")]
+mod member;
 pub(crate) mod site;
 
 use std::collections::BTreeMap;
@@ -18,6 +20,8 @@ use crate::dependency::keys::Key;
 use crate::dependency::{Breaker, Dependency};
 use crate::options::{ConfigError, Declaration, Setting, Sources};
 use crate::telemetry::events::Subscribers;
+#[cfg(feature = "fleet")]
+pub(crate) use member::Member;
 use site::Listing;
 
 static GLOBAL: Lazy<Registry> = Lazy::new(|| Registry::new(Lifetime::Program));
@@ -42,6 +46,8 @@ struct Entries {
     defaults: Vec<Setting>,
     #[cfg(feature = "settings")]
     reloads: BTreeMap<crate::options::Source, configure::Reloads>,
+    #[cfg(feature = "fleet")]
+    member: Option<std::sync::Weak<dyn Member>>,
 }
 
 pub(crate) struct Registry {
@@ -129,6 +135,8 @@ impl Registry {
             Some(entry) => Arc::clone(&entry.sources),
             None => Arc::new(Sources::with_settings(entries.defaults.clone())),
         };
+        #[cfg(feature = "fleet")]
+        let member = entries.member().filter(|_| !entries.by_name.contains_key(name));
         let mut changed: Option<Changed> = None;
         if !before.declares(&declaration) {
             let mut sources = Sources::clone(&before);
@@ -139,6 +147,8 @@ impl Registry {
         let breaker = self.breaker_of(name, entries.entry(name));
         drop(entries);
         changed.into_iter().for_each(Changed::announce);
+        #[cfg(feature = "fleet")]
+        member.inspect(|member| member.adopt());
         Ok(breaker)
     }
 

@@ -97,7 +97,7 @@ impl Settings {
     }
 
     /// The settings of each of these breakers.
-    fn assign(&self, breakers: &[&str], problems: &mut Problems) -> Vec<Vec<Setting>> {
+    pub(super) fn assign(&self, breakers: &[&str], problems: &mut Problems) -> Vec<Vec<Setting>> {
         let (mut assigned, directory) =
             (vec![self.defaults.clone(); breakers.len()], names::Directory::of(breakers));
         for (variable, meant) in &self.doubtful {

@@ -2,8 +2,10 @@
 
 pub(crate) mod apply;
 mod names;
+#[cfg(feature = "fleet")]
+mod published;
 mod reader;
-mod source;
+pub(crate) mod source;
 mod tree;
 mod watch;
 

@@ -11,7 +11,7 @@ const MAX_BYTES: u64 = 1 << 20;
 type Parser = fn(&str) -> Result<Tree, String>;
 
 /// A file's text, or what is wrong and the remedy.
-pub(super) fn read(path: &Path) -> Result<String, String> {
+pub(crate) fn read(path: &Path) -> Result<String, String> {
     let mut bytes = Vec::new();
     // No more is read than it takes to see that the file is too long.
     File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)).map_err(
@@ -21,10 +21,13 @@ pub(super) fn read(path: &Path) -> Result<String, String> {
             )
         },
     )?;
-    if bytes.len() as u64 > MAX_BYTES {
-        return Err("is over 1 MiB: check that this is the settings file".to_owned());
-    }
+    check_length(bytes.len())?;
     String::from_utf8(bytes).map_err(|_| "is not UTF-8 text: save it as UTF-8".to_owned())
+}
+
+pub(super) fn check_length(bytes: usize) -> Result<(), String> {
+    let remedy = || "is over 1 MiB: check that this is the settings file".to_owned();
+    (bytes as u64 <= MAX_BYTES).then_some(()).ok_or_else(remedy)
 }
 
 /// `None` for a file with nothing in it but comments.

@@ -130,7 +130,7 @@ impl Keys {
         })
     }
 
-    #[cfg(feature = "admin")]
+    #[cfg(any(feature = "admin", feature = "fleet"))]
     pub(crate) fn find(&self, key: &str) -> Option<Arc<Key>> {
         Label::with(&key, |label| self.index.get()?.get(label))
     }

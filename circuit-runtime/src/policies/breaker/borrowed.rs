@@ -20,6 +20,8 @@ const SPREAD: Duration = Duration::from_secs(2);
 /// What a breaker's own calls have shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Evidence {
+    /// It has had no success lately, and has not opened on its own.
+    None,
     Healthy,
     /// Healthy, and it has only just closed.
     Recovered,
@@ -28,19 +30,19 @@ pub(crate) enum Evidence {
 }
 
 impl Machine {
-    pub(crate) fn evidence(&self, now: Moment) -> Option<Evidence> {
-        let is_own = !self.history.is_borrowed;
+    pub(crate) fn evidence(&self, now: Moment) -> Evidence {
+        let is_own = !self.history.is_borrowed && !self.is_observing;
         let has_recovered = matches!(self.reason, Reason::Recovered { .. });
         match self.phase {
-            _ if self.is_observing => self.has_succeeded_lately(now).then_some(Evidence::Healthy),
             Phase::Closed(_) if has_recovered && now < self.since.plus(RECENT) => {
-                Some(Evidence::Recovered)
+                Evidence::Recovered
             }
-            Phase::Open { .. } if is_own => Some(Evidence::Failing),
-            Phase::HalfOpen(_) if is_own => {
-                (now < self.last_outcome.max(self.since).plus(STALE)).then_some(Evidence::Failing)
+            Phase::Open { .. } if is_own => Evidence::Failing,
+            Phase::HalfOpen(_) if is_own && now < self.last_outcome.max(self.since).plus(STALE) => {
+                Evidence::Failing
             }
-            _ => self.has_succeeded_lately(now).then_some(Evidence::Healthy),
+            _ if self.has_succeeded_lately(now) => Evidence::Healthy,
+            _ => Evidence::None,
         }
     }
 

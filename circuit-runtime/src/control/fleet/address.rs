@@ -1,0 +1,168 @@
+//! From a URL to a connection. Nothing here ever shows the URL, which may hold a password.
+
+use redis::aio::MultiplexedConnection;
+use redis::cluster::ClusterClient;
+use redis::cluster_async::ClusterConnection;
+use redis::sentinel::{Sentinel, SentinelNodeConnectionInfo};
+use redis::{
+    AsyncConnectionConfig, Client, Cmd, ConnectionAddr, ConnectionInfo, FromRedisValue,
+    IntoConnectionInfo, RedisResult, TlsMode,
+};
+
+#[derive(Clone)]
+pub(super) enum Connection {
+    Single(MultiplexedConnection),
+    Cluster(ClusterConnection),
+}
+
+impl Connection {
+    pub(super) async fn query<T: FromRedisValue>(&mut self, command: &Cmd) -> RedisResult<T> {
+        match self {
+            Self::Single(connection) => command.query_async(connection).await,
+            Self::Cluster(connection) => command.query_async(connection).await,
+        }
+    }
+}
+
+enum Topology {
+    Single,
+    Cluster,
+    Sentinel { sentinels: Vec<ConnectionInfo>, master: String },
+}
+
+pub(super) struct Address {
+    topology: Topology,
+    /// Never empty. Under Sentinel they only carry the master's credentials and database.
+    nodes: Vec<ConnectionInfo>,
+    passwords: Vec<String>,
+}
+
+impl Address {
+    /// The error is the remedy.
+    pub(super) fn parse(url: &str) -> Result<Self, String> {
+        let (scheme, rest) = url.trim().split_once("://").ok_or("begin it with redis://")?;
+        let (scheme, kind) = scheme.split_once('+').unwrap_or((scheme, ""));
+        if !["redis", "rediss", "valkey", "valkeys"].contains(&scheme) {
+            return Err("begin it with redis://, or with rediss:// for TLS".to_owned());
+        }
+        if scheme.ends_with("ss") || scheme == "valkeys" {
+            prepare_tls()?;
+        }
+        let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
+        if path.contains('@') || query.contains('@') || authority.contains('#') {
+            return Err("percent-encode any /, ?, # or @ in a user name or password".to_owned());
+        }
+        let (login, hosts) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
+        let nodes = |login: &str, database: &str| -> Result<Vec<ConnectionInfo>, String> {
+            let node = |host| format!("{scheme}://{login}{host}/{database}").into_connection_info();
+            hosts.split(',').map(node).collect::<RedisResult<_>>().map_err(|it| it.to_string())
+        };
+        let (topology, nodes) = match (kind, query.split_once('=')) {
+            ("", None) if hosts.contains(',') => {
+                return Err("several hosts need redis+cluster:// or redis+sentinel://".to_owned());
+            }
+            ("", None) => (Topology::Single, nodes(login, path)?),
+            ("cluster", None) if matches!(path, "" | "0") => (Topology::Cluster, nodes(login, "")?),
+            ("cluster", None) => return Err("a cluster has no numbered databases".to_owned()),
+            ("sentinel", own @ (None | Some(("sentinel_login", _)))) => {
+                let (master, database) = path.split_once('/').unwrap_or((path, ""));
+                if master.is_empty() {
+                    return Err("end it with the master's name, such as /mymaster".to_owned());
+                }
+                let own = own.map(|(_, login)| format!("{login}@")).unwrap_or_default();
+                let (sentinels, master) = (nodes(&own, "")?, master.to_owned());
+                (Topology::Sentinel { sentinels, master }, nodes(login, database)?)
+            }
+            (_, None) => return Err("only +cluster or +sentinel may follow the scheme".to_owned()),
+            _ => return Err("the only parameter is sentinel_login, with +sentinel".to_owned()),
+        };
+        let sentinels = match &topology {
+            Topology::Sentinel { sentinels, .. } => sentinels.as_slice(),
+            _ => &[],
+        };
+        let passwords =
+            nodes.iter().chain(sentinels).filter_map(|it| it.redis_settings().password());
+        let passwords = passwords.filter(|it| !it.is_empty()).map(str::to_owned).collect();
+        Ok(Self { topology, nodes, passwords })
+    }
+
+    /// The caller sets the time limits.
+    pub(super) async fn connect(&self) -> RedisResult<Connection> {
+        let first = &self.nodes[0];
+        let client = match &self.topology {
+            Topology::Single => Client::open(first.clone())?,
+            Topology::Cluster => {
+                let client = ClusterClient::new(self.nodes.clone())?;
+                return client.get_async_connection().await.map(Connection::Cluster);
+            }
+            Topology::Sentinel { sentinels, master } => {
+                let mut node = SentinelNodeConnectionInfo::default()
+                    .set_redis_connection_info(first.redis_settings().clone());
+                if matches!(first.addr(), ConnectionAddr::TcpTls { .. }) {
+                    node = node.set_tls_mode(TlsMode::Secure);
+                }
+                // A sentinel that hangs must not be the first to be asked every time.
+                let mut sentinels = sentinels.clone();
+                fastrand::shuffle(&mut sentinels);
+                Sentinel::build(sentinels)?.async_master_for(master, Some(&node)).await?
+            }
+        };
+        let config =
+            AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
+        client.get_multiplexed_async_connection_with_config(&config).await.map(Connection::Single)
+    }
+
+    /// A server can quote a command back, and so its password.
+    pub(super) fn redact(&self, text: String) -> String {
+        self.passwords.iter().fold(text, |text, password| text.replace(password, "***"))
+    }
+}
+
+#[cfg(feature = "fleet-tls")]
+#[allow(
+    deprecated,
+    reason = "ring builds with a C compiler alone, and a program may install another"
+)]
+fn prepare_tls() -> Result<(), String> {
+    // An error only means that the program has chosen a provider already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    Ok(())
+}
+
+#[cfg(not(feature = "fleet-tls"))]
+fn prepare_tls() -> Result<(), String> {
+    Err("TLS needs circuit-runtime's feature `fleet-tls`".to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_malformed_url_gets_a_remedy_without_its_password() {
+        for (url, remedy) in [
+            ("localhost:6379", "begin it with"),
+            ("http://:hunter2@localhost", "begin it with"),
+            ("redis://:hunter2/x@localhost", "percent-encode"),
+            ("redis://hunter2#x@localhost", "percent-encode"),
+            ("redis://:hunter2@localhost:port", "did not parse"),
+            ("redis://:hunter2@localhost/first", "database number"),
+            ("redis://:hunter2@a,b", "several hosts"),
+            ("redis+sentinel://:hunter2@a,b", "master's name"),
+            ("redis+cluster://:hunter2@a,b/3", "no numbered databases"),
+            ("redis://localhost?password=hunter2", "only parameter"),
+        ] {
+            let error = Address::parse(url).err().unwrap();
+            assert!(error.contains(remedy) && !error.contains("hunter2"), "{url}: {error}");
+        }
+    }
+
+    #[test]
+    fn both_passwords_are_kept_out_of_a_servers_words() {
+        let url = "redis+sentinel://app:one%2F1@a:1,[::1]:2/main/4?sentinel_login=:two";
+        let address = Address::parse(url).unwrap();
+        assert_eq!(address.nodes[0].redis_settings().db(), 4);
+        assert_eq!(address.redact("AUTH 'one/1' 'two'".to_owned()), "AUTH '***' '***'");
+    }
+}

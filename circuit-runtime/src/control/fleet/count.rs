@@ -1,0 +1,100 @@
+//! Sums up the replicas' reports. One replica does this for all, so the store's work stays linear.
+
+use std::collections::BTreeMap;
+
+use super::records::{self, Census, Millis, Outage, Report, Target, Unreadable};
+use super::store::{Fields, REPLICA};
+use super::{BreakerView, OddOne, Refusal};
+use crate::base::state::State;
+use crate::policies::breaker::borrowed::Evidence;
+
+/// A replica that has not reported for this long is taken to be dead.
+const SILENCE: Millis = 10_000;
+const MOST_NAMED: usize = 10;
+const MOST_KEYS: usize = 64;
+
+#[derive(Debug, Default)]
+pub(super) struct Reports {
+    pub(super) live: BTreeMap<String, Report>,
+    /// The fields of dead replicas.
+    pub(super) dead: Vec<String>,
+    skipped: usize,
+}
+
+#[derive(Default)]
+struct Votes {
+    failing: u32,
+    voters: u32,
+    has_recovery: bool,
+    is_open_somewhere: bool,
+}
+
+impl Reports {
+    pub(super) fn of(status: &Fields, now: Millis) -> Self {
+        let mut reports = Self::default();
+        for (field, value) in status {
+            let field = String::from_utf8_lossy(field);
+            let Some(replica) = field.strip_prefix(REPLICA) else { continue };
+            match records::decode::<Report>(value) {
+                Ok(report) if report.at.abs_diff(now) < SILENCE => {
+                    reports.live.insert(replica.to_owned(), report);
+                }
+                Ok(_) => reports.dead.push(field.into_owned()),
+                Err(Unreadable::Damaged | Unreadable::UnknownFormat) => reports.skipped += 1,
+            }
+        }
+        reports
+    }
+
+    /// The dependencies on which replicas have something to learn from each other.
+    pub(super) fn outages(&self, before: &[Outage], now: Millis) -> Vec<Outage> {
+        let mut votes: BTreeMap<&Target, Votes> = BTreeMap::new();
+        for seen in self.live.values().flat_map(|report| &report.circuits) {
+            let votes = votes.entry(&seen.target).or_default();
+            votes.failing += u32::from(seen.evidence == Evidence::Failing);
+            votes.voters += u32::from(seen.evidence != Evidence::None);
+            votes.has_recovery |= seen.evidence == Evidence::Recovered;
+            votes.is_open_somewhere |= seen.state == State::Open.as_str();
+        }
+        votes.retain(|_, it| it.failing >= 2 || (it.has_recovery && it.is_open_somewhere));
+        let outage = |(target, Votes { failing, voters, has_recovery, .. }): (&Target, Votes)| {
+            let since = before.iter().find(|it| it.target == *target).map_or(now, |it| it.since);
+            Outage { target: target.clone(), since, failing, voters, has_recovery }
+        };
+        let (keys, names): (Vec<_>, Vec<_>) =
+            votes.into_iter().partition(|(target, _)| target.key.is_some());
+        names.into_iter().chain(keys.into_iter().take(MOST_KEYS)).map(outage).collect()
+    }
+
+    pub(super) fn census(&self) -> Census {
+        let mut breakers: BTreeMap<&str, BTreeMap<&str, Vec<&str>>> = BTreeMap::new();
+        for (replica, report) in &self.live {
+            for seen in report.circuits.iter().filter(|seen| seen.target.key.is_none()) {
+                let states = breakers.entry(&seen.target.name).or_default();
+                states.entry(&seen.state).or_default().push(replica);
+            }
+        }
+        let refusals = self.live.iter().flat_map(|(replica, report)| {
+            let problems = report.refused.iter().chain(&report.skipped);
+            problems.map(|it| Refusal { replica: replica.clone(), problem: it.clone() })
+        });
+        Census {
+            replicas: self.live.len(),
+            breakers: breakers.iter().map(|(name, it)| ((*name).to_owned(), view(it))).collect(),
+            refused_settings: refusals.take(MOST_NAMED).collect(),
+            skipped_records: self.skipped,
+        }
+    }
+}
+
+fn view(states: &BTreeMap<&str, Vec<&str>>) -> BreakerView {
+    let usual =
+        states.iter().max_by_key(|(state, all)| (all.len(), **state == State::Closed.as_str()));
+    let odd = states.iter().filter(|entry| Some(*entry) != usual).flat_map(|(state, replicas)| {
+        replicas.iter().map(|it| OddOne { replica: (*it).to_owned(), state: (*state).to_owned() })
+    });
+    BreakerView {
+        states: states.iter().map(|(state, all)| ((*state).to_owned(), all.len())).collect(),
+        odd: odd.take(MOST_NAMED).collect(),
+    }
+}

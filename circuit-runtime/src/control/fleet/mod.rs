@@ -1,0 +1,115 @@
+//! Controls, settings and evidence that replicas share over Redis or Valkey. Needs the feature `fleet`.
+//!
+//! ```no_run
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), circuit_runtime::fleet::FleetError> {
+//! let fleet = circuit_runtime::fleet::join("redis://localhost", "shop").await?;
+//! let receipt = fleet.force_open("payments").await?;
+//! println!("{} of {} replicas have cut it off", receipt.applied, receipt.replicas);
+//! # Ok(()) }
+//! ```
+//!
+//! No call ever waits for the store. Whoever can write to it controls the breakers.
+
+mod address;
+mod command;
+mod count;
+mod enforce;
+mod evidence;
+mod handle;
+mod ledger;
+mod records;
+mod replica;
+mod store;
+mod sync;
+mod view;
+
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use tokio::sync::{mpsc, oneshot};
+
+use crate::base::sync::{shielded, unpoisoned};
+use crate::registry::{Current, Member, Registry};
+use address::Address;
+pub use command::{Command, FleetError, Receipt};
+use enforce::Enforcer;
+pub use handle::Fleet;
+use replica::{Replica, Request};
+pub use view::{BreakerView, ControlView, OddOne, Refusal, View};
+
+const JOINING: Duration = Duration::from_secs(2);
+const QUEUE: usize = 64;
+const CONNECTING: &str = "still connecting";
+const LEFT: &str = "this replica has left the fleet";
+
+/// What the handles and the task have in common. Neither lock is ever held across I/O.
+struct Shared {
+    service: String,
+    id: String,
+    registry: Current,
+    requests: mpsc::Sender<Request>,
+    enforcer: Mutex<Enforcer>,
+    view: Mutex<View>,
+}
+
+impl Shared {
+    fn enforcer(&self) -> MutexGuard<'_, Enforcer> {
+        unpoisoned(self.enforcer.lock())
+    }
+}
+
+impl Member for Shared {
+    fn adopt(&self) {
+        self.enforcer().adopt(&self.registry);
+    }
+}
+
+/// Joins the replicas of `service`, with a task on the present tokio runtime. Call it once.
+///
+/// When it returns, the stored controls and settings are in force. If the store does not answer,
+/// it returns within two seconds all the same, logs that, and keeps trying.
+///
+/// | Store | URL |
+/// |---|---|
+/// | one server | `redis://[user:password@]host[:port][/database]` |
+/// | Sentinel | `redis+sentinel://[user:password@]host:port,host:port/master[/database]` |
+/// | Cluster | `redis+cluster://[user:password@]host:port,host:port` |
+///
+/// Write `rediss` for TLS, with the feature `fleet-tls`.
+///
+/// # Errors
+///
+/// The URL is malformed, or the service's name is empty, over 128 bytes or has braces.
+pub async fn join(url: impl AsRef<str>, service: impl AsRef<str>) -> Result<Fleet, FleetError> {
+    let address = Address::parse(url.as_ref())
+        .map_err(|remedy| FleetError::Invalid(format!("the fleet's URL is malformed: {remedy}")))?;
+    let service = service.as_ref();
+    if service.trim().is_empty() || service.len() > 128 || service.contains(['{', '}']) {
+        let remedy = "a service's name must have 1 to 128 bytes and no braces";
+        return Err(FleetError::Invalid(remedy.to_owned()));
+    }
+    let host = std::env::var("HOSTNAME").map(|host| host + "-").unwrap_or_default();
+    let id = format!("{host}{}-{:08x}", std::process::id(), fastrand::u32(..));
+    let (service, problem) = (service.to_owned(), Some(CONNECTING.to_owned()));
+    let view = View { service: service.clone(), replica: id.clone(), problem, ..View::default() };
+    let ((requests, queue), (ready, first_turn)) = (mpsc::channel(QUEUE), oneshot::channel());
+    let (registry, enforcer, view) = (Registry::current(), Mutex::default(), Mutex::new(view));
+    let shared = Arc::new(Shared { service, id, registry, requests, enforcer, view });
+    shared.registry.set_member(Arc::downgrade(&shared) as _);
+    tokio::spawn(Replica::new(Arc::clone(&shared), address).run(queue, ready));
+    if tokio::time::timeout(JOINING, first_turn).await.is_err() {
+        let service = shared.service.as_str();
+        shielded(|| tracing::warn!(service, "the fleet's store has not answered yet; calls go on"));
+        crate::telemetry::report_fleet(service, false, 0, 0);
+    }
+    Ok(Fleet { shared })
+}
+
+/// The fleet that this program is in.
+#[cfg(feature = "admin")]
+pub(crate) fn current() -> Option<Fleet> {
+    let member: Arc<dyn std::any::Any + Send + Sync> = Registry::current().member()?;
+    let shared = member.downcast::<Shared>().ok().filter(|it| !it.requests.is_closed())?;
+    Some(Fleet { shared })
+}

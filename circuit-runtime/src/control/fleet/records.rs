@@ -1,0 +1,218 @@
+//! What is kept in the store. Each record is JSON with a format version.
+
+use std::collections::BTreeMap;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::base::state::Control;
+use crate::policies::breaker::borrowed::Evidence;
+
+const FORMAT: u64 = 1;
+
+/// Milliseconds since 1970 on the store's clock. No replica's own clock is ever stored.
+pub(super) type Millis = u64;
+/// The start of the year 9000. A later time is damage.
+const LATEST: Millis = 221_845_392_000_000;
+
+/// A breaker, or one key of it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Target {
+    pub(super) name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) key: Option<String>,
+}
+
+impl Target {
+    /// Its field among the orders.
+    pub(super) fn field(&self) -> String {
+        serde_json::json!([self.name, self.key]).to_string()
+    }
+
+    pub(super) fn without_key(&self) -> Self {
+        Self { name: self.name.clone(), key: None }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Control", rename_all = "snake_case")]
+enum StoredControl {
+    ForceOpen,
+    Bypass,
+    ObserveOnly,
+    Reset,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Evidence", rename_all = "snake_case")]
+enum StoredEvidence {
+    None,
+    Healthy,
+    Recovered,
+    Failing,
+}
+
+/// Something that an operator has told every replica.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Order {
+    /// When it was given, raised if need be to come after every order before it.
+    pub(super) stamp: Millis,
+    pub(super) by: String,
+    #[serde(flatten)]
+    pub(super) content: Content,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Content {
+    Control(ControlOrder),
+    /// The file's name gives the format of the text.
+    Settings {
+        file: String,
+        text: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct ControlOrder {
+    #[serde(flatten)]
+    pub(super) target: Target,
+    #[serde(with = "StoredControl")]
+    pub(super) action: Control,
+    pub(super) reason: Option<String>,
+    pub(super) expires: Option<Millis>,
+}
+
+pub(super) const SETTINGS_FIELD: &str = "settings";
+
+impl Order {
+    pub(super) fn field(&self) -> String {
+        self.control().map_or(SETTINGS_FIELD.to_owned(), |control| control.target.field())
+    }
+
+    pub(super) fn control(&self) -> Option<&ControlOrder> {
+        if let Content::Control(control) = &self.content { Some(control) } else { None }
+    }
+
+    pub(super) fn is_after(&self, other: &Self) -> bool {
+        (self.stamp, &self.by) > (other.stamp, &other.by)
+    }
+
+    pub(super) fn is_sound(&self, field: &[u8]) -> bool {
+        let expires = self.control().and_then(|control| control.expires);
+        self.field().as_bytes() == field && self.stamp.max(expires.unwrap_or(0)) < LATEST
+    }
+}
+
+/// What one replica says of itself.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Report {
+    pub(super) at: Millis,
+    /// The stamp of the latest order that it has dealt with.
+    pub(super) stamp: Millis,
+    pub(super) circuits: Vec<Observation>,
+    /// Why it refused the published settings.
+    pub(super) refused: Vec<String>,
+    /// The sections of the published settings that name no breaker of its own.
+    pub(super) skipped: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Observation {
+    #[serde(flatten)]
+    pub(super) target: Target,
+    pub(super) state: String,
+    #[serde(with = "StoredEvidence")]
+    pub(super) evidence: Evidence,
+}
+
+/// What the replica that counts the reports tells the others at every turn. It is kept small.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Verdict {
+    pub(super) at: Millis,
+    pub(super) by: String,
+    pub(super) outages: Vec<Outage>,
+    /// Changes when the census does.
+    pub(super) census: u64,
+}
+
+/// The evidence on a dependency that some replicas have opened on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Outage {
+    #[serde(flatten)]
+    pub(super) target: Target,
+    pub(super) since: Millis,
+    pub(super) failing: u32,
+    /// The replicas with any evidence.
+    pub(super) voters: u32,
+    pub(super) has_recovery: bool,
+}
+
+/// The fleet as people see it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Census {
+    pub(super) replicas: usize,
+    pub(super) breakers: BTreeMap<String, super::BreakerView>,
+    pub(super) refused_settings: Vec<super::Refusal>,
+    pub(super) skipped_records: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Unreadable {
+    /// Another release wrote it.
+    UnknownFormat,
+    Damaged,
+}
+
+pub(super) fn encode<T: Serialize>(record: &T) -> String {
+    #[derive(Serialize)]
+    struct Versioned<'a, T> {
+        format: u64,
+        #[serde(flatten)]
+        record: &'a T,
+    }
+    // Only a map with keys that are not text could fail, and no record has one.
+    serde_json::to_string(&Versioned { format: FORMAT, record }).unwrap_or_default()
+}
+
+pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Unreadable> {
+    #[derive(Deserialize)]
+    struct Version {
+        format: u64,
+    }
+    match serde_json::from_slice(bytes) {
+        Ok(Version { format: FORMAT }) => {
+            serde_json::from_slice(bytes).map_err(|_| Unreadable::Damaged)
+        }
+        Ok(_) => Err(Unreadable::UnknownFormat),
+        Err(_) => Err(Unreadable::Damaged),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Stores hold these for good, so every later release has to read them.
+    #[test]
+    fn orders_of_format_1_are_read_and_written_as_they_were_stored() {
+        for (field, stored) in [
+            (
+                r#"["pay","eu"]"#,
+                r#"{"format":1,"stamp":7,"by":"a","control":{"name":"pay","key":"eu","action":"force_open","reason":"audit","expires":9}}"#,
+            ),
+            (
+                r#"["pay",null]"#,
+                r#"{"format":1,"stamp":7,"by":"a","control":{"name":"pay","action":"reset","reason":null,"expires":null}}"#,
+            ),
+            (
+                "settings",
+                r#"{"format":1,"stamp":7,"by":"a","settings":{"file":"fleet.toml","text":"[default]"}}"#,
+            ),
+        ] {
+            let order: Order = decode(stored.as_bytes()).unwrap();
+            assert!(order.is_sound(field.as_bytes()));
+            assert_eq!(encode(&order), stored);
+        }
+    }
+}

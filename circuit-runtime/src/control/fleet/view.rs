@@ -1,0 +1,119 @@
+//! The fleet as one replica last saw it.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::ledger::Ledger;
+use super::records::Millis;
+use crate::base::state::Control;
+
+/// The whole fleet, from [`Fleet::view`](super::Fleet::view). It lags by up to two seconds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct View {
+    /// The service's name.
+    pub service: String,
+    /// This replica: its host's name, if `HOSTNAME` is set, its process id and a random suffix.
+    pub replica: String,
+    /// Whether the store answers. If not, the rest is what was last known.
+    pub connected: bool,
+    /// Why the store does not answer.
+    pub problem: Option<String>,
+    /// The replicas that have reported within ten seconds.
+    pub replicas: usize,
+    /// Every breaker that any of them has, by name.
+    pub breakers: BTreeMap<String, BreakerView>,
+    /// The controls in force.
+    pub controls: Vec<ControlView>,
+    /// The first ten things that replicas refused or skipped in the published settings.
+    pub refused_settings: Vec<Refusal>,
+    /// The records in the store that are damaged or of an unknown format.
+    pub skipped_records: usize,
+}
+
+/// One breaker across the fleet.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct BreakerView {
+    /// The number of replicas in each state, as [`State::as_str`](crate::State::as_str) spells it.
+    pub states: BTreeMap<String, usize>,
+    /// Up to ten replicas that are not in the commonest state.
+    pub odd: Vec<OddOne>,
+}
+
+/// A replica whose breaker differs from most.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct OddOne {
+    /// As in [`View::replica`].
+    pub replica: String,
+    /// Its breaker's state.
+    pub state: String,
+}
+
+/// Something in the published settings that a replica did not take.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Refusal {
+    /// As in [`View::replica`].
+    pub replica: String,
+    /// What, and why.
+    pub problem: String,
+}
+
+/// A control that holds across the fleet. Its times are the store's.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ControlView {
+    /// The breaker's name.
+    pub name: String,
+    /// The key, or `None` for the whole breaker.
+    pub key: Option<String>,
+    /// `force_open`, `bypass` or `observe_only`.
+    pub control: &'static str,
+    /// The operator's words.
+    pub reason: Option<String>,
+    /// When it was given.
+    #[serde(serialize_with = "rfc_3339")]
+    pub at: SystemTime,
+    /// When it ends by itself.
+    #[serde(serialize_with = "optional_rfc_3339")]
+    pub expires: Option<SystemTime>,
+}
+
+pub(super) fn controls(ledger: &Ledger, now: Millis) -> Vec<ControlView> {
+    let time = |millis| SystemTime::UNIX_EPOCH + Duration::from_millis(millis);
+    let holding = ledger.controls(now).into_iter().filter(|(_, _, holds)| *holds);
+    holding
+        .map(|(order, control, _)| ControlView {
+            name: control.target.name.clone(),
+            key: control.target.key.clone(),
+            control: name_of(control.action),
+            reason: control.reason.clone(),
+            at: time(order.stamp),
+            expires: control.expires.map(time),
+        })
+        .collect()
+}
+
+pub(super) fn name_of(control: Control) -> &'static str {
+    match control {
+        Control::ForceOpen => "force_open",
+        Control::Bypass => "bypass",
+        Control::ObserveOnly => "observe_only",
+        Control::Reset => "reset",
+    }
+}
+
+fn rfc_3339<S: Serializer>(time: &SystemTime, to: S) -> Result<S::Ok, S::Error> {
+    to.collect_str(&humantime::format_rfc3339_millis(*time))
+}
+
+fn optional_rfc_3339<S: Serializer>(time: &Option<SystemTime>, to: S) -> Result<S::Ok, S::Error> {
+    match time {
+        Some(time) => rfc_3339(time, to),
+        None => to.serialize_none(),
+    }
+}
