@@ -40,7 +40,11 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<Option<Tree>, String> {
         _ => return Err("unknown format: end the name in .toml, .yaml, .yml or .json".to_owned()),
     };
     let text = text.trim_start_matches('\u{feff}');
-    if text.lines().map(str::trim).all(|line| matches!(line, "" | "---") || line.starts_with('#')) {
+    if text
+        .split(['\n', '\r'])
+        .map(str::trim)
+        .all(|line| matches!(line, "" | "---") || line.starts_with('#'))
+    {
         return Ok(None);
     }
     parse(text).map(Some).map_err(|error| format!("is not valid {format}: {}", error.trim_end()))
