@@ -51,9 +51,24 @@ fn the_environment_wins_over_the_file_and_is_never_read_unasked() {
 
 #[test]
 fn every_bad_variable_is_named_with_its_remedy() {
+    if !has_variables(&[("CIRCUIT__PRICES__OPEN_FOR", "30"), ("CIRCUIT__PRICES_WINDOW", "10")]) {
+        return;
+    }
+    register("prices", Config::default()).unwrap();
+    assert_eq!(
+        Settings::from_env().unwrap_err().problems(),
+        [
+            "CIRCUIT__PRICES_WINDOW: write CIRCUIT__NAME__OPTION, with two underscores each time",
+            "CIRCUIT__PRICES__OPEN_FOR: \"30\" will not do: a duration needs a unit: write a string \
+             such as \"500ms\", \"30s\" or \"2m\"",
+        ]
+    );
+}
+
+#[test]
+fn a_variable_that_misses_its_breaker_is_refused() {
     if !has_variables(&[
-        ("CIRCUIT__PRICES__OPEN_FOR", "30"),
-        ("CIRCUIT__PRICES_WINDOW", "10"),
+        ("CIRCUIT_PRICES_FAILURERATE", "10"),
         ("CIRCUIT_PRICES_MAX_OPEN_FOR", "10m"),
         ("CIRCUIT__PRIZES__WINDOW", "10"),
     ]) {
@@ -61,12 +76,10 @@ fn every_bad_variable_is_named_with_its_remedy() {
     }
     register("prices", Config::default()).unwrap();
     assert_eq!(
-        Settings::from_env().unwrap_err().problems(),
+        Settings::from_env().and_then(configure).unwrap_err().problems(),
         [
+            "CIRCUIT_PRICES_FAILURERATE: write CIRCUIT__NAME__OPTION, with two underscores each time",
             "CIRCUIT_PRICES_MAX_OPEN_FOR: write CIRCUIT__NAME__OPTION, with two underscores each time",
-            "CIRCUIT__PRICES_WINDOW: write CIRCUIT__NAME__OPTION, with two underscores each time",
-            "CIRCUIT__PRICES__OPEN_FOR: \"30\" will not do: a duration needs a unit: write a string \
-             such as \"500ms\", \"30s\" or \"2m\"",
             "CIRCUIT__PRIZES__WINDOW: unknown breaker: did you mean \"prices\"?",
         ]
     );

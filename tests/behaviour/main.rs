@@ -27,6 +27,8 @@ mod retries;
 mod retry_rules;
 mod settings;
 mod settings_files;
+mod settings_keys;
+mod settings_watch;
 mod shadow;
 mod timeouts;
 mod traces;

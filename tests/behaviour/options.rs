@@ -9,8 +9,9 @@ fn the_defaults_are_as_documented() {
         format!("{:?}", Config::default()),
         "Config { failure_rate: 50, window: 100, min_calls: 20, consecutive_failures: off, \
          slow_call: off, slow_call_rate: 50, abandoned_after: learned, open_for: 1s, \
-         max_open_for: 6s, half_open_calls: 3, max_concurrent: off, rate_limit: off, max_wait: off, retry_budget: 20, \
-         max_keys: 10000, adaptive: true }"
+         max_open_for: 6s, half_open_calls: 3, max_concurrent: off, max_concurrent_total: off, \
+         rate_limit: off, max_wait: off, retry_budget: 20, \
+         max_keys: 10000, adaptive: true, control: off }"
     );
 }
 

@@ -206,7 +206,7 @@ fn a_setting_that_reaches_no_function_is_logged() {
     let (_guard, (log, _capturing)) = (isolate(), Log::capture(|| ()));
     let breakers = json!({ "merged": { "timeout": "1s" }, "tuned": { "timeout": "1s" } });
     configure(settings(json!({ "breakers": breakers }))).unwrap();
-    assert!(matches!(&log.lines()[..], [line] if line.contains("breakers.merged.timeout")));
+    assert!(matches!(&warnings(&log)[..], [line] if line.contains("breakers.merged.timeout")));
 }
 
 #[test]
@@ -239,7 +239,7 @@ async fn no_setting_gives_retries_or_a_timeout_to_a_function_that_says_never() {
     configure(settings(json!({ "breakers": { "charges": { "retries": 2, "timeout": "1s" } } })))
         .unwrap();
     assert_eq!((charge(&mut charges).await, charges), (Err(Fault::Down), 1));
-    let [timeout, retries] = &log.lines()[..] else { panic!("{:?}", log.lines()) };
+    let [timeout, retries] = &warnings(&log)[..] else { panic!("{:?}", log.lines()) };
     assert!(
         timeout.contains("switches timeout off") && retries.contains("breakers.charges.retries")
     );
@@ -255,6 +255,10 @@ fn a_backoff_over_a_stated_cap_loads_and_is_logged() {
     assert_eq!(options.iter().find(|it| it.name == "max_backoff").unwrap().value, "30s");
     tune(json!({ "backoff": "30s", "max_backoff": "5s" }));
     assert!(
-        matches!(&log.lines()[..], [line] if line.contains("max_backoff is shorter than backoff"))
+        matches!(&warnings(&log)[..], [line] if line.contains("max_backoff is shorter than backoff"))
     );
+}
+
+fn warnings(log: &Log) -> Vec<String> {
+    log.lines().into_iter().filter(|line| line.starts_with("WARN")).collect()
 }

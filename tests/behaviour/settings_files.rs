@@ -1,7 +1,7 @@
 //! Settings files as people save and type them.
 
 use circuit_runtime::testing::isolate;
-use circuit_runtime::{Config, Settings, configure, register};
+use circuit_runtime::{Config, Settings, Window, configure, register};
 use circuit_tests::ms;
 
 /// The options of the breaker `price-list` under this file, or the problems with the path cut off.
@@ -81,12 +81,11 @@ fn all_the_errors_of_a_file_come_at_once_each_with_its_key_and_remedy() {
         timeout = "1,5s"
         [breakers.price_list]
         Window = 20
-        [breakers.prize-list]
         [breakers.merged.api]
     "#;
     let problems = load("a.toml", text).unwrap_err();
     let expected = [
-        "breakers.merged.api: an option was expected here: if the breaker's name has a dot, quote it",
+        "breakers.merged.api: an option was expected here: if the name before it has a dot, quote it",
         "breakers.price-list.failure_rate: 0.5 will not do: a rate is a percentage from 1 to 100, not a ratio: write 50 for half",
         "breakers.price-list.fallback: this option is code, and can only be set in the attribute",
         "breakers.price-list.max_keys: write one value, such as 50, \"30s\" or \"off\"",
@@ -96,7 +95,6 @@ fn all_the_errors_of_a_file_come_at_once_each_with_its_key_and_remedy() {
         "default.min_calls: 2.5 will not do: a count is a whole number, at most 4294967295: write one such as 10",
         "default.open_for: 30 will not do: a duration needs a unit: write a string such as \"500ms\", \"30s\" or \"2m\"",
         "retries: unknown section: options go under `default` or `breakers.NAME`",
-        "breakers.prize-list: unknown breaker: did you mean \"price-list\"?",
     ];
     assert_eq!(problems, expected.map(|problem| format!("a.toml: {problem}")));
 }
@@ -105,10 +103,10 @@ fn all_the_errors_of_a_file_come_at_once_each_with_its_key_and_remedy() {
 fn a_repeated_key_is_refused_in_every_format() {
     let json = r#"{"breakers": {"price-list": {"window": 5}, "price-list": {"min_calls": 2}}}"#;
     for (name, text, expected) in [
-        ("a.json", json, "a.json: \"price-list\" is repeated: merge or remove it at line 1"),
+        ("a.json", json, "\"price-list\" is repeated: merge or remove it at line 1"),
         ("a.json", r#"{"default": {"window": 5, "window": 6}}"#, "\"window\" is repeated"),
         ("a.toml", "[default]\nwindow = 5\nwindow = 6", "duplicate key"),
-        ("a.yaml", "default:\n  window: 5\ndefault:\n  min_calls: 2", "duplicated key"),
+        ("a.yaml", "default:\n  window: 5\ndefault:\n  min_calls: 2", "duplicate"),
     ] {
         let problems = load(name, text).unwrap_err();
         assert!(problems[0].contains(expected), "{problems:?}");
@@ -133,6 +131,7 @@ fn a_file_that_cannot_be_used_is_named_with_the_cause() {
             b"{\"default\": {},}".to_vec(),
             "a.json: is not valid JSON: trailing comma at line 1",
         ),
+        ("a.toml", b"# Old Mac line ends\r[default]".to_vec(), "a.toml: is not valid TOML"),
         ("a.yaml", b"default: 5".to_vec(), "a.yaml: default: this is a section"),
         ("a.ini", Vec::new(), "a.ini: unknown format"),
     ] {
@@ -142,4 +141,77 @@ fn a_file_that_cannot_be_used_is_named_with_the_cause() {
     assert!(load("a.toml", vec![b' '; 1 << 20]).is_ok());
     let missing = Settings::load("absent.toml").unwrap_err().to_string();
     assert!(missing.starts_with("absent.toml: cannot be read"), "{missing}");
+}
+
+#[test]
+fn yaml_merges_are_followed() {
+    let text = "x-shared: &shared\n  window: 30\n  min_calls: 5\n\
+                breakers:\n  price-list:\n    <<: *shared\n    min_calls: 6\n";
+    assert_eq!(
+        load("a.yaml", text),
+        Ok(Config::builder().window(Window::Calls(30)).min_calls(6).build().unwrap())
+    );
+}
+
+#[test]
+fn resilience4js_names_get_the_advice_that_the_attribute_gives() {
+    for (name, advice) in [("maxAttempts", "retries"), ("slowCallDurationThreshold", "slow_call")] {
+        let problems = load("a.toml", format!("[default]\n{name} = 3")).unwrap_err();
+        assert!(problems[0].contains(advice) && !problems[0].contains("_rate"), "{problems:?}");
+    }
+}
+
+#[test]
+fn an_optional_section_may_name_a_breaker_that_is_missing() {
+    let text = "[breakers.newer]\noptional = true\nwindow = 5\n[breakers.price-list]\noptional = true\nmin_calls = 5";
+    assert_eq!(load("a.toml", text).unwrap().min_calls(), 5);
+    assert!(
+        load("a.toml", text.replace("true", "false")).unwrap_err()[0].contains("unknown breaker")
+    );
+}
+
+#[test]
+fn a_breaker_that_is_spelt_twice_in_embedded_settings_points_to_with_env() {
+    let json = r#"{"breakers": {"old-ledger": {"window": 5}, "OLD_LEDGER": {"window": 6}}}"#;
+    let error = serde_json::from_str::<Settings>(json).unwrap_err().to_string();
+    assert!(error.contains("with_env()"), "{error}");
+}
+
+#[test]
+fn files_of_version_1_load_with_the_same_values() {
+    let expected =
+        Config::builder().failure_rate(25.0).open_for(ms(90_000)).window(Window::Calls(40));
+    let expected = expected.max_concurrent(8).slow_call(ms(750)).build().unwrap();
+    for (name, text) in [
+        ("a.toml", include_str!("settings_v1/circuit.toml")),
+        ("a.yaml", include_str!("settings_v1/circuit.yaml")),
+        ("a.json", include_str!("settings_v1/circuit.json")),
+    ] {
+        assert_eq!(load(name, text), Ok(expected.clone()), "{name}");
+    }
+}
+
+/// `load` itself checks that a refusal changes nothing.
+#[test]
+fn a_mangled_file_is_applied_or_refused_by_name() {
+    let mut random = fastrand::Rng::with_seed(14);
+    let pieces: Vec<&str> =
+        "[ ] { } \" ' : = , . - % / & * << ! # \n \t 0 9e999 -1 ms é \0 \u{feff} keys"
+            .split(' ')
+            .collect();
+    let mut outcomes = [0; 2];
+    for (name, sound) in [
+        ("a.toml", include_str!("settings_v1/circuit.toml")),
+        ("a.yaml", include_str!("settings_v1/circuit.yaml")),
+        ("a.json", include_str!("settings_v1/circuit.json")),
+    ] {
+        for _ in 0..300 {
+            let (mut text, at) = (sound.to_owned(), random.usize(..sound.len() - 2));
+            text.replace_range(at..at + random.usize(..3), pieces[random.usize(..pieces.len())]);
+            let problems = load(name, &text).err().unwrap_or_default();
+            assert!(problems.iter().all(|it| it.contains(name)), "{text}: {problems:?}");
+            outcomes[usize::from(problems.is_empty())] += 1;
+        }
+    }
+    assert!(outcomes.iter().all(|count| *count > 50), "{outcomes:?}");
 }

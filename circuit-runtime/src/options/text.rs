@@ -181,6 +181,39 @@ mod tests {
     }
 
     #[test]
+    fn random_text_is_read_alike_with_space_around_it_and_never_panics() {
+        let mut random = fastrand::Rng::with_seed(14);
+        let pieces: Vec<&str> =
+            "0|7|99999999999999999999|.|_|-| |/|%|ms|s|m|h|d|e|é|off".split('|').collect();
+        let read = |text: &str| (duration(text), rate(text), number(text, "%"), switch(text));
+        let mut understood = 0;
+        for _ in 0..50_000 {
+            let text: String =
+                (0..random.usize(..7)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+            assert_eq!(read(&text), read(&format!(" {text} ")), "{text:?}");
+            understood += usize::from(duration(&text).is_some());
+        }
+        assert!(understood > 100, "{understood}");
+    }
+
+    #[test]
+    fn any_duration_is_read_back_from_its_digits() {
+        let mut random = fastrand::Rng::with_seed(14);
+        for millis in (0..10_000).map(|_| random.u64(..1 << 40)) {
+            let (seconds, rest) = (millis / 1000, millis % 1000);
+            let expected = Duration::from_millis(millis);
+            for text in [
+                format!("{millis}ms"),
+                format!("{seconds}.{rest:03} s"),
+                format!("{seconds}s{rest}ms"),
+            ] {
+                assert_eq!(duration(&text), Some(expected), "{text}");
+                assert_eq!(rate(&format!("3/{text}")), Some((3.0, expected)), "{text}");
+            }
+        }
+    }
+
+    #[test]
     fn a_huge_duration_saturates() {
         assert_eq!(duration(&format!("{}d", "9".repeat(60))), Some(Duration::MAX));
     }

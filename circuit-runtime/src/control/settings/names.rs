@@ -102,3 +102,20 @@ fn suggest(written: &str, known: &[&str], what: &str) -> String {
         _ => format!("the {what} are {known:?}"),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_name_finds_its_own_breaker_and_gets_short_advice() {
+        let mut random = fastrand::Rng::with_seed(14);
+        let pieces = ["CIRCUIT", "_", "__", "-", ".", " ", "window", "Rate", "é", "İ", "ß", "\0"];
+        for _ in 0..2_000 {
+            let name: String =
+                (0..random.usize(..8)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+            assert_eq!(Directory::of(&[&name]).find(&name), [0], "{name:?}");
+            assert!(advice(&name).len() < 600 && meant_for(&name).len() <= name.len(), "{name:?}");
+        }
+    }
+}
