@@ -1,0 +1,96 @@
+"""Real stores on loopback, and replicas as processes of their own."""
+
+import contextlib
+import functools
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+from typing import Any
+
+from harness import ROOT, eventually, free_port, running
+
+SERVER: str = os.environ.get("FLEET_SERVER", "redis-server")
+
+
+@functools.cache
+def replica_program() -> str:
+    command = ["cargo", "build", "--locked", "-p", "circuit-tests", "--features", "tls", "--example", "replica"]
+    built = subprocess.run([*command, "--message-format=json"], cwd=ROOT, check=True, stdout=subprocess.PIPE)
+    return next(path for line in built.stdout.splitlines() if (path := json.loads(line).get("executable")))
+
+
+class Server:
+    """A server that keeps nothing on disk, so that a restart empties it."""
+
+    def __init__(self, test: "FleetTest", *settings: str, sentinel: bool = False) -> None:
+        self.test, self.port, self.sentinel = test, free_port(), sentinel
+        self.folder = Path(test.enterContext(tempfile.TemporaryDirectory()))
+        self.settings = ["bind 127.0.0.1", f"port {self.port}", f"dir {self.folder}", *settings]
+        self.settings += [] if sentinel else ['save ""', "repl-diskless-sync-delay 0"]
+        self.host = f"127.0.0.1:{self.port}"
+        self.url = f"redis://{self.host}"
+        self.start()
+
+    def start(self) -> None:
+        (file := self.folder / "server.conf").write_text("\n".join(self.settings))
+        command = [shutil.which(SERVER) or SERVER, str(file), *["--sentinel"] * self.sentinel]
+        self.process = self.test.enterContext(running(*command, stdout=subprocess.DEVNULL))
+        eventually("the server", lambda: self.cli("PING"))
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    def cli(self, *words: str) -> str:
+        command = ["redis-cli", "-p", str(self.port), *words]
+        return subprocess.run(command, text=True, capture_output=True, timeout=30).stdout.strip()
+
+    def statistic(self, name: str) -> int:
+        return next(int(line.split(":")[1]) for line in self.cli("INFO").splitlines() if line.startswith(f"{name}:"))
+
+
+class Replica:
+    def __init__(self, test: "FleetTest", url: str, service: str = "shop", **variables: str) -> None:
+        self.log = test.enterContext(tempfile.TemporaryFile("a+"))
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self.log}
+        self.process = test.enterContext(running(replica_program(), url, service, env=os.environ | variables, **pipes))
+        self.state_at_join = self.read()
+
+    def send(self, verb: str, name: str = "pay", **more: Any) -> None:
+        print(json.dumps({"verb": verb, "name": name, **more}), file=self.process.stdin, flush=True)
+
+    def read(self) -> Any:
+        return json.loads(self.process.stdout.readline())
+
+    def ask(self, verb: str, name: str = "pay", **more: Any) -> Any:
+        self.send(verb, name, **more)
+        return self.read()
+
+    def logged(self) -> str:
+        self.log.seek(0)
+        return self.log.read()
+
+
+@contextlib.contextmanager
+def paused(process: subprocess.Popen[str]) -> Any:
+    process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        process.send_signal(signal.SIGCONT)
+
+
+class FleetTest(unittest.TestCase):
+    def replicas(self, url: str, count: int, **variables: str) -> list[Replica]:
+        return [Replica(self, url, **variables) for _ in range(count)]
+
+    def await_state(self, replicas: list[Replica], state: str, **more: Any) -> None:
+        eventually(state, lambda: all(replica.ask("state", **more) == state for replica in replicas), 30)
+
+    def await_view(self, replica: Replica, field: str, value: Any) -> None:
+        eventually(f"{field} to be {value}", lambda: replica.ask("view")[field] == value, 30)
