@@ -1,0 +1,152 @@
+//! Fleets of 10, 100 and 1,000 replicas, as tasks with their own connections to a real redis-server.
+
+use std::hint::black_box;
+use std::io::{Read, Write};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use circuit_runtime::fleet::{self, Fleet};
+use circuit_runtime::{Breaker, Config, State, register, testing};
+use tokio::time::sleep;
+
+const OUTAGE: Duration = Duration::from_secs(30);
+
+struct Store {
+    process: Child,
+    address: SocketAddr,
+}
+
+impl Store {
+    async fn start() -> Self {
+        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let options = ["--bind", "127.0.0.1", "--port", &address.port().to_string(), "--save", ""];
+        let process = Command::new("redis-server").args(options).stdout(Stdio::null()).spawn();
+        let store = Self { process: process.expect("redis-server is needed"), address };
+        sleep(Duration::from_millis(500)).await;
+        store
+    }
+
+    /// The commands that it has run, and the bytes that it has sent.
+    fn work(&self) -> [f64; 2] {
+        let (mut socket, mut info) = (TcpStream::connect(self.address).unwrap(), String::new());
+        socket.write_all(b"INFO stats\r\n").unwrap();
+        socket.shutdown(Shutdown::Write).unwrap();
+        socket.read_to_string(&mut info).unwrap();
+        ["total_commands_processed:", "total_net_output_bytes:"]
+            .map(|name| info.lines().find_map(|it| it.strip_prefix(name)?.parse().ok()).unwrap())
+    }
+
+    /// Each replica has a registry of its own.
+    async fn replica(&self, service: &str) -> (Breaker, Fleet) {
+        let _guard = testing::isolate();
+        let breaker = register("pay", Config::default()).unwrap();
+        (breaker, fleet::join(format!("redis://{}", self.address), service).await.unwrap())
+    }
+
+    async fn replicas(&self, count: usize) -> (Vec<Breaker>, Vec<Fleet>) {
+        let mut all = Vec::new();
+        for _ in 0..count {
+            all.push(self.replica("shop").await);
+        }
+        sleep(Duration::from_secs(3)).await;
+        all.into_iter().unzip()
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        let _ = (self.process.kill(), self.process.wait());
+    }
+}
+
+async fn leave(fleets: Vec<Fleet>) {
+    for fleet in fleets {
+        fleet.leave().await;
+    }
+}
+
+async fn scale(count: usize) {
+    let store = Store::start().await;
+    let (breakers, fleets) = store.replicas(count).await;
+    let (before, start) = (store.work(), Instant::now());
+    sleep(Duration::from_secs(14)).await;
+    let (after, each) = (store.work(), start.elapsed().as_secs_f64() * count as f64);
+    let [commands, bytes] = [0, 1].map(|it| (after[it] - before[it]) / each);
+
+    let mut slowest = Duration::ZERO;
+    for (index, fleet) in fleets.iter().take(5).enumerate() {
+        let (fleet, start) = (fleet.clone(), Instant::now());
+        let state = if index % 2 == 0 { State::ForcedOpen } else { State::Bypassed };
+        let control = tokio::spawn(async move {
+            if index % 2 == 0 { fleet.force_open("pay").await } else { fleet.bypass("pay").await }
+        });
+        while breakers.iter().filter(|it| it.state() == state).count() * 100 < count * 99 {
+            sleep(Duration::from_millis(5)).await;
+        }
+        slowest = slowest.max(start.elapsed());
+        assert_eq!(control.await.unwrap().unwrap().applied, count);
+    }
+    println!("| {count} | {} ms | {commands:.2} | {bytes:.0} |", slowest.as_millis());
+    leave(fleets).await;
+}
+
+/// The failed calls of 100 replicas that each call every five seconds, beside three busy ones.
+async fn quiet_failures(breakers: &[Breaker]) -> usize {
+    let (start, mut failures) = (Instant::now(), 0);
+    let mut ticks = tokio::time::interval(Duration::from_millis(50));
+    for quiet in breakers[3..].iter().cycle().take_while(|_| start.elapsed() < OUTAGE) {
+        let fail = |it: &Breaker| it.try_acquire().map(|permit| permit.failure()).is_ok();
+        for busy in breakers[..3].iter().cycle().take(15) {
+            fail(busy);
+        }
+        failures += usize::from(fail(quiet));
+        ticks.tick().await;
+    }
+    failures
+}
+
+fn call_time(breaker: &Breaker) -> f64 {
+    let start = Instant::now();
+    (0..1_000_000).for_each(|_| black_box(breaker).try_acquire().unwrap().success());
+    start.elapsed().as_secs_f64()
+}
+
+fn alone() -> Breaker {
+    let _guard = testing::isolate();
+    register("pay", Config::default()).unwrap()
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    println!(
+        "| Replicas | A control reaches 99% in | Commands a second, each | Bytes a second, each |"
+    );
+    println!("|---|---|---|---|");
+    for count in [10, 100, 1_000] {
+        scale(count).await;
+    }
+
+    let store = Store::start().await;
+    let ((joined, fleet), single, mut best) = (store.replica("cost").await, alone(), [f64::MAX; 2]);
+    for _ in 0..20 {
+        best = [best[0].min(call_time(&joined)), best[1].min(call_time(&single))];
+        sleep(Duration::from_millis(50)).await;
+    }
+    println!("\nA call in a fleet takes {:.2} of the time of one outside it.", best[0] / best[1]);
+    fleet.leave().await;
+
+    let ((fresh, _fleets), apart) =
+        (store.replicas(103).await, Vec::from_iter((0..103).map(|_| alone())));
+    let mut used = Vec::new();
+    for _ in 0..103 {
+        used.push(store.replica("used").await.0);
+    }
+    used.iter().for_each(|it| it.try_acquire().unwrap().success());
+    let (apart, fresh, used) =
+        tokio::join!(quiet_failures(&apart), quiet_failures(&fresh), quiet_failures(&used));
+    println!(
+        "In an outage of {OUTAGE:?}, 100 quiet replicas fail {apart} calls alone and {fresh} in a \
+         fleet, or {used} if each had a success just before it."
+    );
+}
