@@ -13,6 +13,7 @@ pages! {
     attribute "../../docs/attribute.md"
     benchmarks "../../docs/benchmarks.md"
     clients "../../docs/clients.md"
+    fleet "../../docs/fleet.md"
     guarantees "../../docs/guarantees.md"
     keys "../../docs/keys.md"
     limits "../../docs/limits.md"
