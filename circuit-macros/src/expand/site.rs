@@ -28,8 +28,12 @@ pub(super) fn declare(options: &Options, names: &Names) -> TokenStream {
         let (runtime, floor) = (names.runtime_at(span), checked(floor, names));
         quote_spanned!(at(span)=> #runtime::at_least(#value, #floor, #remedy))
     });
+    let has_fallback = options.get("fallback").is_some();
+    // An attribute cannot see the `impl` around its function, but the path of a type inside it can.
     quote!({
-        static __CIRCUIT_SITE: #runtime::Site = #runtime::Site::new(#name, &[#(#stated),*]);
+        enum __CircuitHere {}
+        static __CIRCUIT_SITE: #runtime::Site =
+            #runtime::Site::new::<__CircuitHere>(#name, &[#(#stated),*], #has_fallback);
         #runtime::submit!(#runtime::Listing(&__CIRCUIT_SITE));
         &__CIRCUIT_SITE
     })

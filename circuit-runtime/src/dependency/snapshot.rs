@@ -75,3 +75,31 @@ impl Snapshot {
         part as f64 * 100.0 / self.calls.max(1) as f64
     }
 }
+
+#[cfg(feature = "admin")]
+impl super::Breaker {
+    /// Like `snapshot`, but a key whose wait is over only reads as half-open, and is left for its
+    /// next call to move. Otherwise one reader could cause a transition for every idle key.
+    pub(crate) fn quiet_snapshot(&self) -> Snapshot {
+        if self.key.is_none() || !self.circuit().status().is(State::Open) {
+            return self.snapshot();
+        }
+        let now = Moment::now();
+        self.circuit().peek(|machine| match machine.open_until() {
+            Some(until) if until <= now => Snapshot {
+                state: State::HalfOpen,
+                in_state_for: now.since(until),
+                retry_after: None,
+                reason: Reason::WaitOver,
+                ..Snapshot::of(machine, now)
+            },
+            _ => Snapshot::of(machine, now),
+        })
+    }
+
+    /// Each key with its quiet snapshot, in no particular order.
+    pub(crate) fn key_snapshots(&self) -> Vec<(Self, Snapshot)> {
+        let keys = self.dependency.keys.all().into_iter().map(|key| self.with_key(Some(key)));
+        keys.map(|key| (key.clone(), key.quiet_snapshot())).collect()
+    }
+}

@@ -251,22 +251,22 @@ impl Sources {
             origin: self.winner(option).origin,
             function: None,
         });
-        let of_functions = self.declarations.iter().flat_map(|function| {
-            Opt::of(Scope::Function).filter_map(move |option| {
-                let Declaration { location, stated } = function;
-                declared(stated, option)?;
-                let own = find(stated, option).map_or(Origin::BuiltIn, |_| Origin::Code(location));
-                Some(EffectiveOption {
-                    name: option.name(),
-                    value: self
-                        .with_function(stated, |all| function_value(all, option))
-                        .to_string(),
-                    origin: self.setting_for(stated, option).map_or(own, |it| it.origin.clone()),
-                    function: Some(function.location),
-                })
+        of_breaker.chain(self.declarations.iter().flat_map(|it| self.effective_for(it))).collect()
+    }
+
+    /// The timeout and retry options of one function.
+    pub(crate) fn effective_for(&self, function: &Declaration) -> impl Iterator<Item = EffectiveOption> {
+        let Declaration { location, stated } = function;
+        Opt::of(Scope::Function).filter_map(move |option| {
+            declared(stated, option)?;
+            let own = find(stated, option).map_or(Origin::BuiltIn, |_| Origin::Code(location));
+            Some(EffectiveOption {
+                name: option.name(),
+                value: self.with_function(stated, |all| function_value(all, option)).to_string(),
+                origin: self.setting_for(stated, option).map_or(own, |it| it.origin.clone()),
+                function: Some(location),
             })
-        });
-        of_breaker.chain(of_functions).collect()
+        })
     }
 
     fn strongest_setting(&self, option: Opt) -> Option<&Setting> {

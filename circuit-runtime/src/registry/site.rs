@@ -20,6 +20,11 @@ pub struct Site {
     pub stated: &'static Stated,
     plan: Plan,
     location: SourceLocation,
+    /// Gives the path of a type that is declared inside the function.
+    #[cfg(feature = "admin")]
+    pub(crate) inner_path: fn() -> &'static str,
+    #[cfg(feature = "admin")]
+    pub(crate) has_fallback: bool,
     breaker: OnceCell<Breaker>,
 }
 
@@ -35,15 +40,29 @@ pub(crate) fn annotated_names() -> impl Iterator<Item = &'static str> {
     inventory::iter::<Listing>().map(|Listing(site)| site.name)
 }
 
+/// The annotated functions of one breaker, in order of file and line.
+#[cfg(feature = "admin")]
+pub(crate) fn sites_of(name: &str) -> Vec<&'static Site> {
+    let all = inventory::iter::<Listing>().map(|Listing(site)| *site);
+    let mut sites: Vec<&Site> = all.filter(|site| site.name == name).collect();
+    sites.sort_by_key(|site| site.location);
+    sites
+}
+
 impl Site {
-    /// A site at the caller's location.
+    /// A site at the caller's location, in the function that declares the type `Inner`.
     #[track_caller]
-    pub const fn new(name: &'static str, stated: &'static Stated) -> Self {
+    #[cfg_attr(not(feature = "admin"), expect(unused_variables))]
+    pub const fn new<Inner>(name: &'static str, stated: &'static Stated, has_fallback: bool) -> Self {
         Self {
             name,
             stated,
             plan: Plan::of(stated),
             location: Location::caller(),
+            #[cfg(feature = "admin")]
+            inner_path: std::any::type_name::<Inner>,
+            #[cfg(feature = "admin")]
+            has_fallback,
             breaker: OnceCell::new(),
         }
     }

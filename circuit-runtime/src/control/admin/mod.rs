@@ -1,46 +1,65 @@
 //! A status page and JSON for every listed breaker, as an axum router. Needs the feature `admin`.
 //!
 //! ```
-//! let app: axum::Router = axum::Router::new().nest("/circuit", circuit_runtime::admin::router());
+//! let status = circuit_runtime::admin::router();
+//! let app: axum::Router = axum::Router::new().nest_service("/circuit", status);
 //! ```
 //!
 //! | Request | Answer |
 //! |---|---|
 //! | `GET /` | the status page |
-//! | `GET /breakers` | every breaker |
-//! | `GET /breaker?name=N` | one breaker, with its options, source locations and keys |
-//! | `GET /breaker?name=N&key=K` | one key |
+//! | `GET /breakers` | every breaker, and what has become of the settings and the fleet |
+//! | `GET /breaker?name=N` | one breaker and its last five minutes; with details, its functions, options and keys |
+//! | `GET /breaker?name=N&key=K` | with details: one key |
 //! | `GET /transitions` | the last 200 transitions, newest first |
 //! | `POST /controls/ACTION?name=N[&key=K]` | with a token: `force_open`, `bypass`, `observe_only` or `reset` |
 //!
-//! Reading needs no token and shows keys and source paths, so serve it where only operators can
-//! reach it. The status is 200 whatever state the breakers are in.
+//! Anyone can read names, states and counts. The details are keys, source paths, options, and the
+//! fleet's replicas and reasons. The status is 200 whatever state the breakers are in.
+//!
+//! `nest_service` answers at both `/circuit` and `/circuit/`, and `nest` only at the first.
 
+mod access;
+mod answer;
+mod controls;
+#[cfg(feature = "fleet")]
+mod fleet;
+mod functions;
 mod history;
-mod token;
+#[cfg(feature = "settings")]
+mod reloads;
+mod sampler;
+mod trend;
 mod view;
 
 use std::sync::Arc;
 
-use axum::extract::{Path, Query};
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::{Html, IntoResponse, Response};
+use axum::Router;
+use axum::extract::{Query, State};
+use axum::http::{HeaderMap, StatusCode, Uri, header};
+use axum::response::{Html, Response};
 use axum::routing::{get, post};
-use axum::{Json, Router};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
 
-use crate::base::state::Control;
 use crate::dependency::Breaker;
 use crate::options::ConfigError;
-use history::History;
-use token::Token;
+use access::{Access, Token};
+use answer::{Problem, fresh};
+use sampler::Sampler;
 
 const PAGE: &str = concat!(
-    include_str!("page.html"),
+    include_str!("page/page.html"),
     "<style>\n",
-    include_str!("page.css"),
+    include_str!("page/page.css"),
     "</style>\n<script type=\"module\">\n",
-    include_str!("page.js"),
+    include_str!("page/dom.js"),
+    include_str!("page/words.js"),
+    include_str!("page/overview.js"),
+    include_str!("page/panel.js"),
+    include_str!("page/controls.js"),
+    include_str!("page/main.js"),
     "</script>\n",
 );
 
@@ -48,12 +67,23 @@ const PAGE: &str = concat!(
 const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; \
                       connect-src 'self'; img-src data:; frame-ancestors 'none'";
 
-/// A read-only router. It lists the transitions from now on.
+/// A read-only router that gives names, states and counts, and no details.
+///
+/// Each router keeps its history with a task on the current tokio runtime, which ends once the
+/// router is dropped. One that is made outside a runtime starts the task at its first request.
 pub fn router<S: Clone + Send + Sync + 'static>() -> Router<S> {
-    readings(false)
+    routes(Access::Counts)
 }
 
-/// A router that also has the controls, for requests with `Authorization: Bearer TOKEN`.
+/// A read-only router that also gives keys, source paths and the other details to anyone.
+///
+/// Serve it where only operators can reach it.
+pub fn router_with_public_details<S: Clone + Send + Sync + 'static>() -> Router<S> {
+    routes(Access::Details)
+}
+
+/// A router that gives details and controls to requests with `Authorization: Bearer TOKEN`, and
+/// names, states and counts to the rest.
 ///
 /// # Errors
 ///
@@ -61,24 +91,49 @@ pub fn router<S: Clone + Send + Sync + 'static>() -> Router<S> {
 pub fn router_with_controls<S: Clone + Send + Sync + 'static>(
     token: &str,
 ) -> Result<Router<S>, ConfigError> {
-    let token = Arc::new(Token::new(token)?);
-    let handler = move |Path(action): Path<String>,
-                        Query(target): Query<Target>,
-                        headers: HeaderMap| async move {
-        control(&token, &headers, &action, &target)
-    };
-    Ok(readings(true).route("/controls/{action}", post(handler)))
+    Ok(routes(Access::Token(Token::new(token)?)))
 }
 
-fn readings<S: Clone + Send + Sync + 'static>(controls: bool) -> Router<S> {
-    let history = Arc::new(History::new());
-    let one = async |Query(target): Query<Target>| target.find().map(|it| fresh(view::detail(&it)));
-    Router::new()
-        .route("/", get(async || ([(header::CONTENT_SECURITY_POLICY, POLICY)], Html(PAGE))))
-        .route("/breakers", get(move || async move { fresh(view::overview(controls)) }))
-        .route("/breaker", get(one))
-        .route("/transitions", get(move || async move { fresh(history.recent()) }))
+struct Admin {
+    access: Access,
+    sampler: Arc<Sampler>,
 }
+
+fn routes<S: Clone + Send + Sync + 'static>(access: Access) -> Router<S> {
+    let mut router = Router::new()
+        .route("/", get(async || ([(header::CONTENT_SECURITY_POLICY, POLICY)], Html(PAGE))))
+        .route("/breakers", get(overview))
+        .route("/breaker", get(detail))
+        .route("/transitions", get(transitions));
+    if access.has_controls() {
+        router = router.route("/controls/{action}", post(controls::apply));
+    }
+    router.with_state(Arc::new(Admin { access, sampler: Sampler::new() }))
+}
+
+async fn overview(State(admin): State<Arc<Admin>>, headers: HeaderMap) -> Response {
+    admin.sampler.start();
+    let details = admin.access.gives_details(&headers);
+    let breakers = crate::registry::api::breakers();
+    fresh(json!({
+        "controls": admin.access.has_controls(),
+        "details": details,
+        "breakers": breakers.iter().map(|it| view::summary(it, details)).collect::<Vec<_>>(),
+        "settings": settings(details),
+        "fleet": fleet(details),
+    }))
+}
+
+#[cfg(feature = "fleet")]
+use fleet::overview as fleet;
+#[cfg(feature = "settings")]
+use reloads::overview as settings;
+
+#[cfg(not(feature = "settings"))]
+fn settings(_details: bool) {}
+
+#[cfg(not(feature = "fleet"))]
+fn fleet(_details: bool) {}
 
 /// Named in the query, since a path cannot carry a name such as `..`, or an empty key.
 #[derive(Deserialize)]
@@ -88,72 +143,40 @@ struct Target {
     key: Option<String>,
 }
 
-impl Target {
-    fn named(&self) -> Result<Breaker, Problem> {
-        crate::registry::api::breaker(&self.name)
-            .ok_or(Problem(StatusCode::NOT_FOUND, "no breaker has this name"))
-    }
-
-    /// Never makes a key: a reader must not be able to push others out.
-    fn find(&self) -> Result<Breaker, Problem> {
-        let breaker = self.named()?;
-        match &self.key {
-            Some(key) => breaker
-                .known_key(key)
-                .ok_or(Problem(StatusCode::NOT_FOUND, "the breaker has no such key")),
-            None => Ok(breaker),
-        }
-    }
-}
-
-fn control(
-    token: &Token,
-    headers: &HeaderMap,
-    action: &str,
-    target: &Target,
+async fn detail(
+    State(admin): State<Arc<Admin>>,
+    uri: Uri,
+    headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    let (name, key) = (target.name.as_str(), target.key.as_deref());
-    if !token.is_in(headers) {
-        tracing::warn!(
-            name,
-            key,
-            action,
-            "circuit breaker control refused: wrong or missing token"
-        );
-        return Err(Problem(
-            StatusCode::UNAUTHORIZED,
-            "send `Authorization: Bearer TOKEN` with the right token",
-        ));
-    }
-    let control = match action {
-        "force_open" => Control::ForceOpen,
-        "bypass" => Control::Bypass,
-        "observe_only" => Control::ObserveOnly,
-        "reset" => Control::Reset,
-        _ => {
-            let remedy = "the controls are force_open, bypass, observe_only and reset";
-            return Err(Problem(StatusCode::NOT_FOUND, remedy));
-        }
+    admin.sampler.start();
+    let Target { name, key } = query(&uri)?;
+    let (breaker, details) = (named(&name)?, admin.access.gives_details(&headers));
+    let Some(key) = key else {
+        let mut detail = view::detail(&breaker, details);
+        detail["trend"] = admin.sampler.trends.of(&breaker);
+        return Ok(fresh(detail));
     };
-    let named = target.named()?;
-    let breaker = key.map_or_else(|| named.clone(), |key| named.for_key(key));
-    let too_many =
-        |_| Problem(StatusCode::CONFLICT, "too many keys have a control of their own: lift some");
-    breaker.try_control(control).map_err(too_many)?;
-    tracing::warn!(name, key, action, "circuit breaker control used");
-    Ok(fresh(view::detail(&breaker)))
-}
-
-fn fresh(body: serde_json::Value) -> Response {
-    ([(header::CACHE_CONTROL, "no-store")], Json(body)).into_response()
-}
-
-struct Problem(StatusCode, &'static str);
-
-impl IntoResponse for Problem {
-    fn into_response(self) -> Response {
-        let challenge =
-            (self.0 == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-        (self.0, challenge, fresh(serde_json::json!({ "error": self.1 }))).into_response()
+    // Refused before the search, so that the answer does not tell which keys exist.
+    if !details {
+        return Err(admin.access.refusal());
     }
+    // Never makes a key: a reader must not be able to push others out.
+    let key = breaker.known_key(&key);
+    let key = key.ok_or(Problem::new(StatusCode::NOT_FOUND, "the breaker has no such key"))?;
+    Ok(fresh(view::detail(&key, details)))
+}
+
+async fn transitions(State(admin): State<Arc<Admin>>, headers: HeaderMap) -> Response {
+    admin.sampler.start();
+    fresh(admin.sampler.history.recent(admin.access.gives_details(&headers)))
+}
+
+fn query<T: DeserializeOwned>(uri: &Uri) -> Result<T, Problem> {
+    let query = Query::try_from_uri(uri).map_err(|error| Problem::bad_request(error.body_text()));
+    Ok(query?.0)
+}
+
+fn named(name: &str) -> Result<Breaker, Problem> {
+    crate::registry::api::breaker(name)
+        .ok_or(Problem::new(StatusCode::NOT_FOUND, "no breaker has this name"))
 }

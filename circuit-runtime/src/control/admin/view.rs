@@ -1,81 +1,98 @@
 //! Breakers as JSON.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
+use super::answer::timestamp;
+use super::functions;
 use crate::base::state::State;
-use crate::dependency::Breaker;
-use crate::options::{EffectiveOption, Origin};
-use crate::telemetry::events::Transition;
+use crate::dependency::{Breaker, Snapshot};
+use crate::options::Origin;
 
 /// Keys listed for one breaker. Any other can be asked for by name.
 const KEYS_LISTED: usize = 200;
 
-pub(super) fn overview(controls: bool) -> Value {
-    let breakers = crate::registry::api::breakers().into_iter().map(|it| status(&it));
-    json!({ "controls": controls, "breakers": breakers.collect::<Vec<Value>>(), "settings": settings() })
+type Key = (Breaker, Snapshot);
+
+/// A named breaker, as the overview lists it.
+pub(super) fn summary(breaker: &Breaker, details: bool) -> Value {
+    with_keys(breaker, &breaker.key_snapshots(), details)
 }
 
-#[cfg(not(feature = "settings"))]
-fn settings() -> Value {
-    Value::Null
-}
-
-#[cfg(feature = "settings")]
-fn settings() -> Value {
-    let reloads = crate::registry::Registry::current()
-        .reloads(crate::options::Source::Local, |it| it.clone());
-    let last = |last: Option<(SystemTime, Vec<String>)>, what: &str| {
-        last.map(|(at, lines)| json!({ "at": timestamp(at), what: lines }))
+/// A named breaker or a key, on its own.
+pub(super) fn detail(breaker: &Breaker, details: bool) -> Value {
+    if !details {
+        return summary(breaker, false);
+    }
+    let mut detail = if breaker.key().is_some() {
+        status(breaker, &breaker.quiet_snapshot())
+    } else {
+        let keys = breaker.key_snapshots();
+        let mut detail = with_keys(breaker, &keys, true);
+        detail["keys"] = worst_first(keys);
+        detail
     };
-    json!({
-        "applied": reloads.applied,
-        "refused": reloads.refused,
-        "last_applied": last(reloads.last_applied, "changes"),
-        "last_refused": last(reloads.last_refused, "problems"),
-    })
-}
-
-pub(super) fn detail(breaker: &Breaker) -> Value {
-    // First, because reading a key can end its wait and so change the counts of keys.
-    let keys = breaker.key().is_none().then(|| keys(breaker));
-    let mut detail = status(breaker);
-    detail["options"] = breaker.options().iter().map(option).collect();
+    detail["options"] = functions::shared_options(breaker);
+    detail["functions"] = functions::functions(breaker);
     detail["locations"] =
         breaker.locations().into_iter().map(|it| Origin::Code(it).to_string()).collect();
-    if let Some(keys) = keys {
-        detail["keys"] = keys;
-    }
     detail
 }
 
-pub(super) fn transition(transition: &Transition) -> Value {
-    let Transition { name, key, from, to, reason, at } = transition;
-    json!({ "name": name, "key": key, "from": from.as_str(), "to": to.as_str(), "reason": reason, "at": timestamp(*at) })
-}
+fn with_keys(breaker: &Breaker, keys: &[Key], details: bool) -> Value {
+    let mut by_state: BTreeMap<&str, u32> = BTreeMap::new();
+    for (_, snapshot) in keys {
+        *by_state.entry(snapshot.state.as_str()).or_default() += 1;
+    }
+    let sum = |part: fn(&Snapshot) -> u64| keys.iter().map(|(_, it)| part(it)).sum::<u64>();
+    let not_closed = || keys.iter().filter(|(_, it)| it.state != State::Closed).map(|(key, _)| key);
+    let longest_outage = not_closed().filter_map(|key| Some(key.outage()?.lasted)).max();
+    let conflicts = breaker.dependency.sources().problems(breaker.name());
 
-/// Those that are not closed come first.
-fn keys(breaker: &Breaker) -> Value {
-    let mut keys = breaker.keys();
-    keys.sort_by_cached_key(|key| match key.state() {
-        State::Open | State::ForcedOpen => 0,
-        State::Closed => 2,
-        _ => 1,
+    let mut status = status(breaker, &breaker.snapshot());
+    status["keys_by_state"] = json!(by_state);
+    status["all_keys"] = json!({
+        "calls": sum(|it| it.calls),
+        "failed": sum(|it| it.failed),
+        "slow": sum(|it| it.slow),
+        "ramping": sum(|it| it.ramp_limit.is_some().into()),
+        "would_open": not_closed().filter(|key| key.would_open()).count(),
+        "longest_outage_seconds": longest_outage.map(|time| time.as_secs_f64()),
     });
-    keys.iter().take(KEYS_LISTED).map(status).collect()
+    status["conflicts"] = json!({ "count": conflicts.len(), "problems": details.then_some(&conflicts) });
+    status
 }
 
-fn status(breaker: &Breaker) -> Value {
-    let snapshot = breaker.snapshot();
+fn worst_first(mut keys: Vec<Key>) -> Value {
+    let rank = |snapshot: &Snapshot| {
+        let state = match snapshot.state {
+            State::Open | State::ForcedOpen => 0,
+            State::Closed if snapshot.ramp_limit.is_none() => 2,
+            _ => 1,
+        };
+        (state, Reverse(snapshot.failure_rate().max(snapshot.slow_call_rate()).ceil() as u32))
+    };
+    keys.sort_unstable_by(|(a, of_a), (b, of_b)| (rank(of_a), a.key()).cmp(&(rank(of_b), b.key())));
+    keys.iter().take(KEYS_LISTED).map(|(key, snapshot)| status(key, snapshot)).collect()
+}
+
+fn status(breaker: &Breaker, snapshot: &Snapshot) -> Value {
     let since = SystemTime::now().checked_sub(snapshot.in_state_for).unwrap_or(UNIX_EPOCH);
-    let mut status = json!({
+    let outage = breaker
+        .outage()
+        .map(|it| json!({ "seconds": it.lasted.as_secs_f64(), "reason": it.first_reason }));
+    json!({
         "name": breaker.name(),
         "key": breaker.key(),
         "state": snapshot.state.as_str(),
         "reason": snapshot.reason(),
         "since": timestamp(since),
         "in_state_seconds": snapshot.in_state_for.as_secs_f64(),
+        "outage": outage,
+        "would_open": breaker.would_open(),
         "next_trial_seconds": snapshot.retry_after.map(|wait| wait.as_secs_f64()),
         "calls": snapshot.calls,
         "failed": snapshot.failed,
@@ -86,24 +103,5 @@ fn status(breaker: &Breaker) -> Value {
         "overdue_after_seconds": snapshot.overdue_after.map(|time| time.as_secs_f64()),
         "ramp_limit": snapshot.ramp_limit,
         "ramp_refusals": snapshot.ramp_refusals,
-    });
-    if breaker.key().is_none() {
-        let counts =
-            State::ALL.into_iter().zip(breaker.dependency.keys.by_state().unwrap_or_default());
-        let counts = counts
-            .filter(|(_, keys)| *keys > 0)
-            .map(|(state, keys)| (state.to_string(), keys.into()));
-        status["keys_by_state"] = counts.collect::<Map<String, Value>>().into();
-    }
-    status
-}
-
-fn option(option: &EffectiveOption) -> Value {
-    let function = option.function.map(|it| Origin::Code(it).to_string());
-    json!({ "name": option.name, "value": option.value, "origin": option.origin.to_string(), "function": function })
-}
-
-/// RFC 3339, in UTC.
-fn timestamp(time: SystemTime) -> String {
-    humantime::format_rfc3339_millis(time.max(UNIX_EPOCH)).to_string()
+    })
 }

@@ -1,0 +1,93 @@
+//! A request for a control.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::response::Response;
+use serde::Deserialize;
+
+use super::answer::{Problem, fresh};
+use super::{Admin, named, query, view};
+use crate::base::state::Control;
+use crate::dependency::Breaker;
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Scope {
+    Fleet,
+    Replica,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Request {
+    pub(super) name: String,
+    pub(super) key: Option<String>,
+    scope: Option<Scope>,
+    pub(super) reason: Option<String>,
+    pub(super) expires: Option<String>,
+}
+
+pub(super) async fn apply(
+    State(admin): State<Arc<Admin>>,
+    uri: Uri,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
+    // Axum's `Path` would also be given the parameters of the path that the router is nested under.
+    let action = uri.path().rsplit('/').next().unwrap_or_default();
+    let request: Request = query(&uri)?;
+    let (name, key) = (request.name.as_str(), request.key.as_deref());
+    if !admin.access.gives_controls(&headers) {
+        tracing::warn!(name, key, action, "circuit breaker control refused: wrong or missing token");
+        return Err(admin.access.refusal());
+    }
+    let (control, breaker) = (control(action)?, named(name)?);
+    let (scope, applied, replicas) = dispatch(&breaker, control, &request).await?;
+    let (reason, expires) = (request.reason.as_deref(), request.expires.as_deref());
+    tracing::warn!(name, key, action, scope, reason, expires, "circuit breaker control used");
+
+    let breaker = key.map_or_else(|| breaker.clone(), |key| breaker.for_key(key));
+    let mut answer = view::detail(&breaker, true);
+    answer["scope"] = scope.into();
+    answer["applied"] = applied.into();
+    answer["replicas"] = replicas.into();
+    Ok(fresh(answer))
+}
+
+fn control(action: &str) -> Result<Control, Problem> {
+    match action {
+        "force_open" => Ok(Control::ForceOpen),
+        "bypass" => Ok(Control::Bypass),
+        "observe_only" => Ok(Control::ObserveOnly),
+        "reset" => Ok(Control::Reset),
+        _ => {
+            let remedy = "the controls are force_open, bypass, observe_only and reset";
+            Err(Problem::new(StatusCode::NOT_FOUND, remedy))
+        }
+    }
+}
+
+/// Returns the scope, the replicas that applied the control, and those that it was meant for.
+async fn dispatch(
+    breaker: &Breaker,
+    control: Control,
+    request: &Request,
+) -> Result<(&'static str, u64, u64), Problem> {
+    #[cfg(feature = "fleet")]
+    if let Some(fleet) =
+        crate::control::fleet::current().filter(|_| request.scope != Some(Scope::Replica))
+    {
+        let (applied, replicas) = super::fleet::control(&fleet, control, request).await?;
+        return Ok(("fleet", applied, replicas));
+    }
+    if request.scope == Some(Scope::Fleet) {
+        return Err(Problem::bad_request("this process has not joined a fleet: leave `scope` out"));
+    }
+    if request.expires.is_some() {
+        return Err(Problem::bad_request("only a fleet's controls expire: leave `expires` out"));
+    }
+    let breaker = request.key.as_ref().map_or_else(|| breaker.clone(), |key| breaker.for_key(key));
+    breaker.try_control(control).map_err(|why| Problem::new(StatusCode::CONFLICT, why.to_string()))?;
+    Ok(("replica", 1, 1))
+}

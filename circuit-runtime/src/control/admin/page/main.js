@@ -1,0 +1,92 @@
+// Asking the service, and what starts it all.
+
+const REFRESH_MS = 2000;
+const READ_MS = 5000;
+const BASE = location.origin + location.pathname.replace(/\/?$/, "/");
+
+let overview = { breakers: [] };
+let [answeredAt, outOfTouch, shownAskedAt] = [null, false, 0];
+let [token, tokenIsWrong] = ["", false];
+
+function selected() {
+  const parameters = new URLSearchParams(location.hash.slice(1));
+  return parameters.has("name") ? { name: parameters.get("name"), key: parameters.get("key") } : null;
+}
+
+const canBeSent = (token) => /^[!-~]+$/.test(token);
+
+function tokenProblem() {
+  if (!token) return "enter the token first";
+  if (!canBeSent(token)) return "a token has no spaces, curly quotes or other characters beyond ASCII";
+  return tokenIsWrong ? "the token is wrong" : null;
+}
+
+function showToken() {
+  const problem = token && tokenProblem();
+  fill("token-note", problem ? bad(`Not accepted: ${problem}.`) : token && overview.details && dim("Accepted."));
+}
+
+/** The service's JSON, or an `error` in words, with the `status` if there was one. */
+async function ask(path, method = "GET", limit = READ_MS) {
+  const headers = canBeSent(token) ? { Authorization: `Bearer ${token}` } : {};
+  const response = await fetch(BASE + path, { method, headers, signal: AbortSignal.timeout(limit) }).catch((error) => error);
+  if (!(response instanceof Response)) return { error: response.name === "TimeoutError" ? `no answer within ${limit / 1000} s` : "no connection" };
+  const body = await response.json().catch(() => null);
+  if (response.ok) return body ?? { error: "the answer could not be read" };
+  return { error: typeof body?.error === "string" ? body.error : `status ${response.status}`, status: response.status };
+}
+
+async function refresh() {
+  const [askedAt, hash, target, tokenSent] = [performance.now(), location.hash, selected(), token];
+  const [all, history, detail] = await Promise.all([ask("breakers"), ask("transitions"), target && ask(`breaker?${query(target)}`)]);
+  if (askedAt < shownAskedAt) return;
+  shownAskedAt = askedAt;
+  const focused = document.activeElement;
+
+  outOfTouch = !all.breakers;
+  if (!outOfTouch) {
+    [overview, answeredAt] = [all, new Date().toLocaleTimeString()];
+    tokenIsWrong = token === tokenSent && canBeSent(token) && !all.details;
+    fill("updated", `Updated ${answeredAt}`);
+  }
+  fillOrHide("stale", outOfTouch && [`The service does not answer (${all.error ?? "not the expected answer"}).`, answeredAt && ` This is how it stood at ${answeredAt}.`]);
+  showBreakers();
+  showAlarms(overview);
+  showFleet(overview.fleet);
+  showSettings(overview.settings?.last_applied);
+  showTransitions(history);
+  if (target && hash === location.hash) {
+    checkOutcome(target, detail, askedAt);
+    showDetail(detail);
+  }
+  showToken();
+  showControls();
+  // A link loses the focus when it moves, as from the table to the tiles.
+  if (focused !== document.activeElement && focused.matches("a")) focusLink(focused.getAttribute("href"), { preventScroll: true });
+}
+
+/** A "Done" is checked only while its panel is open, so it goes when the panel does. */
+function follow(previous) {
+  for (const [target, { kind }] of outcomes) if (kind !== "pending") outcomes.delete(target);
+  showPanel(previous);
+  return refresh();
+}
+
+byId("filter").addEventListener("input", showBreakers);
+byId("controls").addEventListener("click", askFirst);
+byId("scope").addEventListener("change", showQuestion);
+byId("proceed").addEventListener("click", sendControl);
+byId("unlock").addEventListener("submit", (event) => event.preventDefault());
+byId("token").addEventListener("change", () => {
+  [token, tokenIsWrong] = [byId("token").value.trim(), false];
+  for (const [target, { kind }] of outcomes) if (kind === "bad") outcomes.delete(target);
+  refresh();
+});
+addEventListener("hashchange", ({ oldURL }) => follow(new URL(oldURL).hash));
+addEventListener("keydown", ({ key }) => key === "Escape" && selected() && !byId("confirm").open && byId("close").click());
+
+await follow();
+for (;;) {
+  await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
+  await refresh().catch(reportError);
+}
