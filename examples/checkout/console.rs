@@ -31,7 +31,7 @@ pub async fn start(
         .route("/break", set_broken(true))
         .route("/mend", set_broken(false))
         .route("/metrics", get(move || async move { exporter.render() }))
-        .nest("/circuit", circuit_runtime::admin::router_with_controls(&token)?)
+        .nest_service("/circuit", circuit_runtime::admin::router_with_controls(&token)?)
         .with_state(payments);
     let address = (circuit_examples::serve(app, port).await).with_context(|| {
         format!("cannot listen on port {port}: give another, as in `--serve 0`")
