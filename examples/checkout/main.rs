@@ -10,11 +10,13 @@ mod orders;
 mod payments;
 mod timeline;
 
+use std::io::stderr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, bail, ensure};
 use circuit_runtime::State::{Closed, HalfOpen, Open};
+use tracing_subscriber::filter::LevelFilter;
 
 use orders::Orders;
 use payments::Payments;
@@ -40,6 +42,8 @@ async fn main() -> anyhow::Result<()> {
     let orders = Orders::new(circuit_examples::serve(payments.app(), 0).await?)?;
     let breaker = circuit_runtime::breaker("payments").context("not listed")?;
     if let Some(port) = port {
+        // Openings and each use of a control are warnings.
+        tracing_subscriber::fmt().with_max_level(LevelFilter::WARN).with_writer(stderr).init();
         console::start(port, Arc::clone(&payments), exporter.clone()).await?;
     }
     let mut timeline = Timeline::new(orders, Arc::clone(&payments), breaker);

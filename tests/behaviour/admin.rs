@@ -1,15 +1,16 @@
-//! The admin router, nested as an application would nest it.
+//! The admin router, nested as an application would nest it, under a path with a parameter.
 
 use axum::Router;
 use axum::body::{Body, to_bytes};
 use axum::http::Request;
 use circuit_runtime::testing::isolate;
-use circuit_runtime::{Breaker, Config, State, admin, register};
+use circuit_runtime::{Breaker, Config, State, admin, circuit_breaker, configure, register};
 use circuit_tests::*;
 use serde_json::{Value, json};
 use tower::ServiceExt;
 
 const TOKEN: &str = "correct-horse";
+const RIGHT: Option<&str> = Some("Bearer correct-horse");
 
 fn shop() -> Breaker {
     register("shop", Config::builder().open_for(secs(30)).build().unwrap()).unwrap()
@@ -18,11 +19,11 @@ fn shop() -> Breaker {
 /// Sends `"METHOD /path"`, and returns the status and the JSON.
 async fn send(router: &Router, request: &str, authorization: Option<&str>) -> (u16, Value) {
     let (method, path) = request.split_once(' ').unwrap();
-    let mut request = Request::builder().method(method).uri(format!("/ops/circuit{path}"));
+    let mut request = Request::builder().method(method).uri(format!("/prod/circuit{path}"));
     if let Some(value) = authorization {
         request = request.header("authorization", value);
     }
-    let app = Router::new().nest("/ops/circuit", router.clone());
+    let app = Router::new().nest("/{env}/circuit", router.clone());
     let (head, body) =
         app.oneshot(request.body(Body::empty()).unwrap()).await.unwrap().into_parts();
     let body = to_bytes(body, usize::MAX).await.unwrap();
@@ -37,7 +38,7 @@ async fn get(router: &Router, path: &str) -> Value {
 
 #[tokio::test(start_paused = true)]
 async fn an_open_breaker_is_reported_in_full_and_with_status_200() {
-    let (_guard, breaker, router) = (isolate(), shop(), admin::router());
+    let (_guard, breaker, router) = (isolate(), shop(), admin::router_with_public_details());
     trip(&breaker);
     fail(&breaker.for_key("a"), 1);
     trip(&breaker.for_key("b"));
@@ -55,7 +56,7 @@ async fn an_open_breaker_is_reported_in_full_and_with_status_200() {
     assert_eq!([&one["overdue_after_seconds"], &one["ramp_refusals"]], [60.0, 0.0]);
     assert!(one["since"].as_str().unwrap().ends_with('Z'));
     assert!(one["locations"][0].as_str().unwrap().starts_with(file!()));
-    let wait = json!({ "name": "open_for", "value": "30s", "origin": one["locations"][0], "function": null });
+    let wait = json!({ "name": "open_for", "value": "30s", "origin": one["locations"][0] });
     assert!(one["options"].as_array().unwrap().contains(&wait));
     assert_eq!([&one["keys"][0]["key"], &one["keys"][1]["key"]], ["b", "a"]);
     assert_eq!(get(&router, "/breaker?name=shop&key=a").await["failure_rate"], 100.0);
@@ -64,7 +65,7 @@ async fn an_open_breaker_is_reported_in_full_and_with_status_200() {
 
 #[tokio::test]
 async fn any_name_or_key_works_in_a_url_and_reading_makes_none() {
-    let (_guard, router) = (isolate(), admin::router());
+    let (_guard, router) = (isolate(), admin::router_with_public_details());
     let encode = |text: &str| text.bytes().map(|byte| format!("%{byte:02X}")).collect::<String>();
     for odd in ["..", "a/b?c=d&e#f +%", "<script>\"\n", "決済"] {
         let breaker = register(odd, Config::default()).unwrap();
@@ -80,7 +81,7 @@ async fn any_name_or_key_works_in_a_url_and_reading_makes_none() {
 
 #[tokio::test]
 async fn the_lists_of_transitions_and_keys_are_bounded() {
-    let (_guard, breaker, router) = (isolate(), shop(), admin::router());
+    let (_guard, breaker, router) = (isolate(), shop(), admin::router_with_public_details());
     (0..1_500).for_each(|key| breaker.for_key(key).force_open());
     breaker.for_key("last").bypass();
     for _ in 0..2 {
@@ -119,7 +120,10 @@ async fn a_bad_request_for_a_control_changes_nothing() {
         ("POST /controls/force_open?name=shop", Some("Basic correct-horse"), 401),
         ("GET /controls/force_open?name=shop", Some(right), 405),
         ("POST /controls/explode?name=shop", Some(right), 404),
-        ("POST /controls/force_open?name=shop&key=absent", Some(right), 404),
+        ("POST /controls/force_open?name=absent", Some(right), 404),
+        ("POST /controls/force_open?name=shop&scope=fleet", Some(right), 400),
+        ("POST /controls/force_open?name=shop&scope=world", Some(right), 400),
+        ("POST /controls/force_open?name=shop&expires=5m", Some(right), 400),
         ("POST /controls/force_open?name=shop&kye=a", Some(right), 400),
     ] {
         assert_eq!(send(&router, request, authorization).await.0, status, "{request}");
@@ -145,7 +149,163 @@ async fn the_controls_work_with_the_token_and_are_logged_without_it() {
     }
     assert_eq!(breaker.state(), State::ObserveOnly);
     let lines = log.lines();
-    assert_eq!(lines[0], r#"WARN circuit breaker control used name="shop" action="force_open""#);
+    let used =
+        r#"WARN circuit breaker control used name="shop" action="force_open" scope="replica""#;
+    assert!(lines.iter().any(|line| line == used), "{lines:?}");
     assert_eq!(lines.iter().filter(|line| line.contains("control used")).count(), 4);
     assert!(!lines.concat().contains(TOKEN));
+}
+
+#[tokio::test]
+async fn a_key_can_be_controlled_before_it_is_seen_up_to_a_limit() {
+    let (_guard, breaker, router) =
+        (isolate(), shop(), admin::router_with_controls(TOKEN).unwrap());
+    let (status, body) = send(&router, "POST /controls/force_open?name=shop&key=new", RIGHT).await;
+    assert_eq!((status, &body["state"], &body["applied"]), (200, &json!("forced_open"), &json!(1)));
+    assert!(breaker.for_key("new").try_acquire().is_err());
+
+    (1..10_000).for_each(|key| breaker.for_key(key).force_open());
+    let request = "POST /controls/force_open?name=shop&key=extra";
+    assert_eq!(send(&router, request, RIGHT).await.0, 409);
+    assert_eq!(breaker.for_key("extra").state(), State::Closed);
+}
+
+#[tokio::test]
+async fn without_the_token_a_read_gives_states_and_counts_only() {
+    let (_guard, breaker, (log, _capturing)) = (isolate(), shop(), Log::capture(|| ()));
+    let (plain, guarded) = (admin::router(), admin::router_with_controls(TOKEN).unwrap());
+    let own = json!({ "keys": { "secret-tenant": { "failure_rate": 10 } } });
+    configure(settings(json!({ "breakers": { "shop": own } }))).unwrap();
+    configure(settings(json!({ "breakers": { "secret-typo": { "window": 5 } } }))).unwrap_err();
+    trip(&breaker.for_key("secret-tenant"));
+
+    let reads = ["GET /breakers", "GET /breaker?name=shop", "GET /transitions"];
+    for (router, authorization, refusal) in
+        [(&plain, RIGHT, 403), (&guarded, None, 401), (&guarded, Some("Bearer wrong"), 401)]
+    {
+        for read in reads {
+            let (status, body) = send(router, read, authorization).await;
+            let body = body.to_string();
+            assert!(status == 200 && body.contains("shop"), "{read}: {body}");
+            assert!(!body.contains("secret") && !body.contains(".rs"), "{read}: {body}");
+        }
+        for key in ["secret-tenant", "absent"] {
+            let read = format!("GET /breaker?name=shop&key={key}");
+            assert_eq!(send(router, &read, authorization).await.0, refusal);
+        }
+    }
+    assert_eq!(get(&plain, "/breaker?name=shop").await["keys_by_state"], json!({ "open": 1 }));
+    for read in reads {
+        assert!(
+            send(&guarded, read, RIGHT).await.1.to_string().contains("secret-tenant"),
+            "{read}"
+        );
+    }
+    assert_eq!(log.lines().iter().filter(|line| line.contains("wrong token")).count(), 1);
+}
+
+#[tokio::test]
+async fn the_overview_says_what_became_of_the_settings() {
+    let (_guard, _breaker, router) = (isolate(), shop(), admin::router_with_public_details());
+    configure(settings(json!({ "breakers": { "shop": { "failure_rate": 25 } } }))).unwrap();
+    configure(settings(json!({ "breakers": { "shpo": { "failure_rate": 30 } } }))).unwrap_err();
+    let overview = get(&router, "/breakers").await;
+    let settings = &overview["settings"];
+    assert_eq!([&settings["applied"], &settings["refused"]], [1, 1]);
+    assert_eq!(settings["last_applied"]["changes"], json!([r#""shop" failure_rate: 50 -> 25"#]));
+    assert!(settings["last_refused"]["problems"][0].as_str().unwrap().contains("shpo"));
+    assert_eq!(overview.get("fleet"), Some(&Value::Null));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_read_of_10_000_expired_keys_causes_no_transition() {
+    let (_guard, breaker, router) = (isolate(), shop(), admin::router_with_public_details());
+    (0..10_000).for_each(|key| _ = trip(&breaker.for_key(key)));
+    tokio::time::advance(secs(100)).await;
+    let transitions = circuit_runtime::subscribe();
+
+    get(&router, "/breakers").await;
+    let one = get(&router, "/breaker?name=shop").await;
+    assert_eq!(one["keys_by_state"], json!({ "half_open": 10_000 }));
+    assert_eq!(one["all_keys"]["longest_outage_seconds"], 100.0);
+    assert_eq!(get(&router, "/breaker?name=shop&key=7").await["state"], "half_open");
+    assert_eq!(transitions.len(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_keeps_its_length_and_its_beginning_while_nobody_reads() {
+    let (_guard, breaker, router) = (isolate(), shop(), admin::router());
+    trip(&breaker);
+    for _ in 0..600 {
+        tokio::time::sleep(secs(60)).await;
+        trip(&breaker);
+    }
+    let outage = get(&router, "/breaker?name=shop").await["outage"].take();
+    assert_eq!([&outage["seconds"], &outage["failed"]], [36_000.0, 20.0]);
+    let recent = get(&router, "/transitions").await["transitions"].take();
+    let [latest, first] = &recent.as_array().unwrap()[..] else { panic!("{recent}") };
+    assert_eq!(latest["failed_trials"], 600);
+    assert_eq!([&first["reason"], &outage["reason"]], ["20 of the last 20 calls failed"; 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_trend_has_the_last_five_minutes_of_a_name_and_its_keys() {
+    let (_guard, breaker, router) = (isolate(), shop(), admin::router());
+    tokio::time::sleep(secs(1)).await;
+    succeed(&breaker, 1_000);
+    tokio::time::sleep(secs(400)).await;
+    succeed(&breaker, 7);
+    tokio::time::sleep(secs(60)).await;
+    trip(&breaker.for_key("a"));
+
+    let trend = get(&router, "/breaker?name=shop").await["trend"].take();
+    let steps = trend.as_array().unwrap();
+    let sum = |part: &str| steps.iter().map(|step| step[part].as_f64().unwrap()).sum::<f64>();
+    assert_eq!(["calls", "failed", "refused"].map(sum), [27.0, 20.0, 1.0]);
+    assert!((295.0..=300.0).contains(&sum("seconds")));
+    assert_eq!(steps.last().unwrap()["failed"], 20);
+}
+
+struct Till<T>(T);
+
+trait Refund {
+    fn refund(&self) -> Answer;
+}
+
+impl<T> Till<T> {
+    #[circuit_breaker(name = "till", timeout = "1s", retries = 2, fallback = |_| Ok(()))]
+    async fn quote(&self) -> Answer {
+        Ok(())
+    }
+}
+
+impl Refund for Till<fn() -> std::string::String> {
+    #[circuit_breaker(name = "till")]
+    fn refund(&self) -> Answer {
+        Ok(())
+    }
+}
+
+#[circuit_breaker(name = "till")]
+fn cash_up() -> Answer {
+    Ok(())
+}
+
+#[tokio::test]
+async fn each_function_has_its_name_its_own_options_and_its_fallback() {
+    let (_guard, router) = (isolate(), admin::router_with_public_details());
+    configure(settings(json!({ "breakers": { "till": { "timeout": "3s" } } }))).unwrap();
+    let till = get(&router, "/breaker?name=till").await;
+    let each = |list: &Value, part: &str| -> Value {
+        list.as_array().unwrap().iter().map(|it| it[part].clone()).collect()
+    };
+    let functions = &till["functions"];
+    assert_eq!(each(functions, "name"), json!(["Till::quote", "Till::refund", "admin::cash_up"]));
+    assert_eq!(each(functions, "fallback"), json!([true, false, false]));
+    assert_eq!(each(&functions[0]["options"], "value"), json!(["3s", "2", "100ms", "10s"]));
+    assert_eq!(functions[1]["options"], json!([]));
+    assert!(!each(&till["options"], "name").to_string().contains("timeout"));
+
+    let till: Till<fn() -> String> = Till(String::new);
+    assert_eq!([till.quote().await, till.refund(), cash_up()], [Ok(()), Ok(()), Ok(())]);
 }

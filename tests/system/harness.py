@@ -1,6 +1,7 @@
 """What the system tests share: programs that stop when the test does, and HTTP on loopback."""
 
 import contextlib
+import functools
 import json
 import os
 import signal
@@ -16,6 +17,7 @@ ROOT: Path = Path(__file__).resolve().parents[2]
 DIRECT: urllib.request.OpenerDirector = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
+@functools.cache
 def example(name: str) -> str:
     """Builds an example and returns the path of its program."""
     command = ["cargo", "build", "--locked", "--example", name, "--message-format=json"]

@@ -1,11 +1,26 @@
 //! Serves the status page and `/metrics` over a number of breakers in assorted states.
 //!
-//! Prints the page's address. The token is `test-token`.
+//!     status_page COUNT [KEYED_NAME [OPEN_KEY]]
+//!
+//! Prints the page's address. The token is `test-token`. The same breakers are at `/counts` and
+//! `/public` without controls. `PORT` picks the port, and `POST /fault/FAULT` plays a bad proxy.
 
-use axum::routing::get;
-use circuit_runtime::{Breaker, Config, admin, register};
-use circuit_tests::{fail, secs, succeed, trip};
+use std::sync::Mutex;
+
+use axum::Router;
+use axum::extract::{Path, Request};
+use axum::http::StatusCode;
+use axum::middleware::{Next, from_fn};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use circuit_runtime::{Breaker, Config, admin, circuit_breaker, configure, register};
+use circuit_tests::{Answer, fail, ms, named, secs, settings, succeed, trip};
 use metrics_exporter_prometheus::PrometheusBuilder;
+use serde_json::json;
+use tokio::time::sleep;
+
+/// `late`, `lost`, or the endpoint that is to answer 502.
+static FAULT: Mutex<String> = Mutex::new(String::new());
 
 const SERVICES: [&str; 12] = [
     "accounts",
@@ -27,24 +42,108 @@ fn breaker(name: &str) -> Breaker {
     register(name, Config::builder().open_for(secs(600)).build().unwrap()).unwrap()
 }
 
+struct Orders;
+
+impl Orders {
+    #[circuit_breaker(name = "payments", open_for = "10m", timeout = "1s", retries = 2, fallback = |_| Ok(()))]
+    async fn quote(&self) -> Answer {
+        Ok(())
+    }
+
+    #[circuit_breaker(name = "payments", timeout = "5s")]
+    async fn charge(&self) -> Answer {
+        Ok(())
+    }
+}
+
+/// Never called, so its conflict is found only by those who look for it.
+#[circuit_breaker(name = "search", slow_call_rate = 60)]
+fn _search() -> Answer {
+    Ok(())
+}
+
+/// Five breakers whose trouble a state alone does not show.
+async fn subtle_trouble() {
+    let hosts = breaker("hosts");
+    for host in ["a.example", "b.example"].map(|host| hosts.for_key(host)) {
+        succeed(&host, 55);
+        fail(&host, 45);
+    }
+
+    let reports = Config::builder().slow_call(ms(200)).adaptive(false).build().unwrap();
+    let reports = register("reports", reports).unwrap();
+    succeed(&reports, 55);
+    let slow_calls = [(); 45].map(|()| reports.try_acquire().unwrap());
+    sleep(ms(250)).await;
+    slow_calls.into_iter().for_each(|call| call.success());
+
+    let brief = || Config::builder().open_for(ms(20)).max_open_for(ms(20)).build().unwrap();
+    let (mail, tax) = (register("mail", brief()).unwrap(), register("tax", brief()).unwrap());
+    for _ in 0..2 {
+        trip(&mail);
+        sleep(ms(50)).await;
+        succeed(&mail, 3);
+    }
+    let shadow = breaker("maps");
+    shadow.observe_only();
+    fail(&shadow, 40);
+
+    // The trials of `tax` fail for ever, and the ramp of `mail` stays full.
+    trip(&tax);
+    tokio::spawn(async move {
+        loop {
+            trip(&tax);
+            drop([(); 4].map(|()| mail.try_acquire()));
+            sleep(ms(30)).await;
+        }
+    });
+}
+
+async fn bad_proxy(request: Request, next: Next) -> Response {
+    let (fault, path) = (FAULT.lock().unwrap().clone(), request.uri().path().to_owned());
+    let response = next.run(request).await;
+    if fault == "late" && path.contains("/controls/") {
+        sleep(secs(6)).await;
+    }
+    if fault == "lost" && path.contains("/controls/") || path == format!("/ops/circuit/{fault}") {
+        return (StatusCode::BAD_GATEWAY, "<h1>Bad Gateway</h1>").into_response();
+    }
+    response
+}
+
+async fn reload(Path(name): Path<String>) -> String {
+    let new = settings(json!({ "breakers": { name: { "failure_rate": 25 } } }));
+    format!("{:?}", configure(new))
+}
+
 #[tokio::main]
 async fn main() {
     let mut arguments = std::env::args().skip(1);
     let count: usize = arguments.next().unwrap().parse().unwrap();
-    let router = admin::router_with_controls("test-token").unwrap();
+    let app = Router::new()
+        .nest_service("/ops/circuit", admin::router_with_controls("test-token").unwrap())
+        .nest("/counts", admin::router())
+        .nest("/public", admin::router_with_public_details());
     let exporter = PrometheusBuilder::new().install_recorder().unwrap();
+    // The routers take their first sample before there are any calls.
+    sleep(ms(100)).await;
 
-    succeed(&breaker("search"), 100);
-    succeed(&breaker("payments"), 8);
-    trip(&breaker("payments"));
-    let tenants: Breaker = breaker(&arguments.next().unwrap_or("webhooks".to_owned()));
+    succeed(&named("search"), 100);
+    for _ in 0..4 {
+        assert_eq!([Orders.quote().await, Orders.charge().await], [Ok(()), Ok(())]);
+    }
+    trip(&named("payments"));
+    let tenants = breaker(&arguments.next().unwrap_or("webhooks".to_owned()));
     (0..40).for_each(|number| succeed(&tenants.for_key(format_args!("tenant-{number:02}")), 5));
-    let open_key: Breaker = tenants.for_key(arguments.next().unwrap_or("tenant-07".to_owned()));
+    let open_key = tenants.for_key(arguments.next().unwrap_or("tenant-07".to_owned()));
     trip(&open_key);
 
-    for number in 3..count {
+    if count > 3 {
+        subtle_trouble().await;
+    }
+    for number in circuit_runtime::breakers().len()..count {
         let (service, region) = (SERVICES[number % 12], REGIONS[number / 12 % 5]);
-        let next: Breaker = breaker(&format!("{service}-{region}-{}", number / 60 + 1));
+        let next = breaker(&format!("{service}-{region}-{}", number / 60 + 1));
         succeed(&next, 90);
         match number {
             20 => next.force_open(),
@@ -59,8 +158,13 @@ async fn main() {
         drop(open_key.try_acquire());
         exporter.render()
     };
-    let app = axum::Router::new().nest("/ops/circuit", router).route("/metrics", get(metrics));
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let app = app
+        .route("/metrics", get(metrics))
+        .route("/fault/{fault}", post(async |Path(it): Path<String>| *FAULT.lock().unwrap() = it))
+        .route("/reload/{name}", post(reload))
+        .layer(from_fn(bad_proxy));
+    let port = std::env::var("PORT").unwrap_or("0".to_owned());
+    let listener = tokio::net::TcpListener::bind(format!("127.0.0.1:{port}")).await.unwrap();
     println!("http://{}/ops/circuit", listener.local_addr().unwrap());
     axum::serve(listener, app).await.unwrap();
 }

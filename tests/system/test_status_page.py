@@ -1,122 +1,221 @@
-"""The status page in headless Chromium. Needs `chromium` and `chromedriver` on PATH.
+"""The status page of a service with 300 breakers, in Chromium."""
 
-With SCREENSHOTS set to a folder, it saves what it sees there.
-"""
-
-import base64
 import json
-import os
-import shutil
+import re
 import subprocess
+import time
 import unittest
-from pathlib import Path
-from typing import Any
 
-from harness import eventually, example, fetch, free_port, running
+from browser import ENTER, ESCAPE, TAB, TOKEN, Browser
+from harness import eventually, example, fetch, running
 
-FLAGS: list[str] = [
-    "--headless",
-    "--window-size=1400,1000",
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
+GREEN: str = "rgb(26, 127, 55)"
+RED: str = "rgb(198, 40, 40)"
 
 
-class StatusPage(unittest.TestCase):
+class StatusPage(Browser):
     def setUp(self) -> None:
-        port = free_port()
-        self.enterContext(running("chromedriver", f"--port={port}", "--silent"))
-        self.driver = f"http://127.0.0.1:{port}"
-        eventually("chromedriver", lambda: fetch(f"{self.driver}/status"))
-        # Chromium refuses to start as root with its sandbox on.
-        flags = FLAGS + (["--no-sandbox"] if os.geteuid() == 0 else [])
-        options = {"goog:chromeOptions": {"binary": shutil.which("chromium"), "args": flags}}
-        self.driver += "/session/" + self.send("session", {"capabilities": {"alwaysMatch": options}})["sessionId"]
-        self.addCleanup(fetch, self.driver, method="DELETE")
+        super().setUp()
+        self.server, self.page = self.serve("300")
+        self.origin = self.page.removesuffix("/ops/circuit")
 
-    def test_open_breakers_come_first_among_3(self) -> None:
-        self.visit("3")
-        self.assertEqual(self.texts("h1"), ["2 of 3 breakers not closed"])
-        self.assertEqual(self.texts("#trouble-rows a"), ["payments", "webhooks"])
-        self.assertEqual(self.texts("#trouble-rows td:nth-child(3)"), ["12 of the last 20 calls failed", "of 40 keys, 1 open"])
-        self.assertEqual(self.texts(".tile bdi"), ["search"])
-        self.click("#trouble-rows tr:nth-child(2) a")
-        eventually("the details", lambda: "tenant-07" in self.texts("#facts a")[:1])
-        self.screenshot("3")
+    def state(self, name: str) -> str:
+        return json.loads(fetch(f"{self.page}/breaker?name={name}"))["state"]
 
-    def test_all_the_trouble_fits_on_the_first_screen_among_300(self) -> None:
-        self.visit("300")
+    def post(self, path: str) -> None:
+        fetch(self.origin + path, b"", {"Authorization": f"Bearer {TOKEN}"})
+
+    def visit_payments(self) -> None:
+        self.visit(f"{self.page}#name=payments")
+        self.unlock()
+
+    def test_all_the_trouble_fits_on_the_first_screen(self) -> None:
+        self.visit(f"{self.page}/")
+        self.assertEqual(self.texts("h1"), ["6 of 300 breakers not closed, 1 ramping"])
         self.assertEqual(len(self.texts("#trouble-rows tr, .tile")), 300)
-        self.assertEqual(self.texts("#trouble-rows .pill"), ["open", "keys open", "forced open", "bypassed"])
-        self.assertTrue(self.script("return document.querySelector('#trouble').getBoundingClientRect().bottom < innerHeight"))
-        self.assertTrue(self.script("return document.documentElement.scrollWidth <= innerWidth"))
+        pills = self.texts("#trouble-rows tr:not([data-id=tax]) .pill")
+        self.assertEqual(pills, ["open", "keys open", "forced open", "bypassed", "observe only", "ramping"])
+        self.assertTrue(self.is_in_view("#trouble-rows tr:last-child"))
+        self.sees("#trouble [data-id=maps]", "would be open now")
         self.screenshot("300")
         self.type("#filter", "SEAR")
         self.assertEqual(self.texts("#trouble-rows tr, .tile bdi"), ["search"])
 
+    def test_a_second_tap_does_nothing_and_the_controls_stay_put(self) -> None:
+        self.screen(390, 720)
+        self.visit_payments()
+        buttons = self.boxes("#controls button")
+        for pause in [0.2, 0.6, 1]:
+            self.tap(buttons[0])
+            time.sleep(pause)
+            self.tap(buttons[0])
+            self.sees("#question", "Force open payments on this replica only? This cuts off")
+            self.screenshot("phone-question")
+            self.press(ESCAPE)
+            self.assertEqual((self.state("payments"), self.texts("#panel-title")), ("open", ["payments"]))
+        self.control("force_open")
+        self.sees("#summary .pill", "forced open")
+        self.sees("#outcome.done", "force open applied on this replica")
+        self.assertEqual(self.boxes("#controls button"), buttons)
+        self.tap(buttons[3])
+        self.sees("#question", "Reset payments on this replica only? This closes it and sends its traffic back")
+        self.press(ENTER)
+        self.assertEqual((self.texts("#question"), self.state("payments")), ([], "forced_open"))
+
+    def test_a_refresh_keeps_focus_and_selection(self) -> None:
+        self.visit(self.page)
+        while self.focused() != "webhooks":
+            self.press(TAB)
+        self.script("getSelection().selectAllChildren(document.querySelector('#trouble [data-id=payments] td:nth-child(3)'))")
+        self.post("/ops/circuit/controls/force_open?name=search")
+        self.sees("#trouble-rows a", "search")
+        self.assertEqual(self.script("return getSelection().toString()"), "12 of the last 20 calls failed")
+        self.post("/ops/circuit/controls/reset?name=webhooks")
+        self.sees(".tile", "webhooks")
+        self.press(ENTER)
+        self.sees("#panel-title", "webhooks")
+        self.assertEqual(self.focused(), "panel")
+        for _ in range(6):
+            self.press(TAB)
+        self.assertEqual(self.focused(), "token")
+        self.press(ESCAPE)
+        eventually("the focus to return", lambda: not self.texts("#panel") and self.focused().startswith("webhooks"))
+
+    def test_done_is_taken_back_after_a_restart(self) -> None:
+        self.visit_payments()
+        self.control("force_open")
+        self.sees("#outcome", "Done")
+        self.server.kill()
+        self.server.wait()
+        self.serve("300", PORT=self.origin.rpartition(":")[2])
+        self.sees("#summary", "open for")
+        eventually("the new process", lambda: self.texts("#summary .pill") == ["open"])
+        self.assertEqual(self.texts("#outcome"), [""])
+
+    def test_a_late_answer_is_waited_for_and_stays_with_its_breaker(self) -> None:
+        self.visit_payments()
+        self.post("/fault/late")
+        self.control("force_open")
+        self.sees("#outcome", "waiting for the answer")
+        self.assertEqual(len(self.texts("#controls button:disabled")), 4)
+        self.sees("#outcome", "Done")
+        self.control("bypass")
+        self.open("webhooks")
+        time.sleep(7)
+        self.assertEqual((self.texts("#outcome"), self.state("payments")), ([""], "bypassed"))
+
+    def test_a_lost_answer_is_unknown(self) -> None:
+        self.visit_payments()
+        self.post("/fault/lost")
+        self.control("force_open")
+        self.sees("#outcome", "Unknown whether it was done: status 502")
+        self.sees("#summary .pill", "forced open")
+
+    def test_the_panel_has_each_function_and_a_chart(self) -> None:
+        self.visit_payments()
+        self.assertEqual(self.texts("#functions code"), ["Orders::quote", "Orders::charge"])
+        quote = "timeout 1s, retries 2, backoff 100ms, max_backoff 10s, has a fallback"
+        self.assertEqual(self.texts("#functions p"), [quote, "timeout 5s, no retries, no fallback"])
+        self.assertNotIn("timeout", self.texts("#options")[0])
+        self.assertNotIn("0 calls, 0%", self.texts("#summary")[0])
+        self.sees("#chart", "20 calls 12 failed 1 refused")
+        self.assertEqual([box["height"] > 0 or box["width"] > 0 for box in self.boxes("#chart polyline")], [True] * 3)
+        self.screenshot("panel")
+
+    def test_an_outage_keeps_its_length_and_its_first_reason_through_failed_trials(self) -> None:
+        self.visit(f"{self.origin}/counts#name=tax")
+        eventually("8 s of outage", lambda: int(self.texts("#summary .time")[0].split()[0]) >= 8)
+        self.sees("#summary p", "20 of the last 20 calls failed")
+        self.assertGreaterEqual(int(self.texts("#trouble [data-id=tax] .time")[0].split()[0]), 8)
+        latest, first = [it for it in self.texts("#transitions li") if " tax" in it]
+        self.assertGreater(int(re.search(r"(\d+) failed trials", latest)[1]), 30)
+        self.assertIn("20 of the last 20 calls failed", first)
+
+    def test_nothing_unwell_is_green(self) -> None:
+        self.visit(f"{self.origin}/public")
+        self.assertEqual(self.texts(".tile")[:2], ["hosts45% failed", "reports45% slow"])
+        edges = [self.colour(f".tile[data-id={name}]", "borderLeftColor") for name in ["hosts", "reports", "search"]]
+        self.assertEqual([edge == GREEN for edge in edges], [False, False, True])
+        for name, label in [("webhooks", "keys open"), ("mail", "ramping"), ("hosts", "closed")]:
+            self.open(name)
+            self.assertEqual(self.texts("#summary .pill"), [label])
+            self.assertNotEqual(self.colour("#summary .pill", "borderLeftColor"), GREEN)
+
+    def test_a_bad_token_is_explained_in_the_colour_of_failure(self) -> None:
+        self.visit(f"{self.page}#name=payments")
+        for token, words in [("", "enter the token"), ("test’token", "curly quotes"), ("wrong", "the token is wrong")]:
+            if token:
+                self.type("#token", token + ENTER)
+                self.sees("#token-note", words)
+            self.click("#controls [value=reset]")
+            self.sees("#outcome", words)
+            self.assertEqual((self.colour("#outcome"), self.state("payments")), (RED, "open"))
+
+    def test_it_says_what_it_cannot_read(self) -> None:
+        self.visit(f"{self.page}#name=payments")
+        for endpoint, place in [("transitions", "#transitions"), ("breaker", "#summary"), ("breakers", "#stale")]:
+            self.post(f"/fault/{endpoint}")
+            self.sees(place, "status 502")
+            self.assertEqual(bool(self.texts("#stale")), endpoint == "breakers")
+        self.server.kill()
+        self.sees("#stale", "does not answer (no connection)")
+        self.script("scrollTo(0, document.body.scrollHeight)")
+        self.assertTrue(self.is_in_view("#stale"))
+        self.assertEqual(self.send("title"), "No answer: state unknown")
+
+    def test_it_fits_a_phone(self) -> None:
+        self.screen(390, 720)
+        self.visit(self.page)
+        self.screenshot("phone")
+        self.assertLessEqual(max(box["right"] for box in self.boxes("td, section, input")), 390)
+        self.click(".tile:last-child")
+        eventually("the panel", lambda: self.texts("#summary .pill"))
+        self.assertTrue(self.is_in_view("#panel-title") and self.is_in_view("#summary .pill"))
+        self.assertGreaterEqual(min(box["height"] for box in self.boxes("#controls button, #close, #token, #trouble a")), 44)
+
+    def test_keys_and_paths_need_the_token_or_the_services_consent(self) -> None:
+        for address, has_controls in [(f"{self.origin}/counts", False), (self.page, True)]:
+            self.visit(f"{address}#name=webhooks")
+            self.sees("#summary", "of 40 keys, 1 open")
+            self.assertNotRegex(self.texts("main")[0] + self.texts("#panel")[0], r"tenant-|\.rs")
+            self.assertEqual(len(self.texts("#controls, #token")), 2 * has_controls)
+        self.unlock()
+        self.assertEqual(self.texts("#keys a")[0], "tenant-07")
+        self.visit(f"{self.origin}/public#name=webhooks")
+        self.assertEqual((self.texts("#keys a")[0], self.texts("#controls, #token")), ("tenant-07", []))
+
+    def test_it_shows_settings_and_conflicts(self) -> None:
+        self.post("/reload/hosts")
+        self.post("/reload/hots")
+        self.visit(self.page)
+        self.sees("#alarms", "search has conflicting options")
+        self.sees("#alarms", "Settings were refused")
+        self.sees("#settings", "with 1 change")
+        self.unlock()
+        self.sees("#alarms li", "slow_call_rate does nothing without slow_call")
+        self.sees("#alarms li", "hots")
+        self.assertEqual(self.texts("#settings li"), ['"hosts" failure_rate: 50 -> 25'])
+
     def test_names_and_keys_stay_text_and_work_in_links(self) -> None:
         name, key = "<img src=x onerror='window.hit=1'>/?&#", "</script><b>.. 100%+決済"
-        self.visit("3", name, key)
+        self.visit(self.serve("3", name, key)[1])
+        self.unlock()
         self.assertEqual(self.texts("#trouble-rows a")[0], name)
         self.click("#trouble-rows a")
-        eventually("the keys", lambda: key in self.texts("#facts a"))
-        self.click("#facts a")
-        eventually("the key", lambda: self.texts("#summary bdi") == [f"{name} / {key}"])
+        self.sees("#keys a", key)
+        self.click("#keys a")
+        self.sees("#summary", "15 of the last 20 calls failed")
+        self.control("reset")
+        self.sees("#summary .pill", "closed")
+        self.assertEqual(self.texts("#panel-title"), [f"{name} / {key}"])
         self.assertEqual(self.script("return [window.hit, document.querySelectorAll('img, b').length]"), [None, 0])
 
-    def test_the_controls_need_the_token(self) -> None:
-        self.visit("3")
-        self.click("#trouble-rows a")
-        eventually("the controls", lambda: self.texts("#summary .pill") == ["open"])
-        self.click("[data-action=reset]")
-        eventually("a refusal", lambda: self.texts("#outcome")[0].startswith("Not done"))
-        self.type("#token", "test-token")
-        self.click("[data-action=reset]")
-        eventually("the reset", lambda: self.texts("#trouble-rows a") == ["webhooks"])
 
-    def test_it_refreshes_itself_and_says_when_it_cannot(self) -> None:
-        server = self.visit("3")
-        fetch(f"{self.page}/controls/force_open?name=search", b"", {"Authorization": "Bearer test-token"})
-        eventually("a refresh", lambda: "search" in self.texts("#trouble-rows a") and "search" in self.texts("#transitions a"))
-        server.kill()
-        eventually("a warning", lambda: "does not answer" in "".join(self.texts("#stale:not([hidden])")))
-
-    def visit(self, *arguments: str) -> subprocess.Popen[str]:
-        server = self.enterContext(running(example("status_page"), *arguments, stdout=subprocess.PIPE))
-        self.page = server.stdout.readline().strip()
-        self.send("url", {"url": self.page})
-        eventually("the page", lambda: self.texts("#transitions li"))
-        return server
-
-    def send(self, path: str, body: dict[str, Any] | None = None) -> Any:
-        data = None if body is None else json.dumps(body).encode()
-        return json.loads(fetch(f"{self.driver}/{path}", data, {"Content-Type": "application/json"}))["value"]
-
-    def script(self, script: str, *arguments: str) -> Any:
-        return self.send("execute/sync", {"script": script, "args": arguments})
-
-    def texts(self, selector: str) -> list[str]:
-        return self.script("return [...document.querySelectorAll(arguments[0])].map((it) => it.textContent)", selector)
-
-    def act(self, selector: str, action: str, body: dict[str, Any]) -> None:
-        def attempt() -> bool:
-            [element] = self.send("element", {"using": "css selector", "value": selector}).values()
-            return self.send(f"element/{element}/{action}", body) is None
-
-        # A refresh can replace the element between finding it and using it.
-        eventually(selector, attempt)
-
-    def click(self, selector: str) -> None:
-        self.act(selector, "click", {})
-
-    def type(self, selector: str, text: str) -> None:
-        self.act(selector, "value", {"text": text})
-
-    def screenshot(self, name: str) -> None:
-        if folder := os.environ.get("SCREENSHOTS"):
-            Path(folder, f"status-{name}.png").write_bytes(base64.b64decode(self.send("screenshot")))
+class Example(unittest.TestCase):
+    def test_it_serves_the_page_with_a_slash_and_logs_a_control(self) -> None:
+        with running(example("checkout"), "--serve", "0", stdout=subprocess.PIPE, stderr=subprocess.PIPE) as service:
+            _, page, _, token = (service.stdout.readline().split()[-1] for _ in range(4))
+            self.assertEqual(fetch(f"{page}/"), fetch(page))
+            fetch(f"{page}/controls/bypass?name=payments", b"", {"Authorization": f"Bearer {token}"})
+            service.kill()
+            self.assertIn('control used name="payments" action="bypass"', service.stderr.read())

@@ -81,7 +81,7 @@ impl super::Breaker {
     /// Like `snapshot`, but a key whose wait is over only reads as half-open, and is left for its
     /// next call to move. Otherwise one reader could cause a transition for every idle key.
     pub(crate) fn quiet_snapshot(&self) -> Snapshot {
-        if self.key.is_none() || !self.circuit().status().is(State::Open) {
+        if self.key.is_none() || self.circuit().status().state() != State::Open {
             return self.snapshot();
         }
         let now = Moment::now();

@@ -255,7 +255,10 @@ impl Sources {
     }
 
     /// The timeout and retry options of one function.
-    pub(crate) fn effective_for(&self, function: &Declaration) -> impl Iterator<Item = EffectiveOption> {
+    pub(crate) fn effective_for(
+        &self,
+        function: &Declaration,
+    ) -> impl Iterator<Item = EffectiveOption> {
         let Declaration { location, stated } = function;
         Opt::of(Scope::Function).filter_map(move |option| {
             declared(stated, option)?;

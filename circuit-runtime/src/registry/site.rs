@@ -53,7 +53,11 @@ impl Site {
     /// A site at the caller's location, in the function that declares the type `Inner`.
     #[track_caller]
     #[cfg_attr(not(feature = "admin"), expect(unused_variables))]
-    pub const fn new<Inner>(name: &'static str, stated: &'static Stated, has_fallback: bool) -> Self {
+    pub const fn new<Inner>(
+        name: &'static str,
+        stated: &'static Stated,
+        has_fallback: bool,
+    ) -> Self {
         Self {
             name,
             stated,

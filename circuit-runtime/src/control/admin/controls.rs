@@ -39,7 +39,12 @@ pub(super) async fn apply(
     let request: Request = query(&uri)?;
     let (name, key) = (request.name.as_str(), request.key.as_deref());
     if !admin.access.gives_controls(&headers) {
-        tracing::warn!(name, key, action, "circuit breaker control refused: wrong or missing token");
+        tracing::warn!(
+            name,
+            key,
+            action,
+            "circuit breaker control refused: wrong or missing token"
+        );
         return Err(admin.access.refusal());
     }
     let (control, breaker) = (control(action)?, named(name)?);
@@ -88,6 +93,8 @@ async fn dispatch(
         return Err(Problem::bad_request("only a fleet's controls expire: leave `expires` out"));
     }
     let breaker = request.key.as_ref().map_or_else(|| breaker.clone(), |key| breaker.for_key(key));
-    breaker.try_control(control).map_err(|why| Problem::new(StatusCode::CONFLICT, why.to_string()))?;
+    breaker
+        .try_control(control)
+        .map_err(|why| Problem::new(StatusCode::CONFLICT, why.to_string()))?;
     Ok(("replica", 1, 1))
 }

@@ -60,6 +60,7 @@ pub(super) async fn control(
         command = command.expires_in(time.ok_or(Problem::bad_request(remedy))?);
     }
     let receipt = fleet.control(command).await;
-    let receipt = receipt.map_err(|why| Problem::new(StatusCode::SERVICE_UNAVAILABLE, why.to_string()))?;
+    let receipt =
+        receipt.map_err(|why| Problem::new(StatusCode::SERVICE_UNAVAILABLE, why.to_string()))?;
     Ok((receipt.applied as u64, receipt.replicas as u64))
 }

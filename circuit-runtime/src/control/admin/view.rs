@@ -48,8 +48,8 @@ fn with_keys(breaker: &Breaker, keys: &[Key], details: bool) -> Value {
         *by_state.entry(snapshot.state.as_str()).or_default() += 1;
     }
     let sum = |part: fn(&Snapshot) -> u64| keys.iter().map(|(_, it)| part(it)).sum::<u64>();
-    let not_closed = || keys.iter().filter(|(_, it)| it.state != State::Closed).map(|(key, _)| key);
-    let longest_outage = not_closed().filter_map(|key| Some(key.outage()?.lasted)).max();
+    let not_closed = keys.iter().filter(|(_, it)| it.state != State::Closed);
+    let longest_outage = not_closed.filter_map(|(key, _)| Some(key.outage()?.lasted)).max();
     let conflicts = breaker.dependency.sources().problems(breaker.name());
 
     let mut status = status(breaker, &breaker.snapshot());
@@ -59,10 +59,11 @@ fn with_keys(breaker: &Breaker, keys: &[Key], details: bool) -> Value {
         "failed": sum(|it| it.failed),
         "slow": sum(|it| it.slow),
         "ramping": sum(|it| it.ramp_limit.is_some().into()),
-        "would_open": not_closed().filter(|key| key.would_open()).count(),
+        "would_open": keys.iter().filter(|(key, snapshot)| would_open(key, snapshot)).count(),
         "longest_outage_seconds": longest_outage.map(|time| time.as_secs_f64()),
     });
-    status["conflicts"] = json!({ "count": conflicts.len(), "problems": details.then_some(&conflicts) });
+    status["conflicts"] =
+        json!({ "count": conflicts.len(), "problems": details.then_some(&conflicts) });
     status
 }
 
@@ -79,11 +80,22 @@ fn worst_first(mut keys: Vec<Key>) -> Value {
     keys.iter().take(KEYS_LISTED).map(|(key, snapshot)| status(key, snapshot)).collect()
 }
 
+/// Asking tells a breaker the time, which an open key is not to be told by a reader.
+fn would_open(breaker: &Breaker, snapshot: &Snapshot) -> bool {
+    snapshot.state == State::ObserveOnly && breaker.would_open()
+}
+
 fn status(breaker: &Breaker, snapshot: &Snapshot) -> Value {
     let since = SystemTime::now().checked_sub(snapshot.in_state_for).unwrap_or(UNIX_EPOCH);
-    let outage = breaker
-        .outage()
-        .map(|it| json!({ "seconds": it.lasted.as_secs_f64(), "reason": it.first_reason }));
+    let outage = breaker.outage().map(|it| {
+        json!({
+            "seconds": it.lasted.as_secs_f64(),
+            "reason": it.reason,
+            "calls": it.calls,
+            "failed": it.failed,
+            "slow": it.slow,
+        })
+    });
     json!({
         "name": breaker.name(),
         "key": breaker.key(),
@@ -92,7 +104,7 @@ fn status(breaker: &Breaker, snapshot: &Snapshot) -> Value {
         "since": timestamp(since),
         "in_state_seconds": snapshot.in_state_for.as_secs_f64(),
         "outage": outage,
-        "would_open": breaker.would_open(),
+        "would_open": would_open(breaker, snapshot),
         "next_trial_seconds": snapshot.retry_after.map(|wait| wait.as_secs_f64()),
         "calls": snapshot.calls,
         "failed": snapshot.failed,
