@@ -1,9 +1,10 @@
-//! Serves the status page and `/metrics` over a number of breakers in assorted states.
+//! Serves the status page over a number of breakers in assorted states, and `/metrics` over three.
 //!
 //!     status_page COUNT [KEYED_NAME [OPEN_KEY]]
 //!
 //! Prints the page's address. The token is `test-token`. The same breakers are at `/counts` and
 //! `/public` without controls. `PORT` picks the port, and `POST /fault/FAULT` plays a bad proxy.
+//! With `FLEET` set to a store's URL, it joins a fleet.
 
 use std::sync::Mutex;
 
@@ -105,7 +106,8 @@ async fn bad_proxy(request: Request, next: Next) -> Response {
     if fault == "late" && path.contains("/controls/") {
         sleep(secs(6)).await;
     }
-    if fault == "lost" && path.contains("/controls/") || path == format!("/ops/circuit/{fault}") {
+    let endpoint = path.strip_prefix("/ops/circuit/").filter(|it| !it.is_empty());
+    if fault == "lost" && path.contains("/controls/") || endpoint == Some(&fault) {
         return (StatusCode::BAD_GATEWAY, "<h1>Bad Gateway</h1>").into_response();
     }
     response
@@ -124,7 +126,8 @@ async fn main() {
         .nest_service("/ops/circuit", admin::router_with_controls("test-token").unwrap())
         .nest("/counts", admin::router())
         .nest("/public", admin::router_with_public_details());
-    let exporter = PrometheusBuilder::new().install_recorder().unwrap();
+    // A debug build takes seconds to register the series of hundreds of breakers.
+    let exporter = (count <= 3).then(|| PrometheusBuilder::new().install_recorder().unwrap());
     // The routers take their first sample before there are any calls.
     sleep(ms(100)).await;
 
@@ -144,7 +147,7 @@ async fn main() {
     for number in circuit_runtime::breakers().len()..count {
         let (service, region) = (SERVICES[number % 12], REGIONS[number / 12 % 5]);
         let next = breaker(&format!("{service}-{region}-{}", number / 60 + 1));
-        succeed(&next, 90);
+        succeed(&next, if number % 17 == 0 { 90 } else { 1 });
         match number {
             20 => next.force_open(),
             31 => next.bypass(),
@@ -153,10 +156,15 @@ async fn main() {
         }
     }
 
+    let _fleet = match std::env::var("FLEET") {
+        Ok(url) => Some(circuit_runtime::fleet::join(url, "shop").await.unwrap()),
+        Err(_) => None,
+    };
+
     // A refusal at each scrape stands for the traffic that still wants the open key.
     let metrics = move || async move {
         drop(open_key.try_acquire());
-        exporter.render()
+        exporter.map(|it| it.render()).unwrap_or_default()
     };
     let app = app
         .route("/metrics", get(metrics))

@@ -78,7 +78,7 @@ async fn dispatch(
     breaker: &Breaker,
     control: Control,
     request: &Request,
-) -> Result<(&'static str, u64, u64), Problem> {
+) -> Result<(&'static str, usize, usize), Problem> {
     #[cfg(feature = "fleet")]
     if let Some(fleet) =
         crate::control::fleet::current().filter(|_| request.scope != Some(Scope::Replica))

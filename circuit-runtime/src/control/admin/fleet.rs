@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use super::answer::Problem;
 use super::controls::Request;
 use crate::base::state::Control;
-use crate::control::fleet::{self, Command, Fleet};
+use crate::control::fleet::{self, Command, Fleet, FleetError};
 
 pub(super) fn overview(details: bool) -> Value {
     let Some(fleet) = fleet::current() else { return Value::Null };
@@ -40,14 +40,8 @@ pub(super) async fn control(
     fleet: &Fleet,
     control: Control,
     request: &Request,
-) -> Result<(u64, u64), Problem> {
-    let name = request.name.as_str();
-    let mut command = match control {
-        Control::ForceOpen => Command::force_open(name),
-        Control::Bypass => Command::bypass(name),
-        Control::ObserveOnly => Command::observe_only(name),
-        Control::Reset => Command::reset(name),
-    };
+) -> Result<(usize, usize), Problem> {
+    let mut command = Command::new(control, request.name.clone());
     if let Some(key) = &request.key {
         command = command.key(key);
     }
@@ -55,12 +49,13 @@ pub(super) async fn control(
         command = command.reason(reason);
     }
     if let Some(expires) = &request.expires {
-        let time = humantime::parse_duration(expires).ok().filter(|time| !time.is_zero());
         let remedy = "`expires` is a time from now with its unit, such as 15m or 2h";
-        command = command.expires_in(time.ok_or(Problem::bad_request(remedy))?);
+        let time = humantime::parse_duration(expires).map_err(|_| Problem::bad_request(remedy))?;
+        command = command.expires_in(time);
     }
-    let receipt = fleet.control(command).await;
-    let receipt =
-        receipt.map_err(|why| Problem::new(StatusCode::SERVICE_UNAVAILABLE, why.to_string()))?;
-    Ok((receipt.applied as u64, receipt.replicas as u64))
+    let receipt = fleet.control(command).await.map_err(|why| match why {
+        FleetError::Store(_) => Problem::new(StatusCode::SERVICE_UNAVAILABLE, why.to_string()),
+        _ => Problem::bad_request(why.to_string()),
+    })?;
+    Ok((receipt.applied, receipt.replicas))
 }

@@ -1,0 +1,96 @@
+"""The status page of two replicas that share a store. Needs `redis-server` on PATH."""
+
+import json
+import subprocess
+import tempfile
+import urllib.error
+from typing import Any
+
+from browser import TOKEN, Browser
+from harness import eventually, fetch, free_port, running
+
+AUTHORIZED: dict[str, str] = {"Authorization": f"Bearer {TOKEN}"}
+
+
+def read(url: str) -> Any:
+    return json.loads(fetch(url, None, AUTHORIZED))
+
+
+def post(page: str, control: str) -> tuple[int, Any]:
+    try:
+        return 200, json.loads(fetch(f"{page}/controls/{control}", b"", AUTHORIZED))
+    except urllib.error.HTTPError as error:
+        with error:
+            return error.code, json.load(error)
+
+
+class FleetPage(Browser):
+    def setUp(self) -> None:
+        super().setUp()
+        port, folder = str(free_port()), self.enterContext(tempfile.TemporaryDirectory())
+        store = running("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", cwd=folder, stdout=subprocess.DEVNULL)
+        self.store = self.enterContext(store)
+        self.page, self.other = (self.serve("300", FLEET=f"redis://127.0.0.1:{port}")[1] for _ in range(2))
+        eventually("both replicas", lambda: self.fleet()["breakers"].get("search", {}).get("states") == {"closed": 2})
+
+    def fleet(self) -> Any:
+        return read(f"{self.page}/breakers")["fleet"]
+
+    def states(self, name: str) -> list[str]:
+        return [read(f"{page}/breaker?name={name}")["state"] for page in [self.page, self.other]]
+
+    def test_a_control_reaches_the_scope_that_was_confirmed(self) -> None:
+        self.visit(f"{self.page}#name=search")
+        self.unlock()
+        self.click("#controls [value=force_open]")
+        self.sees("#question", "Force open search on the whole fleet (2 replicas)?")
+        self.type("#reason", "<b>reindexing</b>")
+        self.click("#expires [value='15m']")
+        self.screenshot("fleet-question")
+        self.click("#proceed")
+        self.sees("#outcome.done", "applied on 2 of 2 replicas")
+        self.assertEqual(self.states("search"), ["forced_open"] * 2)
+        self.sees("#summary li", "search: force open (<b>reindexing</b>) since")
+        self.sees("#fleet li", ", until ")
+
+        self.open("hosts")
+        self.click("#controls [value=bypass]")
+        self.click("#scope [value=replica]")
+        self.sees("#question", "Bypass hosts and all its keys on this replica only?")
+        self.click("#proceed")
+        self.sees("#outcome.done", "applied on this replica")
+        self.assertEqual(self.states("hosts"), ["bypassed", "closed"])
+
+        self.visit(f"{self.other}#name=hosts")
+        self.unlock()
+        self.sees("#trouble [data-id=hosts]", "bypassed elsewhere")
+        self.sees("#summary", "Replicas: 1 bypassed, 1 closed")
+        self.sees("#summary li", read(f"{self.other}/breakers")["fleet"]["breakers"]["hosts"]["odd"][0]["replica"])
+        self.screenshot("fleet")
+
+    def test_bad_input_changes_nothing_and_details_need_the_token(self) -> None:
+        for bad in ["expires=soon", "expires=0s", "expires=5m&scope=replica", "reason=" + "x" * 2000]:
+            self.assertEqual(post(self.page, f"force_open?name=search&{bad}")[0], 400, bad)
+        self.assertEqual((self.states("search"), self.fleet()["controls"]), (["closed"] * 2, []))
+
+        status, answer = post(self.page, "force_open?name=search&key=secret-key&reason=secret-reason")
+        self.assertEqual((status, answer["scope"], answer["applied"], answer["state"]), (200, "fleet", 2, "forced_open"))
+        post(self.other, "bypass?name=hosts&scope=replica")
+        odd = eventually("an odd one out", lambda: self.fleet()["breakers"]["hosts"]["odd"])
+        public = fetch(f"{self.page}/breakers").decode()
+        for detail in ["secret-key", "secret-reason", self.fleet()["replica"], odd[0]["replica"]]:
+            self.assertIn(detail, json.dumps(self.fleet()))
+            self.assertNotIn(detail, public)
+        self.visit(self.page)
+        self.sees("#fleet li", "search / a key: force open since")
+
+    def test_a_lost_store_is_shown_and_a_replica_can_still_be_controlled(self) -> None:
+        self.visit(f"{self.page}#name=search")
+        self.unlock()
+        self.store.kill()
+        self.sees("#alarms", "The fleet's store is lost")
+        self.assertNotIn("Replicas:", self.texts("#summary")[0])
+        self.control("force_open")
+        self.sees("#outcome", "the fleet's store did not confirm it")
+        self.assertEqual((post(self.page, "bypass?name=search")[0], self.states("search")), (503, ["closed"] * 2))
+        self.assertEqual(post(self.page, "bypass?name=search&scope=replica")[1]["state"], "bypassed")
