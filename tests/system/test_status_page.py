@@ -204,7 +204,7 @@ class StatusPage(Browser):
         self.click("#trouble-rows a")
         self.sees("#keys a", key)
         self.click("#keys a")
-        self.sees("#summary", "15 of the last 20 calls failed")
+        self.sees("#summary", "20 of the last 20 calls failed")
         self.control("reset")
         self.sees("#summary .pill", "closed")
         self.assertEqual(self.texts("#panel-title"), [f"{name} / {key}"])
