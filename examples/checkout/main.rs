@@ -44,7 +44,7 @@ async fn main() -> anyhow::Result<()> {
     if let Some(port) = port {
         // Openings and each use of a control are warnings.
         tracing_subscriber::fmt().with_max_level(LevelFilter::WARN).with_writer(stderr).init();
-        console::start(port, Arc::clone(&payments), exporter.clone()).await?;
+        console::start(port, Arc::clone(&payments), exporter).await?;
     }
     let mut timeline = Timeline::new(orders, Arc::clone(&payments), breaker);
     if port.is_some() {
@@ -55,8 +55,8 @@ async fn main() -> anyhow::Result<()> {
 
     for (broken, lines, news) in [
         (false, 3, "the payment service is healthy"),
-        (true, 7, "the payment service breaks"),
-        (false, 6, "the payment service recovers"),
+        (true, 8, "the payment service breaks"),
+        (false, 8, "the payment service recovers"),
     ] {
         payments.broken.store(broken, Relaxed);
         timeline.note(news);
@@ -64,7 +64,7 @@ async fn main() -> anyhow::Result<()> {
             timeline.advance().await;
         }
     }
-    println!("\n{}", exporter.render().trim_end());
+    timeline.sum_up();
 
     let states = &timeline.states;
     ensure!(states.starts_with(&[Closed, Open, HalfOpen]) && states.ends_with(&[HalfOpen, Closed]));

@@ -37,14 +37,7 @@ impl Orders {
     }
 
     /// A quote is safe to drop, and an old one will do.
-    #[circuit_breaker(
-        name = "payments",
-        failure_rate = 50,
-        window = 10,
-        open_for = "2s",
-        timeout = "1s",
-        fallback = Self::last_quote,
-    )]
+    #[circuit_breaker(name = "payments", timeout = "1s", fallback = Self::last_quote)]
     pub async fn quote(&self, item: &str) -> Result<(String, Quote), PayError> {
         let request = self.client.get(format!("http://{}/quote/{item}", self.payments));
         let price = request.send().await?.error_for_status()?.text().await?;

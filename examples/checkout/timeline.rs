@@ -29,6 +29,8 @@ pub struct Timeline {
     transitions: Receiver<Transition>,
     began: Instant,
     customers: u32,
+    refused: u32,
+    stale_quotes: u32,
     /// Every state so far.
     pub states: Vec<State>,
     /// Orders that the order service took for paid.
@@ -50,6 +52,8 @@ impl Timeline {
             transitions,
             began: Instant::now(),
             customers: 0,
+            refused: 0,
+            stale_quotes: 0,
             states,
             paid: 0,
         }
@@ -72,12 +76,21 @@ impl Timeline {
         }
         let Line { refused, fallbacks, paid, declined, unpaid } = line;
         self.paid += paid;
+        self.refused += refused;
         println!(
             "{:>4.1}s  {:<12} {:>8} {refused:>8} {fallbacks:>10} {paid:>6} {declined:>9} {unpaid:>9}",
             self.began.elapsed().as_secs_f64(),
             self.breaker.state(),
             self.payments.reached.swap(0, Relaxed),
         );
+    }
+
+    pub fn sum_up(&self) {
+        let Self { customers, paid, refused, stale_quotes, .. } = self;
+        println!("\n{customers} customers came, and {paid} paid.");
+        println!("The breaker kept {refused} calls away from the payment service.");
+        println!("The fallback gave {stale_quotes} customers the last known price.");
+        println!("Add `-- --serve` to break it yourself, with the status page and metrics.");
     }
 
     async fn serve_customer(&mut self, line: &mut Line) {
@@ -92,7 +105,10 @@ impl Timeline {
             |error: &PayError| matches!(error, PayError::Circuit(it) if is_refusal(it));
         let (fell_back, refused) = match self.orders.quote(&item).await {
             Ok((_, Quote::Fresh)) => (false, false),
-            Ok((_, Quote::Stale { refused })) => (true, refused),
+            Ok((_, Quote::Stale { refused })) => {
+                self.stale_quotes += 1;
+                (true, refused)
+            }
             Err(error) => (true, was_refused(&error)),
         };
         line.fallbacks += u32::from(fell_back);
