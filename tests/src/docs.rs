@@ -9,6 +9,7 @@ macro_rules! pages {
 
 pages! {
     readme "../../README.md"
+    packaged "../../circuit-runtime/README.md"
     architecture "../../docs/architecture.md"
     attribute "../../docs/attribute.md"
     benchmarks "../../docs/benchmarks.md"

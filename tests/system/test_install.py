@@ -11,6 +11,7 @@ from pathlib import Path
 from harness import ROOT
 
 EXAMPLE: str = re.search(r"```rust\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+REFUSAL: str = '^circuit breaker "prices" is open'
 FROM_GIT: str = f'git = "{ROOT.as_uri()}"'
 TOKIO: str = 'tokio = { version = "1", features = ["macros", "rt-multi-thread"] }'
 TARGET: Path = ROOT / "target/install"
@@ -21,7 +22,7 @@ class Install(unittest.TestCase):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
 
     def test_from_a_git_url(self) -> None:
-        self.assertEqual(self.run_crate(EXAMPLE, f"{TOKIO}\ncircuit-runtime = {{ {FROM_GIT} }}"), "tea costs 499\n")
+        self.assertRegex(self.run_crate(EXAMPLE, f"{TOKIO}\ncircuit-runtime = {{ {FROM_GIT} }}"), REFUSAL)
 
     def test_from_the_output_of_cargo_package(self) -> None:
         crates = ["circuit-macros", "circuit-runtime"]
@@ -33,17 +34,18 @@ class Install(unittest.TestCase):
         macros, runtime = (next(self.folder.glob(f"{crate}-*")) for crate in crates)
         for crate in (macros, runtime):
             self.assertLessEqual({"LICENSE-APACHE", "LICENSE-MIT", "README.md"}, {it.name for it in crate.iterdir()})
+            self.assertNotRegex((crate / "README.md").read_text(), r"\]\((?!https://)")
         self.assertRegex((runtime / "Cargo.toml").read_text(), r'circuit-macros\]\nversion = "=')
         dependencies = f"""{TOKIO}
             circuit-runtime = {{ path = "{runtime}", features = ["admin"] }}
             [patch.crates-io]
             circuit-macros = {{ path = "{macros}" }}"""
-        self.assertEqual(self.run_crate(EXAMPLE, dependencies), "tea costs 499\n")
+        self.assertRegex(self.run_crate(EXAMPLE, dependencies), REFUSAL)
 
     def test_with_the_runtime_renamed(self) -> None:
         source = EXAMPLE.replace("circuit_runtime", "breakers").replace("#[circuit_breaker(", "#[circuit_breaker(crate = breakers, ")
         dependency = f'breakers = {{ package = "circuit-runtime", {FROM_GIT} }}'
-        self.assertEqual(self.run_crate(source, f"{TOKIO}\n{dependency}"), "tea costs 499\n")
+        self.assertRegex(self.run_crate(source, f"{TOKIO}\n{dependency}"), REFUSAL)
 
     def test_a_breaker_in_a_dependency_is_listed_under_lto(self) -> None:
         source = """fn main() {
