@@ -70,6 +70,25 @@ class Orders(FleetTest):
         first.ask("publish", text="[default]")
         self.assertEqual(second.ask("min_calls"), 20)
 
+    def test_a_change_of_settings_does_not_lift_a_control(self) -> None:
+        first, _ = fleet = self.replicas(Server(self).url, 2)
+        first.ask("force_open")
+        for text in ["[breakers.pay]\ncontrol = 'bypassed'", "[default]"]:
+            self.assertEqual(first.ask("publish", text=text)["applied"], 2)
+            self.assertEqual([replica.ask("state") for replica in fleet], ["forced_open"] * 2)
+
+    def test_a_key_is_released_by_a_control_that_came_and_went_unseen(self) -> None:
+        first, sleeper = self.replicas(Server(self).url, 2)
+        first.ask("force_open", key="acme")
+        with paused(sleeper.process):
+            first.ask("bypass", millis=100)
+        self.await_state([first, sleeper], "closed", key="acme")
+
+    def test_a_receipt_counts_everybody_just_after_the_store_is_emptied(self) -> None:
+        first, *_ = self.replicas((server := Server(self)).url, 3)
+        server.cli("FLUSHALL")
+        self.assertEqual(first.ask("force_open"), {"applied": 3, "replicas": 3})
+
     def test_a_damaged_or_newer_record_is_skipped_and_reported(self) -> None:
         server = Server(self)
         Replica(self, server.url).ask("force_open")
@@ -114,6 +133,15 @@ class Evidence(FleetTest):
         (scout := Replica(self, url)).ask("succeed", key="eu")
         eventually("the scout's recovery", lambda: scout.ask("state", key="eu") == "closed")
         self.await_state([one, two], "closed", key="eu")
+
+    def test_a_reset_is_not_undone_by_the_evidence_from_before_it(self) -> None:
+        one, two, quiet = fleet = self.replicas(Server(self).url, 3)
+        for verb in ["fail", "succeed"]:
+            for replica in [one, two]:
+                replica.ask(verb)
+            self.await_state(fleet, "open")
+        quiet.ask("reset")
+        self.assertEqual([replica.ask("state") for replica in fleet], ["closed"] * 3)
 
     def test_neither_calls_nor_keys_add_to_the_work_of_the_store(self) -> None:
         server = Server(self)

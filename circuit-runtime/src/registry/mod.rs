@@ -47,7 +47,7 @@ struct Entries {
     #[cfg(feature = "settings")]
     reloads: BTreeMap<crate::options::Source, configure::Reloads>,
     #[cfg(feature = "fleet")]
-    member: Option<std::sync::Weak<dyn Member>>,
+    membership: member::Membership,
 }
 
 pub(crate) struct Registry {
@@ -136,7 +136,7 @@ impl Registry {
             None => Arc::new(Sources::with_settings(entries.defaults.clone())),
         };
         #[cfg(feature = "fleet")]
-        let member = entries.member().filter(|_| !entries.by_name.contains_key(name));
+        let is_new = !entries.by_name.contains_key(name);
         let mut changed: Option<Changed> = None;
         if !before.declares(&declaration) {
             let mut sources = Sources::clone(&before);
@@ -145,10 +145,12 @@ impl Registry {
             changed = entries.entry(name).set(sources);
         }
         let breaker = self.breaker_of(name, entries.entry(name));
+        #[cfg(feature = "fleet")]
+        let member = entries.membership.adopting(name, is_new);
         drop(entries);
         changed.into_iter().for_each(Changed::announce);
         #[cfg(feature = "fleet")]
-        member.inspect(|member| member.adopt());
+        member.inspect(|member| self.adopt(name, &**member));
         Ok(breaker)
     }
 

@@ -1,5 +1,6 @@
 //! Puts the ledger's orders in force on this replica's breakers. It does no I/O.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::time::Instant;
 
@@ -14,6 +15,19 @@ use crate::registry::Registry;
 
 const MOST_PROBLEMS: usize = 5;
 
+thread_local! {
+    /// A logger or recorder that is told of a control may itself register a breaker.
+    pub(super) static IS_ENFORCING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// The order that was last dealt with for a breaker or key.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Applied {
+    stamp: Millis,
+    /// If it held, its action and the `control` setting, a change of which displaces it.
+    held: Option<(Control, Option<Control>)>,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Enforcer {
     pub(super) ledger: Ledger,
@@ -21,8 +35,7 @@ pub(super) struct Enforcer {
     pub(super) skipped: Vec<String>,
     /// The store's time, and when it was read.
     clock: Option<(Millis, Instant)>,
-    /// The stamp of the control that was last dealt with, and whether it held.
-    applied: BTreeMap<Target, (Millis, bool)>,
+    applied: BTreeMap<Target, Applied>,
     /// Resets up to this stamp were given before this replica first heard from the store.
     joined: Option<Millis>,
     settings_stamp: Option<Millis>,
@@ -42,7 +55,7 @@ impl Enforcer {
         self.clock.map(|(time, _)| time)
     }
 
-    /// Follows the registration of a breaker that the orders may have been waiting for.
+    /// Follows a new breaker or new local settings, either of which may change what the orders mean.
     pub(super) fn adopt(&mut self, registry: &Registry) {
         if !self.skipped.is_empty() {
             self.settings_stamp = None;
@@ -53,36 +66,51 @@ impl Enforcer {
     /// Each order is applied once, so a local control stands until the fleet is next told something.
     pub(super) fn enforce(&mut self, registry: &Registry) {
         if self.clock.is_some() {
-            self.enforce_settings(registry);
-            self.enforce_controls(registry);
+            IS_ENFORCING.set(true);
+            shielded(|| {
+                self.enforce_settings(registry);
+                self.enforce_controls(registry);
+            });
+            IS_ENFORCING.set(false);
         }
     }
 
     fn enforce_controls(&mut self, registry: &Registry) {
         let joined = *self.joined.get_or_insert_with(|| self.ledger.latest_stamp());
         let (mut before, mut redone) = (std::mem::take(&mut self.applied), None);
-        for (order, control @ ControlOrder { target, action, .. }, holds) in
+        for (order, ControlOrder { target, action, reason, .. }, holds) in
             self.ledger.controls(self.now())
         {
             let Some(named) = registry.breaker(&target.name) else { continue };
-            let last = before.remove(target);
-            self.applied.insert(target.clone(), (order.stamp, holds));
+            let held = holds.then(|| (*action, configured(&named, target)));
+            let (new, last) = (Applied { stamp: order.stamp, held }, before.remove(target));
+            self.applied.insert(target.clone(), new);
             // A control of a whole breaker reaches its keys, so theirs have to follow it again.
-            if last == Some((order.stamp, holds)) && !(holds && redone == Some(&target.name)) {
+            if last == Some(new) && !(holds && redone == Some(&target.name)) {
                 continue;
             }
-            let was_held = last.is_some_and(|(_, held)| held);
-            if !holds && !was_held && (*action != Control::Reset || order.stamp <= joined) {
-                continue;
-            }
-            let breaker = target.key.as_ref().map_or_else(|| named.clone(), |it| named.for_key(it));
-            let has_expired_here = !holds && last == Some((order.stamp, true));
-            if has_expired_here && breaker.circuit().held_by() != Some(*action) {
-                continue;
-            }
+            let breaker = || target.breaker(&named);
+            let is_new_reset = *action == Control::Reset && order.stamp > joined;
+            let action = match last.and_then(|it| it.held) {
+                _ if holds => *action,
+                _ if is_new_reset => without_order(&named, target),
+                Some((old, _)) if breaker().circuit().held_by() == Some(old) => {
+                    without_order(&named, target)
+                }
+                _ => continue,
+            };
             redone = if target.key.is_none() { Some(&target.name) } else { redone };
-            let action = if holds { *action } else { without_order(&breaker, &named) };
-            log(order, control, action, breaker.try_control(action).err().map(|it| it.to_string()));
+            apply_control(&breaker(), action, reason.as_deref());
+        }
+        // These were overruled by an order that had itself ended before this replica heard of it.
+        for (target, Applied { held, .. }) in before {
+            let Some(((old, _), named)) = held.zip(registry.breaker(&target.name)) else {
+                continue;
+            };
+            let (breaker, action) = (target.breaker(&named), without_order(&named, &target));
+            if breaker.circuit().held_by() == Some(old) && action != old {
+                apply_control(&breaker, action, None);
+            }
         }
     }
 
@@ -106,25 +134,41 @@ impl Enforcer {
     }
 }
 
+impl Target {
+    pub(super) fn breaker(&self, named: &Breaker) -> Breaker {
+        self.key.as_ref().map_or_else(|| named.clone(), |key| named.for_key(key))
+    }
+}
+
+/// The control that the settings give a breaker or key.
+fn configured(named: &Breaker, target: &Target) -> Option<Control> {
+    let sources = named.dependency.sources();
+    match &target.key {
+        Some(key) if sources.sets_control_of(key) => sources.of_key(key).config().control(),
+        _ => named.circuit().config().control(),
+    }
+}
+
 /// What a breaker or key goes back to when the fleet's control of it ends.
-fn without_order(breaker: &Breaker, named: &Breaker) -> Control {
-    let inherited = match breaker.key() {
+fn without_order(named: &Breaker, target: &Target) -> Control {
+    let inherited = match &target.key {
         Some(key) if !named.dependency.sources().sets_control_of(key) => named.circuit().held_by(),
-        _ => breaker.circuit().config().control(),
+        _ => configured(named, target),
     };
     inherited.unwrap_or(Control::Reset)
 }
 
-fn log(order: &Order, control: &ControlOrder, action: Control, problem: Option<String>) {
+fn apply_control(breaker: &Breaker, action: Control, reason: Option<&str>) {
+    let problem = breaker.try_control(action).err().map(|it| it.to_string());
+    let (name, key, action) = (breaker.name(), breaker.key(), super::view::name_of(action));
     shielded(|| {
         tracing::warn!(
-            name = control.target.name.as_str(),
-            key = control.target.key.as_deref(),
-            action = super::view::name_of(action),
-            reason = control.reason.as_deref(),
-            by = order.by.as_str(),
+            name,
+            key,
+            action,
+            reason,
             problem,
-            "circuit breaker control from the fleet",
+            "circuit breaker control from the fleet"
         );
     });
 }

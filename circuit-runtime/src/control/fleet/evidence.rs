@@ -75,7 +75,7 @@ impl Follower {
                 }
             } else if has_majority && (target.key.is_none() || age >= HEARING) {
                 let Some(named) = registry.breaker(&target.name) else { continue };
-                let breaker = target.key.as_ref().map(|key| named.for_key(key)).unwrap_or(named);
+                let breaker = target.breaker(&named);
                 let began = now.minus(Duration::from_millis(age));
                 breaker.update(now, |it| it.breaker.borrow_opening(*failing, *voters, began, now));
             }

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::count::Reports;
 use super::records::{Content, Millis, Report};
-use super::replica::Request;
+use super::replica::{Request, TURN};
 use super::store::Store;
 use super::sync::Draft;
 use super::{Command, FleetError, LEFT, Receipt, Shared, View};
@@ -75,8 +75,7 @@ impl Fleet {
         if !is_controlled && !self.names().contains(&name) {
             return Err(FleetError::Invalid(format!("no replica has a breaker named {name:?}")));
         }
-        let (stamp, store) =
-            self.give(Draft { content: Content::Control(order), expires_in }).await?;
+        let (stamp, store) = self.give(Content::Control(order), expires_in).await?;
         let has_it = |report: &Report| report.circuits.iter().any(|it| it.target.name == name);
         let own = self.shared.registry.breaker(&name).map(|_| true);
         Ok(self.receipt(store, stamp, own, |report| has_it(report).then_some(true)).await)
@@ -124,7 +123,7 @@ impl Fleet {
             .and_then(|settings| settings.check_for_fleet(&self.shared.registry, &self.names()))
             .map_err(FleetError::Settings)?;
         let content = Content::Settings { file, text };
-        let (stamp, store) = self.give(Draft { content, expires_in: None }).await?;
+        let (stamp, store) = self.give(content, None).await?;
         let own = Some(self.shared.enforcer().refused.is_empty());
         Ok(self.receipt(store, stamp, own, |report| Some(report.refused.is_empty())).await)
     }
@@ -138,7 +137,12 @@ impl Fleet {
         names
     }
 
-    async fn give(&self, draft: Draft) -> Result<(Millis, Store), FleetError> {
+    async fn give(
+        &self,
+        content: Content,
+        expires_in: Option<Duration>,
+    ) -> Result<(Millis, Store), FleetError> {
+        let draft = Draft { content, expires_in, deadline: Instant::now() + STORING };
         let (answer, answered) = oneshot::channel();
         let asked = async {
             self.shared.requests.send(Request::Give(draft, answer)).await.ok()?;
@@ -164,6 +168,8 @@ impl Fleet {
             replicas: self.view().replicas.max(own.is_some().into()),
         };
         let end = Instant::now() + SPREADING;
+        // A store that was just emptied lacks the reports of those that have not had their turn.
+        sleep(TURN + LOOK).await;
         while let Ok(Ok(status)) = tokio::time::timeout_at(end, store.read_all_status()).await {
             let mut reports = Reports::of(&status, self.shared.enforcer().now()).live;
             reports.remove(&self.shared.id);

@@ -57,11 +57,24 @@ impl Shared {
     fn enforcer(&self) -> MutexGuard<'_, Enforcer> {
         unpoisoned(self.enforcer.lock())
     }
+
+    /// Goes on ending expired controls while `work` waits for the store.
+    async fn enforcing_during<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = std::pin::pin!(work);
+        loop {
+            match tokio::time::timeout(Duration::from_millis(500), &mut work).await {
+                Ok(result) => return result,
+                Err(_) => self.enforcer().enforce(&self.registry),
+            }
+        }
+    }
 }
 
 impl Member for Shared {
     fn adopt(&self) {
-        self.enforcer().adopt(&self.registry);
+        if !enforce::IS_ENFORCING.get() {
+            self.enforcer().adopt(&self.registry);
+        }
     }
 }
 

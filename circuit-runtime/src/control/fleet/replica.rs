@@ -19,7 +19,7 @@ use super::sync::{Draft, Orders};
 use super::{FleetError, Shared, view};
 use crate::base::sync::{shielded, unpoisoned};
 
-const TURN: Duration = Duration::from_millis(700);
+pub(super) const TURN: Duration = Duration::from_millis(700);
 /// An unchanged report is written again at every fourth turn.
 const HEARTBEAT: Millis = 2_500;
 /// A verdict this old is not acted on, and another replica takes over the counting.
@@ -68,12 +68,15 @@ impl Replica {
     ) {
         self.turn().await;
         let _ = ready.send(());
+        let shared = Arc::clone(&self.shared);
         // Replicas that start together take their turns apart.
         let mut next = Instant::now() + TURN.mul_f64(fastrand::f64());
         loop {
             match timeout_at(next, requests.recv()).await {
                 Ok(Some(Request::Give(_, answer))) if answer.is_closed() => {}
-                Ok(Some(Request::Give(draft, answer))) => drop(answer.send(self.give(draft).await)),
+                Ok(Some(Request::Give(draft, answer))) => {
+                    drop(answer.send(shared.enforcing_during(self.give(draft)).await))
+                }
                 Ok(Some(Request::Leave(done))) => {
                     self.leave().await;
                     drop((requests, done));
@@ -84,7 +87,7 @@ impl Replica {
             }
             if Instant::now() >= next {
                 next = Instant::now() + TURN;
-                self.turn().await;
+                shared.enforcing_during(self.turn()).await;
             }
         }
     }

@@ -14,7 +14,7 @@ use super::address::{Address, Connection};
 use super::records::Millis;
 
 const CONNECTING: Duration = Duration::from_secs(3);
-const ANSWERING: Duration = Duration::from_secs(2);
+pub(super) const ANSWERING: Duration = Duration::from_secs(2);
 
 pub(super) const VERSION: &str = "version";
 pub(super) const VERDICT: &str = "verdict";

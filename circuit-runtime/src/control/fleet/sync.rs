@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use super::ledger::{Differences, Ledger, MEMORY};
 use super::records::{self, Content, Millis, Order};
-use super::store::{Store, Trouble, Version};
+use super::store::{ANSWERING, Store, Trouble, Version};
 use super::{FleetError, Shared};
 
 /// The orders are read this often even if their version stands, in case they were evicted or edited.
@@ -20,6 +20,8 @@ const MOST_TRIES: usize = 50;
 pub(super) struct Draft {
     pub(super) content: Content,
     pub(super) expires_in: Option<Duration>,
+    /// When its caller will be told that it failed.
+    pub(super) deadline: Instant,
 }
 
 pub(super) struct Orders {
@@ -50,7 +52,7 @@ impl Orders {
         let Differences { repairs, skipped } = {
             let mut enforcer = self.shared.enforcer();
             // The resets that it has missed may have been forgotten, so its own word is worthless.
-            if enforcer.last_contact().is_some_and(|it| it + MEMORY < now) && !stored.is_empty() {
+            if enforcer.last_contact().is_some_and(|it| it + MEMORY < now) && !version.is_empty() {
                 enforcer.ledger = Ledger::default();
             }
             enforcer.set_clock(now);
@@ -73,6 +75,9 @@ impl Orders {
         draft: Draft,
     ) -> Result<Millis, FleetError> {
         for _ in 0..MOST_TRIES {
+            if Instant::now() + ANSWERING > draft.deadline {
+                break;
+            }
             if let Some(version) = &self.version {
                 let (order, now) = self.stamp(&draft)?;
                 let edit = [(order.field(), Some(records::encode(&order)))];
@@ -88,7 +93,7 @@ impl Orders {
             }
             self.fetch(store).await.map_err(FleetError::Store)?;
         }
-        Err(FleetError::Store("other orders kept coming first".to_owned()))
+        Err(FleetError::Store("it was too slow, or other orders kept coming first".to_owned()))
     }
 
     fn stamp(&self, draft: &Draft) -> Result<(Order, Millis), FleetError> {

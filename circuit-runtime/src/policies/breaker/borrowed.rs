@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{Machine, Phase};
 use crate::base::reason::Reason;
+use crate::base::state::Control;
 use crate::base::time::Moment;
 
 /// A success speaks for the dependency for this long, and a recovery is news for this long.
@@ -14,6 +15,8 @@ const STALE: Duration = Duration::from_secs(30);
 const LEASE: Duration = Duration::from_secs(3);
 /// After this long it makes a trial of its own, since its route to the dependency may be sound.
 const LONGEST: Duration = Duration::from_secs(30);
+/// The others are given this long to report a reset that reached them too.
+const AFTER_RESET: Duration = Duration::from_secs(5);
 /// Replicas begin their trials at random moments within this time.
 const SPREAD: Duration = Duration::from_secs(2);
 
@@ -53,7 +56,9 @@ impl Machine {
         let is_borrowed = self.history.is_borrowed;
         let opens = match &mut self.phase {
             _ if self.is_observing => false,
-            Phase::Closed(_) => true,
+            Phase::Closed(_) => {
+                self.reason != Reason::Manual(Control::Reset) || now >= self.since.plus(AFTER_RESET)
+            }
             Phase::HalfOpen(trials) => is_borrowed && trials.counts.failed > 0,
             Phase::Open { until } if is_borrowed && now < self.since.plus(LONGEST) => {
                 *until = lease;
