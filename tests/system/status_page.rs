@@ -94,7 +94,7 @@ async fn subtle_trouble() {
     tokio::spawn(async move {
         loop {
             trip(&tax);
-            drop([(); 4].map(|()| mail.try_acquire()));
+            drop((0..1_000).map_while(|_| mail.try_acquire().ok()).collect::<Vec<_>>());
             sleep(ms(30)).await;
         }
     });

@@ -63,7 +63,7 @@ class FleetPage(Browser):
 
         self.visit(f"{self.other}#name=hosts")
         self.unlock()
-        self.sees("#trouble [data-id=hosts]", "bypassed elsewhere")
+        self.sees("#trouble [data-id=hosts]", "bypassed in the fleet")
         self.sees("#summary", "Replicas: 1 bypassed, 1 closed")
         self.sees("#summary li", read(f"{self.other}/breakers")["fleet"]["breakers"]["hosts"]["odd"][0]["replica"])
         self.screenshot("fleet")

@@ -1,6 +1,6 @@
 // The panel of one breaker or key.
 
-const CHART = { seconds: 300, height: 60, lines: ["calls", "failed", "refused"] };
+const CHART = { shortest: 30, height: 60, lines: ["calls", "failed", "refused"] };
 
 /** Rates a second, with now at the right edge. */
 function chart(steps) {
@@ -9,12 +9,13 @@ function chart(steps) {
   const { lines } = CHART;
   const peak = Math.max(...steps.flatMap((step) => lines.map((line) => rate(step, line))));
   const seconds = sum(steps.map((it) => it.seconds));
+  const width = Math.max(seconds, CHART.shortest);
   const draw = (line) => {
-    let x = CHART.seconds - seconds;
+    let x = width - seconds;
     const y = (step) => CHART.height * (1 - rate(step, line) / (peak || 1));
     return make("polyline", { class: line, points: steps.map((it) => `${x},${y(it)} ${(x += it.seconds)},${y(it)}`).join(" ") });
   };
-  const box = { viewBox: `0 -2 ${CHART.seconds} ${CHART.height + 4}`, preserveAspectRatio: "none", "aria-hidden": true };
+  const box = { viewBox: `0 -2 ${width} ${CHART.height + 4}`, preserveAspectRatio: "none", "aria-hidden": true };
   return make("figure", { id: "chart" }, make("svg", box, lines.map(draw)), make("figcaption", {},
     lines.map((line) => [make("span", { class: line }, `${sum(steps.map((it) => it[line]))} ${line}`), " "]),
     dim("in the last ", duration(seconds), `, at most ${Number(peak.toPrecision(2))} a second`)));

@@ -25,17 +25,20 @@ function recent(breaker) {
   return { calls, failed, slow, worst, unwell: Math.max(failed, slow) / (calls || 1) };
 }
 
-/** The worst that is true of a breaker, its keys or its other replicas. Rows, tiles and the panel all show this. */
+/** The worst that is true of a breaker and its keys, or else of its other replicas. Rows, tiles and the panel all show this. */
 function condition(breaker) {
   const own = breaker.ramp_limit === null ? breaker.state : "ramping";
   const keys = { ...breaker.keys_by_state, ramping: breaker.all_keys?.ramping };
   const replicas = inFleet(breaker).states ?? {};
-  const state = WORST_FIRST.find((it) => it === own || keys[it] || replicas[it]);
-  const found = { state, rank: WORST_FIRST.indexOf(state), kind: state === "closed" && recent(breaker).unwell ? "unwell" : state };
+  const here = WORST_FIRST.find((it) => it === own || keys[it]);
+  const state = here === "closed" ? WORST_FIRST.find((it) => it === here || replicas[it]) : here;
+  // A row keeps its place while trials take it between open and half-open.
+  const rank = WORST_FIRST.indexOf(state === "half_open" ? "open" : state);
+  const found = { state, rank, kind: state === "closed" && recent(breaker).unwell ? "unwell" : state };
   if (state === own) {
     return { ...found, label: words(state), why: ownReason(breaker), seconds: breaker.outage?.seconds ?? breaker.in_state_seconds, trial: breaker.next_trial_seconds };
   }
-  if (!keys[state]) return { ...found, label: `${words(state)} elsewhere`, why: `${words(own)} on this replica` };
+  if (!keys[state]) return { ...found, label: `${words(state)} in the fleet`, why: `${words(own)} on this replica` };
   const wouldOpen = breaker.all_keys.would_open ? `; ${breaker.all_keys.would_open} would be open` : "";
   const why = `of ${plural(keyCount(breaker), "key")}, ${tally({ ...keys, closed: 0 })}${wouldOpen}`;
   return { ...found, label: `keys ${words(state)}`, why, seconds: breaker.all_keys.longest_outage_seconds };
