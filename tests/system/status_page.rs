@@ -94,7 +94,8 @@ async fn subtle_trouble() {
     tokio::spawn(async move {
         loop {
             trip(&tax);
-            drop((0..1_000).map_while(|_| mail.try_acquire().ok()).collect::<Vec<_>>());
+            let places = [(); 4].map(|()| mail.try_acquire());
+            places.into_iter().flatten().for_each(|place| place.ignore());
             sleep(ms(30)).await;
         }
     });
