@@ -43,7 +43,11 @@ async fn main() -> anyhow::Result<()> {
     let breaker = circuit_runtime::breaker("payments").context("not listed")?;
     if let Some(port) = port {
         // Openings and each use of a control are warnings.
-        tracing_subscriber::fmt().with_max_level(LevelFilter::WARN).with_writer(stderr).init();
+        tracing_subscriber::fmt()
+            .with_max_level(LevelFilter::WARN)
+            .with_ansi(false)
+            .with_writer(stderr)
+            .init();
         console::start(port, Arc::clone(&payments), exporter).await?;
     }
     let mut timeline = Timeline::new(orders, Arc::clone(&payments), breaker);
