@@ -29,6 +29,7 @@ pub struct Reading {
     /// The wait that the server asked for.
     pub retry_after: Option<Duration>,
     /// The request never left, so it may be repeated whatever its method.
+    #[cfg_attr(not(any(feature = "reqwest", feature = "tower")), expect(dead_code))]
     pub(crate) is_unsent: bool,
 }
 
