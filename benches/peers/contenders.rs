@@ -7,8 +7,8 @@ use circuit_runtime::{CircuitError, circuit_breaker};
 
 use crate::workload::{Answer, Case, Fault, Request, dependency, prepare, run};
 
-const WAIT: Duration = Duration::from_secs(3_600);
-const WINDOW: Duration = Duration::from_secs(10);
+pub const WAIT: Duration = Duration::from_secs(3_600);
+pub const WINDOW: Duration = Duration::from_secs(10);
 
 /// `None` where the breaker has nothing for that case.
 pub type Entrant = fn(Case) -> Option<Contender>;
@@ -127,7 +127,7 @@ fn circuitbreaker_rs(case: Case) -> Option<Contender> {
     (case != Case::TimeWindow).then(|| contender(case, call))
 }
 
-pub fn tower_resilience(case: Case) -> Option<Contender> {
+fn tower_resilience(case: Case) -> Option<Contender> {
     use tower::{Layer, Service, ServiceExt};
     use tower_resilience_circuitbreaker::{
         CircuitBreakerError, CircuitBreakerLayer, SlidingWindowType,

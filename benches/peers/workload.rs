@@ -26,6 +26,10 @@ impl Request {
     fn new(id: u64, fails: bool, waits: bool) -> Self {
         Self(id | if fails { FAILS } else { 0 } | if waits { WAITS } else { 0 })
     }
+
+    pub fn id(self) -> u64 {
+        self.0 & !(FAILS | WAITS)
+    }
 }
 
 /// Every contender's error is turned into this.
