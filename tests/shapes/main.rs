@@ -6,6 +6,7 @@
 #![deny(warnings, clippy::pedantic, unused_qualifications, unreachable_pub)]
 
 mod bounds;
+mod depth;
 mod hygiene;
 mod other_macros;
 mod parameters;
