@@ -37,6 +37,11 @@ impl Moment {
         Self(self.0.saturating_add(nanos(time)))
     }
 
+    #[inline]
+    pub(crate) fn after(self, time: Span) -> Self {
+        Self(self.0.saturating_add_unsigned(time.0.get() - 1))
+    }
+
     pub(crate) fn minus(self, time: Duration) -> Self {
         Self(self.0.saturating_sub(nanos(time)))
     }
@@ -67,6 +72,12 @@ impl Span {
     #[inline]
     pub(crate) const fn duration(self) -> Duration {
         Duration::from_nanos(self.0.get() - 1)
+    }
+
+    #[inline]
+    pub(crate) fn times(self, factor: u32) -> Self {
+        let nanos = (self.0.get() - 1).saturating_mul(factor.into());
+        Self(NonZeroU64::MIN.saturating_add(nanos.min(i64::MAX.unsigned_abs())))
     }
 }
 

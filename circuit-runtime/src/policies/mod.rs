@@ -64,6 +64,7 @@ impl Policies {
     }
 
     /// Follows whatever may have freed a place for a waiter.
+    #[inline]
     pub(crate) fn offer_places(&mut self) {
         if let Some(limit) = self.breaker.config.max_concurrent().filter(|_| !self.queue.is_empty())
         {

@@ -83,6 +83,7 @@ impl Machine {
     }
 
     /// Whether running calls are watched for becoming overdue.
+    #[inline]
     pub(crate) fn watches(&self) -> bool {
         self.config.adaptive() && !matches!(self.phase, Phase::Bypassed)
     }
@@ -160,6 +161,7 @@ impl Machine {
     }
 
     /// Starts to watch a call that has been admitted.
+    #[inline]
     pub(crate) fn watch(
         &mut self,
         generation: Generation,
@@ -191,16 +193,17 @@ impl Machine {
     }
 
     /// When the next running call becomes overdue.
+    #[inline]
     pub(crate) fn next_overdue(&self) -> Option<Moment> {
         let oldest = self.running.oldest().filter(|_| self.watches())?;
-        Some(oldest.last.plus(self.usual.overdue_after()))
+        Some(oldest.last.after(self.usual.overdue_after()))
     }
 
     /// Counts the overdue calls as failures, until there are none or they have opened the breaker.
     pub(super) fn count_overdue(&mut self, now: Moment) {
         self.usual.review(&self.running);
         while self.next_overdue().is_some_and(|moment| moment <= now) {
-            let limit = self.usual.overdue_after();
+            let limit = self.usual.overdue_after().duration();
             let Some(cohort) = self.running.take_begun_by(now.minus(limit)) else { return };
             self.overdue_calls = self.overdue_calls.saturating_add(cohort.running);
             if let Phase::HalfOpen(trials) = &mut self.phase {
@@ -222,6 +225,7 @@ impl Machine {
     }
 
     /// Frees an ended attempt's place and learns from it. [`Self::record`] then counts it.
+    #[inline]
     pub(crate) fn end(
         &mut self,
         ticket: Ticket,
@@ -277,6 +281,7 @@ impl Machine {
     }
 
     /// Counts the `successes` of calls that were nested in an attempt, and then `own` for itself.
+    #[inline]
     pub(crate) fn record(
         &mut self,
         generation: Generation,
@@ -292,7 +297,7 @@ impl Machine {
             self.make_room_for_a_fan_out(times.1);
         }
         for (sample, count) in [(Some(Sample::GOOD), successes), (own, weight)] {
-            if let Some(sample) = sample.filter(|_| generation == self.generation) {
+            if let Some(sample) = sample.filter(|_| count > 0 && generation == self.generation) {
                 self.record_each(sample, count, causes, times);
             }
         }
@@ -335,7 +340,7 @@ impl Machine {
         let fixed = self.config.abandoned_after();
         let failures = if self.config.adaptive() && !self.config.states(Opt::AbandonedAfter) {
             let first_limit = timeout.map(Span::duration).or(fixed).unwrap_or_default();
-            self.drops.judge(rank, times, self.usual.time(), first_limit)
+            self.drops.judge(rank, times, self.usual.time().map(Span::duration), first_limit)
         } else {
             has_passed(fixed).into()
         };

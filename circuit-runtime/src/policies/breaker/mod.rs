@@ -22,7 +22,7 @@ use std::time::Duration;
 
 use crate::base::reason::{Causes, Reason};
 use crate::base::state::{Control, State};
-use crate::base::time::{self, Moment};
+use crate::base::time::{self, Moment, Span};
 use crate::options::{Config, Opt, Window};
 #[cfg(feature = "stream")]
 pub(crate) use calls::Opening;
@@ -179,13 +179,14 @@ impl Machine {
         now >= self.open_until().unwrap_or(self.since).max(self.last_outcome).plus(MAX_AGE)
     }
 
+    #[inline]
     pub(crate) fn learned(&self) -> Learned {
         if !self.config.adaptive() {
             return Learned::default();
         }
         Learned {
-            usual_time: self.usual.time(),
-            overdue_after: Some(self.usual.overdue_after()),
+            usual_time: self.usual.time().map(Span::duration),
+            overdue_after: Some(self.usual.overdue_after().duration()),
             ramp_limit: self.ramp().filter(|_| !self.is_observing).and_then(|ramp| ramp.limit),
         }
     }
@@ -200,6 +201,7 @@ impl Machine {
     }
 
     /// Applies what the passing of time alone brings about.
+    #[inline]
     pub(crate) fn advance(&mut self, now: Moment) {
         self.window.advance(now);
         self.forget_old_outcomes(now);
@@ -231,6 +233,7 @@ impl Machine {
 
     /// `Some` while no number of good calls can cause a transition. They may then be counted
     /// elsewhere and handed to [`Self::record_batch`] before the machine is next used.
+    #[inline]
     pub(crate) fn batch(&self) -> Option<Batch> {
         match self.phase {
             Phase::Closed(None) if trip::by_good_calls(&self.config, self.counts()) => None,
@@ -263,6 +266,7 @@ impl Machine {
         }
         self.add(sample, 1, now);
         match self.phase {
+            Phase::Closed(None) if sample == Sample::GOOD && self.counts().is_clean() => {}
             Phase::Closed(_) => {
                 if let Some(reason) = self.reason_to_open(sample, times) {
                     let recently = |at: Moment| now < at.plus(RELAPSE);

@@ -38,7 +38,8 @@ pub(super) fn is_halfway(config: &Config, counts: Counts) -> bool {
 /// Whether good calls alone could open the breaker, by bringing the window up to `min_calls`.
 ///
 /// Past that point each of them only lowers the rates.
+#[inline]
 pub(super) fn by_good_calls(config: &Config, counts: Counts) -> bool {
-    let calls = counts.calls.max(config.min_calls().into());
-    reaches_a_rate(config, Counts { calls, ..counts })
+    let at_min_calls = || Counts { calls: counts.calls.max(config.min_calls().into()), ..counts };
+    !counts.is_clean() && reaches_a_rate(config, at_min_calls())
 }

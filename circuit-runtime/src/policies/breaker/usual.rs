@@ -56,16 +56,19 @@ impl Usual {
     }
 
     /// The slowest of the recent successes.
-    pub(super) fn time(&self) -> Option<Duration> {
-        self.slowest[0].max(self.slowest[1]).map(Span::duration)
+    #[inline]
+    pub(super) fn time(&self) -> Option<Span> {
+        self.slowest[0].max(self.slowest[1])
     }
 
-    pub(super) fn overdue_after(&self) -> Duration {
+    #[inline]
+    pub(super) fn overdue_after(&self) -> Span {
+        let first = Span::new(FIRST_LIMIT);
         let least = match self.trust {
-            Trust::Full => SHORTEST_LIMIT,
-            _ => self.longest_timeout.map_or(FIRST_LIMIT, |it| it.duration().max(FIRST_LIMIT)),
+            Trust::Full => Span::new(SHORTEST_LIMIT),
+            _ => self.longest_timeout.map_or(first, |it| it.max(first)),
         };
-        least.max(self.time().unwrap_or_default() * OVERDUE_FACTOR)
+        self.time().map_or(least, |time| least.max(time.times(OVERDUE_FACTOR)))
     }
 
     /// Whether the successes had just become far slower, as they do when a queue builds up.
@@ -81,9 +84,10 @@ impl Usual {
         if self.in_block >= BLOCK_SUCCESSES && now >= self.block_began.plus(BLOCK_TIME) {
             (self.slowest, self.in_block, self.block_began) = ([None, self.slowest[0]], 0, now);
         }
+        let time = now.since(began);
         self.in_block = self.in_block.saturating_add(1);
-        self.slowest[0] = self.slowest[0].max(Some(Span::new(now.since(began))));
-        self.latest = now.since(began).as_secs_f32();
+        self.slowest[0] = self.slowest[0].max(Some(Span::new(time)));
+        self.latest = time.as_secs_f32();
         let weight = if self.mean == 0.0 { 1.0 } else { MEAN_WEIGHT };
         self.mean += (self.latest - self.mean) * weight;
         self.count(1, began);

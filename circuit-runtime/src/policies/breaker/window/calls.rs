@@ -26,6 +26,11 @@ impl LastCalls {
 
     /// Overwrites the oldest places, a block at a time.
     pub(super) fn add(&mut self, sample: Sample, times: u32) {
+        // Every place holds a good call, so it does not matter which is the oldest.
+        if sample == Sample::GOOD && self.counts.is_clean() && self.counts.calls == self.size.into()
+        {
+            return;
+        }
         let mut left = times;
         while left > 0 {
             let offset = self.next % u64::BITS;

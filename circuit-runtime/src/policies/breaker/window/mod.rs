@@ -38,6 +38,12 @@ impl Counts {
         self.slow += u64::from(sample.slow) * times;
     }
 
+    /// Whether none of the calls failed or was slow.
+    #[inline]
+    pub(crate) fn is_clean(self) -> bool {
+        self.failed == 0 && self.slow == 0
+    }
+
     fn remove(&mut self, old: Self) {
         self.calls -= old.calls;
         self.failed -= old.failed;
