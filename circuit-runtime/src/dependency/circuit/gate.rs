@@ -23,6 +23,7 @@ const GENERATION_SHIFT: u32 = 32;
 pub(crate) struct Status(u64);
 
 impl Status {
+    #[inline]
     fn of(policies: &Policies) -> Self {
         let breaker = &policies.breaker;
         let flag = |bit: u64, on: bool| if on { bit } else { 0 };

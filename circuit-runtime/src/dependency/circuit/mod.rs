@@ -103,12 +103,22 @@ impl Circuit {
         self.tally.add(generation, Moment::now) || self.tally_after_lock(generation)
     }
 
-    /// The tally is closed while anybody has the lock. Waiting for it to reopen, instead of closing
-    /// it again, keeps threads from chasing each other through the lock.
+    /// The tally is closed while anybody has the lock, and stays so if no call was using it.
+    /// Reopening it, instead of closing it again, keeps threads from chasing each other through
+    /// the lock.
     #[cold]
     fn tally_after_lock(&self, generation: Generation) -> bool {
-        drop(self.lock());
+        let mut locked = self.lock();
+        if locked.batch.is_none() {
+            locked.batch = self.open_tally(&locked.policies.breaker);
+        }
+        drop(locked);
         self.tally.add(generation, Moment::now)
+    }
+
+    /// Opens the tally if good calls cannot change the breaker's state.
+    fn open_tally(&self, breaker: &Machine) -> Option<Batch> {
+        breaker.batch().inspect(|&batch| self.tally.open(breaker.generation, batch))
     }
 
     pub(crate) fn config(&self) -> Arc<Config> {
@@ -152,7 +162,7 @@ impl Circuit {
         action: impl FnOnce(&mut Policies) -> R,
     ) -> R {
         let Locked { policies, batch, .. } = &mut *self.lock();
-        let good_calls = batch.map_or(0, |opened| self.tally.close(opened));
+        let good_calls = batch.take().map_or(0, |opened| self.tally.close(opened));
         if good_calls > 0 {
             policies.breaker.record_batch(good_calls, now());
             policies.earn_retries(good_calls);
@@ -163,8 +173,10 @@ impl Circuit {
             policies.queue.notify_all();
         }
         self.gate.copy(policies);
-        let breaker = &policies.breaker;
-        *batch = breaker.batch().inspect(|&batch| self.tally.open(breaker.generation, batch));
+        // Calls that wait never use the tally, and would only pay for closing it again.
+        if good_calls > 0 {
+            *batch = self.open_tally(&policies.breaker);
+        }
         result
     }
 
@@ -193,6 +205,7 @@ impl Circuit {
         locked.announcing = false;
     }
 
+    #[inline]
     fn lock(&self) -> MutexGuard<'_, Locked> {
         unpoisoned(self.locked.lock())
     }
