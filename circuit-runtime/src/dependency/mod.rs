@@ -103,16 +103,21 @@ impl Dependency {
     #[inline]
     pub(crate) fn report(&self, write: impl FnOnce(&Instruments)) {
         if self.meter.is_heard() {
-            shielded(|| write(&self.instruments(Moment::now())));
+            shielded(|| self.with_instruments(Moment::now(), |to| write(to)));
         }
     }
 
-    pub(crate) fn instruments(&self, now: Moment) -> Arc<Instruments> {
-        self.meter.leased(now).unwrap_or_else(|| {
-            let instruments = self.meter.renew(now, self.has_keys());
-            self.publish_gauges(&instruments);
-            instruments
-        })
+    /// Calls `write` with handles that are good at `now`. This runs the recorder's code.
+    #[inline]
+    pub(crate) fn with_instruments(&self, now: Moment, write: impl FnOnce(&Arc<Instruments>)) {
+        self.meter.with_leased(now, || self.renew_instruments(now), write);
+    }
+
+    #[cold]
+    fn renew_instruments(&self, now: Moment) -> Arc<Instruments> {
+        let instruments = self.meter.renew(now, self.has_keys());
+        self.publish_gauges(&instruments);
+        instruments
     }
 
     pub(crate) fn has_keys(&self) -> bool {

@@ -10,7 +10,7 @@ use super::plan::Plan;
 use crate::base::error::Refusal;
 use crate::base::sync::shielded;
 use crate::base::time::Moment;
-use crate::dependency::Breaker;
+use crate::dependency::{Breaker, Dependency};
 use crate::policies::Policies;
 #[cfg(feature = "stream")]
 use crate::policies::breaker::Opening;
@@ -30,7 +30,8 @@ pub(super) struct Attempt {
     is_nested: bool,
     /// Its own outcome stays out of the window: it is a retry, or a stream that has been counted.
     is_unrecorded: bool,
-    /// Where it is counted as in flight.
+    is_in_flight: bool,
+    /// Where it is counted as in flight, unless the meter keeps those handles itself.
     instruments: Option<Arc<Instruments>>,
 }
 
@@ -42,6 +43,7 @@ impl Attempt {
         is_free: true,
         is_nested: false,
         is_unrecorded: false,
+        is_in_flight: false,
         instruments: None,
     };
 
@@ -112,13 +114,17 @@ impl Attempt {
         self.is_nested.then(nested).flatten().unwrap_or_else(|| action(None))
     }
 
-    #[cold]
+    #[inline(never)]
     fn count_in_flight(&mut self, breaker: &Breaker) {
-        let now = self.start_clock();
-        self.instruments = shielded(|| breaker.dependency.instruments(now));
-        if let Some(instruments) = &self.instruments {
-            shielded(|| breaker.dependency.meter.add_in_flight(1, instruments));
-        }
+        let (dependency, now) = (&*breaker.dependency, self.start_clock());
+        shielded(|| {
+            dependency.with_instruments(now, |to| {
+                self.is_in_flight = true;
+                self.instruments = to.kept_by().is_none().then(|| Arc::clone(to));
+                dependency.meter.add_in_flight(1);
+                dependency.meter.publish_in_flight(to);
+            });
+        });
     }
 
     /// Has the breaker watch for the attempt becoming overdue. One that never waits is spared this.
@@ -198,7 +204,7 @@ impl Attempt {
             && circuit.tally(self.context.generation)
     }
 
-    #[cold]
+    #[inline(never)]
     fn end_in_full(
         &mut self,
         breaker: &Breaker,
@@ -208,16 +214,17 @@ impl Attempt {
         now: Option<Moment>,
     ) {
         let is_heard = breaker.dependency.meter.is_heard();
-        if is_tallied && !is_heard && self.instruments.is_none() {
+        if is_tallied && !is_heard && !self.is_in_flight {
             return;
         }
         let now = now.unwrap_or_else(Moment::now);
-        let elapsed = self.started.map(|started| now.since(started));
+        let started = self.started;
         let (sample, has_learned) = if is_tallied {
             (Some(Sample::GOOD), false)
         } else {
             breaker.circuit().update(now, |policies| {
-                let before = is_heard.then(|| policies.breaker.learned());
+                let before =
+                    (is_heard && breaker.key.is_none()).then(|| policies.breaker.learned());
                 let sample = self.record(policies, breaker, plan, outcome, now);
                 (sample, before.is_some_and(|before| before != policies.breaker.learned()))
             })
@@ -226,22 +233,11 @@ impl Attempt {
         if !is_tallied {
             breaker.dependency.totals.count_attempt(sample.is_some_and(|it| it.failed));
         }
-        let held = self.instruments.take();
-        shielded(|| {
-            held.iter().for_each(|held| breaker.dependency.meter.add_in_flight(-1, held));
-            let held = held.filter(|held| held.is_leased(now));
-            let present = || {
-                let present = breaker.dependency.instruments(now);
-                breaker.dependency.meter.publish_in_flight(&present);
-                present
-            };
-            if let Some(to) = held.or_else(|| is_heard.then(present)) {
-                measure(&to, outcome, sample, elapsed);
-                let moves_ratios =
-                    sample.is_some_and(|it| it != Sample::GOOD || !to.ratios_are_zero());
-                if breaker.key.is_none() && (moves_ratios || has_learned) {
-                    breaker.dependency.publish_readings(&to);
-                }
+        self.report_end(&breaker.dependency, is_heard, now, |to| {
+            measure(to, outcome, sample, started.map(|started| now.since(started)));
+            let moves_ratios = sample.is_some_and(|it| it != Sample::GOOD || !to.ratios_are_zero());
+            if breaker.key.is_none() && (moves_ratios || has_learned) {
+                breaker.dependency.publish_readings(to);
             }
         });
         match outcome {
@@ -250,6 +246,36 @@ impl Attempt {
             _ => {}
         }
         breaker.announce();
+    }
+
+    /// Counts the attempt as no longer in flight, and calls `write` with the handles for its outcome.
+    #[inline]
+    fn report_end(
+        &mut self,
+        dependency: &Dependency,
+        is_heard: bool,
+        now: Moment,
+        write: impl FnOnce(&Instruments),
+    ) {
+        let (meter, mut held) = (&dependency.meter, self.instruments.take());
+        if std::mem::take(&mut self.is_in_flight) {
+            meter.add_in_flight(-1);
+            // The recorder that heard it begin may be local to another thread.
+            if !is_heard {
+                held = held.or_else(|| meter.kept());
+            }
+        }
+        shielded(|| {
+            held.iter().for_each(|held| meter.publish_in_flight(held));
+            match held.filter(|held| held.is_leased(now)) {
+                Some(held) => write(&held),
+                None if is_heard => dependency.with_instruments(now, |to| {
+                    meter.publish_in_flight(to);
+                    write(to);
+                }),
+                None => {}
+            }
+        });
     }
 
     /// Tells the policies of the outcome, and returns what it counts as.

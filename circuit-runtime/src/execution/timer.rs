@@ -33,7 +33,7 @@ impl Timer {
     ) -> Poll<()> {
         loop {
             match self.as_mut().project() {
-                Projection::Stopped => self.set(Self::start(until)),
+                Projection::Stopped => self.as_mut().start(until),
                 Projection::Tokio { sleep } => break ready!(sleep.poll(cx)),
                 Projection::Elsewhere { delay } => break ready!(delay.poll(cx)),
             }
@@ -42,17 +42,18 @@ impl Timer {
         Poll::Ready(())
     }
 
-    fn start(until: Moment) -> Self {
+    fn start(mut self: Pin<&mut Self>, until: Moment) {
         thread_local!(static LACKS_TIMER: Cell<Option<runtime::Id>> = const { Cell::new(None) });
 
         let runtime = Handle::try_current().ok().map(|handle| handle.id());
         if runtime.is_some() && runtime != LACKS_TIMER.get() {
             // A panic is the only way in which a runtime says that it was built without a timer.
-            match shielded(|| sleep_until(until.instant())) {
-                Some(sleep) => return Self::Tokio { sleep: unconstrained(sleep) },
+            let sleep = || unconstrained(sleep_until(until.instant()));
+            match shielded(|| self.set(Self::Tokio { sleep: sleep() })) {
+                Some(()) => return,
                 None => LACKS_TIMER.set(runtime),
             }
         }
-        Self::Elsewhere { delay: Delay::new(until.since(Moment::now())) }
+        self.set(Self::Elsewhere { delay: Delay::new(until.since(Moment::now())) });
     }
 }

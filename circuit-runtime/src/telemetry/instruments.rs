@@ -28,6 +28,8 @@ pub(crate) struct Instruments {
     series: Series,
     /// When they may be used.
     lease: Range<Moment>,
+    /// The id of the meter that keeps them for other calls, if it does.
+    kept_by: Option<usize>,
     in_flight: Gauge,
     failure_ratio: Gauge,
     slow_call_ratio: Gauge,
@@ -38,10 +40,11 @@ pub(crate) struct Instruments {
 }
 
 impl Instruments {
-    pub(super) fn new(name: &Arc<str>, lease: Range<Moment>) -> Self {
+    pub(super) fn new(name: &Arc<str>, lease: Range<Moment>, kept_by: Option<usize>) -> Self {
         let series = Series { name: Arc::clone(name) };
         Self {
             lease,
+            kept_by,
             in_flight: series.gauge(names::IN_FLIGHT, &[]),
             failure_ratio: series.gauge(names::FAILURE_RATIO, &[]),
             slow_call_ratio: series.gauge(names::SLOW_CALL_RATIO, &[]),
@@ -57,6 +60,11 @@ impl Instruments {
     #[inline]
     pub(crate) fn is_leased(&self, now: Moment) -> bool {
         self.lease.contains(&now)
+    }
+
+    #[inline]
+    pub(crate) fn kept_by(&self) -> Option<usize> {
+        self.kept_by
     }
 
     /// Describes and touches every series, so that queries see a counter's first rise and an

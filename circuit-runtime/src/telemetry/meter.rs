@@ -5,10 +5,11 @@
 //! be. From then on the handles are kept for a second.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
+use super::cache;
 use super::facade::Probe;
 use super::instruments::Instruments;
 use crate::base::sync::unpoisoned;
@@ -23,6 +24,7 @@ const PUBLISH_TRIES: usize = 8;
 /// A breaker's way to the recorder.
 #[derive(Debug)]
 pub(crate) struct Meter {
+    id: usize,
     name: Arc<str>,
     probe: Probe,
     leased: RwLock<Option<Arc<Instruments>>>,
@@ -36,7 +38,9 @@ pub(crate) struct Meter {
 
 impl Meter {
     pub(crate) fn new(name: Arc<str>, is_isolated: bool) -> Self {
+        static METERS: AtomicUsize = AtomicUsize::new(0);
         Self {
+            id: METERS.fetch_add(1, Relaxed),
             probe: Probe::new(&name),
             name,
             leased: RwLock::new(None),
@@ -52,15 +56,15 @@ impl Meter {
         self.probe.is_heard()
     }
 
-    /// Counts an attempt in or out. The count is right even if the recorder panics.
+    /// Counts an attempt in or out. The caller then publishes the count.
     #[inline]
-    pub(crate) fn add_in_flight(&self, calls: i32, to: &Instruments) {
+    pub(crate) fn add_in_flight(&self, calls: i32) {
         self.in_flight.fetch_add(calls.cast_unsigned(), SeqCst);
-        self.publish_in_flight(to);
     }
 
     /// Another thread's newer count may land before this one, so it is checked afterwards. A count
     /// that keeps changing is left to the calls that are changing it.
+    #[inline]
     pub(crate) fn publish_in_flight(&self, to: &Instruments) {
         let mut calls = self.in_flight.load(SeqCst);
         for _ in 0..PUBLISH_TRIES {
@@ -71,10 +75,24 @@ impl Meter {
         }
     }
 
-    /// The handles in use, if they are still good.
+    /// Calls `write` with the handles in use if they are still good, and otherwise with new ones.
     #[inline]
-    pub(crate) fn leased(&self, now: Moment) -> Option<Arc<Instruments>> {
-        unpoisoned(self.leased.read()).as_ref().filter(|it| it.is_leased(now)).cloned()
+    pub(crate) fn with_leased(
+        &self,
+        now: Moment,
+        renew: impl FnOnce() -> Arc<Instruments>,
+        write: impl FnOnce(&Arc<Instruments>),
+    ) {
+        let is_good = |instruments: &Arc<Instruments>| instruments.is_leased(now);
+        let cached = cache::take(self.id).filter(is_good);
+        let instruments = cached.or_else(|| self.kept().filter(is_good)).unwrap_or_else(renew);
+        write(&instruments);
+        cache::put(instruments);
+    }
+
+    /// The handles that were kept last, however long ago.
+    pub(crate) fn kept(&self) -> Option<Arc<Instruments>> {
+        unpoisoned(self.leased.read()).clone()
     }
 
     /// Looks the handles up again. The caller then sets the gauges, which may be new.
@@ -82,7 +100,8 @@ impl Meter {
         let look_ups = self.look_ups.fetch_add(1, Relaxed);
         let keep = look_ups >= LOOK_UPS_BEFORE_LEASING && !self.is_isolated;
         // It reaches back, for threads that read the clock just before this one did.
-        let instruments = Arc::new(Instruments::new(&self.name, now.minus(LEASE)..now.plus(LEASE)));
+        let lease = now.minus(LEASE)..now.plus(LEASE);
+        let instruments = Arc::new(Instruments::new(&self.name, lease, keep.then_some(self.id)));
         let published = Moment(self.zeros_published.load(Relaxed));
         let zeros_are_fresh = instruments.is_leased(published) && now.since(published) < LEASE;
         if keep || look_ups < LOOK_UPS_WITH_ZEROS || !zeros_are_fresh {

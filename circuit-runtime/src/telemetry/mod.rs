@@ -2,6 +2,7 @@
 
 #[cfg(feature = "metrics-0-24")]
 mod bridge;
+mod cache;
 pub(crate) mod events;
 mod facade;
 mod instruments;
