@@ -27,7 +27,9 @@ impl LastCalls {
     /// Overwrites the oldest places, a block at a time.
     pub(super) fn add(&mut self, sample: Sample, times: u32) {
         // Every place holds a good call, so it does not matter which is the oldest.
-        if sample == Sample::GOOD && self.counts.is_clean() && self.counts.calls == self.size.into()
+        if sample == Sample::GOOD
+            && self.counts.is_clean()
+            && self.counts.calls == u64::from(self.size)
         {
             return;
         }
