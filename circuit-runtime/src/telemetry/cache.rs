@@ -39,3 +39,23 @@ pub(super) fn put(instruments: Arc<Instruments>) {
         let _ = CACHE.try_with(|slots| slots[meter % SLOTS].0.set(Some(instruments)));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::time::Moment;
+
+    fn put_new(kept_by: Option<usize>) {
+        put(Arc::new(Instruments::new(&"cached".into(), Moment(0)..Moment::NEVER, kept_by)));
+    }
+
+    #[test]
+    fn a_meter_gets_back_only_the_handles_that_it_keeps() {
+        put_new(None);
+        assert!(take(0).is_none());
+        put_new(Some(1));
+        assert_eq!(take(1).and_then(|it| it.kept_by()), Some(1));
+        put_new(Some(1));
+        assert!(take(1 + SLOTS).is_none());
+    }
+}
