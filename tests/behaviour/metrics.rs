@@ -142,6 +142,20 @@ fn a_call_that_ends_under_another_recorder_leaves_no_gauge_stuck() {
     assert_eq!(exporter.page("test").value("in_flight_calls"), 0.0);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_busy_breakers_call_that_ends_where_no_recorder_listens_is_still_counted() {
+    let (breaker, exporter) = (build(Config::builder()), Exporter::default());
+    let call = metrics::with_local_recorder(&exporter.0, || {
+        succeed(&breaker, 10_100);
+        start(breaker.call(pending::<Answer>()))
+    });
+    assert_eq!(exporter.page("test").value("in_flight_calls"), 1.0);
+    drop(call);
+    let page = exporter.page("test");
+    assert_eq!(page.value("in_flight_calls"), 0.0);
+    assert_eq!(page.value("call_duration_seconds_count"), 10_101.0);
+}
+
 #[test]
 fn series_that_the_exporter_dropped_as_idle_return() {
     let idle = PrometheusBuilder::new().idle_timeout(MetricKindMask::ALL, Some(Duration::ZERO));
