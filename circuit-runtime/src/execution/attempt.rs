@@ -114,7 +114,7 @@ impl Attempt {
         self.is_nested.then(nested).flatten().unwrap_or_else(|| action(None))
     }
 
-    #[inline(never)]
+    #[cold]
     fn count_in_flight(&mut self, breaker: &Breaker) {
         let (dependency, now) = (&*breaker.dependency, self.start_clock());
         shielded(|| {
@@ -204,7 +204,7 @@ impl Attempt {
             && circuit.tally(self.context.generation)
     }
 
-    #[inline(never)]
+    #[cold]
     fn end_in_full(
         &mut self,
         breaker: &Breaker,
