@@ -34,11 +34,11 @@ use crate::telemetry::Count;
 /// What the driver of a call does next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
-    /// Run the body, and pass its result to [`Call::judge`].
+    /// Run the body, and pass its result to `Call::judge`.
     Run,
     /// Wait, and ask again.
     Wait,
-    /// The call is over: [`Call::refused`] has its verdict.
+    /// The call is over: `Call::refused` has its verdict.
     Refused,
 }
 
