@@ -264,7 +264,9 @@ impl<B: Borrow<Breaker>> Call<B> {
     /// When the running attempt is dropped, and why. A body that may not be safe to drop never is.
     #[inline]
     pub(super) fn time_limit(&self) -> Option<(Moment, Interrupted)> {
-        self.plan.patience()?;
+        if !self.plan.is_safe_to_drop() {
+            return None;
+        }
         match self.timeout() {
             Some(timeout) if timeout <= self.deadline => Some((timeout, Interrupted::TimedOut)),
             _ => Some((self.deadline, Interrupted::Deadline)),

@@ -70,10 +70,18 @@ impl Plan {
         self.retries.limit > 0
     }
 
-    /// The longest that an attempt may run. With one, the body is known to be safe to drop.
+    #[inline]
+    pub(super) fn is_safe_to_drop(&self) -> bool {
+        self.timeout.is_some() || self.deadline.is_some()
+    }
+
+    /// The longest that an attempt may run.
     #[inline]
     pub(super) fn patience(&self) -> Option<Span> {
-        self.timeout.zip(self.deadline).map(|(a, b)| a.min(b)).or(self.timeout).or(self.deadline)
+        match (self.timeout, self.deadline) {
+            (Some(timeout), Some(deadline)) => Some(timeout.min(deadline)),
+            (one, None) | (None, one) => one,
+        }
     }
 }
 
