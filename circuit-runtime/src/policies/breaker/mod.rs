@@ -5,6 +5,7 @@
 #[cfg(feature = "fleet")]
 pub(crate) mod borrowed;
 mod calls;
+mod decisions;
 mod drops;
 mod failures;
 mod outage;
@@ -20,10 +21,10 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::base::reason::{Causes, Reason};
+use crate::base::reason::Reason;
 use crate::base::state::{Control, State};
 use crate::base::time::{self, Moment, Span};
-use crate::options::{Config, Opt, Window};
+use crate::options::{Config, Window};
 #[cfg(feature = "stream")]
 pub(crate) use calls::Opening;
 pub(crate) use calls::{Outcome, Role, Ticket};
@@ -39,8 +40,6 @@ use window::{Batch, Counts, Sample, SlidingWindow};
 
 /// A lengthened wait is cut by up to a fifth.
 const WAIT_JITTER_DIVISOR: u64 = 5;
-/// Opening again this soon after closing is a relapse.
-const RELAPSE: Duration = Duration::from_secs(30);
 /// Outcomes are forgotten after this long without another.
 const MAX_AGE: Duration = Duration::from_secs(600);
 
@@ -249,102 +248,6 @@ impl Machine {
         self.usual.learn_immediate(good_calls, now);
         self.drops.note_success(now);
         self.add(Sample::GOOD, good_calls, now);
-    }
-
-    /// Counts one outcome of this generation, and acts on it.
-    fn record_one(
-        &mut self,
-        sample: Sample,
-        causes: Causes,
-        times @ (began, now): (Moment, Moment),
-    ) {
-        if sample.failed {
-            if self.counts().failed == 0 && self.streak == 0 {
-                self.failures = Failures::new(now);
-            }
-            self.failures.note_failure(causes, began, now);
-        }
-        self.add(sample, 1, now);
-        match self.phase {
-            Phase::Closed(None) if sample == Sample::GOOD && self.counts().is_clean() => {}
-            Phase::Closed(_) => {
-                if let Some(reason) = self.reason_to_open(sample, times) {
-                    let recently = |at: Moment| now < at.plus(RELAPSE);
-                    self.history.was_overloaded = self.usual.has_stretched()
-                        || self.ramp().is_some()
-                        || self.history.recovered.is_some_and(recently);
-                    self.open(reason, now);
-                }
-            }
-            Phase::HalfOpen(_) => self.judge_trials(now),
-            _ => {}
-        }
-    }
-
-    fn add(&mut self, sample: Sample, times: u32, now: Moment) {
-        match &mut self.phase {
-            Phase::Closed(_) => {
-                self.window.add(sample, times);
-                self.failures.slide(self.config.window(), times, now);
-            }
-            Phase::HalfOpen(trials) => trials.counts.add(sample, times),
-            Phase::Open { .. } | Phase::ForcedOpen | Phase::Bypassed => {}
-        }
-        self.last_outcome = now;
-        self.last_success = if sample.failed { self.last_success } else { Some(now) };
-        self.streak = if sample.failed { self.streak.saturating_add(times) } else { 0 };
-    }
-
-    fn reason_to_open(
-        &mut self,
-        sample: Sample,
-        times @ (_, now): (Moment, Moment),
-    ) -> Option<Reason> {
-        let (config, counts) = (&*self.config, self.window.counts());
-        if config.consecutive_failures().is_some_and(|limit| self.streak >= limit) {
-            return Some(Reason::Streak(self.streak, self.failures.causes()));
-        }
-        let (counts, undecided) = if let Phase::Closed(Some(ramp)) = &mut self.phase {
-            (ramp.record(config, counts, sample, times)?, 0)
-        } else if counts.calls >= config.min_calls().into() && trip::reaches_a_rate(config, counts)
-        {
-            (
-                counts,
-                if config.adaptive() { self.failures.undecided(&self.running, now) } else { 0 },
-            )
-        } else {
-            return None;
-        };
-        trip::on_rates(config, counts, undecided, self.failures.causes())
-    }
-
-    fn judge_trials(&mut self, now: Moment) {
-        let Phase::HalfOpen(trials) = &self.phase else { return };
-        let (counts @ Counts { calls, failed, .. }, causes) =
-            (trials.counts, self.failures.causes());
-        let verdict = if failed > 0 && self.config.consecutive_failures().is_some() {
-            Some(Reason::TrialFailed(causes))
-        } else if calls < trials.needed(&self.config) {
-            return;
-        } else if calls == 1 && failed == 1 {
-            Some(Reason::TrialFailed(causes))
-        } else {
-            trip::on_rates(&self.config, counts, 0, causes)
-        };
-        let Some(reason) = verdict else {
-            let ramps = self.history.was_overloaded && self.config.adaptive();
-            self.history = History { recovered: Some(now), ..History::default() };
-            let reason = Reason::Recovered { passed: calls - failed, calls };
-            return self.enter(Phase::Closed(ramps.then(|| Ramp::new(now))), reason, now);
-        };
-        // A few trials of a dependency that serves most calls often fail by chance.
-        let some_passed = failed < calls && counts.slow < calls;
-        let keeps_the_wait =
-            some_passed && self.config.adaptive() && !self.config.states(Opt::MaxOpenFor);
-        self.history.doublings = self.history.doublings.saturating_add((!keeps_the_wait).into());
-        self.history.trials_hung =
-            failed == calls && causes == Causes { overdue: causes.overdue, ..Causes::default() };
-        self.open(reason, now);
     }
 
     pub(crate) fn control(&mut self, control: Control, now: Moment) {
