@@ -131,7 +131,7 @@ impl Breaker {
     }
 
     /// Like [`Self::for_key`], but it neither makes the key nor counts as a use of it.
-    #[cfg(feature = "admin")]
+    #[cfg(any(feature = "admin", feature = "fleet"))]
     pub(crate) fn known_key(&self, key: &str) -> Option<Self> {
         self.dependency.keys.find(key).map(|key| self.with_key(Some(key)))
     }

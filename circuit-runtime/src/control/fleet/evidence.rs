@@ -53,7 +53,7 @@ fn target_of(breaker: &Breaker) -> Target {
 fn known(registry: &Registry, target: &Target) -> Option<Breaker> {
     let named = registry.breaker(&target.name)?;
     let Some(key) = &target.key else { return Some(named) };
-    Some(Breaker { key: Some(named.dependency.keys.find(key)?), ..named })
+    named.known_key(key)
 }
 
 /// When each target's breaker was last prompted to try.
