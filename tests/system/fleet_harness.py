@@ -1,10 +1,8 @@
 """Real stores on loopback, and replicas as processes of their own."""
 
 import contextlib
-import functools
 import json
 import os
-import shutil
 import signal
 import subprocess
 import tempfile
@@ -12,16 +10,9 @@ import unittest
 from pathlib import Path
 from typing import Any
 
-from harness import ROOT, eventually, free_port, running
+from harness import eventually, example, free_port, running
 
 SERVER: str = os.environ.get("FLEET_SERVER", "redis-server")
-
-
-@functools.cache
-def replica_program() -> str:
-    command = ["cargo", "build", "--locked", "-p", "circuit-tests", "--features", "tls", "--example", "replica"]
-    built = subprocess.run([*command, "--message-format=json"], cwd=ROOT, check=True, stdout=subprocess.PIPE)
-    return next(path for line in built.stdout.splitlines() if (path := json.loads(line).get("executable")))
 
 
 class Server:
@@ -38,7 +29,7 @@ class Server:
 
     def start(self) -> None:
         (file := self.folder / "server.conf").write_text("\n".join(self.settings))
-        command = [shutil.which(SERVER) or SERVER, str(file), *["--sentinel"] * self.sentinel]
+        command = [SERVER, str(file), *["--sentinel"] * self.sentinel]
         self.process = self.test.enterContext(running(*command, stdout=subprocess.DEVNULL))
         eventually("the server", lambda: self.cli("PING"))
 
@@ -58,7 +49,8 @@ class Replica:
     def __init__(self, test: "FleetTest", url: str, service: str = "shop", **variables: str) -> None:
         self.log = test.enterContext(tempfile.TemporaryFile("a+"))
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self.log}
-        self.process = test.enterContext(running(replica_program(), url, service, env=os.environ | variables, **pipes))
+        program = example("replica", "--package=circuit-tests", "--features=tls")
+        self.process = test.enterContext(running(program, url, service, env=os.environ | variables, **pipes))
         self.state_at_join = self.read()
 
     def send(self, verb: str, name: str = "pay", **more: Any) -> None:

@@ -18,9 +18,9 @@ DIRECT: urllib.request.OpenerDirector = urllib.request.build_opener(urllib.reque
 
 
 @functools.cache
-def example(name: str) -> str:
+def example(name: str, *flags: str) -> str:
     """Builds an example and returns the path of its program."""
-    command = ["cargo", "build", "--locked", "--example", name, "--message-format=json"]
+    command = ["cargo", "build", "--locked", "--example", name, *flags, "--message-format=json"]
     lines = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout.splitlines()
     return next(path for line in lines if (path := json.loads(line).get("executable")))
 
