@@ -25,6 +25,5 @@ pages! {
     states "../../docs/states.md"
     testing "../../docs/testing.md"
     timeouts_and_retries "../../docs/timeouts-and-retries.md"
-    tower "../../docs/tower.md"
     without_the_attribute "../../docs/without-the-attribute.md"
 }
