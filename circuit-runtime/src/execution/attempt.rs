@@ -9,7 +9,7 @@ use super::nesting::Nested;
 use super::plan::Plan;
 use crate::base::error::Refusal;
 use crate::base::sync::shielded;
-use crate::base::time::Moment;
+use crate::base::time::{Moment, Span};
 use crate::dependency::{Breaker, Dependency};
 use crate::policies::Policies;
 #[cfg(feature = "stream")]
@@ -52,13 +52,20 @@ impl Attempt {
     #[inline(always)]
     pub(super) fn admit(&mut self, breaker: &Breaker, request: Request) -> Result<(), Denial> {
         let circuit = breaker.circuit();
-        let (next_overdue, status) = (circuit.next_overdue(), circuit.status());
-        let next_event = next_overdue.map_or(request.deadline, |it| it.min(request.deadline));
-        self.started = (next_event != Moment::NEVER).then(Moment::now);
+        let (next_event, mut is_late) = (circuit.next_overdue().min(request.deadline), false);
+        self.started = None;
+        if next_event != Moment::NEVER {
+            let now = self.start_clock();
+            if now >= next_event {
+                breaker.update(now, |_| ());
+                is_late = now >= request.deadline;
+            }
+        }
+        let status = circuit.status();
         self.is_unrecorded = request.is_retry;
         self.is_nested = context::with_enclosing(circuit, |_| ()).is_some();
         let is_special = self.is_nested || request.is_retry || request.queued.is_some();
-        self.is_free = status.is_free() && !is_special && self.started < Some(next_event);
+        self.is_free = status.is_free() && !is_special && !is_late;
         if self.is_free {
             self.role = Role::Ordinary;
             self.context =
@@ -130,12 +137,18 @@ impl Attempt {
     /// Has the breaker watch for the attempt becoming overdue. One that never waits is spared this.
     #[inline]
     pub(super) fn watch(&mut self, breaker: &Breaker, plan: &Plan) {
-        let (began, generation) = (self.start_clock(), self.context.generation);
+        let began = self.start_clock();
         if self.is_free && breaker.circuit().status().is_watched() {
-            self.is_free = false;
-            self.context.serial =
-                breaker.update(began, |it| it.breaker.watch(generation, began, plan.patience()));
+            self.begin_watch(breaker, began, plan.patience());
         }
+    }
+
+    fn begin_watch(&mut self, breaker: &Breaker, began: Moment, patience: Option<Span>) {
+        let generation = self.context.generation;
+        let watch = |it: &mut Policies| it.breaker.watch(generation, began, patience);
+        self.is_free = false;
+        self.context.serial = (breaker.circuit().update_if_steady(generation, began, watch))
+            .unwrap_or_else(|| breaker.update(began, watch));
     }
 
     #[inline]
@@ -221,6 +234,8 @@ impl Attempt {
         let started = self.started;
         let (sample, has_learned) = if is_tallied {
             (Some(Sample::GOOD), false)
+        } else if let Some(has_learned) = self.pass(breaker, outcome, now) {
+            (Some(Sample::GOOD), has_learned)
         } else {
             breaker.circuit().update(now, |policies| {
                 let before =
@@ -276,6 +291,23 @@ impl Attempt {
                 None => {}
             }
         });
+    }
+
+    /// Counts a success the short way, if it holds no place and has no calls around or inside it.
+    /// Returns whether the breaker has learned something from it.
+    #[inline]
+    fn pass(&self, breaker: &Breaker, outcome: Outcome, now: Moment) -> Option<bool> {
+        let Context { generation, serial, place, loan, nested, .. } = self.context;
+        let is_alone = !self.is_nested && nested == Nested::NONE && loan.is_none();
+        let is_ordinary = matches!(self.role, Role::Ordinary) && !self.is_unrecorded;
+        if outcome != Outcome::Success || !is_alone || !is_ordinary || place != Place::Uncounted {
+            return None;
+        }
+        breaker.circuit().update_if_steady(generation, now, |policies| {
+            let has_learned = policies.breaker.pass(serial, (self.started.unwrap_or(now), now))?;
+            policies.earn_retries(1);
+            Some(has_learned)
+        })?
     }
 
     /// Tells the policies of the outcome, and returns what it counts as.

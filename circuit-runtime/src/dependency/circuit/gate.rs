@@ -80,7 +80,7 @@ impl Status {
 pub(super) struct Gate {
     open_until: AtomicI64,
     status: AtomicU64,
-    /// `i64::MAX` while no call is being watched.
+    /// No running call is overdue before this. It may be that of a call which has ended since.
     next_overdue: AtomicI64,
 }
 
@@ -108,14 +108,23 @@ impl Gate {
         }
     }
 
+    /// Follows a change that only the running calls can have seen. A later time is left for the
+    /// next [`Self::copy`], so that a stream of healthy calls writes here once for each overdue limit.
+    #[inline]
+    pub(super) fn bring_forward(&self, next_overdue: Option<Moment>) {
+        if let Some(moment) = next_overdue.filter(|it| it.0 < self.next_overdue.load(Relaxed)) {
+            self.next_overdue.store(moment.0, Release);
+        }
+    }
+
     #[inline]
     pub(super) fn status(&self) -> Status {
         Status(self.status.load(Acquire))
     }
 
     #[inline]
-    pub(super) fn next_overdue(&self) -> Option<Moment> {
-        Some(Moment(self.next_overdue.load(Acquire))).filter(|moment| moment.0 != i64::MAX)
+    pub(super) fn next_overdue(&self) -> Moment {
+        Moment(self.next_overdue.load(Acquire))
     }
 
     /// Meaningful after a status that says `Open`.

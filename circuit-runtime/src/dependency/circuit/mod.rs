@@ -81,17 +81,17 @@ impl Circuit {
         status.is(State::Open).then(|| Moment::now().until(self.gate.open_until()))?
     }
 
-    /// When the policies next have to be told the time, because a running call is overdue.
+    /// When the policies next have to be told the time, because a running call may be overdue.
     /// Read it before the status.
     #[inline]
-    pub(crate) fn next_overdue(&self) -> Option<Moment> {
+    pub(crate) fn next_overdue(&self) -> Moment {
         self.gate.next_overdue()
     }
 
     pub(crate) fn state(&self) -> State {
         let (next_overdue, status) = (self.next_overdue(), self.status());
         let wait_is_over = status.is(State::Open) && self.wait_left(status).is_none();
-        if wait_is_over || next_overdue.is_some_and(|moment| moment <= Moment::now()) {
+        if wait_is_over || next_overdue != Moment::NEVER && next_overdue <= Moment::now() {
             return self.update(Moment::now(), |policies| policies.breaker.state());
         }
         status.state()
@@ -149,6 +149,25 @@ impl Circuit {
                 action(policies)
             },
         )
+    }
+
+    /// Like [`Self::update`] but far cheaper, for an `action` that causes no transition and frees
+    /// no place. It does nothing unless the breaker is steady and nothing waits to be counted.
+    #[inline]
+    pub(crate) fn update_if_steady<R>(
+        &self,
+        generation: Generation,
+        now: Moment,
+        action: impl FnOnce(&mut Policies) -> R,
+    ) -> Option<R> {
+        let Locked { policies, batch, .. } = &mut *self.lock();
+        let is_due = batch.is_some() || now >= self.gate.next_overdue();
+        if is_due || !policies.breaker.is_steady(generation, now) {
+            return None;
+        }
+        let result = action(policies);
+        self.gate.bring_forward(policies.breaker.next_overdue());
+        Some(result)
     }
 
     /// Reads the breaker without telling it the time, and so without causing a transition.

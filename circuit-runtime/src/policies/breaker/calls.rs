@@ -169,6 +169,7 @@ impl Machine {
         timeout: Option<Span>,
     ) -> Option<Serial> {
         self.usual.allow_for(timeout);
+        self.usual.review(&self.running);
         (generation == self.generation && self.watches()).then(|| self.running.add(began))
     }
 
@@ -347,7 +348,8 @@ impl Machine {
         failures.max(has_passed(self.config.slow_call()).into())
     }
 
-    fn is_slow(&self, elapsed: Duration) -> bool {
+    #[inline]
+    pub(super) fn is_slow(&self, elapsed: Duration) -> bool {
         self.config.slow_call().is_some_and(|limit| elapsed > limit)
     }
 }

@@ -44,6 +44,7 @@ impl Machine {
         }
     }
 
+    #[inline]
     pub(super) fn add(&mut self, sample: Sample, times: u32, now: Moment) {
         match &mut self.phase {
             Phase::Closed(_) => {

@@ -12,6 +12,7 @@ mod outage;
 mod ramp;
 mod running;
 mod shadow;
+mod steady;
 mod trials;
 mod trip;
 mod usual;

@@ -27,6 +27,14 @@ pub(super) struct Cohort {
     pub(super) running: u32,
 }
 
+impl Cohort {
+    fn absorb(&mut self, newer: Self) {
+        self.last = newer.last;
+        self.size = self.size.saturating_add(newer.size);
+        self.running += newer.running;
+    }
+}
+
 /// Where a call stood among the others when it ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Rank {
@@ -74,6 +82,7 @@ impl Running {
         self.oldest().is_some_and(|oldest| oldest.lowest <= serial)
     }
 
+    #[inline]
     pub(super) fn add(&mut self, began: Moment) -> Serial {
         let serial = self.next;
         self.next = Serial(serial.0.saturating_add(1));
@@ -82,19 +91,20 @@ impl Running {
         // Threads may report their times out of order.
         let began = newest.map_or(began, |newest| newest.last.max(began));
         let joins = newest.is_some_and(|newest| began <= newest.first.plus(SAME_TIME));
-        self.cohorts[self.len] =
-            Cohort { first: began, last: began, lowest: serial, size: 1, running: 1 };
-        self.len += 1;
+        let alone = Cohort { first: began, last: began, lowest: serial, size: 1, running: 1 };
         if joins {
-            self.merge(self.len - 2);
-        } else if self.len == COHORTS {
-            let span =
-                |&index: &usize| self.cohorts[index + 1].last.0 - self.cohorts[index].first.0;
-            self.merge((0..COHORTS - 1).min_by_key(span).unwrap_or_default());
+            self.cohorts[self.len - 1].absorb(alone);
+            return serial;
+        }
+        self.cohorts[self.len] = alone;
+        self.len += 1;
+        if self.len == COHORTS {
+            self.merge_closest();
         }
         serial
     }
 
+    #[inline]
     pub(super) fn remove(&mut self, serial: Serial) -> Rank {
         let Some(index) = self.cohorts[..self.len].iter().rposition(|it| it.lowest <= serial)
         else {
@@ -141,16 +151,19 @@ impl Running {
         (self.len, self.calls) = (0, 0);
     }
 
-    fn merge(&mut self, index: usize) {
-        let (newer, older) = (self.cohorts[index + 1], &mut self.cohorts[index]);
-        older.last = newer.last;
-        older.size = older.size.saturating_add(newer.size);
-        older.running += newer.running;
+    fn merge_closest(&mut self) {
+        let span = |&index: &usize| self.cohorts[index + 1].last.0 - self.cohorts[index].first.0;
+        let index = (0..COHORTS - 1).min_by_key(span).unwrap_or_default();
+        let newer = self.cohorts[index + 1];
+        self.cohorts[index].absorb(newer);
         self.close_gap(index + 1);
     }
 
+    #[inline]
     fn close_gap(&mut self, index: usize) {
-        self.cohorts.copy_within(index + 1..self.len, index);
         self.len -= 1;
+        if index < self.len {
+            self.cohorts.copy_within(index + 1..=self.len, index);
+        }
     }
 }

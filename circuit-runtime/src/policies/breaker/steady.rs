@@ -1,0 +1,42 @@
+//! The short way for a call that begins and succeeds while the breaker is closed and nothing is due.
+//!
+//! It has the same effect as [`Machine::advance`], [`Machine::end`] and [`Machine::record`], less
+//! all that such a call cannot bring about.
+
+use super::window::Sample;
+use super::{Generation, MAX_AGE, Machine, Phase, Serial, trip};
+use crate::base::time::Moment;
+
+impl Machine {
+    /// Whether a call of this generation finds it fully closed, with no outcomes to forget. The
+    /// caller knows that no running call is overdue.
+    #[inline]
+    pub(crate) fn is_steady(&self, generation: Generation, now: Moment) -> bool {
+        generation == self.generation
+            && matches!(self.phase, Phase::Closed(None))
+            && now < self.last_outcome.plus(MAX_AGE)
+    }
+
+    /// Ends and counts a success on a steady breaker, unless it was slow or overdue, or could open
+    /// the breaker. Returns whether it has changed the usual time or the overdue limit.
+    #[inline]
+    pub(crate) fn pass(&mut self, serial: Option<Serial>, times: (Moment, Moment)) -> Option<bool> {
+        let (began, now) = times;
+        self.window.advance(now);
+        if self.is_slow(now.since(began))
+            || serial.is_some_and(|serial| !self.running.has(serial))
+            || trip::by_good_calls(&self.config, self.window.counts())
+        {
+            return None;
+        }
+        if let Some(serial) = serial {
+            self.running.remove(serial);
+        }
+        let before = (self.usual.time(), self.usual.overdue_after());
+        self.usual.learn(began, now);
+        self.usual.review(&self.running);
+        self.drops.note_success(now);
+        self.add(Sample::GOOD, 1, now);
+        Some(before != (self.usual.time(), self.usual.overdue_after()))
+    }
+}
