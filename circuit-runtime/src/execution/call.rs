@@ -124,7 +124,7 @@ impl<B: Borrow<Breaker>> Call<B> {
     pub(crate) fn begin(&mut self, may_queue: bool) -> Step {
         self.deadline = context::deadline();
         if let Some(own) = self.plan.deadline {
-            self.deadline = self.deadline.min(Moment::now().plus(own.duration()));
+            self.deadline = self.deadline.min(Moment::now().after(own));
         }
         self.ask(Request { is_retry: false, may_queue, ..self.request() })
     }
@@ -275,7 +275,7 @@ impl<B: Borrow<Breaker>> Call<B> {
 
     #[inline]
     fn timeout(&self) -> Option<Moment> {
-        Some(self.attempt.started?.plus(self.plan.timeout?.duration()))
+        Some(self.attempt.started?.after(self.plan.timeout?))
     }
 
     /// Gives control back to the caller while the attempt goes on.

@@ -118,7 +118,7 @@ fn pop() {
 
 #[inline(always)]
 fn is_inside_any() -> bool {
-    CURRENT.get().circuit != 0
+    CURRENT.with(|current| current.get().circuit != 0)
 }
 
 /// Runs `action` on the nearest enclosing attempt on `circuit`, if there is one.

@@ -72,7 +72,7 @@ impl<B: Borrow<Breaker>> Call<B> {
     pub(crate) fn poll_body<F: Future>(
         &mut self,
         mut body: Pin<&mut Option<F>>,
-        mut timer: Pin<&mut Timer>,
+        timer: Pin<&mut Timer>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<F::Output, Interrupted>> {
         self.stage = Stage::Running;
@@ -83,23 +83,38 @@ impl<B: Borrow<Breaker>> Call<B> {
             Poll::Ready(output)
         });
         if let Poll::Ready(output) = poll {
-            timer.set(Timer::Stopped);
+            timer.stop();
             return Poll::Ready(Ok(output));
         }
-        self.suspend();
-        let Some((limit, why)) = self.time_limit() else { return Poll::Pending };
-        ready!(timer.poll_until(limit, cx));
-        self.stage = Stage::Running;
+        let why = ready!(self.poll_time_limit(timer, cx));
         self.drop_body(body);
         Poll::Ready(Err(why))
     }
 
+    /// Follows a `Pending` of the body.
+    fn poll_time_limit(
+        &mut self,
+        timer: Pin<&mut Timer>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Interrupted> {
+        self.suspend();
+        let Some((limit, why)) = self.time_limit() else { return Poll::Pending };
+        ready!(timer.poll_limit(limit, cx));
+        self.stage = Stage::Running;
+        Poll::Ready(why)
+    }
+
     /// Drops a body that has not ended. The calls that are dropped with it are still nested.
-    #[inline]
-    pub(crate) fn drop_body<F>(&mut self, mut body: Pin<&mut Option<F>>) {
+    #[inline(always)]
+    pub(crate) fn drop_body<F>(&mut self, body: Pin<&mut Option<F>>) {
         if body.is_some() {
-            self.inside(|| body.set(None));
+            self.drop_unfinished(body);
         }
+    }
+
+    #[cold]
+    fn drop_unfinished<F>(&mut self, mut body: Pin<&mut Option<F>>) {
+        self.inside(|| body.set(None));
     }
 
     pub(crate) fn poll_wait(
@@ -118,7 +133,7 @@ impl<B: Borrow<Breaker>> Call<B> {
                 if poll.is_pending() {
                     ready!(timer.as_mut().poll_until(queued.until, cx));
                 }
-                timer.set(Timer::Stopped);
+                timer.stop();
             }
             _ => {}
         }

@@ -85,8 +85,8 @@ impl Open {
         }
     }
 
-    fn poll_until(&mut self, until: Moment, cx: &mut Context<'_>) -> Poll<()> {
-        self.timer.get_or_insert_with(|| Box::pin(Timer::Stopped)).as_mut().poll_until(until, cx)
+    fn timer(&mut self) -> Pin<&mut Timer> {
+        self.timer.get_or_insert_with(|| Box::pin(Timer::Stopped)).as_mut()
     }
 }
 
@@ -109,7 +109,7 @@ impl StreamGuard {
     pub(crate) fn note_item(&mut self) {
         let Some(open) = &mut self.0 else { return };
         open.silent_since = None;
-        open.timer.iter_mut().for_each(|timer| timer.set(Timer::Stopped));
+        open.timer.iter_mut().for_each(|timer| timer.as_mut().stop());
         open.pass_if_due();
     }
 
@@ -120,12 +120,12 @@ impl StreamGuard {
         let since = *open.silent_since.get_or_insert_with(Moment::now);
         let Some(limit) = open.idle_timeout else {
             if let Some(moment) = open.passes_at {
-                ready!(open.poll_until(moment, cx));
+                ready!(open.timer().poll_until(moment, cx));
                 open.pass_if_due();
             }
             return Poll::Pending;
         };
-        ready!(open.poll_until(since.plus(limit.duration()), cx));
+        ready!(open.timer().poll_limit(since.after(limit), cx));
         let error = open.breaker.error(CircuitErrorKind::TimedOut, None);
         self.end(Outcome::Timeout);
         Poll::Ready(error)

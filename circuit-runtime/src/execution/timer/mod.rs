@@ -1,8 +1,10 @@
 //! The one timer of a call, which is started only if the call has to wait for it.
 
+mod alarm;
+
 use std::cell::Cell;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use futures_timer::Delay;
 use pin_project_lite::pin_project;
@@ -12,11 +14,14 @@ use tokio::time::{Sleep, sleep_until};
 
 use crate::base::sync::shielded;
 use crate::base::time::Moment;
+use alarm::Registration;
 
 pin_project! {
     #[project = Projection]
     pub(crate) enum Timer {
         Stopped,
+        // Until the thread's alarm rings.
+        Shared { registration: Registration },
         // Unconstrained, so that a body which uses up its task's budget still times out.
         Tokio { #[pin] sleep: Unconstrained<Sleep> },
         // Where tokio has no timer to offer. One thread serves all of these.
@@ -25,6 +30,22 @@ pin_project! {
 }
 
 impl Timer {
+    /// Like [`Self::poll_until`], for a limit that most calls never come near.
+    #[inline]
+    pub(crate) fn poll_limit(
+        mut self: Pin<&mut Self>,
+        limit: Moment,
+        cx: &mut Context<'_>,
+    ) -> Poll<()> {
+        if matches!(*self, Self::Stopped)
+            && let Some(registration) = register(limit, cx.waker())
+        {
+            self.set(Self::Shared { registration });
+            return Poll::Pending;
+        }
+        self.poll_until(limit, cx)
+    }
+
     /// A timer that is running keeps the time that it was started with.
     pub(crate) fn poll_until(
         mut self: Pin<&mut Self>,
@@ -33,7 +54,10 @@ impl Timer {
     ) -> Poll<()> {
         loop {
             match self.as_mut().project() {
-                Projection::Stopped => self.as_mut().start(until),
+                Projection::Shared { registration } if registration.will_wake(cx.waker()) => {
+                    return Poll::Pending;
+                }
+                Projection::Stopped | Projection::Shared { .. } => self.as_mut().start(until),
                 Projection::Tokio { sleep } => break ready!(sleep.poll(cx)),
                 Projection::Elsewhere { delay } => break ready!(delay.poll(cx)),
             }
@@ -42,18 +66,41 @@ impl Timer {
         Poll::Ready(())
     }
 
-    fn start(mut self: Pin<&mut Self>, until: Moment) {
-        thread_local!(static LACKS_TIMER: Cell<Option<runtime::Id>> = const { Cell::new(None) });
-
-        let runtime = Handle::try_current().ok().map(|handle| handle.id());
-        if runtime.is_some() && runtime != LACKS_TIMER.get() {
-            // A panic is the only way in which a runtime says that it was built without a timer.
-            let sleep = || unconstrained(sleep_until(until.instant()));
-            match shielded(|| self.set(Self::Tokio { sleep: sleep() })) {
-                Some(()) => return,
-                None => LACKS_TIMER.set(runtime),
-            }
+    #[inline]
+    pub(crate) fn stop(mut self: Pin<&mut Self>) {
+        if !matches!(*self, Self::Stopped) {
+            self.set(Self::Stopped);
         }
-        self.set(Self::Elsewhere { delay: Delay::new(until.since(Moment::now())) });
     }
+
+    fn start(mut self: Pin<&mut Self>, until: Moment) {
+        let sleep = || unconstrained(sleep_until(until.instant()));
+        if with_tokio_timer(|_| self.set(Self::Tokio { sleep: sleep() })).is_none() {
+            self.set(Self::Elsewhere { delay: Delay::new(until.since(Moment::now())) });
+        }
+    }
+}
+
+/// A paused clock jumps to the next timer whenever its runtime is idle. An alarm stays set after its
+/// calls have ended and would make it jump for nothing, so none is set while the clock stands still.
+fn register(limit: Moment, waker: &Waker) -> Option<Registration> {
+    let clock_moves = || Moment::now() < Moment::now();
+    with_tokio_timer(|runtime| Registration::new(runtime, limit, waker, clock_moves))?
+}
+
+/// Runs `start` if the thread is in a tokio runtime that has a timer.
+#[inline]
+fn with_tokio_timer<R>(start: impl FnOnce(runtime::Id) -> R) -> Option<R> {
+    thread_local!(static LACKS_TIMER: Cell<Option<runtime::Id>> = const { Cell::new(None) });
+
+    let runtime = Handle::try_current().ok()?.id();
+    if LACKS_TIMER.get() == Some(runtime) {
+        return None;
+    }
+    // A panic is the only way in which a runtime says that it was built without a timer.
+    let started = shielded(|| start(runtime));
+    if started.is_none() {
+        LACKS_TIMER.set(Some(runtime));
+    }
+    started
 }
