@@ -25,9 +25,9 @@ macro_rules! chain {
     };
 }
 
-chain!(first second third fourth fifth sixth seventh);
+chain!(first second third fourth fifth sixth seventh eighth);
 
 #[test]
-fn seven_instrumented_functions_with_retries_can_be_chained() {
-    assert_eq!(finish(crate::assert_send(first(0))), Ok(7));
+fn eight_instrumented_functions_with_retries_can_be_chained() {
+    assert_eq!(finish(crate::assert_send(first(0))), Ok(8));
 }

@@ -152,36 +152,39 @@ impl Expansion<'_> {
         let Names { runtime, call, verdict, returns, .. } = self.names;
         let (ran, hand_in, body) = (local("ran"), &self.arguments.hand_in, self.body());
         let (wait, run) = if self.function.is_async() {
-            (quote!(wait().await), quote!(run(async #body).await))
+            (quote!(wait().await), quote!(scope().run(::core::pin::pin!(async #body)).await))
         } else {
             (quote!(wait_blocking()), quote!(run_blocking(|| #body)))
         };
         let open = self.convert("open");
         let Predicates { ignore, failure_if, retry_if, retry_after } =
             Predicates::of(self.options, self.names);
-        let (kept, keeper) = (local("kept"), self.keeper());
-        // The borrow checker has to see that a body which moves its arguments runs only once.
-        let once =
-            self.options.get("retries").is_none().then(|| quote!(#runtime::never_retried();));
-        quote!({
-            let mut #kept = #keeper;
-            loop {
+        let run = quote!(#hand_in let #ran = #call.#run.map(|#ran| #open(#ran)););
+        let judge = quote!(#call.judge(#ran, #ignore, #failure_if, #retry_after));
+        let steps = |attempt: TokenStream, kept: TokenStream| {
+            quote!(loop {
                 match #call.step() {
-                    #runtime::Step::Run => {
-                        #returns.forget(&mut #kept);
-                        #hand_in
-                        let #ran = #call.#run.map(|#ran| #open(#ran));
-                        let #verdict = #call.judge(#ran, #ignore, #failure_if, #retry_after);
-                        if let ::core::option::Option::Some(#verdict) = #call.settle(#verdict, &mut #kept, #retry_if) {
-                            break #verdict;
-                        }
-                        #once
-                    }
+                    #runtime::Step::Run => { #attempt }
                     #runtime::Step::Wait => #call.#wait,
                     #runtime::Step::Refused => break #call.refused(&mut #kept),
                 }
+            })
+        };
+        // The borrow checker has to see that a body which moves its arguments runs only once.
+        if self.options.get("retries").is_none() {
+            return steps(quote!(#run break #judge;), quote!(#runtime::NotKept));
+        }
+        let (kept, keeper) = (local("kept"), self.keeper());
+        let attempt = quote! {
+            #returns.forget(&mut #kept);
+            #run
+            let #verdict = #judge;
+            if let ::core::option::Option::Some(#verdict) = #call.settle(#verdict, &mut #kept, #retry_if) {
+                break #verdict;
             }
-        })
+        };
+        let steps = steps(attempt, kept.to_token_stream());
+        quote!({ let mut #kept = #keeper; #steps })
     }
 
     /// Where a failure is kept during the pause after it.
@@ -189,7 +192,7 @@ impl Expansion<'_> {
         let Names { runtime, returns, .. } = self.names;
         // Whether a type that is left to inference is `Send` cannot be known yet.
         let is_inferred = types::has_blank(&types::nameable(self.output));
-        if self.options.get("retries").is_none() || self.function.is_async() && is_inferred {
+        if self.function.is_async() && is_inferred {
             quote!(#runtime::NotKept)
         } else if self.function.is_async() {
             quote!({

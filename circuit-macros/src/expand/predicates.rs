@@ -16,8 +16,9 @@ pub(super) struct Predicates {
 impl Predicates {
     pub(super) fn of(options: &Options, names: &Names) -> Self {
         let Names { runtime, returns, .. } = names;
-        let defaults =
-            options.protocol().map_or_else(Self::plain, |it| Self::of_protocol(it, names));
+        let defaults = options
+            .protocol()
+            .map_or_else(|| Self::plain(names), |it| Self::of_protocol(it, names));
         let stated =
             |name: &str, default| options.get(name).map_or(default, ToTokens::to_token_stream);
         Self {
@@ -29,12 +30,12 @@ impl Predicates {
         }
     }
 
-    fn plain() -> Self {
+    fn plain(Names { runtime, .. }: &Names) -> Self {
         Self {
-            ignore: quote!(|_| false),
+            ignore: quote!(#runtime::no),
             failure_if: quote!(::core::result::Result::is_err),
-            retry_if: quote!(|_| ::core::option::Option::None),
-            retry_after: quote!(|_| ::core::option::Option::None),
+            retry_if: quote!(#runtime::unknown),
+            retry_after: quote!(#runtime::unknown),
         }
     }
 

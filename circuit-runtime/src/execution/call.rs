@@ -8,7 +8,7 @@
 //!         Step::Wait => call.wait(),
 //!         Step::Refused => break call.refused(kept),
 //!         Step::Run => {
-//!             let ran = call.run(body);
+//!             let ran = call.scope().run(pin!(body));
 //!             let verdict = call.judge(ran, ..);
 //!             if let Some(verdict) = call.settle(verdict, kept, ..) { break verdict }
 //!         }

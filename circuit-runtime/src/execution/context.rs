@@ -74,32 +74,52 @@ impl Context {
 
     /// Makes this the current context until the guard is dropped.
     #[inline(always)]
-    pub(super) fn enter(&mut self) -> Guard<'_> {
+    pub(super) fn guard(&mut self) -> Guard<'_> {
+        Guard { entered: self.enter(), context: self }
+    }
+
+    /// Makes this the current context. [`Self::leave`] has to follow before control returns to
+    /// whoever polls the call.
+    #[inline(always)]
+    pub(super) fn enter(&self) -> Entered {
         let is_inside = is_inside_any();
         if is_inside {
             push();
         }
         CURRENT.set(Self { task: task::try_id(), ..*self });
-        Guard { context: self, is_inside }
+        Entered { is_inside }
+    }
+
+    /// Restores the context from before, and keeps what nested calls did to this one.
+    #[inline(always)]
+    pub(super) fn leave(&mut self, entered: Entered) {
+        CURRENT.with(|current| {
+            let left @ Self { loan, nested, caveat, has_stood_in, .. } = current.get();
+            *self = Self { loan, nested, caveat, has_stood_in, ..*self };
+            current.set(Self { circuit: 0, ..left });
+        });
+        if entered.is_inside {
+            pop();
+        }
     }
 }
 
-/// Restores the context from before, and keeps what nested calls did to this one.
+/// What is needed to leave a context again.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub(super) struct Entered {
+    is_inside: bool,
+}
+
 pub(super) struct Guard<'a> {
     context: &'a mut Context,
-    is_inside: bool,
+    entered: Entered,
 }
 
 impl Drop for Guard<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        let Context { loan, nested, caveat, has_stood_in, .. } = CURRENT.get();
-        self.context.has_stood_in = has_stood_in;
-        (self.context.loan, self.context.nested, self.context.caveat) = (loan, nested, caveat);
-        CURRENT.set(Context { circuit: 0, ..CURRENT.get() });
-        if self.is_inside {
-            pop();
-        }
+        self.context.leave(self.entered);
     }
 }
 
@@ -117,7 +137,7 @@ fn pop() {
 }
 
 #[inline(always)]
-fn is_inside_any() -> bool {
+pub(super) fn is_inside_any() -> bool {
     CURRENT.with(|current| current.get().circuit != 0)
 }
 

@@ -58,7 +58,7 @@ impl<F: Future> Future for WithDeadline<F> {
     fn poll(self: Pin<&mut Self>, cx: &mut std::task::Context<'_>) -> Poll<F::Output> {
         let this = self.project();
         let mut context = Context::of_deadline(context::deadline().min(*this.deadline));
-        let _entered = context.enter();
+        let _entered = context.guard();
         this.future.poll(cx)
     }
 }

@@ -15,12 +15,6 @@ use crate::base::time::Moment;
 use crate::dependency::Breaker;
 
 impl<B: Borrow<Breaker>> Call<B> {
-    /// Runs an async body.
-    #[inline(always)]
-    pub fn run<F: Future>(&mut self, body: F) -> Run<'_, B, F> {
-        Run { call: self, body: Some(body), timer: Timer::Stopped }
-    }
-
     /// Runs a blocking body. The bound lets it return a borrow of what it captures.
     #[inline(always)]
     pub fn run_blocking<R>(&mut self, body: impl FnOnce() -> R) -> Result<R, Interrupted> {
@@ -63,12 +57,13 @@ impl<B: Borrow<Breaker>> Call<B> {
     /// Runs code that is part of the attempt, so that the guarded calls it makes are nested.
     #[inline(always)]
     pub(crate) fn inside<R>(&mut self, code: impl FnOnce() -> R) -> R {
-        let _entered = self.attempt.context.enter();
+        let _entered = self.attempt.context.guard();
         code()
     }
 
     /// Polls the body, and empties `body` once it has ended or run out of time.
-    #[inline(always)]
+    #[cfg(feature = "tower")]
+    #[inline]
     pub(crate) fn poll_body<F: Future>(
         &mut self,
         mut body: Pin<&mut Option<F>>,
@@ -92,7 +87,7 @@ impl<B: Borrow<Breaker>> Call<B> {
     }
 
     /// Follows a `Pending` of the body.
-    fn poll_time_limit(
+    pub(super) fn poll_time_limit(
         &mut self,
         timer: Pin<&mut Timer>,
         cx: &mut Context<'_>,
@@ -105,16 +100,12 @@ impl<B: Borrow<Breaker>> Call<B> {
     }
 
     /// Drops a body that has not ended. The calls that are dropped with it are still nested.
-    #[inline(always)]
-    pub(crate) fn drop_body<F>(&mut self, body: Pin<&mut Option<F>>) {
+    #[cfg(feature = "tower")]
+    #[inline]
+    pub(crate) fn drop_body<F>(&mut self, mut body: Pin<&mut Option<F>>) {
         if body.is_some() {
-            self.drop_unfinished(body);
+            self.inside(|| body.set(None));
         }
-    }
-
-    #[cold]
-    fn drop_unfinished<F>(&mut self, mut body: Pin<&mut Option<F>>) {
-        self.inside(|| body.set(None));
     }
 
     pub(crate) fn poll_wait(
@@ -170,40 +161,6 @@ struct Unpark(Thread);
 impl Wake for Unpark {
     fn wake(self: Arc<Self>) {
         self.0.unpark();
-    }
-}
-
-pin_project! {
-    /// The future of [`Call::run`].
-    pub struct Run<'a, B, F>
-    where
-        B: Borrow<Breaker>,
-    {
-        call: &'a mut Call<B>,
-        #[pin]
-        body: Option<F>,
-        #[pin]
-        timer: Timer,
-    }
-
-    impl<'a, B, F> PinnedDrop for Run<'a, B, F>
-    where
-        B: Borrow<Breaker>,
-    {
-        fn drop(this: Pin<&mut Self>) {
-            let this = this.project();
-            this.call.drop_body(this.body);
-        }
-    }
-}
-
-impl<B: Borrow<Breaker>, F: Future> Future for Run<'_, B, F> {
-    type Output = Result<F::Output, Interrupted>;
-
-    #[inline(always)]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let this = self.project();
-        this.call.poll_body(this.body, this.timer, cx)
     }
 }
 

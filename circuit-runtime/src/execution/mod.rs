@@ -9,6 +9,7 @@ mod drive;
 mod nesting;
 mod plan;
 mod retrying;
+mod scope;
 #[cfg(feature = "stream")]
 mod streaming;
 mod timer;

@@ -4,6 +4,7 @@
 
 mod bounds;
 mod constant;
+mod defaults;
 mod fallback;
 #[cfg(feature = "http")]
 pub mod protocol;
@@ -18,8 +19,9 @@ pub use crate::options::{Input, Opt};
 pub use crate::registry::site::{Listing, Site};
 pub use bounds::{CarriesRefusal, IsResult, Moved, NeededAgain, returns};
 pub use constant::{Constant, at_least, checked, name};
+pub use defaults::{no, unknown};
 pub use fallback::apply;
-pub use retries::{KeepIfSend, KeepNothing, never_retried, own_error, stated};
+pub use retries::{KeepIfSend, KeepNothing, own_error, stated};
 
 /// Writes `needs_FEATURE!`, which is a compile error if the feature is off.
 macro_rules! feature_gate {

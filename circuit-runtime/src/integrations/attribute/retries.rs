@@ -35,12 +35,6 @@ pub fn stated<R, T, E>(
     |why| Some(retry_if(why))
 }
 
-/// Stands where a function without `retries` would go round again.
-#[cold]
-pub fn never_retried() -> ! {
-    unreachable!("only a function that declares `retries` is retried")
-}
-
 /// The body's own error, if that is what a failure is.
 #[inline]
 pub fn own_error<E>(why: &CallError<E>) -> Option<&E> {

@@ -1,5 +1,7 @@
 //! Drives a call whose body is a closure.
 
+use std::pin::pin;
+
 use crate::dependency::Breaker;
 use crate::execution::{Call, Keep, Kept, Step, Verdict};
 use crate::integrations::predicates::Predicates;
@@ -17,7 +19,7 @@ pub(in crate::integrations) async fn drive<T, E, F: IntoFuture<Output = Result<T
             Step::Run => {
                 kept.replace(None);
                 let future = call.inside(|| body().into_future());
-                let ran = call.run(future).await;
+                let ran = call.scope().run(pin!(future)).await;
                 if let Some(verdict) = ask.conclude(call, &mut kept, ran) {
                     return verdict;
                 }

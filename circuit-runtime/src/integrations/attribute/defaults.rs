@@ -1,0 +1,13 @@
+//! The predicates that a function leaves out. Closures would each take time to compile.
+
+/// For `ignore`.
+#[inline]
+pub fn no<A>(_: &A) -> bool {
+    false
+}
+
+/// For `retry_if` and `retry_after`.
+#[inline]
+pub fn unknown<A, R>(_: &A) -> Option<R> {
+    None
+}
