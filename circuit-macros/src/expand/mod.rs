@@ -170,9 +170,12 @@ impl Expansion<'_> {
                 }
             })
         };
-        // The borrow checker has to see that a body which moves its arguments runs only once.
-        if self.options.get("retries").is_none() {
-            return steps(quote!(#run break #judge;), quote!(#runtime::NotKept));
+        // The borrow checker has to see that a body which moves its arguments runs only once. With no
+        // fallback either, the body can have them before it is admitted.
+        match (self.options.get("retries"), self.options.get("fallback")) {
+            (None, None) if self.function.is_async() => return quote!({ #run #judge }),
+            (None, _) => return steps(quote!(#run break #judge;), quote!(#runtime::NotKept)),
+            (Some(_), _) => {}
         }
         let (kept, keeper) = (local("kept"), self.keeper());
         let attempt = quote! {

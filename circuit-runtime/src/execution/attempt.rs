@@ -10,6 +10,7 @@ use super::plan::Plan;
 use crate::base::error::Refusal;
 use crate::base::sync::shielded;
 use crate::base::time::{Moment, Span};
+use crate::dependency::circuit::Circuit;
 use crate::dependency::{Breaker, Dependency};
 use crate::policies::Policies;
 #[cfg(feature = "stream")]
@@ -47,9 +48,21 @@ impl Attempt {
         instruments: None,
     };
 
+    /// Admits a first attempt that is nested in nothing, if the gate alone can do that.
+    #[inline(always)]
+    pub(super) fn admit_if_free(&mut self, circuit: &Circuit) -> bool {
+        let (next_overdue, status) = (circuit.next_overdue(), circuit.status());
+        let is_free = status.is_free()
+            && (next_overdue == Moment::NEVER || self.start_clock() < next_overdue);
+        if is_free {
+            self.context.bind(circuit, status.generation());
+        }
+        is_free
+    }
+
     /// Asks for admission. It fills `self` in where it stands, because moving an attempt would cost
     /// as much as the rest of a healthy call.
-    #[inline(always)]
+    #[inline]
     pub(super) fn admit(&mut self, breaker: &Breaker, request: Request) -> Result<(), Denial> {
         let circuit = breaker.circuit();
         let (next_event, mut is_late) = (circuit.next_overdue().min(request.deadline), false);
@@ -189,7 +202,12 @@ impl Attempt {
         matches!(self.role, Role::Trial(_) | Role::InsideTrial)
     }
 
+    /// Ends a success that nothing needed the time of, if it can pass the lock by.
     #[inline(always)]
+    pub(super) fn pass_untimed(&self, breaker: &Breaker) -> bool {
+        self.started.is_none() && self.tally(breaker)
+    }
+
     pub(super) fn end(
         &mut self,
         breaker: &Breaker,
@@ -198,34 +216,6 @@ impl Attempt {
         now: Option<Moment>,
     ) {
         let is_tallied = outcome == Outcome::Success && self.tally(breaker);
-        #[cfg(feature = "admin")]
-        if is_tallied {
-            breaker.dependency.totals.count_tallied();
-        }
-        if !is_tallied || self.started.is_some() {
-            self.end_in_full(breaker, plan, outcome, is_tallied, now);
-        }
-    }
-
-    /// Counts a success without the lock, if nothing about it calls for more.
-    #[inline(always)]
-    fn tally(&self, breaker: &Breaker) -> bool {
-        let circuit = breaker.circuit();
-        self.is_free
-            && self.context.nested == Nested::NONE
-            && (self.started.is_none() || !circuit.status().is_timed())
-            && circuit.tally(self.context.generation)
-    }
-
-    #[cold]
-    fn end_in_full(
-        &mut self,
-        breaker: &Breaker,
-        plan: &Plan,
-        outcome: Outcome,
-        is_tallied: bool,
-        now: Option<Moment>,
-    ) {
         let is_heard = breaker.dependency.meter.is_heard();
         if is_tallied && !is_heard && !self.is_in_flight {
             return;
@@ -261,6 +251,21 @@ impl Attempt {
             _ => {}
         }
         breaker.announce();
+    }
+
+    /// Counts a success without the lock, if nothing about it calls for more.
+    #[inline(always)]
+    fn tally(&self, breaker: &Breaker) -> bool {
+        let circuit = breaker.circuit();
+        let is_tallied = self.is_free
+            && self.context.nested == Nested::NONE
+            && (self.started.is_none() || !circuit.status().is_timed())
+            && circuit.tally(self.context.generation);
+        #[cfg(feature = "admin")]
+        if is_tallied {
+            breaker.dependency.totals.count_tallied();
+        }
+        is_tallied
     }
 
     /// Counts the attempt as no longer in flight, and calls `write` with the handles for its outcome.

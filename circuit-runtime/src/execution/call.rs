@@ -23,7 +23,7 @@ use super::admission::{self, Denial, Queued, Request};
 use super::attempt::Attempt;
 use super::context;
 use super::plan::Plan;
-use super::verdict::{Failure, Keep, Verdict};
+use super::verdict::{Failure, Keep, NotKept, Verdict};
 use crate::base::error::{CallError, CircuitError, CircuitErrorKind, Refusal};
 use crate::base::time::{Moment, Span};
 use crate::dependency::Breaker;
@@ -45,6 +45,8 @@ pub enum Step {
 /// Why the body was dropped before it ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Interrupted {
+    /// It was never begun.
+    Refused,
     /// It outlasted `timeout`.
     TimedOut,
     /// The call's deadline came.
@@ -113,14 +115,29 @@ impl<B: Borrow<Breaker>> Call<B> {
     /// Says what to do next.
     #[inline(always)]
     pub fn step(&mut self) -> Step {
-        match self.stage {
-            Stage::New => self.begin(true),
-            _ => self.resume(),
-        }
+        let is_new = matches!(self.stage, Stage::New);
+        if is_new && self.begin_if_free() || self.is_running() { Step::Run } else { self.resume() }
     }
 
-    /// The first step.
     #[inline(always)]
+    pub(super) fn is_running(&self) -> bool {
+        matches!(self.stage, Stage::Running | Stage::Suspended)
+    }
+
+    /// The first step of most calls, which have no deadline and no call around them.
+    #[inline(always)]
+    fn begin_if_free(&mut self) -> bool {
+        let breaker = self.breaker.borrow();
+        let is_alone = self.plan.deadline.is_none() && !context::is_inside_any();
+        let is_free = is_alone && self.attempt.admit_if_free(breaker.circuit());
+        if is_free {
+            self.stage = Stage::Running;
+            self.attempt.start(breaker, &self.plan);
+        }
+        is_free
+    }
+
+    /// The first step of any call.
     pub(crate) fn begin(&mut self, may_queue: bool) -> Step {
         self.deadline = context::deadline();
         if let Some(own) = self.plan.deadline {
@@ -129,6 +146,7 @@ impl<B: Borrow<Breaker>> Call<B> {
         self.ask(Request { is_retry: false, may_queue, ..self.request() })
     }
 
+    #[inline(never)]
     fn resume(&mut self) -> Step {
         match self.stage {
             Stage::Running | Stage::Suspended | Stage::Opened => Step::Run,
@@ -137,7 +155,8 @@ impl<B: Borrow<Breaker>> Call<B> {
             Stage::Queued { queued, .. } => {
                 self.ask(Request { queued: Some(queued), ..self.request() })
             }
-            Stage::New | Stage::Idle | Stage::Failed(_) => self.ask(self.request()),
+            Stage::New => self.begin(true),
+            Stage::Idle | Stage::Failed(_) => self.ask(self.request()),
         }
     }
 
@@ -147,7 +166,6 @@ impl<B: Borrow<Breaker>> Call<B> {
         Request { is_retry: self.retries > 0, may_queue: true, queued: None, deadline, patience }
     }
 
-    #[inline(always)]
     fn ask(&mut self, request: Request) -> Step {
         match self.attempt.admit(self.breaker.borrow(), request) {
             Ok(()) => {
@@ -165,7 +183,6 @@ impl<B: Borrow<Breaker>> Call<B> {
         }
     }
 
-    #[inline(always)]
     pub(super) fn start_attempt(&mut self) {
         self.stage = Stage::Running;
         if self.retries > 0 {
@@ -218,6 +235,7 @@ impl<B: Borrow<Breaker>> Call<B> {
         retry_after: impl FnOnce(&Result<T, E>) -> Option<Duration>,
     ) -> Verdict<T, E> {
         let outcome = match &ran {
+            Err(Interrupted::Refused) => return self.refused(&mut NotKept),
             Err(Interrupted::TimedOut) => Outcome::Timeout,
             Err(Interrupted::Deadline) => Outcome::OutOfTime,
             Ok(result) if result.as_ref().is_err_and(ignore) => Outcome::Ignored,
@@ -246,7 +264,7 @@ impl<B: Borrow<Breaker>> Call<B> {
             Ok(Ok(value)) => (ours(CircuitErrorKind::BadValue), Some(value)),
             Ok(Err(error)) => (CallError::Failed(error), None),
             Err(Interrupted::TimedOut) => (ours(CircuitErrorKind::TimedOut), None),
-            Err(Interrupted::Deadline) => (ours(CircuitErrorKind::DeadlineExceeded), None),
+            Err(_) => (ours(CircuitErrorKind::DeadlineExceeded), None),
         };
         Verdict::Failed(Failure { why, value })
     }
@@ -291,10 +309,17 @@ impl<B: Borrow<Breaker>> Call<B> {
         self.attempt.watch(self.breaker.borrow(), &self.plan);
     }
 
-    /// A result that comes too late stays the caller's, but does not count as what it says.
     #[inline(always)]
     pub(crate) fn end_attempt(&mut self, outcome: Outcome) {
         self.stage = Stage::Idle;
+        if outcome != Outcome::Success || !self.attempt.pass_untimed(self.breaker.borrow()) {
+            self.end_timed(outcome);
+        }
+    }
+
+    /// A result that comes too late stays the caller's, but does not count as what it says.
+    #[inline(never)]
+    fn end_timed(&mut self, outcome: Outcome) {
         let now = (self.plan.timeout.is_some() || self.deadline != Moment::NEVER).then(Moment::now);
         let outcome = match (outcome, now) {
             (Outcome::Success | Outcome::Failure, Some(now))

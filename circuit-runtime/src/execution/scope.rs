@@ -13,11 +13,11 @@
 
 use std::borrow::Borrow;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use super::call::{Call, Interrupted, Stage};
+use super::call::{Call, Interrupted, Stage, Step};
 use super::context::Entered;
 use super::timer::Timer;
 use crate::dependency::Breaker;
@@ -37,7 +37,8 @@ pub struct Scope<'a, B: Borrow<Breaker>> {
 }
 
 impl<'a, B: Borrow<Breaker>> Scope<'a, B> {
-    /// Runs the body until it ends or runs out of time.
+    /// Runs the body until it ends or runs out of time. A call that has not been admitted yet is
+    /// admitted first, so a function with one attempt and no fallback needs no loop around this.
     #[inline(always)]
     pub fn run<'s, F: Future>(&'s mut self, body: Pin<&'s mut F>) -> Run<'s, 'a, B, F> {
         Run { scope: self, body, timer: Timer::Stopped }
@@ -52,7 +53,9 @@ impl<'a, B: Borrow<Breaker>> Scope<'a, B> {
 
     #[cold]
     fn enter_to_drop(&mut self) {
-        self.entered = Some(self.call.attempt.context.enter());
+        if self.call.is_running() {
+            self.entered = Some(self.call.attempt.context.enter());
+        }
     }
 }
 
@@ -93,8 +96,15 @@ impl<B: Borrow<Breaker>, F: Future> Future for Run<'_, '_, B, F> {
 
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let this = self.project();
+        let mut this = self.project();
         let scope = &mut **this.scope;
+        loop {
+            match scope.call.step() {
+                Step::Run => break,
+                Step::Wait => ready!(scope.call.poll_wait(this.timer.as_mut(), cx)),
+                Step::Refused => return Poll::Ready(Err(Interrupted::Refused)),
+            }
+        }
         scope.call.stage = Stage::Running;
         scope.entered = Some(scope.call.attempt.context.enter());
         if let Poll::Ready(output) = this.body.as_mut().poll(cx) {
