@@ -48,14 +48,19 @@ impl Moment {
 
     #[inline]
     pub(crate) fn since(self, earlier: Self) -> Duration {
-        earlier.until(self).map_or(Duration::ZERO, Span::duration)
+        self.span_since(earlier).duration()
+    }
+
+    /// Like [`Self::since`], without the division that a `Duration` takes.
+    #[inline]
+    pub(crate) fn span_since(self, earlier: Self) -> Span {
+        Span::of_nanos(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
     }
 
     /// The wait for `later`, unless it has come.
     #[inline]
     pub(crate) fn until(self, later: Self) -> Option<Span> {
-        let nanos = later.0.saturating_sub(self.0);
-        (nanos > 0).then(|| Span(NonZeroU64::MIN.saturating_add(nanos.unsigned_abs())))
+        (self < later).then(|| later.span_since(self))
     }
 }
 
@@ -66,7 +71,17 @@ pub(crate) struct Span(NonZeroU64);
 impl Span {
     #[inline]
     pub(crate) const fn new(time: Duration) -> Self {
-        Self(NonZeroU64::MIN.saturating_add(nanos(time).unsigned_abs()))
+        Self::of_nanos(nanos(time).unsigned_abs())
+    }
+
+    #[inline]
+    const fn of_nanos(nanos: u64) -> Self {
+        Self(NonZeroU64::MIN.saturating_add(nanos))
+    }
+
+    #[inline]
+    pub(crate) fn seconds(self) -> f64 {
+        (self.0.get() - 1).cast_signed() as f64 / 1e9
     }
 
     #[inline]
@@ -77,7 +92,7 @@ impl Span {
     #[inline]
     pub(crate) fn times(self, factor: u32) -> Self {
         let nanos = (self.0.get() - 1).saturating_mul(factor.into());
-        Self(NonZeroU64::MIN.saturating_add(nanos.min(i64::MAX.unsigned_abs())))
+        Self::of_nanos(nanos.min(i64::MAX.unsigned_abs()))
     }
 }
 

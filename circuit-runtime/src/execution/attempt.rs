@@ -1,7 +1,6 @@
 //! One attempt, from its admission to its outcome: what it takes from the policies and tells them.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::admission::{self, Denial, Request};
 use super::context::{self, Context};
@@ -239,7 +238,7 @@ impl Attempt {
             breaker.dependency.totals.count_attempt(sample.is_some_and(|it| it.failed));
         }
         self.report_end(&breaker.dependency, is_heard, now, |to| {
-            measure(to, outcome, sample, started.map(|started| now.since(started)));
+            measure(to, outcome, sample, started.map(|started| now.span_since(started)));
             let moves_ratios = sample.is_some_and(|it| it != Sample::GOOD || !to.ratios_are_zero());
             if breaker.key.is_none() && (moves_ratios || has_learned) {
                 breaker.dependency.publish_readings(to);
@@ -356,7 +355,7 @@ impl Attempt {
     }
 }
 
-fn measure(to: &Instruments, outcome: Outcome, sample: Option<Sample>, elapsed: Option<Duration>) {
+fn measure(to: &Instruments, outcome: Outcome, sample: Option<Sample>, elapsed: Option<Span>) {
     to.count(match outcome {
         Outcome::Success => Count::Success,
         Outcome::Failure => Count::Failure,

@@ -12,7 +12,7 @@ use once_cell::sync::OnceCell;
 use super::names::{self, COUNTS, Count};
 use super::series::{Series, with_recorder};
 use crate::base::state::State;
-use crate::base::time::Moment;
+use crate::base::time::{Moment, Span};
 
 /// The transitions that a breaker makes by itself.
 const AUTOMATIC: [(State, State); 4] = [
@@ -93,9 +93,11 @@ impl Instruments {
 
     #[inline]
     pub(crate) fn count_many(&self, count: Count, times: u32) {
-        let (metric, tags) = COUNTS[count as usize];
-        kept(&self.counters[count as usize], || self.series.counter(metric, tags))
-            .increment(times.into());
+        let look_up = || {
+            let (metric, tags) = COUNTS[count as usize];
+            self.series.counter(metric, tags)
+        };
+        kept(&self.counters[count as usize], look_up).increment(times.into());
     }
 
     pub(crate) fn transitions(&self, from: State, to: State) -> Counter {
@@ -112,8 +114,8 @@ impl Instruments {
     }
 
     #[inline]
-    pub(crate) fn record_duration(&self, time: Duration) {
-        kept(&self.duration, || self.series.histogram()).record(time);
+    pub(crate) fn record_duration(&self, time: Span) {
+        kept(&self.duration, || self.series.histogram()).record(time.seconds());
     }
 
     pub(crate) fn set_ratios(&self, [failed, slow]: [f64; 2]) {
@@ -158,9 +160,12 @@ impl Instruments {
 }
 
 /// Unlike `get_or_init`, this makes no thread wait while a recorder runs.
+#[inline]
 fn kept<H>(cell: &OnceCell<H>, look_up: impl FnOnce() -> H) -> &H {
-    cell.get().unwrap_or_else(|| {
-        let handle = look_up();
-        cell.try_insert(handle).unwrap_or_else(|(winner, _)| winner)
-    })
+    cell.get().unwrap_or_else(|| keep(cell, look_up))
+}
+
+#[cold]
+fn keep<H>(cell: &OnceCell<H>, look_up: impl FnOnce() -> H) -> &H {
+    cell.try_insert(look_up()).unwrap_or_else(|(winner, _)| winner)
 }

@@ -204,8 +204,10 @@ impl Machine {
     pub(super) fn count_overdue(&mut self, now: Moment) {
         self.usual.review(&self.running);
         while self.next_overdue().is_some_and(|moment| moment <= now) {
-            let limit = self.usual.overdue_after().duration();
-            let Some(cohort) = self.running.take_begun_by(now.minus(limit)) else { return };
+            let limit = self.usual.overdue_after();
+            let Some(cohort) = self.running.take_begun_by(now.minus(limit.duration())) else {
+                return;
+            };
             self.overdue_calls = self.overdue_calls.saturating_add(cohort.running);
             if let Phase::HalfOpen(trials) = &mut self.phase {
                 trials.give_up_on(cohort.running);
@@ -219,7 +221,7 @@ impl Machine {
                 _ => cohort.running,
             };
             let sample = Sample { failed: true, slow: self.is_slow(limit) };
-            let causes = Causes { overdue: Some(Span::new(limit)), ..Causes::default() };
+            let causes = Causes { overdue: Some(limit), ..Causes::default() };
             self.record_each(sample, failures, causes, (cohort.first, now));
             self.usual.review(&self.running);
         }
@@ -276,7 +278,7 @@ impl Machine {
         }
         self.usual.review(&self.running);
         let failed = causes != Causes::default();
-        let slow = self.is_slow(now.since(began));
+        let slow = self.is_slow(now.span_since(began));
         let sample = (failed || outcome == Outcome::Success).then_some(Sample { failed, slow });
         Judgement { sample, causes, weight, times, outcome }
     }
@@ -349,7 +351,7 @@ impl Machine {
     }
 
     #[inline]
-    pub(super) fn is_slow(&self, elapsed: Duration) -> bool {
-        self.config.slow_call().is_some_and(|limit| elapsed > limit)
+    pub(super) fn is_slow(&self, elapsed: Span) -> bool {
+        self.config.slow_call().is_some_and(|limit| elapsed.duration() > limit)
     }
 }

@@ -78,6 +78,7 @@ impl Running {
     }
 
     /// For a call that has not ended: whether it is not overdue either.
+    #[inline]
     pub(super) fn has(&self, serial: Serial) -> bool {
         self.oldest().is_some_and(|oldest| oldest.lowest <= serial)
     }

@@ -23,7 +23,7 @@ impl Machine {
     pub(crate) fn pass(&mut self, serial: Option<Serial>, times: (Moment, Moment)) -> Option<bool> {
         let (began, now) = times;
         self.window.advance(now);
-        if self.is_slow(now.since(began))
+        if self.is_slow(now.span_since(began))
             || serial.is_some_and(|serial| !self.running.has(serial))
             || trip::by_good_calls(&self.config, self.window.counts())
         {

@@ -39,6 +39,8 @@ pub(super) struct Usual {
     latest: f32,
     trust: Trust,
     longest_timeout: Option<Span>,
+    /// It follows from the fields above, and is read far more often than they change it.
+    overdue_after: Span,
 }
 
 impl Usual {
@@ -52,6 +54,7 @@ impl Usual {
             latest: 0.0,
             trust,
             longest_timeout: None,
+            overdue_after: Span::new(FIRST_LIMIT),
         }
     }
 
@@ -63,12 +66,18 @@ impl Usual {
 
     #[inline]
     pub(super) fn overdue_after(&self) -> Span {
+        self.overdue_after
+    }
+
+    #[cold]
+    fn revise_overdue_after(&mut self) {
         let first = Span::new(FIRST_LIMIT);
         let least = match self.trust {
             Trust::Full => Span::new(SHORTEST_LIMIT),
             _ => self.longest_timeout.map_or(first, |it| it.max(first)),
         };
-        self.time().map_or(least, |time| least.max(time.times(OVERDUE_FACTOR)))
+        self.overdue_after =
+            self.time().map_or(least, |time| least.max(time.times(OVERDUE_FACTOR)));
     }
 
     /// Whether the successes had just become far slower, as they do when a queue builds up.
@@ -76,18 +85,27 @@ impl Usual {
         self.latest > self.mean * STRETCH && self.latest >= SHORTEST_STRETCH
     }
 
+    #[inline]
     pub(super) fn allow_for(&mut self, timeout: Option<Span>) {
-        self.longest_timeout = self.longest_timeout.max(timeout);
+        if timeout > self.longest_timeout {
+            self.longest_timeout = timeout;
+            self.revise_overdue_after();
+        }
     }
 
+    #[inline]
     pub(super) fn learn(&mut self, began: Moment, now: Moment) {
         if self.in_block >= BLOCK_SUCCESSES && now >= self.block_began.plus(BLOCK_TIME) {
             (self.slowest, self.in_block, self.block_began) = ([None, self.slowest[0]], 0, now);
         }
-        let time = now.since(began);
+        let time = now.span_since(began);
         self.in_block = self.in_block.saturating_add(1);
-        self.slowest[0] = self.slowest[0].max(Some(Span::new(time)));
-        self.latest = time.as_secs_f32();
+        // The first success of a block always comes here.
+        if Some(time) > self.slowest[0] {
+            self.slowest[0] = Some(time);
+            self.revise_overdue_after();
+        }
+        self.latest = time.seconds() as f32;
         let weight = if self.mean == 0.0 { 1.0 } else { MEAN_WEIGHT };
         self.mean += (self.latest - self.mean) * weight;
         self.count(1, began);
@@ -99,9 +117,11 @@ impl Usual {
         self.count(successes, now);
     }
 
+    #[inline]
     pub(super) fn review(&mut self, running: &Running) {
         if matches!(self.trust, Trust::AwaitingOlder(moment) if !running.any_older_than(moment)) {
             self.trust = Trust::Full;
+            self.revise_overdue_after();
         }
     }
 

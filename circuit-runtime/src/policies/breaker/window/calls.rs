@@ -24,15 +24,17 @@ impl LastCalls {
         Self { blocks: blocks.into(), size, next: 0, counts: Counts::default() }
     }
 
-    /// Overwrites the oldest places, a block at a time.
+    #[inline]
     pub(super) fn add(&mut self, sample: Sample, times: u32) {
-        // Every place holds a good call, so it does not matter which is the oldest.
-        if sample == Sample::GOOD
-            && self.counts.is_clean()
-            && self.counts.calls == u64::from(self.size)
-        {
-            return;
+        // If every place holds a good call, it does not matter which is the oldest.
+        let is_all_good = self.counts.is_clean() && self.counts.calls == u64::from(self.size);
+        if sample != Sample::GOOD || !is_all_good {
+            self.overwrite_oldest(sample, times);
         }
+    }
+
+    /// Goes a block at a time.
+    fn overwrite_oldest(&mut self, sample: Sample, times: u32) {
         let mut left = times;
         while left > 0 {
             let offset = self.next % u64::BITS;

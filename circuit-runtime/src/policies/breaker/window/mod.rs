@@ -81,6 +81,7 @@ impl SlidingWindow {
     }
 
     /// Forgets what has grown too old.
+    #[inline]
     pub(crate) fn advance(&mut self, now: Moment) {
         if let Self::Seconds(window) = self {
             window.advance(now);
@@ -88,6 +89,7 @@ impl SlidingWindow {
     }
 
     /// Adds `times` equal outcomes, at the moment that the window last advanced to.
+    #[inline]
     pub(crate) fn add(&mut self, sample: Sample, times: u32) {
         match self {
             Self::Calls(window) => window.add(sample, times),
