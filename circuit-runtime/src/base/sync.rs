@@ -18,3 +18,8 @@ pub(crate) fn unpoisoned<G>(result: std::sync::LockResult<G>) -> G {
 pub(crate) fn shielded<R>(report: impl FnOnce() -> R) -> Option<R> {
     catch_unwind(AssertUnwindSafe(report)).ok()
 }
+
+/// Starts a cache line and shares none, so that writing it does not disturb readers of its neighbours.
+#[derive(Debug, Default)]
+#[repr(align(64))]
+pub(crate) struct OwnLine<T>(pub(crate) T);

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use once_cell::race::OnceBox;
 
 use super::Breaker;
+use crate::base::sync::OwnLine;
 
 const LANES: usize = 16;
 
@@ -31,13 +32,9 @@ struct Counters {
 }
 
 #[derive(Default)]
-#[repr(align(64))]
-struct Lane(Counters);
-
-#[derive(Default)]
 pub(crate) struct RunningTotals {
     before_first_read: Counters,
-    lanes: OnceBox<[Lane; LANES]>,
+    lanes: OnceBox<[OwnLine<Counters>; LANES]>,
 }
 
 impl RunningTotals {

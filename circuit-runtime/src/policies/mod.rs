@@ -17,14 +17,15 @@ use queue::Queue;
 use rate::RateLimiter;
 use retry::Budget;
 
-/// What the policies remember for one name or key.
+/// What the policies remember for one name or key. What every call writes comes first.
 #[derive(Debug)]
+#[repr(C)]
 pub(crate) struct Policies {
+    budget: Budget,
     pub(crate) breaker: Machine,
     pub(crate) places: Places,
     pub(crate) rate: Option<RateLimiter>,
     pub(crate) queue: Queue,
-    budget: Budget,
 }
 
 impl Policies {

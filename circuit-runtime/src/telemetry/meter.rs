@@ -12,7 +12,7 @@ use std::time::Duration;
 use super::cache;
 use super::facade::Probe;
 use super::instruments::Instruments;
-use crate::base::sync::unpoisoned;
+use crate::base::sync::{OwnLine, unpoisoned};
 use crate::base::time::Moment;
 
 const LEASE: Duration = Duration::from_secs(1);
@@ -30,7 +30,7 @@ pub(crate) struct Meter {
     leased: RwLock<Option<Arc<Instruments>>>,
     look_ups: AtomicU64,
     /// The attempts that began while a recorder listened, and have not ended.
-    in_flight: AtomicU32,
+    in_flight: OwnLine<AtomicU32>,
     zeros_published: AtomicI64,
     /// The breaker of an isolated test never keeps its handles.
     is_isolated: bool,
@@ -45,7 +45,7 @@ impl Meter {
             name,
             leased: RwLock::new(None),
             look_ups: AtomicU64::new(0),
-            in_flight: AtomicU32::new(0),
+            in_flight: OwnLine::default(),
             zeros_published: AtomicI64::new(i64::MIN),
             is_isolated,
         }
@@ -59,17 +59,17 @@ impl Meter {
     /// Counts an attempt in or out. The caller then publishes the count.
     #[inline]
     pub(crate) fn add_in_flight(&self, calls: i32) {
-        self.in_flight.fetch_add(calls.cast_unsigned(), SeqCst);
+        self.in_flight.0.fetch_add(calls.cast_unsigned(), SeqCst);
     }
 
     /// Another thread's newer count may land before this one, so it is checked afterwards. A count
     /// that keeps changing is left to the calls that are changing it.
     #[inline]
     pub(crate) fn publish_in_flight(&self, to: &Instruments) {
-        let mut calls = self.in_flight.load(SeqCst);
+        let mut calls = self.in_flight.0.load(SeqCst);
         for _ in 0..PUBLISH_TRIES {
             to.set_in_flight(calls);
-            if std::mem::replace(&mut calls, self.in_flight.load(SeqCst)) == calls {
+            if std::mem::replace(&mut calls, self.in_flight.0.load(SeqCst)) == calls {
                 return;
             }
         }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use crate::base::state::{Control, State};
 use crate::base::sync::atomic::AtomicU32;
-use crate::base::sync::{Mutex, MutexGuard, unpoisoned};
+use crate::base::sync::{Mutex, MutexGuard, OwnLine, unpoisoned};
 use crate::base::time::{Moment, Span};
 use crate::options::Config;
 use crate::policies::Policies;
@@ -21,7 +21,9 @@ pub(crate) use gate::Status;
 use tally::Tally;
 
 #[derive(Debug)]
+#[repr(C)]
 struct Locked {
+    /// First, so that what every call writes shares the lock's cache line.
     policies: Policies,
     /// What the tally is open with, if it is.
     batch: Option<Batch>,
@@ -29,13 +31,11 @@ struct Locked {
     announcing: bool,
 }
 
-/// The fields that a healthy call reads come first, to span as few cache lines as they can.
 #[derive(Debug)]
-#[repr(C)]
 pub(crate) struct Circuit {
     tally: Tally,
     gate: Gate,
-    locked: Mutex<Locked>,
+    locked: OwnLine<Mutex<Locked>>,
 }
 
 impl Circuit {
@@ -66,7 +66,7 @@ impl Circuit {
         Self {
             gate: Gate::new(&policies),
             tally: Tally::closed(),
-            locked: Mutex::new(Locked { policies, batch: None, announcing: false }),
+            locked: OwnLine(Mutex::new(Locked { policies, batch: None, announcing: false })),
         }
     }
 
@@ -226,6 +226,6 @@ impl Circuit {
 
     #[inline]
     fn lock(&self) -> MutexGuard<'_, Locked> {
-        unpoisoned(self.locked.lock())
+        unpoisoned(self.locked.0.lock())
     }
 }

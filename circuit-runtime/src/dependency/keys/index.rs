@@ -5,24 +5,20 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use super::Key;
-use crate::base::sync::{RwLock, unpoisoned};
+use crate::base::sync::{OwnLine, RwLock, unpoisoned};
 
 const SHARDS: usize = 64;
 
 type Map = HashMap<Arc<str>, Arc<Key>>;
 
-/// Aligned so that two shards never share a cache line.
-#[repr(align(64))]
-struct Shard(RwLock<Map>);
-
 pub(super) struct Index {
     hasher: RandomState,
-    shards: [Shard; SHARDS],
+    shards: [OwnLine<RwLock<Map>>; SHARDS],
 }
 
 impl Index {
     pub(super) fn new() -> Self {
-        let shards = std::array::from_fn(|_| Shard(RwLock::new(Map::new())));
+        let shards = std::array::from_fn(|_| OwnLine(RwLock::new(Map::new())));
         Self { hasher: RandomState::new(), shards }
     }
 

@@ -47,8 +47,6 @@ fn now() -> Timestamp {
     START.elapsed().as_nanos() as Timestamp
 }
 
-/// In this order, all that a healthy call touches lies beside the reference count.
-#[repr(C)]
 pub(crate) struct Key {
     last_used: AtomicU64,
     pub(crate) circuit: Circuit,

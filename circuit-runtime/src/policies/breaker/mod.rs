@@ -101,32 +101,35 @@ struct History {
     is_borrowed: bool,
 }
 
+/// The fields that every call writes lie together at the front, to span as few cache lines as they
+/// can: each of those lines has to move between cores while the lock is held.
 #[derive(Debug)]
+#[repr(C)]
 pub(crate) struct Machine {
-    pub(crate) config: Arc<Config>,
+    last_outcome: Moment,
+    last_success: Option<Moment>,
+    /// Failures in a row.
+    streak: u32,
     pub(crate) generation: Generation,
+    drops: Drops,
+    usual: Usual,
+    failures: Failures,
+    running: Running,
+    pub(crate) config: Arc<Config>,
+    phase: Phase,
+    window: SlidingWindow,
     pub(crate) since: Moment,
     pub(crate) reason: Reason,
     pub(crate) changes: VecDeque<Change>,
     /// Calls that have become overdue since the metrics were last told.
     pub(crate) overdue_calls: u32,
-    created: Moment,
-    phase: Phase,
-    /// When the phase began. It differs from `since` only while the breaker observes.
-    phase_since: Moment,
     /// The phase refuses nothing, and the state reads `ObserveOnly`.
     is_observing: bool,
+    created: Moment,
+    /// When the phase began. It differs from `since` only while the breaker observes.
+    phase_since: Moment,
     history: History,
     onset: Option<Box<Onset>>,
-    window: SlidingWindow,
-    last_outcome: Moment,
-    last_success: Option<Moment>,
-    /// Failures in a row.
-    streak: u32,
-    failures: Failures,
-    running: Running,
-    usual: Usual,
-    drops: Drops,
 }
 
 impl Machine {

@@ -47,13 +47,15 @@ pub(super) enum Rank {
     Overdue,
 }
 
+/// In this order, the counts lie beside the cohorts that are in use.
 #[derive(Debug)]
+#[repr(C)]
 pub(super) struct Running {
-    /// Oldest first. None of the first `len` is empty.
-    cohorts: [Cohort; COHORTS],
     len: usize,
     calls: u32,
     next: Serial,
+    /// Oldest first. None of the first `len` is empty.
+    cohorts: [Cohort; COHORTS],
 }
 
 impl Running {
