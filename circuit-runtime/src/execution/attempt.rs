@@ -1,23 +1,21 @@
 //! One attempt, from its admission to its outcome: what it takes from the policies and tells them.
 
-use std::sync::Arc;
-
 use super::admission::{self, Denial, Request};
 use super::context::{self, Context};
 use super::nesting::Nested;
 use super::plan::Plan;
+use super::report::{Ended, InFlight};
 use crate::base::error::Refusal;
-use crate::base::sync::shielded;
 use crate::base::time::{Moment, Span};
+use crate::dependency::Breaker;
 use crate::dependency::circuit::Circuit;
-use crate::dependency::{Breaker, Dependency};
 use crate::policies::Policies;
 #[cfg(feature = "stream")]
 use crate::policies::breaker::Opening;
 use crate::policies::breaker::window::Sample;
 use crate::policies::breaker::{Outcome, Role, Ticket};
 use crate::policies::concurrency::Place;
-use crate::telemetry::{Count, Instruments};
+use crate::telemetry::Count;
 
 #[derive(Debug)]
 pub(super) struct Attempt {
@@ -30,9 +28,7 @@ pub(super) struct Attempt {
     is_nested: bool,
     /// Its own outcome stays out of the window: it is a retry, or a stream that has been counted.
     is_unrecorded: bool,
-    is_in_flight: bool,
-    /// Where it is counted as in flight, unless the meter keeps those handles itself.
-    instruments: Option<Arc<Instruments>>,
+    in_flight: InFlight,
 }
 
 impl Attempt {
@@ -43,8 +39,7 @@ impl Attempt {
         is_free: true,
         is_nested: false,
         is_unrecorded: false,
-        is_in_flight: false,
-        instruments: None,
+        in_flight: InFlight::Uncounted,
     };
 
     /// Admits a first attempt that is nested in nothing, if the gate alone can do that.
@@ -110,7 +105,7 @@ impl Attempt {
     #[inline(always)]
     pub(super) fn start(&mut self, breaker: &Breaker, plan: &Plan) {
         if breaker.dependency.meter.is_heard() {
-            self.count_in_flight(breaker);
+            self.in_flight = InFlight::begin(&breaker.dependency, self.start_clock());
         } else if plan.timeout.is_some() || breaker.circuit().status().is_timed() {
             self.start_clock();
         }
@@ -131,19 +126,6 @@ impl Attempt {
     ) -> R {
         let nested = || context::with_enclosing(breaker.circuit(), |outer| action(Some(outer)));
         self.is_nested.then(nested).flatten().unwrap_or_else(|| action(None))
-    }
-
-    #[cold]
-    fn count_in_flight(&mut self, breaker: &Breaker) {
-        let (dependency, now) = (&*breaker.dependency, self.start_clock());
-        shielded(|| {
-            dependency.with_instruments(now, |to| {
-                self.is_in_flight = true;
-                self.instruments = to.kept_by().is_none().then(|| Arc::clone(to));
-                dependency.meter.add_in_flight(1);
-                dependency.meter.publish_in_flight(to);
-            });
-        });
     }
 
     /// Has the breaker watch for the attempt becoming overdue. One that never waits is spared this.
@@ -216,39 +198,22 @@ impl Attempt {
     ) {
         let is_tallied = outcome == Outcome::Success && self.tally(breaker);
         let is_heard = breaker.dependency.meter.is_heard();
-        if is_tallied && !is_heard && !self.is_in_flight {
+        if is_tallied && !is_heard && matches!(self.in_flight, InFlight::Uncounted) {
             return;
         }
         let now = now.unwrap_or_else(Moment::now);
-        let started = self.started;
-        let (sample, has_learned) = if is_tallied {
-            (Some(Sample::GOOD), false)
-        } else if let Some(has_learned) = self.pass(breaker, outcome, now) {
-            (Some(Sample::GOOD), has_learned)
-        } else {
-            breaker.circuit().update(now, |policies| {
-                let before =
-                    (is_heard && breaker.key.is_none()).then(|| policies.breaker.learned());
-                let sample = self.record(policies, breaker, plan, outcome, now);
-                (sample, before.is_some_and(|before| before != policies.breaker.learned()))
-            })
+        let passed = if is_tallied { Some(false) } else { self.pass(breaker, outcome, now) };
+        let (sample, has_learned) = match passed {
+            Some(has_learned) => (Some(Sample::GOOD), has_learned),
+            None => self.end_in_full(breaker, plan, outcome, now),
         };
         #[cfg(feature = "admin")]
         if !is_tallied {
             breaker.dependency.totals.count_attempt(sample.is_some_and(|it| it.failed));
         }
-        self.report_end(&breaker.dependency, is_heard, now, |to| {
-            measure(to, outcome, sample, started.map(|started| now.span_since(started)));
-            let moves_ratios = sample.is_some_and(|it| it != Sample::GOOD || !to.ratios_are_zero());
-            if breaker.key.is_none() && (moves_ratios || has_learned) {
-                breaker.dependency.publish_readings(to);
-            }
-        });
-        match outcome {
-            Outcome::Timeout => breaker.trace(Count::Timeout, 0),
-            Outcome::OutOfTime => breaker.trace(Count::DeadlineExceeded, 0),
-            _ => {}
-        }
+        let elapsed = self.started.map(|started| now.span_since(started));
+        let ended = Ended { outcome, sample, elapsed, has_learned };
+        self.in_flight.end(breaker, is_heard, now, ended);
         breaker.announce();
     }
 
@@ -267,36 +232,6 @@ impl Attempt {
         is_tallied
     }
 
-    /// Counts the attempt as no longer in flight, and calls `write` with the handles for its outcome.
-    #[inline]
-    fn report_end(
-        &mut self,
-        dependency: &Dependency,
-        is_heard: bool,
-        now: Moment,
-        write: impl FnOnce(&Instruments),
-    ) {
-        let (meter, mut held) = (&dependency.meter, self.instruments.take());
-        if std::mem::take(&mut self.is_in_flight) {
-            meter.add_in_flight(-1);
-            // The recorder that heard it begin may be local to another thread.
-            if !is_heard {
-                held = held.or_else(|| meter.kept());
-            }
-        }
-        shielded(|| {
-            held.iter().for_each(|held| meter.publish_in_flight(held));
-            match held.filter(|held| held.is_leased(now)) {
-                Some(held) => write(&held),
-                None if is_heard => dependency.with_instruments(now, |to| {
-                    meter.publish_in_flight(to);
-                    write(to);
-                }),
-                None => {}
-            }
-        });
-    }
-
     /// Counts a success the short way, if it holds no place and has no calls around or inside it.
     /// Returns whether the breaker has learned something from it.
     #[inline]
@@ -312,6 +247,22 @@ impl Attempt {
             policies.earn_retries(1);
             Some(has_learned)
         })?
+    }
+
+    /// Returns what the outcome counts as, and whether the breaker has learned something from it.
+    #[inline(never)]
+    fn end_in_full(
+        &self,
+        breaker: &Breaker,
+        plan: &Plan,
+        outcome: Outcome,
+        now: Moment,
+    ) -> (Option<Sample>, bool) {
+        breaker.circuit().update(now, |policies| {
+            let before = policies.breaker.learned();
+            let sample = self.record(policies, breaker, plan, outcome, now);
+            (sample, before != policies.breaker.learned())
+        })
     }
 
     /// Tells the policies of the outcome, and returns what it counts as.
@@ -352,25 +303,5 @@ impl Attempt {
         });
         policies.breaker.record(generation, outcomes.successes.into(), outcomes.own, judgement);
         sample
-    }
-}
-
-fn measure(to: &Instruments, outcome: Outcome, sample: Option<Sample>, elapsed: Option<Span>) {
-    to.count(match outcome {
-        Outcome::Success => Count::Success,
-        Outcome::Failure => Count::Failure,
-        Outcome::Timeout => Count::Timeout,
-        Outcome::Ignored => Count::Ignored,
-        #[cfg(feature = "stream")]
-        Outcome::Left => Count::Cancelled,
-        Outcome::OutOfTime => Count::DeadlineExceeded,
-        Outcome::Dropped if sample.is_some() => Count::Abandoned,
-        Outcome::Dropped => Count::Cancelled,
-    });
-    if sample.is_some_and(|sample| sample.slow) {
-        to.count(Count::Slow);
-    }
-    if let Some(elapsed) = elapsed {
-        to.record_duration(elapsed);
     }
 }

@@ -8,6 +8,7 @@ mod deadline;
 mod drive;
 mod nesting;
 mod plan;
+mod report;
 mod retrying;
 mod scope;
 #[cfg(feature = "stream")]

@@ -36,7 +36,7 @@ macro_rules! facade {
             use std::cell::Cell;
             use std::sync::Arc;
 
-            use $metrics::{IntoF64, Key, Label, Level, Metadata, with_recorder};
+            use $metrics::{IntoF64, Key, Label, Level, Metadata, Recorder, with_recorder};
 
             use crate::base::sync::shielded;
             use crate::telemetry::names::IN_FLIGHT;
@@ -57,14 +57,14 @@ macro_rules! facade {
                 /// the values that they are given.
                 #[inline]
                 pub(super) fn is_heard(&self) -> bool {
-                    with_recorder(|recorder| {
-                        let heard = Cell::new(size_of_val(recorder) > 0);
-                        if !heard.get() {
-                            let gauge = || recorder.register_gauge(&self.0, &METADATA);
-                            shielded(|| gauge().increment(Zero(&heard)));
-                        }
-                        heard.get()
-                    })
+                    with_recorder(|recorder| size_of_val(recorder) > 0 || self.is_read_by(recorder))
+                }
+
+                fn is_read_by(&self, recorder: &dyn Recorder) -> bool {
+                    let is_read = Cell::new(false);
+                    let gauge = || recorder.register_gauge(&self.0, &METADATA);
+                    shielded(|| gauge().increment(Zero(&is_read)));
+                    is_read.get()
                 }
             }
 

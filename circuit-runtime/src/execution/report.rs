@@ -1,0 +1,107 @@
+//! What an attempt tells the recorder when it begins and when it ends.
+
+use std::sync::Arc;
+
+use crate::base::sync::shielded;
+use crate::base::time::{Moment, Span};
+use crate::dependency::{Breaker, Dependency};
+use crate::policies::breaker::Outcome;
+use crate::policies::breaker::window::Sample;
+use crate::telemetry::{Count, Instruments};
+
+/// Where an attempt is counted as in flight.
+#[derive(Debug)]
+pub(super) enum InFlight {
+    /// No recorder listened when it began.
+    Uncounted,
+    /// With the handles that the meter keeps.
+    WithKept,
+    WithOwn(Arc<Instruments>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Ended {
+    pub(super) outcome: Outcome,
+    /// What the breaker counted it as.
+    pub(super) sample: Option<Sample>,
+    pub(super) elapsed: Option<Span>,
+    /// It has changed the breaker's usual time or one of its limits.
+    pub(super) has_learned: bool,
+}
+
+impl InFlight {
+    pub(super) fn begin(dependency: &Dependency, now: Moment) -> Self {
+        let mut counted = Self::Uncounted;
+        shielded(|| {
+            dependency.with_instruments(now, |to| {
+                counted = match to.kept_by() {
+                    Some(_) => Self::WithKept,
+                    None => Self::WithOwn(Arc::clone(to)),
+                };
+                dependency.meter.add_in_flight(1);
+                dependency.meter.publish_in_flight(to);
+            });
+        });
+        counted
+    }
+
+    /// Counts the attempt out, and reports how it ended.
+    #[inline]
+    pub(super) fn end(&mut self, breaker: &Breaker, is_heard: bool, now: Moment, ended: Ended) {
+        let (dependency, meter) = (&*breaker.dependency, &breaker.dependency.meter);
+        let counted = std::mem::replace(self, Self::Uncounted);
+        if !matches!(counted, Self::Uncounted) {
+            meter.add_in_flight(-1);
+        }
+        let held = match counted {
+            Self::WithOwn(own) => Some(own),
+            // The recorder that heard it begin may be local to another thread.
+            Self::WithKept if !is_heard => meter.kept(),
+            _ => None,
+        };
+        shielded(|| {
+            held.iter().for_each(|held| meter.publish_in_flight(held));
+            match held.filter(|held| held.is_leased(now)) {
+                Some(held) => ended.write(breaker, &held),
+                None if is_heard => dependency.with_instruments(now, |to| {
+                    meter.publish_in_flight(to);
+                    ended.write(breaker, to);
+                }),
+                None => {}
+            }
+        });
+        match ended.outcome {
+            Outcome::Timeout => breaker.trace(Count::Timeout, 0),
+            Outcome::OutOfTime => breaker.trace(Count::DeadlineExceeded, 0),
+            _ => {}
+        }
+    }
+}
+
+impl Ended {
+    #[inline]
+    fn write(self, breaker: &Breaker, to: &Instruments) {
+        let Self { outcome, sample, elapsed, has_learned } = self;
+        to.count(match outcome {
+            Outcome::Success => Count::Success,
+            Outcome::Failure => Count::Failure,
+            Outcome::Timeout => Count::Timeout,
+            Outcome::Ignored => Count::Ignored,
+            #[cfg(feature = "stream")]
+            Outcome::Left => Count::Cancelled,
+            Outcome::OutOfTime => Count::DeadlineExceeded,
+            Outcome::Dropped if sample.is_some() => Count::Abandoned,
+            Outcome::Dropped => Count::Cancelled,
+        });
+        if sample.is_some_and(|sample| sample.slow) {
+            to.count(Count::Slow);
+        }
+        if let Some(elapsed) = elapsed {
+            to.record_duration(elapsed);
+        }
+        let moves_ratios = sample.is_some_and(|it| it != Sample::GOOD || !to.ratios_are_zero());
+        if breaker.key.is_none() && (moves_ratios || has_learned) {
+            breaker.dependency.publish_readings(to);
+        }
+    }
+}
