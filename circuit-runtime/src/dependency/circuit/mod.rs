@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use crate::base::state::{Control, State};
 use crate::base::sync::atomic::AtomicU32;
-use crate::base::sync::{Mutex, MutexGuard, OwnLine, unpoisoned};
+use crate::base::sync::{Mutex, MutexGuard, unpoisoned};
 use crate::base::time::{Moment, Span};
 use crate::options::Config;
 use crate::policies::Policies;
@@ -20,10 +20,10 @@ use gate::Gate;
 pub(crate) use gate::Status;
 use tally::Tally;
 
+/// Aligned so that a thread which spins on the lock takes no cache line from the one that has it.
 #[derive(Debug)]
-#[repr(C)]
+#[repr(C, align(64))]
 struct Locked {
-    /// First, so that what every call writes shares the lock's cache line.
     policies: Policies,
     /// What the tally is open with, if it is.
     batch: Option<Batch>,
@@ -35,7 +35,7 @@ struct Locked {
 pub(crate) struct Circuit {
     tally: Tally,
     gate: Gate,
-    locked: OwnLine<Mutex<Locked>>,
+    locked: Mutex<Locked>,
 }
 
 impl Circuit {
@@ -66,7 +66,7 @@ impl Circuit {
         Self {
             gate: Gate::new(&policies),
             tally: Tally::closed(),
-            locked: OwnLine(Mutex::new(Locked { policies, batch: None, announcing: false })),
+            locked: Mutex::new(Locked { policies, batch: None, announcing: false }),
         }
     }
 
@@ -226,6 +226,6 @@ impl Circuit {
 
     #[inline]
     fn lock(&self) -> MutexGuard<'_, Locked> {
-        unpoisoned(self.locked.0.lock())
+        unpoisoned(self.locked.lock())
     }
 }
