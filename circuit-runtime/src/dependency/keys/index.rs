@@ -1,15 +1,18 @@
 //! Finds a key by its label. Sharded, so that calls on different keys rarely touch the same lock.
 
 use std::collections::HashMap;
-use std::hash::{BuildHasher, RandomState};
+use std::hash::BuildHasher;
 use std::sync::Arc;
+
+use rapidhash::fast::RandomState;
 
 use super::Key;
 use crate::base::sync::{OwnLine, RwLock, unpoisoned};
 
 const SHARDS: usize = 64;
 
-type Map = HashMap<Arc<str>, Arc<Key>>;
+/// Users choose the keys, so the hash has secrets from the system's random source.
+type Map = HashMap<Arc<str>, Arc<Key>, RandomState>;
 
 pub(super) struct Index {
     hasher: RandomState,
@@ -18,7 +21,7 @@ pub(super) struct Index {
 
 impl Index {
     pub(super) fn new() -> Self {
-        let shards = std::array::from_fn(|_| OwnLine(RwLock::new(Map::new())));
+        let shards = std::array::from_fn(|_| OwnLine(RwLock::new(Map::default())));
         Self { hasher: RandomState::new(), shards }
     }
 

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Write};
 use std::hash::{BuildHasher, DefaultHasher, Hasher, RandomState};
 
+use arrayvec::ArrayString;
 use once_cell::sync::Lazy;
 
 /// Keys of up to this many bytes are kept whole. It fits any host name.
@@ -14,41 +15,40 @@ const PREFIX: usize = 96;
 static DIGEST_KEYS: Lazy<[RandomState; 2]> = Lazy::new(Default::default);
 
 pub(super) struct Label {
-    bytes: [u8; WHOLE],
-    len: usize,
-    /// The 128-bit digest of a key that has outgrown `bytes`.
+    text: ArrayString<WHOLE>,
+    /// The 128-bit digest of a key that has outgrown `text`.
     digest: Option<[DefaultHasher; 2]>,
 }
 
 impl Label {
     pub(super) fn with<R>(key: &dyn Display, action: impl FnOnce(&str) -> R) -> R {
-        let mut label = Self { bytes: [0; WHOLE], len: 0, digest: None };
+        let mut label = Self { text: ArrayString::new(), digest: None };
         // If the key's own `Display` fails, what it wrote so far is the key.
         let _ = write!(label, "{key}");
         if let Some([high, low]) = label.digest.take() {
-            label.len = label.bytes[..PREFIX].utf8_chunks().next().map_or(0, |it| it.valid().len());
+            while label.text.len() > PREFIX {
+                label.text.pop();
+            }
             let _ = write!(label, "…{:016x}{:016x}", high.finish(), low.finish());
         }
-        // Only whole strings and whole characters are left, so the bytes are always valid.
-        action(str::from_utf8(&label.bytes[..label.len]).unwrap_or_default())
+        action(&label.text)
     }
 }
 
 impl Write for Label {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        let (fits, rest) = text.as_bytes().split_at(text.len().min(WHOLE - self.len));
-        self.bytes[self.len..][..fits.len()].copy_from_slice(fits);
-        self.len += fits.len();
-        if !rest.is_empty() {
-            let digest = self.digest.get_or_insert_with(|| {
-                DIGEST_KEYS.each_ref().map(|key| {
-                    let mut hasher = key.build_hasher();
-                    hasher.write(&self.bytes);
-                    hasher
-                })
-            });
-            digest.iter_mut().for_each(|hasher| hasher.write(rest));
+        if self.digest.is_none() && self.text.try_push_str(text).is_ok() {
+            return Ok(());
         }
+        let digest = self.digest.get_or_insert_with(|| {
+            DIGEST_KEYS.each_ref().map(|key| {
+                let mut hasher = key.build_hasher();
+                hasher.write(self.text.as_bytes());
+                hasher
+            })
+        });
+        digest.iter_mut().for_each(|hasher| hasher.write(text.as_bytes()));
+        let _ = text.chars().try_for_each(|character| self.text.try_push(character));
         Ok(())
     }
 }
