@@ -33,6 +33,10 @@ fn counted(limit: Moment) -> (Option<Registration>, Arc<Wakes>) {
     (register(limit, &Arc::clone(&wakes).into()), wakes)
 }
 
+fn alarm() -> &'static Alarm {
+    ALARM.with(|owned| owned.0)
+}
+
 fn paused() -> Runtime {
     Builder::new_current_thread().enable_time().start_paused(true).build().unwrap()
 }
@@ -61,7 +65,8 @@ async fn every_limit_comes_on_time_in_any_order_and_beyond_the_slots() {
     for (millis, call) in calls {
         assert_eq!(call.await.unwrap(), Duration::from_millis(millis));
     }
-    assert_eq!(ALARM.with(|alarm| alarm.lock().free), u128::MAX);
+    // The alarm may come from another test's thread, which leaves one registration behind.
+    assert!(alarm().lock().free.count_zeros() <= 1);
 }
 
 #[tokio::test(start_paused = true)]
@@ -110,11 +115,11 @@ fn it_lets_go_of_a_runtime_that_has_shut_down() {
     let (_waiting, wakes) = runtime.block_on(async { counted(after(10)) });
     drop(runtime);
     assert_eq!(wakes.0.load(Relaxed), 1);
-    assert!(ALARM.with(|alarm| alarm.sleep.lock().unwrap().is_none()));
+    assert!(alarm().sleep.lock().unwrap().is_none());
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_paused_clock_is_left_no_alarm_to_jump_to() {
     assert!(super::super::register(after(10), Waker::noop()).is_none());
-    assert!(ALARM.with(|alarm| alarm.lock().set_for.is_none()));
+    assert!(!alarm().lock().rings_in_time(Handle::current().id(), Moment::NEVER));
 }
