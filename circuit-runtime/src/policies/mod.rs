@@ -21,8 +21,8 @@ use retry::Budget;
 #[derive(Debug)]
 #[repr(C)]
 pub(crate) struct Policies {
-    budget: Budget,
     pub(crate) breaker: Machine,
+    budget: Budget,
     pub(crate) places: Places,
     pub(crate) rate: Option<RateLimiter>,
     pub(crate) queue: Queue,

@@ -49,7 +49,10 @@ impl Machine {
         match &mut self.phase {
             Phase::Closed(_) => {
                 self.window.add(sample, times);
-                self.failures.slide(self.config.window(), times, now);
+                // Without failures they are not read, and the next one starts them afresh.
+                if self.window.counts().failed > 0 {
+                    self.failures.slide(self.config.window(), times, now);
+                }
             }
             Phase::HalfOpen(trials) => trials.counts.add(sample, times),
             Phase::Open { .. } | Phase::ForcedOpen | Phase::Bypassed => {}

@@ -107,7 +107,7 @@ impl Running {
         serial
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove(&mut self, serial: Serial) -> Rank {
         let Some(index) = self.cohorts[..self.len].iter().rposition(|it| it.lowest <= serial)
         else {

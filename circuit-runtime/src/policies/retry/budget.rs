@@ -18,9 +18,12 @@ impl Budget {
         Self { retries: RESERVE, refilled: now }
     }
 
+    #[inline]
     pub(crate) fn earn(&mut self, percent: Option<f64>, calls: u32) {
-        self.retries =
-            MOST.min(self.retries + f64::from(calls) * percent.unwrap_or_default() / 100.0);
+        if self.retries < MOST {
+            self.retries =
+                MOST.min(self.retries + f64::from(calls) * percent.unwrap_or_default() / 100.0);
+        }
     }
 
     /// Takes one retry, if there is one.
