@@ -101,7 +101,7 @@ impl Dependency {
 
     /// Calls `write` with handles into the recorder, if there is one.
     #[inline]
-    pub(crate) fn report(&self, write: impl FnOnce(&Instruments)) {
+    pub(crate) fn report(&self, mut write: impl FnMut(&Instruments)) {
         if self.meter.is_heard() {
             shielded(|| self.with_instruments(Moment::now(), |to| write(to)));
         }
@@ -109,7 +109,7 @@ impl Dependency {
 
     /// Calls `write` with handles that are good at `now`. This runs the recorder's code.
     #[inline]
-    pub(crate) fn with_instruments(&self, now: Moment, write: impl FnOnce(&Arc<Instruments>)) {
+    pub(crate) fn with_instruments(&self, now: Moment, write: impl FnMut(&Arc<Instruments>)) {
         self.meter.with_leased(now, || self.renew_instruments(now), write);
     }
 

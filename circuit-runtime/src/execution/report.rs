@@ -79,7 +79,7 @@ impl InFlight {
 }
 
 impl Ended {
-    #[inline]
+    #[inline(always)]
     fn write(self, breaker: &Breaker, to: &Instruments) {
         let Self { outcome, sample, elapsed, has_learned } = self;
         to.count(match outcome {

@@ -3,16 +3,17 @@
 //! Reaching a breaker's handles takes a lock and a reference count, which all its callers share.
 //! A thread does that once for each lease, and from then on finds them here.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::instruments::Instruments;
 use crate::base::sync::shielded;
+use crate::base::time::Moment;
 
 /// Breakers that share a slot displace each other, which only costs time.
 const SLOTS: usize = 64;
 
-struct Slot(Cell<Option<Arc<Instruments>>>);
+struct Slot(RefCell<Option<Arc<Instruments>>>);
 
 impl Drop for Slot {
     fn drop(&mut self) {
@@ -22,40 +23,50 @@ impl Drop for Slot {
 }
 
 thread_local! {
-    static CACHE: [Slot; SLOTS] = const { [const { Slot(Cell::new(None)) }; SLOTS] };
+    static CACHE: [Slot; SLOTS] = const { [const { Slot(RefCell::new(None)) }; SLOTS] };
 }
 
-/// Takes out this thread's handles for the meter with this id, if it has any.
+/// Calls `write` with this thread's handles for the meter with this id, if they are good at `now`.
 #[inline(always)]
-pub(super) fn take(meter: usize) -> Option<Arc<Instruments>> {
-    let taken = CACHE.try_with(|slots| slots[meter % SLOTS].0.take()).ok()?;
-    taken.filter(|instruments| instruments.kept_by() == Some(meter))
+pub(super) fn with(meter: usize, now: Moment, write: impl FnOnce(&Arc<Instruments>)) -> bool {
+    let is_good = |it: &&Arc<Instruments>| it.kept_by() == Some(meter) && it.is_leased(now);
+    let written = CACHE.try_with(|slots| {
+        slots[meter % SLOTS].0.try_borrow().ok()?.as_ref().filter(is_good).map(write)
+    });
+    matches!(written, Ok(Some(())))
 }
 
-/// Leaves handles for this thread's next call, if their meter keeps them.
-#[inline(always)]
+/// Leaves handles for this thread's next call, if their meter keeps them. The slot is in use only
+/// if a recorder makes guarded calls.
 pub(super) fn put(instruments: Arc<Instruments>) {
     if let Some(meter) = instruments.kept_by() {
-        let _ = CACHE.try_with(|slots| slots[meter % SLOTS].0.set(Some(instruments)));
+        // Dropped after the borrow, because dropping a handle runs the recorder's code.
+        let _expired = CACHE
+            .try_with(|slots| slots[meter % SLOTS].0.try_borrow_mut().ok()?.replace(instruments));
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::base::time::Moment;
 
     fn put_new(kept_by: Option<usize>) {
-        put(Arc::new(Instruments::new(&"cached".into(), Moment(0)..Moment::NEVER, kept_by)));
+        put(Arc::new(Instruments::new(&"cached".into(), Moment(0)..Moment(10), kept_by)));
     }
 
     #[test]
-    fn a_meter_gets_back_only_the_handles_that_it_keeps() {
+    fn a_meter_gets_back_only_the_handles_that_it_keeps_while_they_are_leased() {
+        let is_found = |meter, now| with(meter, Moment(now), |_| ());
         put_new(None);
-        assert!(take(0).is_none());
+        assert!(!is_found(0, 0));
         put_new(Some(1));
-        assert_eq!(take(1).and_then(|it| it.kept_by()), Some(1));
+        assert_eq!([is_found(1, 9), is_found(1, 10), is_found(1 + SLOTS, 9)], [true, false, false]);
+    }
+
+    #[test]
+    fn handles_that_are_in_use_stay_in_their_slot() {
         put_new(Some(1));
-        assert!(take(1 + SLOTS).is_none());
+        assert!(with(1, Moment(0), |_| put_new(Some(1 + SLOTS))));
+        assert!(with(1, Moment(0), |_| ()));
     }
 }

@@ -81,13 +81,13 @@ impl Meter {
         &self,
         now: Moment,
         renew: impl FnOnce() -> Arc<Instruments>,
-        write: impl FnOnce(&Arc<Instruments>),
+        mut write: impl FnMut(&Arc<Instruments>),
     ) {
-        let is_good = |instruments: &Arc<Instruments>| instruments.is_leased(now);
-        let cached = cache::take(self.id).filter(is_good);
-        let instruments = cached.or_else(|| self.kept().filter(is_good)).unwrap_or_else(renew);
-        write(&instruments);
-        cache::put(instruments);
+        if !cache::with(self.id, now, &mut write) {
+            let instruments = self.kept().filter(|it| it.is_leased(now)).unwrap_or_else(renew);
+            write(&instruments);
+            cache::put(instruments);
+        }
     }
 
     /// The handles that were kept last, however long ago.
