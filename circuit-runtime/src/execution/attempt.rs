@@ -56,7 +56,7 @@ impl Attempt {
 
     /// Asks for admission. It fills `self` in where it stands, because moving an attempt would cost
     /// as much as the rest of a healthy call.
-    #[inline]
+    #[inline(always)]
     pub(super) fn admit(&mut self, breaker: &Breaker, request: Request) -> Result<(), Denial> {
         let circuit = breaker.circuit();
         let (next_event, mut is_late) = (circuit.next_overdue().min(request.deadline), false);

@@ -138,6 +138,7 @@ impl<B: Borrow<Breaker>> Call<B> {
     }
 
     /// The first step of any call.
+    #[inline]
     pub(crate) fn begin(&mut self, may_queue: bool) -> Step {
         self.deadline = context::deadline();
         if let Some(own) = self.plan.deadline {
@@ -166,6 +167,7 @@ impl<B: Borrow<Breaker>> Call<B> {
         Request { is_retry: self.retries > 0, may_queue: true, queued: None, deadline, patience }
     }
 
+    #[inline(always)]
     fn ask(&mut self, request: Request) -> Step {
         match self.attempt.admit(self.breaker.borrow(), request) {
             Ok(()) => {
