@@ -201,6 +201,28 @@ async fn timeouts_and_retries_reach_only_the_code_that_declares_them() {
     assert_eq!(began.elapsed(), ms(60_400));
 }
 
+#[tokio::test(start_paused = true)]
+async fn functions_that_differ_only_in_what_they_state_follow_each_change_of_settings() {
+    let _guard = isolate();
+    let policy = |number: u64| {
+        let builder = Policy::<(), Fault>::builder().retries(1);
+        // The built-in value, but stated, so that a default in the settings gives way to it.
+        if number % 3 == 0 { builder.backoff(ms(100)) } else { builder }.build().unwrap()
+    };
+    let policies: Vec<_> = (0..100).map(policy).collect();
+    for backoff in [1, 4, 1] {
+        let default = json!({ "backoff": format!("{backoff}s"), "retry_budget": "off" });
+        configure(settings(json!({ "default": default }))).unwrap();
+        for (number, policy) in policies.iter().enumerate() {
+            let (breaker, began) = (named("tuned"), Instant::now());
+            breaker.reset();
+            assert!(policy.call(&breaker, || async { Err(Fault::Down) }).await.is_err());
+            let longest = if number % 3 == 0 { ms(100) } else { secs(backoff) };
+            assert!((longest / 2..=longest).contains(&began.elapsed()), "policy {number}");
+        }
+    }
+}
+
 #[test]
 fn a_setting_that_reaches_no_function_is_logged() {
     let (_guard, (log, _capturing)) = (isolate(), Log::capture(|| ()));

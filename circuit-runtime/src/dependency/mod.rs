@@ -10,8 +10,9 @@ mod snapshot;
 #[cfg(feature = "admin")]
 pub(crate) mod totals;
 
+use std::num::NonZeroU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, RwLock};
 
 #[cfg(feature = "tower")]
@@ -44,8 +45,8 @@ pub(crate) struct Dependency {
     #[cfg(feature = "tower")]
     pub(crate) changed: OnceCell<Arc<Notify>>,
     sources: RwLock<Arc<Sources>>,
-    /// Settings name a timeout or retry option, so calls have to look at the sources.
-    tunes_functions: AtomicBool,
+    /// See [`Self::tuning`].
+    tuning: AtomicU64,
     /// How many problems there are between the sources.
     conflicts: AtomicU32,
 }
@@ -72,7 +73,7 @@ impl Dependency {
             subscribers,
             #[cfg(feature = "tower")]
             changed: OnceCell::new(),
-            tunes_functions: AtomicBool::new(tunes_functions(&sources)),
+            tuning: AtomicU64::new(new_tuning(&sources)),
             sources: RwLock::new(Arc::clone(&sources)),
         };
         if sources.keys().next().is_some() {
@@ -85,16 +86,17 @@ impl Dependency {
         unpoisoned(self.sources.read()).clone()
     }
 
+    /// `Some` if settings name a timeout or retry option, so that calls have to look at the sources.
+    /// No other sources ever have the same number. Read it before them.
     #[inline]
-    pub(crate) fn tunes_functions(&self) -> bool {
-        self.tunes_functions.load(Acquire)
+    pub(crate) fn tuning(&self) -> Option<NonZeroU64> {
+        NonZeroU64::new(self.tuning.load(Acquire))
     }
 
     /// Puts new options in force, and returns the keys that have transitions to announce.
     pub(crate) fn reconfigure(&self, sources: Arc<Sources>) -> Vec<Arc<Key>> {
-        let tunes = tunes_functions(&sources);
         *unpoisoned(self.sources.write()) = Arc::clone(&sources);
-        self.tunes_functions.store(tunes, Release);
+        self.tuning.store(new_tuning(&sources), Release);
         self.conflicts.store(conflicts(&self.name, &sources), Relaxed);
         self.keys.reconfigure(&sources, &self.circuit)
     }
@@ -168,6 +170,8 @@ fn conflicts(name: &str, sources: &Sources) -> u32 {
     sources.problems(name).len().try_into().unwrap_or(u32::MAX)
 }
 
-fn tunes_functions(sources: &Sources) -> bool {
-    sources.settings.iter().any(|setting| setting.option.scope() == Scope::Function)
+fn new_tuning(sources: &Sources) -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    let tunes = sources.settings.iter().any(|setting| setting.option.scope() == Scope::Function);
+    if tunes { NEXT.fetch_add(1, Relaxed) } else { 0 }
 }

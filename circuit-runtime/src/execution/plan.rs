@@ -1,5 +1,7 @@
 //! The options of a function, as one call uses them.
 
+use std::cell::Cell;
+use std::num::NonZeroU64;
 use std::time::Duration;
 
 use crate::base::time::Span;
@@ -7,8 +9,23 @@ use crate::dependency::Breaker;
 use crate::options::{Opt, Stated, Value, function_value};
 use crate::policies::retry::Retries;
 
+/// Functions that share a slot displace each other, which only costs time.
+const SLOTS: usize = 32;
+
+/// What a function's plan came to under one breaker's settings.
+#[derive(Clone, Copy)]
+struct Tuned {
+    /// The settings, the function's own plan, and a bit for each option that it states.
+    of: (NonZeroU64, Plan, u64),
+    plan: Plan,
+}
+
+thread_local! {
+    static TUNED: [Cell<Option<Tuned>>; SLOTS] = const { [const { Cell::new(None) }; SLOTS] };
+}
+
 /// Fixed when the call begins, so that new settings never change a call halfway.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Plan {
     pub(super) timeout: Option<Span>,
     pub(super) deadline: Option<Span>,
@@ -40,16 +57,28 @@ impl Plan {
     /// This plan, which was made of `stated`, with the breaker's settings laid over it.
     #[inline]
     pub(crate) fn tuned(&self, breaker: &Breaker, stated: &Stated) -> Self {
-        if breaker.dependency.tunes_functions() {
-            Self::with_settings(breaker, stated)
-        } else {
-            *self
+        match breaker.dependency.tuning() {
+            Some(tuning) => self.with_settings(tuning, breaker, stated),
+            None => *self,
         }
     }
 
-    #[cold]
-    fn with_settings(breaker: &Breaker, stated: &Stated) -> Self {
-        breaker.dependency.sources().with_function(stated, Self::of)
+    /// Each thread works it out once, and then neither locks nor searches the settings.
+    #[inline(never)]
+    fn with_settings(&self, tuning: NonZeroU64, breaker: &Breaker, stated: &Stated) -> Self {
+        const { assert!(Opt::COUNT <= u64::BITS as usize) };
+        let options = stated.iter().fold(0, |bits, (option, _)| bits | 1 << *option as u32);
+        let of = (tuning, *self, options);
+        let slot =
+            (tuning.get() as usize + stated.as_ptr().addr() / size_of::<(Opt, Value)>()) % SLOTS;
+        TUNED.with(|slots| match slots[slot].get() {
+            Some(tuned) if tuned.of == of => tuned.plan,
+            _ => {
+                let plan = breaker.dependency.sources().with_function(stated, Self::of);
+                slots[slot].set(Some(Tuned { of, plan }));
+                plan
+            }
+        })
     }
 
     /// How long a stream may stay silent. Unless that is stated, as long as its opening may take.
@@ -62,7 +91,10 @@ impl Plan {
                     .map_or(Opt::Timeout, |_| Opt::IdleTimeout),
             )
         };
-        breaker.dependency.sources().with_function(stated, of)
+        match breaker.dependency.tuning() {
+            Some(_) => breaker.dependency.sources().with_function(stated, of),
+            None => of(stated),
+        }
     }
 
     #[cfg(any(feature = "reqwest", feature = "tower"))]

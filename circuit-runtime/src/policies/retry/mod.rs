@@ -10,7 +10,7 @@ pub(crate) use budget::Budget;
 /// Each pause is drawn from its upper half.
 const JITTER_DIVISOR: u64 = 2;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Retries {
     pub(crate) limit: u32,
     pub(crate) backoff: Span,
