@@ -92,6 +92,24 @@ async fn one_slow_success_is_forgotten_but_answers_from_a_cache_displace_nothing
 }
 
 #[tokio::test(start_paused = true)]
+async fn answers_from_a_cache_displace_nothing_under_a_limit_or_slow_call_either() {
+    let configs = [
+        Config::builder().max_concurrent(200),
+        Config::builder().rate_limit(1_000, secs(1)),
+        Config::builder().slow_call(secs(30)),
+    ];
+    for breaker in configs.map(build) {
+        hold(&breaker, 100, 2_000).await.into_iter().for_each(Permit::success);
+        for _ in 0..1_000 {
+            advance(ms(10)).await;
+            breaker.call(async { Answer::Ok(()) }).await.unwrap();
+        }
+        let snapshot = breaker.snapshot();
+        assert_eq!((snapshot.usual_time, snapshot.overdue_after), (Some(secs(2)), Some(secs(6))));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_drop_counts_after_twice_the_usual_time_unless_an_older_call_runs() {
     for (usual, out_for, older_runs, failed) in [
         (1, 49, false, 0),

@@ -26,6 +26,7 @@ pub(super) struct Attempt {
     /// The policies do not know of it, so it holds nothing that has to be given back.
     is_free: bool,
     is_nested: bool,
+    has_waited: bool,
     /// Its own outcome stays out of the window: it is a retry, or a stream that has been counted.
     is_unrecorded: bool,
     in_flight: InFlight,
@@ -38,6 +39,7 @@ impl Attempt {
         role: Role::Ordinary,
         is_free: true,
         is_nested: false,
+        has_waited: false,
         is_unrecorded: false,
         in_flight: InFlight::Uncounted,
     };
@@ -60,7 +62,7 @@ impl Attempt {
     pub(super) fn admit(&mut self, breaker: &Breaker, request: Request) -> Result<(), Denial> {
         let circuit = breaker.circuit();
         let (next_event, mut is_late) = (circuit.next_overdue().min(request.deadline), false);
-        self.started = None;
+        (self.started, self.has_waited) = (None, false);
         if next_event != Moment::NEVER {
             let now = self.start_clock();
             if now >= next_event {
@@ -132,6 +134,7 @@ impl Attempt {
     #[inline]
     pub(super) fn watch(&mut self, breaker: &Breaker, plan: &Plan) {
         let began = self.start_clock();
+        self.has_waited = true;
         if self.is_free && breaker.circuit().status().is_watched() {
             self.begin_watch(breaker, began, plan.patience());
         }
@@ -150,8 +153,10 @@ impl Attempt {
         *self.started.get_or_insert_with(Moment::now)
     }
 
+    #[inline]
     fn ticket(&self) -> Ticket {
-        Ticket { generation: self.context.generation, role: self.role, serial: self.context.serial }
+        let Context { generation, serial, .. } = self.context;
+        Ticket { generation, role: self.role, serial, has_waited: self.has_waited }
     }
 
     /// Returns whether the breaker is waiting for its outcome.
@@ -236,14 +241,15 @@ impl Attempt {
     /// Returns whether the breaker has learned something from it.
     #[inline]
     fn pass(&self, breaker: &Breaker, outcome: Outcome, now: Moment) -> Option<bool> {
-        let Context { generation, serial, place, loan, nested, .. } = self.context;
+        let Context { generation, place, loan, nested, .. } = self.context;
         let is_alone = !self.is_nested && nested == Nested::NONE && loan.is_none();
         let is_ordinary = matches!(self.role, Role::Ordinary) && !self.is_unrecorded;
         if outcome != Outcome::Success || !is_alone || !is_ordinary || place != Place::Uncounted {
             return None;
         }
         breaker.circuit().update_if_steady(generation, now, |policies| {
-            let has_learned = policies.breaker.pass(serial, (self.started.unwrap_or(now), now))?;
+            let has_learned =
+                policies.breaker.pass(self.ticket(), (self.started.unwrap_or(now), now))?;
             policies.earn_retries(1);
             Some(has_learned)
         })?

@@ -18,6 +18,8 @@ pub(crate) struct Ticket {
     pub(crate) role: Role,
     /// It is watched for becoming overdue.
     pub(crate) serial: Option<Serial>,
+    /// Its body has been pending, or is one that blocks.
+    pub(crate) has_waited: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -136,7 +138,12 @@ impl Machine {
         if self.is_observing && self.refusal_of_retry_by_rules(now, lender).is_some() {
             return self.spare();
         }
-        Ticket { generation: self.generation, role: Role::Ordinary, serial: None }
+        Ticket {
+            generation: self.generation,
+            role: Role::Ordinary,
+            serial: None,
+            has_waited: false,
+        }
     }
 
     /// Admits a call that [`Self::refusal`] has just let through.
@@ -157,7 +164,7 @@ impl Machine {
         };
         // The lender is watched, and would be overdue whenever the borrower is.
         let serial = if borrows { None } else { self.watch(generation, now, timeout) };
-        Ticket { generation, role, serial }
+        Ticket { generation, role, serial, has_waited: false }
     }
 
     /// Starts to watch a call that has been admitted.
@@ -179,7 +186,7 @@ impl Machine {
         if ticket.role == Role::Spared {
             return Opening::Ordinary;
         }
-        self.usual.learn(began, now);
+        self.usual.learn(began, now, ticket.has_waited);
         self.drops.note_success(now);
         let serial = ticket.serial.filter(|_| ticket.generation == self.generation);
         let rank = serial.map(|serial| self.running.remove(serial));
@@ -258,7 +265,7 @@ impl Machine {
                     && limits.into_iter().flatten().any(|limit| now.since(began) >= limit);
             }
             Outcome::Success => {
-                self.usual.learn(began, now);
+                self.usual.learn(began, now, ticket.has_waited);
                 self.drops.note_success(now);
             }
             Outcome::Failure | Outcome::Timeout | Outcome::Ignored => {

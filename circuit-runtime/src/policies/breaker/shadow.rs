@@ -14,6 +14,6 @@ impl Machine {
     /// The admission of a call that would have been refused.
     pub(super) fn spare(&self) -> Ticket {
         let generation: Generation = self.generation.wrapping_sub(1);
-        Ticket { generation, role: Role::Spared, serial: None }
+        Ticket { generation, role: Role::Spared, serial: None, has_waited: false }
     }
 }

@@ -4,7 +4,7 @@
 //! all that such a call cannot bring about.
 
 use super::window::Sample;
-use super::{Generation, MAX_AGE, Machine, Phase, Serial, trip};
+use super::{Generation, MAX_AGE, Machine, Phase, Ticket, trip};
 use crate::base::time::Moment;
 
 impl Machine {
@@ -20,8 +20,8 @@ impl Machine {
     /// Ends and counts a success on a steady breaker, unless it was slow or overdue, or could open
     /// the breaker. Returns whether it has changed the usual time or the overdue limit.
     #[inline]
-    pub(crate) fn pass(&mut self, serial: Option<Serial>, times: (Moment, Moment)) -> Option<bool> {
-        let (began, now) = times;
+    pub(crate) fn pass(&mut self, ticket: Ticket, times: (Moment, Moment)) -> Option<bool> {
+        let (Ticket { serial, has_waited, .. }, (began, now)) = (ticket, times);
         self.window.advance(now);
         if self.is_slow(now.span_since(began))
             || serial.is_some_and(|serial| !self.running.has(serial))
@@ -33,7 +33,7 @@ impl Machine {
             self.running.remove(serial);
         }
         let before = (self.usual.time(), self.usual.overdue_after());
-        self.usual.learn(began, now);
+        self.usual.learn(began, now, has_waited);
         self.usual.review(&self.running);
         self.drops.note_success(now);
         self.add(Sample::GOOD, 1, now);

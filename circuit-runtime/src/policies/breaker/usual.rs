@@ -94,11 +94,14 @@ impl Usual {
     }
 
     #[inline]
-    pub(super) fn learn(&mut self, began: Moment, now: Moment) {
+    pub(super) fn learn(&mut self, began: Moment, now: Moment, has_waited: bool) {
+        let time = now.span_since(began);
+        if !has_waited && Some(time) <= self.time() {
+            return self.learn_immediate(1, now);
+        }
         if self.in_block >= BLOCK_SUCCESSES && now >= self.block_began.plus(BLOCK_TIME) {
             (self.slowest, self.in_block, self.block_began) = ([None, self.slowest[0]], 0, now);
         }
-        let time = now.span_since(began);
         self.in_block = self.in_block.saturating_add(1);
         // The first success of a block always comes here.
         if Some(time) > self.slowest[0] {
