@@ -10,8 +10,9 @@ use stats_alloc::{INSTRUMENTED_SYSTEM, Region, Stats, StatsAlloc};
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
 fn main() {
-    let tests: [(&str, fn()); 4] = [
+    let tests: [(&str, fn()); 5] = [
         ("calls_allocate_nothing", calls_allocate_nothing),
+        ("calls_with_a_timeout_allocate_nothing", calls_with_a_timeout_allocate_nothing),
         ("a_default_breaker_takes_under_3_kb", a_default_breaker_takes_under_3_kb),
         (
             "a_key_takes_under_2_kb_however_many_calls_run",
@@ -76,6 +77,20 @@ fn calls_allocate_nothing() {
         trip(&breaker);
     }
     assert_eq!(measure(refused), Stats::default());
+}
+
+fn calls_with_a_timeout_allocate_nothing() {
+    #[circuit_breaker(name = "timed", key = host, timeout = "1h", retries = 2, fallback = |_| Ok(()))]
+    async fn timed(host: &str) -> Answer {
+        pending_once().await;
+        Ok(())
+    }
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let _inside = runtime.enter();
+    let calls = || (0..10_000).for_each(|_| finish(timed("example.com")).unwrap());
+    calls();
+    assert_eq!(measure(calls), Stats::default());
 }
 
 fn a_default_breaker_takes_under_3_kb() {

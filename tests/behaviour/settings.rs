@@ -207,7 +207,7 @@ async fn functions_that_differ_only_in_what_they_state_follow_each_change_of_set
     let policy = |number: u64| {
         let builder = Policy::<(), Fault>::builder().retries(1);
         // The built-in value, but stated, so that a default in the settings gives way to it.
-        if number % 3 == 0 { builder.backoff(ms(100)) } else { builder }.build().unwrap()
+        if number.is_multiple_of(3) { builder.backoff(ms(100)) } else { builder }.build().unwrap()
     };
     let policies: Vec<_> = (0..100).map(policy).collect();
     for backoff in [1, 4, 1] {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use circuit_runtime::testing::isolate;
-use circuit_runtime::{CircuitErrorKind, circuit_breaker};
+use circuit_runtime::{CircuitErrorKind, Policy, circuit_breaker};
 use circuit_tests::*;
 use tokio::time::{Instant, sleep};
 
@@ -21,6 +21,27 @@ async fn a_timeout_drops_the_body_and_is_a_failure() {
     assert_eq!((began.elapsed(), Arc::strong_count(&held)), (ms(100), 1));
     assert_eq!(take(ms(99), held).await, Ok(()));
     assert_eq!(counts(&named("timeouts")), (2, 1, 2));
+}
+
+/// Calls share a timer only if they begin on a clock that moves.
+#[tokio::test]
+async fn calls_that_share_a_timer_each_time_out_at_their_own_limit() {
+    let breaker = build(classic());
+    let (began, mut calls) = (Instant::now(), Vec::new());
+    for minutes in [30, 40, 30, 10, 20, 50] {
+        let policy = Policy::<(), Fault>::builder().timeout(secs(minutes * 60)).build().unwrap();
+        let breaker = breaker.clone();
+        calls.push(tokio::spawn(async move {
+            assert!(policy.call(&breaker, std::future::pending).await.is_err());
+            assert_eq!(began.elapsed().as_secs() / 60, minutes);
+        }));
+        tokio::task::yield_now().await;
+    }
+    tokio::time::pause();
+    for call in calls {
+        call.await.unwrap();
+    }
+    assert_eq!(counts(&breaker), (6, 6, 0));
 }
 
 #[tokio::test(start_paused = true)]

@@ -339,6 +339,22 @@ fn an_overdue_call_that_ends_as_it_is_noticed_counts_once() {
 }
 
 #[test]
+fn a_call_that_begins_as_a_healthy_one_ends_is_still_watched() {
+    check(touchy(1), |breaker| {
+        let healthy = permit(breaker);
+        advance(Duration::from_secs(10));
+        let other = spawn(|| healthy.success());
+        let _hung = permit(breaker);
+        join(other);
+        advance(Duration::from_secs(59));
+        assert_eq!(breaker.state(), Closed);
+        advance(Duration::from_secs(1));
+        assert!(breaker.try_acquire().is_err());
+        vec![Open]
+    });
+}
+
+#[test]
 fn racing_readers_open_once_for_an_overdue_call() {
     check(touchy(1), |breaker| {
         let _hung = permit(breaker);
