@@ -41,13 +41,13 @@ use options::Options;
 /// | `slow_call_rate` | 50 | opens at this share of slow calls, or more |
 /// | `abandoned_after` | learned | a call that its caller drops after this long is a failure |
 /// | `open_for` | `"1s"` | how long it refuses calls |
-/// | `max_open_for` | `"6s"`, or off with `open_for` | the wait doubles after each failed recovery, up to this |
+/// | `max_open_for` | `"6s"`, or off with `open_for` | the wait doubles up to this whenever all trials fail; if set, after every failed recovery |
 /// | `half_open_calls` | 3 | trial calls that decide on recovery |
 /// | `max_concurrent` | off | calls in flight; more are refused |
 /// | `max_concurrent_total` | off | calls in flight over all keys |
 /// | `rate_limit` | off | calls that may begin in a period, such as `"100/s"`, for each key |
-/// | `max_wait` | off | how long a call may queue for the rate limit or a place |
-/// | `retry_budget` | 20 | retries as a percentage of calls, over a small reserve |
+/// | `max_wait` | off | how long a call may queue for the rate limit or a slot |
+/// | `retry_budget` | 20 | retries as a percentage of calls; a quiet service may always make a few |
 /// | `max_keys` | 10,000 | the number of keys at which idle ones are forgotten |
 /// | `adaptive` | `true` | learns how long calls take, counts overdue ones, and ramps up after a relapse |
 /// | `control` | off | starts as `"forced_open"`, `"bypassed"` or `"observe_only"` |

@@ -22,7 +22,7 @@
 //! The policies always apply in one order:
 //!
 //! ```text
-//! fallback( deadline( retry( rate limit( breaker( concurrency limit( timeout( body )))))))
+//! fallback( deadline( retry( breaker( rate limit( concurrency limit( timeout( body )))))))
 //! ```
 //!
 //! | To | Use |

@@ -47,7 +47,7 @@ impl Breaker {
         self.key.as_ref().map(|key| &*key.label)
     }
 
-    /// The state. An open breaker whose wait is over reads as half-open, without using a place.
+    /// The state. An open breaker whose wait is over reads as half-open, without using up a trial.
     pub fn state(&self) -> State {
         let state = self.circuit().state();
         self.announce();

@@ -81,8 +81,8 @@ impl ConfigBuilder {
         self.time(Opt::OpenFor, Some(time))
     }
 
-    /// Doubles the wait after each failed recovery, with jitter, up to this. Default: 6 s, or off
-    /// if `open_for` is stated.
+    /// Doubles the wait after each failed recovery, with jitter, up to this. Unless it is set, the
+    /// wait doubles up to 6 s whenever all trials fail or all are slow, and not at all if `open_for` is set.
     pub fn max_open_for(self, time: impl Into<Option<Duration>>) -> Self {
         self.time(Opt::MaxOpenFor, time.into())
     }
@@ -107,7 +107,7 @@ impl ConfigBuilder {
         self.set(Opt::RateLimit, Some(Input::Rate(calls, period)))
     }
 
-    /// How long a call may queue, in order, for the rate limit or for a place. Default: off.
+    /// How long a call may queue, in order, for the rate limit or for a slot. Default: off.
     pub fn max_wait(self, time: impl Into<Option<Duration>>) -> Self {
         self.time(Opt::MaxWait, time.into())
     }

@@ -100,7 +100,7 @@ impl Config {
         self.given(Opt::OpenFor).time().unwrap_or_default()
     }
 
-    /// The cap on a wait that doubles after each failed recovery.
+    /// The cap on a wait that doubles while recoveries fail.
     pub fn max_open_for(&self) -> Option<Duration> {
         let is_fixed = self.states(Opt::OpenFor) && !self.states(Opt::MaxOpenFor);
         self.given(Opt::MaxOpenFor).time().filter(|_| !is_fixed)
@@ -136,7 +136,7 @@ impl Config {
         Some((calls, Duration::from_nanos(nanos)))
     }
 
-    /// How long a call may queue for the rate limit or for a place.
+    /// How long a call may queue for the rate limit or for a slot.
     pub fn max_wait(&self) -> Option<Duration> {
         self.given(Opt::MaxWait).time()
     }

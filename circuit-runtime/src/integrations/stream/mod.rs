@@ -37,7 +37,7 @@ pub trait Watch {
 }
 
 pin_project! {
-    /// A stream of results, or an HTTP body, that keeps its call's place until it ends.
+    /// A stream of results, or an HTTP body, that keeps its call's slot until it ends.
     ///
     /// Its first error is a failure. If it is silent for too long, it gives an error of kind
     /// `TimedOut` and ends. If its reader leaves, it counts neither way.
