@@ -64,6 +64,17 @@ pub(crate) enum Control {
 }
 
 impl Control {
+    /// As requests and logs spell it.
+    #[cfg(any(feature = "admin", feature = "fleet"))]
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::ForceOpen => "force_open",
+            Self::Bypass => "bypass",
+            Self::ObserveOnly => "observe_only",
+            Self::Reset => "reset",
+        }
+    }
+
     /// The control that holds a breaker in `state`, if one does.
     pub(crate) fn behind(state: State) -> Option<Self> {
         match state {

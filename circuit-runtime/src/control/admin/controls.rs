@@ -61,16 +61,10 @@ pub(super) async fn apply(
 }
 
 fn control(action: &str) -> Result<Control, Problem> {
-    match action {
-        "force_open" => Ok(Control::ForceOpen),
-        "bypass" => Ok(Control::Bypass),
-        "observe_only" => Ok(Control::ObserveOnly),
-        "reset" => Ok(Control::Reset),
-        _ => {
-            let remedy = "the controls are force_open, bypass, observe_only and reset";
-            Err(Problem::new(StatusCode::NOT_FOUND, remedy))
-        }
-    }
+    let all = [Control::ForceOpen, Control::Bypass, Control::ObserveOnly, Control::Reset];
+    let remedy = "the controls are force_open, bypass, observe_only and reset";
+    (all.into_iter().find(|control| control.as_str() == action))
+        .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, remedy))
 }
 
 /// Returns the scope, the replicas that applied the control, and those that it was meant for.

@@ -160,7 +160,7 @@ fn without_order(named: &Breaker, target: &Target) -> Control {
 
 fn apply_control(breaker: &Breaker, action: Control, reason: Option<&str>) {
     let problem = breaker.try_control(action).err().map(|it| it.to_string());
-    let (name, key, action) = (breaker.name(), breaker.key(), super::view::name_of(action));
+    let (name, key, action) = (breaker.name(), breaker.key(), action.as_str());
     shielded(|| {
         tracing::warn!(
             name,

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::ledger::Ledger;
 use super::records::Millis;
-use crate::base::state::Control;
 
 /// The whole fleet, from [`Fleet::view`](super::Fleet::view). It lags by up to two seconds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -90,21 +89,12 @@ pub(super) fn controls(ledger: &Ledger, now: Millis) -> Vec<ControlView> {
         .map(|(order, control, _)| ControlView {
             name: control.target.name.clone(),
             key: control.target.key.clone(),
-            control: name_of(control.action),
+            control: control.action.as_str(),
             reason: control.reason.clone(),
             at: time(order.stamp),
             expires: control.expires.map(time),
         })
         .collect()
-}
-
-pub(super) fn name_of(control: Control) -> &'static str {
-    match control {
-        Control::ForceOpen => "force_open",
-        Control::Bypass => "bypass",
-        Control::ObserveOnly => "observe_only",
-        Control::Reset => "reset",
-    }
 }
 
 fn rfc_3339<S: Serializer>(time: &SystemTime, to: S) -> Result<S::Ok, S::Error> {
