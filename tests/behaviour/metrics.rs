@@ -92,6 +92,25 @@ fn the_failure_ratio_falls_back_to_zero() {
     assert_eq!(exporter.page("test").value("failure_ratio"), 0.0);
 }
 
+#[tokio::test(start_paused = true)]
+async fn the_gauges_of_a_busy_breaker_follow_every_call() {
+    let (breaker, exporter) = (build(Config::builder()), Exporter::default());
+    let (_listening, mut random) = (exporter.listen(), fastrand::Rng::with_seed(3));
+    succeed(&breaker, 10_100);
+    for _ in 0..400 {
+        let permit = breaker.try_acquire().unwrap();
+        advance(Duration::from_micros(random.u64(..2_000))).await;
+        if random.u8(..100) < 2 {
+            permit.failure()
+        } else {
+            permit.success()
+        }
+        let (page, snapshot) = (exporter.page("test"), breaker.snapshot());
+        assert_eq!(page.value("failure_ratio"), snapshot.failed as f64 / 100.0);
+        assert_eq!(page.value("usual_time_seconds"), snapshot.usual_time.unwrap().as_secs_f64());
+    }
+}
+
 #[test]
 fn a_recorder_installed_later_sees_later_calls_and_the_state() {
     let (breaker, exporter) = (build(Config::builder()), Exporter::default());

@@ -13,7 +13,7 @@ use crate::policies::Policies;
 #[cfg(feature = "stream")]
 use crate::policies::breaker::Opening;
 use crate::policies::breaker::window::Sample;
-use crate::policies::breaker::{Outcome, Role, Ticket};
+use crate::policies::breaker::{Moved, Outcome, Role, Ticket};
 use crate::policies::concurrency::Place;
 use crate::telemetry::Count;
 
@@ -207,9 +207,13 @@ impl Attempt {
             return;
         }
         let now = now.unwrap_or_else(Moment::now);
-        let passed = if is_tallied { Some(false) } else { self.pass(breaker, outcome, now) };
-        let (sample, has_learned) = match passed {
-            Some(has_learned) => (Some(Sample::GOOD), has_learned),
+        let passed = if is_tallied {
+            Some(Moved { counts: true, learned: false })
+        } else {
+            self.pass(breaker, outcome, now)
+        };
+        let (sample, moved) = match passed {
+            Some(moved) => (Some(Sample::GOOD), moved),
             None => self.end_in_full(breaker, plan, outcome, now),
         };
         #[cfg(feature = "admin")]
@@ -217,7 +221,7 @@ impl Attempt {
             breaker.dependency.totals.count_attempt(sample.is_some_and(|it| it.failed));
         }
         let elapsed = self.started.map(|started| now.span_since(started));
-        let ended = Ended { outcome, sample, elapsed, has_learned };
+        let ended = Ended { outcome, sample, elapsed, moved };
         self.in_flight.end(breaker, is_heard, now, ended);
         breaker.announce();
     }
@@ -238,9 +242,8 @@ impl Attempt {
     }
 
     /// Counts a success the short way, if it holds no place and has no calls around or inside it.
-    /// Returns whether the breaker has learned something from it.
     #[inline]
-    fn pass(&self, breaker: &Breaker, outcome: Outcome, now: Moment) -> Option<bool> {
+    fn pass(&self, breaker: &Breaker, outcome: Outcome, now: Moment) -> Option<Moved> {
         let Context { generation, place, loan, nested, .. } = self.context;
         let is_alone = !self.is_nested && nested == Nested::NONE && loan.is_none();
         let is_ordinary = matches!(self.role, Role::Ordinary) && !self.is_unrecorded;
@@ -248,14 +251,13 @@ impl Attempt {
             return None;
         }
         breaker.circuit().update_if_steady(generation, now, |policies| {
-            let has_learned =
-                policies.breaker.pass(self.ticket(), (self.started.unwrap_or(now), now))?;
+            let moved = policies.breaker.pass(self.ticket(), (self.started.unwrap_or(now), now))?;
             policies.earn_retries(1);
-            Some(has_learned)
+            Some(moved)
         })?
     }
 
-    /// Returns what the outcome counts as, and whether the breaker has learned something from it.
+    /// Returns what the outcome counts as.
     #[inline(never)]
     fn end_in_full(
         &self,
@@ -263,11 +265,11 @@ impl Attempt {
         plan: &Plan,
         outcome: Outcome,
         now: Moment,
-    ) -> (Option<Sample>, bool) {
+    ) -> (Option<Sample>, Moved) {
         breaker.circuit().update(now, |policies| {
             let before = policies.breaker.learned();
             let sample = self.record(policies, breaker, plan, outcome, now);
-            (sample, before != policies.breaker.learned())
+            (sample, Moved { counts: true, learned: before != policies.breaker.learned() })
         })
     }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use crate::base::sync::shielded;
 use crate::base::time::{Moment, Span};
 use crate::dependency::{Breaker, Dependency};
-use crate::policies::breaker::Outcome;
 use crate::policies::breaker::window::Sample;
+use crate::policies::breaker::{Moved, Outcome};
 use crate::telemetry::{Count, Instruments};
 
 /// Where an attempt is counted as in flight.
@@ -25,8 +25,7 @@ pub(super) struct Ended {
     /// What the breaker counted it as.
     pub(super) sample: Option<Sample>,
     pub(super) elapsed: Option<Span>,
-    /// It has changed the breaker's usual time or one of its limits.
-    pub(super) has_learned: bool,
+    pub(super) moved: Moved,
 }
 
 impl InFlight {
@@ -81,7 +80,7 @@ impl InFlight {
 impl Ended {
     #[inline(always)]
     fn write(self, breaker: &Breaker, to: &Instruments) {
-        let Self { outcome, sample, elapsed, has_learned } = self;
+        let Self { outcome, sample, elapsed, moved } = self;
         to.count(match outcome {
             Outcome::Success => Count::Success,
             Outcome::Failure => Count::Failure,
@@ -100,7 +99,7 @@ impl Ended {
             to.record_duration(elapsed);
         }
         let moves_ratios = sample.is_some_and(|it| it != Sample::GOOD || !to.ratios_are_zero());
-        if breaker.key.is_none() && (moves_ratios || has_learned) {
+        if breaker.key.is_none() && (moved.counts && moves_ratios || moved.learned) {
             breaker.dependency.publish_readings(to);
         }
     }

@@ -35,6 +35,7 @@ pub(crate) use outage::Onset;
 use ramp::Ramp;
 use running::Running;
 pub(crate) use running::Serial;
+pub(crate) use steady::Moved;
 use trials::Trials;
 use usual::Usual;
 use window::{Batch, Counts, Sample, SlidingWindow};

@@ -7,6 +7,14 @@ use super::window::Sample;
 use super::{Generation, MAX_AGE, Machine, Phase, Ticket, trip};
 use crate::base::time::Moment;
 
+/// Which of the breaker's readings an outcome may have moved.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Moved {
+    pub(crate) counts: bool,
+    /// The usual time, or one of the limits.
+    pub(crate) learned: bool,
+}
+
 impl Machine {
     /// Whether a call of this generation finds it fully closed, with no outcomes to forget. The
     /// caller knows that no running call is overdue.
@@ -18,10 +26,11 @@ impl Machine {
     }
 
     /// Ends and counts a success on a steady breaker, unless it was slow or overdue, or could open
-    /// the breaker. Returns whether it has changed the usual time or the overdue limit.
+    /// the breaker.
     #[inline]
-    pub(crate) fn pass(&mut self, ticket: Ticket, times: (Moment, Moment)) -> Option<bool> {
+    pub(crate) fn pass(&mut self, ticket: Ticket, times: (Moment, Moment)) -> Option<Moved> {
         let (Ticket { serial, has_waited, .. }, (began, now)) = (ticket, times);
+        let counts = self.window.counts();
         self.window.advance(now);
         if self.is_slow(now.span_since(began))
             || serial.is_some_and(|serial| !self.running.has(serial))
@@ -37,6 +46,7 @@ impl Machine {
         self.usual.review(&self.running);
         self.drops.note_success(now);
         self.add(Sample::GOOD, 1, now);
-        Some(before != (self.usual.time(), self.usual.overdue_after()))
+        let learned = before != (self.usual.time(), self.usual.overdue_after());
+        Some(Moved { counts: counts != self.window.counts(), learned })
     }
 }
