@@ -3,6 +3,7 @@
 mod adaptive;
 mod admin;
 mod architecture;
+mod arguments;
 mod cancellation;
 mod closed;
 mod concurrency;
