@@ -229,7 +229,13 @@ impl Router<'_> {
             it.path().is_ident("allow") || it.path().is_ident("cfg_attr") || expects_unused(it)
         };
         let lints = attributes.iter().filter(is_lint);
-        self.arguments.bind.extend(quote!(#cfg #(#lints)* let #pattern = #carrier.take();));
+        // A block that is never polled drops its captures in the order in which it names them.
+        let earlier = &self.arguments.bind;
+        self.arguments.bind = quote! {
+            #cfg let _ = &#carrier;
+            #earlier
+            #cfg #(#lints)* let #pattern = #carrier.take();
+        };
         attributes.retain(|it| !expects_unused(it));
 
         let used_elsewhere = |it: &&Ident| {
