@@ -81,3 +81,29 @@ fn a_timeout_that_is_off_needs_no_runtime() {
     let _guard = isolate();
     assert_eq!(finish(untimed()), Err(Fault::Down));
 }
+
+/// A task that a worker wakes runs next on that worker, and no other can steal it. Its timeout would
+/// have to wait for as long as the waking task keeps the worker busy.
+#[tokio::test]
+async fn a_call_with_a_nearer_limit_wakes_no_other_call() {
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+    use std::task::{Context, Wake, Waker};
+
+    #[derive(Default)]
+    struct Woken(AtomicBool);
+
+    impl Wake for Woken {
+        fn wake(self: Arc<Self>) {
+            self.0.store(true, Relaxed);
+        }
+    }
+
+    let (breaker, woken) = (build(classic()), Arc::new(Woken::default()));
+    let [far, near] = [7_200, 3_600]
+        .map(|limit| Policy::<(), Fault>::builder().timeout(secs(limit)).build().unwrap());
+    let mut waiting = Box::pin(far.call(&breaker, std::future::pending));
+    let waker = Waker::from(Arc::clone(&woken));
+    assert!(waiting.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+    let _nearer = start(near.call(&breaker, std::future::pending));
+    assert!(!woken.0.load(Relaxed));
+}

@@ -74,7 +74,11 @@ impl Alarm {
     #[cold]
     fn set(self: &Arc<Self>, runtime: runtime::Id, moment: Moment) {
         let new = unconstrained(sleep_until(moment.instant()));
-        self.ring();
+        // An earlier alarm still serves the calls that wait. Woken from inside this task, one of them
+        // could not be stolen from its worker, however long that stayed busy.
+        if self.lock().set_for.is_some_and(|(other, _)| other != runtime) {
+            self.ring();
+        }
         self.lock().set_for = Some((runtime, moment));
         let poll = shielded(|| {
             let (mut sleep, waker) = (unpoisoned(self.sleep.lock()), Waker::from(Arc::clone(self)));

@@ -84,8 +84,11 @@ impl Timer {
 /// A paused clock jumps to the next timer whenever its runtime is idle. An alarm stays set after its
 /// calls have ended and would make it jump for nothing, so none is set while the clock stands still.
 fn register(limit: Moment, waker: &Waker) -> Option<Registration> {
-    let clock_moves = || Moment::now() < Moment::now();
-    with_tokio_timer(|runtime| Registration::new(runtime, limit, waker, clock_moves))?
+    let may_set = || {
+        let [before, now] = [Moment::now(), Moment::now()];
+        before < now && now < limit
+    };
+    with_tokio_timer(|runtime| Registration::new(runtime, limit, waker, may_set))?
 }
 
 /// Runs `start` if the thread is in a tokio runtime that has a timer.
