@@ -42,6 +42,36 @@ async fn a_call_that_inherits_too_little_time_falls_back_and_is_not_blamed() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_hang_from_start_up_opens_behind_a_deadline_that_is_shorter_than_the_timeout() {
+    #[circuit_breaker(name = "cold", timeout = "5s")]
+    async fn hang() -> Answer {
+        std::future::pending().await
+    }
+
+    #[circuit_breaker(name = "around")]
+    async fn around(spent: u64) -> Answer {
+        sleep(ms(spent)).await;
+        with_deadline(secs(60), hang()).await
+    }
+
+    // The last deadline is so short that its time may have been spent in another service.
+    for (deadline, spent, state) in [
+        (2_000, 0, State::Open),
+        (2_000, 400, State::Open),
+        (2_000, 600, State::Closed),
+        (400, 0, State::Closed),
+    ] {
+        let _guard = isolate();
+        named("around").bypass();
+        for _ in 0..20 {
+            let answer = with_deadline(ms(deadline), around(spent)).await;
+            assert_eq!(kind(&answer), Some(DeadlineExceeded));
+        }
+        assert_eq!(named("cold").state(), state, "{spent} of {deadline} ms spent before it");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_function_that_may_not_be_dropped_finishes_or_never_starts() {
     let (_guard, began) = (isolate(), Instant::now());
     let (first, second) =

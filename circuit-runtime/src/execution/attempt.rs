@@ -197,7 +197,7 @@ impl Attempt {
     pub(super) fn end(
         &mut self,
         breaker: &Breaker,
-        plan: &Plan,
+        patience: Option<Span>,
         outcome: Outcome,
         now: Option<Moment>,
     ) {
@@ -214,7 +214,7 @@ impl Attempt {
         };
         let (sample, moved) = match passed {
             Some(moved) => (Some(Sample::GOOD), moved),
-            None => self.end_in_full(breaker, plan, outcome, now),
+            None => self.end_in_full(breaker, patience, outcome, now),
         };
         #[cfg(feature = "admin")]
         if !is_tallied {
@@ -262,13 +262,13 @@ impl Attempt {
     fn end_in_full(
         &self,
         breaker: &Breaker,
-        plan: &Plan,
+        patience: Option<Span>,
         outcome: Outcome,
         now: Moment,
     ) -> (Option<Sample>, Moved) {
         breaker.circuit().update(now, |policies| {
             let before = policies.breaker.learned();
-            let sample = self.record(policies, breaker, plan, outcome, now);
+            let sample = self.record(policies, breaker, patience, outcome, now);
             (sample, Moved { counts: true, learned: before != policies.breaker.learned() })
         })
     }
@@ -278,13 +278,13 @@ impl Attempt {
         &self,
         policies: &mut Policies,
         breaker: &Breaker,
-        plan: &Plan,
+        patience: Option<Span>,
         outcome: Outcome,
         now: Moment,
     ) -> Option<Sample> {
         let Context { generation, nested, .. } = self.context;
         let times = (self.started.unwrap_or(now), now);
-        let judgement = policies.breaker.end(self.ticket(), outcome, times, plan.patience());
+        let judgement = policies.breaker.end(self.ticket(), outcome, times, patience);
         let sample = judgement.sample;
         let mut outcomes = nested.outcomes(sample);
         // Only a first attempt enters the window, so that retries cannot open the breaker.

@@ -332,7 +332,17 @@ impl<B: Borrow<Breaker>> Call<B> {
             (Outcome::Failure, Some(now)) if now >= self.deadline => Outcome::OutOfTime,
             _ => outcome,
         };
-        self.attempt.end(self.breaker.borrow(), &self.plan, outcome, now);
+        let had_its_time = outcome == Outcome::OutOfTime && self.had_most_of_the_deadline();
+        let patience = self.plan.patience().filter(|_| !had_its_time);
+        self.attempt.end(self.breaker.borrow(), patience, outcome, now);
+    }
+
+    /// Until a call has succeeded, one that is cut short of its `timeout` is excused, as the time may
+    /// have gone elsewhere. If none did, that excuse would hide a hang from start-up for ever.
+    fn had_most_of_the_deadline(&self) -> bool {
+        let had = self.attempt.started.map(|started| self.deadline.span_since(started));
+        let whole = context::allowance(self.deadline);
+        matches!((had, whole), (Some(had), Some(whole)) if had.times(4) >= whole.times(3))
     }
 
     #[inline]

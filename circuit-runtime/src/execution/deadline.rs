@@ -7,7 +7,7 @@ use std::time::Duration;
 use pin_project_lite::pin_project;
 
 use super::context::{self, Context};
-use crate::base::time::Moment;
+use crate::base::time::{Moment, Span};
 
 /// Gives the guarded calls that `future` makes a deadline, `time` from now. The nearest one wins.
 ///
@@ -31,7 +31,12 @@ use crate::base::time::Moment;
 /// # Ok(()) }
 /// ```
 pub fn with_deadline<F: IntoFuture>(time: Duration, future: F) -> WithDeadline<F::IntoFuture> {
-    WithDeadline { deadline: Moment::now().plus(time), future: future.into_future() }
+    let allowance = Span::new(time);
+    WithDeadline {
+        deadline: Moment::now().after(allowance),
+        allowance,
+        future: future.into_future(),
+    }
 }
 
 /// The time until the nearest deadline around the caller, or `None` if there is none.
@@ -47,6 +52,7 @@ pin_project! {
     #[must_use = "futures do nothing unless they are polled"]
     pub struct WithDeadline<F> {
         deadline: Moment,
+        allowance: Span,
         #[pin]
         future: F,
     }
@@ -57,7 +63,7 @@ impl<F: Future> Future for WithDeadline<F> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut std::task::Context<'_>) -> Poll<F::Output> {
         let this = self.project();
-        let mut context = Context::of_deadline(context::deadline().min(*this.deadline));
+        let mut context = Context::of_deadline(*this.deadline, *this.allowance);
         let _entered = context.guard();
         this.future.poll(cx)
     }

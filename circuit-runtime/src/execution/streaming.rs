@@ -137,7 +137,7 @@ impl StreamGuard {
         let now = Moment::now();
         let since = open.silent_since.filter(|_| outcome == Outcome::Dropped);
         open.attempt.started = Some(since.unwrap_or(now).minus(open.took));
-        open.attempt.end(&open.breaker, &Plan::NONE, outcome, Some(now));
+        open.attempt.end(&open.breaker, None, outcome, Some(now));
     }
 }
 
