@@ -146,7 +146,8 @@ async fn a_refused_call_gives_back_what_the_inner_service_reserved_for_it() {
 #[test]
 fn a_response_that_panics_is_a_failure_even_if_it_is_kept() {
     let breaker = build(Config::builder().max_concurrent(1));
-    let inner = service_fn(async |()| -> Answer { panic_quietly() });
+    let inner =
+        service_fn(|()| std::future::poll_fn(|_| -> std::task::Poll<Answer> { panic_quietly() }));
     let mut response = Box::pin(BreakerLayer::new(breaker.clone()).layer(inner).call(()));
     assert!(catch_unwind(AssertUnwindSafe(|| poll_once(response.as_mut()))).is_err());
     succeed(&breaker, 1);
