@@ -76,9 +76,9 @@ async fn main() -> anyhow::Result<()> {
     );
     ensure!(caller.send("Another tenant is not", Well, 1, "POST /notify/sound").await?.0 == 200);
     ensure!(caller.send("Readers leave a streamed answer", Well, 30, "GET /answer").await?.2 == 30);
-    ensure!(
-        caller.send("An unannotated client is guarded too", Down, 30, "GET /rates").await?.2 < 40
-    );
+    let (status, _, reached) =
+        caller.send("An unannotated client is guarded too", Down, 30, "GET /rates").await?;
+    ensure!(status == 503 && reached < 40);
 
     let state = |name| circuit_runtime::breaker(name).map(|breaker| breaker.state());
     ensure!(["payments", "catalogue", "model"].map(state) == [Some(State::Closed); 3]);

@@ -34,6 +34,10 @@ impl IntoResponse for Error {
     fn into_response(self) -> Response {
         match self {
             Self::Circuit(error) => error.into_response(),
+            Self::Client(error) => match CircuitError::find(&error) {
+                Some(refusal) => refusal.clone().into_response(),
+                None => StatusCode::BAD_GATEWAY.into_response(),
+            },
             Self::Status(error) if error.status() == 404 => StatusCode::NOT_FOUND.into_response(),
             _ => StatusCode::BAD_GATEWAY.into_response(),
         }

@@ -24,6 +24,19 @@ fn refusal(answer: Result<reqwest::Response, Error>) -> CircuitErrorKind {
 }
 
 #[tokio::test]
+async fn a_refusal_is_found_inside_whatever_wraps_the_middlewares_error() {
+    let (server, breaker) = (Server::start().await, build(classic()));
+    breaker.force_open();
+    let refused = guard(&breaker, |it| it).get(server.url("status/200")).send().await.unwrap_err();
+    let wrapped = anyhow::Error::from(std::io::Error::other(refused)).context("asking a partner");
+    let found = CircuitError::find(wrapped.as_ref());
+    assert_eq!(found.map(CircuitError::kind), Some(CircuitErrorKind::Open));
+
+    let malformed = guard(&breaker, |it| it).get("no URL").send().await.unwrap_err();
+    assert_eq!(CircuitError::find(&malformed), None);
+}
+
+#[tokio::test]
 async fn one_line_gives_each_host_a_breaker_whose_key_holds_no_secret() {
     let (sick, well, breaker) = (Server::start().await, Server::start().await, build(classic()));
     let client = ClientBuilder::new(client()).with(BreakerMiddleware::new(breaker.clone())).build();

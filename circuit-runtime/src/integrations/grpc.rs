@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use tonic::{Code, Status};
 
-use super::http::{Reading, of_grpc_code, sources, start_of};
+use super::causes::sources;
+use super::http::{Reading, of_grpc_code, start_of};
 use crate::base::error::{CallError, CircuitError};
 use crate::policies::breaker::Outcome;
 

@@ -1,6 +1,7 @@
 //! The ways to make a guarded call.
 
 pub mod attribute;
+mod causes;
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 mod function_options;
 #[cfg(feature = "tonic")]

@@ -6,6 +6,7 @@ use std::{fmt, io};
 use http::{HeaderMap, StatusCode};
 
 use super::{Reading, of_head};
+use crate::integrations::causes::sources;
 use crate::policies::breaker::Outcome;
 
 /// A response with a status of 400 or more, which keeps the server's `Retry-After`.
@@ -65,18 +66,6 @@ impl fmt::Display for Head {
 }
 
 impl Error for Head {}
-
-/// An error and its causes. `io::Error` leaves the error that it wraps out of its sources.
-pub(crate) fn sources<'a>(
-    error: &'a (dyn Error + 'static),
-) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
-    std::iter::successors(Some(error), |&error| {
-        match error.downcast_ref().and_then(io::Error::get_ref) {
-            Some(wrapped) => Some(wrapped),
-            None => error.source(),
-        }
-    })
-}
 
 /// An error that nothing is known about is a failure.
 pub(crate) fn of_error(error: &(dyn Error + 'static)) -> Reading {

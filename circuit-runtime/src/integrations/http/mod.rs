@@ -17,7 +17,7 @@ pub use errors::StatusError;
 pub use errors::error_for_status;
 pub(crate) use errors::of_error;
 #[cfg(feature = "tonic")]
-pub(crate) use errors::{sources, start_of};
+pub(crate) use errors::start_of;
 
 pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
 

@@ -30,8 +30,8 @@ type Fallback = Arc<dyn Fn(&Url, CallError<Error>) -> Answer + Send + Sync>;
 /// Guards every request of a `reqwest-middleware` client, with a key for each host and port.
 ///
 /// Transport errors, 5xx, 408, 429 and bodies that break or stall are failures. A failing response
-/// still reaches the caller. The breaker's own errors arrive as `Error::Middleware`, which holds a
-/// [`CircuitError`](crate::CircuitError).
+/// still reaches the caller. The breaker's own errors arrive as `Error::Middleware`, in which
+/// [`CircuitError::find`](crate::CircuitError::find) finds them.
 ///
 /// ```
 /// use circuit_runtime::{BreakerMiddleware, Config};

@@ -1,0 +1,42 @@
+//! Looks inside an error, through the wrappers that `Error::source` skips.
+
+use std::error::Error;
+use std::io;
+
+use crate::base::error::CircuitError;
+
+impl CircuitError {
+    /// The first `CircuitError` in `error` or among its causes, also inside an `io::Error` or an
+    /// error of `reqwest-middleware`.
+    ///
+    /// A variant of your own with `#[error(transparent)]` hides what it holds, so match on that first.
+    ///
+    /// ```
+    /// use circuit_runtime::{Breaker, CircuitError, Config};
+    ///
+    /// let mail = Breaker::new("mail", Config::default());
+    /// mail.force_open();
+    /// let error = std::io::Error::from(mail.try_acquire().unwrap_err());
+    /// assert_eq!(CircuitError::find(&error).map(CircuitError::name), Some("mail"));
+    /// ```
+    pub fn find<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a Self> {
+        sources(error).find_map(<dyn Error>::downcast_ref)
+    }
+}
+
+/// An error and its causes.
+pub(super) fn sources<'a>(
+    error: &'a (dyn Error + 'static),
+) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| wrapped(error).or_else(|| error.source()))
+}
+
+fn wrapped<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
+    #[cfg(feature = "reqwest")]
+    match error.downcast_ref() {
+        Some(reqwest_middleware::Error::Middleware(inner)) => return Some(inner.as_ref()),
+        Some(reqwest_middleware::Error::Reqwest(inner)) => return Some(inner),
+        None => {}
+    }
+    Some(error.downcast_ref::<io::Error>()?.get_ref()?)
+}
