@@ -21,9 +21,9 @@ use std::time::Duration;
 
 use super::admission::{self, Denial, Queued, Request};
 use super::attempt::Attempt;
-use super::context;
 use super::plan::Plan;
 use super::verdict::{Failure, Keep, NotKept, Verdict};
+use super::{context, deadline};
 use crate::base::error::{CallError, CircuitError, CircuitErrorKind, Refusal};
 use crate::base::time::{Moment, Span};
 use crate::dependency::Breaker;
@@ -341,7 +341,7 @@ impl<B: Borrow<Breaker>> Call<B> {
     /// have gone elsewhere. If none did, that excuse would hide a hang from start-up for ever.
     fn had_most_of_the_deadline(&self) -> bool {
         let had = self.attempt.started.map(|started| self.deadline.span_since(started));
-        let whole = context::allowance(self.deadline);
+        let whole = deadline::allowance(self.deadline);
         matches!((had, whole), (Some(had), Some(whole)) if had.times(4) >= whole.times(3))
     }
 

@@ -8,7 +8,7 @@ use std::cell::{Cell, RefCell};
 use tokio::task;
 
 use super::nesting::Nested;
-use crate::base::time::{Moment, Span};
+use crate::base::time::Moment;
 use crate::dependency::circuit::Circuit;
 use crate::policies::breaker::{Generation, Serial};
 use crate::policies::concurrency::{Loan, Place};
@@ -33,8 +33,6 @@ pub(super) struct Context {
     /// From the failed calls that it made, on any breaker.
     pub(super) caveat: Caveat,
     pub(super) deadline: Moment,
-    /// The whole time that `with_deadline` gave, if that is where the deadline comes from.
-    allowance: Option<Span>,
 }
 
 /// In the context of `with_deadline`. No circuit has this address.
@@ -58,7 +56,6 @@ impl Context {
         nested: Nested::NONE,
         caveat: Caveat::None,
         deadline: Moment::NEVER,
-        allowance: None,
     };
 
     #[inline]
@@ -77,10 +74,8 @@ impl Context {
         (self.circuit, self.generation) = (address(circuit), generation);
     }
 
-    pub(super) fn of_deadline(own: Moment, allowance: Span) -> Self {
-        let deadline = deadline().min(own);
-        let allowance = (deadline == own).then_some(allowance);
-        Self { circuit: NO_ATTEMPT, deadline, allowance, ..Self::NONE }
+    pub(super) fn of_deadline(deadline: Moment) -> Self {
+        Self { circuit: NO_ATTEMPT, deadline, ..Self::NONE }
     }
 
     /// Makes this the current context until the guard is dropped.
@@ -166,12 +161,6 @@ pub(super) fn with_enclosing<R>(
 pub(super) fn deadline() -> Moment {
     let nearest = || with_nearest(|_| true, |context| context.deadline);
     is_inside_any().then(nearest).flatten().unwrap_or(Moment::NEVER)
-}
-
-/// The whole time that the `with_deadline` which ends at `deadline` gave.
-pub(super) fn allowance(deadline: Moment) -> Option<Span> {
-    let is_source = |it: &Context| it.deadline == deadline && it.allowance.is_some();
-    is_inside_any().then(|| with_nearest(is_source, |source| source.allowance))??
 }
 
 /// Tells the attempt that made a call why that call's failure should not be repeated.

@@ -1,5 +1,6 @@
 //! One time limit for everything that a request does.
 
+use std::cell::Cell;
 use std::pin::Pin;
 use std::task::Poll;
 use std::time::Duration;
@@ -8,6 +9,17 @@ use pin_project_lite::pin_project;
 
 use super::context::{self, Context};
 use crate::base::time::{Moment, Span};
+
+thread_local! {
+    /// The end and the whole length of the nearest `with_deadline` that is being polled. One that a
+    /// panic leaves here does no harm, since it is looked up by its end.
+    static NEAREST: Cell<Option<(Moment, Span)>> = const { Cell::new(None) };
+}
+
+/// The whole time that was given by the `with_deadline` which ends at `deadline`.
+pub(super) fn allowance(deadline: Moment) -> Option<Span> {
+    NEAREST.get().filter(|(end, _)| *end == deadline).map(|(_, allowance)| allowance)
+}
 
 /// Gives the guarded calls that `future` makes a deadline, `time` from now. The nearest one wins.
 ///
@@ -63,8 +75,14 @@ impl<F: Future> Future for WithDeadline<F> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut std::task::Context<'_>) -> Poll<F::Output> {
         let this = self.project();
-        let mut context = Context::of_deadline(*this.deadline, *this.allowance);
+        let (deadline, around) = (context::deadline().min(*this.deadline), NEAREST.get());
+        if deadline == *this.deadline {
+            NEAREST.set(Some((deadline, *this.allowance)));
+        }
+        let mut context = Context::of_deadline(deadline);
         let _entered = context.guard();
-        this.future.poll(cx)
+        let poll = this.future.poll(cx);
+        NEAREST.set(around);
+        poll
     }
 }
