@@ -34,9 +34,12 @@ macro_rules! facade {
     ($module:ident, $metrics:ident) => {
         pub(super) mod $module {
             use std::cell::Cell;
+            use std::ptr;
             use std::sync::Arc;
 
-            use $metrics::{IntoF64, Key, Label, Level, Metadata, Recorder, with_recorder};
+            use $metrics::{
+                IntoF64, Key, Label, Level, Metadata, NoopRecorder, Recorder, with_recorder,
+            };
 
             use crate::base::sync::shielded;
             use crate::telemetry::names::IN_FLIGHT;
@@ -57,7 +60,9 @@ macro_rules! facade {
                 /// the values that they are given.
                 #[inline]
                 pub(super) fn is_heard(&self) -> bool {
-                    with_recorder(|recorder| size_of_val(recorder) > 0 || self.is_read_by(recorder))
+                    with_recorder(|recorder| {
+                        size_of_val(recorder) > 0 || !is_noop(recorder) && self.is_read_by(recorder)
+                    })
                 }
 
                 fn is_read_by(&self, recorder: &dyn Recorder) -> bool {
@@ -66,6 +71,15 @@ macro_rules! facade {
                     shielded(|| gauge().increment(Zero(&is_read)));
                     is_read.get()
                 }
+            }
+
+            /// Spares most calls the probe. Equal vtables behave alike, but a type may have several, so
+            /// only `true` is certain.
+            #[inline(always)]
+            fn is_noop(recorder: &dyn Recorder) -> bool {
+                let [ours, noop] =
+                    [recorder, &NoopRecorder].map(|it| ptr::from_ref(it).with_addr(0));
+                ptr::eq(ours, noop)
             }
 
             /// A zero that notices being read.
