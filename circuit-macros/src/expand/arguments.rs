@@ -231,8 +231,9 @@ impl Router<'_> {
         let lints = attributes.iter().filter(is_lint);
         // A block that is never polled drops its captures in the order in which it names them.
         let earlier = &self.arguments.bind;
+        let name_first = (!earlier.is_empty()).then(|| quote!(#cfg let _ = &#carrier;));
         self.arguments.bind = quote! {
-            #cfg let _ = &#carrier;
+            #name_first
             #earlier
             #cfg #(#lints)* let #pattern = #carrier.take();
         };

@@ -156,10 +156,10 @@ impl Expansion<'_> {
         } else {
             (quote!(wait_blocking()), quote!(run_blocking(|| #body)))
         };
-        let open = self.convert("open");
+        let output = types::nameable(self.output);
         let Predicates { ignore, failure_if, retry_if, retry_after } =
             Predicates::of(self.options, self.names);
-        let run = quote!(#hand_in let #ran = #call.#run.map(|#ran| #open(#ran)););
+        let run = quote!(#hand_in let #ran = #runtime::open::<#output, _, _>(#call.#run););
         let judge = quote!(#call.judge(#ran, #ignore, #failure_if, #retry_after));
         let steps = |attempt: TokenStream, kept: TokenStream| {
             quote!(loop {
@@ -225,7 +225,7 @@ impl Expansion<'_> {
         let span = types::error_in(self.output).span();
         let (runtime, verdict) = (self.names.runtime_at(span), &self.names.verdict);
         let result = quote_spanned!(at(span)=> #verdict.into_result(::core::convert::identity, #runtime::CarriesRefusal::carry));
-        let close = self.convert("close");
+        let close = self.close();
         quote!(#close(#result))
     }
 
@@ -249,7 +249,7 @@ impl Expansion<'_> {
                 quote_spanned!(span=> #function(#forward #why)),
             )
         };
-        let close = self.convert("close");
+        let close = self.close();
         let finish = if self.function.is_async() {
             let answer = quote_spanned!(span=> #returns.answer(#answer));
             quote! {
@@ -282,10 +282,9 @@ impl Expansion<'_> {
         (inputs.len() <= 8 && inputs.iter().all(is_certain)).then_some(inputs.len())
     }
 
-    /// Converts to or from the return type. Every use reports at that type, and so only once.
-    fn convert(&self, direction: &str) -> TokenStream {
+    /// Converts to the return type. Every use reports at that type, and so only once.
+    fn close(&self) -> TokenStream {
         let (runtime, output) = (&self.names.runtime, types::nameable(self.output));
-        let direction = Ident::new(direction, Span::call_site());
-        quote!(<#output as #runtime::IsResult<_, _>>::#direction)
+        quote!(<#output as #runtime::IsResult<_, _>>::close)
     }
 }

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::fallback::{Answer, BlockingAnswer, Never, Nothing, Now};
 use crate::base::error::{CallError, CircuitError};
-use crate::execution::Keep;
+use crate::execution::{Interrupted, Keep};
 
 /// The function's return type.
 #[diagnostic::on_unimplemented(
@@ -42,6 +42,14 @@ pub struct Returns<R, T, E>(PhantomData<fn(R, T, E)>);
 #[inline]
 pub fn returns<R: IsResult<T, E>, T, E>() -> Returns<R, T, E> {
     Returns(PhantomData)
+}
+
+/// What the body came to, as a `Result`.
+#[inline(always)]
+pub fn open<R: IsResult<T, E>, T, E>(
+    ran: Result<R, Interrupted>,
+) -> Result<Result<T, E>, Interrupted> {
+    ran.map(R::open)
 }
 
 impl<R, T, E> Clone for Returns<R, T, E> {

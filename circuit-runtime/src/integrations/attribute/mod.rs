@@ -17,7 +17,7 @@ pub use super::stream::Watch;
 pub use crate::execution::{Kept, NotKept, Step};
 pub use crate::options::{Input, Opt};
 pub use crate::registry::site::{Listing, Site};
-pub use bounds::{CarriesRefusal, IsResult, Moved, NeededAgain, returns};
+pub use bounds::{CarriesRefusal, IsResult, Moved, NeededAgain, open, returns};
 pub use constant::{Constant, at_least, checked, name};
 pub use defaults::{no, unknown};
 pub use fallback::apply;
