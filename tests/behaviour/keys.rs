@@ -71,6 +71,22 @@ fn idle_closed_keys_go_first_and_then_the_longest_idle() {
     assert_eq!(remembered(&breaker), ["a", "c", "e"]);
 }
 
+#[tokio::test(start_paused = true)]
+async fn calls_through_the_attribute_keep_their_key_even_while_the_clock_is_paused() {
+    #[circuit_breaker(name = "three keys", key = host, max_keys = 3)]
+    async fn ask(host: char) -> Answer {
+        Ok(())
+    }
+
+    for (hosts, kept) in [("abcbad", ["a", "b", "d"]), ("abcbcd", ["b", "c", "d"])] {
+        let _guard = isolate();
+        for host in hosts.chars() {
+            ask(host).await.unwrap();
+        }
+        assert_eq!(remembered(&named("three keys")), kept);
+    }
+}
+
 #[test]
 fn a_key_in_use_is_kept_and_no_call_fails_for_the_cap() {
     let breaker = build(Config::builder().max_keys(2).max_concurrent(1));

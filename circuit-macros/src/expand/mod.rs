@@ -130,8 +130,9 @@ impl Expansion<'_> {
         let output = types::nameable(self.output);
         let key = self.options.get("key").map(|key| {
             let bind = &self.arguments.for_key;
-            quote_spanned!(at(key.span())=> let #breaker = &{ #bind #breaker.for_key(&(#key)) };)
+            quote_spanned!(at(key.span())=> let #breaker = &{ #bind #site.key(#breaker, &(#key)) };)
         });
+        let touch_key = key.is_some().then(|| quote!(#call.touch_key();));
         let attempts = stream::around(self.attempts(), self.options, self.names, self.output);
         let result = match self.options.get("fallback") {
             Some(fallback) => self.fall_back(fallback),
@@ -143,6 +144,7 @@ impl Expansion<'_> {
             let #breaker = &*#site.breaker();
             #key
             let mut #call = #site.call(#breaker);
+            #touch_key
             let #verdict = #attempts;
             #result
         }

@@ -88,8 +88,15 @@ impl Breaker {
     /// The key is not forgotten while the handle lives.
     #[must_use]
     pub fn for_key(&self, key: impl Display) -> Self {
+        let breaker = self.hold_key(&key);
+        breaker.key.iter().for_each(|key| key.touch(Moment::now()));
+        breaker
+    }
+
+    /// Like [`Self::for_key`], but the caller notes the use.
+    pub(crate) fn hold_key(&self, key: &dyn Display) -> Self {
         let dependency = &self.dependency;
-        match dependency.keys.get(&key, &dependency.circuit) {
+        match dependency.keys.get(key, &dependency.circuit) {
             Found::Known(key) => self.with_key(Some(key)),
             Found::New(key) => {
                 dependency.report(|to| dependency.publish_gauges(to));

@@ -149,7 +149,7 @@ impl Attempt {
     }
 
     #[inline]
-    fn start_clock(&mut self) -> Moment {
+    pub(super) fn start_clock(&mut self) -> Moment {
         *self.started.get_or_insert_with(Moment::now)
     }
 

@@ -112,6 +112,14 @@ impl<B: Borrow<Breaker>> Call<B> {
         }
     }
 
+    /// Notes the use of its key. The same reading of the clock serves as the call's start.
+    #[inline]
+    pub fn touch_key(&mut self) {
+        if let Some(key) = &self.breaker.borrow().key {
+            key.touch(self.attempt.start_clock());
+        }
+    }
+
     /// Says what to do next.
     #[inline(always)]
     pub fn step(&mut self) -> Step {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::convert::Infallible;
+use std::fmt::Display;
 use std::panic::Location;
 
 use once_cell::sync::OnceCell;
@@ -88,6 +89,12 @@ impl Site {
             }
             None => Cow::Borrowed(self.shared_breaker()),
         }
+    }
+
+    /// One key of the function's breaker. `Call::touch_key` follows.
+    #[inline]
+    pub fn key(&self, breaker: &Breaker, key: impl Display) -> Breaker {
+        breaker.hold_key(&key)
     }
 
     /// A call of the function through `breaker`, which is its own or one key of that.

@@ -68,7 +68,8 @@ impl EvictionQueue {
     ///
     /// A key in use stays: dropping it would free nothing, and would lose count of its calls.
     pub(super) fn trim(&mut self, cap: usize, more: usize, index: &Index) {
-        let start = super::now();
+        let now = Moment::now();
+        let start = super::stamp(now);
         let mut in_use = 0;
         while self.queue.len() - self.pinned() + more > cap && in_use < MAX_SKIPPED {
             let Some((position, key)) = self.next_to_go(cap, start) else { return };
@@ -77,7 +78,7 @@ impl EvictionQueue {
                     self.remove(position.address);
                     continue;
                 }
-                key.touch(start + 1);
+                key.touch(now);
                 in_use += 1;
             }
             self.insert(&Arc::clone(key));
@@ -88,7 +89,7 @@ impl EvictionQueue {
     /// long enough, so open ones leave a tenth of the table free and lose their claim with age.
     fn next_to_go(&self, cap: usize, start: Timestamp) -> Option<(Position, &Arc<Key>)> {
         let [closed, tripped] = [Class::Closed, Class::Tripped].map(|class| {
-            let first = Position { class, used: 0, address: 0 };
+            let first = Position { class, used: Timestamp::MIN, address: 0 };
             let last = Position { class, used: start, address: usize::MAX };
             self.queue.range(first..=last).next().map(|(position, key)| (*position, key))
         });

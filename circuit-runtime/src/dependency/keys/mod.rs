@@ -6,18 +6,18 @@ mod eviction;
 mod index;
 mod label;
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, AtomicI64};
 
 use once_cell::race::OnceBox;
-use once_cell::sync::Lazy;
 
 use crate::base::state::{Control, State};
 use crate::base::sync::{Mutex, MutexGuard, unpoisoned};
+use crate::base::time::Moment;
 use crate::dependency::circuit::Circuit;
 use crate::options::{Config, Sources};
 use eviction::EvictionQueue;
@@ -39,16 +39,19 @@ impl Display for TooManyControls {
     }
 }
 
-/// Orders the uses of keys. From the real clock, which keeps moving while tokio's is paused.
-type Timestamp = u64;
+/// Orders the uses of keys.
+type Timestamp = i64;
 
-fn now() -> Timestamp {
-    static START: Lazy<Instant> = Lazy::new(Instant::now);
-    START.elapsed().as_nanos() as Timestamp
+/// A thread's stamps always rise, even while its clock is paused.
+#[inline]
+fn stamp(now: Moment) -> Timestamp {
+    thread_local!(static LAST: Cell<Timestamp> = const { Cell::new(Timestamp::MIN) });
+    LAST.set(now.0.max(LAST.get() + 1));
+    LAST.get()
 }
 
 pub(crate) struct Key {
-    last_used: AtomicU64,
+    last_used: AtomicI64,
     pub(crate) circuit: Circuit,
     pub(crate) label: Arc<str>,
     /// Written only under the table's lock.
@@ -64,8 +67,10 @@ impl Key {
         self.is_pinned.load(Relaxed)
     }
 
-    fn touch(&self, stamp: Timestamp) {
-        self.last_used.store(stamp, Relaxed);
+    /// Notes a use.
+    #[inline]
+    pub(crate) fn touch(&self, now: Moment) {
+        self.last_used.store(stamp(now), Relaxed);
     }
 }
 
@@ -120,10 +125,7 @@ impl Keys {
     /// Finds or makes a key. A new one takes its options and any manual control from `named`.
     pub(crate) fn get(&self, key: &dyn Display, named: &Circuit) -> Found {
         Label::with(key, |label| match self.index().get(label) {
-            Some(key) => {
-                key.touch(now());
-                Found::Known(key)
-            }
+            Some(key) => Found::Known(key),
             None => self.add(self.lock().get_or_insert_default(), label, named),
         })
     }
@@ -144,7 +146,7 @@ impl Keys {
         let key = Arc::new(Key {
             label: label.into(),
             circuit: named.new_key(config, own_control.or(named.held_by())),
-            last_used: AtomicU64::new(now()),
+            last_used: AtomicI64::new(stamp(Moment::now())),
             is_pinned: AtomicBool::new(own_control.is_some()),
         });
         self.index().insert(&key);
