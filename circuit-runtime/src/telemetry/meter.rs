@@ -64,7 +64,7 @@ impl Meter {
 
     /// Another thread's newer count may land before this one, so it is checked afterwards. A count
     /// that keeps changing is left to the calls that are changing it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn publish_in_flight(&self, to: &Instruments) {
         let mut calls = self.in_flight.0.load(SeqCst);
         for _ in 0..PUBLISH_TRIES {

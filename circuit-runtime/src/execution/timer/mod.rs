@@ -83,6 +83,7 @@ impl Timer {
 
 /// A paused clock jumps to the next timer whenever its runtime is idle. An alarm stays set after its
 /// calls have ended and would make it jump for nothing, so none is set while the clock stands still.
+#[inline]
 fn register(limit: Moment, waker: &Waker) -> Option<Registration> {
     let may_set = || {
         let [before, now] = [Moment::now(), Moment::now()];

@@ -57,6 +57,11 @@ impl Machine {
             Phase::HalfOpen(trials) => trials.counts.add(sample, times),
             Phase::Open { .. } | Phase::ForcedOpen | Phase::Bypassed => {}
         }
+        self.note_outcome(sample, times, now);
+    }
+
+    #[inline]
+    pub(super) fn note_outcome(&mut self, sample: Sample, times: u32, now: Moment) {
         self.last_outcome = now;
         self.last_success = if sample.failed { self.last_success } else { Some(now) };
         self.streak = if sample.failed { self.streak.saturating_add(times) } else { 0 };

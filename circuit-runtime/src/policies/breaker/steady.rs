@@ -30,14 +30,10 @@ impl Machine {
     #[inline]
     pub(crate) fn pass(&mut self, ticket: Ticket, times: (Moment, Moment)) -> Option<Moved> {
         let (Ticket { serial, has_waited, .. }, (began, now)) = (ticket, times);
-        let counts = self.window.counts();
-        self.window.advance(now);
-        if self.is_slow(now.span_since(began))
-            || serial.is_some_and(|serial| !self.running.has(serial))
-            || trip::by_good_calls(&self.config, self.window.counts())
-        {
+        if self.is_slow(now.span_since(began)) || serial.is_some_and(|it| !self.running.has(it)) {
             return None;
         }
+        let counts = !self.window.is_saturated() && self.add_unless_it_opens(now)?;
         if let Some(serial) = serial {
             self.running.remove(serial);
         }
@@ -45,8 +41,19 @@ impl Machine {
         self.usual.learn(began, now, has_waited);
         self.usual.review(&self.running);
         self.drops.note_success(now);
+        self.note_outcome(Sample::GOOD, 1, now);
+        Some(Moved { counts, learned: before != (self.usual.time(), self.usual.overdue_after()) })
+    }
+
+    /// Returns whether the window's counts have changed.
+    #[inline(never)]
+    fn add_unless_it_opens(&mut self, now: Moment) -> Option<bool> {
+        let before = self.window.counts();
+        self.window.advance(now);
+        if trip::by_good_calls(&self.config, self.window.counts()) {
+            return None;
+        }
         self.add(Sample::GOOD, 1, now);
-        let learned = before != (self.usual.time(), self.usual.overdue_after());
-        Some(Moved { counts: counts != self.window.counts(), learned })
+        Some(before != self.window.counts())
     }
 }

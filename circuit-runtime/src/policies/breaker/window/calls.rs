@@ -27,10 +27,14 @@ impl LastCalls {
     #[inline]
     pub(super) fn add(&mut self, sample: Sample, times: u32) {
         // If every place holds a good call, it does not matter which is the oldest.
-        let is_all_good = self.counts.is_clean() && self.counts.calls == u64::from(self.size);
-        if sample != Sample::GOOD || !is_all_good {
+        if sample != Sample::GOOD || !self.is_all_good() {
             self.overwrite_oldest(sample, times);
         }
+    }
+
+    #[inline]
+    pub(super) fn is_all_good(&self) -> bool {
+        self.counts.is_clean() && self.counts.calls == u64::from(self.size)
     }
 
     /// Goes a block at a time.

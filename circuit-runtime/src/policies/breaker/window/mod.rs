@@ -97,6 +97,12 @@ impl SlidingWindow {
         }
     }
 
+    /// Whether neither time nor a good call can change it.
+    #[inline]
+    pub(crate) fn is_saturated(&self) -> bool {
+        matches!(self, Self::Calls(window) if window.is_all_good())
+    }
+
     pub(crate) fn clear(&mut self) {
         match self {
             Self::Calls(window) => window.clear(),
