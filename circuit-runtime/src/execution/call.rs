@@ -17,14 +17,13 @@
 //! ```
 
 use std::borrow::Borrow;
-use std::time::Duration;
 
 use super::admission::{self, Denial, Queued, Request};
 use super::attempt::Attempt;
+use super::context;
 use super::plan::Plan;
-use super::verdict::{Failure, Keep, NotKept, Verdict};
-use super::{context, deadline};
-use crate::base::error::{CallError, CircuitError, CircuitErrorKind, Refusal};
+use super::verdict::{Failure, Keep, Verdict};
+use crate::base::error::{CallError, CircuitError, Refusal};
 use crate::base::time::{Moment, Span};
 use crate::dependency::Breaker;
 use crate::policies::breaker::Outcome;
@@ -235,50 +234,6 @@ impl<B: Borrow<Breaker>> Call<B> {
         self.breaker.borrow().error(kind, wait)
     }
 
-    /// Asks the predicates, and ends the attempt as they say.
-    #[inline(always)]
-    pub fn judge<T, E>(
-        &mut self,
-        ran: Result<Result<T, E>, Interrupted>,
-        ignore: impl FnOnce(&E) -> bool,
-        failure_if: impl FnOnce(&Result<T, E>) -> bool,
-        retry_after: impl FnOnce(&Result<T, E>) -> Option<Duration>,
-    ) -> Verdict<T, E> {
-        let outcome = match &ran {
-            Err(Interrupted::Refused) => return self.refused(&mut NotKept),
-            Err(Interrupted::TimedOut) => Outcome::Timeout,
-            Err(Interrupted::Deadline) => Outcome::OutOfTime,
-            Ok(result) if result.as_ref().is_err_and(ignore) => Outcome::Ignored,
-            Ok(result) if failure_if(result) => Outcome::Failure,
-            Ok(_) => Outcome::Success,
-        };
-        if self.streams && outcome == Outcome::Success && matches!(ran, Ok(Ok(_))) {
-            self.stage = Stage::Opened;
-        } else {
-            self.end_attempt(outcome);
-        }
-        let ran = match ran {
-            Ok(result) if outcome != Outcome::Failure => {
-                self.caveat = Caveat::None;
-                return Verdict::Passed(result);
-            }
-            failed => failed,
-        };
-        let server_wait =
-            ran.as_ref().ok().filter(|_| self.has_retries_left()).and_then(retry_after);
-        self.stage = Stage::Failed(server_wait.map(Span::new));
-        let own = if ran.is_err() { Caveat::TimedOut } else { Caveat::None };
-        self.caveat = own.max(self.attempt.context.caveat);
-        let ours = |kind| CallError::Circuit(self.breaker.borrow().error(kind, None));
-        let (why, value) = match ran {
-            Ok(Ok(value)) => (ours(CircuitErrorKind::BadValue), Some(value)),
-            Ok(Err(error)) => (CallError::Failed(error), None),
-            Err(Interrupted::TimedOut) => (ours(CircuitErrorKind::TimedOut), None),
-            Err(_) => (ours(CircuitErrorKind::DeadlineExceeded), None),
-        };
-        Verdict::Failed(Failure { why, value })
-    }
-
     /// Counts the result of the fallback.
     #[inline]
     pub fn fell_back<T, E>(&mut self, result: Result<T, E>) -> Result<T, E> {
@@ -287,23 +242,6 @@ impl<B: Borrow<Breaker>> Call<B> {
         }
         self.count(if result.is_ok() { Count::FallbackOk } else { Count::FallbackError });
         result
-    }
-
-    /// When the running attempt is dropped, and why. A body that may not be safe to drop never is.
-    #[inline]
-    pub(super) fn time_limit(&self) -> Option<(Moment, Interrupted)> {
-        if !self.plan.is_safe_to_drop() {
-            return None;
-        }
-        match self.timeout() {
-            Some(timeout) if timeout <= self.deadline => Some((timeout, Interrupted::TimedOut)),
-            _ => Some((self.deadline, Interrupted::Deadline)),
-        }
-    }
-
-    #[inline]
-    fn timeout(&self) -> Option<Moment> {
-        Some(self.attempt.started?.after(self.plan.timeout?))
     }
 
     /// Gives control back to the caller while the attempt goes on.
@@ -317,40 +255,6 @@ impl<B: Borrow<Breaker>> Call<B> {
     #[inline]
     pub(super) fn watch(&mut self) {
         self.attempt.watch(self.breaker.borrow(), &self.plan);
-    }
-
-    #[inline(always)]
-    pub(crate) fn end_attempt(&mut self, outcome: Outcome) {
-        self.stage = Stage::Idle;
-        if outcome != Outcome::Success || !self.attempt.pass_untimed(self.breaker.borrow()) {
-            self.end_timed(outcome);
-        }
-    }
-
-    /// A result that comes too late stays the caller's, but does not count as what it says.
-    #[inline(never)]
-    fn end_timed(&mut self, outcome: Outcome) {
-        let now = (self.plan.timeout.is_some() || self.deadline != Moment::NEVER).then(Moment::now);
-        let outcome = match (outcome, now) {
-            (Outcome::Success | Outcome::Failure, Some(now))
-                if self.timeout().is_some_and(|it| now > it) =>
-            {
-                Outcome::Timeout
-            }
-            (Outcome::Failure, Some(now)) if now >= self.deadline => Outcome::OutOfTime,
-            _ => outcome,
-        };
-        let had_its_time = outcome == Outcome::OutOfTime && self.had_most_of_the_deadline();
-        let patience = self.plan.patience().filter(|_| !had_its_time);
-        self.attempt.end(self.breaker.borrow(), patience, outcome, now);
-    }
-
-    /// Until a call has succeeded, one that is cut short of its `timeout` is excused, as the time may
-    /// have gone elsewhere. If none did, that excuse would hide a hang from start-up for ever.
-    fn had_most_of_the_deadline(&self) -> bool {
-        let had = self.attempt.started.map(|started| self.deadline.span_since(started));
-        let whole = deadline::allowance(self.deadline);
-        matches!((had, whole), (Some(had), Some(whole)) if had.times(4) >= whole.times(3))
     }
 
     #[inline]

@@ -6,6 +6,7 @@ mod call;
 mod context;
 mod deadline;
 mod drive;
+mod judging;
 mod nesting;
 mod plan;
 mod report;
