@@ -26,7 +26,7 @@ use crate::dependency::keys::{Key, Keys};
 use crate::options::{Scope, Sources};
 use crate::policies::breaker::Learned;
 use crate::telemetry::events::Subscribers;
-use crate::telemetry::{Instruments, Meter};
+use crate::telemetry::{Instruments, Meter, publish_latest};
 pub use handle::Breaker;
 pub use snapshot::Snapshot;
 
@@ -149,20 +149,13 @@ impl Dependency {
     }
 
     /// Sets the gauges that outcomes move.
-    ///
-    /// Another thread's newer values may land before these, so they are checked afterwards. Values
-    /// that change that often are left to the calls that are changing them.
     pub(crate) fn publish_readings(&self, to: &Instruments) {
         let read = || self.circuit.peek(|machine| (machine.ratios(), machine.learned()));
-        let mut readings = read();
-        for _ in 0..PUBLISH_TRIES {
-            let (ratios, Learned { usual_time, overdue_after, ramp_limit }) = readings;
+        publish_latest(PUBLISH_TRIES, read, |(ratios, learned)| {
+            let Learned { usual_time, overdue_after, ramp_limit } = learned;
             to.set_ratios(ratios);
             to.set_learned(usual_time, overdue_after, ramp_limit);
-            if std::mem::replace(&mut readings, read()) == readings {
-                return;
-            }
-        }
+        });
     }
 }
 

@@ -62,17 +62,10 @@ impl Meter {
         self.in_flight.0.fetch_add(calls.cast_unsigned(), SeqCst);
     }
 
-    /// Another thread's newer count may land before this one, so it is checked afterwards. A count
-    /// that keeps changing is left to the calls that are changing it.
     #[inline(always)]
     pub(crate) fn publish_in_flight(&self, to: &Instruments) {
-        let mut calls = self.in_flight.0.load(SeqCst);
-        for _ in 0..PUBLISH_TRIES {
-            to.set_in_flight(calls);
-            if std::mem::replace(&mut calls, self.in_flight.0.load(SeqCst)) == calls {
-                return;
-            }
-        }
+        let read = || self.in_flight.0.load(SeqCst);
+        super::publish_latest(PUBLISH_TRIES, read, |calls| to.set_in_flight(calls));
     }
 
     /// Calls `write` with the handles in use if they are still good, and otherwise with new ones.
