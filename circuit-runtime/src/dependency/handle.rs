@@ -137,6 +137,12 @@ impl Breaker {
         self.control(Control::Reset);
     }
 
+    /// [`Self::for_key`] if there is a key, and otherwise this breaker.
+    #[cfg(any(feature = "admin", feature = "fleet"))]
+    pub(crate) fn for_optional_key(&self, key: Option<&str>) -> Self {
+        key.map_or_else(|| self.clone(), |key| self.for_key(key))
+    }
+
     /// Like [`Self::for_key`], but it neither makes the key nor counts as a use of it.
     #[cfg(any(feature = "admin", feature = "fleet"))]
     pub(crate) fn known_key(&self, key: &str) -> Option<Self> {

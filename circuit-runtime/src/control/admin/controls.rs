@@ -52,8 +52,7 @@ pub(super) async fn apply(
     let (reason, expires) = (request.reason.as_deref(), request.expires.as_deref());
     tracing::warn!(name, key, action, scope, reason, expires, "circuit breaker control used");
 
-    let breaker = key.map_or_else(|| breaker.clone(), |key| breaker.for_key(key));
-    let mut answer = view::detail(&breaker, true);
+    let mut answer = view::detail(&breaker.for_optional_key(key), true);
     answer["scope"] = scope.into();
     answer["applied"] = applied.into();
     answer["replicas"] = replicas.into();
@@ -86,8 +85,8 @@ async fn dispatch(
     if request.expires.is_some() {
         return Err(Problem::bad_request("only a fleet's controls expire: leave `expires` out"));
     }
-    let breaker = request.key.as_ref().map_or_else(|| breaker.clone(), |key| breaker.for_key(key));
     breaker
+        .for_optional_key(request.key.as_deref())
         .try_control(control)
         .map_err(|why| Problem::new(StatusCode::CONFLICT, why.to_string()))?;
     Ok(("replica", 1, 1))

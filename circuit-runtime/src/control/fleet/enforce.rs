@@ -136,7 +136,7 @@ impl Enforcer {
 
 impl Target {
     pub(super) fn breaker(&self, named: &Breaker) -> Breaker {
-        self.key.as_ref().map_or_else(|| named.clone(), |key| named.for_key(key))
+        named.for_optional_key(self.key.as_deref())
     }
 }
 
