@@ -33,7 +33,12 @@ impl Machine {
         if self.is_slow(now.span_since(began)) || serial.is_some_and(|it| !self.running.has(it)) {
             return None;
         }
-        let counts = !self.window.is_saturated() && self.add_unless_it_opens(now)?;
+        let counts = if self.window.is_saturated() {
+            self.note_outcome(Sample::GOOD, 1, now);
+            false
+        } else {
+            self.add_unless_it_opens(now)?
+        };
         if let Some(serial) = serial {
             self.running.remove(serial);
         }
@@ -41,7 +46,6 @@ impl Machine {
         self.usual.learn(began, now, has_waited);
         self.usual.review(&self.running);
         self.drops.note_success(now);
-        self.note_outcome(Sample::GOOD, 1, now);
         Some(Moved { counts, learned: before != (self.usual.time(), self.usual.overdue_after()) })
     }
 
