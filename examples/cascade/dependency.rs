@@ -2,6 +2,8 @@
 
 use fastrand::Rng;
 
+use crate::weather::Weather;
+
 /// How long an error takes when there is no work behind it.
 const AT_ONCE: f64 = 0.001;
 
@@ -14,6 +16,12 @@ pub enum Latency {
     HeavyTail(f64),
     /// This share takes the second time, and the rest the first.
     Mixed(f64, f64, f64),
+    /// A share `outliers` of the calls take a hundred times as long.
+    LogNormal {
+        median: f64,
+        sigma: f64,
+        outliers: f64,
+    },
 }
 
 impl Latency {
@@ -29,6 +37,11 @@ impl Latency {
                     quick
                 }
             }
+            Self::LogNormal { median, sigma, outliers } => {
+                let radius = (-2.0 * (1.0 - random.f64()).ln()).sqrt();
+                let normal = radius * (std::f64::consts::TAU * random.f64()).cos();
+                median * (sigma * normal).exp() * if random.f64() < outliers { 100.0 } else { 1.0 }
+            }
         }
     }
 }
@@ -36,46 +49,44 @@ impl Latency {
 /// Capacities are shares of the demand.
 #[derive(Clone, Copy, Debug)]
 pub enum Behaviour {
-    Answers(Latency),
-    /// This share of calls fails after `error_time`.
-    Flaky {
-        share: f64,
-        error_time: f64,
-        latency: Latency,
-    },
+    Answers,
+    /// It answers, but takes these times.
+    Slows(Latency),
+    /// It answers nothing until the trouble ends, and then everything.
+    Stalls,
+    /// This share of calls fails after this long.
+    Fails(f64, f64),
+    /// This share of calls never ends.
+    NeverAnswers(f64),
     RefusesConnections,
-    /// Every call fails after this long.
-    Hangs(f64),
-    NeverAnswers,
     /// Serves calls in order, also those whose callers have left. Its capacity grows from the first
     /// share to the second during the trouble.
-    Queues {
-        capacity: (f64, f64),
-        latency: f64,
-    },
+    Queues(f64, f64),
     /// A token bucket that holds a second's worth.
-    Quota {
-        capacity: f64,
-        latency: f64,
-    },
+    Quota(f64),
     /// The same quota, handed out at the start of each second.
-    QuotaEachSecond {
-        capacity: f64,
-        latency: f64,
-    },
+    QuotaEachSecond(f64),
 }
 
 impl Behaviour {
     /// The share of the demand that it can serve, when `progress` of the trouble has passed.
     pub fn capacity(self, progress: f64) -> f64 {
         match self {
-            Self::Answers(_) => 1.0,
-            Self::Flaky { share, .. } => 1.0 - share,
-            Self::RefusesConnections | Self::Hangs(_) | Self::NeverAnswers => 0.0,
-            Self::Queues { capacity: (first, last), .. } => first + (last - first) * progress,
-            Self::Quota { capacity, .. } | Self::QuotaEachSecond { capacity, .. } => capacity,
+            Self::Answers | Self::Slows(_) | Self::Stalls => 1.0,
+            Self::Fails(share, _) | Self::NeverAnswers(share) => 1.0 - share,
+            Self::RefusesConnections => 0.0,
+            Self::Queues(first, last) => first + (last - first) * progress,
+            Self::Quota(capacity) | Self::QuotaEachSecond(capacity) => capacity,
         }
     }
+}
+
+/// A call brings its own luck, so that it fares alike under every protection that lets it through.
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    pub seed: u64,
+    /// How long a healthy answer takes, if the traffic says so.
+    pub work: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -86,7 +97,6 @@ pub struct Reply {
 }
 
 pub struct Dependency {
-    random: Rng,
     demand: f64,
     busy_until: f64,
     /// The quota that is left, and when that was worked out.
@@ -94,31 +104,33 @@ pub struct Dependency {
 }
 
 impl Dependency {
-    pub fn new(seed: u64, demand: f64) -> Self {
-        Self { random: Rng::with_seed(seed), demand, busy_until: 0.0, tokens: (0.0, f64::MIN) }
+    pub fn new(demand: f64) -> Self {
+        Self { demand, busy_until: 0.0, tokens: (0.0, f64::MIN) }
     }
 
-    pub fn reply(&mut self, behaviour: Behaviour, progress: f64, now: f64) -> Reply {
-        let per_second = behaviour.capacity(progress) * self.demand;
+    pub fn reply(&mut self, weather: &Weather, call: Call, now: f64) -> Reply {
+        let random = &mut Rng::with_seed(call.seed);
+        let (behaviour, trouble) = weather.at(now);
+        let per_second = weather.capacity(now) * self.demand;
+        let work = call.work.unwrap_or_else(|| weather.latency.draw(random));
+        let (errors, error_time) = weather.errors;
         let (after, is_ok) = match behaviour {
-            Behaviour::Flaky { share, error_time, .. } if self.random.f64() < share => {
-                (error_time, false)
+            _ if random.f64() < errors => (error_time, false),
+            Behaviour::Fails(share, time) if random.f64() < share => (time, false),
+            Behaviour::NeverAnswers(share) if random.f64() < share => {
+                return Reply { after: None, is_ok: false };
             }
-            Behaviour::Answers(latency) | Behaviour::Flaky { latency, .. } => {
-                (latency.draw(&mut self.random), true)
-            }
+            Behaviour::Answers | Behaviour::Fails(..) | Behaviour::NeverAnswers(_) => (work, true),
+            Behaviour::Slows(latency) => (latency.draw(random), true),
+            Behaviour::Stalls => (trouble.end - now + work, true),
             Behaviour::RefusesConnections => (AT_ONCE, false),
-            Behaviour::Hangs(time) => (time, false),
-            Behaviour::NeverAnswers => return Reply { after: None, is_ok: false },
-            Behaviour::Queues { latency, .. } => {
+            Behaviour::Queues(..) => {
                 let start = self.busy_until.max(now);
                 self.busy_until = start + 1.0 / per_second;
-                (start - now + latency, true)
+                (start - now + work, true)
             }
-            Behaviour::Quota { latency, .. } => self.spend(per_second, now, latency),
-            Behaviour::QuotaEachSecond { latency, .. } => {
-                self.spend(per_second, now.floor(), latency)
-            }
+            Behaviour::Quota(_) => self.spend(per_second, now, work),
+            Behaviour::QuotaEachSecond(_) => self.spend(per_second, now.floor(), work),
         };
         Reply { after: Some(after), is_ok }
     }

@@ -1,87 +1,117 @@
-//! A breaker with only a name beside other protections, in many kinds of weather: in virtual time,
-//! and then a few of them over sockets.
+//! A breaker with only a name beside other protections: in written scenarios, on virtual time and
+//! over sockets, or in worlds that are drawn at random.
 //!
 //!     cargo run --release --example cascade [-- --plot FILE.svg]
-//!     cargo run --release --example cascade -- --sweep
+//!     cargo run --release --example cascade -- --worlds 1000..1020 [--compare] [--replay FILE.csv]
 
 mod chain;
 mod dependency;
+mod models;
 mod plot;
 mod protection;
 mod report;
+mod scenarios;
+mod score;
 mod simulation;
 mod sockets;
-mod sweep;
 #[cfg(test)]
 mod targets;
+mod traffic;
 mod weather;
+mod worlds;
 
 use anyhow::{Context, bail, ensure};
 
 use dependency::Behaviour;
 use protection::Protection;
+use scenarios::{Scenario, Target};
 use simulation::Traffic;
-use weather::{Target, Weather};
 
+const USAGE: &str =
+    "usage: cascade [--plot FILE.svg | --worlds FROM..TO [--compare] [--replay FILE.csv]]";
 const RATE: f64 = 200.0;
 /// Low enough that the hung calls fit in the usual limit on open files.
 const RATE_OVER_SOCKETS: f64 = 50.0;
+const MOST_CALLS_IN_A_WORLD: f64 = 400_000.0;
+const MOST_SEEDS: u64 = 10_000;
 
 fn main() -> anyhow::Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    match &arguments[..] {
+    match arguments.iter().map(String::as_str).collect::<Vec<&str>>()[..] {
         [] => {}
-        [flag] if flag == "--sweep" => {
-            sweep::print();
-            return Ok(());
-        }
-        [flag, file] if flag == "--plot" => {
-            let brownout = weather::brownout(180.0);
+        ["--worlds", seeds, ref options @ ..] => return in_worlds(seeds, options),
+        ["--plot", file] => {
+            let brownout = scenarios::brownout(180.0).weather;
             let runs = report::compare(&brownout, &Protection::COMPARED, Traffic::new(RATE, 1));
             std::fs::write(file, plot::draw(&runs, &brownout, RATE)?)
                 .with_context(|| format!("cannot write {file}"))?;
         }
-        _ => bail!("usage: cascade [--plot FILE.svg | --sweep]"),
+        _ => bail!(USAGE),
     }
     println!(
         "Virtual time, {RATE} calls a second. Each cell ends with the seconds' worth of calls that"
     );
     println!(
-        "were refused while the dependency was well. Three columns are models of other libraries.\n"
+        "were refused while the dependency was well. Four columns are models of other libraries.\n"
     );
     report::print_head(&["Weather"], &Protection::COMPARED);
-    for weather in weather::all() {
-        let runs = report::compare(&weather, &Protection::COMPARED, Traffic::new(RATE, 1));
-        let figures = report::print_row(&weather, &runs, RATE);
-        ensure!(figures.last().is_some_and(|ours| ours.meet(&weather)), "a target was missed");
+    let mut are_met = true;
+    for scenario in scenarios::all() {
+        let runs = report::compare(&scenario.weather, &Protection::COMPARED, Traffic::new(RATE, 1));
+        let figures = report::print_row(&scenario, &runs, RATE);
+        are_met &= figures.last().is_some_and(|ours| ours.meet(&scenario));
     }
+    ensure!(are_met, "a target was missed");
     chain::print(RATE);
     over_sockets()
 }
 
+fn in_worlds(seeds: &str, options: &[&str]) -> anyhow::Result<()> {
+    let ends = seeds.split_once("..").and_then(|it| it.0.parse().ok().zip(it.1.parse().ok()));
+    let (from, to): (u64, u64) = ends.context("write the seeds as FROM..TO, such as 0..20")?;
+    ensure!(from < to && to - from <= MOST_SEEDS, "give from 1 to {MOST_SEEDS} seeds");
+    let (mut protections, options) = match options {
+        ["--compare", rest @ ..] => (Protection::COMPARED.to_vec(), rest),
+        _ => (vec![Protection::Nothing, Protection::Ours], options),
+    };
+    if protections.len() > 2 {
+        protections.insert(protections.len() - 1, Protection::SpeltOut);
+    }
+    let trace = match options {
+        [] => None,
+        ["--replay", file] => Some(traffic::read(file.as_ref())?),
+        _ => bail!(USAGE),
+    };
+    score::print(&worlds::draw(from..to, MOST_CALLS_IN_A_WORLD, trace.as_ref()), &protections)
+}
+
 fn over_sockets() -> anyhow::Result<()> {
     println!("\nLoopback sockets, {RATE_OVER_SOCKETS} calls a second. This takes 45 s.\n");
-    let hang =
-        Weather::trouble("Every call hangs 4 s and fails, for 30 s", Behaviour::Hangs(4.0), 30.0);
-    let hang = Weather { target: Target::LessWaiting(1.0), ..hang };
-    let weathers = [hang, weather::blip(), weather::brownout(30.0)].map(|weather| {
-        let (trouble, behaviour) = &weather.troubles[0];
-        Weather {
-            troubles: vec![(4.0..4.0 + trouble.end - trouble.start, *behaviour)],
-            end: 44.0,
-            ..weather
-        }
+    let hang = Scenario {
+        title: "Every call hangs 4 s and fails, for 30 s",
+        weather: scenarios::trouble(Behaviour::Fails(1.0, 4.0), 30.0),
+        target: Target::LessWaiting(1.0),
+        may_refuse: 10.0,
+    };
+    let scenarios = [hang, scenarios::blip(), scenarios::brownout(30.0)].map(|mut scenario| {
+        let trouble = &mut scenario.weather.troubles[0].0;
+        *trouble = 4.0..4.0 + trouble.end - trouble.start;
+        scenario.weather.end = 44.0;
+        scenario
     });
     let protections = [Protection::Nothing, Protection::Ours];
     let traffic = Traffic { over_sockets: true, ..Traffic::new(RATE_OVER_SOCKETS, 1) };
     report::print_head(&["Weather"], &protections);
     std::thread::scope(|scope| {
-        let threads = weathers
+        let threads = scenarios
             .each_ref()
-            .map(|it| scope.spawn(|| report::compare(it, &protections, traffic)));
-        for (weather, thread) in weathers.iter().zip(threads) {
-            let figures =
-                report::print_row(weather, &thread.join().expect("the run panicked"), traffic.rate);
+            .map(|it| scope.spawn(|| report::compare(&it.weather, &protections, traffic)));
+        for (scenario, thread) in scenarios.iter().zip(threads) {
+            let figures = report::print_row(
+                scenario,
+                &thread.join().expect("the run panicked"),
+                traffic.rate,
+            );
             // Only the shape is checked: real time is too noisy for more.
             ensure!(
                 figures[1].during_trouble >= 2.0 * figures[0].during_trouble

@@ -36,7 +36,7 @@ pub fn draw(runs: &[Run], weather: &Weather, rate: f64) -> Result<String, fmt::E
                 r#"<polygon fill="{colour}" points="{LEFT},{base} {points} {RIGHT},{base}"/>"#
             )
         };
-        area("#d9d9d9", &|second| weather.at(second as f64).0.capacity(0.0))?;
+        area("#d9d9d9", &|second| weather.capacity(second as f64))?;
         area("#0072b2", &|at| match run.seconds[at] {
             second if weather.is_sick(at as f64) => f64::from(second.served) / rate,
             second => f64::from(second.served) / f64::from(second.arrived),

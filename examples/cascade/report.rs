@@ -1,8 +1,9 @@
 //! The figures of a run, and the table of them.
 
 use crate::protection::Protection;
+use crate::scenarios::{Scenario, Target};
 use crate::simulation::{self, Run, Second, Traffic};
-use crate::weather::{Target, Weather};
+use crate::weather::Weather;
 
 pub struct Figures {
     /// In the unit of the weather's target.
@@ -12,7 +13,7 @@ pub struct Figures {
 }
 
 impl Figures {
-    pub fn of(run: &Run, weather: &Weather, rate: f64) -> Self {
+    pub fn of(run: &Run, Scenario { weather, target, .. }: &Scenario, rate: f64) -> Self {
         let sum = |is_sick: bool, value: &dyn Fn(f64, &Second) -> f64| -> f64 {
             let seconds = (0_u32..).map(|at| f64::from(at) + 0.5).zip(&run.seconds);
             seconds
@@ -21,12 +22,9 @@ impl Figures {
                 .sum()
         };
         let count = |field: fn(&Second) -> u32| sum(true, &|_, second| field(second).into());
-        let capacity = |at: f64, _: &Second| {
-            let (behaviour, progress) = weather.at(at);
-            behaviour.capacity(progress) * rate
-        };
-        let during_trouble = match (weather.target, weather.troubles.first()) {
-            (Target::LessWaiting(_), Some((_, crate::dependency::Behaviour::Hangs(time)))) => {
+        let capacity = |at: f64, _: &Second| weather.capacity(at) * rate;
+        let during_trouble = match (target, weather.troubles.first()) {
+            (Target::LessWaiting(_), Some((_, crate::dependency::Behaviour::Fails(_, time)))) => {
                 count(|it| it.arrived) * time / sum(true, &|_, second| second.waited)
             }
             (Target::Stuck(_), _) => count(|it| it.arrived - it.ended) / rate,
@@ -37,10 +35,10 @@ impl Figures {
         Self { during_trouble, refused: sum(false, &|_, second| second.refused.into()) / rate }
     }
 
-    pub fn meet(&self, weather: &Weather) -> bool {
+    pub fn meet(&self, scenario: &Scenario) -> bool {
         let figure = self.during_trouble;
-        self.refused <= weather.may_refuse
-            && match weather.target {
+        self.refused <= scenario.may_refuse
+            && match scenario.target {
                 Target::None => true,
                 Target::LessWaiting(least) | Target::Served(least) => figure >= least,
                 Target::Stuck(most) | Target::Reaching(most) => figure <= most,
@@ -76,10 +74,10 @@ pub fn compare(weather: &Weather, protections: &[Protection], traffic: Traffic) 
     })
 }
 
-/// Prints the row of a weather, and returns its figures.
-pub fn print_row(weather: &Weather, runs: &[Run], rate: f64) -> Vec<Figures> {
-    let figures: Vec<Figures> = runs.iter().map(|run| Figures::of(run, weather, rate)).collect();
-    let cells: Vec<String> = figures.iter().map(|it| it.describe(weather.target)).collect();
-    println!("| {} | {} |", weather.title, cells.join(" | "));
+/// Prints the row of a scenario, and returns its figures.
+pub fn print_row(scenario: &Scenario, runs: &[Run], rate: f64) -> Vec<Figures> {
+    let figures: Vec<Figures> = runs.iter().map(|run| Figures::of(run, scenario, rate)).collect();
+    let cells: Vec<String> = figures.iter().map(|it| it.describe(scenario.target)).collect();
+    println!("| {} | {} |", scenario.title, cells.join(" | "));
     figures
 }

@@ -1,4 +1,4 @@
-//! Sends Poisson traffic through a protection to a dependency, in virtual time or over sockets.
+//! Sends traffic through a protection to a dependency, in virtual time or over sockets.
 
 use std::future::pending;
 use std::sync::{Arc, Mutex};
@@ -8,9 +8,11 @@ use circuit_runtime::testing::isolate;
 use fastrand::Rng;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use crate::dependency::{Behaviour, Dependency};
-use crate::protection::{Answer, Error, Protection, Throttle};
+use crate::dependency::{Behaviour, Call, Dependency};
+use crate::models::Models;
+use crate::protection::{Answer, Error, Protection};
 use crate::sockets::Sockets;
+use crate::traffic::{Arrival, Arrivals};
 use crate::weather::{Caller, Weather};
 
 #[derive(Clone, Copy, Debug)]
@@ -45,15 +47,15 @@ pub struct Run {
     pub seconds: Vec<Second>,
 }
 
-pub struct World {
+pub struct Simulation {
     weather: Weather,
     began: Instant,
     dependency: Mutex<Dependency>,
-    throttle: Mutex<Throttle>,
+    models: Models,
     seconds: Mutex<Vec<Second>>,
 }
 
-impl World {
+impl Simulation {
     fn now(&self) -> f64 {
         self.began.elapsed().as_secs_f64()
     }
@@ -63,22 +65,21 @@ impl World {
     }
 
     /// The dependency's side of a call.
-    pub async fn answer(&self) -> Answer {
-        let (behaviour, progress) = self.weather.at(self.now());
-        let reply = self.dependency.lock().unwrap().reply(behaviour, progress, self.now());
+    pub async fn answer(&self, call: Call) -> Answer {
+        let reply = self.dependency.lock().unwrap().reply(&self.weather, call, self.now());
         let Some(after) = reply.after else { return pending().await };
         sleep(Duration::from_secs_f64(after)).await;
         if reply.is_ok { Ok(()) } else { Err(Error::Failed) }
     }
 
     /// The guarded body.
-    async fn send(&self, sockets: Option<&Sockets>, arrived: f64) -> Answer {
+    async fn send(&self, sockets: Option<&Sockets>, call: Call, arrived: f64) -> Answer {
         self.count(arrived, |second| second.reached += 1);
         let is_listening = !matches!(self.weather.at(self.now()).0, Behaviour::RefusesConnections);
         let request = async {
             match sockets {
                 Some(sockets) => Box::pin(sockets.get(is_listening)).await,
-                None => self.answer().await,
+                None => self.answer(call).await,
             }
         };
         let Caller::HasClientTimeout(limit) = self.weather.caller else { return request.await };
@@ -97,50 +98,64 @@ pub fn run(weather: &Weather, protection: Protection, traffic: Traffic) -> Run {
 }
 
 async fn send_traffic(weather: &Weather, protection: Protection, traffic: Traffic) -> Vec<Second> {
-    let world = Arc::new(World {
+    let simulation = Arc::new(Simulation {
         weather: weather.clone(),
         began: Instant::now(),
-        dependency: Mutex::new(Dependency::new(!traffic.seed, traffic.rate)),
-        throttle: Mutex::default(),
+        dependency: Mutex::new(Dependency::new(traffic.rate)),
+        models: Models::default(),
         seconds: Mutex::new(vec![Second::default(); weather.end as usize]),
     });
     let sockets = match traffic.over_sockets {
-        true => Some(Arc::new(Sockets::start(Arc::clone(&world)).await.expect("a loopback port"))),
+        true => {
+            Some(Arc::new(Sockets::start(Arc::clone(&simulation)).await.expect("a loopback port")))
+        }
         false => None,
     };
-    let (mut random, mut due) = (Rng::with_seed(traffic.seed.wrapping_mul(0x9e37_79b9)), 0.0);
-    while due < weather.end {
-        let arrival = if weather.is_bursty { due - due % 10.0 * 0.9 } else { due };
-        if arrival > world.now() {
-            sleep_until(world.began + Duration::from_secs_f64(arrival)).await;
+    let mut random = Rng::with_seed(traffic.seed.wrapping_mul(0x9e37_79b9));
+    for Arrival { at, work } in weather.arrivals.draw(traffic.rate, weather.end, &mut random) {
+        if at > simulation.now() {
+            sleep_until(simulation.began + Duration::from_secs_f64(at)).await;
         }
         let replica = (traffic.replicas > 1).then(|| random.u32(..traffic.replicas));
-        let patience = match weather.caller {
-            Caller::Leaves(share, after) if random.f64() < share => Some(after.draw(&mut random)),
-            _ => None,
-        };
-        tokio::spawn(request(Arc::clone(&world), sockets.clone(), protection, replica, patience));
-        due -= (1.0 - random.f64()).ln() / traffic.rate;
+        let (simulation, sockets, mut random) =
+            (Arc::clone(&simulation), sockets.clone(), random.fork());
+        tokio::spawn(async move {
+            loop {
+                request(&simulation, sockets.as_deref(), protection, replica, work, &mut random)
+                    .await;
+                let Arrivals::Pool { rest, .. } = simulation.weather.arrivals else { break };
+                sleep(Duration::from_secs_f64(rest)).await;
+                if simulation.now() >= simulation.weather.end {
+                    break;
+                }
+            }
+        });
     }
+    sleep_until(simulation.began + Duration::from_secs_f64(weather.end)).await;
     // The last calls get time to end.
-    sleep(Duration::from_secs(if traffic.over_sockets { 1 } else { 3_600 })).await;
-    world.seconds.lock().unwrap().clone()
+    sleep(Duration::from_secs(if traffic.over_sockets { 1 } else { 360_000 })).await;
+    simulation.seconds.lock().unwrap().clone()
 }
 
 async fn request(
-    world: Arc<World>,
-    sockets: Option<Arc<Sockets>>,
+    simulation: &Simulation,
+    sockets: Option<&Sockets>,
     protection: Protection,
     replica: Option<u32>,
-    patience: Option<f64>,
+    work: Option<f64>,
+    random: &mut Rng,
 ) {
-    let arrived = world.now();
-    world.count(arrived, |second| second.arrived += 1);
-    let call = || {
-        let body = world.send(sockets.as_deref(), arrived);
-        Box::pin(protection.guard((replica, arrived), &world.throttle, body))
+    let patience = match simulation.weather.caller {
+        Caller::Leaves(share, after) if random.f64() < share => Some(after.draw(random)),
+        _ => None,
     };
-    let answer = match (world.weather.caller, patience) {
+    let arrived = simulation.now();
+    simulation.count(arrived, |second| second.arrived += 1);
+    let mut call = || {
+        let body = simulation.send(sockets, Call { seed: random.u64(..), work }, arrived);
+        Box::pin(protection.guard((replica, arrived), &simulation.models, body))
+    };
+    let answer = match (simulation.weather.caller, patience) {
         (Caller::Races, _) => {
             tokio::select! { biased; first = call() => first, second = call() => second }
         }
@@ -149,10 +164,10 @@ async fn request(
         }
         (_, None) => call().await,
     };
-    world.count(arrived, |second| {
+    simulation.count(arrived, |second| {
         second.ended += 1;
         second.served += u32::from(answer.is_ok());
         second.refused += u32::from(answer == Err(Error::Refused));
-        second.waited += world.now() - arrived;
+        second.waited += simulation.now() - arrived;
     });
 }

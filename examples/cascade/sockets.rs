@@ -6,8 +6,9 @@ use std::sync::Arc;
 use axum::http::StatusCode;
 use tokio::net::TcpSocket;
 
+use crate::dependency::Call;
 use crate::protection::{Answer, Error};
-use crate::simulation::World;
+use crate::simulation::Simulation;
 
 pub struct Sockets {
     client: reqwest::Client,
@@ -17,9 +18,11 @@ pub struct Sockets {
 }
 
 impl Sockets {
-    pub async fn start(world: Arc<World>) -> anyhow::Result<Self> {
-        let answer =
-            move || async move { world.answer().await.or(Err(StatusCode::SERVICE_UNAVAILABLE)) };
+    pub async fn start(simulation: Arc<Simulation>) -> anyhow::Result<Self> {
+        let answer = move || async move {
+            let call = Call { seed: fastrand::u64(..), work: None };
+            simulation.answer(call).await.or(Err(StatusCode::SERVICE_UNAVAILABLE))
+        };
         let server = circuit_examples::serve(axum::Router::new().fallback(answer), 0).await?;
         let closed = TcpSocket::new_v4()?;
         closed.bind((Ipv4Addr::LOCALHOST, 0).into())?;

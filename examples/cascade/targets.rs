@@ -8,7 +8,8 @@ use crate::dependency::Latency::{Between, Fixed};
 use crate::protection::Protection;
 use crate::report::Figures;
 use crate::simulation::{Traffic, run};
-use crate::weather::{self, Caller, Weather};
+use crate::weather::{Caller, Weather};
+use crate::{scenarios, score, worlds};
 
 /// `SEEDS=20 cargo test --release --example cascade` tries more.
 fn seeds() -> std::ops::Range<u64> {
@@ -17,18 +18,18 @@ fn seeds() -> std::ops::Range<u64> {
 
 fn meets_every_target(rate: f64) {
     let mut missed = Vec::new();
-    for weather in weather::all() {
+    for scenario in scenarios::all() {
         for seed in seeds() {
             let figures = Figures::of(
-                &run(&weather, Protection::Ours, Traffic::new(rate, seed)),
-                &weather,
+                &run(&scenario.weather, Protection::Ours, Traffic::new(rate, seed)),
+                &scenario,
                 rate,
             );
-            if !figures.meet(&weather) {
+            if !figures.meet(&scenario) {
                 missed.push(format!(
                     "{}, seed {seed}: {}",
-                    weather.title,
-                    figures.describe(weather.target)
+                    scenario.title,
+                    figures.describe(scenario.target)
                 ));
             }
         }
@@ -46,6 +47,18 @@ fn a_name_meets_every_target_at_300_calls_a_second() {
     meets_every_target(300.0);
 }
 
+/// The example runs many more, and longer ones.
+#[test]
+fn a_sample_of_random_worlds_meets_its_targets() {
+    let worlds = worlds::draw(500..502, 30_000.0, None);
+    let mut missed = Vec::new();
+    for (world, scores) in worlds.iter().zip(score::all(&worlds, &[Protection::Ours])) {
+        assert!(scores[0].is_met || !world.is_healthy(), "{world}: {}", scores[0]);
+        missed.extend((!scores[0].is_met).then(|| format!("{world}: {}", scores[0])));
+    }
+    assert!(missed.len() * 20 <= worlds.len(), "{}", missed.join("\n"));
+}
+
 /// The history's successes take at most 5 s, so no call stays unjudged for more than the first
 /// minute. The wait and the ramp have the other half minute.
 #[test]
@@ -57,24 +70,24 @@ fn whatever_came_before_a_healthy_dependency_gets_all_its_traffic_back() {
         for _ in 0..random.u8(1..8) {
             let capacity = 0.05 + random.f64() * 0.6;
             let behaviours = [
-                Answers(Between(0.0, 5.0 * random.f64())),
-                Flaky { share: random.f64(), error_time: random.f64(), latency: Fixed(latency) },
+                Slows(Between(0.0, 5.0 * random.f64())),
+                Fails(random.f64(), random.f64()),
                 RefusesConnections,
-                Hangs(30.0 * random.f64()),
-                NeverAnswers,
-                Quota { capacity, latency },
-                Queues { capacity: (capacity, capacity), latency },
+                Fails(1.0, 30.0 * random.f64()),
+                NeverAnswers(1.0),
+                Quota(capacity),
+                Queues(capacity, capacity),
             ];
             let start = healed;
             healed += f64::from(random.u8(1..20));
             troubles.push((start..healed, random.choice(behaviours).unwrap()));
         }
-        let queues = troubles.iter().any(|(_, it)| matches!(it, Queues { .. }));
+        let queues = troubles.iter().any(|(_, it)| matches!(it, Queues(..)));
         let callers =
             [Caller::HasClientTimeout(1.0), Caller::Leaves(1.0, Fixed(2.0)), Caller::Waits];
         let caller = callers[random.usize(..if queues { 2 } else { 3 })];
         let limit = healed + if troubles[0].0.start > 0.0 { 30.0 } else { 90.0 };
-        let healthy = Weather::steady("random", Answers(Between(latency / 2.0, latency)));
+        let healthy = Weather::healthy(Between(latency / 2.0, latency));
         let weather = Weather { troubles, end: limit + 15.0, caller, ..healthy };
         let seconds =
             run(&weather, Protection::Ours, Traffic::new(random.u8(20..100).into(), seed)).seconds;
