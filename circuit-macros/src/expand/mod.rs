@@ -132,7 +132,6 @@ impl Expansion<'_> {
             let bind = &self.arguments.for_key;
             quote_spanned!(at(key.span())=> let #breaker = &{ #bind #site.key(#breaker, &(#key)) };)
         });
-        let touch_key = key.is_some().then(|| quote!(#call.touch_key();));
         let attempts = stream::around(self.attempts(), self.options, self.names, self.output);
         let result = match self.options.get("fallback") {
             Some(fallback) => self.fall_back(fallback),
@@ -144,7 +143,6 @@ impl Expansion<'_> {
             let #breaker = &*#site.breaker();
             #key
             let mut #call = #site.call(#breaker);
-            #touch_key
             let #verdict = #attempts;
             #result
         }

@@ -1,7 +1,6 @@
 //! Running totals of a name and all its keys, for the status page's chart.
 //!
-//! Until somebody reads them, a success that passes the lock by is not counted and writes nothing.
-//! The first read gives the threads cache lines of their own, and every call counts from then on.
+//! The first read gives the threads cache lines of their own.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -38,14 +37,6 @@ pub(crate) struct RunningTotals {
 }
 
 impl RunningTotals {
-    /// Counts a success that did not take the lock.
-    #[inline]
-    pub(crate) fn count_tallied(&self) {
-        if self.lanes.get().is_some() {
-            self.count_attempt(false);
-        }
-    }
-
     pub(crate) fn count_attempt(&self, has_failed: bool) {
         let counters = self.counters();
         counters.calls.fetch_add(1, Relaxed);

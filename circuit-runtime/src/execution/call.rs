@@ -111,37 +111,15 @@ impl<B: Borrow<Breaker>> Call<B> {
         }
     }
 
-    /// Notes the use of its key. The same reading of the clock serves as the call's start.
-    #[inline]
-    pub fn touch_key(&mut self) {
-        if let Some(key) = &self.breaker.borrow().key {
-            key.touch(self.attempt.start_clock());
-        }
-    }
-
     /// Says what to do next.
     #[inline(always)]
     pub fn step(&mut self) -> Step {
-        let is_new = matches!(self.stage, Stage::New);
-        if is_new && self.begin_if_free() || self.is_running() { Step::Run } else { self.resume() }
+        if self.is_running() { Step::Run } else { self.resume() }
     }
 
     #[inline(always)]
     pub(super) fn is_running(&self) -> bool {
         matches!(self.stage, Stage::Running | Stage::Suspended)
-    }
-
-    /// The first step of most calls, which have no deadline and no call around them.
-    #[inline(always)]
-    fn begin_if_free(&mut self) -> bool {
-        let breaker = self.breaker.borrow();
-        let is_alone = self.plan.deadline.is_none() && !context::is_inside_any();
-        let is_free = is_alone && self.attempt.admit_if_free(breaker.circuit());
-        if is_free {
-            self.stage = Stage::Running;
-            self.attempt.start(breaker, &self.plan);
-        }
-        is_free
     }
 
     /// The first step of any call.
@@ -197,7 +175,7 @@ impl<B: Borrow<Breaker>> Call<B> {
         if self.retries > 0 {
             self.count(Count::Retry);
         }
-        self.attempt.start(self.breaker.borrow(), &self.plan);
+        self.attempt.start(self.breaker.borrow());
     }
 
     #[inline]
@@ -248,13 +226,7 @@ impl<B: Borrow<Breaker>> Call<B> {
     #[inline]
     pub(crate) fn suspend(&mut self) {
         self.stage = Stage::Suspended;
-        self.watch();
-    }
-
-    /// Comes before anything that may take a while.
-    #[inline]
-    pub(super) fn watch(&mut self) {
-        self.attempt.watch(self.breaker.borrow(), &self.plan);
+        self.attempt.has_waited = true;
     }
 
     #[inline]

@@ -68,12 +68,6 @@ impl Context {
         Self { circuit: address(circuit), generation, place, deadline, ..Self::NONE }
     }
 
-    /// Makes [`Self::NONE`] the context of an attempt that holds nothing and has no deadline.
-    #[inline(always)]
-    pub(super) fn bind(&mut self, circuit: &Circuit, generation: Generation) {
-        (self.circuit, self.generation) = (address(circuit), generation);
-    }
-
     pub(super) fn of_deadline(deadline: Moment) -> Self {
         Self { circuit: NO_ATTEMPT, deadline, ..Self::NONE }
     }

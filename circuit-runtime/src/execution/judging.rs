@@ -71,28 +71,19 @@ impl<B: Borrow<Breaker>> Call<B> {
 
     #[inline]
     fn timeout(&self) -> Option<Moment> {
-        Some(self.attempt.started?.after(self.plan.timeout?))
-    }
-
-    #[inline(always)]
-    pub(crate) fn end_attempt(&mut self, outcome: Outcome) {
-        self.stage = Stage::Idle;
-        if outcome != Outcome::Success || !self.attempt.pass_untimed(self.breaker.borrow()) {
-            self.end_timed(outcome);
-        }
+        Some(self.attempt.started.after(self.plan.timeout?))
     }
 
     /// A result that comes too late stays the caller's, but does not count as what it says.
     #[inline(never)]
-    fn end_timed(&mut self, outcome: Outcome) {
-        let now = (self.plan.timeout.is_some() || self.deadline != Moment::NEVER).then(Moment::now);
-        let outcome = match (outcome, now) {
-            (Outcome::Success | Outcome::Failure, Some(now))
-                if self.timeout().is_some_and(|it| now > it) =>
-            {
+    pub(crate) fn end_attempt(&mut self, outcome: Outcome) {
+        self.stage = Stage::Idle;
+        let now = Moment::now();
+        let outcome = match outcome {
+            Outcome::Success | Outcome::Failure if self.timeout().is_some_and(|it| now > it) => {
                 Outcome::Timeout
             }
-            (Outcome::Failure, Some(now)) if now >= self.deadline => Outcome::OutOfTime,
+            Outcome::Failure if now >= self.deadline => Outcome::OutOfTime,
             _ => outcome,
         };
         let had_its_time = outcome == Outcome::OutOfTime && self.had_most_of_the_deadline();
@@ -103,8 +94,7 @@ impl<B: Borrow<Breaker>> Call<B> {
     /// Until a call has succeeded, one that is cut short of its `timeout` is excused, as the time may
     /// have gone elsewhere. If none did, that excuse would hide a hang from start-up for ever.
     fn had_most_of_the_deadline(&self) -> bool {
-        let had = self.attempt.started.map(|started| self.deadline.span_since(started));
-        let whole = deadline::allowance(self.deadline);
-        matches!((had, whole), (Some(had), Some(whole)) if had.times(4) >= whole.times(3))
+        let had = self.deadline.span_since(self.attempt.started);
+        deadline::allowance(self.deadline).is_some_and(|whole| had.times(4) >= whole.times(3))
     }
 }

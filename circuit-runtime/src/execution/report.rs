@@ -5,8 +5,8 @@ use std::sync::Arc;
 use crate::base::sync::shielded;
 use crate::base::time::{Moment, Span};
 use crate::dependency::{Breaker, Dependency};
+use crate::policies::breaker::Outcome;
 use crate::policies::breaker::window::Sample;
-use crate::policies::breaker::{Moved, Outcome};
 use crate::telemetry::{Count, Instruments};
 
 /// Where an attempt is counted as in flight.
@@ -24,8 +24,9 @@ pub(super) struct Ended {
     pub(super) outcome: Outcome,
     /// What the breaker counted it as.
     pub(super) sample: Option<Sample>,
-    pub(super) elapsed: Option<Span>,
-    pub(super) moved: Moved,
+    pub(super) elapsed: Span,
+    /// The usual time, or one of the limits, has changed.
+    pub(super) has_learned: bool,
 }
 
 impl InFlight {
@@ -46,8 +47,9 @@ impl InFlight {
 
     /// Counts the attempt out, and reports how it ended.
     #[inline]
-    pub(super) fn end(&mut self, breaker: &Breaker, is_heard: bool, now: Moment, ended: Ended) {
+    pub(super) fn end(&mut self, breaker: &Breaker, now: Moment, ended: Ended) {
         let (dependency, meter) = (&*breaker.dependency, &breaker.dependency.meter);
+        let is_heard = meter.is_heard();
         let counted = std::mem::replace(self, Self::Uncounted);
         if !matches!(counted, Self::Uncounted) {
             meter.add_in_flight(-1);
@@ -80,7 +82,7 @@ impl InFlight {
 impl Ended {
     #[inline(always)]
     fn write(self, breaker: &Breaker, to: &Instruments) {
-        let Self { outcome, sample, elapsed, moved } = self;
+        let Self { outcome, sample, elapsed, has_learned } = self;
         to.count(match outcome {
             Outcome::Success => Count::Success,
             Outcome::Failure => Count::Failure,
@@ -95,11 +97,9 @@ impl Ended {
         if sample.is_some_and(|sample| sample.slow) {
             to.count(Count::Slow);
         }
-        if let Some(elapsed) = elapsed {
-            to.record_duration(elapsed);
-        }
+        to.record_duration(elapsed);
         let moves_ratios = sample.is_some_and(|it| it != Sample::GOOD || !to.ratios_are_zero());
-        if breaker.key.is_none() && (moved.counts && moves_ratios || moved.learned) {
+        if breaker.key.is_none() && (moves_ratios || has_learned) {
             breaker.dependency.publish_readings(to);
         }
     }

@@ -52,7 +52,7 @@ impl<B: Borrow<Breaker>> Call<B> {
         self.stage = Stage::Idle;
         let passes_at = attempt.open_stream(&breaker, now).then(|| now.plus(PROOF));
         StreamGuard(Some(Box::new(Open {
-            took: now.since(attempt.started.unwrap_or(now)),
+            took: now.since(attempt.started),
             idle_timeout: Plan::idle_timeout(&breaker, stated),
             breaker,
             attempt,
@@ -136,8 +136,8 @@ impl StreamGuard {
         let Some(mut open) = self.0.take() else { return };
         let now = Moment::now();
         let since = open.silent_since.filter(|_| outcome == Outcome::Dropped);
-        open.attempt.started = Some(since.unwrap_or(now).minus(open.took));
-        open.attempt.end(&open.breaker, None, outcome, Some(now));
+        open.attempt.started = since.unwrap_or(now).minus(open.took);
+        open.attempt.end(&open.breaker, None, outcome, now);
     }
 }
 

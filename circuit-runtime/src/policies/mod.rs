@@ -47,14 +47,6 @@ impl Policies {
         self.queue.notify_all();
     }
 
-    /// Whether a call can be admitted without asking any of them.
-    pub(crate) fn admit_every_call(&self) -> bool {
-        self.breaker.admits_every_call()
-            && self.breaker.config.max_concurrent().is_none()
-            && self.breaker.config.max_concurrent_total().is_none()
-            && self.rate.is_none()
-    }
-
     /// Follows the end of first attempts.
     pub(crate) fn earn_retries(&mut self, calls: u32) {
         self.budget.earn(self.breaker.config.retry_budget(), calls);

@@ -91,7 +91,7 @@ impl Site {
         }
     }
 
-    /// One key of the function's breaker. `Call::touch_key` follows.
+    /// One key of the function's breaker. Admission notes its use.
     #[inline]
     pub fn key(&self, breaker: &Breaker, key: impl Display) -> Breaker {
         breaker.hold_key(&key)

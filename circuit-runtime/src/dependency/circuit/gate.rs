@@ -1,46 +1,25 @@
-//! The copy of a circuit's state that calls read without the lock.
+//! The copy of a circuit's state that is read without the lock.
 
 use crate::base::state::State;
 use crate::base::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::base::sync::atomic::{AtomicI64, AtomicU64};
+use crate::base::sync::atomic::{AtomicI64, AtomicU32};
 use crate::base::time::Moment;
 use crate::policies::Policies;
-use crate::policies::breaker::Generation;
 
-const STATE: u64 = 0b111;
-/// No policy has to be asked before a call is admitted.
-const FREE: u64 = 1 << 3;
-/// `slow_call` is on.
-const TIMED: u64 = 1 << 4;
+const STATE: u32 = 0b111;
 /// There are transitions or overdue calls to announce, or waiters to wake.
-const EVENTS: u64 = 1 << 5;
-/// Calls that wait have to be watched.
-const WATCHED: u64 = 1 << 6;
-const GENERATION_SHIFT: u32 = 32;
+const EVENTS: u32 = 1 << 3;
 
-/// The state, the generation and some flags, as they stood together at one time.
+/// The state and a flag, as they stood together at one time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Status(u64);
+pub(crate) struct Status(u32);
 
 impl Status {
     #[inline]
-    fn of(policies: &Policies) -> Self {
-        let breaker = &policies.breaker;
-        let flag = |bit: u64, on: bool| if on { bit } else { 0 };
-        Self(
-            u64::from(breaker.generation) << GENERATION_SHIFT
-                | breaker.state() as u64
-                | flag(FREE, policies.admit_every_call())
-                | flag(TIMED, breaker.config.slow_call().is_some())
-                | flag(WATCHED, breaker.watches())
-                | flag(EVENTS, !breaker.changes.is_empty() || breaker.overdue_calls > 0)
-                | flag(EVENTS, !policies.queue.to_wake.is_empty()),
-        )
-    }
-
-    #[inline]
-    pub(crate) fn generation(self) -> Generation {
-        (self.0 >> GENERATION_SHIFT) as Generation
+    fn of(Policies { breaker, queue, .. }: &Policies) -> Self {
+        let has_events =
+            !breaker.changes.is_empty() || breaker.overdue_calls > 0 || !queue.to_wake.is_empty();
+        Self(breaker.state() as u32 | if has_events { EVENTS } else { 0 })
     }
 
     #[inline]
@@ -50,22 +29,7 @@ impl Status {
 
     #[inline]
     pub(super) fn is(self, state: State) -> bool {
-        self.0 & STATE == state as u64
-    }
-
-    #[inline]
-    pub(crate) fn is_free(self) -> bool {
-        self.0 & FREE != 0
-    }
-
-    #[inline]
-    pub(crate) fn is_timed(self) -> bool {
-        self.0 & TIMED != 0
-    }
-
-    #[inline]
-    pub(crate) fn is_watched(self) -> bool {
-        self.0 & WATCHED != 0
+        self.0 & STATE == state as u32
     }
 
     #[inline]
@@ -79,20 +43,15 @@ impl Status {
 #[derive(Debug)]
 pub(super) struct Gate {
     open_until: AtomicI64,
-    status: AtomicU64,
-    /// No running call is overdue before this. It may be that of a call which has ended since.
-    next_overdue: AtomicI64,
+    status: AtomicU32,
 }
 
 impl Gate {
     pub(super) fn new(policies: &Policies) -> Self {
-        Self {
-            status: AtomicU64::new(Status::of(policies).0),
-            open_until: AtomicI64::new(0),
-            next_overdue: AtomicI64::new(i64::MAX),
-        }
+        Self { status: AtomicU32::new(Status::of(policies).0), open_until: AtomicI64::new(0) }
     }
 
+    #[inline]
     pub(super) fn copy(&self, policies: &Policies) {
         if let Some(until) = policies.breaker.open_until() {
             self.open_until.store(until.0, Relaxed);
@@ -102,19 +61,6 @@ impl Gate {
         if status.0 != self.status.load(Relaxed) {
             self.status.store(status.0, Release);
         }
-        let next_overdue = policies.breaker.next_overdue().map_or(i64::MAX, |moment| moment.0);
-        if next_overdue != self.next_overdue.load(Relaxed) {
-            self.next_overdue.store(next_overdue, Release);
-        }
-    }
-
-    /// Follows a change that only the running calls can have seen. A later time is left for the
-    /// next [`Self::copy`], so that a stream of healthy calls writes here once for each overdue limit.
-    #[inline]
-    pub(super) fn bring_forward(&self, next_overdue: Option<Moment>) {
-        if let Some(moment) = next_overdue.filter(|it| it.0 < self.next_overdue.load(Relaxed)) {
-            self.next_overdue.store(moment.0, Release);
-        }
     }
 
     #[inline]
@@ -122,14 +68,9 @@ impl Gate {
         Status(self.status.load(Acquire))
     }
 
+    /// `Some` if the breaker is open, even if its wait is over.
     #[inline]
-    pub(super) fn next_overdue(&self) -> Moment {
-        Moment(self.next_overdue.load(Acquire))
-    }
-
-    /// Meaningful after a status that says `Open`.
-    #[inline]
-    pub(super) fn open_until(&self) -> Moment {
-        Moment(self.open_until.load(Relaxed))
+    pub(super) fn open_until(&self) -> Option<Moment> {
+        self.status().is(State::Open).then(|| Moment(self.open_until.load(Relaxed)))
     }
 }

@@ -82,7 +82,7 @@ impl<S, C, F, K, R> BreakerService<S, C, F, K, R> {
 
     fn poll_breaker(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         self.timer = None;
-        while !self.layer.breaker.circuit().status().is_free() {
+        while !self.layer.breaker.circuit().peek(|it| it.admits_every_call()) {
             self.wake_at_transition(cx);
             let now = Moment::now();
             let wait = match self.layer.breaker.update(now, |it| it.breaker.refusal(now, None)) {
@@ -162,8 +162,7 @@ where
         let breaker = self.layer.key.breaker(&self.layer.breaker, &request);
         let is_refused =
             std::mem::replace(&mut self.readiness, Readiness::Unknown) == Readiness::ToRefuse;
-        let refusal = is_refused
-            .then(|| Refusal::Open(breaker.circuit().wait_left(breaker.circuit().status())));
+        let refusal = is_refused.then(|| Refusal::Open(breaker.circuit().wait_left(Moment::now())));
         let unready = self.inner.clone();
         let service = std::mem::replace(&mut self.inner, unready);
         BreakerFuture::new(&self.layer, breaker, (service, request), refusal)

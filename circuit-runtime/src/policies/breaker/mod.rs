@@ -12,7 +12,6 @@ mod outage;
 mod ramp;
 mod running;
 mod shadow;
-mod steady;
 mod trials;
 mod trip;
 mod usual;
@@ -35,10 +34,9 @@ pub(crate) use outage::Onset;
 use ramp::Ramp;
 use running::Running;
 pub(crate) use running::Serial;
-pub(crate) use steady::Moved;
 use trials::Trials;
 use usual::Usual;
-use window::{Batch, Counts, Sample, SlidingWindow};
+use window::{Counts, SlidingWindow};
 
 /// A lengthened wait is cut by up to a fifth.
 const WAIT_JITTER_DIVISOR: u64 = 5;
@@ -235,26 +233,6 @@ impl Machine {
         }
     }
 
-    /// `Some` while no number of good calls can cause a transition. They may then be counted
-    /// elsewhere and handed to [`Self::record_batch`] before the machine is next used.
-    #[inline]
-    pub(crate) fn batch(&self) -> Option<Batch> {
-        match self.phase {
-            Phase::Closed(None) if trip::by_good_calls(&self.config, self.counts()) => None,
-            Phase::Closed(None) => Some(self.window.batch()),
-            Phase::Bypassed => Some(Batch::UpTo(0)),
-            _ => None,
-        }
-    }
-
-    /// Nobody timed these calls, so they are taken to be recent and the outcomes before them old.
-    pub(crate) fn record_batch(&mut self, good_calls: u32, now: Moment) {
-        self.forget_old_outcomes(now);
-        self.usual.learn_immediate(good_calls, now);
-        self.drops.note_success(now);
-        self.add(Sample::GOOD, good_calls, now);
-    }
-
     pub(crate) fn control(&mut self, control: Control, now: Moment) {
         if Control::behind(self.state()) == Some(control) {
             return;
@@ -327,21 +305,5 @@ impl Machine {
             }
             self.changes.push_back(change);
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Only speed depends on this, so no test of behaviour would notice it going wrong.
-    #[test]
-    fn good_calls_pass_the_machine_by_unless_they_could_open_it() {
-        let mut machine = Machine::new(Arc::default(), Moment(0));
-        let failure = Sample { failed: true, slow: false };
-        machine.add(failure, 9, Moment(0));
-        assert_eq!(machine.batch(), Some(Batch::UpTo(100)));
-        machine.add(failure, 1, Moment(0));
-        assert_eq!(machine.batch(), None, "10 more good calls would make it 10 of 20");
     }
 }

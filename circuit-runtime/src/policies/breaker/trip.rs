@@ -34,12 +34,3 @@ pub(super) fn reaches_a_rate(config: &Config, counts: Counts) -> bool {
 pub(super) fn is_halfway(config: &Config, counts: Counts) -> bool {
     reaches_a_rate(config, Counts { failed: counts.failed * 2, slow: counts.slow * 2, ..counts })
 }
-
-/// Whether good calls alone could open the breaker, by bringing the window up to `min_calls`.
-///
-/// Past that point each of them only lowers the rates.
-#[inline]
-pub(super) fn by_good_calls(config: &Config, counts: Counts) -> bool {
-    let at_min_calls = || Counts { calls: counts.calls.max(config.min_calls().into()), ..counts };
-    !counts.is_clean() && reaches_a_rate(config, at_min_calls())
-}

@@ -8,9 +8,6 @@ use crate::options::Window;
 use calls::LastCalls;
 use seconds::LastSeconds;
 
-/// Good calls also tell the breaker that its dependency answers, however small its window is.
-const SMALLEST_BATCH: u32 = 100;
-
 /// The outcome of a call that counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Sample {
@@ -56,15 +53,6 @@ impl Counts {
     }
 }
 
-/// How a window takes in good calls that it is only told of later.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Batch {
-    /// After this many, the window holds nothing else and more of them change nothing.
-    UpTo(u32),
-    /// Each one counts, and belongs to the present bucket if it ends before this moment.
-    Before(Moment),
-}
-
 #[derive(Debug)]
 pub(crate) enum SlidingWindow {
     Calls(LastCalls),
@@ -97,12 +85,6 @@ impl SlidingWindow {
         }
     }
 
-    /// Whether neither time nor a good call can change it.
-    #[inline]
-    pub(crate) fn is_saturated(&self) -> bool {
-        matches!(self, Self::Calls(window) if window.is_all_good())
-    }
-
     pub(crate) fn clear(&mut self) {
         match self {
             Self::Calls(window) => window.clear(),
@@ -116,19 +98,10 @@ impl SlidingWindow {
             Self::Seconds(window) => window.counts,
         }
     }
-
-    pub(crate) fn batch(&self) -> Batch {
-        match self {
-            Self::Calls(window) => Batch::UpTo(window.size.max(SMALLEST_BATCH)),
-            Self::Seconds(window) => Batch::Before(window.end_of_second()),
-        }
-    }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     #[test]
@@ -137,15 +110,5 @@ mod tests {
         window.add(Sample { failed: true, slow: false }, 70);
         window.add(Sample { failed: false, slow: true }, 50);
         assert_eq!(window.counts(), Counts { calls: 100, failed: 50, slow: 50 });
-    }
-
-    #[test]
-    fn a_time_window_takes_good_calls_to_the_end_of_the_second() {
-        let window = SlidingWindow::new(
-            Window::Time(Duration::from_secs(5)),
-            Moment(500),
-            Moment(2_400_000_000),
-        );
-        assert_eq!(window.batch(), Batch::Before(Moment(3_000_000_500)));
     }
 }

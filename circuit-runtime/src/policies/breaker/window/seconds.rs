@@ -61,8 +61,4 @@ impl LastSeconds {
         self.buckets.clear();
         self.counts = Counts::default();
     }
-
-    pub(super) fn end_of_second(&self) -> Moment {
-        self.origin.plus(Duration::from_secs(self.second + 1))
-    }
 }
