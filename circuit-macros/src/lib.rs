@@ -40,16 +40,16 @@ use options::Options;
 /// | `slow_call` | off | a call that takes longer is slow |
 /// | `slow_call_rate` | 50 | opens at this share of slow calls, or more |
 /// | `abandoned_after` | learned | a call that its caller drops after this long is a failure |
-/// | `open_for` | `"1s"` | how long it refuses calls |
-/// | `max_open_for` | `"6s"`, or off with `open_for` | the wait doubles up to this whenever all trials fail; if set, after every failed recovery |
-/// | `half_open_calls` | 3 | trial calls that decide on recovery |
+/// | `open_for` | learned | the time between trials |
+/// | `max_open_for` | learned, or off with `open_for` | that time doubles up to this while trials fail |
+/// | `half_open_calls` | 1 | trial calls that decide on recovery |
 /// | `max_concurrent` | off | calls in flight; more are refused |
 /// | `max_concurrent_total` | off | calls in flight over all keys |
 /// | `rate_limit` | off | calls that may begin in a period, such as `"100/s"`, for each key |
 /// | `max_wait` | off | how long a call may queue for the rate limit or a slot |
 /// | `retry_budget` | 20 | retries as a percentage of calls; a quiet service may always make a few |
 /// | `max_keys` | 10,000 | the number of keys at which idle ones are forgotten |
-/// | `adaptive` | `true` | learns how long calls take, counts overdue ones, and ramps up after a relapse |
+/// | `adaptive` | `true` | notices hangs, paces trials, and ramps up after a relapse |
 /// | `control` | off | starts as `"forced_open"`, `"bypassed"` or `"observe_only"` |
 ///
 /// # Options of the function

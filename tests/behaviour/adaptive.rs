@@ -1,84 +1,16 @@
-//! What a breaker learns: when calls are overdue, which drops count, and how long to wait.
+//! What a breaker learns from answers, errors and drops.
 
 use std::future::pending;
 
 use circuit_runtime::testing::isolate;
-use circuit_runtime::{Breaker, Config, Permit, Policy, State, circuit_breaker, configure};
+use circuit_runtime::{Config, Permit, Policy, State, circuit_breaker, configure};
 use circuit_tests::*;
 use futures_util::future::{join_all, try_join_all};
 use serde_json::json;
 use tokio::time::{advance, sleep, timeout};
 
-async fn hold(breaker: &Breaker, calls: u32, millis: u64) -> Vec<Permit> {
-    let permits = (0..calls).map(|_| breaker.try_acquire().unwrap()).collect();
-    advance(ms(millis)).await;
-    permits
-}
-
-/// A default breaker that has seen 100 successes of this length.
-async fn used_to(millis: u64) -> Breaker {
-    let breaker = build(Config::builder());
-    hold(&breaker, 100, millis).await.into_iter().for_each(Permit::success);
-    breaker
-}
-
 #[tokio::test(start_paused = true)]
-async fn a_call_is_overdue_after_three_times_the_usual_and_counts_once() {
-    for (usual, limit) in [(20, 1_000), (2_000, 6_000)] {
-        let breaker = used_to(usual).await;
-        let snapshot = breaker.snapshot();
-        assert_eq!(
-            (snapshot.usual_time, snapshot.overdue_after),
-            (Some(ms(usual)), Some(ms(limit)))
-        );
-        let hung = hold(&breaker, 2, limit - 1).await;
-        assert_eq!(counts(&breaker), (100, 0, 0));
-        advance(ms(1)).await;
-        assert_eq!(counts(&breaker), (100, 2, 0));
-        hung.into_iter().for_each(Permit::failure);
-        assert_eq!(counts(&breaker), (100, 2, 0));
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_hang_opens_with_no_timeout_and_a_late_success_teaches_the_new_time() {
-    let breaker = used_to(400).await;
-    let hung = hold(&breaker, 50, 1_200).await;
-    assert!(breaker.try_acquire().is_err(), "the next call notices");
-    assert_eq!(breaker.snapshot().reason(), "50 of the last 100 calls were overdue after 1.2 s");
-    advance(ms(800)).await;
-    hung.into_iter().for_each(Permit::success);
-    assert_eq!(breaker.snapshot().overdue_after, Some(secs(6)));
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_blocking_call_is_overdue_while_it_blocks() {
-    let breaker = used_to(20).await;
-    let body = || {
-        let _ = poll_once(std::pin::pin!(advance(secs(1))));
-        Answer::Ok(counts(&breaker))
-    };
-    assert_eq!(breaker.call_blocking(body), Ok((100, 1, 0)));
-}
-
-#[tokio::test(start_paused = true)]
-async fn until_enough_is_known_a_call_has_a_minute_or_its_timeout() {
-    let breaker = build(Config::builder());
-    let long_poll = hold(&breaker, 1, 1).await;
-    hold(&breaker, 100, 20).await.into_iter().for_each(Permit::success);
-    assert_eq!(breaker.snapshot().overdue_after, Some(secs(60)), "an older call is undecided");
-    long_poll.into_iter().for_each(Permit::ignore);
-    assert_eq!(breaker.snapshot().overdue_after, Some(secs(1)));
-
-    let (breaker, patient) = (build(Config::builder()), Policy::builder().timeout(secs(300)));
-    let policy = patient.build().unwrap();
-    let _running = start(policy.call(&breaker, pending::<Answer>));
-    advance(secs(299)).await;
-    assert_eq!(counts(&breaker), (0, 0, 0));
-}
-
-#[tokio::test(start_paused = true)]
-async fn one_slow_success_is_forgotten_but_answers_from_a_cache_displace_nothing() {
+async fn slow_successes_are_forgotten_but_answers_from_a_cache_displace_nothing() {
     let breaker = used_to(10_000).await;
     for _ in 0..1_000 {
         breaker.call(async { Answer::Ok(()) }).await.unwrap();
@@ -105,36 +37,7 @@ async fn answers_from_a_cache_displace_nothing_under_a_limit_or_slow_call_either
             breaker.call(async { Answer::Ok(()) }).await.unwrap();
         }
         let snapshot = breaker.snapshot();
-        assert_eq!((snapshot.usual_time, snapshot.overdue_after), (Some(secs(2)), Some(secs(6))));
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_drop_counts_after_twice_the_usual_time_unless_an_older_call_runs() {
-    for (usual, out_for, older_runs, failed) in [
-        (1, 49, false, 0),
-        (1, 50, false, 1),
-        (400, 799, false, 0),
-        (400, 800, false, 1),
-        (400, 800, true, 0),
-    ] {
-        let breaker = used_to(usual).await;
-        let _older = hold(&breaker, older_runs.into(), 10).await;
-        drop(hold(&breaker, 1, out_for).await);
-        assert_eq!(counts(&breaker).1, failed, "{usual} {out_for} {older_runs}");
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn callers_who_give_up_together_all_count_in_any_order() {
-    for is_reversed in [false, true] {
-        let breaker = used_to(20).await;
-        let mut calls = hold(&breaker, 50, 300).await;
-        if is_reversed {
-            calls.reverse();
-        }
-        drop(calls);
-        assert_eq!(breaker.snapshot().reason(), "callers gave up on 50 of the last 100 calls");
+        assert_eq!((snapshot.usual_time, snapshot.overdue_after), (Some(secs(2)), Some(secs(4))));
     }
 }
 
@@ -191,42 +94,6 @@ async fn timeouts_are_named_in_the_reason() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_wait_starts_at_a_second_and_doubles_to_six_unless_it_is_stated() {
-    let with = Config::builder;
-    for (config, expected) in [
-        (with(), [1, 2, 4, 6, 6]),
-        (with().adaptive(false), [1, 2, 4, 6, 6]),
-        (with().max_open_for(secs(60)), [1, 2, 4, 8, 16]),
-        (with().max_open_for(None), [1; 5]),
-        (with().open_for(secs(2)), [2; 5]),
-    ] {
-        let breaker = build(config);
-        for full in expected.map(secs) {
-            trip(&breaker);
-            let wait = breaker.snapshot().retry_after.unwrap();
-            assert!((full * 4 / 5..=full).contains(&wait), "{wait:?} for {full:?}");
-            advance(wait).await;
-        }
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn slow_trials_are_waited_for_and_hung_ones_reopen() {
-    let breaker = used_to(10_000).await;
-    half_open(&breaker).await;
-    let _hung = hold(&breaker, 3, 29_999).await;
-    assert!(breaker.try_acquire().is_err());
-    advance(ms(1)).await;
-    assert_eq!(breaker.snapshot().reason(), "3 of the last 3 calls were overdue after 30 s");
-
-    advance(secs(2)).await;
-    let only = breaker.try_acquire().unwrap();
-    assert!(breaker.try_acquire().is_err(), "after a hang, one trial goes alone");
-    only.success();
-    assert_eq!(breaker.state(), State::Closed);
-}
-
-#[tokio::test(start_paused = true)]
 async fn ten_quiet_minutes_empty_the_window_and_half_finished_trials() {
     let breaker = build(Config::builder());
     fail(&breaker, 19);
@@ -236,6 +103,7 @@ async fn ten_quiet_minutes_empty_the_window_and_half_finished_trials() {
     breaker.call(async { Answer::Ok(()) }).await.unwrap();
     assert_eq!((breaker.state(), counts(&breaker)), (State::Closed, (1, 0, 0)));
 
+    let breaker = build(Config::builder().half_open_calls(3));
     half_open(&breaker).await;
     fail(&breaker, 2);
     advance(secs(600)).await;
@@ -268,11 +136,27 @@ async fn the_classic_breaker_learns_nothing_and_settings_can_choose_it() {
 async fn what_was_learned_is_in_the_metrics() {
     let exporter = Exporter::default();
     let _listening = exporter.listen();
-    let breaker = used_to(500).await;
-    let _hung = hold(&breaker, 2, 1_500).await;
-    assert_eq!(breaker.state(), State::Closed);
+    let breaker = used_to(700).await;
+    let _hung = hold(&breaker, 30, 1_500).await;
+    assert!(finds_a_hang(&breaker).await);
     let page = exporter.page("test");
     let metrics =
         ["usual_time_seconds", "overdue_after_seconds", "overdue_calls_total", "failure_ratio"];
-    assert_eq!(metrics.map(|it| page.value(it)), [0.5, 1.5, 2.0, 0.02]);
+    assert_eq!(metrics.map(|it| page.value(it)), [0.7, 1.4, 30.0, 1.0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_timeouts_at_the_end_of_a_batch_count_for_their_share_of_it() {
+    for (hangs_in_ten, state) in [(2, State::Closed), (7, State::Open)] {
+        let (breaker, policy) =
+            (used_to(20).await, Policy::builder().timeout(secs(5)).build().unwrap());
+        let call = |index: u64| {
+            policy.call(&breaker, move || async move {
+                sleep(if index % 10 < hangs_in_ten { secs(99) } else { ms(20) }).await;
+                Answer::Ok(())
+            })
+        };
+        join_all((0..1_000).map(call)).await;
+        assert_eq!(breaker.state(), state);
+    }
 }

@@ -84,7 +84,7 @@ async fn a_hang_behind_the_callers_own_timeout_opens() {
     for _ in 0..20 {
         assert!(timeout(secs(1), call(Act::Hang)).await.is_err());
     }
-    assert_eq!(breaker.state(), State::Open);
+    assert!(finds_a_hang(&breaker).await);
 }
 
 #[tokio::test(start_paused = true)]
@@ -102,11 +102,12 @@ async fn the_quick_loser_of_a_select_never_opens() {
 #[tokio::test(start_paused = true)]
 async fn a_drop_is_a_failure_from_the_shorter_of_abandoned_after_and_slow_call() {
     for (config, millis, expected) in [
-        (Config::builder(), 499, (0, 0, 0)),
-        (Config::builder(), 500, (1, 1, 0)),
+        (classic(), 499, (0, 0, 0)),
+        (classic(), 500, (1, 1, 0)),
+        (Config::builder(), 500, (0, 0, 0)),
         (Config::builder().slow_call(ms(100)), 99, (0, 0, 0)),
         (Config::builder().slow_call(ms(100)), 101, (1, 1, 1)),
-        (Config::builder().slow_call(secs(9)), 500, (1, 1, 0)),
+        (classic().slow_call(secs(9)), 500, (1, 1, 0)),
         (Config::builder().abandoned_after(None), 59_000, (0, 0, 0)),
         (classic().abandoned_after(None), 9_000_000, (0, 0, 0)),
     ] {

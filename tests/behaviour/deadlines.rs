@@ -33,11 +33,11 @@ async fn a_call_that_inherits_too_little_time_falls_back_and_is_not_blamed() {
                 with_deadline(secs(2), async { uncut(1_400).await.and(cut(700).await) }).await;
             assert_eq!((answer, began.elapsed()), (Ok(Some(DeadlineExceeded)), secs(2)));
         }
-        assert_eq!((named("cut").state(), counts(&named("cut")).1), (State::Closed, 0));
+        assert_eq!((finds_a_hang(&named("cut")).await, counts(&named("cut")).1), (false, 0));
     }
     assert_eq!(
         exporter.page("cut").non_zero("calls_total"),
-        ["deadline_exceeded=400", "success=1"]
+        ["cancelled=6", "deadline_exceeded=400", "success=1"]
     );
 }
 
@@ -67,6 +67,7 @@ async fn a_hang_from_start_up_opens_behind_a_deadline_that_is_shorter_than_the_t
             let answer = with_deadline(ms(deadline), around(spent)).await;
             assert_eq!(kind(&answer), Some(DeadlineExceeded));
         }
+        finds_a_hang(&named("cold")).await;
         assert_eq!(named("cold").state(), state, "{spent} of {deadline} ms spent before it");
     }
 }
@@ -90,10 +91,10 @@ async fn its_own_deadline_covers_attempts_and_pauses_and_a_hang_behind_it_opens(
 
     let (_guard, began) = (isolate(), Instant::now());
     assert_eq!((kind(&slow(700).await), began.elapsed()), (Some(DeadlineExceeded), secs(2)));
-    for _ in 0..19 {
+    for _ in 0..20 {
         assert_eq!(kind(&slow(60_000).await), Some(DeadlineExceeded));
     }
-    assert_eq!(named("own").state(), State::Open);
+    assert!(finds_a_hang(&named("own")).await);
 }
 
 #[tokio::test(start_paused = true)]

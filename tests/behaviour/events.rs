@@ -104,3 +104,21 @@ fn a_call_logs_few_of_the_transitions_that_others_make_meanwhile() {
     assert!(lines[4].ends_with(r#"to="forced_open" reason="forced open manually" skipped=396"#));
     assert_eq!(drain(&mut events)[1..], [(ForcedOpen, Closed), (Closed, ForcedOpen)].repeat(200));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_long_outage_is_news_twice_a_minute_and_its_events_still_form_a_chain() {
+    let (_guard, mut events) = (isolate(), circuit_runtime::subscribe());
+    let breaker = circuit_runtime::register("long", circuit_runtime::Config::default()).unwrap();
+    let began = tokio::time::Instant::now();
+    let mut trials = 0;
+    while began.elapsed() < secs(290) {
+        half_open(&breaker).await;
+        trials += 1;
+    }
+    succeed(&breaker, 1);
+    let seen: Vec<_> = std::iter::from_fn(|| events.try_recv().ok()).collect();
+    assert!(trials > 140 && (20..=23).contains(&seen.len()), "{trials} {}", seen.len());
+    assert!(seen.windows(2).all(|pair| pair[0].to == pair[1].from));
+    let [.., last_trial, closing] = &seen[..] else { unreachable!() };
+    assert_eq!((last_trial.failed_trials, closing.to), (trials - 1, State::Closed));
+}

@@ -75,7 +75,7 @@ async fn a_refusal_can_be_recovered_from_anyhow_a_box_and_an_io_error() {
         *refused::<Box<dyn Error>>().unwrap_err().downcast().unwrap(),
         io_error.downcast().unwrap(),
     ] {
-        assert_eq!((error.name(), error.retry_after()), ("fallbacks", Some(secs(1))));
-        assert_eq!(error.to_string(), "circuit breaker \"fallbacks\" is open; retry in 1.0s");
+        assert_eq!((error.name(), error.retry_after()), ("fallbacks", Some(ms(500))));
+        assert_eq!(error.to_string(), "circuit breaker \"fallbacks\" is open; retry in 500.0ms");
     }
 }

@@ -19,8 +19,6 @@ enum Act {
     Panic,
     /// Takes two seconds, and succeeds.
     Dawdle,
-    /// Takes a minute, reads the breaker, and succeeds.
-    Hang,
 }
 
 struct Script(RefCell<VecDeque<Act>>);
@@ -31,11 +29,6 @@ impl Script {
             Act::Succeed => Ok(()),
             Act::Fail => Err(Fault::Down),
             Act::Panic => panic_quietly(),
-            Act::Hang => {
-                let _ = poll_once(std::pin::pin!(advance(secs(60))));
-                assert_eq!(counts(&named("doors")), (1, 1, 1), "it is overdue");
-                Ok(())
-            }
             Act::Dawdle => {
                 let _ = poll_once(std::pin::pin!(advance(secs(2))));
                 Ok(())
@@ -193,11 +186,10 @@ const REFUSED: Step = Call(&[], "Open");
 const SCENARIOS: &[(&str, &[Step])] = &[
     ("a success", &[OK, Expect(Closed, (1, 0, 0)), Counted("success=1")]),
     ("an outage", &[DOWN, DOWN, REFUSED, Expect(Open, (0, 0, 0)), Counted("failure=2 rejected_open=1")]),
-    ("a recovery", &[DOWN, DOWN, PassTheWait, OK, Expect(HalfOpen, (1, 0, 0)), OK, Expect(Closed, (0, 0, 0))]),
-    ("a failed recovery", &[DOWN, DOWN, PassTheWait, DOWN, DOWN, REFUSED]),
+    ("a recovery", &[DOWN, DOWN, PassTheWait, Expect(HalfOpen, (0, 0, 0)), OK, Expect(Closed, (0, 0, 0))]),
+    ("a failed recovery", &[DOWN, DOWN, PassTheWait, DOWN, REFUSED]),
     ("a panic", &[Call(&[Panic], "panic"), Expect(Closed, (1, 1, 0)), Counted("failure=1"), OK]),
     ("a slow call", &[Call(&[Dawdle], "Ok(())"), Expect(Closed, (1, 0, 1))]),
-    ("an overdue call", &[Call(&[Hang], "Ok(())"), Expect(Closed, (1, 1, 1)), Counted("success=1")]),
     ("the limit", &[TakeThePlace, Call(&[], "Full"), Expect(Closed, (0, 0, 0)), Counted("rejected_full=1")]),
     ("the rate", &[LimitTheRate, OK, Call(&[], "RateLimited"), PassTheWait, OK, Counted("rejected_rate=1 success=2")]),
     ("the deadline", &[Late, Expect(Closed, (0, 0, 0)), Counted("rejected_deadline=1")]),
@@ -212,7 +204,7 @@ const RETRY_SCENARIOS: &[(&str, &[Step])] = &[
     ("retries used up", &[OK, OK, OK, Call(&[Fail, Fail], "Err(Down)"), Counted("failure=2 success=3")]),
     ("a refused retry", &[LimitTheRate, DOWN, Counted("failure=1")]),
     ("the failure that opens", &[OK, DOWN, REFUSED]),
-    ("a trial", &[OK, DOWN, PassTheWait, DOWN, Expect(HalfOpen, (1, 1, 0))]),
+    ("a trial", &[OK, DOWN, PassTheWait, DOWN, Expect(Open, (0, 0, 0))]),
     ("a panic", &[Call(&[Panic], "panic"), Counted("failure=1")]),
 ];
 

@@ -87,7 +87,7 @@ async fn readiness_is_the_inner_services_unless_the_breaker_is_open() {
 
 #[tokio::test(start_paused = true)]
 async fn dropped_responses_follow_the_rules_for_dropped_calls() {
-    let breaker = build(Config::builder().half_open_calls(1));
+    let breaker = build(Config::builder().open_for(secs(60)));
     let service = BreakerLayer::new(breaker.clone()).layer(service_fn(|()| pending::<Answer>()));
     half_open(&breaker).await;
     drop(start(service.clone().oneshot(())));

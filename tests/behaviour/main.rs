@@ -13,6 +13,7 @@ mod docs;
 mod events;
 mod fallbacks;
 mod front_doors;
+mod hangs;
 mod keys;
 mod layer;
 mod metrics;

@@ -44,7 +44,7 @@ async fn every_attempt_is_counted_once_under_its_outcome() {
     let page = exporter.page("metrics");
     assert_eq!(
         (page.value("failure_ratio"), page.value("slow_call_ratio")),
-        (3.0 / 4.0, 1.0 / 4.0)
+        (2.0 / 3.0, 1.0 / 3.0)
     );
     named("metrics").force_open();
     let _ = call(0, Ok(())).await;
@@ -288,11 +288,10 @@ async fn the_ratios_that_opened_a_breaker_stay_until_it_closes() {
     trip(&breaker);
     assert_eq!(ratio(), 0.6);
     advance(secs(60)).await;
-    fail(&breaker, 3);
+    fail(&breaker, 1);
     assert_eq!((exporter.page("test").non_zero("state"), ratio()), (vec!["open=1".into()], 0.6));
     advance(secs(60)).await;
-    succeed(&breaker, 2);
-    assert_eq!(ratio(), 0.6);
+    assert_eq!((breaker.state(), ratio()), (circuit_runtime::State::HalfOpen, 0.6));
     succeed(&breaker, 1);
     assert_eq!(ratio(), 0.0);
 }

@@ -8,16 +8,16 @@ fn the_defaults_are_as_documented() {
     assert_eq!(
         format!("{:?}", Config::default()),
         "Config { failure_rate: 50, window: 100, min_calls: 20, consecutive_failures: off, \
-         slow_call: off, slow_call_rate: 50, abandoned_after: learned, open_for: 1s, \
-         max_open_for: 6s, half_open_calls: 3, max_concurrent: off, max_concurrent_total: off, \
+         slow_call: off, slow_call_rate: 50, abandoned_after: learned, open_for: learned, \
+         max_open_for: learned, half_open_calls: 1, max_concurrent: off, max_concurrent_total: off, \
          rate_limit: off, max_wait: off, retry_budget: 20, \
          max_keys: 10000, adaptive: true, control: off }"
     );
 }
 
 #[test]
-fn trials_default_to_the_effective_min_calls_when_that_is_smaller() {
-    let small = Config::builder().window(Window::Calls(2));
+fn classic_trials_default_to_the_effective_min_calls_when_that_is_smaller() {
+    let small = Config::builder().adaptive(false).window(Window::Calls(2));
     assert_eq!(small.clone().build().unwrap().half_open_calls(), 2);
     assert_eq!(small.half_open_calls(5).build().unwrap().half_open_calls(), 5);
 }
@@ -65,4 +65,24 @@ fn the_limits_themselves_are_allowed_and_all_problems_come_at_once() {
     assert!(edges.window(Window::Time(secs(3_600))).max_open_for(secs(60)).build().is_ok());
     let error = Config::builder().failure_rate(0.0).min_calls(0).build().unwrap_err();
     assert_eq!(error.problems().len(), 2);
+}
+
+#[test]
+fn writing_out_a_documented_default_changes_nothing() {
+    let rows =
+        include_str!("../../docs/attribute.md").lines().map(|it| it.split('|').collect::<Vec<_>>());
+    let (built_in, mut tried) = (format!("{:?}", Config::default()), 0);
+    for row in rows.filter(|row| row.len() > 3) {
+        let [name, default] =
+            [row[1], row[2]].map(|it| it.trim_matches([' ', '`', '"']).replace(',', ""));
+        if built_in.contains(&format!(" {name}: ")) && !default.contains("learned") {
+            let _guard = circuit_runtime::testing::isolate();
+            let written = serde_json::json!({ "default": { &name: default } });
+            circuit_runtime::configure(circuit_tests::settings(written)).unwrap();
+            let breaker = circuit_runtime::register("written", Config::default()).unwrap();
+            assert_eq!(format!("{:?}", breaker.config()), built_in, "{name}");
+            tried += 1;
+        }
+    }
+    assert!(tried >= 12, "{tried}");
 }

@@ -6,11 +6,12 @@ use tokio::time::advance;
 
 async fn recover(breaker: &Breaker) {
     half_open(breaker).await;
-    succeed(breaker, 3);
+    succeed(breaker, breaker.config().half_open_calls());
 }
 
 async fn ramping() -> Breaker {
     let breaker = build(Config::builder());
+    accustom(&breaker, 20).await;
     recover(&breaker).await;
     assert_eq!(limit(&breaker), None);
     advance(secs(29)).await;
@@ -31,18 +32,18 @@ async fn round(breaker: &Breaker, millis: u64, end: fn(Permit)) -> Option<u32> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn after_a_relapse_the_limit_starts_at_three_doubles_and_is_lifted() {
+async fn after_a_relapse_the_limit_starts_at_two_doubles_and_is_lifted() {
     let (breaker, exporter) = (ramping().await, Exporter::default());
     let _listening = exporter.listen();
-    assert_eq!((breaker.state(), limit(&breaker)), (State::Closed, Some(3)));
-    for expected in [6, 12, 24] {
+    assert_eq!((breaker.state(), limit(&breaker)), (State::Closed, Some(2)));
+    for expected in [4, 8, 16] {
         assert_eq!(round(&breaker, 20, Permit::success).await, Some(expected));
     }
     let page = exporter.page("test");
-    assert_eq!(page.non_zero("calls_total"), ["rejected_ramp=3", "success=21"]);
-    assert_eq!((page.value("ramp_limit"), breaker.snapshot().ramp_refusals), (24.0, 3));
+    assert_eq!(page.non_zero("calls_total"), ["rejected_ramp=3", "success=14"]);
+    assert_eq!((page.value("ramp_limit"), breaker.snapshot().ramp_refusals), (16.0, 3));
     advance(ms(9_979)).await;
-    assert_eq!(limit(&breaker), Some(24));
+    assert_eq!(limit(&breaker), Some(16));
     advance(ms(1)).await;
     assert_eq!(limit(&breaker), None);
 }
@@ -50,33 +51,60 @@ async fn after_a_relapse_the_limit_starts_at_three_doubles_and_is_lifted() {
 #[tokio::test(start_paused = true)]
 async fn its_refusal_is_that_of_an_open_breaker_and_no_failure() {
     let breaker = ramping().await;
-    let _running = [(); 3].map(|()| breaker.try_acquire().unwrap());
+    let _running = [(); 2].map(|()| breaker.try_acquire().unwrap());
     assert_eq!(breaker.try_acquire().unwrap_err().kind(), CircuitErrorKind::Open);
     assert_eq!(counts(&breaker), (0, 0, 0));
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_bad_round_halves_it_and_the_third_in_a_row_opens() {
-    let breaker = ramping().await;
-    for _ in 0..5 {
-        round(&breaker, 400, Permit::success).await;
+async fn with_no_credit_left_one_call_goes_at_the_pace_of_trials_and_decides() {
+    for (end, state) in
+        [(Permit::success as fn(Permit), State::Closed), (Permit::failure, State::Open)]
+    {
+        let breaker = ramping().await;
+        round(&breaker, 499, Permit::failure).await;
+        assert!(breaker.try_acquire().is_err());
+        advance(ms(1)).await;
+        round(&breaker, 20, end).await;
+        assert_eq!(breaker.state(), state);
     }
-    assert_eq!(round(&breaker, 1_000, Permit::failure).await, Some(48));
-    assert_eq!(round(&breaker, 400, Permit::success).await, Some(53), "it grows by a tenth");
-    for expected in [Some(26), Some(13), None] {
-        assert_eq!(round(&breaker, 1_000, Permit::failure).await, expected);
-    }
-    assert_eq!(breaker.state(), State::Open);
-    recover(&breaker).await;
-    assert_eq!(limit(&breaker), Some(3));
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_queue_halves_it_and_a_lasting_slowdown_does_not_keep_it_down() {
+async fn calls_that_hang_on_all_the_credit_do_not_keep_it() {
     let breaker = ramping().await;
-    for (millis, expected) in [(20, 6), (20, 12), (100, 6), (100, 3), (100, 4), (100, 8), (100, 16)]
-    {
-        assert_eq!(round(&breaker, millis, Permit::success).await, Some(expected));
+    let _hung = hold(&breaker, 2, 1_001).await;
+    let _trial = hold(&breaker, 1, 1_001).await;
+    assert_eq!(breaker.snapshot().retry_after, None);
+    assert_ne!(breaker.state(), State::Closed);
+    succeed(&breaker, 1);
+    assert_eq!(round(&breaker, 20, Permit::success).await, Some(4));
+}
+
+#[tokio::test(start_paused = true)]
+async fn ignored_errors_are_answers_that_close_it_and_lift_the_limit() {
+    let breaker = build(Config::builder());
+    recover(&breaker).await;
+    half_open(&breaker).await;
+    for _ in 0..9 {
+        round(&breaker, 1, Permit::ignore).await;
+    }
+    assert_eq!((breaker.state(), hold(&breaker, 200, 1).await.len()), (State::Closed, 200));
+}
+
+#[tokio::test(start_paused = true)]
+async fn nested_calls_that_fail_in_bursts_earn_nothing() {
+    let breaker = ramping().await;
+    let inner = || {
+        breaker.call(async {
+            pending_once().await;
+            Answer::<()>::Err(Fault::Down)
+        })
+    };
+    for _ in 0..8 {
+        futures_util::future::join_all((0..50).map(|_| breaker.call(inner()))).await;
+        assert!(limit(&breaker) <= Some(2));
+        advance(ms(100)).await;
     }
 }
 
@@ -104,7 +132,9 @@ async fn a_fan_out_larger_than_the_trials_or_the_ramp_still_gets_through() {
     for is_nested in [false, true] {
         let waiting = build(Config::builder());
         half_open(&waiting).await;
-        for breaker in [waiting, ramping().await] {
+        let beside_a_poll = ramping().await;
+        let _long_poll = hold(&beside_a_poll, 1, 10).await;
+        for breaker in [waiting, beside_a_poll] {
             let call = |_| {
                 breaker.call(async {
                     tokio::time::sleep(ms(20)).await;
@@ -113,14 +143,14 @@ async fn a_fan_out_larger_than_the_trials_or_the_ramp_still_gets_through() {
             };
             let fan_out = || futures_util::future::try_join_all((0..50).map(call));
             let mut answers = Vec::new();
-            for _ in 0..8 {
+            for _ in 0..9 {
                 answers.push(if is_nested {
                     breaker.call(fan_out()).await.is_ok()
                 } else {
                     fan_out().await.is_ok()
                 });
             }
-            assert_eq!((answers[0], &answers[6..]), (false, &[true; 2][..]));
+            assert_eq!((answers[0], &answers[7..]), (false, &[true; 2][..]));
         }
     }
 }

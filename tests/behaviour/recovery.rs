@@ -4,9 +4,7 @@ use std::sync::Barrier;
 use std::time::Duration;
 
 use circuit_runtime::{CircuitErrorKind, Config, Permit, State};
-use circuit_tests::{
-    Answer, build, classic, counts, fail, half_open, ms, secs, start, succeed, trip,
-};
+use circuit_tests::*;
 use tokio::runtime::Handle;
 use tokio::time::advance;
 
@@ -37,7 +35,7 @@ async fn the_verdict_waits_for_every_trial_however_small_min_calls_is() {
 
 #[tokio::test(start_paused = true)]
 async fn with_consecutive_failures_one_failed_trial_reopens() {
-    let breaker = build(Config::builder().consecutive_failures(5));
+    let breaker = build(Config::builder().consecutive_failures(5).half_open_calls(3));
     half_open(&breaker).await;
     succeed(&breaker, 1);
     fail(&breaker, 1);
@@ -45,13 +43,78 @@ async fn with_consecutive_failures_one_failed_trial_reopens() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_ignored_trial_gives_its_place_back() {
-    let breaker = build(Config::builder().half_open_calls(1));
+async fn an_ignored_trial_passes_or_in_the_classic_breaker_gives_its_place_back() {
+    for (config, state) in [(Config::builder(), State::Closed), (classic(), State::HalfOpen)] {
+        let breaker = build(config.half_open_calls(1));
+        half_open(&breaker).await;
+        breaker.try_acquire().unwrap().ignore();
+        assert_eq!(breaker.state(), state);
+        succeed(&breaker, 1);
+        assert_eq!(breaker.state(), State::Closed);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_wait_doubles_to_a_cap_unless_it_is_stated() {
+    let with = Config::builder;
+    for (config, expected) in [
+        (with(), [500, 1_000, 2_000, 2_000, 2_000]),
+        (with().adaptive(false), [1_000, 2_000, 4_000, 6_000, 6_000]),
+        (with().max_open_for(secs(60)), [500, 1_000, 2_000, 4_000, 8_000]),
+        (with().max_open_for(None), [500; 5]),
+        (with().open_for(secs(2)), [2_000; 5]),
+    ] {
+        let breaker = build(config);
+        for full in expected.map(ms) {
+            trip(&breaker);
+            let wait = breaker.snapshot().retry_after.unwrap();
+            assert!((full * 4 / 5..=full).contains(&wait), "{wait:?} for {full:?}");
+            advance(wait).await;
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn trials_keep_their_pace_while_earlier_ones_hang_and_any_of_them_can_close_it() {
+    let breaker = build(Config::builder().open_for(secs(10)));
     half_open(&breaker).await;
-    breaker.try_acquire().unwrap().ignore();
-    assert_eq!(breaker.state(), State::HalfOpen);
-    succeed(&breaker, 1);
+    let mut trials = Vec::new();
+    for _ in 0..5 {
+        trials.extend(hold(&breaker, 1, 9_999).await);
+        assert!(breaker.try_acquire().is_err());
+        advance(ms(1)).await;
+    }
+    fail(&breaker, 1);
+    assert_eq!(breaker.state(), State::Open);
+    trials.remove(2).success();
     assert_eq!(breaker.state(), State::Closed);
+}
+
+#[tokio::test(start_paused = true)]
+async fn where_answers_are_slow_and_failures_quick_recovery_takes_a_failures_time() {
+    let breaker = used_to(30_000).await;
+    half_open(&breaker).await;
+    let _trial = hold(&breaker, 1, 99).await;
+    assert_eq!(breaker.state(), State::HalfOpen);
+    advance(ms(2)).await;
+    assert_eq!(breaker.snapshot().reason(), "a trial call has outlived the failures");
+}
+
+#[tokio::test(start_paused = true)]
+async fn quick_errors_among_hung_trials_do_not_make_those_a_sign_of_life() {
+    let breaker = used_to(30_000).await;
+    let mut hung = hold(&breaker, 20, 60_001).await;
+    assert!(finds_a_hang(&breaker).await);
+    for nth in 0..100 {
+        advance(secs(5)).await;
+        let trial = breaker.try_acquire().unwrap();
+        if nth % 30 == 0 {
+            hung.push(trial)
+        } else {
+            trial.failure()
+        }
+        assert_ne!(breaker.state(), State::Closed);
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -85,7 +148,7 @@ async fn a_replaced_trial_still_counts_but_frees_no_place() {
 
 #[tokio::test(start_paused = true)]
 async fn of_200_callers_at_the_end_of_the_wait_exactly_3_run() {
-    let breaker = build(Config::builder());
+    let breaker = build(Config::builder().half_open_calls(3));
     half_open(&breaker).await;
     let (runtime, barrier) = (Handle::current(), Barrier::new(8));
     let caller = || {

@@ -45,11 +45,12 @@ async fn a_trial_is_not_retried() {
     let (_guard, breaker) = (isolate(), named("retries"));
     half_open(&breaker).await;
     assert_eq!(attempts(|| DOWN).await, (1, DOWN));
+    half_open(&breaker).await;
     assert_eq!(
         breaker.call(async { attempts(|| DOWN).await.1 }).await,
         Err(CallError::Failed(Fault::Down))
     );
-    assert_eq!((breaker.state(), counts(&breaker)), (State::HalfOpen, (2, 2, 0)));
+    assert_eq!(breaker.state(), State::Open);
 }
 
 #[tokio::test(start_paused = true)]

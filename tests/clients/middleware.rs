@@ -182,3 +182,15 @@ async fn a_key_a_classifier_and_a_fallback_can_be_given() {
 fn a_bad_value_is_refused_where_it_is_given() {
     let _ = BreakerMiddleware::new(build(Config::builder())).timeout(ms(0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn requests_that_get_no_answer_are_a_hang() {
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let breaker = used_to(20).await;
+    let (client, url) =
+        (guard(&breaker, |it| it), format!("http://{}/", silent.local_addr().unwrap()));
+    let _hung = [(); 20].map(|()| start(client.get(&url).send()));
+    tokio::time::advance(ms(1_001)).await;
+    assert!(finds_a_hang(&breaker).await);
+    assert_eq!(refusal(client.get(&url).send().await), CircuitErrorKind::Open);
+}

@@ -76,14 +76,15 @@ async fn readers_who_leave_are_neutral_and_do_not_let_a_few_failures_open_it() {
 async fn a_trial_stream_passes_by_doing_well_for_a_while_or_by_being_left() {
     let (_guard, breaker) = (isolate(), named("streams"));
     half_open(&breaker).await;
-    for _ in 0..3 {
-        open(vec![(1, Ok(())), (1, Err(Fault::Down))]).await.unwrap().count().await;
-    }
+    open(vec![(1, Ok(())), (1, Err(Fault::Down))]).await.unwrap().count().await;
     assert_eq!(breaker.state(), State::Open);
     advance(secs(2)).await;
     let mut long = open(endless()).await.unwrap();
     long.next().await;
-    drop((open(endless()).await, open(endless()).await));
+    assert_eq!(breaker.state(), State::Closed);
+    drop(long);
+    half_open(&breaker).await;
+    drop(open(endless()).await);
     assert_eq!(breaker.state(), State::Closed);
 }
 

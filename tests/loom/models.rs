@@ -70,7 +70,6 @@ fn counts(breaker: &Breaker) -> (u64, u64) {
     (snapshot.calls, snapshot.failed)
 }
 
-/// It does not watch its permits, so their successes go to the lock-free tally.
 fn classic() -> ConfigBuilder {
     Config::builder().adaptive(false)
 }
@@ -325,44 +324,36 @@ fn a_lent_place_is_freed_exactly_once() {
     });
 }
 
-#[test]
-fn an_overdue_call_that_ends_as_it_is_noticed_counts_once() {
-    check(Config::builder(), |breaker| {
-        let hung = permit(breaker);
-        advance(Duration::from_secs(60));
-        let other = spawn(|| hung.failure());
-        permit(breaker).success();
-        join(other);
-        assert_eq!(counts(breaker), (2, 1));
-        vec![]
-    });
+/// Leaves a hang one call short of being confirmed.
+fn suspect_a_hang(breaker: &Breaker) -> Permit {
+    let hung = permit(breaker);
+    advance(Duration::from_secs(61));
+    for _ in 0..2 {
+        drop(permit(breaker));
+        advance(Duration::from_millis(100));
+    }
+    hung
 }
 
 #[test]
-fn a_call_that_begins_as_a_healthy_one_ends_is_still_watched() {
+fn racing_callers_open_once_for_a_hang() {
     check(touchy(1), |breaker| {
-        let healthy = permit(breaker);
-        advance(Duration::from_secs(10));
-        let other = spawn(|| healthy.success());
-        let _hung = permit(breaker);
-        join(other);
-        advance(Duration::from_secs(59));
-        assert_eq!(breaker.state(), Closed);
-        advance(Duration::from_secs(1));
-        assert!(breaker.try_acquire().is_err());
-        vec![Open]
-    });
-}
-
-#[test]
-fn racing_readers_open_once_for_an_overdue_call() {
-    check(touchy(1), |breaker| {
-        let _hung = permit(breaker);
-        advance(Duration::from_secs(60));
+        let _hung = suspect_a_hang(breaker);
         let other = with(breaker, |it| it.try_acquire().is_err());
-        assert_eq!(breaker.state(), Open);
-        assert!(join(other));
+        assert!(breaker.try_acquire().is_err() && join(other));
         vec![Open]
+    });
+}
+
+#[test]
+fn an_answer_that_races_the_finding_of_a_hang_leaves_it_closed() {
+    check(touchy(1), |breaker| {
+        let slow = suspect_a_hang(breaker);
+        let other = spawn(|| slow.success());
+        let was_refused = breaker.try_acquire().is_err();
+        join(other);
+        assert_eq!(breaker.state(), Closed);
+        if was_refused { vec![Open, HalfOpen, Closed] } else { vec![] }
     });
 }
 
@@ -373,7 +364,7 @@ fn never_more_calls_than_the_ramp_allows() {
             open_and_wait(breaker);
             permit(breaker).success();
         }
-        let _running = [(); 2].map(|()| permit(breaker));
+        let _running = permit(breaker);
         let other = with(breaker, |it| it.try_acquire().ok());
         let ours = breaker.try_acquire().ok();
         assert_eq!([ours, join(other)].iter().flatten().count(), 1);

@@ -9,7 +9,9 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use circuit_runtime::{Breaker, CircuitError, CircuitErrorKind, Config, ConfigBuilder, Settings};
+use circuit_runtime::{
+    Breaker, CircuitError, CircuitErrorKind, Config, ConfigBuilder, Permit, Settings,
+};
 
 pub use log::Log;
 pub use page::{Exporter, Page};
@@ -91,6 +93,35 @@ pub fn trip(breaker: &Breaker) -> usize {
 pub async fn half_open(breaker: &Breaker) {
     trip(breaker);
     tokio::time::advance(breaker.snapshot().retry_after.unwrap()).await;
+}
+
+/// Starts calls, and holds their permits for a time on the paused clock.
+pub async fn hold(breaker: &Breaker, calls: u32, millis: u64) -> Vec<Permit> {
+    let permits = (0..calls).map(|_| breaker.try_acquire().unwrap()).collect();
+    tokio::time::advance(ms(millis)).await;
+    permits
+}
+
+/// Shows a breaker 100 successes of this length.
+pub async fn accustom(breaker: &Breaker, millis: u64) {
+    hold(breaker, 100, millis).await.into_iter().for_each(Permit::success);
+}
+
+/// A default breaker that has seen 100 successes of this length.
+pub async fn used_to(millis: u64) -> Breaker {
+    let breaker = build(Config::builder());
+    accustom(&breaker, millis).await;
+    breaker
+}
+
+/// Whether it refuses one of three calls, a tenth of a second apart, that leave at once. That is
+/// enough to confirm a hang.
+pub async fn finds_a_hang(breaker: &Breaker) -> bool {
+    for _ in 0..2 {
+        drop(breaker.try_acquire());
+        tokio::time::advance(ms(100)).await;
+    }
+    breaker.try_acquire().is_err()
 }
 
 /// The window's calls, failures and slow calls.

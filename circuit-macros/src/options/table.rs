@@ -48,7 +48,7 @@ pub(super) const ADVICE: &[(&str, &str)] = &[
     ("slidingwindowtype", "the value says which kind it is: `window = 100` counts calls and `window = \"60s\"` counts time"),
     ("maxattempts", "write `retries`, which leaves out the first call: 3 attempts are `retries = 2`"),
     ("automatictransitionfromopentohalfopenenabled", "leave it out: an open breaker always becomes half-open when its wait is over"),
-    ("maxwaitdurationinhalfopenstate", "leave it out: trials that hang count as failures once they are overdue"),
+    ("maxwaitdurationinhalfopenstate", "leave it out: new trials are admitted whether or not earlier ones have ended"),
     ("enableexponentialbackoff", "leave it out: retry pauses always double, and the open wait doubles up to `max_open_for`"),
     ("exponentialbackoffmultiplier", "leave it out: retry pauses always double"),
     ("registerhealthindicator", "leave it out: an open breaker never fails a health check, and the feature `admin` shows its state"),

@@ -1,7 +1,6 @@
 //! Why a breaker is in its state.
 
 use std::fmt;
-use std::time::Duration;
 
 use super::state::Control;
 use super::time::Span;
@@ -12,8 +11,6 @@ pub(crate) struct Causes {
     pub(crate) error: bool,
     pub(crate) timeout: bool,
     pub(crate) abandoned: bool,
-    /// With the limit that they passed.
-    pub(crate) overdue: Option<Span>,
 }
 
 impl Causes {
@@ -22,23 +19,11 @@ impl Causes {
             error: self.error || newer.error,
             timeout: self.timeout || newer.timeout,
             abandoned: self.abandoned || newer.abandoned,
-            overdue: newer.overdue.or(self.overdue),
         }
     }
 
-    fn describe(
-        self,
-        f: &mut fmt::Formatter<'_>,
-        calls: fmt::Arguments<'_>,
-        be: &str,
-    ) -> fmt::Result {
-        let overdue =
-            self.overdue.map(|limit| format!("{be} overdue after {}", Seconds(limit.duration())));
-        let ways = [
-            self.error.then_some("failed"),
-            self.timeout.then_some("timed out"),
-            overdue.as_deref(),
-        ];
+    fn describe(self, f: &mut fmt::Formatter<'_>, calls: fmt::Arguments<'_>) -> fmt::Result {
+        let ways = [self.error.then_some("failed"), self.timeout.then_some("timed out")];
         match (ways.into_iter().flatten().collect::<Vec<_>>().join(" or ").as_str(), self.abandoned)
         {
             ("", true) => write!(f, "callers gave up on {calls}"),
@@ -49,11 +34,11 @@ impl Causes {
     }
 }
 
-struct Seconds(Duration);
+struct Seconds(Span);
 
 impl fmt::Display for Seconds {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} s", (self.0.as_secs_f64() * 10.0).round() / 10.0)
+        write!(f, "{} s", (self.0.seconds() * 10.0).round() / 10.0)
     }
 }
 
@@ -70,12 +55,24 @@ pub(crate) enum Reason {
         calls: u64,
     },
     Streak(u32, Causes),
+    Silence {
+        calls: u32,
+    },
+    Stuck {
+        stuck: u32,
+        calls: u32,
+        after: Span,
+    },
     TrialFailed(Causes),
+    TrialOverdue(Span),
     WaitOver,
     Recovered {
         passed: u64,
         calls: u64,
     },
+    Outlived,
+    /// A call that was taken for hung, after this long.
+    Answered(Span),
     Manual(Control),
     #[cfg(feature = "fleet")]
     Borrowed {
@@ -89,15 +86,27 @@ impl fmt::Display for Reason {
         match *self {
             Self::Created => f.write_str("no change since it was created"),
             Self::Failures { failed, calls, causes } => {
-                causes.describe(f, format_args!("{failed} of the last {calls} calls"), "were")
+                causes.describe(f, format_args!("{failed} of the last {calls} calls"))
             }
             Self::SlowCalls { slow, calls } => {
                 write!(f, "{slow} of the last {calls} calls were slow")
             }
             Self::Streak(failed, causes) => {
-                causes.describe(f, format_args!("{failed} calls in a row"), "were")
+                causes.describe(f, format_args!("{failed} calls in a row"))
             }
-            Self::TrialFailed(causes) => causes.describe(f, format_args!("a trial call"), "was"),
+            Self::TrialFailed(causes) => causes.describe(f, format_args!("a trial call")),
+            Self::Silence { calls } => write!(f, "{calls} calls in a row got no answer in time"),
+            Self::Stuck { stuck, calls, after } => {
+                write!(f, "{stuck} of {calls} calls have not ended after {}", Seconds(after))
+            }
+            Self::TrialOverdue(limit) => {
+                write!(f, "a trial call was overdue after {}", Seconds(limit))
+            }
+            Self::Outlived => f.write_str("a trial call has outlived the failures"),
+            Self::Answered(time) => {
+                write!(f, "an overdue call was answered after {}", Seconds(time))
+            }
+            Self::Recovered { calls: 1, .. } => f.write_str("a trial call succeeded"),
             Self::WaitOver => f.write_str("the wait is over"),
             Self::Recovered { passed, calls } => {
                 write!(f, "{passed} of {calls} trial calls succeeded")

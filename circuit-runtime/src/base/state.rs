@@ -10,7 +10,7 @@ pub enum State {
     Closed,
     /// Refuses calls until its wait is over.
     Open,
-    /// Admits a few trial calls, whose outcomes close or reopen it.
+    /// Admits only trial calls, whose outcomes close or reopen it.
     HalfOpen,
     /// Refuses every call, until a person says otherwise.
     ForcedOpen,

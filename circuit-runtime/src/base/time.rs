@@ -17,6 +17,7 @@ static EPOCH: Lazy<Instant> = Lazy::new(Instant::now);
 
 impl Moment {
     pub(crate) const NEVER: Self = Self(i64::MAX);
+    pub(crate) const LONG_AGO: Self = Self(i64::MIN);
 
     #[inline]
     pub(crate) fn now() -> Self {
@@ -85,6 +86,11 @@ impl Span {
     }
 
     #[inline]
+    pub(crate) fn micros(self) -> u64 {
+        (self.0.get() - 1) / 1_000
+    }
+
+    #[inline]
     pub(crate) const fn duration(self) -> Duration {
         Duration::from_nanos(self.0.get() - 1)
     }
@@ -105,6 +111,17 @@ impl fmt::Debug for Span {
 #[inline]
 pub(crate) const fn nanos(time: Duration) -> i64 {
     if time.as_nanos() > i64::MAX as u128 { i64::MAX } else { time.as_nanos() as i64 }
+}
+
+/// A moment this many milliseconds after the epoch.
+#[cfg(test)]
+pub(crate) const fn at(millis: i64) -> Moment {
+    Moment(millis * 1_000_000)
+}
+
+#[cfg(test)]
+pub(crate) const fn span(millis: u64) -> Span {
+    Span::new(Duration::from_millis(millis))
 }
 
 /// `first`, doubled `times` times but no longer than `cap`, less a random part of at most

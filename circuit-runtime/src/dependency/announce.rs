@@ -8,7 +8,7 @@ use crate::base::state::State;
 use crate::base::sync::shielded;
 use crate::base::time::Moment;
 use crate::dependency::keys::Key;
-use crate::policies::breaker::Change;
+use crate::policies::breaker::{Audience, Change};
 use crate::telemetry::Count;
 use crate::telemetry::events::Transition;
 
@@ -39,8 +39,13 @@ impl Breaker {
         }
         let (mut told, mut unlogged) = (0_u32, None);
         self.circuit().announce(|change| {
+            if change.audience != Audience::People {
+                self.note(change);
+            }
+            if change.audience == Audience::Machines {
+                return;
+            }
             told = told.saturating_add(1);
-            self.note(change);
             let transition = self.transition(change);
             if told <= MOST_LOGGED {
                 shielded(|| transition.log(change.is_shadow, None));
@@ -85,7 +90,7 @@ impl Breaker {
         });
     }
 
-    fn transition(&self, Change { from, to, reason, at, .. }: Change) -> Transition {
+    fn transition(&self, Change { from, to, reason, at, failed_trials, .. }: Change) -> Transition {
         let now = SystemTime::now();
         Transition {
             name: self.name().to_owned(),
@@ -93,6 +98,7 @@ impl Breaker {
             from,
             to,
             reason: reason.to_string(),
+            failed_trials,
             at: now.checked_sub(Moment::now().since(at)).unwrap_or(now),
         }
     }

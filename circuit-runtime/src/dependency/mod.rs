@@ -131,9 +131,9 @@ impl Dependency {
     pub(crate) fn publish_gauges(&self, to: &Instruments) {
         let read = || self.circuit.peek(|machine| (machine.generation, machine.state()));
         loop {
-            let (generation, state) = read();
-            to.set_state(state);
-            if read().0 == generation {
+            let latest = read();
+            to.set_state(latest.1);
+            if read() == latest {
                 break;
             }
         }

@@ -24,7 +24,7 @@ impl Breaker {
     /// `Some` while it is open, half-open or forced open, or observes and would be open.
     pub(crate) fn outage(&self) -> Option<Outage> {
         let now = Moment::now();
-        let Onset { at, reason, counts } = self.circuit().peek(|machine| machine.onset())?;
+        let Onset { at, reason, counts, .. } = self.circuit().peek(|machine| machine.onset())?;
         let Counts { calls, failed, slow } = counts;
         Some(Outage { lasted: now.since(at), reason: reason.to_string(), calls, failed, slow })
     }
@@ -49,7 +49,7 @@ mod tests {
             breaker.outage(),
             Some(Outage { lasted, reason, calls: 20, failed: 20, slow: 0 })
         );
-        admitted().take(3).for_each(|permit| permit.success());
+        admitted().take(1).for_each(|permit| permit.success());
         assert_eq!(breaker.outage(), None);
     }
 }

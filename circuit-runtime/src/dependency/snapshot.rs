@@ -24,11 +24,11 @@ pub struct Snapshot {
     pub slow: u64,
     /// How long it has been in this state.
     pub in_state_for: Duration,
-    /// While open, the time until it admits trial calls.
+    /// While open, the time until its next trial.
     pub retry_after: Option<Duration>,
-    /// The slowest of the recent successes, if the breaker is adaptive and has had one.
+    /// The 75th percentile of the recent successes, if the breaker is adaptive and has had one.
     pub usual_time: Option<Duration>,
-    /// How long a call may run before it counts as a failure, if the breaker is adaptive.
+    /// How long a call may run before it is a sign of a hang, if the breaker is adaptive.
     pub overdue_after: Option<Duration>,
     /// While it ramps up after a relapse, the calls that it allows in flight.
     pub ramp_limit: Option<u32>,

@@ -4,7 +4,7 @@ use super::context::Context;
 use crate::base::error::Refusal;
 use crate::base::time::{Moment, Span};
 use crate::policies::Policies;
-use crate::policies::breaker::Ticket;
+use crate::policies::breaker::{Kind, Ticket};
 use crate::policies::concurrency::Place;
 use crate::policies::queue::WaiterId;
 
@@ -58,18 +58,19 @@ fn decide(
         outer.loan.take_if(|loan| places.reclaim(*loan));
         outer.loan.is_none().then_some(outer)
     });
-    let lent = lender.as_ref().map(|lender| lender.generation);
+    let kind = match &lender {
+        _ if request.is_retry => Kind::Retry,
+        Some(lender) => Kind::Borrower(lender.generation),
+        None => Kind::First,
+    };
     let (limit, waiter) = (breaker.config.max_concurrent(), request.queued.map(|it| it.id));
 
     if now >= request.deadline {
         return Err(Denial::Refused(Refusal::Deadline));
     }
-    let refusal = if request.is_retry {
-        breaker.refusal_of_retry(now, lent)
-    } else {
-        breaker.refusal(now, lent)
-    };
-    if let Some(refusal) = refusal {
+    breaker.look_for_a_hang(now);
+    if let Some(refusal) = breaker.refusal(kind, now) {
+        breaker.note_refusal(kind, now);
         return Err(Denial::Refused(refusal));
     }
     // The waiters may be waiting for the place that a borrower is about to use.
@@ -96,11 +97,7 @@ fn decide(
     };
     let starts_later = request.is_retry && !request.may_queue;
     rate.iter_mut().filter(|_| !starts_later).for_each(|limiter| limiter.take(now));
-    let ticket = match request.is_retry {
-        true => breaker.admit_retry(now, lent),
-        false => breaker.admit(now, lent, request.patience),
-    };
-    Ok((ticket, place))
+    Ok((breaker.admit(kind, request.patience, now), place))
 }
 
 pub(super) fn leave(policies: &mut Policies, queued: Queued) {

@@ -7,19 +7,15 @@ use crate::base::error::Refusal;
 use crate::base::time::{Moment, Span};
 use crate::dependency::Breaker;
 use crate::policies::Policies;
-#[cfg(feature = "stream")]
-use crate::policies::breaker::Opening;
-use crate::policies::breaker::window::Sample;
-use crate::policies::breaker::{Outcome, Role, Ticket};
+use crate::policies::breaker::{Judgement, Outcome, Role, Ticket};
 use crate::telemetry::Count;
 
 #[derive(Debug)]
 pub(super) struct Attempt {
     pub(super) context: Context,
     pub(super) started: Moment,
-    role: Role,
+    pub(super) ticket: Ticket,
     is_nested: bool,
-    pub(super) has_waited: bool,
     /// Its own outcome stays out of the window: it is a retry, or a stream that has been counted.
     is_unrecorded: bool,
     in_flight: InFlight,
@@ -29,9 +25,8 @@ impl Attempt {
     pub(super) const NONE: Self = Self {
         context: Context::NONE,
         started: Moment::NEVER,
-        role: Role::Ordinary,
+        ticket: Ticket::NONE,
         is_nested: false,
-        has_waited: false,
         is_unrecorded: false,
         in_flight: InFlight::Uncounted,
     };
@@ -42,16 +37,18 @@ impl Attempt {
     pub(super) fn admit(&mut self, breaker: &Breaker, request: Request) -> Result<(), Denial> {
         let (circuit, now) = (breaker.circuit(), Moment::now());
         breaker.key.iter().for_each(|key| key.touch(now));
-        (self.started, self.has_waited, self.is_unrecorded) = (now, false, request.is_retry);
+        (self.started, self.is_unrecorded) = (now, request.is_retry);
         self.is_nested = context::with_enclosing(circuit, |_| ()).is_some();
-        if let Some(wait) = circuit.wait_left(now).filter(|_| request.queued.is_none()) {
+        if let Some(wait) =
+            circuit.wait_left(now).filter(|_| request.queued.is_none() && !self.is_nested)
+        {
             return Err(Denial::Refused(Refusal::Open(Some(wait))));
         }
         let (ticket, place) = breaker.update(now, |policies| {
             self.with_outer(breaker, |outer| admission::admit(policies, request, now, outer))
         })?;
         self.context = Context::new(circuit, ticket.generation, place, request.deadline);
-        (self.role, self.context.serial) = (ticket.role, ticket.serial);
+        self.ticket = ticket;
         if ticket.role == Role::Spared && !request.is_retry {
             breaker.count(Count::WouldRefuse, 0);
         }
@@ -83,39 +80,27 @@ impl Attempt {
         self.is_nested.then(nested).flatten().unwrap_or_else(|| action(None))
     }
 
-    #[inline]
-    fn ticket(&self) -> Ticket {
-        let Context { generation, serial, .. } = self.context;
-        Ticket { generation, role: self.role, serial, has_waited: self.has_waited }
-    }
-
     /// Returns whether the breaker is waiting for its outcome.
     #[cfg(feature = "stream")]
     pub(super) fn open_stream(&mut self, breaker: &Breaker, now: Moment) -> bool {
-        let (ticket, began) = (self.ticket(), self.started);
-        let opening =
-            breaker.update(now, |policies| policies.breaker.open_stream(ticket, began, now));
-        self.context.serial = None;
-        if opening == Opening::WasOverdue {
-            (self.role, self.is_unrecorded) = (Role::Ordinary, true);
-        }
-        opening == Opening::IsAwaited && !self.is_unrecorded
+        breaker.update(now, |it| it.breaker.open_stream(&mut self.ticket, self.started, now))
+            && !self.is_unrecorded
     }
 
     /// Counts a stream as a success while it goes on, and keeps its concurrency place.
     #[cfg(feature = "stream")]
     pub(super) fn pass_early(&mut self, breaker: &Breaker, times: (Moment, Moment)) {
-        let ticket = self.ticket();
+        let ticket = self.ticket;
         breaker.update(times.1, |policies| {
             let judgement = policies.breaker.end(ticket, Outcome::Success, times, None);
-            policies.breaker.record(ticket.generation, 0, judgement.sample, judgement);
+            policies.breaker.record(ticket, (0, judgement.sample), true, judgement);
         });
-        (self.role, self.is_unrecorded) = (Role::Ordinary, true);
+        (self.ticket.role, self.is_unrecorded) = (Role::Ordinary, true);
     }
 
     #[inline]
     pub(super) fn is_trial(&self) -> bool {
-        matches!(self.role, Role::Trial(_) | Role::InsideTrial)
+        matches!(self.ticket.role, Role::Trial(_) | Role::InsideTrial)
     }
 
     pub(super) fn end(
@@ -125,14 +110,15 @@ impl Attempt {
         outcome: Outcome,
         now: Moment,
     ) {
-        let (sample, has_learned) = breaker.circuit().update(now, |policies| {
-            let before = policies.breaker.learned();
-            let sample = self.record(policies, breaker, patience, outcome, now);
-            (sample, before != policies.breaker.learned())
+        let (judgement, has_learned) = breaker.circuit().update(now, |policies| {
+            let before = policies.breaker.lessons();
+            let judgement = self.record(policies, breaker, patience, outcome, now);
+            (judgement, before != policies.breaker.lessons())
         });
         #[cfg(feature = "admin")]
-        breaker.dependency.totals.count_attempt(sample.is_some_and(|it| it.failed));
-        let ended = Ended { outcome, sample, elapsed: now.span_since(self.started), has_learned };
+        breaker.dependency.totals.count_attempt(judgement.has_failed());
+        let ended =
+            Ended { outcome, judgement, elapsed: now.span_since(self.started), has_learned };
         self.in_flight.end(breaker, now, ended);
         breaker.announce();
     }
@@ -145,27 +131,20 @@ impl Attempt {
         patience: Option<Span>,
         outcome: Outcome,
         now: Moment,
-    ) -> Option<Sample> {
+    ) -> Judgement {
         let Context { generation, nested, .. } = self.context;
         let times = (self.started, now);
-        let judgement = policies.breaker.end(self.ticket(), outcome, times, patience);
+        let judgement = policies.breaker.end(self.ticket, outcome, times, patience);
         let sample = judgement.sample;
         let mut outcomes = nested.outcomes(sample);
         // Only a first attempt enters the window, so that retries cannot open the breaker.
-        outcomes.own.take_if(|_| self.is_unrecorded || !judgement.is_recorded());
+        outcomes.own.take_if(|_| {
+            self.is_unrecorded || self.ticket.generation != policies.breaker.generation
+        });
         policies.earn_retries((!self.is_unrecorded).into());
         self.with_outer(breaker, |mut outer| {
             if let Some(outer) = &mut outer {
                 outer.nested.note(sample, nested);
-                // An overdue lender stood for its borrower, which is not watched.
-                let has_given_up =
-                    |serial| policies.breaker.has_given_up_on(outer.generation, serial);
-                if self.context.serial.is_none()
-                    && !outer.has_stood_in
-                    && outer.serial.is_some_and(has_given_up)
-                {
-                    (outcomes.own, outer.has_stood_in) = (None, true);
-                }
                 // A trial's outcome is what the breaker is waiting for, so it is never held back.
                 if outer.generation == generation && !self.is_trial() {
                     outcomes = outer.nested.hold(outcomes);
@@ -173,7 +152,13 @@ impl Attempt {
             }
             admission::release(policies, &self.context, outer);
         });
-        policies.breaker.record(generation, outcomes.successes.into(), outcomes.own, judgement);
-        sample
+        let is_alone = !self.is_unrecorded && !nested.counted;
+        policies.breaker.record(
+            self.ticket,
+            (outcomes.successes, outcomes.own),
+            is_alone,
+            judgement,
+        );
+        judgement
     }
 }

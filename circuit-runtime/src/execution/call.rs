@@ -226,7 +226,7 @@ impl<B: Borrow<Breaker>> Call<B> {
     #[inline]
     pub(crate) fn suspend(&mut self) {
         self.stage = Stage::Suspended;
-        self.attempt.has_waited = true;
+        self.attempt.ticket.has_waited = true;
     }
 
     #[inline]

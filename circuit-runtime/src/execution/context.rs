@@ -10,7 +10,7 @@ use tokio::task;
 use super::nesting::Nested;
 use crate::base::time::Moment;
 use crate::dependency::circuit::Circuit;
-use crate::policies::breaker::{Generation, Serial};
+use crate::policies::breaker::Generation;
 use crate::policies::concurrency::{Loan, Place};
 use crate::policies::retry::Caveat;
 
@@ -22,10 +22,6 @@ pub(super) struct Context {
     /// A body can drive a runtime or a `LocalSet`. The tasks that those poll are not nested in it.
     task: Option<task::Id>,
     pub(super) generation: Generation,
-    /// The breaker watches the attempt for becoming overdue.
-    pub(super) serial: Option<Serial>,
-    /// It has been overdue in the place of a nested call.
-    pub(super) has_stood_in: bool,
     pub(super) place: Place,
     /// A nested call has the attempt's places.
     pub(super) loan: Option<Loan>,
@@ -49,8 +45,6 @@ impl Context {
         circuit: 0,
         task: None,
         generation: 0,
-        serial: None,
-        has_stood_in: false,
         place: Place::Uncounted,
         loan: None,
         nested: Nested::NONE,
@@ -94,8 +88,8 @@ impl Context {
     #[inline(always)]
     pub(super) fn leave(&mut self, entered: Entered) {
         CURRENT.with(|current| {
-            let left @ Self { loan, nested, caveat, has_stood_in, .. } = current.get();
-            *self = Self { loan, nested, caveat, has_stood_in, ..*self };
+            let left @ Self { loan, nested, caveat, .. } = current.get();
+            *self = Self { loan, nested, caveat, ..*self };
             current.set(Self { circuit: 0, ..left });
         });
         if entered.is_inside {

@@ -18,7 +18,7 @@ impl<B: Borrow<Breaker>> Call<B> {
     /// Runs a blocking body. The bound lets it return a borrow of what it captures.
     #[inline(always)]
     pub fn run_blocking<R>(&mut self, body: impl FnOnce() -> R) -> Result<R, Interrupted> {
-        self.attempt.has_waited = true;
+        self.attempt.ticket.has_waited = true;
         Ok(self.inside(body))
     }
 

@@ -80,7 +80,10 @@ impl<B: Borrow<Breaker>> Call<B> {
         self.stage = Stage::Idle;
         let now = Moment::now();
         let outcome = match outcome {
-            Outcome::Success | Outcome::Failure if self.timeout().is_some_and(|it| now > it) => {
+            // A body that has waited may have been ready in time, and only been polled late.
+            Outcome::Success | Outcome::Failure
+                if !self.attempt.ticket.has_waited && self.timeout().is_some_and(|it| now > it) =>
+            {
                 Outcome::Timeout
             }
             Outcome::Failure if now >= self.deadline => Outcome::OutOfTime,

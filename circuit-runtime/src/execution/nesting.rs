@@ -15,7 +15,7 @@ pub(super) struct Nested {
     /// Successes that have not been recorded yet.
     held: u8,
     /// One of them had an outcome that counts.
-    counted: bool,
+    pub(super) counted: bool,
     /// One of them failed or was refused.
     failed: bool,
     slow: bool,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use crate::base::sync::shielded;
 use crate::base::time::{Moment, Span};
 use crate::dependency::{Breaker, Dependency};
-use crate::policies::breaker::Outcome;
 use crate::policies::breaker::window::Sample;
+use crate::policies::breaker::{Judgement, Outcome};
 use crate::telemetry::{Count, Instruments};
 
 /// Where an attempt is counted as in flight.
@@ -22,8 +22,7 @@ pub(super) enum InFlight {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Ended {
     pub(super) outcome: Outcome,
-    /// What the breaker counted it as.
-    pub(super) sample: Option<Sample>,
+    pub(super) judgement: Judgement,
     pub(super) elapsed: Span,
     /// The usual time, or one of the limits, has changed.
     pub(super) has_learned: bool,
@@ -82,7 +81,8 @@ impl InFlight {
 impl Ended {
     #[inline(always)]
     fn write(self, breaker: &Breaker, to: &Instruments) {
-        let Self { outcome, sample, elapsed, has_learned } = self;
+        let Self { outcome, judgement, elapsed, has_learned } = self;
+        let sample = judgement.sample;
         to.count(match outcome {
             Outcome::Success => Count::Success,
             Outcome::Failure => Count::Failure,
@@ -91,7 +91,7 @@ impl Ended {
             #[cfg(feature = "stream")]
             Outcome::Left => Count::Cancelled,
             Outcome::OutOfTime => Count::DeadlineExceeded,
-            Outcome::Dropped if sample.is_some() => Count::Abandoned,
+            Outcome::Dropped if judgement.has_failed() => Count::Abandoned,
             Outcome::Dropped => Count::Cancelled,
         });
         if sample.is_some_and(|sample| sample.slow) {

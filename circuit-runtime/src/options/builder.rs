@@ -36,7 +36,7 @@ pub struct ConfigBuilder {
 }
 
 impl ConfigBuilder {
-    /// Learns how long calls take, counts overdue ones, and ramps up after a relapse. Default: on.
+    /// Notices hangs, paces trials, and ramps up after a relapse. Default: on.
     pub fn adaptive(self, on: bool) -> Self {
         self.set(Opt::Adaptive, Some(Input::Switch(on)))
     }
@@ -76,18 +76,19 @@ impl ConfigBuilder {
         self.time(Opt::AbandonedAfter, time.into())
     }
 
-    /// How long an open breaker refuses calls. Default: 1 s, doubling up to 6 s.
+    /// The time between trials. Default: 0.5 s, doubling up to 2 to 5 s. For the classic breaker it
+    /// is 1 s, doubling up to 6 s.
     pub fn open_for(self, time: Duration) -> Self {
         self.time(Opt::OpenFor, Some(time))
     }
 
-    /// Doubles the wait after each failed recovery, with jitter, up to this. Unless it is set, the
-    /// wait doubles up to 6 s whenever all trials fail or all are slow, and not at all if `open_for` is set.
+    /// Doubles that time while trials fail, with jitter, up to this. Default: off if `open_for` is set.
     pub fn max_open_for(self, time: impl Into<Option<Duration>>) -> Self {
         self.time(Opt::MaxOpenFor, time.into())
     }
 
-    /// Trial calls that decide on recovery. Default: 3, or `min_calls` if that is smaller.
+    /// Trial calls that decide on recovery. Default: 1. For the classic breaker it is 3, or
+    /// `min_calls` if that is smaller.
     pub fn half_open_calls(self, calls: u32) -> Self {
         self.count(Opt::HalfOpenCalls, Some(calls))
     }

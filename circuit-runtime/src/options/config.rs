@@ -95,12 +95,18 @@ impl Config {
         self.given(Opt::AbandonedAfter).time()
     }
 
-    /// How long an open breaker refuses calls, at first.
+    /// The first wait for a trial. Unless it is stated, an adaptive breaker sets its own pace.
     pub fn open_for(&self) -> Duration {
         self.given(Opt::OpenFor).time().unwrap_or_default()
     }
 
-    /// The cap on a wait that doubles while recoveries fail.
+    /// Whether the breaker, and not the user, decides how often to make a trial.
+    pub(crate) fn sets_own_pace(&self) -> bool {
+        self.adaptive() && !self.states(Opt::OpenFor)
+    }
+
+    /// The cap on a wait that doubles while trials fail. Unless it is stated, an adaptive breaker
+    /// sets its own.
     pub fn max_open_for(&self) -> Option<Duration> {
         let is_fixed = self.states(Opt::OpenFor) && !self.states(Opt::MaxOpenFor);
         self.given(Opt::MaxOpenFor).time().filter(|_| !is_fixed)
@@ -109,7 +115,11 @@ impl Config {
     /// The trial calls that decide on recovery.
     pub fn half_open_calls(&self) -> u32 {
         let calls: u32 = self.given(Opt::HalfOpenCalls).count().unwrap_or_default();
-        if self.states(Opt::HalfOpenCalls) { calls } else { calls.min(self.min_calls()) }
+        match self.states(Opt::HalfOpenCalls) {
+            true => calls,
+            false if self.adaptive() => 1,
+            false => calls.min(self.min_calls()),
+        }
     }
 
     /// The limit on calls in flight.
@@ -164,6 +174,9 @@ impl Config {
     /// The value in force, which for some options depends on others.
     pub(super) fn effective(&self, option: Opt) -> Value {
         match option {
+            Opt::OpenFor | Opt::MaxOpenFor if self.sets_own_pace() && !self.states(option) => {
+                Value::Learned
+            }
             Opt::MinCalls => Value::Count(self.min_calls()),
             Opt::HalfOpenCalls => Value::Count(self.half_open_calls()),
             Opt::MaxOpenFor => self.max_open_for().map_or(Value::Off, Value::Time),
@@ -180,7 +193,7 @@ impl Config {
     pub(super) fn mismatches(&self) -> impl Iterator<Item = (Opt, Opt, String)> {
         self.stated().filter_map(|(option, value)| {
             let is_missing = |needed: &Opt| self.effective(*needed) == Value::Off;
-            let is_longer = |floor: &Opt| value.is_shorter_than(self.effective(*floor));
+            let is_longer = |floor: &Opt| value.is_shorter_than(self.given(*floor));
             if let Some(needed) = option.needs().filter(is_missing) {
                 return Some((option, needed, option.useless_without(needed)));
             }

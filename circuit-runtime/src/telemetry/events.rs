@@ -26,6 +26,8 @@ pub struct Transition {
     pub reason: String,
     /// When.
     pub at: SystemTime,
+    /// For a step between open and half-open, the rounds of trials that have failed in this outage.
+    pub failed_trials: u64,
 }
 
 impl Transition {
@@ -41,6 +43,7 @@ impl Transition {
                     from = self.from.as_str(),
                     to = self.to.as_str(),
                     reason = self.reason.as_str(),
+                    failed_trials = Some(self.failed_trials).filter(|&trials| trials > 1),
                     skipped,
                     "circuit breaker {verb} state",
                 )

@@ -13,14 +13,8 @@ use crate::telemetry::events::Transition;
 
 const KEPT: usize = 200;
 
-struct Entry {
-    transition: Transition,
-    /// The rounds of trials that have failed since the outage began, if this is a step of one.
-    failed_trials: u64,
-}
-
 /// The subscription, and what has been taken from it, newest first.
-pub(super) struct History(Mutex<(Receiver<Transition>, VecDeque<Entry>)>);
+pub(super) struct History(Mutex<(Receiver<Transition>, VecDeque<Transition>)>);
 
 impl History {
     pub(super) fn new() -> Self {
@@ -41,8 +35,8 @@ impl History {
 
     pub(super) fn recent(&self, details: bool) -> Value {
         self.catch_up();
-        let entry = |Entry { transition, failed_trials }: &Entry| {
-            let Transition { name, key, from, to, reason, at } = transition;
+        let entry = |transition: &Transition| {
+            let Transition { name, key, from, to, reason, at, failed_trials } = transition;
             json!({
                 "name": name,
                 "keyed": key.is_some(),
@@ -60,16 +54,15 @@ impl History {
 
 /// A step between open and half-open replaces the one before it, so that a long outage does not
 /// push its own beginning out.
-fn add(recent: &mut VecDeque<Entry>, transition: Transition) {
-    let mut failed_trials = 0;
+fn add(recent: &mut VecDeque<Transition>, transition: Transition) {
     if is_trial_step(&transition) {
         let is_same = |it: &Transition| (&it.name, &it.key) == (&transition.name, &transition.key);
-        let latest = recent.iter().position(|it| is_same(&it.transition));
-        let replaced = latest.filter(|&place| is_trial_step(&recent[place].transition));
-        failed_trials = replaced.and_then(|it| recent.remove(it)).map_or(0, |it| it.failed_trials);
-        failed_trials += u64::from(transition.to == State::Open);
+        let latest = recent.iter().position(is_same);
+        if let Some(place) = latest.filter(|&place| is_trial_step(&recent[place])) {
+            recent.remove(place);
+        }
     }
-    recent.push_front(Entry { transition, failed_trials });
+    recent.push_front(transition);
     recent.truncate(KEPT);
 }
 

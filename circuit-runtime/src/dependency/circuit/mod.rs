@@ -74,7 +74,10 @@ impl Circuit {
     }
 
     pub(crate) fn state(&self) -> State {
-        self.update(Moment::now(), |it| it.breaker.state())
+        match self.status().state() {
+            State::Open | State::HalfOpen => self.update(Moment::now(), |it| it.breaker.state()),
+            state => state,
+        }
     }
 
     pub(crate) fn config(&self) -> Arc<Config> {

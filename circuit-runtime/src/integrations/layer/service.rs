@@ -16,7 +16,7 @@ use super::{
 use crate::base::error::Refusal;
 use crate::base::time::Moment;
 use crate::execution::{Call, Plan, Step, Timer};
-use crate::policies::breaker::Outcome;
+use crate::policies::breaker::{Kind, Outcome};
 
 /// How often an unready service asks a recovering breaker for a place.
 const RECHECK: Duration = Duration::from_millis(10);
@@ -85,7 +85,10 @@ impl<S, C, F, K, R> BreakerService<S, C, F, K, R> {
         while !self.layer.breaker.circuit().peek(|it| it.admits_every_call()) {
             self.wake_at_transition(cx);
             let now = Moment::now();
-            let wait = match self.layer.breaker.update(now, |it| it.breaker.refusal(now, None)) {
+            let refusal = self.layer.breaker.update(now, |it| {
+                it.breaker.refusal(Kind::First, now).inspect(|_| it.breaker.note_demand(now))
+            });
+            let wait = match refusal {
                 None => break,
                 Some(Refusal::Open(Some(wait))) => wait.duration(),
                 Some(_) if self.layer.breaker.state().refuses_all() => return Poll::Pending,

@@ -35,13 +35,21 @@ pub(crate) enum Evidence {
 impl Machine {
     pub(crate) fn evidence(&self, now: Moment) -> Evidence {
         let is_own = !self.history.is_borrowed && !self.is_observing;
-        let has_recovered = matches!(self.reason, Reason::Recovered { .. });
+        let has_recovered = matches!(
+            self.reason,
+            Reason::Recovered { .. } | Reason::Outlived | Reason::Answered(_)
+        );
         match self.phase {
-            Phase::Closed(_) if has_recovered && now < self.since.plus(RECENT) => {
-                Evidence::Recovered
-            }
-            Phase::Open { .. } if is_own => Evidence::Failing,
-            Phase::HalfOpen(_) if is_own && now < self.last_outcome.max(self.since).plus(STALE) => {
+            Phase::Closed if has_recovered && now < self.since.plus(RECENT) => Evidence::Recovered,
+            Phase::Open if is_own => Evidence::Failing,
+            Phase::HalfOpen
+                if is_own
+                    && now
+                        < self
+                            .last_outcome
+                            .max(self.trials.last_taken.unwrap_or(self.since))
+                            .plus(STALE) =>
+            {
                 Evidence::Failing
             }
             _ if self.has_succeeded_lately(now) => Evidence::Healthy,
@@ -54,27 +62,30 @@ impl Machine {
         let is_served = self.streak == 0 && self.last_success.is_some_and(|at| at >= began);
         let lease = now.plus(LEASE + SPREAD.mul_f64(fastrand::f64()));
         let is_borrowed = self.history.is_borrowed;
-        let opens = match &mut self.phase {
+        let opens = match self.phase {
             _ if self.is_observing => false,
-            Phase::Closed(_) => {
+            Phase::Closed => {
                 self.reason != Reason::Manual(Control::Reset) || now >= self.since.plus(AFTER_RESET)
             }
-            Phase::HalfOpen(trials) => is_borrowed && trials.counts.failed > 0,
-            Phase::Open { until } if is_borrowed && now < self.since.plus(LONGEST) => {
-                *until = lease;
+            Phase::HalfOpen => is_borrowed && self.trials.counts.failed > 0,
+            Phase::Open if is_borrowed && now < self.since.plus(LONGEST) => {
+                self.trials.next_round = lease;
                 false
             }
             _ => false,
         };
         if opens && !is_served && !self.has_succeeded_lately(now) {
             self.history.is_borrowed = true;
-            self.enter(Phase::Open { until: lease }, Reason::Borrowed { failing, voters }, now);
+            self.trials.start_over();
+            self.enter(Phase::Open, Reason::Borrowed { failing, voters }, now);
+            self.trials.next_round = lease;
         }
     }
 
     /// Shortens the wait, because another replica has recovered.
     pub(crate) fn try_soon(&mut self, now: Moment) {
-        if let Phase::Open { until } = &mut self.phase {
+        if self.phase == Phase::Open {
+            let until = &mut self.trials.next_round;
             *until = now.plus(SPREAD.mul_f64(fastrand::f64())).min(*until);
         }
     }

@@ -1,37 +1,16 @@
-//! What the breaker makes of each call: its admission, the time it runs, and its outcome.
+//! What the breaker makes of the end of a call.
 
 use std::time::Duration;
 
-use super::running::{Rank, Serial};
-use super::trials::Round;
+use super::decisions::Entry;
 use super::window::Sample;
-use super::{Generation, Machine, Phase};
-use crate::base::error::Refusal;
+use super::{Machine, Phase, Role, Ticket, drops};
 use crate::base::reason::Causes;
 use crate::base::time::{Moment, Span};
-use crate::options::{Opt, Window};
+use crate::options::Opt;
 
-/// Proof of admission.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Ticket {
-    pub(crate) generation: Generation,
-    pub(crate) role: Role,
-    /// It is watched for becoming overdue.
-    pub(crate) serial: Option<Serial>,
-    /// Its body has been pending, or is one that blocks.
-    pub(crate) has_waited: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
-    Ordinary,
-    /// A trial call that holds a place.
-    Trial(Round),
-    /// A call inside a trial, on that trial's place.
-    InsideTrial,
-    /// A call that would have been refused, were the breaker not observing.
-    Spared,
-}
+/// Calls that end this soon after a refusal ended because of it.
+const TOGETHER: Duration = Duration::from_millis(5);
 
 /// How an attempt ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,313 +31,188 @@ pub(crate) enum Outcome {
 /// What an ended attempt counts as, before it is recorded.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Judgement {
-    /// `None` if it counts neither way.
+    /// What it is to the window.
     pub(crate) sample: Option<Sample>,
+    /// What it is to a recovery, if it is nothing to the window.
+    sign: Option<Sample>,
     causes: Causes,
-    /// How many times it enters the window: not at all if it is late or has been counted as overdue,
-    /// and more than once if it settles the drops beside it.
-    weight: u32,
-    times: (Moment, Moment),
     outcome: Outcome,
+    began: Moment,
+    now: Moment,
 }
 
 impl Judgement {
-    pub(crate) fn is_recorded(&self) -> bool {
-        self.weight > 0
+    /// Whether it failed, or its caller gave up on it.
+    pub(crate) fn has_failed(&self) -> bool {
+        self.causes != Causes::default()
     }
-}
-
-/// What the outcome of a stream that has just opened is to the breaker.
-#[cfg(feature = "stream")]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Opening {
-    Ordinary,
-    /// It has been counted already.
-    WasOverdue,
-    /// The breaker is recovering, and cannot wait for a long stream to end.
-    IsAwaited,
 }
 
 impl Machine {
-    pub(crate) fn admits_every_call(&self) -> bool {
-        matches!(self.phase, Phase::Closed(None) | Phase::Bypassed)
-    }
-
-    /// Whether running calls are watched for becoming overdue.
-    #[inline]
-    pub(crate) fn watches(&self) -> bool {
-        self.config.adaptive() && !matches!(self.phase, Phase::Bypassed)
-    }
-
-    /// Why it would refuse a call, if it would. `lender` is the generation of the attempt whose
-    /// places the call would borrow.
-    pub(crate) fn refusal(&mut self, now: Moment, lender: Option<Generation>) -> Option<Refusal> {
-        if self.is_observing { None } else { self.refusal_by_rules(now, lender) }
-    }
-
-    fn refusal_by_rules(&mut self, now: Moment, lender: Option<Generation>) -> Option<Refusal> {
-        let (in_flight, are_watched) = (self.running.calls(), self.watches());
-        let refusal = match &mut self.phase {
-            Phase::Open { until } => Some(Refusal::Open(now.until(*until))),
-            Phase::ForcedOpen => Some(Refusal::Open(None)),
-            _ if lender == Some(self.generation) => None,
-            Phase::HalfOpen(trials) => {
-                let has_place = trials.has_place(&self.config, are_watched && in_flight > 0, now);
-                (!has_place).then_some(Refusal::Open(None))
-            }
-            Phase::Closed(Some(ramp)) => (!ramp.has_room(in_flight, now)).then_some(Refusal::Ramp),
-            Phase::Closed(None) | Phase::Bypassed => None,
-        };
-        refusal.inspect(|_| self.drops.note_refusal(now))
-    }
-
-    /// A retry is never recorded, so it can neither be a trial nor count towards the ramp's limit.
-    pub(crate) fn refusal_of_retry(
-        &mut self,
-        now: Moment,
-        lender: Option<Generation>,
-    ) -> Option<Refusal> {
-        if self.is_observing { None } else { self.refusal_of_retry_by_rules(now, lender) }
-    }
-
-    fn refusal_of_retry_by_rules(
-        &mut self,
-        now: Moment,
-        lender: Option<Generation>,
-    ) -> Option<Refusal> {
-        match &self.phase {
-            Phase::HalfOpen(_) => Some(Refusal::Open(None)),
-            Phase::Closed(Some(ramp)) if ramp.limit.is_some() => Some(Refusal::Ramp),
-            _ => self.refusal_by_rules(now, lender),
-        }
-    }
-
-    /// Admits a retry that [`Self::refusal_of_retry`] has just let through.
-    pub(crate) fn admit_retry(&mut self, now: Moment, lender: Option<Generation>) -> Ticket {
-        if self.is_observing && self.refusal_of_retry_by_rules(now, lender).is_some() {
-            return self.spare();
-        }
-        Ticket {
-            generation: self.generation,
-            role: Role::Ordinary,
-            serial: None,
-            has_waited: false,
-        }
-    }
-
-    /// Admits a call that [`Self::refusal`] has just let through.
-    pub(crate) fn admit(
-        &mut self,
-        now: Moment,
-        lender: Option<Generation>,
-        timeout: Option<Span>,
-    ) -> Ticket {
-        if self.is_observing && self.refusal_by_rules(now, lender).is_some() {
-            return self.spare();
-        }
-        let (generation, borrows) = (self.generation, lender == Some(self.generation));
-        let role = match &mut self.phase {
-            Phase::HalfOpen(_) if borrows => Role::InsideTrial,
-            Phase::HalfOpen(trials) => Role::Trial(trials.take(now)),
-            _ => Role::Ordinary,
-        };
-        // The lender is watched, and would be overdue whenever the borrower is.
-        let serial = if borrows { None } else { self.watch(generation, now, timeout) };
-        Ticket { generation, role, serial, has_waited: false }
-    }
-
-    /// Starts to watch a call that has been admitted.
-    #[inline]
-    pub(crate) fn watch(
-        &mut self,
-        generation: Generation,
-        began: Moment,
-        timeout: Option<Span>,
-    ) -> Option<Serial> {
-        self.usual.allow_for(timeout);
-        self.usual.review(&self.running);
-        (generation == self.generation && self.watches()).then(|| self.running.add(began))
-    }
-
-    /// A call has answered with a stream, which can no longer be overdue.
-    #[cfg(feature = "stream")]
-    pub(crate) fn open_stream(&mut self, ticket: Ticket, began: Moment, now: Moment) -> Opening {
-        if ticket.role == Role::Spared {
-            return Opening::Ordinary;
-        }
-        self.usual.learn(began, now, ticket.has_waited);
-        self.drops.note_success(now);
-        let serial = ticket.serial.filter(|_| ticket.generation == self.generation);
-        let rank = serial.map(|serial| self.running.remove(serial));
-        self.usual.review(&self.running);
-        match rank {
-            Some(Rank::Overdue) => Opening::WasOverdue,
-            _ if ticket.generation == self.generation && !self.admits_every_call() => {
-                Opening::IsAwaited
-            }
-            _ => Opening::Ordinary,
-        }
-    }
-
-    /// When the next running call becomes overdue.
-    #[inline]
-    pub(crate) fn next_overdue(&self) -> Option<Moment> {
-        let oldest = self.running.oldest().filter(|_| self.watches())?;
-        Some(oldest.last.after(self.usual.overdue_after()))
-    }
-
-    /// Counts the overdue calls as failures, until there are none or they have opened the breaker.
-    pub(super) fn count_overdue(&mut self, now: Moment) {
-        self.usual.review(&self.running);
-        while self.next_overdue().is_some_and(|moment| moment <= now) {
-            let limit = self.usual.overdue_after();
-            let Some(cohort) = self.running.take_begun_by(now.minus(limit.duration())) else {
-                return;
-            };
-            self.overdue_calls = self.overdue_calls.saturating_add(cohort.running);
-            if let Phase::HalfOpen(trials) = &mut self.phase {
-                trials.give_up_on(cohort.running);
-            }
-            // A cohort that is larger than the window would flush the successes among its calls.
-            let failures = match self.config.window() {
-                Window::Calls(window) if cohort.size > window && self.admits_every_call() => {
-                    (u64::from(cohort.running) * u64::from(window)).div_ceil(cohort.size.into())
-                        as u32
-                }
-                _ => cohort.running,
-            };
-            let sample = Sample { failed: true, slow: self.is_slow(limit) };
-            let causes = Causes { overdue: Some(limit), ..Causes::default() };
-            self.record_each(sample, failures, causes, (cohort.first, now));
-            self.usual.review(&self.running);
-        }
-    }
-
     /// Frees an ended attempt's place and learns from it. [`Self::record`] then counts it.
     #[inline]
     pub(crate) fn end(
         &mut self,
         ticket: Ticket,
         outcome: Outcome,
-        times @ (began, now): (Moment, Moment),
+        (began, now): (Moment, Moment),
         timeout: Option<Span>,
     ) -> Judgement {
-        let is_current = ticket.generation == self.generation;
-        let rank = match ticket.serial {
-            Some(serial) if is_current => self.running.remove(serial),
-            _ if self.running.any_older_than(began) => Rank::Younger,
-            _ => Rank::Oldest,
-        };
-        let mut weight = u32::from(is_current && rank != Rank::Overdue);
-        if let (Phase::HalfOpen(trials), Role::Trial(round), 1) =
-            (&mut self.phase, ticket.role, weight)
-        {
-            trials.release(round);
+        if ticket.is_watched {
+            self.running.remove(ticket.stamp);
         }
-        let mut causes = Causes::default();
+        if let Role::Trial(round) = ticket.role
+            && ticket.generation == self.generation
+        {
+            self.trials.release(round);
+        }
+        let took = now.span_since(began);
+        let slow = self.config.slow_call().is_some_and(|limit| took.duration() > limit);
+        let (sample, causes) = (Some(Sample { failed: false, slow }), Causes::default());
+        let judgement = Judgement { sample, sign: None, causes, outcome, began, now };
+        if outcome != Outcome::Success {
+            return self.end_otherwise(ticket, judgement, timeout);
+        }
+        self.hear(ticket, took, true, now);
+        judgement
+    }
+
+    #[inline(never)]
+    fn end_otherwise(
+        &mut self,
+        ticket: Ticket,
+        success: Judgement,
+        timeout: Option<Span>,
+    ) -> Judgement {
+        let Judgement { outcome, began, now, .. } = success;
+        let (took, is_adaptive) = (now.span_since(began), self.config.adaptive());
+        let failure = success.sample.map(|it| Sample { failed: true, ..it });
+        let mut it = Judgement { sample: None, ..success };
         match outcome {
-            // The rules would never have seen it, so they learn nothing from it.
-            _ if ticket.role == Role::Spared => {
-                let limits = [self.config.abandoned_after(), self.config.slow_call()];
-                causes.error = matches!(outcome, Outcome::Failure | Outcome::Timeout);
-                causes.abandoned = matches!(outcome, Outcome::Dropped | Outcome::OutOfTime)
-                    && limits.into_iter().flatten().any(|limit| now.since(began) >= limit);
+            Outcome::Success | Outcome::Ignored => {
+                self.hear(ticket, took, false, now);
+                it.sign = is_adaptive.then_some(Sample::GOOD);
             }
-            Outcome::Success => {
-                self.usual.learn(began, now, ticket.has_waited);
-                self.drops.note_success(now);
-            }
-            Outcome::Failure | Outcome::Timeout | Outcome::Ignored => {
-                (causes.error, causes.timeout) =
-                    (outcome == Outcome::Failure, outcome == Outcome::Timeout);
-                self.drops.note_error(now);
-            }
+            Outcome::Failure => (it.sample, it.causes.error) = (failure, true),
+            Outcome::Timeout => (it.sample, it.causes.timeout) = (failure, true),
             #[cfg(feature = "stream")]
-            Outcome::Left if is_current => self.failures.note_healthy(),
+            Outcome::Left if ticket.generation == self.generation => self.failures.note_healthy(),
             #[cfg(feature = "stream")]
             Outcome::Left => {}
             Outcome::Dropped | Outcome::OutOfTime => {
-                let failures = self.judge_drop(rank, times, timeout);
-                causes.abandoned = failures > 0 || rank == Rank::Overdue;
-                weight *= failures.max(1);
+                let has_passed =
+                    |limit: Option<Duration>| limit.is_some_and(|it| took.duration() >= it);
+                let is_fixed = !is_adaptive || self.config.states(Opt::AbandonedAfter);
+                let fixed = self.config.abandoned_after();
+                if has_passed(self.config.slow_call()) || is_fixed && has_passed(fixed) {
+                    it.sample = failure;
+                } else if !is_fixed {
+                    let is_late =
+                        drops::is_late(took, &self.usual, timeout.map(Span::duration).or(fixed));
+                    let is_timeout = ticket.is_watched
+                        && took >= self.silence.limit
+                        && self.drops.is_timeout(took, &self.running, now);
+                    (it.sample, it.sign) =
+                        (failure.filter(|_| is_timeout), failure.filter(|_| is_late));
+                }
+                it.causes.abandoned = it.sample.or(it.sign).is_some();
             }
         }
-        self.usual.review(&self.running);
-        let failed = causes != Causes::default();
-        let slow = self.is_slow(now.span_since(began));
-        let sample = (failed || outcome == Outcome::Success).then_some(Sample { failed, slow });
-        Judgement { sample, causes, weight, times, outcome }
+        if it.has_failed() && ticket.generation == self.generation {
+            let time = took.min(self.silence.stuck_after());
+            // While other trials hang, one quick error does not make the failures quick.
+            if self.phase.is_tripped() && self.running.calls() > 0 {
+                self.failures.note_hang(time);
+            } else if self.ramp.as_ref().is_none_or(|ramp| ramp.proof.is_some()) {
+                self.failures.note_time(time);
+            }
+            if ticket.is_watched && (it.sign.is_some() || took >= self.silence.limit) {
+                self.silence.give_up(ticket.stamp);
+            }
+        }
+        it
+    }
+
+    /// Takes an answer: a success, or an ignored error.
+    #[inline]
+    fn hear(&mut self, ticket: Ticket, took: Span, is_success: bool, now: Moment) {
+        // The rules would never have seen it, so they learn nothing from it.
+        if ticket.role == Role::Spared {
+            return;
+        }
+        // One that never waited, as from a cache, says nothing of how long the dependency takes.
+        if is_success && ticket.has_waited {
+            self.usual.learn(took, now);
+            if ticket.stamp > self.silence.heard && self.admits_every_call() {
+                self.stretch.add(took, ticket.stamp.span_since(self.silence.heard));
+            }
+        }
+        let is_newest = self.silence.answer(ticket.stamp, self.usual.overdue_after());
+        if ticket.generation != self.generation {
+            self.take_back(took, is_newest, now);
+        } else if !ticket.is_watched {
+            self.running.note_ended();
+        }
+    }
+
+    /// A call has answered with a stream. Returns whether a recovery is waiting for its outcome.
+    #[cfg(feature = "stream")]
+    pub(crate) fn open_stream(&mut self, ticket: &mut Ticket, began: Moment, now: Moment) -> bool {
+        if std::mem::take(&mut ticket.is_watched) {
+            self.running.remove(ticket.stamp);
+        }
+        self.hear(*ticket, now.span_since(began), true, now);
+        ticket.has_waited = false;
+        ticket.generation == self.generation && !self.admits_every_call()
     }
 
     /// Counts the `successes` of calls that were nested in an attempt, and then `own` for itself.
+    /// `is_alone` says that it is a first attempt, and that no nested call has counted in its place.
     #[inline]
     pub(crate) fn record(
         &mut self,
-        generation: Generation,
-        successes: u32,
-        own: Option<Sample>,
-        judgement: Judgement,
+        ticket: Ticket,
+        (successes, own): (u8, Option<Sample>),
+        is_alone: bool,
+        Judgement { sign, causes, outcome, began, now, .. }: Judgement,
     ) {
-        let Judgement { causes, weight, times, outcome, .. } = judgement;
-        let is_wasted = successes == 0
-            && own.is_none()
-            && matches!(outcome, Outcome::Dropped | Outcome::Failure);
-        if is_wasted && generation == self.generation {
-            self.make_room_for_a_fan_out(times.1);
-        }
-        for (sample, count) in [(Some(Sample::GOOD), successes), (own, weight)] {
-            if let Some(sample) = sample.filter(|_| count > 0 && generation == self.generation) {
-                self.record_each(sample, count, causes, times);
+        let overdue =
+            (ticket.is_watched && now >= began.after(self.silence.limit)).then_some(ticket.number);
+        let entry =
+            |sample, is_for_window| Entry { sample, is_for_window, causes, overdue, began, now };
+        let last =
+            own.map(|it| entry(it, true)).or(sign.filter(|_| is_alone).map(|it| entry(it, false)));
+        for _ in 0..successes {
+            if ticket.generation == self.generation {
+                self.count(entry(Sample::GOOD, true));
             }
+        }
+        match last {
+            _ if ticket.generation != self.generation => {}
+            Some(entry) => self.count(entry),
+            None if is_alone && matches!(outcome, Outcome::Dropped | Outcome::Failure) => {
+                self.make_room_for_a_fan_out(began, now);
+            }
+            None => {}
         }
     }
 
     /// `try_join_all` drops the calls that were admitted as soon as one is refused. If that leaves
     /// none running, a recovering breaker would never hear of an outcome, so it admits more.
-    fn make_room_for_a_fan_out(&mut self, now: Moment) {
-        if self.watches() && self.running.calls() == 0 && self.drops.take_refusal(now) {
-            match &mut self.phase {
-                Phase::HalfOpen(trials) => trials.double_places(),
-                Phase::Closed(Some(ramp)) => ramp.limit = ramp.limit.map(|it| it.saturating_mul(2)),
-                _ => {}
-            }
+    fn make_room_for_a_fan_out(&mut self, began: Moment, now: Moment) {
+        if now > self.last_refusal.plus(TOGETHER) || !self.config.adaptive() {
+            return;
         }
-    }
-
-    /// Whether a call that was being watched has been counted as overdue.
-    pub(crate) fn has_given_up_on(&self, generation: Generation, serial: Serial) -> bool {
-        generation == self.generation && !self.running.has(serial)
-    }
-
-    fn record_each(&mut self, sample: Sample, count: u32, causes: Causes, times: (Moment, Moment)) {
-        let generation = self.generation;
-        for _ in 0..count {
-            if generation == self.generation {
-                self.record_one(sample, causes, times);
+        let are_gone = self.running.calls() == 0
+            || now <= began.plus(TOGETHER)
+                && self.running.between(now.minus(TOGETHER), Moment::NEVER) == 0;
+        match &mut self.ramp {
+            Some(ramp) if are_gone => ramp.double_limit(),
+            None if self.phase == Phase::HalfOpen && self.trials.out == 0 => {
+                self.trials.double_places()
             }
+            _ => return,
         }
-    }
-
-    /// The failures that a dropped call amounts to.
-    fn judge_drop(
-        &mut self,
-        rank: Rank,
-        times @ (began, now): (Moment, Moment),
-        timeout: Option<Span>,
-    ) -> u32 {
-        let has_passed = |limit: Option<Duration>| limit.is_some_and(|it| now.since(began) >= it);
-        let fixed = self.config.abandoned_after();
-        let failures = if self.config.adaptive() && !self.config.states(Opt::AbandonedAfter) {
-            let first_limit = timeout.map(Span::duration).or(fixed).unwrap_or_default();
-            self.drops.judge(rank, times, self.usual.time().map(Span::duration), first_limit)
-        } else {
-            has_passed(fixed).into()
-        };
-        failures.max(has_passed(self.config.slow_call()).into())
-    }
-
-    #[inline]
-    pub(super) fn is_slow(&self, elapsed: Span) -> bool {
-        self.config.slow_call().is_some_and(|limit| elapsed.duration() > limit)
+        self.last_refusal = Moment::LONG_AGO;
     }
 }

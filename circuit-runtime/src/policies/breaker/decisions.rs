@@ -1,102 +1,134 @@
-//! Counts outcomes, and decides when they open or close the breaker.
+//! Counts outcomes, and decides when they, or their absence, open or close the breaker.
 
 use std::time::Duration;
 
-use super::failures::Failures;
+use super::pace::Cost;
 use super::ramp::Ramp;
+use super::usual::FIRST_LIMIT;
 use super::window::{Counts, Sample};
-use super::{History, Machine, Phase, trip};
+use super::{Machine, Phase, trip};
 use crate::base::reason::{Causes, Reason};
-use crate::base::time::Moment;
+use crate::base::time::{Moment, Span};
 use crate::options::Opt;
 
-/// Opening again this soon after closing is a relapse.
+/// Opening again this soon after closing, not counting the time that failures take, is a relapse.
 const RELAPSE: Duration = Duration::from_secs(30);
+
+/// One outcome, as the rules count it.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Entry {
+    pub(super) sample: Sample,
+    /// An ignored error or a late drop counts for a recovery, but stays out of the window.
+    pub(super) is_for_window: bool,
+    pub(super) causes: Causes,
+    /// The call's number, if it was overdue.
+    pub(super) overdue: Option<u32>,
+    pub(super) began: Moment,
+    pub(super) now: Moment,
+}
 
 impl Machine {
     /// Counts one outcome of this generation, and acts on it.
-    pub(super) fn record_one(
-        &mut self,
-        sample: Sample,
-        causes: Causes,
-        times @ (began, now): (Moment, Moment),
-    ) {
+    #[inline]
+    pub(super) fn count(&mut self, entry @ Entry { sample, now, .. }: Entry) {
         if sample.failed {
             if self.counts().failed == 0 && self.streak == 0 {
-                self.failures = Failures::new(now);
+                self.failures.clear(now);
             }
-            self.failures.note_failure(causes, began, now);
+            self.failures.note(entry.causes, entry.began, entry.overdue);
         }
-        self.add(sample, 1, now);
+        self.last_outcome = now;
+        self.last_success = if sample.failed { self.last_success } else { Some(now) };
         match self.phase {
-            Phase::Closed(None) if sample == Sample::GOOD && self.counts().is_clean() => {}
-            Phase::Closed(_) => {
-                if let Some(reason) = self.reason_to_open(sample, times) {
-                    let recently = |at: Moment| now < at.plus(RELAPSE);
-                    self.history.was_overloaded = self.usual.has_stretched()
-                        || self.ramp().is_some()
-                        || self.history.recovered.is_some_and(recently);
-                    self.open(reason, now);
+            Phase::Closed if entry.is_for_window => {
+                self.streak = if sample.failed { self.streak.saturating_add(1) } else { 0 };
+                self.window.add(sample);
+                if self.ramp.is_some() || !self.window.counts().is_clean() {
+                    self.judge_closed(entry);
                 }
             }
-            Phase::HalfOpen(_) => self.judge_trials(now),
+            Phase::Closed if self.ramp.is_some() => self.judge_closed(entry),
+            Phase::Open | Phase::HalfOpen => {
+                self.trials.counts.add(sample);
+                self.judge_trials(now);
+            }
             _ => {}
         }
     }
 
-    #[inline]
-    pub(super) fn add(&mut self, sample: Sample, times: u32, now: Moment) {
-        match &mut self.phase {
-            Phase::Closed(_) => {
-                self.window.add(sample, times);
-                // Without failures they are not read, and the next one starts them afresh.
-                if self.window.counts().failed > 0 {
-                    self.failures.slide(self.config.window(), times, now);
-                }
-            }
-            Phase::HalfOpen(trials) => trials.counts.add(sample, times),
-            Phase::Open { .. } | Phase::ForcedOpen | Phase::Bypassed => {}
-        }
-        self.note_outcome(sample, times, now);
-    }
-
-    #[inline]
-    pub(super) fn note_outcome(&mut self, sample: Sample, times: u32, now: Moment) {
-        self.last_outcome = now;
-        self.last_success = if sample.failed { self.last_success } else { Some(now) };
-        self.streak = if sample.failed { self.streak.saturating_add(times) } else { 0 };
-    }
-
-    fn reason_to_open(
-        &mut self,
-        sample: Sample,
-        times @ (_, now): (Moment, Moment),
-    ) -> Option<Reason> {
+    #[inline(never)]
+    fn judge_closed(&mut self, Entry { sample, began, now, .. }: Entry) {
         let (config, counts) = (&*self.config, self.window.counts());
-        if config.consecutive_failures().is_some_and(|limit| self.streak >= limit) {
-            return Some(Reason::Streak(self.streak, self.failures.causes()));
-        }
-        let (counts, undecided) = if let Phase::Closed(Some(ramp)) = &mut self.phase {
-            (ramp.record(config, counts, sample, times)?, 0)
-        } else if counts.calls >= config.min_calls().into() && trip::reaches_a_rate(config, counts)
-        {
-            (
-                counts,
-                if config.adaptive() { self.failures.undecided(&self.running, now) } else { 0 },
-            )
+        self.failures.slide(config.window(), now);
+        let (causes, has_enough) =
+            (self.failures.causes(), counts.calls >= config.min_calls().into());
+        let reason = if config.consecutive_failures().is_some_and(|limit| self.streak >= limit) {
+            Some(Reason::Streak(self.streak, causes))
+        } else if let Some(ramp) = &mut self.ramp {
+            ramp.record(config, sample, now.span_since(began));
+            if has_enough && trip::is_halfway(config, counts) {
+                ramp.note_need(now);
+            }
+
+            let was_trial = ramp.trial.is_some_and(|trial| began >= trial);
+            was_trial.then(|| trip::by_one(sample, causes))
+        } else if has_enough && trip::reaches_a_rate(config, counts) {
+            let survivors =
+                config.adaptive().then(|| self.failures.survivors(counts, &self.running, now));
+            trip::on_rates(config, counts, survivors.unwrap_or(0), causes)
         } else {
-            return None;
+            None
         };
-        trip::on_rates(config, counts, undecided, self.failures.causes())
+        reason.inspect(|&reason| self.open(reason, now));
+    }
+
+    /// Opens a closed breaker.
+    pub(super) fn open(&mut self, reason: Reason, now: Moment) {
+        if let Reason::Silence { calls } | Reason::Stuck { stuck: calls, .. } = reason {
+            self.overdue_calls = self.overdue_calls.saturating_add(calls);
+            self.failures.note_hang(self.silence.limit);
+        }
+        self.history.was_overloaded =
+            self.ramp.is_some() || self.stretch.is_stretched() || self.is_relapse(reason, now);
+        self.history.is_borrowed = false;
+        let due =
+            self.ramp.as_ref().filter(|ramp| ramp.trial.is_some()).map(|ramp| ramp.next_trial);
+        self.enter(Phase::Open, reason, now);
+        self.trials.next_round = due.unwrap_or_else(|| now.plus(self.next_wait(now)));
+    }
+
+    /// Whether the failures began so soon after it closed that full load may have caused them.
+    fn is_relapse(&self, reason: Reason, now: Moment) -> bool {
+        let Some(recovered) = self.history.recovered else { return false };
+        match reason {
+            Reason::Silence { .. } if self.history.closed_unanswered => false,
+            // If it answered at full load for longer than an answer takes, the load is not why it hung.
+            Reason::Silence { .. } => self.silence.heard <= recovered.after(self.stretch.latest()),
+            _ => now < recovered.plus(RELAPSE).plus(self.failures.time().saturating_mul(2)),
+        }
+    }
+
+    /// Closes an adaptive breaker whose trials have outlived the failures.
+    pub(super) fn watch_trials(&mut self, now: Moment) {
+        let limit = self.usual.overdue_after();
+        if self.running.older_than(limit.duration(), now) > 0 {
+            self.failures.note_hang(limit);
+        }
+        let outlived =
+            self.proof().map_or(0, |proof| self.running.older_than(proof.duration(), now));
+        let Counts { calls, failed, .. } = self.trials.counts;
+        let passed = calls - failed + u64::from(outlived);
+        if outlived > 0 && passed >= self.config.half_open_calls().into() {
+            self.recover(Reason::Outlived, now);
+        }
     }
 
     pub(super) fn judge_trials(&mut self, now: Moment) {
-        let Phase::HalfOpen(trials) = &self.phase else { return };
         let (counts @ Counts { calls, failed, .. }, causes) =
-            (trials.counts, self.failures.causes());
+            (self.trials.counts, self.failures.causes());
         let verdict = if failed > 0 && self.config.consecutive_failures().is_some() {
             Some(Reason::TrialFailed(causes))
-        } else if calls < trials.needed(&self.config) {
+        } else if calls < self.config.half_open_calls().into() {
             return;
         } else if calls == 1 && failed == 1 {
             Some(Reason::TrialFailed(causes))
@@ -104,18 +136,73 @@ impl Machine {
             trip::on_rates(&self.config, counts, 0, causes)
         };
         let Some(reason) = verdict else {
-            let ramps = self.history.was_overloaded && self.config.adaptive();
-            self.history = History { recovered: Some(now), ..History::default() };
-            let reason = Reason::Recovered { passed: calls - failed, calls };
-            return self.enter(Phase::Closed(ramps.then(|| Ramp::new(now))), reason, now);
+            return self.recover(Reason::Recovered { passed: calls - failed, calls }, now);
         };
-        // A few trials of a dependency that serves most calls often fail by chance.
-        let some_passed = failed < calls && counts.slow < calls;
-        let keeps_the_wait =
-            some_passed && self.config.adaptive() && !self.config.states(Opt::MaxOpenFor);
-        self.history.doublings = self.history.doublings.saturating_add((!keeps_the_wait).into());
-        self.history.trials_hung =
-            failed == calls && causes == Causes { overdue: causes.overdue, ..Causes::default() };
-        self.open(reason, now);
+        self.trials.start_over();
+        if !self.config.adaptive() {
+            self.trials.next_round = now.plus(self.next_wait(now));
+        }
+
+        self.history.is_borrowed = false;
+        if self.phase == Phase::HalfOpen {
+            self.enter(Phase::Open, reason, now);
+        }
+    }
+
+    /// A call from before the opening has succeeded. It closes the breaker if it was taken for hung.
+    #[cold]
+    pub(super) fn take_back(&mut self, took: Span, is_newest: bool, now: Moment) {
+        let was_mistaken = match self.onset.as_ref().map(|onset| onset.reason) {
+            _ if !self.phase.is_tripped() => false,
+            Some(Reason::Silence { .. }) => is_newest,
+            Some(Reason::Stuck { after, .. }) => took >= after,
+            _ => false,
+        };
+        if was_mistaken {
+            self.usual.learn_from_mistake(took, now);
+            self.close(Reason::Answered(took), self.history.was_overloaded, now);
+        }
+    }
+
+    fn recover(&mut self, reason: Reason, now: Moment) {
+        // Stuck calls take so long to show again that no relapse would be seen.
+        let were_stuck =
+            self.onset.as_ref().is_some_and(|it| matches!(it.reason, Reason::Stuck { .. }));
+        self.close(reason, self.history.was_overloaded || were_stuck, now);
+        self.history.recovered = Some(now);
+        self.history.closed_unanswered = reason == Reason::Outlived;
+    }
+
+    fn close(&mut self, reason: Reason, ramps: bool, now: Moment) {
+        let ramp = Ramp::new(self.proof(), self.failures.time(), self.stretch.mean(), now);
+        self.enter(Phase::Closed, reason, now);
+        self.pace.reset();
+        self.history.was_overloaded = ramps;
+        self.ramp = (ramps && self.config.adaptive()).then_some(ramp);
+        if self.ramp.is_none() {
+            self.failures.forget_time();
+        }
+    }
+
+    /// A call that runs for long may yet be slow, so with `slow_call` none passes for a success.
+    fn proof(&self) -> Option<Span> {
+        self.failures.proof(self.usual.time()).filter(|_| self.config.slow_call().is_none())
+    }
+
+    /// The wait for the next trial, if one is taken or the breaker opens now.
+    pub(super) fn next_wait(&mut self, now: Moment) -> Duration {
+        let due = self.ramp.as_ref().map_or(self.trials.next_round, |it| it.next_trial);
+        let (failure_time, is_overloaded) = (self.failures.time(), self.history.was_overloaded);
+        self.pace
+            .next(&self.config, Cost { unclaimed: now.since(due), failure_time, is_overloaded })
+    }
+
+    /// How long trials keep their places, if they never end.
+    pub(super) fn round_time(&self) -> Duration {
+        match self.config.adaptive() {
+            true => self.pace.latest(&self.config),
+            false if self.config.states(Opt::OpenFor) => self.config.open_for(),
+            false => FIRST_LIMIT,
+        }
     }
 }

@@ -2,86 +2,51 @@
 
 use std::time::Duration;
 
-use super::running::Rank;
-use crate::base::time::Moment;
+use super::running::Running;
+use super::usual::{FIRST_LIMIT, Usual};
+use crate::base::time::{Moment, Span};
 
-const SLOWEST_FACTOR: u32 = 2;
-const SHORTEST_LIMIT: Duration = Duration::from_millis(50);
-/// Calls that end this close together ended for one reason.
-const TOGETHER: Duration = Duration::from_millis(5);
-/// This many calls dropped in a row, with no success, are a dependency that no longer answers in time.
-const RUN: u32 = 100;
+/// A caller who leaves sooner has not given up on the dependency, however quick that usually is.
+const SHORTEST_PATIENCE: Duration = Duration::from_millis(50);
 
-#[derive(Debug)]
-pub(super) struct Drops {
-    last_error: Moment,
-    last_refusal: Moment,
-    last_success: Moment,
-    in_a_row: u32,
-    /// Late drops that will count if the older calls beside them are dropped too, and since when.
-    undecided: (u32, Moment),
+/// Whether a caller who left after `took` gave up. `first_limit` holds until a call has succeeded.
+pub(super) fn is_late(took: Span, usual: &Usual, first_limit: Option<Duration>) -> bool {
+    let limit = usual.time().map(|it| it.duration().max(SHORTEST_PATIENCE)).or(first_limit);
+    limit.is_some_and(|limit| took.duration() >= limit)
 }
 
-impl Drops {
-    pub(super) fn new() -> Self {
-        let never = Moment(i64::MIN);
-        Self {
-            last_error: never,
-            last_refusal: never,
-            last_success: never,
-            in_a_row: 0,
-            undecided: (0, never),
-        }
-    }
+/// When the present run of overdue drops began, and its latest.
+#[derive(Debug, Default)]
+pub(super) struct OverdueDrops(Option<(Moment, Moment)>);
 
-    pub(super) fn note_success(&mut self, now: Moment) {
-        (self.last_success, self.in_a_row) = (now, 0);
+impl OverdueDrops {
+    /// Whether this one is a timeout that the callers share. It is not if others wait twice as
+    /// long, as they do for long polls, or until there has been time to see whether they do.
+    pub(super) fn is_timeout(&mut self, took: Span, running: &Running, now: Moment) -> bool {
+        let run = self.0.filter(|(_, latest)| now < latest.plus(FIRST_LIMIT).after(took));
+        let first = run.map_or(now, |(first, _)| first);
+        self.0 = Some((first, now));
+        now >= first.after(took.times(2)) && running.older_than(took.times(2).duration(), now) == 0
     }
+}
 
-    pub(super) fn note_error(&mut self, now: Moment) {
-        self.last_error = now;
-    }
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::time::{at, span};
 
-    pub(super) fn note_refusal(&mut self, now: Moment) {
-        self.last_refusal = now;
-    }
-
-    /// Whether a call has just been refused. Each refusal is reported once.
-    pub(super) fn take_refusal(&mut self, now: Moment) -> bool {
-        now <= std::mem::replace(&mut self.last_refusal, Moment(i64::MIN)).plus(TOGETHER)
-    }
-
-    /// The failures that a drop amounts to. `first_limit` applies until there is a usual time.
-    pub(super) fn judge(
-        &mut self,
-        rank: Rank,
-        (began, now): (Moment, Moment),
-        usual: Option<Duration>,
-        first_limit: Duration,
-    ) -> u32 {
-        self.in_a_row = self.in_a_row.saturating_add(1);
-        // A queue that grows slowly stretches the usual time right up to the callers' patience.
-        let is_starved = self.in_a_row >= RUN && self.last_success < began;
-        let limit = match usual {
-            Some(usual) if is_starved => (usual - usual / 16).max(SHORTEST_LIMIT),
-            Some(usual) => (usual * SLOWEST_FACTOR).max(SHORTEST_LIMIT),
-            None => first_limit,
-        };
-        // As `try_join_all` drops the other calls after one error.
-        let follows_an_error = now <= self.last_error.plus(TOGETHER);
-        if now.since(began) < limit || follows_an_error {
-            return 0;
-        }
-        if now > self.undecided.1.plus(TOGETHER) {
-            self.undecided = (0, now);
-        }
-        match rank {
-            Rank::Oldest => 1 + std::mem::take(&mut self.undecided.0),
-            Rank::AmongOldest => {
-                self.undecided.0 += 1;
-                0
-            }
-            Rank::Younger | Rank::Overdue => 0,
-        }
+    #[test]
+    fn overdue_drops_are_timeouts_once_nobody_has_been_seen_to_wait_longer() {
+        let (mut drops, nobody, patient) =
+            (OverdueDrops::default(), Running::default(), Running::from_iter([0]));
+        let steps = [
+            (2_000, &nobody),
+            (5_999, &nobody),
+            (6_000, &nobody),
+            (6_000, &patient),
+            (99_000, &nobody),
+        ];
+        let verdicts = steps.map(|(now, running)| drops.is_timeout(span(2_000), running, at(now)));
+        assert_eq!(verdicts, [false, false, true, false, false]);
     }
 }

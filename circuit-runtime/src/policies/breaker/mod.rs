@@ -1,7 +1,9 @@
 //! The breaker: its states, and what moves it between them.
 //!
-//! Its owner calls [`Machine::advance`] before anything else.
+//! Each adaptive rule is a type of its own: [`Silence`], [`Pace`] with [`Trials`], [`Failures`] and
+//! [`Ramp`]. The owner of a machine calls [`Machine::advance`] before anything else.
 
+mod admitting;
 #[cfg(feature = "fleet")]
 pub(crate) mod borrowed;
 mod calls;
@@ -9,9 +11,12 @@ mod decisions;
 mod drops;
 mod failures;
 mod outage;
+mod pace;
 mod ramp;
 mod running;
 mod shadow;
+mod silence;
+mod stretch;
 mod trials;
 mod trip;
 mod usual;
@@ -23,27 +28,27 @@ use std::time::Duration;
 
 use crate::base::reason::Reason;
 use crate::base::state::{Control, State};
-use crate::base::time::{self, Moment, Span};
+use crate::base::time::{Moment, Span};
 use crate::options::{Config, Window};
-#[cfg(feature = "stream")]
-pub(crate) use calls::Opening;
-pub(crate) use calls::{Outcome, Role, Ticket};
-use drops::Drops;
+pub(crate) use admitting::{Kind, Role, Ticket};
+pub(crate) use calls::{Judgement, Outcome};
+use drops::OverdueDrops;
 use failures::Failures;
 pub(crate) use outage::Onset;
+use pace::Pace;
 use ramp::Ramp;
 use running::Running;
-pub(crate) use running::Serial;
+use silence::Silence;
+use stretch::Stretch;
 use trials::Trials;
 use usual::Usual;
 use window::{Counts, SlidingWindow};
 
-/// A lengthened wait is cut by up to a fifth.
-const WAIT_JITTER_DIVISOR: u64 = 5;
 /// Outcomes are forgotten after this long without another.
 const MAX_AGE: Duration = Duration::from_secs(600);
 
-/// Goes up at each transition, so that an outcome counts only in the state that admitted its call.
+/// Goes up at a transition, so that an outcome counts only in the state that admitted its call. An
+/// adaptive breaker keeps one for a whole outage, as its trials overlap.
 pub(crate) type Generation = u32;
 
 /// A transition that nobody has been told of yet.
@@ -55,6 +60,19 @@ pub(crate) struct Change {
     pub(crate) at: Moment,
     /// It only would have happened, as the breaker observes.
     pub(crate) is_shadow: bool,
+    pub(crate) audience: Audience,
+    /// Since the outage began.
+    pub(crate) failed_trials: u64,
+}
+
+/// Who hears of a transition. Paced trials come too often for each to be logged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Audience {
+    All,
+    /// Metrics and whatever waits for a state, but neither logs nor subscribers.
+    Machines,
+    /// Logs and subscribers, to bring them up to date before the outage ends.
+    People,
 }
 
 /// What an adaptive breaker has found out.
@@ -65,35 +83,39 @@ pub(crate) struct Learned {
     pub(crate) ramp_limit: Option<u32>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Phase {
-    Closed(Option<Ramp>),
-    Open { until: Moment },
-    HalfOpen(Trials),
+    Closed,
+    Open,
+    HalfOpen,
     ForcedOpen,
     Bypassed,
 }
 
 impl Phase {
-    fn state(&self) -> State {
+    fn state(self) -> State {
         match self {
-            Self::Closed(_) => State::Closed,
-            Self::Open { .. } => State::Open,
-            Self::HalfOpen(_) => State::HalfOpen,
+            Self::Closed => State::Closed,
+            Self::Open => State::Open,
+            Self::HalfOpen => State::HalfOpen,
             Self::ForcedOpen => State::ForcedOpen,
             Self::Bypassed => State::Bypassed,
         }
+    }
+
+    #[inline]
+    fn is_tripped(self) -> bool {
+        matches!(self, Self::Open | Self::HalfOpen)
     }
 }
 
 /// What earlier outages and recoveries mean for the next. A control wipes it.
 #[derive(Debug, Default)]
 struct History {
-    /// How many times the wait has doubled.
-    doublings: u32,
-    trials_hung: bool,
     /// When it last came back to full load.
     recovered: Option<Moment>,
+    /// It closed on a trial that was still running, and so may have been hanging already.
+    closed_unanswered: bool,
     /// Full load has shown itself to be too much, so the next recovery needs a ramp.
     was_overloaded: bool,
     /// It last opened on the evidence of other replicas.
@@ -105,25 +127,33 @@ struct History {
 #[derive(Debug)]
 #[repr(C)]
 pub(crate) struct Machine {
+    last_stamp: Moment,
     last_outcome: Moment,
     last_success: Option<Moment>,
     /// Failures in a row.
     streak: u32,
     pub(crate) generation: Generation,
-    drops: Drops,
-    usual: Usual,
+    stretch: Stretch,
+    silence: Silence,
     running: Running,
+    usual: Usual,
     pub(crate) config: Arc<Config>,
     phase: Phase,
-    window: SlidingWindow,
-    failures: Failures,
-    pub(crate) since: Moment,
-    pub(crate) reason: Reason,
-    pub(crate) changes: VecDeque<Change>,
-    /// Calls that have become overdue since the metrics were last told.
-    pub(crate) overdue_calls: u32,
     /// The phase refuses nothing, and the state reads `ObserveOnly`.
     is_observing: bool,
+    /// Calls that have been taken for hung since the metrics were last told.
+    pub(crate) overdue_calls: u32,
+    pub(crate) changes: VecDeque<Change>,
+    window: SlidingWindow,
+    /// Only a closed breaker has one.
+    ramp: Option<Ramp>,
+    trials: Trials,
+    pace: Pace,
+    failures: Failures,
+    drops: OverdueDrops,
+    last_refusal: Moment,
+    pub(crate) since: Moment,
+    pub(crate) reason: Reason,
     created: Moment,
     /// When the phase began. It differs from `since` only while the breaker observes.
     phase_since: Moment,
@@ -133,47 +163,54 @@ pub(crate) struct Machine {
 
 impl Machine {
     pub(crate) fn new(config: Arc<Config>, now: Moment) -> Self {
+        let usual = Usual::new();
         Self {
-            window: SlidingWindow::new(config.window(), now, now),
-            config,
-            generation: 0,
-            since: now,
-            reason: Reason::Created,
-            changes: VecDeque::new(),
-            overdue_calls: 0,
-            created: now,
-            phase: Phase::Closed(None),
-            phase_since: now,
-            is_observing: false,
-            history: History::default(),
-            onset: None,
+            last_stamp: Moment::LONG_AGO,
             last_outcome: now,
             last_success: None,
             streak: 0,
+            generation: 0,
+            stretch: Stretch::default(),
+            silence: Silence::new(Moment::LONG_AGO, usual.overdue_after()),
+            running: Running::default(),
+            usual,
+            window: SlidingWindow::new(config.window(), now, now),
+            config,
+            phase: Phase::Closed,
+            is_observing: false,
+            overdue_calls: 0,
+            changes: VecDeque::new(),
+            ramp: None,
+            trials: Trials::new(now),
+            pace: Pace::default(),
             failures: Failures::new(now),
-            running: Running::new(),
-            usual: Usual::new(now),
-            drops: Drops::new(),
+            drops: OverdueDrops::default(),
+            last_refusal: Moment::LONG_AGO,
+            since: now,
+            reason: Reason::Created,
+            created: now,
+            phase_since: now,
+            history: History::default(),
+            onset: None,
         }
     }
 
+    #[inline]
     pub(crate) fn state(&self) -> State {
         if self.is_observing { State::ObserveOnly } else { self.phase.state() }
     }
 
     pub(crate) fn counts(&self) -> Counts {
-        match (&self.phase, &self.onset) {
-            (Phase::HalfOpen(trials), _) => trials.counts,
-            (Phase::Open { .. }, Some(onset)) if self.is_observing => onset.counts,
+        match (self.phase, &self.onset) {
+            (Phase::HalfOpen, _) => self.trials.counts,
+            (Phase::Open, Some(onset)) if self.is_observing => onset.counts,
             _ => self.window.counts(),
         }
     }
 
+    #[inline]
     pub(crate) fn open_until(&self) -> Option<Moment> {
-        match self.phase {
-            Phase::Open { until } if !self.is_observing => Some(until),
-            _ => None,
-        }
+        (self.phase == Phase::Open && !self.is_observing).then_some(self.trials.next_round)
     }
 
     /// Whether it has been ready for trials, and had none, for as long as outcomes are remembered.
@@ -181,56 +218,63 @@ impl Machine {
         now >= self.open_until().unwrap_or(self.since).max(self.last_outcome).plus(MAX_AGE)
     }
 
+    /// The same as [`Self::learned`] for as long as that does not change, and cheaper.
     #[inline]
+    pub(crate) fn lessons(&self) -> impl PartialEq + use<> {
+        (self.usual.time(), self.silence.limit, self.ramp.as_ref().map(Ramp::limit))
+    }
+
     pub(crate) fn learned(&self) -> Learned {
         if !self.config.adaptive() {
             return Learned::default();
         }
         Learned {
             usual_time: self.usual.time().map(Span::duration),
-            overdue_after: Some(self.usual.overdue_after().duration()),
-            ramp_limit: self.ramp().filter(|_| !self.is_observing).and_then(|ramp| ramp.limit),
+            overdue_after: Some(self.silence.limit.duration()),
+            ramp_limit: self.ramp.as_ref().filter(|_| !self.is_observing).and_then(Ramp::limit),
         }
     }
 
     /// The calls that the present ramp has refused.
     pub(crate) fn ramp_refusals(&self) -> u64 {
-        self.ramp().filter(|_| !self.is_observing).map_or(0, |ramp| ramp.refusals)
-    }
-
-    fn ramp(&self) -> Option<&Ramp> {
-        if let Phase::Closed(ramp) = &self.phase { ramp.as_ref() } else { None }
+        self.ramp.as_ref().filter(|_| !self.is_observing).map_or(0, |ramp| ramp.refusals)
     }
 
     /// Applies what the passing of time alone brings about.
     #[inline]
     pub(crate) fn advance(&mut self, now: Moment) {
         self.window.advance(now);
-        self.forget_old_outcomes(now);
-        match &mut self.phase {
-            &mut Phase::Open { until } if now >= until => {
-                let trials = Trials::new(until, self.history.trials_hung);
-                self.enter(Phase::HalfOpen(trials), Reason::WaitOver, until);
-            }
-            Phase::Closed(Some(ramp)) => {
-                if let Some(end) = ramp.advance(now) {
-                    (self.phase, self.history.recovered) = (Phase::Closed(None), Some(end));
-                }
-            }
-            _ => {}
+        let is_stale = now >= self.last_outcome.plus(MAX_AGE);
+        if is_stale
+            || !self.admits_every_call()
+            || now >= self.running.oldest().after(self.silence.limit)
+        {
+            self.advance_slowly(is_stale, now);
         }
-        self.count_overdue(now);
     }
 
-    fn forget_old_outcomes(&mut self, now: Moment) {
-        if self.config.adaptive() && now >= self.last_outcome.plus(MAX_AGE) {
-            self.last_outcome = now;
-            match &mut self.phase {
-                Phase::HalfOpen(trials) => trials.counts = Counts::default(),
-                _ if matches!(self.config.window(), Window::Calls(_)) => self.window.clear(),
-                _ => {}
+    #[inline(never)]
+    fn advance_slowly(&mut self, is_stale: bool, now: Moment) {
+        if is_stale && self.config.adaptive() {
+            (self.last_outcome, self.trials.counts) = (now, Counts::default());
+            self.silence = Silence::new(self.silence.heard, self.silence.limit);
+            if matches!(self.config.window(), Window::Calls(_)) {
+                self.window.clear();
             }
         }
+        self.watch_ramp(now);
+        if self.phase.is_tripped() && self.config.adaptive() {
+            self.watch_trials(now);
+        }
+        if self.phase == Phase::Open && now >= self.trials.next_round {
+            self.enter(
+                Phase::HalfOpen,
+                Reason::WaitOver,
+                self.trials.next_round.max(self.phase_since),
+            );
+        }
+        let forgotten = self.running.forget(self.silence.horizon(now));
+        self.overdue_calls = self.overdue_calls.saturating_add(forgotten);
     }
 
     pub(crate) fn control(&mut self, control: Control, now: Moment) {
@@ -240,16 +284,27 @@ impl Machine {
         let phase = match control {
             Control::ForceOpen => Phase::ForcedOpen,
             Control::Bypass => Phase::Bypassed,
-            Control::ObserveOnly | Control::Reset => Phase::Closed(None),
+            Control::ObserveOnly | Control::Reset => Phase::Closed,
         };
-        self.history = History::default();
+        self.catch_up(now);
+        (self.history, self.failures) = (History::default(), Failures::new(now));
+        self.pace.reset();
         let (from, reason) = (self.state(), Reason::Manual(control));
         if std::mem::replace(&mut self.is_observing, control == Control::ObserveOnly) {
             // An outage in the shadow refused nothing, so a real one does not go on from it.
             self.onset = None;
         }
         self.begin(phase, reason, now);
-        self.note_change(Change { from, to: self.state(), reason, at: now, is_shadow: false });
+        let (to, audience, failed_trials) = (self.state(), Audience::All, 0);
+        self.note_change(Change {
+            from,
+            to,
+            reason,
+            at: now,
+            is_shadow: false,
+            audience,
+            failed_trials,
+        });
     }
 
     /// Changes the options, keeping the state.
@@ -258,44 +313,58 @@ impl Machine {
         if old.window() != self.config.window() {
             self.window = SlidingWindow::new(self.config.window(), self.created, now);
         }
-        let waits = |config: &Config| (config.open_for(), config.max_open_for());
+        let waits = |it: &Config| (it.sets_own_pace(), it.open_for(), it.max_open_for());
+        let has_new_wait = waits(&old) != waits(&self.config);
         match self.phase {
-            Phase::Open { .. } if waits(&old) != waits(&self.config) => {
-                self.phase = Phase::Open { until: self.phase_since.plus(self.wait()).max(now) };
+            Phase::Open if has_new_wait => {
+                self.trials.next_round =
+                    self.phase_since.plus(self.pace.latest(&self.config)).max(now);
             }
-            // With fewer trials needed, the outcomes so far may be all there will be.
-            Phase::HalfOpen(_) => self.judge_trials(now),
-            Phase::Closed(_) if !self.config.adaptive() => self.phase = Phase::Closed(None),
+            Phase::HalfOpen => {
+                if let Some(taken) = self.trials.last_taken.filter(|_| has_new_wait) {
+                    self.trials.next_round = taken.plus(self.round_time());
+                }
+                // With fewer trials needed, the outcomes so far may be all there will be.
+                self.judge_trials(now);
+            }
+            _ if !self.config.adaptive() => self.ramp = None,
             _ => {}
         }
     }
 
-    fn open(&mut self, reason: Reason, now: Moment) {
-        self.history.is_borrowed = false;
-        self.enter(Phase::Open { until: now.plus(self.wait()) }, reason, now);
-    }
-
-    fn wait(&self) -> Duration {
-        let first = self.config.open_for();
-        let lengthened = (self.config.max_open_for())
-            .map(|cap| time::backoff(first, self.history.doublings, cap, WAIT_JITTER_DIVISOR));
-        first.max(lengthened.unwrap_or_default())
-    }
-
     fn enter(&mut self, phase: Phase, reason: Reason, at: Moment) {
+        if self.phase == Phase::Open && phase == Phase::Closed {
+            self.enter(Phase::HalfOpen, reason, at);
+        }
         let (from, to) = (self.phase.state(), phase.state());
-        self.begin(phase, reason, at);
-        self.note_change(Change { from, to, reason, at, is_shadow: self.is_observing });
+        let is_step = self.phase.is_tripped() && phase.is_tripped();
+        let audience = if is_step { self.audience_of_step(phase, at) } else { Audience::All };
+        if is_step && self.config.adaptive() {
+            (self.phase, self.phase_since) = (phase, at);
+        } else {
+            if !is_step {
+                self.catch_up(at);
+            }
+            self.begin(phase, reason, at);
+        }
+        let (is_shadow, failed_trials) =
+            (self.is_observing, if is_step { self.failed_trials() } else { 0 });
+        self.note_change(Change { from, to, reason, at, is_shadow, audience, failed_trials });
     }
 
+    /// Starts a generation.
     fn begin(&mut self, phase: Phase, reason: Reason, at: Moment) {
+        let due = if self.phase.is_tripped() { self.trials.next_round } else { at };
         (self.phase, self.phase_since) = (phase, at);
         self.note_outage(reason, at);
         self.generation = self.generation.wrapping_add(1);
         self.window.clear();
-        self.running.clear();
-        self.failures = Failures::new(at);
-        self.streak = 0;
+        self.running.forget(Moment::NEVER);
+        self.failures.clear(at);
+        (self.streak, self.ramp, self.trials) = (0, None, Trials::new(due));
+        if !phase.is_tripped() {
+            self.silence = Silence::new(self.last_stamp, self.usual.overdue_after());
+        }
     }
 
     fn note_change(&mut self, change: Change) {

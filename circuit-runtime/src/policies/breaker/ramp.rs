@@ -1,161 +1,233 @@
-//! A limit on calls in flight that finds what a dependency can take, after full load was too much.
+//! After a relapse, successes pay for calls.
 //!
-//! Outcomes are judged in rounds. A round ends as soon as it looks good, but has to go on looking
-//! bad for a while, so that chance alone seldom cuts the limit.
+//! Each call in flight holds one credit of a limit. A success gives it back with another, and a
+//! failure keeps it. When none is left, one call at a time is let through at the pace of trials.
 
 use std::time::Duration;
 
-use super::trip;
-use super::window::{Counts, Sample};
+use super::running::Running;
+use super::usual;
+use super::window::Sample;
 use crate::base::time::{Moment, Span};
 use crate::options::Config;
 
-const FIRST_LIMIT: u32 = 3;
-const SMALLEST_ROUND: u32 = 3;
-const SHORTEST_BAD_ROUND: Duration = Duration::from_secs(1);
-const BAD_ROUNDS_TO_OPEN: u8 = 3;
-/// After a bad round the limit grows by a tenth this many times, and then doubles again.
-const CAREFUL_ROUNDS: u8 = 4;
-const LEAST_GROWTH: f64 = 0.1;
+const FIRST_CREDIT: f32 = 2.0;
+/// The most credit that is kept beyond twice the load, so that a new outage soon uses it up.
+const RESERVE: f32 = 50.0;
+/// The ramp ends when it has not been needed for this long.
 const CALM: Duration = Duration::from_secs(10);
-
-#[derive(Debug)]
-struct Round {
-    began: Moment,
-    counts: Counts,
-    peak_in_flight: u32,
-    has_refused: bool,
-    fastest: Option<Span>,
-    total_time: Duration,
-}
-
-impl Round {
-    fn new(began: Moment) -> Self {
-        let (counts, total_time) = (Counts::default(), Duration::ZERO);
-        Self { began, counts, peak_in_flight: 0, has_refused: false, fastest: None, total_time }
-    }
-}
+/// The credit that a success takes from the limit when the queue is long.
+const MOST_TAKEN: f32 = 1.0 / 3.0;
+/// After this many slow failures in a row, running for long is no sign of life any more.
+const MOST_DISPROOFS: u8 = 5;
+const RECENT: usize = 8;
+/// In seconds. A shorter delay is no sign of a queue.
+const LEAST_DELAY: f32 = 0.025;
 
 #[derive(Debug)]
 pub(super) struct Ramp {
-    /// `None` once it is lifted. Rounds go on for as long as many calls fail.
-    pub(super) limit: Option<u32>,
+    /// The limit, without the credit of the calls that have outlived the failures.
+    earned: f32,
+    /// How long a call has to run for that.
+    pub(super) proof: Option<Span>,
+    /// Failures in a row that took longer than that.
+    disproofs: u8,
+    failure_time: Span,
+    outlived: u32,
+    /// Overdue calls. They hold credit, but load nothing that could be spared.
+    hung: u32,
+    /// The most calls that have been in doubt at once.
+    peak: u32,
+    /// When a call may go although there is no credit.
+    pub(super) next_trial: Moment,
+    /// When such a call began, if nothing has been answered since.
+    pub(super) trial: Option<Moment>,
     pub(super) refusals: u64,
-    round: Round,
-    bad_rounds: u8,
-    careful_rounds: u8,
-    /// The lowest mean latency of a round.
-    best: Option<Span>,
-    /// Calls from before this say nothing about the lower limit.
-    last_cut: Moment,
     last_refusal: Moment,
-    last_unwell: Moment,
+    /// When it last refused a call, or many calls were failing.
+    last_needed: Moment,
+    is_limiting: bool,
+    /// In seconds: the latest successes, newest first, and how long one takes with no queue.
+    times: [f32; RECENT],
+    best: f32,
 }
 
 impl Ramp {
-    pub(super) fn new(now: Moment) -> Self {
+    /// `best` is how long answers took before the trouble, in seconds.
+    pub(super) fn new(
+        proof: Option<Span>,
+        failure_time: Duration,
+        best: Option<f32>,
+        now: Moment,
+    ) -> Self {
         Self {
-            limit: Some(FIRST_LIMIT),
+            earned: FIRST_CREDIT,
+            proof,
+            failure_time: Span::new(failure_time),
+            disproofs: 0,
+            outlived: 0,
+            hung: 0,
+            peak: 0,
+            next_trial: now,
+            trial: None,
             refusals: 0,
-            round: Round::new(now),
-            bad_rounds: 0,
-            careful_rounds: 0,
-            best: None,
-            last_cut: now,
             last_refusal: now,
-            last_unwell: now,
+            last_needed: now,
+            is_limiting: true,
+            times: [f32::INFINITY; RECENT],
+            best: best.unwrap_or_default(),
         }
     }
 
-    /// Lifts the limit if it has not been needed. Returns when the ramp ended, if it has.
-    pub(super) fn advance(&mut self, now: Moment) -> Option<Moment> {
-        if now >= self.last_refusal.max(self.last_cut).plus(CALM) {
-            self.limit = None;
-        }
-        let end = self.last_refusal.max(self.last_cut).max(self.last_unwell).plus(CALM);
-        (now >= end).then_some(end)
+    /// The calls that it allows in flight, if it has refused one lately.
+    pub(super) fn limit(&self) -> Option<u32> {
+        self.is_limiting.then(|| self.credit().max(1.0) as u32)
     }
 
-    pub(super) fn has_room(&mut self, in_flight: u32, now: Moment) -> bool {
-        let has_room = self.limit.is_none_or(|limit| in_flight < limit);
-        self.round.peak_in_flight = self.round.peak_in_flight.max(in_flight + u32::from(has_room));
-        if !has_room {
-            self.refusals += 1;
-            (self.round.has_refused, self.last_refusal) = (true, now);
-        }
-        has_room
+    fn credit(&self) -> f32 {
+        self.earned + 2.0 * self.outlived as f32
     }
 
-    /// Takes an outcome. Returns the counts of the last round if the breaker has to open.
-    pub(super) fn record(
+    /// Returns when the ramp ended, if it has. Slow failures take longer to show.
+    pub(super) fn advance(
         &mut self,
-        config: &Config,
-        window: Counts,
-        sample: Sample,
-        (began, now): (Moment, Moment),
-    ) -> Option<Counts> {
-        if began < self.last_cut {
-            return None;
-        }
-        let round = &mut self.round;
-        round.counts.add(sample, 1);
-        if !sample.failed {
-            let time = now.since(began);
-            round.total_time = round.total_time.saturating_add(time);
-            round.fastest =
-                Some(round.fastest.map_or(Span::new(time), |it| it.min(Span::new(time))));
-        }
-        let counts @ Counts { calls, failed, .. } = round.counts;
-        let has_enough = calls >= config.min_calls().into();
-        if has_enough && trip::is_halfway(config, window) {
-            self.last_unwell = now;
-        }
-        if calls < self.limit.unwrap_or(round.peak_in_flight).max(SMALLEST_ROUND).into() {
-            return None;
-        }
-        if !trip::reaches_a_rate(config, counts) {
-            if has_enough || !trip::is_halfway(config, counts) {
-                self.end_good_round(now);
-            }
-        } else if (has_enough || failed == calls) && now >= round.began.plus(SHORTEST_BAD_ROUND) {
-            let half = round.peak_in_flight.min(self.limit.unwrap_or(u32::MAX)) / 2;
-            self.bad_rounds = self.bad_rounds.saturating_add(1);
-            self.careful_rounds = CAREFUL_ROUNDS;
-            self.cut(half.max(1), now);
-            let is_hopeless = half == 0 || self.bad_rounds >= BAD_ROUNDS_TO_OPEN;
-            return (is_hopeless && trip::is_halfway(config, window)).then_some(counts);
-        }
-        None
+        running: &Running,
+        overdue_after: Span,
+        now: Moment,
+    ) -> Option<Moment> {
+        let patience = self.patience(overdue_after).duration().min(usual::FIRST_LIMIT);
+        self.hung = running.older_than(patience, now);
+        self.outlived = self.proof.map_or(0, |proof| running.older_than(proof.duration(), now));
+        self.peak = self.peak.max(running.calls().saturating_sub(self.outlived));
+        self.earned = self.earned.min(RESERVE + 2.0 * self.peak as f32 - self.outlived as f32);
+        let calm = CALM.saturating_add(self.failure_time.duration());
+        self.is_limiting = now < self.last_refusal.plus(calm);
+        Some(self.last_needed.plus(calm)).filter(|end| now >= *end)
     }
 
-    fn end_good_round(&mut self, now: Moment) {
-        let Round { counts, has_refused, fastest, total_time, .. } =
-            std::mem::replace(&mut self.round, Round::new(now));
-        self.bad_rounds = 0;
-        let mean = Span::new(total_time.div_f64((counts.calls - counts.failed).max(1) as f64));
-        let best = *self.best.insert(self.best.map_or(mean, |best| best.min(mean)));
-        let Some(limit) = self.limit.filter(|_| has_refused) else { return };
-
-        // If even the fastest call took twice the best time, calls are queueing. If they still do at
-        // the lowest limit, that is how long they take now.
-        let fastest = fastest.map_or(Duration::ZERO, Span::duration);
-        if fastest > best.duration() * 2 {
-            if limit > FIRST_LIMIT {
-                return self.cut((limit / 2).max(FIRST_LIMIT), now);
-            }
-            self.best = Some(mean);
-        }
-        let headroom =
-            2.0 * best.duration().div_duration_f64(fastest.max(Duration::from_nanos(1))) - 1.0;
-        let share =
-            if self.careful_rounds > 0 { LEAST_GROWTH } else { headroom.clamp(LEAST_GROWTH, 1.0) };
-        let growth = (f64::from(limit) * share).ceil() as u32;
-        self.careful_rounds = self.careful_rounds.saturating_sub(1);
-        self.limit = Some(limit.saturating_add(growth));
+    pub(super) fn has_credit(&self, running: &Running) -> bool {
+        self.credit() >= running.calls() as f32 + 1.0
     }
 
-    fn cut(&mut self, limit: u32, now: Moment) {
-        (self.limit, self.last_cut) = (Some(limit), now);
-        self.round = Round::new(now);
+    /// Whether a call may go without credit: it is time, and no call in flight may still earn any.
+    pub(super) fn has_trial(&self, running: &Running, now: Moment) -> bool {
+        now >= self.next_trial && self.outlived.max(self.hung) >= running.calls()
+    }
+
+    /// A call in a queue is not hung before it has taken as long as the failures did.
+    pub(super) fn patience(&self, overdue_after: Span) -> Span {
+        overdue_after.max(self.failure_time)
+    }
+
+    /// Comes before the call is added to `running`.
+    pub(super) fn admit(&mut self, running: &Running, next_trial: Moment, now: Moment) {
+        self.next_trial = next_trial;
+        self.trial = (!self.has_credit(running)).then_some(now);
+        self.earned += (running.calls() as f32 + 1.0 - self.credit()).max(0.0);
+    }
+
+    /// A call has been refused, or held back.
+    pub(super) fn note_demand(&mut self, now: Moment) {
+        (self.last_refusal, self.last_needed, self.is_limiting) = (now, now, true);
+    }
+
+    pub(super) fn note_need(&mut self, now: Moment) {
+        self.last_needed = now;
+    }
+
+    pub(super) fn double_limit(&mut self) {
+        self.earned = 2.0 * self.earned.max(1.0);
+    }
+
+    /// A bad call costs as much as makes the limit hold still at the breaker's threshold.
+    pub(super) fn record(&mut self, config: &Config, sample: Sample, time: Span) {
+        if sample != Sample::GOOD {
+            let rate = if sample.failed { config.failure_rate() } else { config.slow_call_rate() };
+            self.earned -= ((100.0 - rate) / rate).clamp(0.1, 10.0) as f32;
+            self.disproofs =
+                if self.proof.is_some_and(|it| time > it) { self.disproofs + 1 } else { 0 };
+            if self.disproofs == MOST_DISPROOFS {
+                (self.earned, self.proof, self.outlived) = (FIRST_CREDIT, None, 0);
+            }
+            return;
+        }
+        self.trial = None;
+        self.earned = match self.proof {
+            Some(_) => self.earned + 1.0,
+            None => {
+                (self.earned + self.headroom(time.seconds() as f32)).max(self.hung as f32 + 1.0)
+            }
+        };
+    }
+
+    /// 1 while calls do not queue, and below 0 once they wait for longer than they take.
+    fn headroom(&mut self, time: f32) -> f32 {
+        self.times.rotate_right(1);
+        self.times[0] = time;
+        self.best = self.best.min(self.times.iter().sum::<f32>() / RECENT as f32);
+        // One call at a time makes no queue, so that is how long calls take now.
+        let limit = self.earned - self.hung as f32;
+        if limit < FIRST_CREDIT {
+            self.best += (time - self.best) / RECENT as f32;
+        }
+        // A queue holds up every call, so it shows in the fastest of the latest quarter of the limit.
+        let latest = self.times.iter().take(limit as usize / 4);
+        let delay = latest.fold(time, |a, b| a.min(*b)) - self.best;
+        (1.0 - delay / self.best.max(LEAST_DELAY)).clamp(-MOST_TAKEN, 1.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::time::{at, span};
+
+    const FAILURE: Sample = Sample { failed: true, slow: false };
+
+    /// The limit after 200 rounds, in each of which it is used in full. `server` gives the outcome
+    /// and the milliseconds of the nth of so many calls.
+    fn settles_at(config: &Config, server: impl Fn(u64, u64) -> (Sample, u64)) -> u64 {
+        let mut ramp = Ramp::new(None, Duration::from_secs(1), Some(0.1), at(0));
+        let limit = |ramp: &Ramp| u64::from(ramp.limit().unwrap()).min(10_000);
+        for _ in 0..200 {
+            let calls = limit(&ramp);
+            for (sample, millis) in (0..calls).map(|nth| server(nth, calls)) {
+                ramp.record(config, sample, span(millis));
+            }
+        }
+        limit(&ramp)
+    }
+
+    #[test]
+    fn against_a_quota_it_settles_where_the_failures_are_at_the_threshold() {
+        let quota = |nth, _| (if nth < 30 { Sample::GOOD } else { FAILURE }, 100);
+        assert_eq!(settles_at(&Config::default(), quota), 60);
+        let strict = Config::builder().failure_rate(40.0).build().unwrap();
+        assert!((49..=50).contains(&settles_at(&strict, quota)));
+    }
+
+    #[test]
+    fn against_a_queue_it_keeps_the_server_busy_and_the_wait_short() {
+        let limit =
+            settles_at(&Config::default(), |_, calls| (Sample::GOOD, 100 * calls.max(50) / 50));
+        assert!((50..150).contains(&limit), "{limit}");
+    }
+
+    #[test]
+    fn a_lasting_slowdown_does_not_keep_it_down() {
+        assert_eq!(settles_at(&Config::default(), |_, _| (Sample::GOOD, 900)), 10_000);
+    }
+
+    #[test]
+    fn calls_that_outlive_the_failures_earn_credit_until_failures_turn_slow() {
+        let mut ramp = Ramp::new(Some(span(100)), Duration::ZERO, None, at(0));
+        let running = Running::from_iter([0, 2]);
+        let mut has_credit = |now| {
+            ramp.advance(&running, span(60_000), at(now)).is_none() && ramp.has_credit(&running)
+        };
+        assert_eq!([99, 100].map(&mut has_credit), [false, true]);
+        (0..5).for_each(|_| ramp.record(&Config::default(), FAILURE, span(2_000)));
+        ramp.advance(&running, span(60_000), at(3_000));
+        assert!(!ramp.has_credit(&running));
     }
 }

@@ -1,172 +1,176 @@
 //! The calls that are running, by when they began, in a fixed amount of memory.
 //!
 //! Calls that began close together share a cohort. When there are too many cohorts, the two
-//! neighbours that span the least time are merged.
+//! neighbours that span the least time for their age are merged.
 
-use std::num::NonZeroU64;
 use std::time::Duration;
+
+use arrayvec::ArrayVec;
 
 use crate::base::time::{Moment, nanos};
 
 const COHORTS: usize = 20;
 /// Timers fire a millisecond at a time, so the order of calls this close means nothing.
-const SAME_TIME: Duration = Duration::from_millis(1);
-
-/// Numbers a circuit's running calls in the order in which they began.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Serial(NonZeroU64);
+pub(super) const SAME_TIME: Duration = Duration::from_millis(1);
+/// Cohorts are taken to be this much older than they are, as no rule looks closer.
+const LEAST_AGE: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Cohort {
-    pub(super) first: Moment,
-    pub(super) last: Moment,
-    /// No call of the cohort with a lower number is still running.
-    lowest: Serial,
-    /// The calls that joined it.
-    pub(super) size: u32,
-    pub(super) running: u32,
+struct Cohort {
+    first: Moment,
+    last: Moment,
+    /// How many calls were added before its first. It wraps.
+    preceded_by: u32,
+    running: u32,
 }
 
-impl Cohort {
-    fn absorb(&mut self, newer: Self) {
-        self.last = newer.last;
-        self.size = self.size.saturating_add(newer.size);
-        self.running += newer.running;
-    }
-}
-
-/// Where a call stood among the others when it ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Rank {
-    /// No older call is running.
-    Oldest,
-    /// In the oldest cohort, which cannot tell whether it was the oldest.
-    AmongOldest,
-    Younger,
-    /// It was counted as overdue already.
-    Overdue,
-}
-
-/// In this order, the counts lie beside the cohorts that are in use.
-#[derive(Debug)]
-#[repr(C)]
+#[derive(Debug, Default)]
 pub(super) struct Running {
-    len: usize,
     calls: u32,
-    next: Serial,
-    /// Oldest first. None of the first `len` is empty.
-    cohorts: [Cohort; COHORTS],
+    added: u32,
+    /// Oldest first. None is empty.
+    cohorts: ArrayVec<Cohort, COHORTS>,
 }
 
 impl Running {
-    pub(super) fn new() -> Self {
-        let next = Serial(NonZeroU64::MIN);
-        let unused =
-            Cohort { first: Moment(0), last: Moment(0), lowest: next, size: 0, running: 0 };
-        Self { cohorts: [unused; COHORTS], len: 0, calls: 0, next }
-    }
-
     pub(super) fn calls(&self) -> u32 {
         self.calls
     }
 
-    pub(super) fn oldest(&self) -> Option<&Cohort> {
-        self.cohorts[..self.len].first()
-    }
-
-    /// Whether a call that began before `moment` may still be running.
-    pub(super) fn any_older_than(&self, moment: Moment) -> bool {
-        self.oldest().is_some_and(|oldest| oldest.first < moment)
-    }
-
-    /// For a call that has not ended: whether it is not overdue either.
+    /// No call that is running began before this.
     #[inline]
-    pub(super) fn has(&self, serial: Serial) -> bool {
-        self.oldest().is_some_and(|oldest| oldest.lowest <= serial)
+    pub(super) fn oldest(&self) -> Moment {
+        self.cohorts.first().map_or(Moment::NEVER, |it| it.first)
     }
 
+    /// The calls that began after [`Self::oldest`] and have ended.
+    pub(super) fn ended(&self) -> u32 {
+        let begun = self.cohorts.first().map_or(0, |it| self.added.wrapping_sub(it.preceded_by));
+        begun.saturating_sub(self.calls)
+    }
+
+    /// Each call must have begun later than the one before. Returns how many came before it.
     #[inline]
-    pub(super) fn add(&mut self, began: Moment) -> Serial {
-        let serial = self.next;
-        self.next = Serial(serial.0.saturating_add(1));
-        self.calls += 1;
-        let newest = self.cohorts[..self.len].last();
-        // Threads may report their times out of order.
-        let began = newest.map_or(began, |newest| newest.last.max(began));
-        let joins = newest.is_some_and(|newest| began <= newest.first.plus(SAME_TIME));
-        let alone = Cohort { first: began, last: began, lowest: serial, size: 1, running: 1 };
-        if joins {
-            self.cohorts[self.len - 1].absorb(alone);
-            return serial;
+    pub(super) fn add(&mut self, began: Moment) -> u32 {
+        let preceded_by = self.added;
+        match self.cohorts.last_mut() {
+            Some(newest) if began <= newest.first.plus(SAME_TIME) => {
+                (newest.last, newest.running) = (began, newest.running + 1);
+            }
+            _ => {
+                if self.cohorts.is_full() {
+                    self.merge_closest(began);
+                }
+                self.cohorts.push(Cohort { first: began, last: began, preceded_by, running: 1 });
+            }
         }
-        self.cohorts[self.len] = alone;
-        self.len += 1;
-        if self.len == COHORTS {
-            self.merge_closest();
-        }
-        serial
+        (self.calls, self.added) = (self.calls + 1, preceded_by.wrapping_add(1));
+        preceded_by
     }
 
-    #[inline(always)]
-    pub(super) fn remove(&mut self, serial: Serial) -> Rank {
-        let Some(index) = self.cohorts[..self.len].iter().rposition(|it| it.lowest <= serial)
-        else {
-            return Rank::Overdue;
-        };
-        let cohort = &mut self.cohorts[index];
-        let is_first = cohort.lowest == serial;
-        if is_first {
-            cohort.lowest = Serial(serial.0.saturating_add(1));
-        }
-        cohort.running -= 1;
+    /// Counts the end of a call that was never added.
+    pub(super) fn note_ended(&mut self) {
+        self.added = self.added.wrapping_add(1);
+    }
+
+    /// Does nothing for a call that has been forgotten.
+    #[inline]
+    pub(super) fn remove(&mut self, began: Moment) {
+        let Some(index) = self.cohorts.iter().rposition(|it| it.first <= began) else { return };
         self.calls -= 1;
-        let is_last = cohort.running == 0;
-        if is_last {
-            self.close_gap(index);
-        }
-        match index {
-            0 if is_first || is_last => Rank::Oldest,
-            0 => Rank::AmongOldest,
-            _ => Rank::Younger,
+        self.cohorts[index].running -= 1;
+        if self.cohorts[index].running == 0 {
+            self.cohorts[index..].rotate_left(1);
+            self.cohorts.pop();
         }
     }
 
-    /// Takes out the oldest cohort if all of its calls began by `moment`.
-    pub(super) fn take_begun_by(&mut self, moment: Moment) -> Option<Cohort> {
-        let oldest = *self.oldest().filter(|oldest| oldest.last <= moment)?;
-        self.calls -= oldest.running;
-        self.close_gap(0);
-        Some(oldest)
-    }
-
-    /// About how many running calls began from `from` to `to`.
-    pub(super) fn begun_between(&self, from: Moment, to: Moment) -> u64 {
+    /// About how many of them began after `from`, and by `to`.
+    pub(super) fn between(&self, from: Moment, to: Moment) -> u32 {
         let share = |cohort: &Cohort| {
-            let (first, last) = (cohort.first.max(from), cohort.last.min(to));
-            let length = |first: Moment, last: Moment| nanos(last.since(first)) as f64 + 1.0;
-            if first > last { 0.0 } else { length(first, last) / length(cohort.first, cohort.last) }
+            let (first, last) = (cohort.first.0.max(from.0 + 1), cohort.last.min(to).0);
+            let length = |first: i64, last: i64| (last - first) as f64 + 1.0;
+            if first > last {
+                0.0
+            } else {
+                length(first, last) / length(cohort.first.0, cohort.last.0)
+            }
         };
-        let calls = self.cohorts[..self.len].iter().map(|it| f64::from(it.running) * share(it));
-        calls.sum::<f64>().round() as u64
+        self.cohorts.iter().map(|it| f64::from(it.running) * share(it)).sum::<f64>().round() as u32
     }
 
-    pub(super) fn clear(&mut self) {
-        (self.len, self.calls) = (0, 0);
+    /// About how many of them have run for this long.
+    pub(super) fn older_than(&self, age: Duration, now: Moment) -> u32 {
+        self.between(Moment::LONG_AGO, now.minus(age))
     }
 
-    fn merge_closest(&mut self) {
-        let span = |&index: &usize| self.cohorts[index + 1].last.0 - self.cohorts[index].first.0;
-        let index = (0..COHORTS - 1).min_by_key(span).unwrap_or_default();
-        let newer = self.cohorts[index + 1];
-        self.cohorts[index].absorb(newer);
-        self.close_gap(index + 1);
+    /// Forgets the cohorts that had begun by `moment`, and returns how many calls they held.
+    pub(super) fn forget(&mut self, moment: Moment) -> u32 {
+        let cohorts = self.cohorts.partition_point(|it| it.last <= moment);
+        let calls = self.cohorts.drain(..cohorts).map(|it| it.running).sum();
+        self.calls -= calls;
+        calls
     }
 
-    #[inline]
-    fn close_gap(&mut self, index: usize) {
-        self.len -= 1;
-        if index < self.len {
-            self.cohorts.copy_within(index + 1..=self.len, index);
+    #[inline(never)]
+    fn merge_closest(&mut self, now: Moment) {
+        let cost = |&index: &usize| {
+            let (first, last) = (self.cohorts[index].first.0, self.cohorts[index + 1].last.0);
+            ((last - first) as f32 / (now.0 - first + nanos(LEAST_AGE)) as f32).to_bits()
+        };
+        let index = (0..COHORTS - 1).min_by_key(cost).unwrap_or_default();
+        let newer = self.cohorts.remove(index + 1);
+        let older = &mut self.cohorts[index];
+        (older.last, older.running) = (newer.last, older.running + newer.running);
+    }
+}
+
+#[cfg(test)]
+impl FromIterator<i64> for Running {
+    /// Calls that began at these milliseconds.
+    fn from_iter<T: IntoIterator<Item = i64>>(millis: T) -> Self {
+        let mut running = Self::default();
+        millis.into_iter().for_each(|it| _ = running.add(crate::base::time::at(it)));
+        running
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::time::at;
+
+    #[test]
+    fn it_counts_by_age_nearly_as_a_list_of_every_call_does() {
+        for seed in 0..20 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let (mut running, mut all, mut now) = (Running::default(), Vec::new(), 0);
+            for _ in 0..5_000 {
+                now += random.i64(1..10);
+                running.add(at(now));
+                all.push(now);
+                if random.bool() {
+                    running.remove(at(
+                        all.remove(random.usize(all.len().saturating_sub(9)..all.len()))
+                    ));
+                }
+            }
+            assert_eq!(running.calls() as usize, all.len());
+            for age in [100, 1_000, 10_000] {
+                let exact = all.iter().filter(|&&it| it > now - age).count() as u32;
+                let counted = running.between(at(now - age), at(now));
+                assert!(counted.abs_diff(exact) <= 5 + exact / 10, "{counted} for {exact}");
+            }
+            all.into_iter().for_each(|it| running.remove(at(it)));
+            assert_eq!((running.calls(), running.oldest()), (0, Moment::NEVER));
         }
+    }
+
+    #[test]
+    fn a_forgotten_call_takes_no_other_with_it_when_it_ends() {
+        let mut running = Running::from_iter([0, 10, 20]);
+        assert_eq!(running.forget(at(10)), 2);
+        running.remove(at(10));
+        assert_eq!((running.calls(), running.oldest()), (1, at(20)));
     }
 }

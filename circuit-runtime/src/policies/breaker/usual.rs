@@ -2,66 +2,44 @@
 
 use std::time::Duration;
 
-use super::running::Running;
+use super::MAX_AGE;
 use crate::base::time::{Moment, Span};
 
-/// A slow success is remembered for at least this many more, and for at least this long.
-const BLOCK_SUCCESSES: u32 = 100;
-const BLOCK_TIME: Duration = Duration::from_secs(2);
-
-const MEAN_WEIGHT: f32 = 1.0 / 256.0;
-const STRETCH: f32 = 4.0;
-/// In seconds. Quicker answers vary that much for no reason.
-const SHORTEST_STRETCH: f32 = 0.1;
-
-const ENOUGH_SUCCESSES: u32 = 20;
-const OVERDUE_FACTOR: u32 = 3;
+const KEPT: usize = 64;
+const ENOUGH: usize = 20;
 const SHORTEST_LIMIT: Duration = Duration::from_secs(1);
-/// The limit until enough successes are known.
+/// The limit until enough successes are known, and the most that a mistake raises it to.
 pub(super) const FIRST_LIMIT: Duration = Duration::from_secs(60);
-
-#[derive(Clone, Copy, Debug)]
-enum Trust {
-    Counting(u32),
-    /// Quick answers come first, so the calls that began before this moment have to end too.
-    AwaitingOlder(Moment),
-    Full,
-}
 
 #[derive(Debug)]
 pub(super) struct Usual {
-    /// Of the present block of successes, and of the one before.
-    slowest: [Option<Span>; 2],
-    in_block: u32,
-    block_began: Moment,
-    /// A moving mean of many successes, and the latest of them, in seconds.
-    mean: f32,
-    latest: f32,
-    trust: Trust,
-    longest_timeout: Option<Span>,
-    /// It follows from the fields above, and is read far more often than they change it.
+    successes: usize,
+    time: Option<Span>,
     overdue_after: Span,
+    longest_timeout: Option<Span>,
+    /// The limit stays at least this high until then.
+    mistake: Option<(Span, Moment)>,
+    /// The latest successes, in microseconds.
+    times: [u32; KEPT],
 }
 
 impl Usual {
-    pub(super) fn new(now: Moment) -> Self {
-        let trust = Trust::Counting(0);
+    pub(super) fn new() -> Self {
+        let (overdue_after, times) = (Span::new(FIRST_LIMIT), [0; KEPT]);
         Self {
-            slowest: [None; 2],
-            in_block: 0,
-            block_began: now,
-            mean: 0.0,
-            latest: 0.0,
-            trust,
+            successes: 0,
+            time: None,
+            overdue_after,
             longest_timeout: None,
-            overdue_after: Span::new(FIRST_LIMIT),
+            mistake: None,
+            times,
         }
     }
 
-    /// The slowest of the recent successes.
+    /// The 75th percentile of the latest successes.
     #[inline]
     pub(super) fn time(&self) -> Option<Span> {
-        self.slowest[0].max(self.slowest[1])
+        self.time
     }
 
     #[inline]
@@ -69,71 +47,82 @@ impl Usual {
         self.overdue_after
     }
 
-    #[cold]
-    fn revise_overdue_after(&mut self) {
-        let first = Span::new(FIRST_LIMIT);
-        let least = match self.trust {
-            Trust::Full => Span::new(SHORTEST_LIMIT),
-            _ => self.longest_timeout.map_or(first, |it| it.max(first)),
-        };
-        self.overdue_after =
-            self.time().map_or(least, |time| least.max(time.times(OVERDUE_FACTOR)));
-    }
-
-    /// Whether the successes had just become far slower, as they do when a queue builds up.
-    pub(super) fn has_stretched(&self) -> bool {
-        self.latest > self.mean * STRETCH && self.latest >= SHORTEST_STRETCH
-    }
-
+    /// Until enough is known, a call may take as long as its function says. Returns whether that
+    /// has raised the limit.
     #[inline]
-    pub(super) fn allow_for(&mut self, timeout: Option<Span>) {
-        if timeout > self.longest_timeout {
+    pub(super) fn allow_for(&mut self, timeout: Option<Span>, now: Moment) -> bool {
+        let is_longer = self.successes < ENOUGH && timeout > self.longest_timeout;
+        if is_longer {
             self.longest_timeout = timeout;
-            self.revise_overdue_after();
+            self.revise(now);
         }
+        is_longer
     }
 
     #[inline]
-    pub(super) fn learn(&mut self, began: Moment, now: Moment, has_waited: bool) {
-        let time = now.span_since(began);
-        if !has_waited && Some(time) <= self.time() {
-            return self.learn_immediate(1, now);
-        }
-        if self.in_block >= BLOCK_SUCCESSES && now >= self.block_began.plus(BLOCK_TIME) {
-            (self.slowest, self.in_block, self.block_began) = ([None, self.slowest[0]], 0, now);
-        }
-        self.in_block = self.in_block.saturating_add(1);
-        // The first success of a block always comes here.
-        if Some(time) > self.slowest[0] {
-            self.slowest[0] = Some(time);
-            self.revise_overdue_after();
-        }
-        self.latest = time.seconds() as f32;
-        let weight = if self.mean == 0.0 { 1.0 } else { MEAN_WEIGHT };
-        self.mean += (self.latest - self.mean) * weight;
-        self.count(1, began);
-    }
-
-    /// Successes that never waited, such as answers from a cache, displace none that did.
-    pub(super) fn learn_immediate(&mut self, successes: u32, now: Moment) {
-        self.slowest[0].get_or_insert(Span::new(Duration::ZERO));
-        self.count(successes, now);
-    }
-
-    #[inline]
-    pub(super) fn review(&mut self, running: &Running) {
-        if matches!(self.trust, Trust::AwaitingOlder(moment) if !running.any_older_than(moment)) {
-            self.trust = Trust::Full;
-            self.revise_overdue_after();
+    pub(super) fn learn(&mut self, time: Span, now: Moment) {
+        self.times[self.successes % KEPT] = time.micros().try_into().unwrap_or(u32::MAX);
+        self.successes = self.successes.wrapping_add(1);
+        let is_due = self.successes < KEPT || self.successes.is_multiple_of(KEPT);
+        if is_due || time > self.overdue_after {
+            self.revise(now);
         }
     }
 
-    fn count(&mut self, successes: u32, began: Moment) {
-        if let Trust::Counting(known) = &mut self.trust {
-            *known += successes;
-            if *known >= ENOUGH_SUCCESSES {
-                self.trust = Trust::AwaitingOlder(began);
-            }
+    /// A call that was taken for hung has succeeded after this long.
+    pub(super) fn learn_from_mistake(&mut self, time: Span, now: Moment) {
+        self.mistake = Some((time.times(2).min(Span::new(FIRST_LIMIT)), now.plus(MAX_AGE)));
+        self.revise(now);
+    }
+
+    #[inline(never)]
+    fn revise(&mut self, now: Moment) {
+        let mut times = self.times;
+        let known = &mut times[..self.successes.min(KEPT)];
+        let mut percentile = |percent: usize| {
+            let index = (known.len() * percent).div_ceil(100).checked_sub(1)?;
+            Some(Duration::from_micros((*known.select_nth_unstable(index).1).into()))
+        };
+        let (usual, slow) = (percentile(75), percentile(90).unwrap_or_default());
+        let least = match self.successes < ENOUGH {
+            true => Some(Span::new(FIRST_LIMIT)).max(self.longest_timeout),
+            false => self.mistake.filter(|(_, until)| now < *until).map(|(limit, _)| limit),
+        };
+        // The second term keeps a minority of slow calls in mind, for when the quick ones stop.
+        let limit = (usual.unwrap_or_default() * 2).max(slow * 5 / 4).max(SHORTEST_LIMIT);
+        self.time = usual.map(Span::new);
+        self.overdue_after = least.map_or(Span::new(limit), |it| it.max(Span::new(limit)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::time::{at, span};
+
+    fn after(millis: impl IntoIterator<Item = u64>) -> Usual {
+        let mut usual = Usual::new();
+        millis.into_iter().for_each(|it| usual.learn(span(it), at(0)));
+        usual
+    }
+
+    #[test]
+    fn the_limit_leaves_room_for_most_calls_and_for_a_slow_minority_but_not_for_outliers() {
+        let slow_every = |nth: u64| (0..128).map(move |it| if it % nth == 0 { 8_000 } else { 20 });
+        assert_eq!(after([20; 19]).overdue_after(), span(60_000));
+        assert_eq!(after([20; 20]).overdue_after(), span(1_000));
+        assert_eq!(after([3_000; 20]).overdue_after(), span(6_000));
+        assert_eq!(after(slow_every(5)).overdue_after(), span(10_000));
+        assert_eq!(after(slow_every(30)).overdue_after(), span(1_000));
+    }
+
+    #[test]
+    fn a_mistake_raises_the_limit_for_ten_minutes() {
+        let mut usual = after([20; 64]);
+        usual.learn_from_mistake(span(5_000), at(0));
+        for (now, limit) in [(599_000, 10_000), (600_000, 1_000)] {
+            (0..64).for_each(|_| usual.learn(span(20), at(now)));
+            assert_eq!(usual.overdue_after(), span(limit));
         }
     }
 }

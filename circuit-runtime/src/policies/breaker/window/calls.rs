@@ -25,36 +25,19 @@ impl LastCalls {
     }
 
     #[inline]
-    pub(super) fn add(&mut self, sample: Sample, times: u32) {
+    pub(super) fn add(&mut self, sample: Sample) {
+        let is_full = self.counts.calls == u64::from(self.size);
         // If every place holds a good call, it does not matter which is the oldest.
-        if sample != Sample::GOOD || !self.is_all_good() {
-            self.overwrite_oldest(sample, times);
+        if sample == Sample::GOOD && is_full && self.counts.is_clean() {
+            return;
         }
-    }
-
-    #[inline]
-    pub(super) fn is_all_good(&self) -> bool {
-        self.counts.is_clean() && self.counts.calls == u64::from(self.size)
-    }
-
-    /// Goes a block at a time.
-    fn overwrite_oldest(&mut self, sample: Sample, times: u32) {
-        let mut left = times;
-        while left > 0 {
-            let offset = self.next % u64::BITS;
-            let run = left.min(u64::BITS - offset).min(self.size - self.next);
-            let mask = (u64::MAX >> (u64::BITS - run)) << offset;
-            let block = &mut self.blocks[(self.next / u64::BITS) as usize];
-            self.counts.failed -= overwrite(&mut block.failed, mask, sample.failed);
-            self.counts.slow -= overwrite(&mut block.slow, mask, sample.slow);
-            self.counts.add(sample, run);
-            self.next += run;
-            if self.next == self.size {
-                self.next = 0;
-            }
-            left -= run;
-        }
-        self.counts.calls = self.counts.calls.min(self.size.into());
+        let block = &mut self.blocks[(self.next / u64::BITS) as usize];
+        let mask = 1 << (self.next % u64::BITS);
+        self.counts.failed -= overwrite(&mut block.failed, mask, sample.failed);
+        self.counts.slow -= overwrite(&mut block.slow, mask, sample.slow);
+        self.counts.calls -= u64::from(is_full);
+        self.counts.add(sample);
+        self.next = if self.next + 1 == self.size { 0 } else { self.next + 1 };
     }
 
     pub(super) fn clear(&mut self) {

@@ -28,11 +28,10 @@ pub(crate) struct Counts {
 }
 
 impl Counts {
-    pub(crate) fn add(&mut self, sample: Sample, times: u32) {
-        let times = u64::from(times);
-        self.calls += times;
-        self.failed += u64::from(sample.failed) * times;
-        self.slow += u64::from(sample.slow) * times;
+    pub(crate) fn add(&mut self, sample: Sample) {
+        self.calls += 1;
+        self.failed += u64::from(sample.failed);
+        self.slow += u64::from(sample.slow);
     }
 
     /// Whether none of the calls failed or was slow.
@@ -76,12 +75,12 @@ impl SlidingWindow {
         }
     }
 
-    /// Adds `times` equal outcomes, at the moment that the window last advanced to.
+    /// Adds an outcome, at the moment that the window last advanced to.
     #[inline]
-    pub(crate) fn add(&mut self, sample: Sample, times: u32) {
+    pub(crate) fn add(&mut self, sample: Sample) {
         match self {
-            Self::Calls(window) => window.add(sample, times),
-            Self::Seconds(window) => window.add(sample, times),
+            Self::Calls(window) => window.add(sample),
+            Self::Seconds(window) => window.add(sample),
         }
     }
 
@@ -97,18 +96,5 @@ impl SlidingWindow {
             Self::Calls(window) => window.counts,
             Self::Seconds(window) => window.counts,
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn equal_outcomes_are_added_together_across_blocks_and_the_end_of_the_ring() {
-        let mut window = SlidingWindow::new(Window::Calls(100), Moment(0), Moment(0));
-        window.add(Sample { failed: true, slow: false }, 70);
-        window.add(Sample { failed: false, slow: true }, 50);
-        assert_eq!(window.counts(), Counts { calls: 100, failed: 50, slow: 50 });
     }
 }

@@ -47,14 +47,14 @@ impl LastSeconds {
         }
     }
 
-    pub(super) fn add(&mut self, sample: Sample, times: u32) {
+    pub(super) fn add(&mut self, sample: Sample) {
         if self.buckets.back().is_none_or(|newest| newest.second != self.second) {
             self.buckets.push_back(Bucket { second: self.second, counts: Counts::default() });
         }
         if let Some(newest) = self.buckets.back_mut() {
-            newest.counts.add(sample, times);
+            newest.counts.add(sample);
         }
-        self.counts.add(sample, times);
+        self.counts.add(sample);
     }
 
     pub(super) fn clear(&mut self) {

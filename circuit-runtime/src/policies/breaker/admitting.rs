@@ -1,0 +1,192 @@
+//! Whether the breaker lets a call through, and as what.
+
+use super::trials::Round;
+use super::{Generation, Machine, Phase};
+use crate::base::error::Refusal;
+use crate::base::reason::Reason;
+use crate::base::time::{Moment, Span};
+
+/// Proof of admission.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ticket {
+    pub(crate) generation: Generation,
+    pub(crate) role: Role,
+    /// When it began, moved on by nanoseconds so that it is later than every call before it.
+    pub(super) stamp: Moment,
+    /// How many calls were watched before it. It wraps.
+    pub(super) number: u32,
+    /// It is among the running calls.
+    pub(super) is_watched: bool,
+    /// Its body has been pending, or is one that blocks.
+    pub(crate) has_waited: bool,
+}
+
+impl Ticket {
+    pub(crate) const NONE: Self = Self {
+        generation: 0,
+        role: Role::Ordinary,
+        stamp: Moment::LONG_AGO,
+        number: 0,
+        is_watched: false,
+        has_waited: false,
+    };
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Ordinary,
+    /// A trial call that holds a place.
+    Trial(Round),
+    /// A call inside a trial, on that trial's place.
+    InsideTrial,
+    /// A call that would have been refused, were the breaker not observing.
+    Spared,
+}
+
+/// What a call is to the calls before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    First,
+    /// It is nested in an attempt of this generation, and borrows its places.
+    Borrower(Generation),
+    /// A retry is never counted, so it can neither be a trial nor spend credit.
+    Retry,
+}
+
+impl Machine {
+    #[inline]
+    pub(crate) fn admits_every_call(&self) -> bool {
+        matches!(self.phase, Phase::Closed | Phase::Bypassed) && self.ramp.is_none()
+    }
+
+    /// Opens the breaker if its calls hang. It comes before each admission and at no other time, as
+    /// only new calls show that the old ones are being polled.
+    #[inline]
+    pub(crate) fn look_for_a_hang(&mut self, now: Moment) {
+        if self.phase == Phase::Closed
+            && let Some(reason) = self.silence.check(&self.running, &self.config, now)
+            && self.config.adaptive()
+        {
+            self.open(reason, now);
+        }
+    }
+
+    /// Why it would refuse a call, if it would.
+    #[inline]
+    pub(crate) fn refusal(&self, kind: Kind, now: Moment) -> Option<Refusal> {
+        if self.admits_every_call() || self.is_observing {
+            None
+        } else {
+            self.refusal_by_rules(kind, now)
+        }
+    }
+
+    #[inline(never)]
+    fn refusal_by_rules(&self, kind: Kind, now: Moment) -> Option<Refusal> {
+        match (self.phase, &self.ramp) {
+            (Phase::ForcedOpen, _) => Some(Refusal::Open(None)),
+            (Phase::Open, _) => Some(Refusal::Open(now.until(self.trials.next_round))),
+            _ if kind == Kind::Borrower(self.generation) => None,
+            (Phase::HalfOpen, _) => {
+                let has_place = now >= self.trials.next_round
+                    || self.trials.has_free_place(self.config.half_open_calls());
+                (kind == Kind::Retry || !has_place).then_some(Refusal::Open(None))
+            }
+            (_, Some(ramp)) if kind == Kind::Retry => ramp.limit().map(|_| Refusal::Ramp),
+            (_, Some(ramp)) => {
+                let has_room = ramp.has_credit(&self.running) || ramp.has_trial(&self.running, now);
+                (!has_room).then_some(Refusal::Ramp)
+            }
+            (_, None) => None,
+        }
+    }
+
+    /// A call has been refused for what [`Self::refusal`] said.
+    pub(crate) fn note_refusal(&mut self, kind: Kind, now: Moment) {
+        if kind != Kind::Retry {
+            self.last_refusal = now;
+            self.ramp.iter_mut().for_each(|ramp| ramp.refusals += 1);
+            self.note_demand(now);
+        }
+    }
+
+    /// A call is being held back for what [`Self::refusal`] said, so a ramp is still needed.
+    pub(crate) fn note_demand(&mut self, now: Moment) {
+        self.ramp.iter_mut().for_each(|ramp| ramp.note_demand(now));
+    }
+
+    /// Admits a call that [`Self::refusal`] has just let through.
+    #[inline]
+    pub(crate) fn admit(&mut self, kind: Kind, timeout: Option<Span>, now: Moment) -> Ticket {
+        self.last_stamp = now.max(Moment(self.last_stamp.0.saturating_add(1)));
+        let mut ticket =
+            Ticket { generation: self.generation, stamp: self.last_stamp, ..Ticket::NONE };
+        if self.is_observing && self.refusal_by_rules(kind, now).is_some() {
+            self.note_refusal(kind, now);
+            return self.spare();
+        }
+        if self.usual.allow_for(timeout, now) {
+            self.silence.limit = self.usual.overdue_after();
+        }
+        let borrows = kind == Kind::Borrower(self.generation);
+        if !self.admits_every_call() && kind != Kind::Retry {
+            ticket.role = self.take_a_place(borrows, now);
+        }
+        // The lender is watched, and hangs whenever the borrower does.
+        ticket.is_watched = kind != Kind::Retry && !borrows && self.config.adaptive();
+        if ticket.is_watched {
+            ticket.number = self.running.add(ticket.stamp);
+        }
+        ticket
+    }
+
+    #[inline(never)]
+    fn take_a_place(&mut self, borrows: bool, now: Moment) -> Role {
+        match (&self.ramp, borrows) {
+            (Some(_), true) => Role::Ordinary,
+            (None, true) => Role::InsideTrial,
+            (Some(ramp), false) => {
+                let wait = if ramp.has_credit(&self.running) {
+                    self.pace.reset();
+                    self.pace.latest(&self.config)
+                } else {
+                    self.next_wait(now)
+                };
+                let next_trial = now.plus(wait);
+                self.ramp.iter_mut().for_each(|ramp| ramp.admit(&self.running, next_trial, now));
+                Role::Ordinary
+            }
+            (None, false) if self.config.adaptive() => {
+                if now >= self.trials.next_round {
+                    self.trials.start_round();
+                    self.trials.next_round = now.plus(self.next_wait(now));
+                }
+                Role::Trial(self.trials.take(now))
+            }
+            (None, false) => {
+                if !self.trials.has_free_place(self.config.half_open_calls()) {
+                    self.trials.start_round();
+                }
+                self.trials.next_round = now.plus(self.round_time());
+                Role::Trial(self.trials.take(now))
+            }
+        }
+    }
+
+    /// Ends a ramp that is no longer needed, and opens the breaker if its trial hangs.
+    #[inline(never)]
+    pub(super) fn watch_ramp(&mut self, now: Moment) {
+        let Some(ramp) = &mut self.ramp else { return };
+        let limit = ramp.patience(self.usual.overdue_after());
+        let end = ramp.advance(&self.running, self.usual.overdue_after(), now);
+        let has_hung = ramp.trial.is_some_and(|trial| now >= trial.after(limit))
+            && !ramp.has_credit(&self.running);
+        if has_hung {
+            self.open(Reason::TrialOverdue(limit), now);
+        } else if end.is_some() {
+            (self.ramp, self.history.recovered) = (None, end);
+            self.history.was_overloaded = false;
+            self.failures.forget_time();
+        }
+    }
+}

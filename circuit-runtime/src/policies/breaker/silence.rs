@@ -1,0 +1,154 @@
+//! A hang is silence: calls go on being made, and none of the newer ones is answered.
+
+use std::time::Duration;
+
+use super::running::Running;
+use super::usual::FIRST_LIMIT;
+use crate::base::reason::Reason;
+use crate::base::time::{Moment, Span};
+use crate::options::Config;
+
+/// A suspicion has to last this long. Each gap between calls counts for half of it at most, so
+/// time in which the process stood still confirms nothing.
+const TO_CONFIRM: Duration = Duration::from_millis(200);
+/// Calls are stuck after this many times the overdue limit, and forgotten after as many again.
+const STUCK_FACTOR: u32 = 3;
+
+#[derive(Debug)]
+pub(super) struct Silence {
+    /// When the newest call that was answered began.
+    pub(super) heard: Moment,
+    /// The overdue limit as it stood then. In a hang only the slow stragglers still succeed, and
+    /// they would go on raising it.
+    pub(super) limit: Span,
+    /// The calls since then that ended late and unanswered, and when they began on average.
+    given_up: (u32, Moment),
+    /// When a hang was last suspected, and for how long it has been.
+    suspicion: Option<(Moment, Duration)>,
+}
+
+impl Silence {
+    pub(super) fn new(heard: Moment, limit: Span) -> Self {
+        Self { heard, limit, given_up: (0, heard), suspicion: None }
+    }
+
+    /// Returns whether no newer call has been answered.
+    #[inline]
+    pub(super) fn answer(&mut self, began: Moment, limit: Span) -> bool {
+        let is_newest = began > self.heard;
+        if is_newest {
+            (self.heard, self.limit, self.given_up.0) = (began, limit, 0);
+        }
+        is_newest
+    }
+
+    pub(super) fn give_up(&mut self, began: Moment) {
+        let (calls, mean) = &mut self.given_up;
+        if began > self.heard {
+            *calls = calls.saturating_add(1);
+            mean.0 =
+                if *calls == 1 { began.0 } else { mean.0 + (began.0 - mean.0) / i64::from(*calls) };
+        }
+    }
+
+    /// Comes before each admission. Returns the reason to open, once a suspicion is confirmed.
+    #[inline]
+    pub(super) fn check(
+        &mut self,
+        running: &Running,
+        config: &Config,
+        now: Moment,
+    ) -> Option<Reason> {
+        if self.given_up.0 == 0 && now < running.oldest().after(self.limit) {
+            self.suspicion = None;
+            return None;
+        }
+        let reason =
+            self.unanswered(running, config, now).or_else(|| self.stuck(running, config, now));
+        let lasted = |(at, before): (Moment, Duration)| before + now.since(at).min(TO_CONFIRM / 2);
+        self.suspicion = reason.map(|_| (now, self.suspicion.map(lasted).unwrap_or_default()));
+        reason.filter(|_| self.suspicion.is_some_and(|(_, lasted)| lasted >= TO_CONFIRM))
+    }
+
+    /// Running calls that began before this are of no more use as evidence.
+    pub(super) fn horizon(&self, now: Moment) -> Moment {
+        now.minus(self.stuck_after().times(STUCK_FACTOR).duration()).min(self.heard)
+    }
+
+    fn unanswered(&self, running: &Running, config: &Config, now: Moment) -> Option<Reason> {
+        let due = now.minus(self.limit.duration());
+        let overdue = if due > self.heard { running.between(self.heard, due) } else { 0 };
+        // Callers who left say nothing while others, who began before them, are still waiting.
+        let (given_up, began) = self.given_up;
+        let are_alone = given_up > 0 && running.between(due.max(self.heard), began) == 0;
+        let calls = overdue.saturating_add(if are_alone { given_up } else { 0 });
+        (calls >= config.min_calls()).then_some(Reason::Silence { calls })
+    }
+
+    /// Calls that never end, beside others that are answered.
+    fn stuck(&self, running: &Running, config: &Config, now: Moment) -> Option<Reason> {
+        let after = self.stuck_after();
+        let stuck = running.older_than(after.duration(), now);
+        let calls = stuck.saturating_add(running.ended());
+        let is_bad = stuck / 2 >= config.min_calls()
+            && f64::from(stuck) * 100.0 >= f64::from(calls) * config.failure_rate();
+        is_bad.then_some(Reason::Stuck { stuck, calls, after })
+    }
+
+    pub(super) fn stuck_after(&self) -> Span {
+        self.limit.times(STUCK_FACTOR).max(Span::new(FIRST_LIMIT))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::time::{at, span};
+
+    /// The first of these moments at which a new call finds a hang.
+    fn noticed(silence: &mut Silence, running: &Running, calls: &[i64]) -> Option<i64> {
+        calls
+            .iter()
+            .copied()
+            .find(|&it| silence.check(running, &Config::default(), at(it)).is_some())
+    }
+
+    fn answered_at(millis: i64) -> Silence {
+        Silence::new(at(millis), span(1_000))
+    }
+
+    #[test]
+    fn only_calls_after_the_newest_answer_are_evidence() {
+        let running = Running::from_iter((1..=20).map(|it| it * 10));
+        let calls = [1_199, 1_200, 1_300, 1_400];
+        assert_eq!(noticed(&mut answered_at(0), &running, &calls), Some(1_400));
+        assert_eq!(noticed(&mut answered_at(10), &running, &calls), None);
+    }
+
+    #[test]
+    fn neither_a_crowd_at_one_moment_nor_one_long_gap_confirms_it() {
+        let running = Running::from_iter((1..=20).map(|it| it * 10));
+        let calls = [[2_000; 100], [9_000; 100]].concat();
+        assert_eq!(noticed(&mut answered_at(0), &running, &calls), None);
+    }
+
+    #[test]
+    fn callers_who_left_count_unless_earlier_ones_are_still_waiting() {
+        for (waiting, expected) in [(5, None), (500, Some(800))] {
+            let mut silence = answered_at(0);
+            (1..=20).for_each(|it| silence.give_up(at(it * 10)));
+            let running = Running::from_iter([waiting]);
+            assert_eq!(noticed(&mut silence, &running, &[600, 700, 800]), expected);
+        }
+    }
+
+    #[test]
+    fn calls_that_never_end_count_after_a_minute_if_they_outnumber_those_that_did() {
+        for (ended, expected) in [(40, Some(61_200)), (41, None)] {
+            let mut running = Running::from_iter(1..=40);
+            (0..ended).for_each(|_| running.note_ended());
+            let calls = [59_000, 59_100, 59_200, 61_000, 61_100, 61_200];
+            assert_eq!(noticed(&mut answered_at(58_000), &running, &calls), expected);
+        }
+    }
+}

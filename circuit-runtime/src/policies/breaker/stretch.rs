@@ -1,0 +1,65 @@
+//! Whether answers have just become far slower, as they do when a queue builds up.
+
+use std::time::Duration;
+
+use crate::base::time::Span;
+
+const FACTOR: f32 = 3.0;
+const IN_A_ROW: u8 = 5;
+/// In seconds. Quicker answers vary that much for no reason.
+const SHORTEST: f32 = 0.1;
+/// The mean follows the calls that began in this many seconds, or in as many times the mean. Few of
+/// those are answered while a queue grows, so it hardly raises the mean.
+const MEMORY: f32 = 60.0;
+
+#[derive(Debug, Default)]
+pub(super) struct Stretch {
+    mean: Option<f32>,
+    latest: Option<Span>,
+    in_a_row: u8,
+}
+
+impl Stretch {
+    /// Takes the time of a call that began `gap` after the newest one that was answered before it.
+    #[inline]
+    pub(super) fn add(&mut self, time: Span, gap: Span) {
+        self.latest = Some(time);
+        let time = time.seconds() as f32;
+        let mean = self.mean.get_or_insert(time);
+        let is_slow = time > (*mean * FACTOR).max(SHORTEST);
+        self.in_a_row = if is_slow { self.in_a_row.saturating_add(1) } else { 0 };
+        *mean +=
+            (time - *mean) * (gap.seconds() as f32 / MEMORY.max(*mean * MEMORY)).min(1.0 / 16.0);
+    }
+
+    pub(super) fn latest(&self) -> Span {
+        self.latest.unwrap_or(Span::new(Duration::ZERO))
+    }
+
+    /// In seconds.
+    pub(super) fn mean(&self) -> Option<f32> {
+        self.mean
+    }
+
+    pub(super) fn is_stretched(&self) -> bool {
+        self.in_a_row >= IN_A_ROW
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::time::span;
+
+    #[test]
+    fn a_growing_queue_is_a_stretch_but_one_slow_answer_or_a_lasting_change_is_not() {
+        let is_stretched = |times: &[u64], gap| {
+            let mut stretch = Stretch::default();
+            [50; 100].iter().chain(times).for_each(|&it| stretch.add(span(it), span(gap)));
+            stretch.is_stretched()
+        };
+        assert!(is_stretched(&(50..5_000).collect::<Vec<_>>(), 1));
+        assert!(!is_stretched(&[5_000], 1));
+        assert!(!is_stretched(&[500; 200], 1_000));
+    }
+}
