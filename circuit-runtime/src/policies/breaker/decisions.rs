@@ -178,7 +178,7 @@ impl Machine {
         self.enter(Phase::Closed, reason, now);
         self.pace.reset();
         self.history.was_overloaded = ramps;
-        self.ramp = (ramps && self.config.adaptive()).then_some(ramp);
+        self.ramp = (ramps && self.config.adaptive()).then(|| Box::new(ramp));
         if self.ramp.is_none() {
             self.failures.forget_time();
         }

@@ -146,7 +146,7 @@ pub(crate) struct Machine {
     pub(crate) changes: VecDeque<Change>,
     window: SlidingWindow,
     /// Only a closed breaker has one.
-    ramp: Option<Ramp>,
+    ramp: Option<Box<Ramp>>,
     trials: Trials,
     pace: Pace,
     failures: Failures,
@@ -221,7 +221,7 @@ impl Machine {
     /// The same as [`Self::learned`] for as long as that does not change, and cheaper.
     #[inline]
     pub(crate) fn lessons(&self) -> impl PartialEq + use<> {
-        (self.usual.time(), self.silence.limit, self.ramp.as_ref().map(Ramp::limit))
+        (self.usual.time(), self.silence.limit, self.ramp.as_deref().map(Ramp::limit))
     }
 
     pub(crate) fn learned(&self) -> Learned {
@@ -231,7 +231,7 @@ impl Machine {
         Learned {
             usual_time: self.usual.time().map(Span::duration),
             overdue_after: Some(self.silence.limit.duration()),
-            ramp_limit: self.ramp.as_ref().filter(|_| !self.is_observing).and_then(Ramp::limit),
+            ramp_limit: self.ramp.as_deref().filter(|_| !self.is_observing).and_then(Ramp::limit),
         }
     }
 
