@@ -32,6 +32,11 @@ fn main() {
         "cap 10,000",
         [flood(100, &long), flood(10_000, &long)],
     );
+    compare(
+        "a new key each call, cap 10,000",
+        "with 100,000 keys in use",
+        [flood(10_000, ""), crowded()],
+    );
     two_threads();
 }
 
@@ -119,5 +124,16 @@ fn flood(cap: u32, long: &str) -> Contender {
             let padding = if id % 10_000 == 0 { &long } else { "" };
             call(&breaker.for_key(format_args!("{padding}{id}")), false);
         }
+    })
+}
+
+/// A flood, beside ten times as many calls in flight as the table has room for.
+fn crowded() -> Contender {
+    let (breaker, next) = (Breaker::new("crowded", Config::default()), AtomicU64::new(0));
+    let in_flight: Vec<_> = (1..=100_000).map(|id| breaker.for_key(-id).try_acquire()).collect();
+    Box::new(move |_, calls| {
+        std::hint::black_box(&in_flight);
+        let first = next.fetch_add(calls, Relaxed);
+        (first..first + calls).for_each(|id| call(&breaker.for_key(id), false));
     })
 }

@@ -69,6 +69,8 @@ pub use control::settings::{Settings, Watcher, configure, watch};
 #[cfg(feature = "test-util")]
 pub use control::testing;
 pub use dependency::{Breaker, Snapshot};
+#[cfg(circuit_loom)]
+pub use execution::timer::alarm::model::Model as Alarm;
 pub use execution::{WithDeadline, time_left, with_deadline};
 #[doc(hidden)]
 pub use integrations::attribute as call;

@@ -79,3 +79,17 @@ async fn a_refusal_can_be_recovered_from_anyhow_a_box_and_an_io_error() {
         assert_eq!(error.to_string(), "circuit breaker \"fallbacks\" is open; retry in 500.0ms");
     }
 }
+
+#[tokio::test]
+async fn a_chain_of_errors_says_each_thing_once() {
+    let breaker = circuit_tests::build(circuit_runtime::Config::builder());
+    let call = async || {
+        let answer = breaker.call(async { Err::<(), _>(std::io::Error::other("boom")) }).await;
+        anyhow::Error::from(answer.unwrap_err())
+    };
+    assert_eq!(format!("{:#}", call().await), "boom");
+    breaker.force_open();
+    let refused = call().await;
+    assert_eq!(format!("{refused:#}").matches("is open").count(), 1, "{refused:#}");
+    assert!(circuit_runtime::CircuitError::find(refused.as_ref()).is_some());
+}

@@ -78,7 +78,8 @@ const DOORS: [&str; 8] = [
     "permit",
     "tower",
 ];
-const RETRYING_DOORS: [&str; 4] = [
+const RETRYING_DOORS: [&str; 5] = [
+    "retrying tower",
     "retrying attribute",
     "retrying blocking attribute",
     "retrying policy",
@@ -107,6 +108,10 @@ async fn enter(door: &str, breaker: &Breaker, script: &Script) -> Result<(), Cal
         "tower" => {
             let service = service_fn(|()| script.play_async());
             BreakerLayer::new(breaker.clone()).layer(service).oneshot(()).await
+        }
+        "retrying tower" => {
+            let layer = BreakerLayer::new(breaker.clone()).retries(1).backoff(ms(0));
+            layer.layer(service_fn(|()| script.play_async())).oneshot(()).await
         }
         "retrying attribute" => retrying(script).await.map_err(CallError::Failed),
         "retrying blocking attribute" => retrying_blocking(script).map_err(CallError::Failed),
@@ -193,6 +198,7 @@ const SCENARIOS: &[(&str, &[Step])] = &[
     ("the limit", &[TakeThePlace, Call(&[], "Full"), Expect(Closed, (0, 0, 0)), Counted("rejected_full=1")]),
     ("the rate", &[LimitTheRate, OK, Call(&[], "RateLimited"), PassTheWait, OK, Counted("rejected_rate=1 success=2")]),
     ("the deadline", &[Late, Expect(Closed, (0, 0, 0)), Counted("rejected_deadline=1")]),
+    ("the deadline, while open", &[DOWN, DOWN, Late, Counted("failure=2 rejected_deadline=1")]),
     ("a control", &[ForceOpen, PassTheWait, REFUSED, Expect(ForcedOpen, (0, 0, 0))]),
     ("a nested success", &[Nested(&[Succeed], "Ok(())"), Expect(Closed, (1, 0, 0)), OK]),
     ("a nested failure", &[Nested(&[Fail], "Err(Down)"), Expect(Closed, (1, 1, 0)), OK]),
@@ -215,6 +221,21 @@ async fn every_front_door_gives_the_same_results() {
             for (title, steps) in scenarios {
                 check(door, title, steps).await;
             }
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_loop_of_refused_calls_lets_other_tasks_run() {
+    for door in ["attribute", "call", "policy", "tower", "retrying attribute", "retrying policy"] {
+        for refuse in [Breaker::force_open, |it: &Breaker| _ = trip(it)] {
+            let (_guard, breaker, script) = (isolate(), named("doors"), Script(RefCell::default()));
+            refuse(&breaker);
+            let other = tokio::spawn(async {});
+            for _ in 0..1_000 {
+                assert!(enter(door, &breaker, &script).await.is_err());
+            }
+            assert!(other.is_finished(), "{door}");
         }
     }
 }

@@ -141,3 +141,48 @@ fn threads_that_flood_and_trip_keys_keep_the_gauge_true() {
     let expected = [format!("closed={}", keys.len() - open), format!("open={open}")];
     assert_eq!(exporter.page("test").non_zero("keys"), expected);
 }
+
+#[tokio::test(start_paused = true)]
+async fn eviction_gives_no_key_its_rate_back() {
+    // The last has more tenants than there is room to remember one by one.
+    for (limit, tenants, is_exact) in
+        [(1, 11, true), (3, 60, true), (300, 15, true), (2, 1_000, false)]
+    {
+        let breaker = circuit_tests::build(
+            Config::builder().max_keys(10).rate_limit(limit, circuit_tests::secs(3_600)),
+        );
+        for _hour in 0..2 {
+            let mut admitted = vec![0; tenants];
+            for tenant in (0..limit + 2).flat_map(|_| 0..tenants) {
+                admitted[tenant] += breaker.for_key(tenant).try_acquire().map_or(0, |it| {
+                    it.success();
+                    1
+                });
+            }
+            assert!(
+                admitted.iter().all(|&it| it == limit || !is_exact && it < limit),
+                "{admitted:?}"
+            );
+            assert!(admitted[0] > 0 && breaker.keys().len() == 10);
+            tokio::time::advance(circuit_tests::secs(3_600)).await;
+        }
+    }
+}
+
+#[test]
+fn keys_that_were_in_use_beyond_the_cap_go_as_their_calls_end() {
+    for seed in 0..3 {
+        let breaker = circuit_tests::build(Config::builder().max_keys(100));
+        let mut calls: Vec<_> =
+            (0..1_000).map(|it| breaker.for_key(it).try_acquire().unwrap()).collect();
+        match seed {
+            0 => {}
+            1 => calls.reverse(),
+            _ => fastrand::Rng::with_seed(seed).shuffle(&mut calls),
+        }
+        calls.drain(..500).for_each(|it| it.success());
+        assert!(breaker.keys().len() <= 600);
+        calls.into_iter().for_each(|it| it.success());
+        assert_eq!(breaker.keys().len(), 100);
+    }
+}

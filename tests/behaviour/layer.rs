@@ -251,3 +251,21 @@ async fn a_balancer_steers_around_an_open_endpoint_until_it_may_be_tried() {
         tokio::time::sleep(secs(2)).await;
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn waiting_to_be_ready_refuses_nothing() {
+    let breaker = build(Config::builder());
+    for _ in 0..2 {
+        half_open(&breaker).await;
+        circuit_tests::succeed(&breaker, 1);
+    }
+    let _all_the_credit = circuit_tests::hold(&breaker, 2, 1).await;
+    let layer = BreakerLayer::new(breaker.clone()).unready_while_open();
+    let mut service = layer.layer(service_fn(|()| pending::<Answer>()));
+    assert!(
+        tokio::time::timeout(circuit_tests::ms(900), ServiceExt::<()>::ready(&mut service))
+            .await
+            .is_err()
+    );
+    assert_eq!(breaker.snapshot().ramp_refusals, 0);
+}

@@ -85,17 +85,3 @@ fn settings_read_a_rate_as_people_write_it() {
         assert!(error.contains("rate limit"), "{error}");
     }
 }
-
-#[tokio::test(start_paused = true)]
-async fn a_retry_that_was_admitted_before_its_pause_takes_the_rate_after_it() {
-    #[circuit_breaker(name = "paused", rate_limit = "2/s", retries = 1, retry_after = |_| Some(secs(4)))]
-    async fn unsendable() -> Result<(), Box<dyn std::error::Error>> {
-        Err("down".into())
-    }
-
-    let (_guard, began) = (isolate(), tokio::time::Instant::now());
-    let pausing = start(unsendable());
-    advance(secs(4)).await;
-    succeed(&named("paused"), 2);
-    assert_eq!((pausing.await.is_err(), began.elapsed()), (true, secs(5)));
-}

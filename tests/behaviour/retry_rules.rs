@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use circuit_runtime::testing::isolate;
 use circuit_runtime::{
-    CallError, CircuitErrorKind, Config, Policy, State, circuit_breaker, register,
+    CallError, CircuitError, CircuitErrorKind, Config, Policy, State, circuit_breaker, register,
 };
 use circuit_tests::*;
 use futures_util::future::{join, join_all};
@@ -34,22 +34,64 @@ async fn a_call_that_ran_is_never_reported_as_refused() {
     assert_eq!((page.non_zero("calls_total").len(), page.value("retries_total")), (1, 0.0));
 }
 
+#[circuit_breaker(
+    name = "unsendable",
+    max_concurrent = 1,
+    rate_limit = "3/m",
+    retries = 1,
+    deadline = "1s"
+)]
+async fn unsendable(calls: &Cell<u32>) -> Result<(), Box<dyn Error>> {
+    count(calls);
+    Err("its own".into())
+}
+
+fn describe(answer: Result<(), Box<dyn Error>>) -> String {
+    let error = answer.unwrap_err();
+    CircuitError::find(&*error).map_or(error.to_string(), |it| format!("{:?}", it.kind()))
+}
+
 #[tokio::test(start_paused = true)]
-async fn a_result_that_is_not_send_has_its_retry_admitted_before_the_pause() {
-    #[circuit_breaker(name = "unsendable", max_concurrent = 1, retries = 2)]
-    async fn unsendable(calls: &mut u32) -> Result<(), Box<dyn Error>> {
-        *calls += 1;
-        Err("its own".into())
+async fn a_result_that_is_not_send_has_its_retry_admitted_when_it_starts() {
+    let (_guard, breaker, calls) = (isolate(), named("unsendable"), Cell::new(0));
+    let pausing = start(unsendable(&calls));
+    succeed(&breaker, 1);
+    breaker.force_open();
+    assert_eq!((describe(pausing.await).as_str(), calls.get()), ("RetryRefused", 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_retry_waits_for_the_rate_past_its_deadline() {
+    let (_guard, calls, began) = (isolate(), Cell::new(0), Instant::now());
+    let mut answers: Vec<_> =
+        join_all([&calls; 2].map(unsendable)).await.into_iter().map(describe).collect();
+    answers.sort();
+    assert_eq!((answers.join(", ").as_str(), calls.get()), ("RetryRefused, its own", 3));
+    assert!(began.elapsed() <= ms(100));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timeout_that_a_function_between_ignores_is_still_not_repeated() {
+    #[circuit_breaker(name = "write", timeout = "1s")]
+    async fn write(writes: &Cell<u32>) -> Answer {
+        count(writes);
+        std::future::pending().await
     }
 
-    let (_guard, breaker, mut calls) = (isolate(), named("unsendable"), 0);
-    drop(start(unsendable(&mut 0)));
-    let pausing = start(unsendable(&mut calls));
-    assert_eq!(breaker.try_acquire().unwrap_err().kind(), CircuitErrorKind::Full);
-    breaker.force_open();
-    assert_eq!((pausing.await.unwrap_err().to_string().as_str(), calls), ("its own", 2));
-    breaker.reset();
-    succeed(&breaker, 1);
+    #[circuit_breaker(name = "between", ignore = |_| true)]
+    async fn ignores(writes: &Cell<u32>) -> Answer {
+        write(writes).await
+    }
+
+    #[circuit_breaker(name = "between", failure_if = |_| false)]
+    async fn excuses(writes: &Cell<u32>) -> Answer {
+        ignores(writes).await
+    }
+
+    let (_guard, writes, policy) =
+        (isolate(), Cell::new(0), Policy::builder().retries(2).build().unwrap());
+    assert!(policy.call(&build(Config::builder()), || excuses(&writes)).await.is_err());
+    assert_eq!(writes.get(), 1);
 }
 
 #[tokio::test(start_paused = true)]

@@ -177,10 +177,32 @@ async fn a_key_a_classifier_and_a_fallback_can_be_given() {
     assert_eq!(breaker.for_key("GET").state(), State::Open);
 }
 
-#[test]
-#[should_panic = "timeout = 0ns: this duration cannot be zero"]
-fn a_bad_value_is_refused_where_it_is_given() {
-    let _ = BreakerMiddleware::new(build(Config::builder())).timeout(ms(0));
+#[tokio::test]
+async fn every_builder_gives_the_same_error_and_an_unchecked_one_leaves_the_option_out() {
+    let (server, breaker) = (Server::start().await, build(Config::builder()));
+    macro_rules! spoil {
+        ($builder:expr) => {
+            $builder.timeout(ms(0)).retries(1).backoff(secs(2)).max_backoff(secs(1))
+        };
+    }
+    let errors = [
+        spoil!(circuit_runtime::Policy::<(), ()>::builder()).build().unwrap_err(),
+        spoil!(circuit_runtime::BreakerLayer::new(breaker.clone())).build().unwrap_err(),
+        spoil!(BreakerMiddleware::new(breaker.clone())).build().unwrap_err(),
+    ]
+    .map(|it| it.to_string());
+    assert!(errors.iter().all(|it| *it == errors[0]), "{errors:?}");
+    assert!(errors[0].contains("timeout = 0ns") && errors[0].contains("max_backoff is shorter"));
+
+    let (client, (log, _listening)) = (guard(&breaker, |it| spoil!(it)), Log::capture(|| ()));
+    for _ in 0..2 {
+        assert_eq!(client.get(server.url("status/200")).send().await.unwrap().status(), 200);
+    }
+    assert!(
+        matches!(&log.lines()[..], [line] if line.contains("was not applied")),
+        "{:?}",
+        log.lines()
+    );
 }
 
 #[tokio::test(start_paused = true)]

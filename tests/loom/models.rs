@@ -439,3 +439,22 @@ fn never_more_calls_than_the_rate() {
         vec![]
     });
 }
+
+#[test]
+fn a_call_that_joins_the_alarm_as_it_rings_is_woken_or_has_a_timer_running() {
+    for seconds in [5, 20] {
+        check(Config::builder(), move |_| {
+            let (alarm, woken) =
+                (circuit_loom::Alarm::default(), std::sync::Arc::new(Woken::default()));
+            let earlier = alarm.register(10, Waker::noop().clone());
+            let (timer, ending) = (spawn(move || alarm.ring()), spawn(|| drop(earlier)));
+            let ours = alarm.register(seconds, woken.clone().into());
+            [timer, ending].into_iter().for_each(join);
+            let (is_running, entries) = alarm.read();
+            assert_eq!(entries, u32::from(ours.is_some()));
+            assert!(ours.is_none() || is_running || woken.0.load(Relaxed), "its limit was lost");
+            alarm.ring();
+            vec![]
+        });
+    }
+}

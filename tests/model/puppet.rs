@@ -44,7 +44,7 @@ impl Puppet {
     pub fn start() -> Result<Self, CircuitErrorKind> {
         let strings: Rc<Strings> = Rc::default();
         let held = Rc::clone(&strings);
-        let mut future = Box::pin(async move { call(&held).await });
+        let mut future = Box::pin(tokio::task::unconstrained(async move { call(&held).await }));
         match poll_once(future.as_mut()) {
             Poll::Ready(refused) => Err(kind(&refused).unwrap()),
             Poll::Pending => Ok(Self { strings, future }),

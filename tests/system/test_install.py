@@ -59,6 +59,22 @@ class Install(unittest.TestCase):
             codegen-units = 1"""
         self.assertEqual(self.run_crate(source, dependencies, "--release"), "35\n")
 
+    def test_timeouts_work_where_a_panic_aborts_and_the_runtime_has_no_timer(self) -> None:
+        source = """#[circuit_runtime::circuit_breaker(name = "slow", timeout = "20ms", retries = 1, retry_if = |_| true)]
+        async fn slow() -> std::io::Result<()> {
+            std::future::pending().await
+        }
+
+        fn main() {
+            let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+            println!("{:?}", runtime.block_on(slow()).unwrap_err().kind());
+        }"""
+        dependencies = f"""{TOKIO}
+            circuit-runtime = {{ {FROM_GIT} }}
+            [profile.dev]
+            panic = 'abort'"""
+        self.assertEqual(self.run_crate(source, dependencies), "TimedOut\n")
+
     def run_crate(self, source: str, dependencies: str, *flags: str) -> str:
         crate = self.folder / "newcomer"
         (crate / "src").mkdir(parents=True)

@@ -151,43 +151,40 @@ impl Expansion<'_> {
     fn attempts(&self) -> TokenStream {
         let Names { runtime, call, verdict, returns, .. } = self.names;
         let (ran, hand_in, body) = (local("ran"), &self.arguments.hand_in, self.body());
-        let (wait, run) = if self.function.is_async() {
-            (quote!(wait().await), quote!(scope().run(::core::pin::pin!(async #body)).await))
+        let (start, run) = if self.function.is_async() {
+            (quote!(start().await), quote!(scope().run(::core::pin::pin!(async #body)).await))
         } else {
-            (quote!(wait_blocking()), quote!(run_blocking(|| #body)))
+            (quote!(start_blocking()), quote!(run_blocking(|| #body)))
         };
         let output = types::nameable(self.output);
         let Predicates { ignore, failure_if, retry_if, retry_after } =
             Predicates::of(self.options, self.names);
         let run = quote!(#hand_in let #ran = #runtime::open::<#output, _, _>(#call.#run););
         let judge = quote!(#call.judge(#ran, #ignore, #failure_if, #retry_after));
-        let steps = |attempt: TokenStream, kept: TokenStream| {
-            quote!(loop {
-                match #call.step() {
-                    #runtime::Step::Run => { #attempt }
-                    #runtime::Step::Wait => #call.#wait,
-                    #runtime::Step::Refused => break #call.refused(&mut #kept),
-                }
-            })
-        };
         // The borrow checker has to see that a body which moves its arguments runs only once. With no
         // fallback either, the body can have them before it is admitted.
         match (self.options.get("retries"), self.options.get("fallback")) {
             (None, None) if self.function.is_async() => return quote!({ #run #judge }),
-            (None, _) => return steps(quote!(#run break #judge;), quote!(#runtime::NotKept)),
+            (None, _) => {
+                return quote!(if #call.#start { #run #judge } else { #call.refused(&mut #runtime::NotKept) });
+            }
             (Some(_), _) => {}
         }
         let (kept, keeper) = (local("kept"), self.keeper());
-        let attempt = quote! {
-            #returns.forget(&mut #kept);
-            #run
-            let #verdict = #judge;
-            if let ::core::option::Option::Some(#verdict) = #call.settle(#verdict, &mut #kept, #retry_if) {
-                break #verdict;
+        quote!({
+            let mut #kept = #keeper;
+            loop {
+                if !#call.#start {
+                    break #call.refused(&mut #kept);
+                }
+                #returns.forget(&mut #kept);
+                #run
+                let #verdict = #judge;
+                if let ::core::option::Option::Some(#verdict) = #call.settle(#verdict, &mut #kept, #retry_if) {
+                    break #verdict;
+                }
             }
-        };
-        let steps = steps(attempt, kept.to_token_stream());
-        quote!({ let mut #kept = #keeper; #steps })
+        })
     }
 
     /// Where a failure is kept during the pause after it.

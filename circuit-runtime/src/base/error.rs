@@ -1,5 +1,6 @@
 //! Why a call gave no good answer.
 
+use std::cell::Cell;
 use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,6 +10,8 @@ use crate::base::shared::Shared;
 use crate::base::time::Span;
 
 /// What a fallback is told: the call's own error, or the breaker's.
+///
+/// As an error it is transparent: it has the words and the source of the one that it holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum CallError<E> {
     /// The call ran and returned this error.
@@ -43,13 +46,25 @@ impl<E: fmt::Display> fmt::Display for CallError<E> {
     }
 }
 
+thread_local!(static IS_UNWRAPPING: Cell<bool> = const { Cell::new(false) });
+
 impl<E: Error + 'static> Error for CallError<E> {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
-        match self {
-            Self::Failed(error) => Some(error),
-            Self::Circuit(error) => Some(error),
-        }
+        let inner: &(dyn Error + 'static) = match self {
+            Self::Failed(error) => error,
+            Self::Circuit(error) => error,
+        };
+        if IS_UNWRAPPING.get() { Some(inner) } else { inner.source() }
     }
+}
+
+/// Like `Error::source`, but for a `CallError` it gives the error inside. A generic type cannot be
+/// downcast to, so it has to be asked this way.
+pub(crate) fn unwrap<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
+    IS_UNWRAPPING.set(true);
+    let inner = error.source();
+    IS_UNWRAPPING.set(false);
+    inner
 }
 
 /// The kinds of [`CircuitError`].
@@ -68,6 +83,9 @@ pub enum CircuitErrorKind {
     RateLimited,
     /// The call's deadline came. If the body had begun, it was dropped.
     DeadlineExceeded,
+    /// The body ran and failed, and its retry was then refused. The body's own result is lost, since
+    /// it is not `Send` and so could not be kept across the pause.
+    RetryRefused,
 }
 
 /// Why an attempt was not admitted.
@@ -150,6 +168,7 @@ impl fmt::Display for CircuitError {
             CircuitErrorKind::Full => " has too many calls in flight",
             CircuitErrorKind::RateLimited => " has reached its rate limit",
             CircuitErrorKind::DeadlineExceeded => " gave up on a call at its deadline",
+            CircuitErrorKind::RetryRefused => " refused the retry of a call that had failed",
             CircuitErrorKind::BadValue => " counted the answer as a failure",
         })?;
         match self.retry_after() {
@@ -184,6 +203,7 @@ impl From<CircuitError> for io::Error {
             }
             CircuitErrorKind::RateLimited => io::ErrorKind::QuotaExceeded,
             CircuitErrorKind::Full => io::ErrorKind::ResourceBusy,
+            CircuitErrorKind::RetryRefused => io::ErrorKind::Other,
             CircuitErrorKind::BadValue => io::ErrorKind::InvalidData,
         };
         Self::new(kind, error)

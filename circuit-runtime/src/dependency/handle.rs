@@ -207,6 +207,16 @@ impl Breaker {
     }
 }
 
+impl Drop for Breaker {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(key) = self.key.take_if(|key| key.is_held()) {
+            self.dependency.keys.release(key, &self.dependency.circuit);
+            self.dependency.report(|to| self.dependency.publish_gauges(to));
+        }
+    }
+}
+
 impl fmt::Debug for Breaker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Breaker")

@@ -8,6 +8,7 @@ use crate::policies::breaker::{Kind, Ticket};
 use crate::policies::concurrency::Place;
 use crate::policies::queue::WaiterId;
 
+/// What an attempt asks for.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Request {
     pub(super) is_retry: bool,
@@ -16,6 +17,8 @@ pub(super) struct Request {
     pub(super) deadline: Moment,
     /// The longest that the function lets an attempt run.
     pub(super) patience: Option<Span>,
+    /// That is its `timeout`, and not its `deadline`.
+    pub(super) times_out: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -33,9 +36,10 @@ pub(super) enum Denial {
 }
 
 /// `outer` is the attempt on the same circuit that this one is nested in.
+#[inline]
 pub(super) fn admit(
     policies: &mut Policies,
-    request: Request,
+    request: &Request,
     now: Moment,
     outer: Option<&mut Context>,
 ) -> Result<(Ticket, Place), Denial> {
@@ -48,9 +52,10 @@ pub(super) fn admit(
 
 /// Every policy is asked before any gives something, so a refusal by one uses up nothing of another.
 /// The breaker is asked first, so that no call queues only to be refused as open.
+#[inline]
 fn decide(
     Policies { breaker, places, rate, queue, .. }: &mut Policies,
-    request: Request,
+    request: &Request,
     now: Moment,
     outer: Option<&mut Context>,
 ) -> Result<(Ticket, Place), Denial> {
@@ -95,8 +100,7 @@ fn decide(
             .take(limit, breaker.config.max_concurrent_total())
             .ok_or(Denial::Refused(Refusal::Full))?,
     };
-    let starts_later = request.is_retry && !request.may_queue;
-    rate.iter_mut().filter(|_| !starts_later).for_each(|limiter| limiter.take(now));
+    rate.iter_mut().for_each(|limiter| limiter.take(now));
     Ok((breaker.admit(kind, request.patience, now), place))
 }
 
@@ -106,6 +110,7 @@ pub(super) fn leave(policies: &mut Policies, queued: Queued) {
 }
 
 /// Gives back the place of an attempt that has ended.
+#[inline]
 pub(super) fn release(policies: &mut Policies, ended: &Context, outer: Option<&mut Context>) {
     let place = ended.loan.map_or(ended.place, |loan| policies.places.end_loan(loan, ended.place));
     let lent = outer.and_then(|outer| outer.loan.take_if(|loan| place == Place::Borrowed(*loan)));

@@ -1,101 +1,77 @@
 //! One attempt, from its admission to its outcome: what it takes from the policies and tells them.
 
+use std::borrow::Borrow;
+
 use super::admission::{self, Denial, Request};
 use super::context::{self, Context};
-use super::report::{Ended, InFlight};
-use crate::base::error::Refusal;
+use super::deadline;
+use super::report::{self, Ended, InFlight};
+use crate::base::error::{CircuitError, Refusal};
 use crate::base::time::{Moment, Span};
 use crate::dependency::Breaker;
 use crate::policies::Policies;
 use crate::policies::breaker::{Judgement, Outcome, Role, Ticket};
 use crate::telemetry::Count;
 
+/// An admitted attempt. It is accounted for exactly once: by [`Self::finish`], or when it is dropped.
 #[derive(Debug)]
-pub(super) struct Attempt {
+pub(crate) struct Attempt<B: Borrow<Breaker>> {
+    pub(super) breaker: B,
     pub(super) context: Context,
     pub(super) started: Moment,
-    pub(super) ticket: Ticket,
+    ticket: Ticket,
+    times_out: bool,
+    patience: Option<Span>,
+    in_flight: InFlight,
     is_nested: bool,
     /// Its own outcome stays out of the window: it is a retry, or a stream that has been counted.
     is_unrecorded: bool,
-    in_flight: InFlight,
+    /// What a drop means now. `None` once it has been accounted for.
+    pub(super) if_dropped: Option<Outcome>,
 }
 
-impl Attempt {
-    pub(super) const NONE: Self = Self {
-        context: Context::NONE,
-        started: Moment::NEVER,
-        ticket: Ticket::NONE,
-        is_nested: false,
-        is_unrecorded: false,
-        in_flight: InFlight::Uncounted,
-    };
-
-    /// Asks for admission. It fills `self` in where it stands, because moving an attempt would cost
-    /// as much as the rest of a healthy call.
-    #[inline]
-    pub(super) fn admit(&mut self, breaker: &Breaker, request: Request) -> Result<(), Denial> {
-        let (circuit, now) = (breaker.circuit(), Moment::now());
+impl<B: Borrow<Breaker>> Attempt<B> {
+    /// The only way in. Until the attempt is suspended, a drop can only be a panic, and so a failure.
+    #[inline(always)]
+    pub(super) fn admit(owner: B, request: Request) -> Result<Self, Denial> {
+        let (breaker, now) = (owner.borrow(), Moment::now());
+        let circuit = breaker.circuit();
         breaker.key.iter().for_each(|key| key.touch(now));
-        (self.started, self.is_unrecorded) = (now, request.is_retry);
-        self.is_nested = context::with_enclosing(circuit, |_| ()).is_some();
-        if let Some(wait) =
-            circuit.wait_left(now).filter(|_| request.queued.is_none() && !self.is_nested)
-        {
+        let needs_policies = request.queued.is_some() || now >= request.deadline;
+        if let Some(wait) = circuit.wait_left(now).filter(|_| !needs_policies) {
             return Err(Denial::Refused(Refusal::Open(Some(wait))));
         }
+        let is_nested = context::with_enclosing(circuit, |_| ()).is_some();
         let (ticket, place) = breaker.update(now, |policies| {
-            self.with_outer(breaker, |outer| admission::admit(policies, request, now, outer))
+            with_outer(breaker, is_nested, |outer| admission::admit(policies, &request, now, outer))
         })?;
-        self.context = Context::new(circuit, ticket.generation, place, request.deadline);
-        self.ticket = ticket;
         if ticket.role == Role::Spared && !request.is_retry {
             breaker.count(Count::WouldRefuse, 0);
         }
-        Ok(())
+        Ok(Self {
+            context: Context::new(circuit, ticket.generation, place, request.deadline),
+            started: now,
+            ticket,
+            times_out: request.times_out,
+            patience: request.patience,
+            in_flight: InFlight::begin(&breaker.dependency, now),
+            is_nested,
+            is_unrecorded: request.is_retry,
+            if_dropped: Some(Outcome::Failure),
+            breaker: owner,
+        })
     }
 
-    /// Comes just before the body runs.
-    #[inline(always)]
-    pub(super) fn start(&mut self, breaker: &Breaker) {
-        if breaker.dependency.meter.is_heard() {
-            self.in_flight = InFlight::begin(&breaker.dependency, self.started);
-        }
+    /// The attempt goes on while its caller has control.
+    #[inline]
+    pub(super) fn suspend(&mut self) {
+        (self.ticket.has_waited, self.if_dropped) = (true, Some(Outcome::Dropped));
     }
 
-    /// Gives back the admission of a retry that never started.
-    pub(super) fn cancel(&self, breaker: &Breaker) {
-        breaker.update(Moment::now(), |policies| {
-            self.with_outer(breaker, |outer| admission::release(policies, &self.context, outer));
-        });
-    }
-
-    /// Runs `action` with the attempt that this one is nested in, if it still is.
-    fn with_outer<R>(
-        &self,
-        breaker: &Breaker,
-        mut action: impl FnMut(Option<&mut Context>) -> R,
-    ) -> R {
-        let nested = || context::with_enclosing(breaker.circuit(), |outer| action(Some(outer)));
-        self.is_nested.then(nested).flatten().unwrap_or_else(|| action(None))
-    }
-
-    /// Returns whether the breaker is waiting for its outcome.
-    #[cfg(feature = "stream")]
-    pub(super) fn open_stream(&mut self, breaker: &Breaker, now: Moment) -> bool {
-        breaker.update(now, |it| it.breaker.open_stream(&mut self.ticket, self.started, now))
-            && !self.is_unrecorded
-    }
-
-    /// Counts a stream as a success while it goes on, and keeps its concurrency place.
-    #[cfg(feature = "stream")]
-    pub(super) fn pass_early(&mut self, breaker: &Breaker, times: (Moment, Moment)) {
-        let ticket = self.ticket;
-        breaker.update(times.1, |policies| {
-            let judgement = policies.breaker.end(ticket, Outcome::Success, times, None);
-            policies.breaker.record(ticket, (0, judgement.sample), true, judgement);
-        });
-        (self.ticket.role, self.is_unrecorded) = (Role::Ordinary, true);
+    /// Code of the attempt is about to run.
+    #[inline]
+    pub(super) fn resume(&mut self) {
+        self.if_dropped = Some(Outcome::Failure);
     }
 
     #[inline]
@@ -103,17 +79,24 @@ impl Attempt {
         matches!(self.ticket.role, Role::Trial(_) | Role::InsideTrial)
     }
 
-    pub(super) fn end(
-        &mut self,
-        breaker: &Breaker,
-        patience: Option<Span>,
-        outcome: Outcome,
-        now: Moment,
-    ) {
+    #[inline]
+    pub(super) fn times_out_at(&self) -> Moment {
+        self.patience
+            .filter(|_| self.times_out)
+            .map_or(Moment::NEVER, |timeout| self.started.after(timeout))
+    }
+
+    /// The only way out. Any later outcome is ignored.
+    #[inline(never)]
+    pub(crate) fn finish(&mut self, outcome: Outcome) {
+        if self.if_dropped.take().is_none() {
+            return;
+        }
+        let (breaker, now) = (self.breaker.borrow(), Moment::now());
+        let outcome = self.in_time(outcome, now);
         let (judgement, has_learned) = breaker.circuit().update(now, |policies| {
             let before = policies.breaker.lessons();
-            let judgement = self.record(policies, breaker, patience, outcome, now);
-            (judgement, before != policies.breaker.lessons())
+            (self.record(policies, outcome, now), before != policies.breaker.lessons())
         });
         #[cfg(feature = "admin")]
         breaker.dependency.totals.count_attempt(judgement.has_failed());
@@ -123,28 +106,41 @@ impl Attempt {
         breaker.announce();
     }
 
-    /// Tells the policies of the outcome, and returns what it counts as.
-    fn record(
-        &self,
-        policies: &mut Policies,
-        breaker: &Breaker,
-        patience: Option<Span>,
-        outcome: Outcome,
-        now: Moment,
-    ) -> Judgement {
+    /// A result that comes too late stays the caller's, but does not count as what it says. A body
+    /// that has waited may have been ready in time, and only been polled late.
+    #[inline]
+    fn in_time(&self, outcome: Outcome, now: Moment) -> Outcome {
+        let has_blocked = !self.ticket.has_waited && now > self.times_out_at();
+        match outcome {
+            Outcome::Success | Outcome::Failure if has_blocked => Outcome::Timeout,
+            Outcome::Failure if now >= self.context.deadline => Outcome::OutOfTime,
+            _ => outcome,
+        }
+    }
+
+    /// Until a call has succeeded, one that is cut short of its `timeout` is excused, as the time may
+    /// have gone elsewhere. If none did, that excuse would hide a hang from start-up for ever.
+    fn had_most_of_the_deadline(&self) -> bool {
+        let had = self.context.deadline.span_since(self.started);
+        deadline::allowance(self.context.deadline).is_some_and(|all| had.times(4) >= all.times(3))
+    }
+
+    /// Tells the policies of the outcome.
+    #[inline]
+    fn record(&self, policies: &mut Policies, outcome: Outcome, now: Moment) -> Judgement {
         let Context { generation, nested, .. } = self.context;
-        let times = (self.started, now);
-        let judgement = policies.breaker.end(self.ticket, outcome, times, patience);
-        let sample = judgement.sample;
-        let mut outcomes = nested.outcomes(sample);
+        let had_its_time = outcome == Outcome::OutOfTime && self.had_most_of_the_deadline();
+        let patience = self.patience.filter(|_| !had_its_time);
+        let judgement = policies.breaker.end(self.ticket, outcome, (self.started, now), patience);
+        let mut outcomes = nested.outcomes(judgement.sample);
         // Only a first attempt enters the window, so that retries cannot open the breaker.
-        outcomes.own.take_if(|_| {
-            self.is_unrecorded || self.ticket.generation != policies.breaker.generation
-        });
-        policies.earn_retries((!self.is_unrecorded).into());
-        self.with_outer(breaker, |mut outer| {
+        outcomes.own.take_if(|_| self.is_unrecorded || generation != policies.breaker.generation);
+        if !self.is_unrecorded {
+            policies.earn_retries();
+        }
+        with_outer(self.breaker.borrow(), self.is_nested, |mut outer| {
             if let Some(outer) = &mut outer {
-                outer.nested.note(sample, nested);
+                outer.nested.note(judgement.sample, nested);
                 // A trial's outcome is what the breaker is waiting for, so it is never held back.
                 if outer.generation == generation && !self.is_trial() {
                     outcomes = outer.nested.hold(outcomes);
@@ -160,5 +156,84 @@ impl Attempt {
             judgement,
         );
         judgement
+    }
+}
+
+impl Attempt<Breaker> {
+    /// Admits an attempt whose body the caller runs, and which neither waits nor is retried.
+    pub(crate) fn acquire(breaker: &Breaker) -> Result<Self, CircuitError> {
+        let request = Request {
+            is_retry: false,
+            may_queue: false,
+            queued: None,
+            deadline: context::deadline(),
+            times_out: false,
+            patience: None,
+        };
+        let mut attempt = Self::admit(breaker.clone(), request).map_err(|denial| {
+            let Denial::Refused(refusal) = denial else { unreachable!("it may not queue") };
+            report::refusal(breaker, refusal);
+            let (kind, wait) = refusal.kind_and_wait();
+            breaker.error(kind, wait)
+        })?;
+        attempt.suspend();
+        Ok(attempt)
+    }
+}
+
+#[cfg(feature = "stream")]
+impl<B: Borrow<Breaker>> Attempt<B> {
+    /// Goes on as the stream that it has answered with, which neither of its time limits covers.
+    /// Also returns whether a recovery is waiting for its outcome.
+    pub(super) fn into_stream(mut self, now: Moment) -> (Attempt<Breaker>, bool) {
+        let (breaker, mut ticket) = (self.breaker.borrow().clone(), self.ticket);
+        let is_awaited =
+            breaker.update(now, |it| it.breaker.open_stream(&mut ticket, self.started, now));
+        self.context.deadline = Moment::NEVER;
+        let stream = Attempt {
+            breaker,
+            context: self.context,
+            started: self.started,
+            ticket,
+            times_out: false,
+            patience: None,
+            in_flight: std::mem::replace(&mut self.in_flight, InFlight::Uncounted),
+            is_nested: self.is_nested,
+            is_unrecorded: self.is_unrecorded,
+            if_dropped: self.if_dropped.take(),
+        };
+        (stream, is_awaited && !self.is_unrecorded)
+    }
+
+    /// Counts a stream as a success while it goes on, and keeps its concurrency place.
+    pub(super) fn pass_early(&mut self, times: (Moment, Moment)) {
+        self.breaker.borrow().update(times.1, |policies| {
+            let judgement = policies.breaker.end(self.ticket, Outcome::Success, times, None);
+            policies.breaker.record(self.ticket, (0, judgement.sample), true, judgement);
+        });
+        (self.ticket.role, self.is_unrecorded) = (Role::Ordinary, true);
+    }
+}
+
+impl<B: Borrow<Breaker>> Drop for Attempt<B> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(outcome) = self.if_dropped {
+            self.finish(outcome);
+        }
+    }
+}
+
+/// Runs `action` with the attempt that this one is nested in, if it still is.
+#[inline(always)]
+fn with_outer<R>(
+    breaker: &Breaker,
+    is_nested: bool,
+    mut action: impl FnMut(Option<&mut Context>) -> R,
+) -> R {
+    let nested = || context::with_enclosing(breaker.circuit(), |outer| action(Some(outer)));
+    match is_nested.then(nested).flatten() {
+        Some(result) => result,
+        None => action(None),
     }
 }

@@ -1,260 +1,256 @@
-//! The state machine of a call: `fallback( deadline( retry( admission( timeout( body )))))`.
+//! A call with all its attempts: `fallback( deadline( retry( admission( timeout( body )))))`.
 //!
-//! Every way of calling drives it with the same loop:
+//! [`Driver`](super::Driver) takes it through these steps, and the attribute writes them inline:
 //!
 //! ```text
 //! loop {
-//!     match call.step() {
-//!         Step::Wait => call.wait(),
-//!         Step::Refused => break call.refused(kept),
-//!         Step::Run => {
-//!             let ran = call.scope().run(pin!(body));
-//!             let verdict = call.judge(ran, ..);
-//!             if let Some(verdict) = call.settle(verdict, kept, ..) { break verdict }
-//!         }
-//!     }
+//!     if !call.start().await { break call.refused(kept) }
+//!     let ran = call.scope().run(pin!(body)).await;
+//!     let verdict = call.judge(ran, ..);
+//!     if let Some(verdict) = call.settle(verdict, kept, ..) { break verdict }
 //! }
 //! ```
 
 use std::borrow::Borrow;
+use std::time::Duration;
 
-use super::admission::{self, Denial, Queued, Request};
+use super::admission::{self, Denial, Request};
 use super::attempt::Attempt;
+use super::body::Interrupted;
 use super::context;
 use super::plan::Plan;
-use super::verdict::{Failure, Keep, Verdict};
-use crate::base::error::{CallError, CircuitError, Refusal};
+use super::report;
+use super::schedule::{Next, Schedule};
+use super::verdict::{Failure, Keep, NotKept, Verdict};
+use crate::base::error::{CallError, CircuitErrorKind, Refusal};
+use crate::base::state::State;
 use crate::base::time::{Moment, Span};
 use crate::dependency::Breaker;
 use crate::policies::breaker::Outcome;
-use crate::policies::retry::Caveat;
+use crate::policies::retry::{Caveat, Skip};
 use crate::telemetry::Count;
 
-/// What the driver of a call does next.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
-    /// Run the body, and pass its result to `Call::judge`.
-    Run,
-    /// Wait, and ask again.
-    Wait,
-    /// The call is over: `Call::refused` has its verdict.
-    Refused,
-}
+/// A breaker or a reference to one. Each attempt takes a copy.
+pub trait Owner: Borrow<Breaker> + Clone {}
 
-/// Why the body was dropped before it ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Interrupted {
-    /// It was never begun.
-    Refused,
-    /// It outlasted `timeout`.
-    TimedOut,
-    /// The call's deadline came.
-    Deadline,
-}
+impl<B: Borrow<Breaker> + Clone> Owner for B {}
 
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Stage {
-    New,
-    /// Between attempts, and after the last. It holds nothing.
-    Idle,
-    Queued {
-        queued: Queued,
-        is_due: bool,
-    },
-    /// The body or a predicate is running, so a drop can only be a panic in one of them.
-    Running,
-    /// The body is waiting, and the caller has control.
-    Suspended,
-    /// The body has answered with a stream, which is about to take the attempt over.
-    Opened,
-    /// An attempt has failed. With the wait that the server asked for.
-    Failed(Option<Span>),
-    /// Before a retry. One that has been admitted already takes its rate when the pause ends.
-    Pausing {
-        until: Moment,
-        is_admitted: bool,
-        owes_rate: bool,
-    },
-    Refused(Refusal),
-}
-
-/// One call, with all its attempts. Each is accounted for exactly once, however it ends.
+/// One call.
 #[derive(Debug)]
-pub struct Call<B: Borrow<Breaker>> {
+pub struct Call<B: Owner> {
+    pub(super) attempt: Option<Attempt<B>>,
     pub(super) breaker: B,
     pub(super) plan: Plan,
-    pub(super) stage: Stage,
-    pub(super) attempt: Attempt,
-    pub(super) deadline: Moment,
-    /// Counts a retry from the moment that it is decided on.
-    pub(super) retries: u32,
-    /// On its failure, for the attempt that made this call.
-    pub(super) caveat: Caveat,
-    /// A success is not the end of its attempt.
-    pub(super) streams: bool,
+    pub(super) schedule: Schedule,
 }
 
-impl<B: Borrow<Breaker>> Call<B> {
+impl<B: Owner> Call<B> {
     /// A call that has not asked for admission yet.
     #[inline(always)]
     pub fn new(breaker: B, plan: Plan) -> Self {
-        let (attempt, deadline) = (Attempt::NONE, Moment::NEVER);
-        Self {
-            breaker,
-            plan,
-            stage: Stage::New,
-            attempt,
-            deadline,
-            retries: 0,
-            caveat: Caveat::None,
-            streams: false,
-        }
+        Self { attempt: None, breaker, plan, schedule: Schedule::NEW }
     }
 
-    /// Says what to do next.
-    #[inline(always)]
-    pub fn step(&mut self) -> Step {
-        if self.is_running() { Step::Run } else { self.resume() }
-    }
-
-    #[inline(always)]
-    pub(super) fn is_running(&self) -> bool {
-        matches!(self.stage, Stage::Running | Stage::Suspended)
-    }
-
-    /// The first step of any call.
-    #[inline]
-    pub(crate) fn begin(&mut self, may_queue: bool) -> Step {
-        self.deadline = context::deadline();
-        if let Some(own) = self.plan.deadline {
-            self.deadline = self.deadline.min(Moment::now().after(own));
-        }
-        self.ask(Request { is_retry: false, may_queue, ..self.request() })
-    }
-
+    /// Whether an attempt has been admitted, or `None` if the call has to wait and ask again.
     #[inline(never)]
-    fn resume(&mut self) -> Step {
-        match self.stage {
-            Stage::Running | Stage::Suspended | Stage::Opened => Step::Run,
-            Stage::Pausing { .. } | Stage::Queued { is_due: false, .. } => Step::Wait,
-            Stage::Refused(_) => Step::Refused,
-            Stage::Queued { queued, .. } => {
-                self.ask(Request { queued: Some(queued), ..self.request() })
-            }
-            Stage::New => self.begin(true),
-            Stage::Idle | Stage::Failed(_) => self.ask(self.request()),
+    pub(super) fn try_start(&mut self) -> Option<bool> {
+        let queued = match self.schedule.next {
+            Next::Start(queued) => queued,
+            Next::Pause(_) | Next::Queue(_) => return None,
+            #[cfg(feature = "tower")]
+            Next::Refuse(_) => None,
+            Next::Decide(_) | Next::Done(_) => return Some(false),
+        };
+        let own = self.plan.deadline;
+        let deadline = self.schedule.deadline(|| {
+            context::deadline().min(own.map_or(Moment::NEVER, |own| Moment::now().after(own)))
+        });
+        #[cfg(feature = "tower")]
+        if let Next::Refuse(refusal) = self.schedule.next {
+            let is_late = Moment::now() >= deadline;
+            return Some(self.refuse(if is_late { Refusal::Deadline } else { refusal }));
         }
-    }
-
-    #[inline(always)]
-    pub(super) fn request(&self) -> Request {
-        let (deadline, patience) = (self.deadline, self.plan.patience());
-        Request { is_retry: self.retries > 0, may_queue: true, queued: None, deadline, patience }
-    }
-
-    #[inline(always)]
-    fn ask(&mut self, request: Request) -> Step {
-        match self.attempt.admit(self.breaker.borrow(), request) {
-            Ok(()) => {
-                self.start_attempt();
-                Step::Run
-            }
+        let patience = self.plan.patience();
+        let times_out = patience == self.plan.timeout;
+        let is_retry = self.schedule.retries > 0;
+        let request = Request { is_retry, may_queue: true, queued, deadline, patience, times_out };
+        self.schedule.next = Next::Start(None);
+        match Attempt::admit(self.breaker.clone(), request) {
+            Ok(attempt) => self.attempt = Some(attempt),
             Err(Denial::Queued(queued)) => {
-                self.stage = Stage::Queued { queued, is_due: false };
-                Step::Wait
+                self.schedule.next = Next::Queue(queued);
+                return None;
             }
-            Err(Denial::Refused(refusal)) => {
-                self.refuse(refusal);
-                Step::Refused
-            }
+            Err(Denial::Refused(refusal)) => return Some(self.refuse(refusal)),
         }
-    }
-
-    pub(super) fn start_attempt(&mut self) {
-        self.stage = Stage::Running;
-        if self.retries > 0 {
+        if is_retry {
             self.count(Count::Retry);
         }
-        self.attempt.start(self.breaker.borrow());
+        Some(true)
     }
 
+    /// Has the call refused when it starts.
+    #[cfg(feature = "tower")]
+    pub(crate) fn refuse_at_start(&mut self, refusal: Refusal) {
+        self.schedule.next = Next::Refuse(refusal);
+    }
+
+    /// Returns `false`, for an attempt that was not admitted.
     #[inline]
-    pub(crate) fn refuse(&mut self, refusal: Refusal) {
-        self.stage = Stage::Refused(refusal);
-        if self.retries > 0 {
-            return self.skip_refused_retry(refusal);
+    fn refuse(&mut self, refusal: Refusal) -> bool {
+        self.schedule.next = Next::Done(refusal);
+        if self.schedule.retries > 0 {
+            self.skip_retry(Skip::Refused(refusal));
+        } else {
+            report::refusal(self.breaker.borrow(), refusal);
         }
-        context::with_enclosing(self.breaker.borrow().circuit(), |outer| {
-            outer.nested.note_refusal()
-        });
-        #[cfg(feature = "admin")]
-        self.breaker.borrow().dependency.totals.count_refusal();
-        self.count(match refusal {
-            Refusal::Open(_) => Count::RejectedOpen,
-            Refusal::Ramp => Count::RejectedRamp,
-            Refusal::Full => Count::RejectedFull,
-            Refusal::RateLimited(_) => Count::RejectedRate,
-            Refusal::Deadline => Count::RejectedDeadline,
-        });
+        false
     }
 
-    /// The verdict after [`Step::Refused`]. For a call that has run, that is its last failure.
+    /// The verdict if an attempt was not admitted. For a call that has run, that is its last failure.
     #[inline]
     pub fn refused<T, E>(&self, kept: &mut impl Keep<T, E>) -> Verdict<T, E> {
-        let refusal = || Failure { why: CallError::Circuit(self.refusal()), value: None };
-        Verdict::Failed(kept.replace(None).unwrap_or_else(refusal))
+        Verdict::Failed(kept.replace(None).unwrap_or_else(|| {
+            let (kind, wait) = match self.schedule.next {
+                Next::Done(refusal) if self.schedule.retries == 0 => refusal.kind_and_wait(),
+                _ => (CircuitErrorKind::RetryRefused, None),
+            };
+            Failure {
+                why: CallError::Circuit(self.breaker.borrow().error(kind, wait)),
+                value: None,
+            }
+        }))
+    }
+
+    /// Asks the predicates, and ends the attempt as they say.
+    #[inline(always)]
+    pub fn judge<T, E>(
+        &mut self,
+        ran: Result<Result<T, E>, Interrupted>,
+        ignore: impl FnOnce(&E) -> bool,
+        failure_if: impl FnOnce(&Result<T, E>) -> bool,
+        retry_after: impl FnOnce(&Result<T, E>) -> Option<Duration>,
+    ) -> Verdict<T, E> {
+        let outcome = match &ran {
+            Err(Interrupted::Refused) => return self.refused(&mut NotKept),
+            Err(Interrupted::TimedOut) => Outcome::Timeout,
+            Err(Interrupted::Deadline) => Outcome::OutOfTime,
+            Ok(result) if result.as_ref().is_err_and(ignore) => Outcome::Ignored,
+            Ok(result) if failure_if(result) => Outcome::Failure,
+            Ok(_) => Outcome::Success,
+        };
+        self.end_attempt(outcome, matches!(ran, Ok(Ok(_))));
+        let ran = match ran {
+            Ok(result) if outcome != Outcome::Failure => return Verdict::Passed(result),
+            failed => failed,
+        };
+        let server_wait =
+            ran.as_ref().ok().filter(|_| self.has_retries_left()).and_then(retry_after);
+        self.schedule.next = Next::Decide(server_wait.map(Span::new));
+        let ours = |kind| CallError::Circuit(self.breaker.borrow().error(kind, None));
+        let (why, value) = match ran {
+            Ok(Ok(value)) => (ours(CircuitErrorKind::BadValue), Some(value)),
+            Ok(Err(error)) => (CallError::Failed(error), None),
+            Err(Interrupted::TimedOut) => (ours(CircuitErrorKind::TimedOut), None),
+            Err(_) => (ours(CircuitErrorKind::DeadlineExceeded), None),
+        };
+        Verdict::Failed(Failure { why, value })
     }
 
     #[inline]
-    pub(crate) fn refusal(&self) -> CircuitError {
-        let Stage::Refused(refusal) = self.stage else { unreachable!("the call was not refused") };
-        let (kind, wait) = refusal.kind_and_wait();
-        self.breaker.borrow().error(kind, wait)
+    fn end_attempt(&mut self, outcome: Outcome, is_ok: bool) {
+        let Some(attempt) = &mut self.attempt else { return };
+        self.schedule.was_trial = attempt.is_trial();
+        // An error that is no failure here may still be one to the caller, who must not repeat it.
+        self.schedule.caveat = match outcome {
+            Outcome::Success if is_ok => Caveat::None,
+            Outcome::Timeout | Outcome::OutOfTime => attempt.context.caveat.max(Caveat::TimedOut),
+            _ => attempt.context.caveat,
+        };
+        if self.schedule.streams && outcome == Outcome::Success && is_ok {
+            attempt.if_dropped = Some(outcome);
+        } else {
+            attempt.finish(outcome);
+            self.attempt = None;
+        }
+    }
+
+    /// Gives the verdict back if it ends the call. After `None`, the call goes on to a retry.
+    ///
+    /// `retry_if` gives `None` if the function does not state it.
+    #[inline(always)]
+    pub fn settle<T, E>(
+        &mut self,
+        verdict: Verdict<T, E>,
+        kept: &mut impl Keep<T, E>,
+        retry_if: impl FnOnce(&CallError<E>) -> Option<bool>,
+    ) -> Option<Verdict<T, E>> {
+        match verdict {
+            Verdict::Failed(failure) if self.plan.retries.limit > 0 => {
+                if !self.pause(|| retry_if(&failure.why)) {
+                    return Some(Verdict::Failed(failure));
+                }
+                kept.replace(Some(failure));
+                None
+            }
+            verdict => Some(verdict),
+        }
+    }
+
+    #[inline]
+    fn has_retries_left(&self) -> bool {
+        self.schedule.retries < self.plan.retries.limit
+    }
+
+    /// Begins the pause before a retry, if there is to be one. The retry is admitted after it.
+    fn pause(&mut self, retry_if: impl FnOnce() -> Option<bool>) -> bool {
+        if !self.has_retries_left() {
+            self.schedule.caveat = Caveat::Retried;
+            return false;
+        }
+        let (breaker, now) = (self.breaker.borrow(), Moment::now());
+        // The trials of a breaker that observes are ordinary calls to their callers.
+        self.schedule.was_trial &= breaker.circuit().status().state() != State::ObserveOnly;
+        let due = self.schedule.retry_at(self.plan.retries, retry_if, now);
+        match due.and_then(|due| breaker.update(now, |it| it.allow_retry(due, now)).map(|()| due)) {
+            Ok(due) => self.schedule.pause(due),
+            Err(skip) => self.skip_retry(skip),
+        }
+        matches!(self.schedule.next, Next::Pause(_))
+    }
+
+    fn skip_retry(&mut self, skip: Skip) {
+        // The caller's own `retry_if` may well accept what this function's did not.
+        if !matches!(skip, Skip::Declined | Skip::TimedOut) {
+            self.schedule.caveat = Caveat::Retried;
+        }
+        self.count(report::skipped(skip));
     }
 
     /// Counts the result of the fallback.
     #[inline]
     pub fn fell_back<T, E>(&mut self, result: Result<T, E>) -> Result<T, E> {
         if result.is_ok() {
-            self.caveat = Caveat::None;
+            self.schedule.caveat = Caveat::None;
         }
         self.count(if result.is_ok() { Count::FallbackOk } else { Count::FallbackError });
         result
     }
 
-    /// Gives control back to the caller while the attempt goes on.
     #[inline]
-    pub(crate) fn suspend(&mut self) {
-        self.stage = Stage::Suspended;
-        self.attempt.ticket.has_waited = true;
-    }
-
-    #[inline]
-    pub(super) fn count(&self, count: Count) {
-        self.breaker.borrow().count(count, self.retries);
-    }
-
-    #[cold]
-    fn wind_up(&mut self) {
-        let breaker = self.breaker.borrow();
-        match self.stage {
-            Stage::Running => self.end_attempt(Outcome::Failure),
-            Stage::Opened => self.end_attempt(Outcome::Success),
-            Stage::Suspended => self.end_attempt(Outcome::Dropped),
-            Stage::Queued { queued, .. } => {
-                breaker.update(Moment::now(), |it| admission::leave(it, queued))
-            }
-            Stage::Pausing { is_admitted: true, .. } => self.attempt.cancel(breaker),
-            _ => context::pass_on(self.caveat),
-        }
+    fn count(&self, count: Count) {
+        self.breaker.borrow().count(count, self.schedule.retries);
     }
 }
 
-impl<B: Borrow<Breaker>> Drop for Call<B> {
+impl<B: Owner> Drop for Call<B> {
     #[inline(always)]
     fn drop(&mut self) {
-        if !matches!(self.stage, Stage::Idle) {
-            self.wind_up();
+        if let Next::Queue(queued) | Next::Start(Some(queued)) = self.schedule.next {
+            self.breaker.borrow().update(Moment::now(), |it| admission::leave(it, queued));
+        }
+        if self.schedule.caveat != Caveat::None {
+            context::pass_on(self.schedule.caveat);
         }
     }
 }

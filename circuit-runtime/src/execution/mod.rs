@@ -2,26 +2,31 @@
 
 mod admission;
 mod attempt;
+mod body;
 mod call;
 mod context;
 mod deadline;
-mod drive;
-mod judging;
+mod driver;
 mod nesting;
 mod plan;
 mod report;
-mod retrying;
-mod scope;
+mod schedule;
 #[cfg(feature = "stream")]
 mod streaming;
-mod timer;
+pub(crate) mod timer;
 mod verdict;
+mod waiting;
 
-pub use call::{Call, Interrupted, Step};
+pub(crate) use attempt::Attempt;
+pub use body::Interrupted;
+pub use call::Call;
 pub use deadline::{WithDeadline, time_left, with_deadline};
+#[cfg(feature = "tower")]
+pub(crate) use driver::Bodies;
+pub(crate) use driver::{Driver, Predicates};
 pub use plan::Plan;
 #[cfg(feature = "stream")]
 pub use streaming::StreamGuard;
 #[cfg(feature = "tower")]
 pub(crate) use timer::Timer;
-pub use verdict::{Keep, Kept, NotKept, Verdict};
+pub use verdict::{Keep, Kept, NotKept};

@@ -1,12 +1,15 @@
-//! What an attempt tells the recorder when it begins and when it ends.
+//! What a call tells the recorder: its refusal, its skipped retries, and each attempt.
 
 use std::sync::Arc;
 
+use super::context;
+use crate::base::error::Refusal;
 use crate::base::sync::shielded;
 use crate::base::time::{Moment, Span};
 use crate::dependency::{Breaker, Dependency};
 use crate::policies::breaker::window::Sample;
 use crate::policies::breaker::{Judgement, Outcome};
+use crate::policies::retry::Skip;
 use crate::telemetry::{Count, Instruments};
 
 /// Where an attempt is counted as in flight.
@@ -29,7 +32,16 @@ pub(super) struct Ended {
 }
 
 impl InFlight {
+    #[inline]
     pub(super) fn begin(dependency: &Dependency, now: Moment) -> Self {
+        if dependency.meter.is_heard() {
+            Self::begin_heard(dependency, now)
+        } else {
+            Self::Uncounted
+        }
+    }
+
+    fn begin_heard(dependency: &Dependency, now: Moment) -> Self {
         let mut counted = Self::Uncounted;
         shielded(|| {
             dependency.with_instruments(now, |to| {
@@ -102,5 +114,37 @@ impl Ended {
         if breaker.key.is_none() && (moves_ratios || has_learned) {
             breaker.dependency.publish_readings(to);
         }
+    }
+}
+
+/// Counts a call that never ran.
+#[inline]
+pub(super) fn refusal(breaker: &Breaker, refusal: Refusal) {
+    context::with_enclosing(breaker.circuit(), |outer| outer.nested.note_refusal());
+    #[cfg(feature = "admin")]
+    breaker.dependency.totals.count_refusal();
+    let count = match refusal {
+        Refusal::Open(_) => Count::RejectedOpen,
+        Refusal::Ramp => Count::RejectedRamp,
+        Refusal::Full => Count::RejectedFull,
+        Refusal::RateLimited(_) => Count::RejectedRate,
+        Refusal::Deadline => Count::RejectedDeadline,
+    };
+    breaker.count(count, 0);
+}
+
+pub(super) fn skipped(skip: Skip) -> Count {
+    match skip {
+        Skip::Budget => Count::SkippedBudget,
+        Skip::Declined => Count::SkippedDeclined,
+        Skip::TimedOut => Count::SkippedTimedOut,
+        Skip::Nested => Count::SkippedNested,
+        Skip::ServerWait => Count::SkippedServerWait,
+        Skip::Deadline | Skip::Refused(Refusal::Deadline) => Count::SkippedDeadline,
+        Skip::Trial => Count::SkippedTrial,
+        Skip::Refused(Refusal::Open(_)) => Count::SkippedOpen,
+        Skip::Refused(Refusal::Ramp) => Count::SkippedRamp,
+        Skip::Refused(Refusal::Full) => Count::SkippedFull,
+        Skip::Refused(Refusal::RateLimited(_)) => Count::SkippedRate,
     }
 }

@@ -1,13 +1,12 @@
 //! An attempt that goes on after its body has answered, for as long as the answer is being read.
 
-use std::borrow::Borrow;
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use super::attempt::Attempt;
-use super::call::{Call, Stage};
+use super::call::{Call, Owner};
 use super::plan::Plan;
 use super::timer::Timer;
 use super::verdict::Verdict;
@@ -20,11 +19,11 @@ use crate::policies::breaker::Outcome;
 /// A recovering breaker takes a stream for a success once it has done well for this long.
 const PROOF: Duration = Duration::from_secs(1);
 
-impl<B: Borrow<Breaker>> Call<B> {
+impl<B: Owner> Call<B> {
     /// Keeps a successful attempt open for [`Self::hand_to_stream`].
     #[inline]
     pub fn expect_stream(&mut self) {
-        self.streams = true;
+        self.schedule.streams = true;
     }
 
     /// Lets `attach` give the attempt to the stream that it answered with, if it did.
@@ -44,19 +43,14 @@ impl<B: Borrow<Breaker>> Call<B> {
 
     /// The guard does nothing unless an attempt has just been kept open.
     pub(crate) fn stream_guard(&mut self, stated: &Stated) -> StreamGuard {
-        if !matches!(self.stage, Stage::Opened) {
-            return StreamGuard::default();
-        }
-        let (breaker, now) = (self.breaker.borrow().clone(), Moment::now());
-        let mut attempt = std::mem::replace(&mut self.attempt, Attempt::NONE);
-        self.stage = Stage::Idle;
-        let passes_at = attempt.open_stream(&breaker, now).then(|| now.plus(PROOF));
+        let Some(attempt) = self.attempt.take() else { return StreamGuard::default() };
+        let now = Moment::now();
+        let (attempt, is_awaited) = attempt.into_stream(now);
         StreamGuard(Some(Box::new(Open {
             took: now.since(attempt.started),
-            idle_timeout: Plan::idle_timeout(&breaker, stated),
-            breaker,
+            idle_timeout: Plan::idle_timeout(&attempt.breaker, stated),
             attempt,
-            passes_at,
+            passes_at: is_awaited.then(|| now.plus(PROOF)),
             silent_since: None,
             is_bounded: false,
             timer: None,
@@ -65,8 +59,7 @@ impl<B: Borrow<Breaker>> Call<B> {
 }
 
 struct Open {
-    breaker: Breaker,
-    attempt: Attempt,
+    attempt: Attempt<Breaker>,
     /// The time to open, which stands for the attempt's duration however long the stream runs.
     took: Duration,
     idle_timeout: Option<Span>,
@@ -81,7 +74,7 @@ impl Open {
     fn pass_if_due(&mut self) {
         if self.passes_at.take_if(|moment| *moment <= Moment::now()).is_some() {
             let now = Moment::now();
-            self.attempt.pass_early(&self.breaker, (now.minus(self.took), now));
+            self.attempt.pass_early((now.minus(self.took), now));
         }
     }
 
@@ -126,7 +119,7 @@ impl StreamGuard {
             return Poll::Pending;
         };
         ready!(open.timer().poll_limit(since.after(limit), cx));
-        let error = open.breaker.error(CircuitErrorKind::TimedOut, None);
+        let error = open.attempt.breaker.error(CircuitErrorKind::TimedOut, None);
         self.end(Outcome::Timeout);
         Poll::Ready(error)
     }
@@ -137,7 +130,7 @@ impl StreamGuard {
         let now = Moment::now();
         let since = open.silent_since.filter(|_| outcome == Outcome::Dropped);
         open.attempt.started = since.unwrap_or(now).minus(open.took);
-        open.attempt.end(&open.breaker, None, outcome, now);
+        open.attempt.finish(outcome);
     }
 }
 
@@ -155,6 +148,8 @@ impl Drop for StreamGuard {
 
 impl fmt::Debug for StreamGuard {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("StreamGuard").field(&self.0.as_ref().map(|open| &open.breaker)).finish()
+        f.debug_tuple("StreamGuard")
+            .field(&self.0.as_ref().map(|open| &open.attempt.breaker))
+            .finish()
     }
 }

@@ -51,9 +51,6 @@ impl<T, E> Verdict<T, E> {
 
 /// Where a driver keeps a failure during the pause after it, in case the retry is refused.
 pub trait Keep<T, E> {
-    /// Without that, the retry is admitted before the pause, so that it cannot be refused after it.
-    const KEEPS: bool;
-
     /// Puts a failure in, or nothing, and returns what was there.
     fn replace(&mut self, failure: Option<Failure<T, E>>) -> Option<Failure<T, E>>;
 }
@@ -69,21 +66,18 @@ impl<T, E> Default for Kept<T, E> {
 }
 
 impl<T, E> Keep<T, E> for Kept<T, E> {
-    const KEEPS: bool = true;
-
     #[inline]
     fn replace(&mut self, failure: Option<Failure<T, E>>) -> Option<Failure<T, E>> {
         std::mem::replace(&mut self.0, failure)
     }
 }
 
-/// For a call without retries, or whose result would keep its future from being `Send`.
+/// For a call without retries, or whose result would keep its future from being `Send`. If
+/// its retry is refused, it ends with `RetryRefused`.
 #[derive(Debug, Default)]
 pub struct NotKept;
 
 impl<T, E> Keep<T, E> for NotKept {
-    const KEEPS: bool = false;
-
     #[inline]
     fn replace(&mut self, _: Option<Failure<T, E>>) -> Option<Failure<T, E>> {
         None

@@ -3,10 +3,10 @@
 use std::error::Error;
 use std::io;
 
-use crate::base::error::CircuitError;
+use crate::base::error::{CircuitError, unwrap};
 
 impl CircuitError {
-    /// The first `CircuitError` in `error` or among its causes, also inside an `io::Error` or an
+    /// The first `CircuitError` in `error` or among its causes, also inside a `CallError`, an `io::Error` or an
     /// error of `reqwest-middleware`.
     ///
     /// A variant of your own with `#[error(transparent)]` hides what it holds, so match on that first.
@@ -28,7 +28,7 @@ impl CircuitError {
 pub(super) fn sources<'a>(
     error: &'a (dyn Error + 'static),
 ) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
-    std::iter::successors(Some(error), |&error| wrapped(error).or_else(|| error.source()))
+    std::iter::successors(Some(error), |&error| wrapped(error).or_else(|| unwrap(error)))
 }
 
 fn wrapped<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {

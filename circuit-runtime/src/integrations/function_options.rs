@@ -1,60 +1,146 @@
-//! The options of a layer or a middleware, whose builders have no last step that could fail.
+//! The options of a policy, a layer or a middleware: one way to set them, and one check.
 
+use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
+use once_cell::sync::OnceCell;
+
+use crate::base::sync::shielded;
 use crate::dependency::Breaker;
 use crate::execution::Plan;
-use crate::options::{self, ConfigError, Input, Opt, Stated};
+use crate::options::{self, ConfigError, Input, Opt, Stated, Unchecked};
 
-#[derive(Clone, Debug)]
-pub(super) struct FunctionOptions {
-    pub(super) stated: Arc<Stated>,
-    plan: Plan,
+#[derive(Clone, Default)]
+pub(super) struct FunctionOptions(Arc<Given>);
+
+#[derive(Default)]
+struct Given {
+    values: Unchecked,
+    /// The predicates that need another option.
+    predicates: Vec<Opt>,
+    in_force: OnceCell<(Box<Stated>, Plan)>,
 }
 
 impl FunctionOptions {
-    pub(super) fn new() -> Self {
-        Self { stated: Arc::new([]), plan: Plan::NONE }
+    /// `None` switches the option off.
+    pub(super) fn set_time(&mut self, option: Opt, time: Option<Duration>) {
+        self.edit(|it| it.values.set(option, time.map(Input::Time)));
     }
 
-    /// `None` switches the option off. Panics with the remedy if the value is wrong.
-    #[track_caller]
-    pub(super) fn set(&mut self, option: Opt, input: Option<Input<'static>>) {
-        let input = input.unwrap_or(Input::Switch(false));
-        let value = match option.check(input) {
-            Ok(value) => value,
-            Err(remedy) => panic!("{} = {input}: {remedy}", option.name()),
-        };
-        let others = self.stated.iter().copied().filter(|(other, _)| *other != option);
-        self.stated = others.chain([(option, value)]).collect();
-        let too_short =
-            self.stated.iter().filter_map(|(option, _)| options::too_short(&self.stated, *option));
-        if let Err(error) = ConfigError::check(too_short.collect()) {
-            panic!("{error}");
-        }
-        self.plan = Plan::of(&self.stated);
+    pub(super) fn set_retries(&mut self, retries: u32) {
+        self.edit(|it| it.values.set(Opt::Retries, Some(Input::Number(retries.into()))));
+    }
+
+    pub(super) fn note_predicate(&mut self, option: Opt) {
+        self.edit(|it| it.predicates.push(option));
+    }
+
+    fn edit(&mut self, edit: impl FnOnce(&mut Given)) {
+        let (values, predicates) = (self.0.values.clone(), self.0.predicates.clone());
+        let mut given = Given { values, predicates, in_force: OnceCell::new() };
+        edit(&mut given);
+        self.0 = Arc::new(given);
+    }
+
+    pub(super) fn check(&self) -> Result<(), ConfigError> {
+        self.sort_out().1
+    }
+
+    /// The options that are sound, and what is wrong with the rest.
+    fn sort_out(&self) -> (Box<Stated>, Result<(), ConfigError>) {
+        let (stated, mut problems) = self.0.values.sort_out();
+        let given = stated.iter().map(|(option, _)| *option).chain(self.0.predicates.clone());
+        problems.extend(options::function_problems(&stated, given));
+        let is_sound = |(option, _): &(Opt, _)| options::too_short(&stated, *option).is_none();
+        (stated.iter().copied().filter(is_sound).collect(), ConfigError::check(problems))
+    }
+
+    /// Options that nobody has checked may be wrong. Those are logged and left out, to fail no call.
+    fn in_force(&self) -> &(Box<Stated>, Plan) {
+        self.0.in_force.get().unwrap_or_else(|| {
+            let (stated, checked) = self.sort_out();
+            let plan = Plan::of(&stated);
+            let kept = self.0.in_force.try_insert((stated, plan));
+            if let (Ok(_), Err(error)) = (&kept, checked) {
+                shielded(|| {
+                    tracing::error!(
+                        why = error.to_string(),
+                        "a circuit breaker option was not applied"
+                    )
+                });
+            }
+            kept.unwrap_or_else(|(winner, _)| winner)
+        })
+    }
+
+    pub(super) fn stated(&self) -> &Stated {
+        &self.in_force().0
     }
 
     pub(super) fn plan(&self, breaker: &Breaker) -> Plan {
-        self.plan.tuned(breaker, &self.stated)
+        self.in_force().1.tuned(breaker, self.stated())
     }
 }
 
-/// Writes builder methods for options that take a duration.
-macro_rules! duration_options {
-    ($($(#[$doc:meta])+ $method:ident: $option:ident($time:ty);)*) => {$(
-        $(#[$doc])+
-        ///
-        /// # Panics
-        ///
-        /// The value is one that the attribute would refuse.
-        #[track_caller]
-        pub fn $method(mut self, time: $time) -> Self {
-            let time: Option<std::time::Duration> = time.into();
-            self.options.set(crate::options::Opt::$option, time.map(crate::options::Input::Time));
-            self
-        }
-    )*};
+impl fmt::Debug for FunctionOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.values.fmt(f)
+    }
 }
 
-pub(super) use duration_options;
+/// Writes the named builder methods, for a type with the field `options`.
+macro_rules! option_methods {
+    (timeout) => {
+        /// Drops an attempt that takes longer, as a failure. `None` means never.
+        ///
+        /// For HTTP it covers the response's headers, and `idle_timeout` the body.
+        pub fn timeout(mut self, time: impl Into<Option<Duration>>) -> Self {
+            self.options.set_time(Opt::Timeout, time.into());
+            self
+        }
+    };
+    (deadline) => {
+        /// The limit on a whole call, with its waits, attempts and pauses. `None` means never.
+        pub fn deadline(mut self, time: impl Into<Option<Duration>>) -> Self {
+            self.options.set_time(Opt::Deadline, time.into());
+            self
+        }
+    };
+    (idle_timeout) => {
+        /// How long a body may stay silent. Default: as long as `timeout`.
+        pub fn idle_timeout(mut self, time: impl Into<Option<Duration>>) -> Self {
+            self.options.set_time(Opt::IdleTimeout, time.into());
+            self
+        }
+    };
+    (pauses) => {
+        /// The first pause. It doubles, and each pause is drawn from its upper half. Default: 100 ms.
+        pub fn backoff(mut self, time: Duration) -> Self {
+            self.options.set_time(Opt::Backoff, Some(time));
+            self
+        }
+
+        /// The longest pause, even if the server asks for more. Default: 10 s, or `backoff` if that
+        /// is longer.
+        pub fn max_backoff(mut self, time: Duration) -> Self {
+            self.options.set_time(Opt::MaxBackoff, Some(time));
+            self
+        }
+    };
+    (build) => {
+        /// Checks the options. Without this step, a wrong one is logged at the first call and left out.
+        ///
+        /// # Errors
+        ///
+        /// Names every option that is out of range or lacks one that it needs, with what to write instead.
+        pub fn build(self) -> Result<Self, crate::options::ConfigError> {
+            self.options.check().map(|()| self)
+        }
+    };
+    ($($method:ident),+) => {
+        $(option_methods!($method);)+
+    };
+}
+
+pub(super) use option_methods;

@@ -2,7 +2,7 @@
 
 pub mod attribute;
 mod causes;
-#[cfg(any(feature = "reqwest", feature = "tower"))]
+mod closures;
 mod function_options;
 #[cfg(feature = "tonic")]
 mod grpc;
@@ -14,6 +14,5 @@ pub mod layer;
 pub(crate) mod middleware;
 pub(crate) mod permit;
 pub(crate) mod policy;
-mod predicates;
 #[cfg(feature = "stream")]
 pub mod stream;

@@ -4,7 +4,7 @@ use std::thread;
 
 use crate::base::error::CircuitError;
 use crate::dependency::Breaker;
-use crate::execution::{Call, Plan, Step};
+use crate::execution::Attempt;
 use crate::policies::breaker::Outcome;
 
 /// The right to make one call, from [`Breaker::try_acquire`]. It is owned and `Send`.
@@ -15,7 +15,7 @@ use crate::policies::breaker::Outcome;
 #[must_use = "report the outcome with `success`, `failure` or `ignore`"]
 pub struct Permit {
     /// Taken by the verdict.
-    call: Option<Call<Breaker>>,
+    attempt: Attempt<Breaker>,
 }
 
 impl Breaker {
@@ -25,42 +25,31 @@ impl Breaker {
     ///
     /// The breaker is open or recovering, a limit is reached, or an inherited deadline has passed.
     pub fn try_acquire(&self) -> Result<Permit, CircuitError> {
-        let mut call = Call::new(self.clone(), Plan::NONE);
-        if call.begin(false) != Step::Run {
-            return Err(call.refusal());
-        }
-        call.suspend();
-        Ok(Permit { call: Some(call) })
+        Attempt::acquire(self).map(|attempt| Permit { attempt })
     }
 }
 
 impl Permit {
     /// The call succeeded.
     pub fn success(mut self) {
-        self.end(Outcome::Success);
+        self.attempt.finish(Outcome::Success);
     }
 
     /// The call failed.
     pub fn failure(mut self) {
-        self.end(Outcome::Failure);
+        self.attempt.finish(Outcome::Failure);
     }
 
     /// The call says nothing about the dependency's health, and counts neither way.
     pub fn ignore(mut self) {
-        self.end(Outcome::Ignored);
-    }
-
-    fn end(&mut self, outcome: Outcome) {
-        if let Some(mut call) = self.call.take() {
-            call.end_attempt(outcome);
-        }
+        self.attempt.finish(Outcome::Ignored);
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
         if thread::panicking() {
-            self.end(Outcome::Failure);
+            self.attempt.finish(Outcome::Failure);
         }
     }
 }

@@ -16,15 +16,21 @@ impl Unchecked {
     }
 
     pub(crate) fn check(self) -> Result<Vec<(Opt, Value)>, ConfigError> {
+        let (stated, problems) = self.sort_out();
+        ConfigError::check(problems).map(|()| stated)
+    }
+
+    /// The values that are in range, and what is wrong with the others.
+    pub(crate) fn sort_out(&self) -> (Vec<(Opt, Value)>, Vec<String>) {
         let mut stated: Vec<(Opt, Value)> = Vec::new();
         let mut problems: Vec<String> = Vec::new();
-        for (option, input) in self.0 {
+        for &(option, input) in &self.0 {
             match option.check(input) {
                 Ok(value) => stated.push((option, value)),
                 Err(remedy) => problems.push(format!("{} = {input}: {remedy}", option.name())),
             }
         }
-        ConfigError::check(problems).map(|()| stated)
+        (stated, problems)
     }
 }
 

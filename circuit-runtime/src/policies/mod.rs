@@ -8,14 +8,15 @@ pub(crate) mod retry;
 
 use std::sync::Arc;
 
+use crate::base::error::Refusal;
 use crate::base::sync::atomic::AtomicU32;
 use crate::base::time::Moment;
 use crate::options::Config;
-use breaker::Machine;
+use breaker::{Kind, Machine};
 use concurrency::Places;
 use queue::Queue;
 use rate::RateLimiter;
-use retry::Budget;
+use retry::{Budget, Skip};
 
 /// What the policies remember for one name or key. What every call writes comes first.
 #[derive(Debug)]
@@ -47,13 +48,22 @@ impl Policies {
         self.queue.notify_all();
     }
 
-    /// Follows the end of first attempts.
-    pub(crate) fn earn_retries(&mut self, calls: u32) {
-        self.budget.earn(self.breaker.config.retry_budget(), calls);
+    /// Follows the end of a first attempt.
+    #[inline]
+    pub(crate) fn earn_retries(&mut self) {
+        self.budget.earn(self.breaker.config.retry_budget());
     }
 
-    pub(crate) fn spend_retry(&mut self, now: Moment) -> bool {
-        self.breaker.config.retry_budget().is_none() || self.budget.spend(now)
+    /// Spends the budget on a retry that is `due` later, unless that is plainly going to be refused.
+    pub(crate) fn allow_retry(&mut self, due: Moment, now: Moment) -> Result<(), Skip> {
+        let config = &self.breaker.config;
+        let last_chance = due.plus(config.max_wait().unwrap_or_default());
+        let too_soon = || self.rate.as_ref()?.wait(0, last_chance).map(Refusal::RateLimited);
+        match self.breaker.refusal(Kind::Retry, now).or_else(too_soon) {
+            Some(refusal) => Err(Skip::Refused(refusal)),
+            None if config.retry_budget().is_none() || self.budget.spend(now) => Ok(()),
+            None => Err(Skip::Budget),
+        }
     }
 
     /// Follows whatever may have freed a place for a waiter.

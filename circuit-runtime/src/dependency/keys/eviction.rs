@@ -5,19 +5,23 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::index::Index;
+use super::spent::Spent;
 use super::{Key, Timestamp};
 use crate::base::state::State;
 use crate::base::time::Moment;
 
-/// Keys in use that one eviction steps over before it leaves the rest to the next.
-const MAX_SKIPPED: usize = 64;
+/// The keys that one new or released key looks at. The rest are left to the next.
+pub(super) const STEPS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Class {
     Closed,
     Tripped,
+    /// It was in use when its turn came, and is looked at again when it is released.
+    Held,
     /// Under a control of its own. It is never forgotten, and does not count towards the cap.
     Pinned,
 }
@@ -34,7 +38,8 @@ pub(super) struct EvictionQueue {
     queue: BTreeMap<Position, Arc<Key>>,
     /// Where each key is in the queue and which state it is counted under, by its address.
     positions: BTreeMap<usize, (Position, State)>,
-    by_class: [usize; 3],
+    by_class: [usize; 4],
+    pub(super) spent: Spent,
     pub(super) by_state: [u32; State::ALL.len()],
 }
 
@@ -54,6 +59,7 @@ impl EvictionQueue {
         let state = key.circuit.status().state();
         let class = match state {
             _ if key.is_pinned() => Class::Pinned,
+            _ if key.is_held.load(Relaxed) => Class::Held,
             State::Closed => Class::Closed,
             _ => Class::Tripped,
         };
@@ -64,37 +70,48 @@ impl EvictionQueue {
         self.by_state[state as usize] += 1;
     }
 
-    /// Forgets idle keys until there is room for `more` under `cap`.
+    /// Forgets idle keys until there is room for `more` under `cap`, or `steps` are used up.
     ///
     /// A key in use stays: dropping it would free nothing, and would lose count of its calls.
-    pub(super) fn trim(&mut self, cap: usize, more: usize, index: &Index) {
+    pub(super) fn trim(&mut self, cap: usize, more: usize, steps: usize, index: &Index) {
         let now = Moment::now();
-        let start = super::stamp(now);
-        let mut in_use = 0;
-        while self.queue.len() - self.pinned() + more > cap && in_use < MAX_SKIPPED {
-            let Some((position, key)) = self.next_to_go(cap, start) else { return };
+        let (start, mut steps) = (super::stamp(now), steps);
+        while self.queue.len() - self.pinned() + more > cap && steps > 0 {
+            // A release that raced with the marking of its key is made up for here, one at a time.
+            let held = || self.first(Class::Held, start);
+            let Some((position, key)) = self.next_to_go(cap, start).or_else(held) else { return };
+            let key = Arc::clone(key);
+            // A key that has been used since only moves. That is paid for by its use.
             if key.last_used() == position.used {
-                if index.remove_if_idle(key) {
+                steps = if position.class == Class::Held { 0 } else { steps - 1 };
+                if index.remove_if_idle(&key) {
                     self.remove(position.address);
+                    if let Some(usage) = key.circuit.take(|it| it.rate.as_ref()?.usage(now)) {
+                        self.spent.keep(&key.label, usage, cap, now);
+                    }
                     continue;
                 }
                 key.touch(now);
-                in_use += 1;
+                key.is_held.store(true, Relaxed);
             }
-            self.insert(&Arc::clone(key));
+            self.insert(&key);
         }
+    }
+
+    /// The key of a class that has been idle longest, among those last used by `start`.
+    fn first(&self, class: Class, start: Timestamp) -> Option<(Position, &Arc<Key>)> {
+        let first = Position { class, used: Timestamp::MIN, address: 0 };
+        let last = Position { class, used: start, address: usize::MAX };
+        self.queue.range(first..=last).next().map(|(position, key)| (*position, key))
     }
 
     /// Closed keys go first, so that open ones survive a flood. But a key can open only if it stays
     /// long enough, so open ones leave a tenth of the table free and lose their claim with age.
     fn next_to_go(&self, cap: usize, start: Timestamp) -> Option<(Position, &Arc<Key>)> {
-        let [closed, tripped] = [Class::Closed, Class::Tripped].map(|class| {
-            let first = Position { class, used: Timestamp::MIN, address: 0 };
-            let last = Position { class, used: start, address: usize::MAX };
-            self.queue.range(first..=last).next().map(|(position, key)| (*position, key))
-        });
+        let [closed, tripped] = [Class::Closed, Class::Tripped].map(|it| self.first(it, start));
         let reserve = if cap < 4 { 0 } else { (cap / 10).max(2) };
-        let is_crowded = self.by_class[Class::Closed as usize] < reserve;
+        let is_crowded =
+            self.by_class[Class::Closed as usize] + self.by_class[Class::Held as usize] < reserve;
         let is_abandoned =
             |key: &Key| key.circuit.peek(|breaker| breaker.is_abandoned(Moment::now()));
         tripped.filter(|(_, key)| is_crowded || is_abandoned(key)).or(closed).or(tripped)

@@ -11,10 +11,11 @@ use crate::base::sync::{OwnLine, RwLock, unpoisoned};
 
 const SHARDS: usize = 64;
 
-/// Users choose the keys, so the hash has secrets from the system's random source.
-type Map = HashMap<Arc<str>, Arc<Key>, RandomState>;
+/// Keys come from outside, so it has the standard library's hash, which resists chosen keys.
+type Map = HashMap<Arc<str>, Arc<Key>>;
 
 pub(super) struct Index {
+    /// It only picks a shard, where keys that collide cost no more than a shared lock.
     hasher: RandomState,
     shards: [OwnLine<RwLock<Map>>; SHARDS],
 }
@@ -33,11 +34,11 @@ impl Index {
         unpoisoned(self.shard(&key.label).write()).insert(Arc::clone(&key.label), Arc::clone(key));
     }
 
-    /// Removes a key unless a call or a handle holds it. `key` is the queue's own reference.
+    /// Removes a key unless a call or a handle holds it. `key` is a copy of the queue's reference.
     pub(super) fn remove_if_idle(&self, key: &Arc<Key>) -> bool {
         let mut shard = unpoisoned(self.shard(&key.label).write());
         // New references come only through this shard or the queue, and both are locked.
-        Arc::strong_count(key) == 2 && shard.remove(&key.label).is_some()
+        Arc::strong_count(key) == 3 && shard.remove(&key.label).is_some()
     }
 
     fn shard(&self, label: &str) -> &RwLock<Map> {

@@ -5,6 +5,7 @@
 mod eviction;
 mod index;
 mod label;
+mod spent;
 
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -20,7 +21,7 @@ use crate::base::sync::{Mutex, MutexGuard, unpoisoned};
 use crate::base::time::Moment;
 use crate::dependency::circuit::Circuit;
 use crate::options::{Config, Sources};
-use eviction::EvictionQueue;
+use eviction::{EvictionQueue, STEPS};
 use index::Index;
 use label::Label;
 
@@ -56,6 +57,8 @@ pub(crate) struct Key {
     pub(crate) label: Arc<str>,
     /// Written only under the table's lock.
     is_pinned: AtomicBool,
+    /// Likewise. It would have been evicted, had it not been in use.
+    is_held: AtomicBool,
 }
 
 impl Key {
@@ -65,6 +68,11 @@ impl Key {
 
     fn is_pinned(&self) -> bool {
         self.is_pinned.load(Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn is_held(&self) -> bool {
+        self.is_held.load(Relaxed)
     }
 
     /// Notes a use.
@@ -140,7 +148,7 @@ impl Keys {
             return Found::Known(key);
         }
         let shared = named.config();
-        table.queue.trim(shared.max_keys() as usize, 1, self.index());
+        table.queue.trim(shared.max_keys() as usize, 1, STEPS, self.index());
         let config = table.overrides.get(label).map_or(shared, |own| Arc::clone(&own.config));
         let own_control = table.own_control(label);
         let key = Arc::new(Key {
@@ -148,7 +156,11 @@ impl Keys {
             circuit: named.new_key(config, own_control.or(named.held_by())),
             last_used: AtomicI64::new(stamp(Moment::now())),
             is_pinned: AtomicBool::new(own_control.is_some()),
+            is_held: AtomicBool::new(false),
         });
+        if let Some(usage) = table.queue.spent.take(label, Moment::now()) {
+            key.circuit.take(|it| it.rate.iter_mut().for_each(|rate| rate.restore(&usage)));
+        }
         self.index().insert(&key);
         table.queue.insert(&key);
         Found::New(key)
@@ -228,8 +240,19 @@ impl Keys {
         for key in sources.keys().filter(|key| sources.sets_control_of(key)) {
             Label::with(key, |label| self.add(table, label, named));
         }
-        table.queue.trim(config.max_keys() as usize, 0, self.index());
+        table.queue.trim(config.max_keys() as usize, 0, usize::MAX, self.index());
         table.with_events()
+    }
+
+    /// Lets go of a key that has kept the table over its cap.
+    #[cold]
+    pub(crate) fn release(&self, key: Arc<Key>, named: &Circuit) {
+        let mut table = self.lock();
+        let queue = &mut table.get_or_insert_default().queue;
+        key.is_held.store(false, Relaxed);
+        queue.insert(&key);
+        drop(key);
+        queue.trim(named.config().max_keys() as usize, 0, STEPS, self.index());
     }
 
     /// Takes note that a key changed its state.

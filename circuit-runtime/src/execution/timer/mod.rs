@@ -1,6 +1,6 @@
 //! The one timer of a call, which is started only if the call has to wait for it.
 
-mod alarm;
+pub(crate) mod alarm;
 
 use std::cell::Cell;
 use std::pin::Pin;
@@ -75,7 +75,7 @@ impl Timer {
 
     fn start(mut self: Pin<&mut Self>, until: Moment) {
         let sleep = || unconstrained(sleep_until(until.instant()));
-        if with_tokio_timer(|_| self.set(Self::Tokio { sleep: sleep() })).is_none() {
+        if with_tokio_timer(|| self.set(Self::Tokio { sleep: sleep() })).is_none() {
             self.set(Self::Elsewhere { delay: Delay::new(until.since(Moment::now())) });
         }
     }
@@ -89,20 +89,22 @@ fn register(limit: Moment, waker: &Waker) -> Option<Registration> {
         let [before, now] = [Moment::now(), Moment::now()];
         before < now && now < limit
     };
-    with_tokio_timer(|runtime| Registration::new(runtime, limit, waker, may_set))?
+    Registration::new(current_runtime(), limit, waker, may_set)
+}
+
+/// The tokio runtime whose timer to try. A panic is the only way in which one says that it was built
+/// without a timer, so where a panic cannot be caught there is none.
+#[inline]
+fn current_runtime() -> Option<runtime::Id> {
+    cfg!(panic = "unwind").then(|| Some(Handle::try_current().ok()?.id()))?
 }
 
 /// Runs `start` if the thread is in a tokio runtime that has a timer.
-#[inline]
-fn with_tokio_timer<R>(start: impl FnOnce(runtime::Id) -> R) -> Option<R> {
+fn with_tokio_timer(start: impl FnOnce()) -> Option<()> {
     thread_local!(static LACKS_TIMER: Cell<Option<runtime::Id>> = const { Cell::new(None) });
 
-    let runtime = Handle::try_current().ok()?.id();
-    if LACKS_TIMER.get() == Some(runtime) {
-        return None;
-    }
-    // A panic is the only way in which a runtime says that it was built without a timer.
-    let started = shielded(|| start(runtime));
+    let runtime = current_runtime().filter(|&it| LACKS_TIMER.get() != Some(it))?;
+    let started = shielded(start);
     if started.is_none() {
         LACKS_TIMER.set(Some(runtime));
     }

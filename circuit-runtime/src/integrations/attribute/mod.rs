@@ -14,7 +14,7 @@ pub use inventory::submit;
 
 #[cfg(feature = "stream")]
 pub use super::stream::Watch;
-pub use crate::execution::{Kept, NotKept, Step};
+pub use crate::execution::{Kept, NotKept};
 pub use crate::options::{Input, Opt};
 pub use crate::registry::site::{Listing, Site};
 pub use bounds::{CarriesRefusal, IsResult, Moved, NeededAgain, open, returns};

@@ -1,6 +1,5 @@
 //! The shapes in which a layer gives its responses and errors.
 
-use std::borrow::Borrow;
 use std::error::Error;
 
 use crate::base::error::{CallError, CircuitError};
@@ -17,25 +16,16 @@ pub trait Form<Request, T, E> {
     /// The service's error.
     type Error;
 
-    #[doc(hidden)]
     fn prepare(_call: &mut Call<Breaker>) {}
 
-    #[doc(hidden)]
     fn is_repeatable(_request: &Request) -> bool {
         true
     }
 
-    #[doc(hidden)]
-    fn response(
-        response: T,
-        call: &mut Call<impl Borrow<Breaker>>,
-        stated: &Stated,
-    ) -> Self::Response;
+    fn response(response: T, call: &mut Call<Breaker>, stated: &Stated) -> Self::Response;
 
-    #[doc(hidden)]
     fn error(error: E) -> Self::Error;
 
-    #[doc(hidden)]
     fn refusal(error: CircuitError) -> Result<Self::Response, Self::Error>;
 }
 
@@ -47,7 +37,7 @@ impl<Request, T, E> Form<Request, T, E> for CallErrors {
     type Response = T;
     type Error = CallError<E>;
 
-    fn response(response: T, _: &mut Call<impl Borrow<Breaker>>, _: &Stated) -> T {
+    fn response(response: T, _: &mut Call<Breaker>, _: &Stated) -> T {
         response
     }
 
@@ -68,7 +58,7 @@ impl<Request, T, E: Into<BoxError>> Form<Request, T, E> for BoxErrors {
     type Response = T;
     type Error = BoxError;
 
-    fn response(response: T, _: &mut Call<impl Borrow<Breaker>>, _: &Stated) -> T {
+    fn response(response: T, _: &mut Call<Breaker>, _: &Stated) -> T {
         response
     }
 

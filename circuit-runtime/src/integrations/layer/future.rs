@@ -1,4 +1,4 @@
-//! Drives the call of one request.
+//! The call of one request.
 
 use std::marker::PhantomData;
 use std::pin::Pin;
@@ -12,9 +12,8 @@ use tower_service::Service;
 use super::{BreakerLayer, Classifier, Form, Replay};
 use crate::base::error::{CallError, Refusal};
 use crate::dependency::Breaker;
-use crate::execution::{Call, Keep, Step, Timer};
-use crate::integrations::predicates::Predicates;
-use crate::options::Stated;
+use crate::execution::{Bodies, Call, Driver, Keep, Predicates};
+use crate::integrations::function_options::FunctionOptions;
 
 pin_project! {
     /// One attempt: the service is made ready unless it is, and then called.
@@ -46,37 +45,30 @@ impl<S: Service<Request>, Request> Future for Sending<S, Request> {
     }
 }
 
+/// What the next attempt sends, and whether that service is ready.
+struct Unsent<S, Request> {
+    next: Option<((S, Request), bool)>,
+    copy: fn(&Request) -> Option<Request>,
+}
+
+impl<S: Service<Request> + Clone, Request> Bodies<Sending<S, Request>> for Unsent<S, Request> {
+    fn next(&mut self) -> Sending<S, Request> {
+        let (parts, is_ready) = self.next.take().expect("only a copy is retried");
+        self.next = (self.copy)(&parts.1).map(|copy| ((parts.0.clone(), copy), false));
+        Sending::Unsent { parts: Some(parts), is_ready }
+    }
+}
+
 pin_project! {
     /// The response of a [`BreakerService`](super::BreakerService). It does nothing until it is polled.
     pub struct BreakerFuture<S, Request, C, F, Keeper>
     where
         S: Service<Request>,
     {
-        refusal: Option<Refusal>,
-        // What the next attempt sends, and whether that service is ready.
-        next: Option<((S, Request), bool)>,
-        copy: fn(&Request) -> Option<Request>,
         #[pin]
-        sending: Option<Sending<S, Request>>,
-        #[pin]
-        timer: Timer,
-        call: Option<Call<Breaker>>,
-        kept: Keeper,
-        rules: Rules<C>,
-        stated: Arc<Stated>,
+        driver: Driver<Breaker, Unsent<S, Request>, Sending<S, Request>, Rules<C>, Keeper>,
+        options: FunctionOptions,
         form: PhantomData<fn() -> F>,
-    }
-
-    impl<S, Request, C, F, Keeper> PinnedDrop for BreakerFuture<S, Request, C, F, Keeper>
-    where
-        S: Service<Request>,
-    {
-        fn drop(this: Pin<&mut Self>) {
-            let this = this.project();
-            if let Some(call) = this.call {
-                call.drop_body(this.sending);
-            }
-        }
     }
 }
 
@@ -120,21 +112,17 @@ where
         let plan = layer.options.plan(&breaker);
         let mut call = Call::new(breaker, plan);
         F::prepare(&mut call);
-        Self {
-            refusal,
-            rules: Rules {
-                classifier: Arc::clone(&layer.classifier),
-                is_repeatable: F::is_repeatable(&request),
-            },
+        refusal.inspect(|&refusal| call.refuse_at_start(refusal));
+        let rules = Rules {
+            classifier: Arc::clone(&layer.classifier),
+            is_repeatable: F::is_repeatable(&request),
+        };
+        let unsent = Unsent {
             next: Some(((service, request), true)),
             copy: if plan.has_retries() { R::copy } else { |_| None },
-            sending: None,
-            timer: Timer::Stopped,
-            call: Some(call),
-            kept: Keeper::default(),
-            stated: Arc::clone(&layer.options.stated),
-            form: PhantomData,
-        }
+        };
+        let driver = Driver::new(call, unsent, rules, Keeper::default());
+        Self { driver, options: layer.options.clone(), form: PhantomData }
     }
 }
 
@@ -148,41 +136,10 @@ where
     type Output = Result<F::Response, F::Error>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let mut this = self.project();
-        // Held here while it runs, so that a panic ends it at once.
-        let mut call = this.call.take().expect("a response was polled after it ended");
-        if let Some(refusal) = this.refusal.take() {
-            call.refuse(refusal);
-        }
-        let verdict = loop {
-            let poll = match call.step() {
-                Step::Wait => call.poll_wait(this.timer.as_mut(), cx).map(|()| None),
-                Step::Refused => break call.refused(this.kept),
-                Step::Run => {
-                    if this.sending.is_none() {
-                        this.kept.replace(None);
-                        let (parts, is_ready) = this.next.take().expect("only a copy is retried");
-                        *this.next =
-                            (this.copy)(&parts.1).map(|copy| ((parts.0.clone(), copy), false));
-                        this.sending.set(Some(Sending::Unsent { parts: Some(parts), is_ready }));
-                    }
-                    let ran = call.poll_body(this.sending.as_mut(), this.timer.as_mut(), cx);
-                    ran.map(|ran| this.rules.conclude(&mut call, this.kept, ran))
-                }
-            };
-            match poll {
-                Poll::Ready(None) => {}
-                Poll::Ready(Some(verdict)) => break verdict,
-                Poll::Pending => {
-                    *this.call = Some(call);
-                    return Poll::Pending;
-                }
-            }
-        };
-        // A service that was made ready gives back what it reserved when it is dropped.
-        *this.next = None;
+        let this = self.project();
+        let (mut call, verdict) = ready!(this.driver.poll(cx));
         Poll::Ready(match verdict.into_call_result() {
-            Ok(response) => Ok(F::response(response, &mut call, this.stated)),
+            Ok(response) => Ok(F::response(response, &mut call, this.options.stated())),
             Err(CallError::Failed(error)) => Err(F::error(error)),
             Err(CallError::Circuit(error)) => F::refusal(error),
         })

@@ -13,17 +13,20 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::function_options::{FunctionOptions, duration_options};
+use super::function_options::{FunctionOptions, option_methods};
 use crate::dependency::Breaker;
-use crate::options::{Input, Opt};
-pub use classify::{Classifier, EveryError, Ignore, Override, RetryAfter, RetryIf, With};
-pub use forms::{BoxErrors, CallErrors, Form};
+use crate::options::Opt;
+pub use classify::{Classifier, EveryError};
+use classify::{Ignore, RetryAfter, RetryIf, With};
+use forms::Form;
+pub use forms::{BoxErrors, CallErrors};
 pub use future::BreakerFuture;
 #[cfg(feature = "tonic")]
 pub use protocols::Grpc;
 #[cfg(feature = "http")]
-pub use protocols::{Http, Protocol, Speaks};
-pub use requests::{Key, NoKey, Once, Replay, Retrying};
+pub use protocols::{Http, Speaks};
+use requests::Replay;
+pub use requests::{Key, NoKey, Once, Retrying};
 pub use service::BreakerService;
 
 /// Guards a tower service with a breaker, which annotated functions of the same name share.
@@ -38,7 +41,8 @@ pub use service::BreakerService;
 /// let breaker = circuit_runtime::register("search", Config::default())?;
 /// let layer = BreakerLayer::new(breaker)
 ///     .failure_if(|result: &Result<u16, std::io::Error>| !matches!(result, Ok(..500)))
-///     .timeout(Duration::from_secs(1));
+///     .timeout(Duration::from_secs(1))
+///     .build()?;
 /// # Ok::<(), circuit_runtime::ConfigError>(())
 /// ```
 #[must_use]
@@ -57,7 +61,7 @@ impl BreakerLayer {
     pub fn new(breaker: Breaker) -> Self {
         Self {
             breaker,
-            options: FunctionOptions::new(),
+            options: FunctionOptions::default(),
             classifier: Arc::new(EveryError),
             key: Arc::new(NoKey),
             is_unready_while_open: false,
@@ -91,16 +95,11 @@ impl<C, F, K, R> BreakerLayer<C, F, K, R> {
         self.map(|classifier| classifier, |_| Arc::new(key))
     }
 
-    duration_options! {
-        /// Drops an attempt that takes longer, as a failure.
-        timeout: Timeout(impl Into<Option<Duration>>);
-        /// The limit on a whole call, with its waits, attempts and pauses.
-        deadline: Deadline(impl Into<Option<Duration>>);
-    }
+    option_methods!(timeout, deadline, build);
 
     /// Further attempts after a failure. Requests have to be `Clone`.
     pub fn retries(mut self, retries: u32) -> BreakerLayer<C, F, K, Retrying> {
-        self.options.set(Opt::Retries, Some(Input::Number(retries.into())));
+        self.options.set_retries(retries);
         self.retype()
     }
 
@@ -137,12 +136,7 @@ impl<C, F, K, R> BreakerLayer<C, F, K, R> {
 }
 
 impl<C, F, K> BreakerLayer<C, F, K, Retrying> {
-    duration_options! {
-        /// The first pause between attempts. Default: 100 ms.
-        backoff: Backoff(Duration);
-        /// The longest pause. Default: 10 s, or `backoff` if that is longer.
-        max_backoff: MaxBackoff(Duration);
-    }
+    option_methods!(pauses);
 
     /// The failures to retry: a closure on `&CallError<E>`. Default: all but timeouts.
     pub fn retry_if<P>(self, ask: P) -> BreakerLayer<With<C, RetryIf<P>>, F, K, Retrying> {
@@ -172,7 +166,7 @@ impl<C, F, K, R> fmt::Debug for BreakerLayer<C, F, K, R> {
         let mut fields = f.debug_struct("BreakerLayer");
         fields
             .field("breaker", &self.breaker)
-            .field("options", &self.options.stated)
+            .field("options", &self.options)
             .finish_non_exhaustive()
     }
 }

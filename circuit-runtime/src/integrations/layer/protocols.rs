@@ -1,7 +1,6 @@
 //! The layer's ready-made forms for HTTP and gRPC.
 
 use std::any::Any;
-use std::borrow::Borrow;
 use std::marker::PhantomData;
 use std::time::Duration;
 
@@ -13,21 +12,17 @@ use super::{BreakerLayer, Classifier};
 use crate::base::error::{CallError, CircuitError};
 use crate::dependency::Breaker;
 use crate::execution::Call;
-use crate::integrations::function_options::duration_options;
+use crate::integrations::function_options::option_methods;
 use crate::integrations::http::{Reading, is_repeatable, of_error, of_head};
 use crate::integrations::stream::Guarded;
-use crate::options::Stated;
+use crate::options::{Opt, Stated};
 use crate::policies::breaker::Outcome;
 
 /// HTTP or gRPC.
 pub trait Protocol {
-    #[doc(hidden)]
     fn read<B>(response: &Response<B>) -> Reading;
-    #[doc(hidden)]
     fn awaits_trailers<B>(response: &Response<B>) -> bool;
-    #[doc(hidden)]
     fn is_repeatable<B>(request: &Request<B>) -> bool;
-    #[doc(hidden)]
     fn refusal<B: Default>(error: CircuitError) -> Response<B>;
 }
 
@@ -147,7 +142,7 @@ macro_rules! watches_bodies {
 
         fn response(
             response: Response<B>,
-            call: &mut Call<impl Borrow<Breaker>>,
+            call: &mut Call<Breaker>,
             stated: &Stated,
         ) -> Self::Response {
             let is_grpc = P::awaits_trailers(&response);
@@ -205,8 +200,5 @@ impl<C, P, K, R> BreakerLayer<C, Speaks<P>, K, R> {
 }
 
 impl<C, P, K, R, const SERVES: bool> BreakerLayer<C, Speaks<P, SERVES>, K, R> {
-    duration_options! {
-        /// How long a body may stay silent. Default: as long as `timeout`.
-        idle_timeout: IdleTimeout(impl Into<Option<Duration>>);
-    }
+    option_methods!(idle_timeout);
 }

@@ -33,10 +33,8 @@ impl<Request, K: Display, F: Fn(&Request) -> K> Key<Request> for F {
 
 /// Whether a layer retries, and so what it holds between attempts.
 pub trait Replay<Request, T, E> {
-    #[doc(hidden)]
     type Keeper: crate::execution::Keep<T, E> + Default;
 
-    #[doc(hidden)]
     fn copy(request: &Request) -> Option<Request>;
 }
 

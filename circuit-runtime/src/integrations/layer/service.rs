@@ -15,7 +15,7 @@ use super::{
 };
 use crate::base::error::Refusal;
 use crate::base::time::Moment;
-use crate::execution::{Call, Plan, Step, Timer};
+use crate::execution::{Attempt, Timer};
 use crate::policies::breaker::{Kind, Outcome};
 
 /// How often an unready service asks a recovering breaker for a place.
@@ -106,9 +106,10 @@ impl<S, C, F, K, R> BreakerService<S, C, F, K, R> {
     where
         C: Classifier<T, E>,
     {
-        let mut call = Call::new(&self.layer.breaker, Plan::NONE);
-        if !self.layer.classifier.is_ignored(&error) && call.begin(false) == Step::Run {
-            call.end_attempt(Outcome::Failure);
+        if !self.layer.classifier.is_ignored(&error)
+            && let Ok(mut attempt) = Attempt::acquire(&self.layer.breaker)
+        {
+            attempt.finish(Outcome::Failure);
         }
         error
     }

@@ -12,18 +12,16 @@ use http::Extensions;
 use reqwest::{Request, Response, Url};
 use reqwest_middleware::{Error, Middleware, Next};
 
-use super::function_options::{FunctionOptions, duration_options};
+use super::closures::Closures;
+use super::function_options::{FunctionOptions, option_methods};
 use super::http::{Reading, is_repeatable, of_error, of_head};
-use super::policy::drivers::drive;
-use super::predicates::Predicates;
 use super::stream::Watch;
 use crate::base::error::CallError;
 use crate::dependency::Breaker;
-use crate::execution::{Call, Kept};
-use crate::options::{Input, Opt};
+use crate::execution::{Call, Driver, Kept, Predicates};
+use crate::options::Opt;
 
 type Answer = Result<Response, Error>;
-type Ask<A, R = bool> = Option<Arc<dyn Fn(&A) -> R + Send + Sync>>;
 type KeyOf = Arc<dyn Fn(&Breaker, &Request) -> Breaker + Send + Sync>;
 type Fallback = Arc<dyn Fn(&Url, CallError<Error>) -> Answer + Send + Sync>;
 
@@ -39,7 +37,7 @@ type Fallback = Arc<dyn Fn(&Url, CallError<Error>) -> Answer + Send + Sync>;
 ///
 /// let breaker = circuit_runtime::register("partners", Config::default())?;
 /// let client = reqwest_middleware::ClientBuilder::new(reqwest::Client::new())
-///     .with(BreakerMiddleware::new(breaker).timeout(Duration::from_secs(2)).retries(2))
+///     .with(BreakerMiddleware::new(breaker).timeout(Duration::from_secs(2)).retries(2).build()?)
 ///     .build();
 /// # Ok::<(), circuit_runtime::ConfigError>(())
 /// ```
@@ -49,10 +47,7 @@ pub struct BreakerMiddleware {
     breaker: Breaker,
     options: FunctionOptions,
     key: KeyOf,
-    ignore: Ask<Error>,
-    failure_if: Ask<Answer>,
-    retry_if: Ask<CallError<Error>>,
-    retry_after: Ask<Answer, Option<Duration>>,
+    predicates: Closures<Response, Error>,
     fallback: Option<Fallback>,
 }
 
@@ -61,7 +56,7 @@ impl BreakerMiddleware {
     pub fn new(breaker: Breaker) -> Self {
         Self {
             breaker,
-            options: FunctionOptions::new(),
+            options: FunctionOptions::default(),
             key: Arc::new(|breaker, request| {
                 let (host, port) =
                     (request.url().host_str(), request.url().port_or_known_default());
@@ -71,10 +66,7 @@ impl BreakerMiddleware {
                     port.unwrap_or_default()
                 ))
             }),
-            ignore: None,
-            failure_if: None,
-            retry_if: None,
-            retry_after: None,
+            predicates: Closures::NONE,
             fallback: None,
         }
     }
@@ -91,35 +83,24 @@ impl BreakerMiddleware {
         self
     }
 
-    duration_options! {
-        /// The limit on each attempt, up to the response's headers.
-        timeout: Timeout(impl Into<Option<Duration>>);
-        /// The limit on a whole call with its retries, up to the response's headers.
-        deadline: Deadline(impl Into<Option<Duration>>);
-        /// How long a body may stay silent. Default: as long as `timeout`.
-        idle_timeout: IdleTimeout(impl Into<Option<Duration>>);
-        /// The first pause between attempts. Default: 100 ms.
-        backoff: Backoff(Duration);
-        /// The longest pause, and the longest `Retry-After` that is waited for. Default: 10 s.
-        max_backoff: MaxBackoff(Duration);
-    }
+    option_methods!(timeout, deadline, idle_timeout, pauses, build);
 
     /// Further attempts, for a request whose body can be replayed and that has an idempotent method,
     /// has an `Idempotency-Key`, or failed to connect.
     pub fn retries(mut self, retries: u32) -> Self {
-        self.options.set(Opt::Retries, Some(Input::Number(retries.into())));
+        self.options.set_retries(retries);
         self
     }
 
     /// Errors that count neither way.
     pub fn ignore(mut self, ask: impl Fn(&Error) -> bool + Send + Sync + 'static) -> Self {
-        self.ignore = Some(Arc::new(ask));
+        self.predicates.ignore = Some(Arc::new(ask));
         self
     }
 
     /// What counts as a failure, in place of the usual statuses and errors.
     pub fn failure_if(mut self, ask: impl Fn(&Answer) -> bool + Send + Sync + 'static) -> Self {
-        self.failure_if = Some(Arc::new(ask));
+        self.predicates.failure_if = Some(Arc::new(ask));
         self
     }
 
@@ -128,7 +109,8 @@ impl BreakerMiddleware {
         mut self,
         ask: impl Fn(&CallError<Error>) -> bool + Send + Sync + 'static,
     ) -> Self {
-        self.retry_if = Some(Arc::new(ask));
+        self.options.note_predicate(Opt::RetryIf);
+        self.predicates.retry_if = Some(Arc::new(ask));
         self
     }
 
@@ -137,7 +119,8 @@ impl BreakerMiddleware {
         mut self,
         ask: impl Fn(&Answer) -> Option<Duration> + Send + Sync + 'static,
     ) -> Self {
-        self.retry_after = Some(Arc::new(ask));
+        self.options.note_predicate(Opt::RetryAfter);
+        self.predicates.retry_after = Some(Arc::new(ask));
         self
     }
 
@@ -153,7 +136,7 @@ impl BreakerMiddleware {
 
 /// The predicates, for one request.
 struct Exchange<'a> {
-    middleware: &'a BreakerMiddleware,
+    given: &'a Closures<Response, Error>,
     was_carried_out: AtomicBool,
     is_repeatable: bool,
     can_be_replayed: bool,
@@ -172,17 +155,13 @@ fn read(answer: &Answer) -> Reading {
         .map_or_else(read_error, |response| of_head(response.status(), response.headers()))
 }
 
-impl Predicates<Response, Error> for Exchange<'_> {
+impl Predicates<Response, Error> for &Exchange<'_> {
     fn ignore(&self, error: &Error) -> bool {
-        read_error(error).is_ignored()
-            || self.middleware.ignore.as_ref().is_some_and(|ask| ask(error))
+        read_error(error).is_ignored() || self.given.ignore.as_ref().is_some_and(|ask| ask(error))
     }
 
     fn failure_if(&self, answer: &Answer) -> bool {
-        self.middleware
-            .failure_if
-            .as_ref()
-            .map_or_else(|| read(answer).is_failure(), |ask| ask(answer))
+        self.given.failure_if.as_ref().map_or_else(|| read(answer).is_failure(), |ask| ask(answer))
     }
 
     fn retry_if(&self, why: &CallError<Error>) -> Option<bool> {
@@ -192,15 +171,12 @@ impl Predicates<Response, Error> for Exchange<'_> {
         if !self.can_be_replayed || !self.is_repeatable && !is_unsent {
             return Some(false);
         }
-        let stated = self.middleware.retry_if.as_ref().map(|ask| ask(why));
+        let stated = self.given.retry_if.as_ref().map(|ask| ask(why));
         stated.or_else(|| read_error(error?).may_repeat())
     }
 
     fn retry_after(&self, answer: &Answer) -> Option<Duration> {
-        self.middleware
-            .retry_after
-            .as_ref()
-            .map_or_else(|| read(answer).retry_after, |ask| ask(answer))
+        self.given.retry_after.as_ref().map_or_else(|| read(answer).retry_after, |ask| ask(answer))
     }
 }
 
@@ -215,7 +191,7 @@ impl Middleware for BreakerMiddleware {
         let (breaker, url) = ((self.key)(&self.breaker, &request), request.url().clone());
         let plan = self.options.plan(&breaker);
         let exchange = Exchange {
-            middleware: self,
+            given: &self.predicates,
             was_carried_out: AtomicBool::new(false),
             is_repeatable: is_repeatable(request.method(), request.headers()),
             can_be_replayed: request.body().is_none_or(|body| body.as_bytes().is_some()),
@@ -240,8 +216,8 @@ impl Middleware for BreakerMiddleware {
         };
         let mut call = Call::new(&breaker, plan);
         call.expect_stream();
-        let verdict = drive(&mut call, &exchange, Kept::default(), attempt).await;
-        let verdict = call.hand_to_stream(verdict, &self.options.stated, Watch::watch);
+        let (mut call, verdict) = Driver::new(call, attempt, &exchange, Kept::default()).await;
+        let verdict = call.hand_to_stream(verdict, self.options.stated(), Watch::watch);
         match &self.fallback {
             Some(fallback) => {
                 verdict.or_fall_back().unwrap_or_else(|why| call.fell_back(fallback(&url, why)))
@@ -259,7 +235,7 @@ impl fmt::Debug for BreakerMiddleware {
         let mut fields = f.debug_struct("BreakerMiddleware");
         fields
             .field("breaker", &self.breaker)
-            .field("options", &self.options.stated)
+            .field("options", &self.options)
             .finish_non_exhaustive()
     }
 }

@@ -1,19 +1,22 @@
 //! Guarded calls without the attribute.
 
 mod builder;
-pub(super) mod drivers;
 
 use std::fmt;
-use std::sync::Arc;
+use std::future::ready;
 
-use super::predicates::Defaults;
+use super::closures::{Closures, Defaults};
+use super::function_options::FunctionOptions;
 use crate::base::error::CallError;
 use crate::dependency::Breaker;
-use crate::execution::{Call, Kept, NotKept, Plan};
-use crate::options::Stated;
-use builder::Closures;
+use crate::execution::{Call, Driver, Kept, NotKept, Plan};
 pub use builder::PolicyBuilder;
-use drivers::{drive, drive_blocking, once};
+
+/// Hands out a body that can be run only once, for a call without retries.
+fn once<F, R>(body: F, run: impl Fn(F) -> R) -> impl FnMut() -> R {
+    let mut body = Some(body);
+    move || run(body.take().expect("a call without retries makes one attempt"))
+}
 
 impl Breaker {
     /// Awaits `body` if the breaker admits it, and counts an `Err` as a failure.
@@ -27,9 +30,8 @@ impl Breaker {
         &self,
         body: impl IntoFuture<Output = Result<T, E>>,
     ) -> Result<T, CallError<E>> {
-        drive(&mut Call::new(self, Plan::NONE), &Defaults, NotKept, once(body))
-            .await
-            .into_call_result()
+        let body = once(body, IntoFuture::into_future);
+        Driver::new(Call::new(self, Plan::NONE), body, Defaults, NotKept).await.1.into_call_result()
     }
 
     /// Runs `body` if the breaker admits it, and counts an `Err` as a failure.
@@ -41,8 +43,11 @@ impl Breaker {
         &self,
         body: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, CallError<E>> {
-        let mut body = once(body);
-        drive_blocking(&mut Call::new(self, Plan::NONE), &Defaults, || body()()).into_call_result()
+        let body = once(body, |body| ready(body()));
+        Driver::new(Call::new(self, Plan::NONE), body, Defaults, NotKept)
+            .block()
+            .1
+            .into_call_result()
     }
 }
 
@@ -69,9 +74,8 @@ impl Breaker {
 /// # Ok(()) }
 /// ```
 pub struct Policy<T, E, const TIMED: bool = false> {
-    stated: Arc<Stated>,
-    plan: Plan,
-    predicates: Arc<Closures<T, E>>,
+    options: FunctionOptions,
+    predicates: Closures<T, E>,
 }
 
 impl<T, E> Policy<T, E> {
@@ -83,9 +87,9 @@ impl<T, E> Policy<T, E> {
     pub fn call_blocking(
         &self,
         breaker: &Breaker,
-        body: impl FnMut() -> Result<T, E>,
+        mut body: impl FnMut() -> Result<T, E>,
     ) -> Result<T, CallError<E>> {
-        drive_blocking(&mut self.begin(breaker), &*self.predicates, body).into_call_result()
+        self.drive(breaker, || ready(body())).block().1.into_call_result()
     }
 
     /// Like [`Self::call_or`], for a blocking body and fallback.
@@ -96,11 +100,10 @@ impl<T, E> Policy<T, E> {
     pub fn call_blocking_or(
         &self,
         breaker: &Breaker,
-        body: impl FnMut() -> Result<T, E>,
+        mut body: impl FnMut() -> Result<T, E>,
         fallback: impl FnOnce(CallError<E>) -> Result<T, E>,
     ) -> Result<T, E> {
-        let mut call = self.begin(breaker);
-        let verdict = drive_blocking(&mut call, &*self.predicates, body);
+        let (mut call, verdict) = self.drive(breaker, || ready(body())).block();
         verdict.or_fall_back().unwrap_or_else(|why| call.fell_back(fallback(why)))
     }
 }
@@ -115,11 +118,9 @@ impl<T, E, const TIMED: bool> Policy<T, E, TIMED> {
     pub async fn call<F: IntoFuture<Output = Result<T, E>>>(
         &self,
         breaker: &Breaker,
-        body: impl FnMut() -> F,
+        mut body: impl FnMut() -> F,
     ) -> Result<T, CallError<E>> {
-        drive(&mut self.begin(breaker), &*self.predicates, Kept::default(), body)
-            .await
-            .into_call_result()
+        self.drive(breaker, move || body().into_future()).await.1.into_call_result()
     }
 
     /// Like [`Self::call`], and awaits `fallback` if the call is refused or fails in the end.
@@ -130,40 +131,42 @@ impl<T, E, const TIMED: bool> Policy<T, E, TIMED> {
     pub async fn call_or<F, G>(
         &self,
         breaker: &Breaker,
-        body: impl FnMut() -> F,
+        mut body: impl FnMut() -> F,
         fallback: impl FnOnce(CallError<E>) -> G,
     ) -> Result<T, E>
     where
         F: IntoFuture<Output = Result<T, E>>,
         G: IntoFuture<Output = Result<T, E>>,
     {
-        let mut call = self.begin(breaker);
-        let answer =
-            match drive(&mut call, &*self.predicates, Kept::default(), body).await.or_fall_back() {
+        let (mut call, answer) = {
+            let (call, verdict) = self.drive(breaker, move || body().into_future()).await;
+            match verdict.or_fall_back() {
                 Ok(result) => return result,
-                Err(why) => fallback(why),
-            };
+                Err(why) => (call, fallback(why)),
+            }
+        };
         let result = answer.await;
         call.fell_back(result)
     }
 
-    fn begin<'a>(&self, breaker: &'a Breaker) -> Call<&'a Breaker> {
-        Call::new(breaker, self.plan.tuned(breaker, &self.stated))
+    fn drive<'a, F, M: FnMut() -> F>(
+        &'a self,
+        breaker: &'a Breaker,
+        bodies: M,
+    ) -> Driver<&'a Breaker, M, F, &'a Closures<T, E>, Kept<T, E>> {
+        let call = Call::new(breaker, self.options.plan(breaker));
+        Driver::new(call, bodies, &self.predicates, Kept::default())
     }
 }
 
 impl<T, E, const TIMED: bool> Clone for Policy<T, E, TIMED> {
     fn clone(&self) -> Self {
-        Self {
-            stated: Arc::clone(&self.stated),
-            plan: self.plan,
-            predicates: Arc::clone(&self.predicates),
-        }
+        Self { options: self.options.clone(), predicates: self.predicates.clone() }
     }
 }
 
 impl<T, E, const TIMED: bool> fmt::Debug for Policy<T, E, TIMED> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Policy").field("options", &self.stated).finish_non_exhaustive()
+        f.debug_struct("Policy").field("options", &self.options).finish_non_exhaustive()
     }
 }

@@ -59,7 +59,7 @@ impl Machine {
 
     /// Opens, or stays open, because `failing` of `voters` replicas have been open since `began`.
     pub(crate) fn borrow_opening(&mut self, failing: u32, voters: u32, began: Moment, now: Moment) {
-        let is_served = self.streak == 0 && self.last_success.is_some_and(|at| at >= began);
+        let is_served = self.streak == 0 && self.last_success >= began;
         let lease = now.plus(LEASE + SPREAD.mul_f64(fastrand::f64()));
         let is_borrowed = self.history.is_borrowed;
         let opens = match self.phase {
@@ -91,6 +91,6 @@ impl Machine {
     }
 
     fn has_succeeded_lately(&self, now: Moment) -> bool {
-        self.last_success.is_some_and(|at| now < at.plus(RECENT))
+        now < self.last_success.plus(RECENT)
     }
 }

@@ -38,7 +38,7 @@ impl Machine {
             self.failures.note(entry.causes, entry.began, entry.overdue);
         }
         self.last_outcome = now;
-        self.last_success = if sample.failed { self.last_success } else { Some(now) };
+        self.last_success = if sample.failed { self.last_success } else { now };
         match self.phase {
             Phase::Closed if entry.is_for_window => {
                 self.streak = if sample.failed { self.streak.saturating_add(1) } else { 0 };

@@ -129,7 +129,7 @@ struct History {
 pub(crate) struct Machine {
     last_stamp: Moment,
     last_outcome: Moment,
-    last_success: Option<Moment>,
+    last_success: Moment,
     /// Failures in a row.
     streak: u32,
     pub(crate) generation: Generation,
@@ -167,7 +167,7 @@ impl Machine {
         Self {
             last_stamp: Moment::LONG_AGO,
             last_outcome: now,
-            last_success: None,
+            last_success: Moment::LONG_AGO,
             streak: 0,
             generation: 0,
             stretch: Stretch::default(),

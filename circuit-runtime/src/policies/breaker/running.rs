@@ -9,7 +9,7 @@ use arrayvec::ArrayVec;
 
 use crate::base::time::{Moment, nanos};
 
-const COHORTS: usize = 18;
+const COHORTS: usize = 16;
 /// Timers fire a millisecond at a time, so the order of calls this close means nothing.
 pub(super) const SAME_TIME: Duration = Duration::from_millis(1);
 /// Cohorts are taken to be this much older than they are, as no rule looks closer.

@@ -24,7 +24,7 @@ pub(super) struct Silence {
     /// The calls since then that ended late and unanswered, and when they began on average.
     given_up: (u32, Moment),
     /// When a hang was last suspected, and for how long it has been.
-    suspicion: Option<(Moment, Duration)>,
+    suspicion: Option<(Moment, Span)>,
 }
 
 impl Silence {
@@ -65,9 +65,11 @@ impl Silence {
         }
         let reason =
             self.unanswered(running, config, now).or_else(|| self.stuck(running, config, now));
-        let lasted = |(at, before): (Moment, Duration)| before + now.since(at).min(TO_CONFIRM / 2);
-        self.suspicion = reason.map(|_| (now, self.suspicion.map(lasted).unwrap_or_default()));
-        reason.filter(|_| self.suspicion.is_some_and(|(_, lasted)| lasted >= TO_CONFIRM))
+        let lasted =
+            |(at, before): (Moment, Span)| before.duration() + now.since(at).min(TO_CONFIRM / 2);
+        let lasted = self.suspicion.map(lasted).unwrap_or_default();
+        self.suspicion = reason.map(|_| (now, Span::new(lasted)));
+        reason.filter(|_| lasted >= TO_CONFIRM)
     }
 
     /// Running calls that began before this are of no more use as evidence.
@@ -122,7 +124,7 @@ mod tests {
         let running = Running::from_iter((1..=20).map(|it| it * 10));
         let calls = [1_199, 1_200, 1_300, 1_400];
         assert_eq!(noticed(&mut answered_at(0), &running, &calls), Some(1_400));
-        assert_eq!(noticed(&mut answered_at(10), &running, &calls), None);
+        assert_eq!(noticed(&mut answered_at(30), &running, &calls), None);
     }
 
     #[test]

@@ -3,8 +3,8 @@
 use super::window::Counts;
 use crate::base::time::Moment;
 
-/// One issue of the places.
-pub(crate) type Round = u32;
+/// One issue of the places. It wraps.
+pub(crate) type Round = u16;
 
 #[derive(Debug)]
 pub(super) struct Trials {

@@ -19,6 +19,35 @@ pub(crate) struct RateLimiter {
     times: Box<[Moment]>,
 }
 
+/// The part of a limiter that still holds calls back.
+#[derive(Clone, Debug)]
+pub(crate) struct Usage {
+    rate: (u32, Duration),
+    /// When each group of calls began, newest first. There is at least one.
+    times: Box<[Moment]>,
+    /// The calls that the newest group is short of.
+    unused: u32,
+}
+
+impl Usage {
+    pub(crate) fn expires(&self) -> Moment {
+        self.times[0].plus(self.rate.1)
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        size_of_val(&*self.times)
+    }
+
+    /// A usage that allows no call which either would refuse.
+    pub(crate) fn or_more(self, other: Option<&Self>) -> Self {
+        let Some(other) = other.filter(|it| it.rate == self.rate) else { return self };
+        let later = |nth: usize| self.times.get(nth).max(other.times.get(nth)).copied();
+        let is_one_group = self.times.len().max(other.times.len()) == 1;
+        let unused = if is_one_group { self.unused.min(other.unused) } else { 0 };
+        Self { rate: self.rate, times: (0..).map_while(later).collect(), unused }
+    }
+}
+
 impl RateLimiter {
     pub(crate) fn new(rate @ (calls, _): (u32, Duration)) -> Self {
         let groups = calls.div_ceil(calls.div_ceil(MOST_TIMES)) + 1;
@@ -29,24 +58,39 @@ impl RateLimiter {
     pub(crate) fn wait(&self, ahead: u32, now: Moment) -> Option<Span> {
         let (calls, period) = self.rate;
         let earlier = (self.taken + u64::from(ahead % calls)).checked_sub(calls.into());
-        let free = earlier.map_or(now, |call| self.times[self.slot(call)].plus(period).max(now));
+        let free = earlier.map_or(now, |call| self.times[self.index(call)].plus(period).max(now));
         now.until(free.plus(period.saturating_mul(ahead / calls)))
     }
 
     pub(crate) fn take(&mut self, now: Moment) {
-        let time = &mut self.times[self.slot(self.taken)];
+        let time = &mut self.times[self.index(self.taken)];
         *time = now.max(*time);
         self.taken += 1;
     }
 
-    /// Takes the next call that the limit allows, and returns when that may begin.
-    pub(crate) fn book(&mut self, now: Moment) -> Moment {
-        let moment = self.wait(0, now).map_or(now, |wait| now.plus(wait.duration()));
-        self.take(moment);
-        moment
+    /// `None` if no call is left in the period.
+    pub(crate) fn usage(&self, now: Moment) -> Option<Usage> {
+        let group = u64::from(self.group());
+        let groups = (0..self.taken.div_ceil(group)).rev().take(self.times.len());
+        let times = groups.map(|nth| self.times[self.index(nth * group)]);
+        let times: Box<[Moment]> = times.take_while(|it| it.plus(self.rate.1) > now).collect();
+        let unused = (self.taken.next_multiple_of(group) - self.taken) as u32;
+        (!times.is_empty()).then_some(Usage { rate: self.rate, times, unused })
     }
 
-    fn slot(&self, call: u64) -> usize {
-        (call / u64::from(self.rate.0.div_ceil(MOST_TIMES)) % self.times.len() as u64) as usize
+    /// Has a new limiter go on from another's usage of the same rate.
+    pub(crate) fn restore(&mut self, Usage { rate, times, unused }: &Usage) {
+        if *rate == self.rate {
+            self.times.iter_mut().zip(times.iter().rev()).for_each(|(own, time)| *own = *time);
+            self.taken = times.len() as u64 * u64::from(self.group()) - u64::from(*unused);
+        }
+    }
+
+    fn group(&self) -> u32 {
+        self.rate.0.div_ceil(MOST_TIMES)
+    }
+
+    fn index(&self, call: u64) -> usize {
+        (call / u64::from(self.group()) % self.times.len() as u64) as usize
     }
 }

@@ -19,10 +19,9 @@ impl Budget {
     }
 
     #[inline]
-    pub(crate) fn earn(&mut self, percent: Option<f64>, calls: u32) {
+    pub(crate) fn earn(&mut self, percent: Option<f64>) {
         if self.retries < MOST {
-            self.retries =
-                MOST.min(self.retries + f64::from(calls) * percent.unwrap_or_default() / 100.0);
+            self.retries = MOST.min(self.retries + percent.unwrap_or_default() / 100.0);
         }
     }
 

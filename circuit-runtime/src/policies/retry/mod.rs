@@ -4,6 +4,7 @@ mod budget;
 
 use std::time::Duration;
 
+use crate::base::error::Refusal;
 use crate::base::time::{self, Moment, Span};
 pub(crate) use budget::Budget;
 
@@ -28,7 +29,7 @@ pub(crate) enum Caveat {
 }
 
 /// Why a retry is not made.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Skip {
     Budget,
     Declined,
@@ -37,6 +38,7 @@ pub(crate) enum Skip {
     ServerWait,
     Deadline,
     Trial,
+    Refused(Refusal),
 }
 
 /// `retry_if` gives `None` if the function does not state it.

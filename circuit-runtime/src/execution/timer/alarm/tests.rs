@@ -4,10 +4,9 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::runtime::{Builder, Handle};
 use tokio::time::sleep;
 
-use super::super::Timer;
 use super::*;
 
 #[derive(Default)]
@@ -25,7 +24,7 @@ fn after(millis: u64) -> Moment {
 
 /// Registers although the clock is paused.
 fn register(limit: Moment, waker: &Waker) -> Option<Registration> {
-    Registration::new(Handle::current().id(), limit, waker, || true)
+    Registration::new(Some(Handle::current().id()), limit, waker, || true)
 }
 
 fn counted(limit: Moment) -> (Option<Registration>, Arc<Wakes>) {
@@ -37,7 +36,7 @@ fn alarm() -> &'static Alarm {
     ALARM.with(|owned| owned.0)
 }
 
-fn paused() -> Runtime {
+fn paused() -> runtime::Runtime {
     Builder::new_current_thread().enable_time().start_paused(true).build().unwrap()
 }
 
@@ -52,7 +51,7 @@ async fn time_out(millis: u64) -> Duration {
 }
 
 #[tokio::test(start_paused = true)]
-async fn every_limit_comes_on_time_in_any_order_and_beyond_the_slots() {
+async fn every_limit_comes_on_time_in_any_order_and_beyond_the_entries() {
     let (mut random, mut calls) = (fastrand::Rng::with_seed(17), Vec::new());
     for _ in 0..2_000 {
         let millis = if random.u8(..100) == 0 { random.u64(..50) } else { random.u64(900..999) };
@@ -115,11 +114,11 @@ fn it_lets_go_of_a_runtime_that_has_shut_down() {
     let (_waiting, wakes) = runtime.block_on(async { counted(after(10)) });
     drop(runtime);
     assert_eq!(wakes.0.load(Relaxed), 1);
-    assert!(alarm().sleep.lock().unwrap().is_none());
+    assert!(matches!(**alarm().timer.lock().unwrap(), Timer::Stopped));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_paused_clock_is_left_no_alarm_to_jump_to() {
     assert!(super::super::register(after(10), Waker::noop()).is_none());
-    assert!(!alarm().lock().rings_in_time(Handle::current().id(), Moment::NEVER));
+    assert!(!alarm().lock().rings_in_time(Some(Handle::current().id()), Moment::NEVER));
 }

@@ -1,0 +1,54 @@
+//! What evicted keys have spent of their rate, so that eviction gives none of it back.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use crate::base::time::Moment;
+use crate::policies::rate::Usage;
+
+/// The records may take this much for each of `max_keys`, which is about what a key takes.
+const BYTES_FOR_A_KEY: usize = 2_000;
+/// What a record takes besides its label and its times.
+const OVERHEAD: usize = 200;
+
+#[derive(Default)]
+pub(super) struct Spent {
+    by_key: HashMap<Arc<str>, Usage>,
+    by_expiry: BTreeSet<(Moment, Arc<str>)>,
+    bytes: usize,
+    /// At least the usage of every key whose record did not fit. Any unknown key may be one of them.
+    overflow: Option<Usage>,
+}
+
+impl Spent {
+    /// Each new record clears away at most a few others, so its cost is flat.
+    pub(super) fn keep(&mut self, label: &Arc<str>, usage: Usage, max_keys: usize, now: Moment) {
+        self.bytes += size(label, &usage);
+        self.by_expiry.insert((usage.expires(), Arc::clone(label)));
+        self.by_key.insert(Arc::clone(label), usage);
+        for _ in 0..8 {
+            let is_full = self.bytes > max_keys.saturating_mul(BYTES_FOR_A_KEY);
+            let oldest = self.by_expiry.first().filter(|(expires, _)| is_full || *expires <= now);
+            let Some(label) = oldest.map(|(_, label)| Arc::clone(label)) else { return };
+            if let Some(usage) = self.remove(&label).filter(|it| it.expires() > now) {
+                self.overflow = Some(usage.or_more(self.overflow.as_ref()));
+            }
+        }
+    }
+
+    pub(super) fn take(&mut self, label: &str, now: Moment) -> Option<Usage> {
+        self.overflow.take_if(|it| it.expires() <= now);
+        self.remove(label).or_else(|| self.overflow.clone())
+    }
+
+    fn remove(&mut self, label: &str) -> Option<Usage> {
+        let (label, usage) = self.by_key.remove_entry(label)?;
+        self.bytes -= size(&label, &usage);
+        self.by_expiry.remove(&(usage.expires(), label));
+        Some(usage)
+    }
+}
+
+fn size(label: &str, usage: &Usage) -> usize {
+    OVERHEAD + label.len() + usage.bytes()
+}

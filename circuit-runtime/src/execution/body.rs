@@ -1,0 +1,169 @@
+//! Runs a body inside its attempt's context. No other place polls one.
+//!
+//! rustc limits how deeply futures nest, and a future that held the body would take a level or two
+//! from every guarded function in a chain. So the attribute pins the body itself, in one statement:
+//!
+//! ```text
+//! let ran = call.scope().run(pin!(body)).await;
+//! ```
+//!
+//! However that statement ends, it drops the `Run`, the body and the `Scope` in that order. The `Run`
+//! leaves the attempt's context current and the `Scope` restores the one from before, so the calls
+//! that are dropped with the body are still nested.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use pin_project_lite::pin_project;
+
+use super::call::{Call, Owner};
+use super::context::Entered;
+use super::timer::Timer;
+
+/// Why the body was dropped before it ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Interrupted {
+    /// It was never begun.
+    Refused,
+    /// It outlasted `timeout`.
+    TimedOut,
+    /// The call's deadline came.
+    Deadline,
+}
+
+impl<B: Owner> Call<B> {
+    /// Comes before an async body is made.
+    #[inline(always)]
+    pub fn scope(&mut self) -> Scope<'_, B> {
+        Scope { call: self, entered: None }
+    }
+
+    /// Runs a blocking body. The bound lets it return a borrow of what it captures.
+    #[inline(always)]
+    pub fn run_blocking<R>(&mut self, body: impl FnOnce() -> R) -> Result<R, Interrupted> {
+        Ok(self.inside(true, body))
+    }
+
+    /// Runs code that is part of the attempt, so that the guarded calls it makes are nested.
+    #[inline(always)]
+    pub(super) fn inside<R>(&mut self, blocks: bool, code: impl FnOnce() -> R) -> R {
+        if let Some(attempt) = self.attempt.as_mut().filter(|_| blocks) {
+            attempt.suspend();
+            attempt.resume();
+        }
+        let mut scope = self.scope();
+        scope.enter();
+        code()
+    }
+}
+
+/// While this lives, the attempt's context may be the current one.
+pub struct Scope<'a, B: Owner> {
+    call: &'a mut Call<B>,
+    entered: Option<Entered>,
+}
+
+impl<'a, B: Owner> Scope<'a, B> {
+    /// Runs the body until it ends or runs out of time. A call that has not been admitted yet is
+    /// admitted first, so a function with one attempt and no fallback needs no loop around this.
+    #[inline(always)]
+    pub fn run<'s, F: Future>(&'s mut self, body: Pin<&'s mut F>) -> Run<'s, 'a, B, F> {
+        Run { scope: self, body, timer: Timer::Stopped }
+    }
+
+    #[inline(always)]
+    pub(super) fn poll<F: Future>(
+        &mut self,
+        body: Pin<&mut F>,
+        timer: Pin<&mut Timer>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<F::Output, Interrupted>> {
+        self.call.attempt.iter_mut().for_each(|attempt| attempt.resume());
+        self.enter();
+        if let Poll::Ready(output) = body.poll(cx) {
+            return Poll::Ready(Ok(output));
+        }
+        self.leave();
+        self.poll_time_limit(timer, cx).map(Err)
+    }
+
+    /// A body that may not be safe to drop has no limit.
+    fn poll_time_limit(
+        &mut self,
+        timer: Pin<&mut Timer>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Interrupted> {
+        let Some(attempt) = &mut self.call.attempt else { return Poll::Pending };
+        attempt.suspend();
+        if !self.call.plan.is_safe_to_drop() {
+            return Poll::Pending;
+        }
+        let (timeout, deadline) = (attempt.times_out_at(), attempt.context.deadline);
+        ready!(timer.poll_limit(timeout.min(deadline), cx));
+        attempt.resume();
+        Poll::Ready(if timeout <= deadline { Interrupted::TimedOut } else { Interrupted::Deadline })
+    }
+
+    /// The calls that are dropped with the body are still nested.
+    pub(super) fn drop_body<F>(mut self, mut body: Pin<&mut Option<F>>) {
+        self.enter();
+        body.set(None);
+    }
+
+    #[inline(always)]
+    fn enter(&mut self) {
+        if let (None, Some(attempt)) = (self.entered, &self.call.attempt) {
+            self.entered = Some(attempt.context.enter());
+        }
+    }
+
+    #[inline(always)]
+    fn leave(&mut self) {
+        if let (Some(entered), Some(attempt)) = (self.entered.take(), &mut self.call.attempt) {
+            attempt.context.leave(entered);
+        }
+    }
+}
+
+impl<B: Owner> Drop for Scope<'_, B> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.leave();
+    }
+}
+
+pin_project! {
+    /// The future of [`Scope::run`].
+    pub struct Run<'s, 'a, B, F>
+    where
+        B: Owner,
+    {
+        scope: &'s mut Scope<'a, B>,
+        body: Pin<&'s mut F>,
+        #[pin]
+        timer: Timer,
+    }
+
+    impl<'s, 'a, B, F> PinnedDrop for Run<'s, 'a, B, F>
+    where
+        B: Owner,
+    {
+        fn drop(this: Pin<&mut Self>) {
+            this.project().scope.enter();
+        }
+    }
+}
+
+impl<B: Owner, F: Future> Future for Run<'_, '_, B, F> {
+    type Output = Result<F::Output, Interrupted>;
+
+    #[inline(always)]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut this = self.project();
+        let call = &mut *this.scope.call;
+        if call.attempt.is_none() && !ready!(call.poll_start(this.timer.as_mut(), cx)) {
+            return Poll::Ready(Err(Interrupted::Refused));
+        }
+        this.scope.poll(this.body.as_mut(), this.timer, cx)
+    }
+}

@@ -1,0 +1,146 @@
+//! Takes a call through its steps, for every way of calling that holds its body as a value.
+
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
+
+use pin_project_lite::pin_project;
+
+use super::call::{Call, Owner};
+use super::timer::Timer;
+use super::verdict::{Keep, Verdict};
+use crate::base::error::CallError;
+
+/// The provided methods are the defaults of the options of the same names.
+pub(crate) trait Predicates<T, E> {
+    fn ignore(&self, _error: &E) -> bool {
+        false
+    }
+
+    fn failure_if(&self, result: &Result<T, E>) -> bool {
+        result.is_err()
+    }
+
+    fn retry_if(&self, _why: &CallError<E>) -> Option<bool> {
+        None
+    }
+
+    fn retry_after(&self, _result: &Result<T, E>) -> Option<Duration> {
+        None
+    }
+}
+
+/// Makes the body of each attempt, once that has been admitted.
+pub(crate) trait Bodies<F> {
+    fn next(&mut self) -> F;
+}
+
+impl<F, M: FnMut() -> F> Bodies<F> for M {
+    fn next(&mut self) -> F {
+        self()
+    }
+}
+
+pin_project! {
+    /// Its output has the call, for the fallback or a stream to go on with.
+    pub(crate) struct Driver<B, M, F, P, K>
+    where
+        B: Owner,
+    {
+        #[pin]
+        body: Option<F>,
+        #[pin]
+        timer: Timer,
+        call: Option<Call<B>>,
+        bodies: Option<M>,
+        predicates: P,
+        kept: K,
+        blocks: bool,
+    }
+
+    impl<B, M, F, P, K> PinnedDrop for Driver<B, M, F, P, K>
+    where
+        B: Owner,
+    {
+        fn drop(this: Pin<&mut Self>) {
+            let this = this.project();
+            if let Some(call) = this.call {
+                call.scope().drop_body(this.body);
+            }
+        }
+    }
+}
+
+impl<B: Owner, M, F, P, K> Driver<B, M, F, P, K> {
+    pub(crate) fn new(call: Call<B>, bodies: M, predicates: P, kept: K) -> Self {
+        let (call, bodies) = (Some(call), Some(bodies));
+        Self { body: None, timer: Timer::Stopped, call, bodies, predicates, kept, blocks: false }
+    }
+
+    /// For bodies that do their work as they are made. Waits block the thread.
+    pub(crate) fn block(mut self) -> <Self as Future>::Output
+    where
+        Self: Future,
+    {
+        self.blocks = true;
+        match pin!(self).poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(output) => output,
+            Poll::Pending => unreachable!("a blocking call never yields"),
+        }
+    }
+}
+
+impl<B, M, F, P, K, T, E> Future for Driver<B, M, F, P, K>
+where
+    B: Owner,
+    M: Bodies<F>,
+    F: Future<Output = Result<T, E>>,
+    P: Predicates<T, E>,
+    K: Keep<T, E>,
+{
+    type Output = (Call<B>, Verdict<T, E>);
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut this = self.project();
+        // Held here while it runs, so that a panic ends its attempt at once.
+        let (Some(mut call), Some(bodies)) = (this.call.take(), this.bodies.as_mut()) else {
+            panic!("a guarded call was polled after it ended");
+        };
+        let mut steps = || loop {
+            if this.body.is_none() {
+                let is_admitted = match this.blocks {
+                    true => call.start_blocking(),
+                    false => ready!(call.poll_start(this.timer.as_mut(), cx)),
+                };
+                if !is_admitted {
+                    return Poll::Ready(call.refused(this.kept));
+                }
+                // The failure may hold something that the retry needs.
+                this.kept.replace(None);
+                this.body.set(Some(call.inside(*this.blocks, || bodies.next())));
+            }
+            let mut scope = call.scope();
+            let body = this.body.as_mut().as_pin_mut().expect("it has just been made");
+            let ran = ready!(scope.poll(body, this.timer.as_mut(), cx));
+            scope.drop_body(this.body.as_mut());
+            this.timer.as_mut().stop();
+            let ask = &*this.predicates;
+            let verdict = call.judge(
+                ran,
+                |it| ask.ignore(it),
+                |it| ask.failure_if(it),
+                |it| ask.retry_after(it),
+            );
+            if let Some(verdict) = call.settle(verdict, this.kept, |why| ask.retry_if(why)) {
+                return Poll::Ready(verdict);
+            }
+        };
+        let Poll::Ready(verdict) = steps() else {
+            *this.call = Some(call);
+            return Poll::Pending;
+        };
+        // A tower service that was made ready gives back what it reserved when it is dropped.
+        *this.bodies = None;
+        Poll::Ready((call, verdict))
+    }
+}

@@ -1,0 +1,87 @@
+//! When a call's next attempt starts, if there is one. It holds no lock and reads no clock.
+
+use super::admission::Queued;
+use crate::base::error::Refusal;
+use crate::base::time::{Moment, Span};
+use crate::policies::retry::{self, Caveat, Retries, Skip};
+
+/// What a call does when it has no attempt running.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Next {
+    /// Ask for admission. A call that has been queueing shows its position.
+    Start(Option<Queued>),
+    /// Decide on a retry. With the wait that the server asked for.
+    Decide(Option<Span>),
+    /// Wait until then, and start.
+    Pause(Moment),
+    /// Wait to be woken, and start.
+    Queue(Queued),
+    /// Be refused without asking, as a tower service that is not ready cannot be called.
+    #[cfg(feature = "tower")]
+    Refuse(Refusal),
+    /// Nothing: its attempt was not admitted.
+    Done(Refusal),
+}
+
+#[derive(Debug)]
+pub(super) struct Schedule {
+    pub(super) next: Next,
+    /// Counts a retry from the moment that it is decided on.
+    pub(super) retries: u32,
+    /// What makes its latest failure unfit to repeat. It passes to the attempt that made this call.
+    pub(super) caveat: Caveat,
+    pub(super) was_trial: bool,
+    /// It was refused, and has let other tasks run since.
+    pub(super) has_yielded: bool,
+    /// A success is not the end of its attempt.
+    pub(super) streams: bool,
+    /// It is set when the call first asks for admission.
+    deadline: Moment,
+}
+
+impl Schedule {
+    pub(super) const NEW: Self = Self {
+        next: Next::Start(None),
+        retries: 0,
+        caveat: Caveat::None,
+        was_trial: false,
+        has_yielded: false,
+        streams: false,
+        deadline: Moment::LONG_AGO,
+    };
+
+    #[inline]
+    pub(super) fn deadline(&mut self, first: impl FnOnce() -> Moment) -> Moment {
+        if self.deadline == Moment::LONG_AGO {
+            self.deadline = first();
+        }
+        self.deadline
+    }
+
+    /// When the retry after a failure is due. `retry_if` gives `None` if the function does not state it.
+    pub(super) fn retry_at(
+        &self,
+        plan: Retries,
+        retry_if: impl FnOnce() -> Option<bool>,
+        now: Moment,
+    ) -> Result<Moment, Skip> {
+        if self.was_trial {
+            return Err(Skip::Trial);
+        }
+        retry::check(self.caveat, retry_if)?;
+        let server_wait = if let Next::Decide(wait) = self.next { wait } else { None };
+        plan.pause(self.retries, server_wait.map(Span::duration), (now, self.deadline))
+    }
+
+    pub(super) fn pause(&mut self, until: Moment) {
+        (self.next, self.retries) = (Next::Pause(until), self.retries + 1);
+    }
+
+    pub(super) fn end_wait(&mut self) {
+        match self.next {
+            Next::Pause(_) => self.next = Next::Start(None),
+            Next::Queue(queued) => self.next = Next::Start(Some(queued)),
+            _ => {}
+        }
+    }
+}
