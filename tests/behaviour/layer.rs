@@ -226,7 +226,7 @@ async fn a_refusal_is_among_the_sources_and_boxed_errors_compose() {
     breaker.force_open();
     assert!(buffered.oneshot(()).await.unwrap_err().is::<circuit_runtime::CircuitError>());
     let error = breaker.call(ready(Answer::Ok(()))).await.unwrap_err();
-    assert!(std::error::Error::source(&error).unwrap().is::<circuit_runtime::CircuitError>());
+    assert!(circuit_runtime::CircuitError::find(&error).is_some());
     assert_eq!(tonic::Status::from_error(error.into()).code(), tonic::Code::Unavailable);
 }
 

@@ -1,13 +1,14 @@
 //! Every interleaving of two or three threads, on the production code, through its public API.
 
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use circuit_loom::State::{Closed, ForcedOpen, HalfOpen, Open};
 use circuit_loom::{Breaker, Config, ConfigBuilder, Permit, State, Window};
 use loom::thread::{self, JoinHandle};
+use metrics::{Counter, Gauge, Histogram, Key, KeyName, Metadata, SharedString, Unit};
 use serde_json::{Value, json};
 
 const WAIT: Duration = Duration::from_secs(60);
@@ -457,4 +458,53 @@ fn a_call_that_joins_the_alarm_as_it_rings_is_woken_or_has_a_timer_running() {
             vec![]
         });
     }
+}
+
+/// Keeps the gauge of calls in flight, and discards every other series.
+#[derive(Clone, Default)]
+struct InFlight(std::sync::Arc<loom::sync::atomic::AtomicU64>);
+
+impl metrics::GaugeFn for InFlight {
+    fn increment(&self, _: f64) {}
+
+    fn decrement(&self, _: f64) {}
+
+    fn set(&self, value: f64) {
+        self.0.swap(value as u64, AcqRel);
+    }
+}
+
+impl metrics::Recorder for InFlight {
+    fn describe_counter(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+
+    fn describe_gauge(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+
+    fn describe_histogram(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+
+    fn register_counter(&self, _: &Key, _: &Metadata<'_>) -> Counter {
+        Counter::noop()
+    }
+
+    fn register_gauge(&self, key: &Key, _: &Metadata<'_>) -> Gauge {
+        let is_ours = key.name().ends_with("in_flight_calls");
+        if is_ours { Gauge::from_arc(self.clone().into()) } else { Gauge::noop() }
+    }
+
+    fn register_histogram(&self, _: &Key, _: &Metadata<'_>) -> Histogram {
+        Histogram::noop()
+    }
+}
+
+#[test]
+fn racing_calls_leave_the_gauge_of_calls_in_flight_true() {
+    check(Config::builder(), |breaker| {
+        let gauge = InFlight::default();
+        let _listening = metrics::set_default_local_recorder(&gauge);
+        let ending = permit(breaker);
+        let other = spawn(|| ending.success());
+        let _running = permit(breaker);
+        join(other);
+        assert_eq!(gauge.0.load(Relaxed), 1);
+        vec![]
+    });
 }

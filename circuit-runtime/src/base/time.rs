@@ -85,6 +85,12 @@ impl Span {
         (self.0.get() - 1).cast_signed() as f64 / 1e9
     }
 
+    /// In seconds, without a division.
+    #[inline]
+    pub(crate) fn roughly(self) -> f32 {
+        (self.0.get() - 1).cast_signed() as f32 * 1e-9
+    }
+
     #[inline]
     pub(crate) fn micros(self) -> u64 {
         (self.0.get() - 1) / 1_000

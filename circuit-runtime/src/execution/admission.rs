@@ -54,11 +54,12 @@ pub(super) fn admit(
 /// The breaker is asked first, so that no call queues only to be refused as open.
 #[inline]
 fn decide(
-    Policies { breaker, places, rate, queue, .. }: &mut Policies,
+    policies: &mut Policies,
     request: &Request,
     now: Moment,
     outer: Option<&mut Context>,
 ) -> Result<(Ticket, Place), Denial> {
+    let Policies { breaker, places, .. } = policies;
     let lender = outer.and_then(|outer| {
         outer.loan.take_if(|loan| places.reclaim(*loan));
         outer.loan.is_none().then_some(outer)
@@ -68,8 +69,6 @@ fn decide(
         Some(lender) => Kind::Borrower(lender.generation),
         None => Kind::First,
     };
-    let (limit, waiter) = (breaker.config.max_concurrent(), request.queued.map(|it| it.id));
-
     if now >= request.deadline {
         return Err(Denial::Refused(Refusal::Deadline));
     }
@@ -78,6 +77,21 @@ fn decide(
         breaker.note_refusal(kind, now);
         return Err(Denial::Refused(refusal));
     }
+    let place = match policies.has_limits || lender.is_some() {
+        true => pass_limits(policies, request, now, lender)?,
+        false => Place::Uncounted,
+    };
+    Ok((policies.breaker.admit(kind, request.patience, now), place))
+}
+
+#[inline(never)]
+fn pass_limits(
+    Policies { breaker, places, rate, queue, .. }: &mut Policies,
+    request: &Request,
+    now: Moment,
+    lender: Option<&mut Context>,
+) -> Result<Place, Denial> {
+    let (limit, waiter) = (breaker.config.max_concurrent(), request.queued.map(|it| it.id));
     // The waiters may be waiting for the place that a borrower is about to use.
     let ahead = if lender.is_some() { 0 } else { queue.ahead_of(waiter) };
     let rate_wait = rate.as_ref().and_then(|limiter| limiter.wait(ahead, now));
@@ -101,7 +115,7 @@ fn decide(
             .ok_or(Denial::Refused(Refusal::Full))?,
     };
     rate.iter_mut().for_each(|limiter| limiter.take(now));
-    Ok((breaker.admit(kind, request.patience, now), place))
+    Ok(place)
 }
 
 pub(super) fn leave(policies: &mut Policies, queued: Queued) {
@@ -112,6 +126,13 @@ pub(super) fn leave(policies: &mut Policies, queued: Queued) {
 /// Gives back the place of an attempt that has ended.
 #[inline]
 pub(super) fn release(policies: &mut Policies, ended: &Context, outer: Option<&mut Context>) {
+    if ended.place != Place::Uncounted || ended.loan.is_some() {
+        give_back(policies, ended, outer);
+    }
+}
+
+#[inline(never)]
+fn give_back(policies: &mut Policies, ended: &Context, outer: Option<&mut Context>) {
     let place = ended.loan.map_or(ended.place, |loan| policies.places.end_loan(loan, ended.place));
     let lent = outer.and_then(|outer| outer.loan.take_if(|loan| place == Place::Borrowed(*loan)));
     if lent.is_none() {

@@ -5,7 +5,7 @@ use std::borrow::Borrow;
 use super::admission::{self, Denial, Request};
 use super::context::{self, Context};
 use super::deadline;
-use super::report::{self, Ended, InFlight};
+use super::report::{self, Ended, Handles};
 use crate::base::error::{CircuitError, Refusal};
 use crate::base::time::{Moment, Span};
 use crate::dependency::Breaker;
@@ -22,7 +22,9 @@ pub(crate) struct Attempt<B: Borrow<Breaker>> {
     ticket: Ticket,
     times_out: bool,
     patience: Option<Span>,
-    in_flight: InFlight,
+    handles: Handles,
+    /// A recorder heard it begin.
+    is_heard: bool,
     is_nested: bool,
     /// Its own outcome stays out of the window: it is a retry, or a stream that has been counted.
     is_unrecorded: bool,
@@ -48,13 +50,15 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         if ticket.role == Role::Spared && !request.is_retry {
             breaker.count(Count::WouldRefuse, 0);
         }
+        let is_heard = breaker.dependency.meter.is_heard();
         Ok(Self {
             context: Context::new(circuit, ticket.generation, place, request.deadline),
             started: now,
             ticket,
             times_out: request.times_out,
             patience: request.patience,
-            in_flight: InFlight::begin(&breaker.dependency, now),
+            handles: is_heard.then(|| report::begin(&breaker.dependency, now)).flatten(),
+            is_heard,
             is_nested,
             is_unrecorded: request.is_retry,
             if_dropped: Some(Outcome::Failure),
@@ -102,7 +106,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         breaker.dependency.totals.count_attempt(judgement.has_failed());
         let ended =
             Ended { outcome, judgement, elapsed: now.span_since(self.started), has_learned };
-        self.in_flight.end(breaker, now, ended);
+        ended.report(breaker, self.is_heard.then(|| self.handles.take()), now);
         breaker.announce();
     }
 
@@ -197,7 +201,8 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             ticket,
             times_out: false,
             patience: None,
-            in_flight: std::mem::replace(&mut self.in_flight, InFlight::Uncounted),
+            handles: self.handles.take(),
+            is_heard: self.is_heard,
             is_nested: self.is_nested,
             is_unrecorded: self.is_unrecorded,
             if_dropped: self.if_dropped.take(),

@@ -12,15 +12,8 @@ use crate::policies::breaker::{Judgement, Outcome};
 use crate::policies::retry::Skip;
 use crate::telemetry::{Count, Instruments};
 
-/// Where an attempt is counted as in flight.
-#[derive(Debug)]
-pub(super) enum InFlight {
-    /// No recorder listened when it began.
-    Uncounted,
-    /// With the handles that the meter keeps.
-    WithKept,
-    WithOwn(Arc<Instruments>),
-}
+/// The handles that an attempt was counted in with. `None` for those that the meter keeps.
+pub(super) type Handles = Option<Arc<Instruments>>;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Ended {
@@ -31,66 +24,48 @@ pub(super) struct Ended {
     pub(super) has_learned: bool,
 }
 
-impl InFlight {
-    #[inline]
-    pub(super) fn begin(dependency: &Dependency, now: Moment) -> Self {
-        if dependency.meter.is_heard() {
-            Self::begin_heard(dependency, now)
-        } else {
-            Self::Uncounted
-        }
-    }
-
-    fn begin_heard(dependency: &Dependency, now: Moment) -> Self {
-        let mut counted = Self::Uncounted;
-        shielded(|| {
-            dependency.with_instruments(now, |to| {
-                counted = match to.kept_by() {
-                    Some(_) => Self::WithKept,
-                    None => Self::WithOwn(Arc::clone(to)),
-                };
-                dependency.meter.add_in_flight(1);
-                dependency.meter.publish_in_flight(to);
-            });
+/// Counts an attempt as in flight. A recorder has to be listening.
+pub(super) fn begin(dependency: &Dependency, now: Moment) -> Handles {
+    dependency.meter.add_in_flight(1);
+    let mut own = None;
+    shielded(|| {
+        dependency.with_instruments(now, |to| {
+            own = to.kept_by().is_none().then(|| Arc::clone(to));
+            dependency.meter.publish_in_flight(to);
         });
-        counted
-    }
+    });
+    own
+}
 
-    /// Counts the attempt out, and reports how it ended.
+impl Ended {
+    /// Counts the attempt out if it was counted in, and reports how it ended.
     #[inline]
-    pub(super) fn end(&mut self, breaker: &Breaker, now: Moment, ended: Ended) {
+    pub(super) fn report(self, breaker: &Breaker, counted: Option<Handles>, now: Moment) {
         let (dependency, meter) = (&*breaker.dependency, &breaker.dependency.meter);
         let is_heard = meter.is_heard();
-        let counted = std::mem::replace(self, Self::Uncounted);
-        if !matches!(counted, Self::Uncounted) {
+        if counted.is_some() {
             meter.add_in_flight(-1);
         }
-        let held = match counted {
-            Self::WithOwn(own) => Some(own),
-            // The recorder that heard it begin may be local to another thread.
-            Self::WithKept if !is_heard => meter.kept(),
-            _ => None,
-        };
+        // The recorder that heard it begin may be local to another thread.
+        let held = counted.and_then(|own| own.or_else(|| (!is_heard).then(|| meter.kept())?));
         shielded(|| {
             held.iter().for_each(|held| meter.publish_in_flight(held));
             match held.filter(|held| held.is_leased(now)) {
-                Some(held) => ended.write(breaker, &held),
+                Some(held) => self.write(breaker, &held),
                 None if is_heard => dependency.with_instruments(now, |to| {
                     meter.publish_in_flight(to);
-                    ended.write(breaker, to);
+                    self.write(breaker, to);
                 }),
                 None => {}
             }
         });
-        match ended.outcome {
+        match self.outcome {
             Outcome::Timeout => breaker.trace(Count::Timeout, 0),
             Outcome::OutOfTime => breaker.trace(Count::DeadlineExceeded, 0),
             _ => {}
         }
     }
-}
 
-impl Ended {
     #[inline(always)]
     fn write(self, breaker: &Breaker, to: &Instruments) {
         let Self { outcome, judgement, elapsed, has_learned } = self;

@@ -48,8 +48,9 @@ impl Config {
     }
 
     /// Whether the breaker adapts to the dependency, or is the classic one.
+    #[inline]
     pub fn adaptive(&self) -> bool {
-        self.given(Opt::Adaptive) == Value::Switch(true)
+        matches!(self.given(Opt::Adaptive), Value::Switch(true))
     }
 
     /// The percentage of failures that opens the breaker.
@@ -80,6 +81,7 @@ impl Config {
     }
 
     /// The time beyond which a call is slow.
+    #[inline]
     pub fn slow_call(&self) -> Option<Duration> {
         self.given(Opt::SlowCall).time()
     }

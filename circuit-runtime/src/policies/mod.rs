@@ -24,6 +24,8 @@ use retry::{Budget, Skip};
 pub(crate) struct Policies {
     pub(crate) breaker: Machine,
     budget: Budget,
+    /// Whether there is a limit on calls in flight or on their rate.
+    pub(crate) has_limits: bool,
     pub(crate) places: Places,
     pub(crate) rate: Option<RateLimiter>,
     pub(crate) queue: Queue,
@@ -32,6 +34,7 @@ pub(crate) struct Policies {
 impl Policies {
     pub(crate) fn new(config: Arc<Config>, taken_by_all: Arc<AtomicU32>, now: Moment) -> Self {
         Self {
+            has_limits: has_limits(&config),
             rate: config.rate_limit().map(RateLimiter::new),
             breaker: Machine::new(config, now),
             places: Places::new(taken_by_all),
@@ -44,6 +47,7 @@ impl Policies {
         if self.rate.as_ref().map(|limiter| limiter.rate) != config.rate_limit() {
             self.rate = config.rate_limit().map(RateLimiter::new);
         }
+        self.has_limits = has_limits(&config);
         self.breaker.reconfigure(config, now);
         self.queue.notify_all();
     }
@@ -51,7 +55,7 @@ impl Policies {
     /// Follows the end of a first attempt.
     #[inline]
     pub(crate) fn earn_retries(&mut self) {
-        self.budget.earn(self.breaker.config.retry_budget());
+        self.budget.earn(|| self.breaker.config.retry_budget());
     }
 
     /// Spends the budget on a retry that is `due` later, unless that is plainly going to be refused.
@@ -74,4 +78,9 @@ impl Policies {
             self.queue.offer_places(self.places.free(Some(limit)));
         }
     }
+}
+
+fn has_limits(config: &Config) -> bool {
+    config.max_concurrent().or(config.max_concurrent_total()).is_some()
+        || config.rate_limit().is_some()
 }

@@ -5,13 +5,14 @@
 //! be. From then on the handles are kept for a second.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize};
 use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
 use super::cache;
 use super::facade::Probe;
 use super::instruments::Instruments;
+use crate::base::sync::atomic::AtomicU32;
 use crate::base::sync::{OwnLine, unpoisoned};
 use crate::base::time::Moment;
 

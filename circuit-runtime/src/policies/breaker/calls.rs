@@ -134,7 +134,7 @@ impl Machine {
     }
 
     /// Takes an answer: a success, or an ignored error.
-    #[inline]
+    #[inline(always)]
     fn hear(&mut self, ticket: Ticket, took: Span, is_success: bool, now: Moment) {
         // The rules would never have seen it, so they learn nothing from it.
         if ticket.role == Role::Spared {

@@ -122,11 +122,20 @@ struct History {
     is_borrowed: bool,
 }
 
-/// The fields that every call writes lie together at the front, to span as few cache lines as they
+/// The fields that every call writes lie together, from the end of `usual` on, to span as few cache lines as they
 /// can: each of those lines has to move between cores while the lock is held.
 #[derive(Debug)]
 #[repr(C)]
 pub(crate) struct Machine {
+    pub(crate) config: Arc<Config>,
+    /// Only a closed breaker has one.
+    ramp: Option<Box<Ramp>>,
+    phase: Phase,
+    /// The phase refuses nothing, and the state reads `ObserveOnly`.
+    is_observing: bool,
+    /// Calls that have been taken for hung since the metrics were last told.
+    pub(crate) overdue_calls: u32,
+    usual: Usual,
     last_stamp: Moment,
     last_outcome: Moment,
     last_success: Moment,
@@ -136,17 +145,8 @@ pub(crate) struct Machine {
     stretch: Stretch,
     silence: Silence,
     running: Running,
-    usual: Usual,
-    pub(crate) config: Arc<Config>,
-    phase: Phase,
-    /// The phase refuses nothing, and the state reads `ObserveOnly`.
-    is_observing: bool,
-    /// Calls that have been taken for hung since the metrics were last told.
-    pub(crate) overdue_calls: u32,
     pub(crate) changes: VecDeque<Change>,
     window: SlidingWindow,
-    /// Only a closed breaker has one.
-    ramp: Option<Box<Ramp>>,
     trials: Trials,
     pace: Pace,
     failures: Failures,

@@ -154,9 +154,7 @@ impl Ramp {
         self.trial = None;
         self.earned = match self.proof {
             Some(_) => self.earned + 1.0,
-            None => {
-                (self.earned + self.headroom(time.seconds() as f32)).max(self.hung as f32 + 1.0)
-            }
+            None => (self.earned + self.headroom(time.roughly())).max(self.hung as f32 + 1.0),
         };
     }
 

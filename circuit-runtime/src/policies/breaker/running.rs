@@ -24,7 +24,9 @@ struct Cohort {
     running: u32,
 }
 
+/// In this order, the counts lie beside the cohorts that are in use.
 #[derive(Debug, Default)]
+#[repr(C)]
 pub(super) struct Running {
     calls: u32,
     added: u32,

@@ -24,12 +24,11 @@ impl Stretch {
     #[inline]
     pub(super) fn add(&mut self, time: Span, gap: Span) {
         self.latest = Some(time);
-        let time = time.seconds() as f32;
+        let time = time.roughly();
         let mean = self.mean.get_or_insert(time);
         let is_slow = time > (*mean * FACTOR).max(SHORTEST);
         self.in_a_row = if is_slow { self.in_a_row.saturating_add(1) } else { 0 };
-        *mean +=
-            (time - *mean) * (gap.seconds() as f32 / MEMORY.max(*mean * MEMORY)).min(1.0 / 16.0);
+        *mean += (time - *mean) * (gap.roughly() / MEMORY.max(*mean * MEMORY)).min(1.0 / 16.0);
     }
 
     pub(super) fn latest(&self) -> Span {

@@ -11,16 +11,18 @@ const SHORTEST_LIMIT: Duration = Duration::from_secs(1);
 /// The limit until enough successes are known, and the most that a mistake raises it to.
 pub(super) const FIRST_LIMIT: Duration = Duration::from_secs(60);
 
+/// In this order, the count lies beside the breaker's other fields that every call writes.
 #[derive(Debug)]
+#[repr(C)]
 pub(super) struct Usual {
-    successes: usize,
+    /// The latest successes, in microseconds.
+    times: [u32; KEPT],
     time: Option<Span>,
     overdue_after: Span,
     longest_timeout: Option<Span>,
     /// The limit stays at least this high until then.
     mistake: Option<(Span, Moment)>,
-    /// The latest successes, in microseconds.
-    times: [u32; KEPT],
+    successes: usize,
 }
 
 impl Usual {

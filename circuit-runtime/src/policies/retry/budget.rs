@@ -19,9 +19,9 @@ impl Budget {
     }
 
     #[inline]
-    pub(crate) fn earn(&mut self, percent: Option<f64>) {
+    pub(crate) fn earn(&mut self, percent: impl FnOnce() -> Option<f64>) {
         if self.retries < MOST {
-            self.retries = MOST.min(self.retries + percent.unwrap_or_default() / 100.0);
+            self.retries = MOST.min(self.retries + percent().unwrap_or_default() / 100.0);
         }
     }
 
