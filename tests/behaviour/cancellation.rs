@@ -33,7 +33,7 @@ async fn call(act: Act) -> Answer {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_dropped_trial_gives_its_place_back() {
+async fn a_dropped_trial_gives_its_slot_back() {
     let (_guard, breaker) = (isolate(), named("cancellation"));
     half_open(&breaker).await;
     drop(start(call(Act::Hang)));

@@ -15,7 +15,7 @@ fn calls_beyond_the_limit_are_refused_at_once_and_are_not_failures() {
 }
 
 #[test]
-fn every_ending_frees_the_place_even_after_a_transition() {
+fn every_ending_frees_the_slot_even_after_a_transition() {
     let breaker = build(Config::builder().max_concurrent(1));
     for end in [Permit::success, Permit::failure, Permit::ignore, drop] {
         end(breaker.try_acquire().unwrap());
@@ -28,7 +28,7 @@ fn every_ending_frees_the_place_even_after_a_transition() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_full_refusal_uses_no_trial_place() {
+async fn a_full_refusal_uses_no_trial_slot() {
     let breaker = build(Config::builder().max_concurrent(1).half_open_calls(2));
     half_open(&breaker).await;
     let first = breaker.try_acquire().unwrap();
@@ -39,7 +39,7 @@ async fn a_full_refusal_uses_no_trial_place() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_hung_trial_keeps_its_concurrency_place_until_it_is_dropped() {
+async fn a_hung_trial_keeps_its_concurrency_slot_until_it_is_dropped() {
     let breaker = build(classic().max_concurrent(1).half_open_calls(1));
     half_open(&breaker).await;
     let hung = breaker.try_acquire().unwrap();

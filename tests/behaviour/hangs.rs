@@ -50,14 +50,14 @@ async fn twenty_overdue_calls_open_it_and_an_answer_to_any_closes_it() {
 #[tokio::test(start_paused = true)]
 async fn a_hang_is_found_whichever_way_the_calls_came_in() {
     let policy = Policy::builder().timeout(secs(30)).build().unwrap();
-    for door in ["attribute", "key", "policy", "tower"] {
+    for way in ["attribute", "key", "policy", "tower"] {
         let _guard = isolate();
-        let breaker = if door == "key" { named("hangs").for_key("tenant") } else { named("hangs") };
+        let breaker = if way == "key" { named("hangs").for_key("tenant") } else { named("hangs") };
         accustom(&breaker, 20).await;
         let service =
             BreakerLayer::new(breaker.clone()).layer(service_fn(|()| pending::<Answer>()));
         let call = || -> LocalBoxFuture<'_, ()> {
-            match door {
+            match way {
                 "attribute" => takes(99_000).map(drop).boxed_local(),
                 "key" => keyed(99_000).map(drop).boxed_local(),
                 "policy" => policy.call(&breaker, pending::<Answer>).map(drop).boxed_local(),
@@ -66,7 +66,7 @@ async fn a_hang_is_found_whichever_way_the_calls_came_in() {
         };
         let _hung = [(); 20].map(|()| start(call()));
         advance(ms(1_001)).await;
-        assert!(finds_a_hang(&breaker).await, "{door}");
+        assert!(finds_a_hang(&breaker).await, "{way}");
     }
 }
 

@@ -82,7 +82,7 @@ async fn readiness_is_the_inner_services_unless_the_breaker_is_open() {
 
     drop(hung);
     service.ready().await.unwrap();
-    assert!(breaker.try_acquire().is_ok(), "being ready took the trial place");
+    assert!(breaker.try_acquire().is_ok(), "being ready took the trial slot");
 }
 
 #[tokio::test(start_paused = true)]
@@ -108,7 +108,7 @@ async fn a_service_that_was_ready_during_an_outage_works_after_it() {
 }
 
 #[tokio::test]
-async fn a_nested_response_that_is_polled_and_moved_out_keeps_the_place() {
+async fn a_nested_response_that_is_polled_and_moved_out_keeps_the_slot() {
     let breaker = build(Config::builder().max_concurrent(1));
     let service = BreakerLayer::new(breaker.clone()).layer(service_fn(|()| pending::<Answer>()));
     let escaped = breaker.call_blocking(|| Answer::Ok(start(service.oneshot(())))).unwrap();

@@ -253,7 +253,7 @@ fn init_publishes_and_describes_every_series_or_warns_that_nobody_hears() {
 }
 
 #[test]
-fn a_recorder_that_panics_fails_no_call_and_leaks_no_place() {
+fn a_recorder_that_panics_fails_no_call_and_leaks_no_slot() {
     struct Broken;
     #[rustfmt::skip]
     impl Recorder for Broken {

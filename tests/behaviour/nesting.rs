@@ -25,7 +25,7 @@ async fn hiding() -> Answer {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_nested_call_shares_the_only_trial_place() {
+async fn a_nested_call_shares_the_only_trial_slot() {
     let (_guard, breaker) = (isolate(), named("nesting"));
     half_open(&breaker).await;
     assert_eq!(outer(inner(Ok(()))).await, Ok(()));
@@ -47,7 +47,7 @@ async fn an_inner_fallback_does_not_hide_failures_from_the_breaker() {
 }
 
 #[tokio::test]
-async fn a_nested_call_shares_the_concurrency_place() {
+async fn a_nested_call_shares_the_concurrency_slot() {
     let _guard = isolate();
     let [first, second] = [(); 2].map(|()| start(outer(inner(Ok(())))));
     assert_eq!(kind(&inner(Ok(())).await), Some(CircuitErrorKind::Full));
@@ -79,7 +79,7 @@ async fn a_nested_call_is_refused_while_the_breaker_is_open() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_attempt_from_before_the_outage_has_no_trial_place_to_share() {
+async fn an_attempt_from_before_the_outage_has_no_trial_slot_to_share() {
     let (_guard, breaker) = (isolate(), named("nesting"));
     let call = start(outer(async {
         pending_once().await;
@@ -128,7 +128,7 @@ async fn a_spawned_task_is_not_nested() {
 fn a_task_of_a_runtime_that_the_body_drives_is_not_nested() {
     let (_guard, breaker) = (isolate(), named("nesting"));
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-    let _other_place = breaker.try_acquire().unwrap();
+    let _other_slot = breaker.try_acquire().unwrap();
     let answer = breaker.call_blocking(|| {
         runtime.block_on(inner(Ok(()))).expect("polled by the body itself, so nested");
         runtime.block_on(runtime.spawn(inner(Ok(())))).unwrap()
@@ -137,7 +137,7 @@ fn a_task_of_a_runtime_that_the_body_drives_is_not_nested() {
 }
 
 #[test]
-fn a_permit_that_outlives_its_outer_attempt_keeps_a_place() {
+fn a_permit_that_outlives_its_outer_attempt_keeps_a_slot() {
     let breaker = build(Config::builder().max_concurrent(1));
     let escaped = breaker.call_blocking(|| breaker.try_acquire()).unwrap();
     assert_eq!(breaker.try_acquire().unwrap_err().kind(), CircuitErrorKind::Full);
@@ -146,7 +146,7 @@ fn a_permit_that_outlives_its_outer_attempt_keeps_a_place() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_outer_place_is_lent_to_one_nested_call_at_a_time() {
+async fn the_outer_slot_is_lent_to_one_nested_call_at_a_time() {
     let (_guard, breaker) = (isolate(), named("nesting"));
     let admitted = async || {
         let mut answers = Vec::new();
@@ -157,15 +157,15 @@ async fn the_outer_place_is_lent_to_one_nested_call_at_a_time() {
         .await;
         answers.iter().filter(|answer| answer.is_ok()).count()
     };
-    assert_eq!(admitted().await, 2, "the lent place, and the one that is left");
+    assert_eq!(admitted().await, 2, "the lent slot, and the one that is left");
     half_open(&breaker).await;
-    assert_eq!(admitted().await, 1, "the only trial place");
+    assert_eq!(admitted().await, 1, "the only trial slot");
 }
 
 #[tokio::test]
-async fn nested_calls_in_turn_each_borrow_the_place() {
+async fn nested_calls_in_turn_each_borrow_the_slot() {
     let (_guard, breaker) = (isolate(), named("nesting"));
-    let _other_place = breaker.try_acquire().unwrap();
+    let _other_slot = breaker.try_acquire().unwrap();
     let in_turn = async {
         for _ in 0..100 {
             outer(inner(Ok(()))).await?;
@@ -176,7 +176,7 @@ async fn nested_calls_in_turn_each_borrow_the_place() {
 }
 
 #[tokio::test]
-async fn a_nested_call_refused_for_lack_of_a_place_is_no_failure_of_the_outer_one() {
+async fn a_nested_call_refused_for_lack_of_a_slot_is_no_failure_of_the_outer_one() {
     let (_guard, breaker) = (isolate(), named("nesting"));
     let too_many = async { try_join_all((0..3).map(|_| inner(Ok(())))).await.map(drop) };
     assert_eq!(kind(&outer(too_many).await), Some(CircuitErrorKind::Full));
@@ -186,7 +186,7 @@ async fn a_nested_call_refused_for_lack_of_a_place_is_no_failure_of_the_outer_on
 #[tokio::test]
 async fn attempts_side_by_side_are_not_nested_in_each_other() {
     let (_guard, breaker) = (isolate(), named("nesting"));
-    let _other_place = breaker.try_acquire().unwrap();
+    let _other_slot = breaker.try_acquire().unwrap();
     let (first, second) = join(inner(Ok(())), inner(Ok(()))).await;
     assert_eq!((first, kind(&second)), (Ok(()), Some(CircuitErrorKind::Full)));
 }
@@ -225,7 +225,7 @@ fn a_long_outer_call_holds_back_few_successes_and_no_failure() {
 }
 
 #[test]
-fn a_lent_place_is_freed_by_whichever_call_ends_last() {
+fn a_lent_slot_is_freed_by_whichever_call_ends_last() {
     let breaker = build(Config::builder().max_concurrent(1));
     let elsewhere = |permit: Permit| std::thread::spawn(|| permit.success()).join().unwrap();
     let is_full = || std::thread::scope(|it| it.spawn(|| breaker.try_acquire().is_err()).join());

@@ -22,7 +22,7 @@ async fn wait(breaker: &Breaker, millis: u64) -> (u128, Option<CircuitErrorKind>
 }
 
 #[tokio::test(start_paused = true)]
-async fn waiters_get_places_in_order_until_their_time_is_up() {
+async fn waiters_get_slots_in_order_until_their_time_is_up() {
     let breaker = build(Config::builder().max_concurrent(2).max_wait(ms(250)));
     let waits = join_all((0..7).map(|_| wait(&breaker, 100))).await;
     let admitted = [0, 0, 100, 100, 200, 200].map(|millis| (millis, None));
@@ -39,7 +39,7 @@ async fn waiters_get_the_rate_in_order_and_one_that_cannot_is_refused_at_once() 
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_newcomer_cannot_jump_the_queue_and_a_stalled_waiter_blocks_only_its_own_place() {
+async fn a_newcomer_cannot_jump_the_queue_and_a_stalled_waiter_blocks_only_its_own_slot() {
     let breaker = build(Config::builder().max_concurrent(2).max_wait(secs(9)));
     let [first, second] = [(); 2].map(|()| breaker.try_acquire().unwrap());
     let _stalled = start(wait(&breaker, 1));
@@ -93,7 +93,7 @@ async fn the_queue_is_bounded_and_a_raised_limit_empties_it() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn nested_calls_take_turns_on_the_place_of_the_outer_one() {
+async fn nested_calls_take_turns_on_the_slot_of_the_outer_one() {
     let (breaker, waits) =
         (build(Config::builder().max_concurrent(1).max_wait(secs(9))), RefCell::default());
     let body =

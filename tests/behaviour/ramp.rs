@@ -23,7 +23,7 @@ fn limit(breaker: &Breaker) -> Option<u32> {
     breaker.snapshot().ramp_limit
 }
 
-/// Takes every place, and ends the calls after `millis`. Returns the limit after that.
+/// Takes every slot, and ends the calls after `millis`. Returns the limit after that.
 async fn round(breaker: &Breaker, millis: u64, end: fn(Permit)) -> Option<u32> {
     let permits: Vec<Permit> = std::iter::from_fn(|| breaker.try_acquire().ok()).collect();
     advance(ms(millis)).await;

@@ -1,4 +1,4 @@
-//! Open and half-open: trials, their places, and outcomes that arrive late.
+//! Open and half-open: trials, their slots, and outcomes that arrive late.
 
 use std::sync::Barrier;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use tokio::runtime::Handle;
 use tokio::time::advance;
 
 #[tokio::test(start_paused = true)]
-async fn reading_the_state_tells_the_time_and_uses_no_place() {
+async fn reading_the_state_tells_the_time_and_uses_no_slot() {
     let breaker = build(Config::builder().open_for(secs(60)).half_open_calls(1));
     trip(&breaker);
     advance(ms(59_999)).await;
@@ -43,7 +43,7 @@ async fn with_consecutive_failures_one_failed_trial_reopens() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_ignored_trial_passes_or_in_the_classic_breaker_gives_its_place_back() {
+async fn an_ignored_trial_passes_or_in_the_classic_breaker_gives_its_slot_back() {
     for (config, state) in [(Config::builder(), State::Closed), (classic(), State::HalfOpen)] {
         let breaker = build(config.half_open_calls(1));
         half_open(&breaker).await;
@@ -133,7 +133,7 @@ async fn hung_trials_are_replaced_after_open_for() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_replaced_trial_still_counts_but_frees_no_place() {
+async fn a_replaced_trial_still_counts_but_frees_no_slot() {
     let breaker = build(classic().half_open_calls(2));
     half_open(&breaker).await;
     let [slow, useless] = [(); 2].map(|()| breaker.try_acquire().unwrap());
@@ -177,7 +177,7 @@ async fn a_late_outcome_changes_nothing() {
         let trial = breaker.try_acquire().unwrap();
         end(second);
         assert_eq!((breaker.state(), counts(&breaker)), (State::HalfOpen, (0, 0, 0)));
-        assert!(breaker.try_acquire().is_err(), "a place was freed");
+        assert!(breaker.try_acquire().is_err(), "a slot was freed");
 
         trial.success();
         end(third);

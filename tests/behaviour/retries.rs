@@ -67,7 +67,7 @@ async fn a_full_refusal_is_not_retried_but_another_breakers_refusal_is() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_pause_holds_no_place_and_an_opening_during_it_leaves_the_last_result() {
+async fn a_pause_holds_no_slot_and_an_opening_during_it_leaves_the_last_result() {
     let _guard = isolate();
     let config = Config::builder().open_for(secs(60)).max_concurrent(1).build().unwrap();
     let breaker = circuit_runtime::register("retries", config).unwrap();

@@ -136,7 +136,7 @@ fn retry_after_is_in_seconds_or_a_date_on_the_servers_clock() {
 }
 
 #[tokio::test]
-async fn a_body_holds_its_place_and_fails_if_it_stalls_or_breaks() {
+async fn a_body_holds_its_slot_and_fails_if_it_stalls_or_breaks() {
     let (server, breaker) = (Server::start().await, build(Config::builder().max_concurrent(1)));
     let client = guard(&breaker, |it| it.idle_timeout(ms(30)));
     let stalled = client.get(server.url("stall")).send().await.unwrap();

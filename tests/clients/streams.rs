@@ -30,7 +30,7 @@ fn endless() -> Vec<(u64, Answer)> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_stream_holds_its_place_to_its_end_and_is_never_overdue_or_slow_for_its_length() {
+async fn a_stream_holds_its_slot_to_its_end_and_is_never_overdue_or_slow_for_its_length() {
     let (_guard, breaker) = (isolate(), named("streams"));
     succeed(&breaker, 20);
     let (_others, mut stream) =

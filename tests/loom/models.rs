@@ -91,7 +91,7 @@ fn tune(options: Value) {
 }
 
 #[test]
-fn never_more_trials_than_places() {
+fn never_more_trials_than_slots() {
     check(touchy(2), |breaker| {
         open_and_wait(breaker);
         let others = [(); 2].map(|()| with(breaker, |it| it.try_acquire().ok()));
@@ -102,7 +102,7 @@ fn never_more_trials_than_places() {
 }
 
 #[test]
-fn hung_places_are_issued_again_only_once() {
+fn hung_slots_are_issued_again_only_once() {
     check(touchy(1).adaptive(false), |breaker| {
         open_and_wait(breaker);
         let hung = permit(breaker);
@@ -244,7 +244,7 @@ fn a_success_is_never_counted_in_a_second_that_is_over() {
 }
 
 #[test]
-fn no_place_leaks() {
+fn no_slot_leaks() {
     check(touchy(1).max_concurrent(1), |breaker| {
         open_and_wait(breaker);
         let other = with(breaker, |it| drop(it.try_acquire()));
@@ -306,7 +306,7 @@ fn a_key_made_during_a_control_obeys_it() {
 }
 
 #[test]
-fn a_lent_place_is_freed_exactly_once() {
+fn a_lent_slot_is_freed_exactly_once() {
     // Loom's threads share their thread-locals, so the outer call is suspended while they race.
     check(Config::builder().max_concurrent(1), |breaker| {
         let borrower = std::cell::Cell::new(None);
@@ -405,7 +405,7 @@ fn answer((mut call, woken): (Waiter, std::sync::Arc<Woken>)) -> Poll<bool> {
 }
 
 #[test]
-fn a_waiter_is_woken_by_a_place_or_an_opening_that_races_its_arrival() {
+fn a_waiter_is_woken_by_a_slot_or_an_opening_that_races_its_arrival() {
     for (end, states) in [(Permit::ignore as fn(Permit), vec![]), (Permit::failure, vec![Open])] {
         check(touchy(1).max_concurrent(1).max_wait(WAIT), move |breaker| {
             let running = permit(breaker);

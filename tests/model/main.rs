@@ -192,7 +192,7 @@ impl Run {
         }
     }
 
-    /// Calls in flight hang for ever, unless they hold places under `max_concurrent`. Failures
+    /// Calls in flight hang for ever, unless they hold slots under `max_concurrent`. Failures
     /// that are already counted can open the breaker once more, hence two waits and not one.
     async fn recover(&mut self) {
         while self.model.rules.max_concurrent.is_some() && !self.calls.is_empty() {

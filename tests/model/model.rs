@@ -50,9 +50,9 @@ pub struct Model {
     outcomes: Vec<Outcome>,
     streak: u32,
     failed_recoveries: u32,
-    trial_places: Vec<usize>,
+    trial_slots: Vec<usize>,
     last_trial: u64,
-    concurrency_places: Vec<usize>,
+    concurrency_slots: Vec<usize>,
     calls: usize,
 }
 
@@ -70,9 +70,9 @@ impl Model {
             outcomes: Vec::new(),
             streak: 0,
             failed_recoveries: 0,
-            trial_places: Vec::new(),
+            trial_slots: Vec::new(),
             last_trial: 0,
-            concurrency_places: Vec::new(),
+            concurrency_slots: Vec::new(),
             calls: 0,
         }
     }
@@ -130,15 +130,15 @@ impl Model {
             && self
                 .rules
                 .max_concurrent
-                .is_some_and(|it| self.concurrency_places.len() as u64 >= it);
+                .is_some_and(|it| self.concurrency_slots.len() as u64 >= it);
         if is_full && self.is_observing {
             return Err(CircuitErrorKind::Full);
         }
         let mut refuses = matches!(self.state, State::Open | State::ForcedOpen);
-        if is_trial && (self.outcomes.len() + self.trial_places.len()) as u64 >= self.rules.trials {
+        if is_trial && (self.outcomes.len() + self.trial_slots.len()) as u64 >= self.rules.trials {
             refuses = self.now < self.last_trial + self.rules.open_for;
             if !refuses {
-                self.trial_places.clear();
+                self.trial_slots.clear();
             }
         }
         if refuses && !self.is_observing {
@@ -149,10 +149,10 @@ impl Model {
         }
         self.calls += 1;
         if self.rules.max_concurrent.is_some() && outer.is_none() {
-            self.concurrency_places.push(self.calls);
+            self.concurrency_slots.push(self.calls);
         }
         if is_trial && !refuses {
-            self.trial_places.push(self.calls);
+            self.trial_slots.push(self.calls);
             self.last_trial = self.now;
         }
         Ok(Call {
@@ -169,8 +169,8 @@ impl Model {
     }
 
     pub fn end(&mut self, call: Call, end: End, outer: Option<&mut Call>) {
-        self.trial_places.retain(|id| *id != call.id);
-        self.concurrency_places.retain(|id| *id != call.id);
+        self.trial_slots.retain(|id| *id != call.id);
+        self.concurrency_slots.retain(|id| *id != call.id);
         let took = self.now - call.began;
         let limits = [self.rules.abandoned_after, self.rules.slow_call];
         let abandoned = end == End::Dropped && limits.into_iter().flatten().any(|it| took >= it);
@@ -259,6 +259,6 @@ impl Model {
         (self.state, self.since, self.wait, self.streak) = (state, self.now, None, 0);
         self.generation += 1;
         self.outcomes.clear();
-        self.trial_places.clear();
+        self.trial_slots.clear();
     }
 }

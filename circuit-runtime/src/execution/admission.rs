@@ -5,7 +5,7 @@ use crate::base::error::Refusal;
 use crate::base::time::{Moment, Span};
 use crate::policies::Policies;
 use crate::policies::breaker::{Kind, Ticket};
-use crate::policies::concurrency::Place;
+use crate::policies::concurrency::Slot;
 use crate::policies::queue::WaiterId;
 
 /// What an attempt asks for.
@@ -42,7 +42,7 @@ pub(super) fn admit(
     request: &Request,
     now: Moment,
     outer: Option<&mut Context>,
-) -> Result<(Ticket, Place), Denial> {
+) -> Result<(Ticket, Slot), Denial> {
     let decision = decide(policies, request, now, outer);
     if let Some(queued) = request.queued.filter(|_| !matches!(decision, Err(Denial::Queued(_)))) {
         leave(policies, queued);
@@ -58,10 +58,10 @@ fn decide(
     request: &Request,
     now: Moment,
     outer: Option<&mut Context>,
-) -> Result<(Ticket, Place), Denial> {
-    let Policies { breaker, places, .. } = policies;
+) -> Result<(Ticket, Slot), Denial> {
+    let Policies { breaker, slots, .. } = policies;
     let lender = outer.and_then(|outer| {
-        outer.loan.take_if(|loan| places.reclaim(*loan));
+        outer.loan.take_if(|loan| slots.reclaim(*loan));
         outer.loan.is_none().then_some(outer)
     });
     let kind = match &lender {
@@ -77,25 +77,25 @@ fn decide(
         breaker.note_refusal(kind, now);
         return Err(Denial::Refused(refusal));
     }
-    let place = match policies.has_limits || lender.is_some() {
+    let slot = match policies.has_limits || lender.is_some() {
         true => pass_limits(policies, request, now, lender)?,
-        false => Place::Uncounted,
+        false => Slot::Uncounted,
     };
-    Ok((policies.breaker.admit(kind, request.patience, now), place))
+    Ok((policies.breaker.admit(kind, request.patience, now), slot))
 }
 
 #[inline(never)]
 fn pass_limits(
-    Policies { breaker, places, rate, queue, .. }: &mut Policies,
+    Policies { breaker, slots, rate, queue, .. }: &mut Policies,
     request: &Request,
     now: Moment,
     lender: Option<&mut Context>,
-) -> Result<Place, Denial> {
+) -> Result<Slot, Denial> {
     let (limit, waiter) = (breaker.config.max_concurrent(), request.queued.map(|it| it.id));
-    // The waiters may be waiting for the place that a borrower is about to use.
+    // The waiters may be waiting for the slot that a borrower is about to use.
     let ahead = if lender.is_some() { 0 } else { queue.ahead_of(waiter) };
     let rate_wait = rate.as_ref().and_then(|limiter| limiter.wait(ahead, now));
-    if rate_wait.is_some() || lender.is_none() && places.free(limit) <= ahead {
+    if rate_wait.is_some() || lender.is_none() && slots.free(limit) <= ahead {
         let max_wait = breaker.config.max_wait().filter(|_| request.may_queue).unwrap_or_default();
         let gives_up =
             request.queued.map_or(now.plus(max_wait).min(request.deadline), |it| it.gives_up);
@@ -108,40 +108,40 @@ fn pass_limits(
         });
     }
 
-    let place = match lender {
-        Some(lender) => Place::Borrowed(*lender.loan.insert(places.lend(lender.place))),
-        None => places
+    let slot = match lender {
+        Some(lender) => Slot::Borrowed(*lender.loan.insert(slots.lend(lender.slot))),
+        None => slots
             .take(limit, breaker.config.max_concurrent_total())
             .ok_or(Denial::Refused(Refusal::Full))?,
     };
     rate.iter_mut().for_each(|limiter| limiter.take(now));
-    Ok(place)
+    Ok(slot)
 }
 
 pub(super) fn leave(policies: &mut Policies, queued: Queued) {
     policies.queue.leave(queued.id);
-    policies.offer_places();
+    policies.offer_slots();
 }
 
-/// Gives back the place of an attempt that has ended.
+/// Gives back the slot of an attempt that has ended.
 #[inline]
 pub(super) fn release(policies: &mut Policies, ended: &Context, outer: Option<&mut Context>) {
-    if ended.place != Place::Uncounted || ended.loan.is_some() {
+    if ended.slot != Slot::Uncounted || ended.loan.is_some() {
         give_back(policies, ended, outer);
     }
 }
 
 #[inline(never)]
 fn give_back(policies: &mut Policies, ended: &Context, outer: Option<&mut Context>) {
-    let place = ended.loan.map_or(ended.place, |loan| policies.places.end_loan(loan, ended.place));
-    let lent = outer.and_then(|outer| outer.loan.take_if(|loan| place == Place::Borrowed(*loan)));
+    let slot = ended.loan.map_or(ended.slot, |loan| policies.slots.end_loan(loan, ended.slot));
+    let lent = outer.and_then(|outer| outer.loan.take_if(|loan| slot == Slot::Borrowed(*loan)));
     if lent.is_none() {
-        policies.places.release(place);
+        policies.slots.release(slot);
     }
-    if matches!(place, Place::Borrowed(_)) {
+    if matches!(slot, Slot::Borrowed(_)) {
         // The next to borrow it may be anywhere in the queue.
         policies.queue.notify_all();
     } else {
-        policies.offer_places();
+        policies.offer_slots();
     }
 }

@@ -44,7 +44,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             return Err(Denial::Refused(Refusal::Open(Some(wait))));
         }
         let is_nested = context::with_enclosing(circuit, |_| ()).is_some();
-        let (ticket, place) = breaker.update(now, |policies| {
+        let (ticket, slot) = breaker.update(now, |policies| {
             with_outer(breaker, is_nested, |outer| admission::admit(policies, &request, now, outer))
         })?;
         if ticket.role == Role::Spared && !request.is_retry {
@@ -52,7 +52,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         }
         let is_heard = breaker.dependency.meter.is_heard();
         Ok(Self {
-            context: Context::new(circuit, ticket.generation, place, request.deadline),
+            context: Context::new(circuit, ticket.generation, slot, request.deadline),
             started: now,
             ticket,
             times_out: request.times_out,
@@ -210,7 +210,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         (stream, is_awaited && !self.is_unrecorded)
     }
 
-    /// Counts a stream as a success while it goes on, and keeps its concurrency place.
+    /// Counts a stream as a success while it goes on, and keeps its concurrency slot.
     pub(super) fn pass_early(&mut self, times: (Moment, Moment)) {
         self.breaker.borrow().update(times.1, |policies| {
             let judgement = policies.breaker.end(self.ticket, Outcome::Success, times, None);

@@ -11,7 +11,7 @@ use super::nesting::Nested;
 use crate::base::time::Moment;
 use crate::dependency::circuit::Circuit;
 use crate::policies::breaker::Generation;
-use crate::policies::concurrency::{Loan, Place};
+use crate::policies::concurrency::{Loan, Slot};
 use crate::policies::retry::Caveat;
 
 /// What an attempt shares with the calls that it makes.
@@ -22,8 +22,8 @@ pub(super) struct Context {
     /// A body can drive a runtime or a `LocalSet`. The tasks that those poll are not nested in it.
     task: Option<task::Id>,
     pub(super) generation: Generation,
-    pub(super) place: Place,
-    /// A nested call has the attempt's places.
+    pub(super) slot: Slot,
+    /// A nested call has the attempt's slots.
     pub(super) loan: Option<Loan>,
     pub(super) nested: Nested,
     /// From the failed calls that it made, on any breaker.
@@ -45,7 +45,7 @@ impl Context {
         circuit: 0,
         task: None,
         generation: 0,
-        place: Place::Uncounted,
+        slot: Slot::Uncounted,
         loan: None,
         nested: Nested::NONE,
         caveat: Caveat::None,
@@ -56,10 +56,10 @@ impl Context {
     pub(super) fn new(
         circuit: &Circuit,
         generation: Generation,
-        place: Place,
+        slot: Slot,
         deadline: Moment,
     ) -> Self {
-        Self { circuit: address(circuit), generation, place, deadline, ..Self::NONE }
+        Self { circuit: address(circuit), generation, slot, deadline, ..Self::NONE }
     }
 
     pub(super) fn of_deadline(deadline: Moment) -> Self {

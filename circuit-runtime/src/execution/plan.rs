@@ -9,8 +9,8 @@ use crate::dependency::Breaker;
 use crate::options::{Opt, Stated, Value, function_value};
 use crate::policies::retry::Retries;
 
-/// Functions that share a slot displace each other, which only costs time.
-const SLOTS: usize = 32;
+/// Functions that share an entry displace each other, which only costs time.
+const ENTRIES: usize = 32;
 
 /// What a function's plan came to under one breaker's settings.
 #[derive(Clone, Copy)]
@@ -21,7 +21,7 @@ struct Tuned {
 }
 
 thread_local! {
-    static TUNED: [Cell<Option<Tuned>>; SLOTS] = const { [const { Cell::new(None) }; SLOTS] };
+    static TUNED: [Cell<Option<Tuned>>; ENTRIES] = const { [const { Cell::new(None) }; ENTRIES] };
 }
 
 /// Fixed when the call begins, so that new settings never change a call halfway.
@@ -69,13 +69,13 @@ impl Plan {
         const { assert!(Opt::COUNT <= u64::BITS as usize) };
         let options = stated.iter().fold(0, |bits, (option, _)| bits | 1 << *option as u32);
         let of = (tuning, *self, options);
-        let slot =
-            (tuning.get() as usize + stated.as_ptr().addr() / size_of::<(Opt, Value)>()) % SLOTS;
-        TUNED.with(|slots| match slots[slot].get() {
+        let entry =
+            (tuning.get() as usize + stated.as_ptr().addr() / size_of::<(Opt, Value)>()) % ENTRIES;
+        TUNED.with(|entries| match entries[entry].get() {
             Some(tuned) if tuned.of == of => tuned.plan,
             _ => {
                 let plan = breaker.dependency.sources().with_function(stated, Self::of);
-                slots[slot].set(Some(Tuned { of, plan }));
+                entries[entry].set(Some(Tuned { of, plan }));
                 plan
             }
         })

@@ -83,7 +83,7 @@ impl Open {
     }
 }
 
-/// Holds a stream's place until the stream ends or is dropped.
+/// Holds a stream's slot until the stream ends or is dropped.
 #[derive(Default)]
 pub struct StreamGuard(Option<Box<Open>>);
 

@@ -13,7 +13,7 @@ use crate::base::sync::atomic::AtomicU32;
 use crate::base::time::Moment;
 use crate::options::Config;
 use breaker::{Kind, Machine};
-use concurrency::Places;
+use concurrency::Slots;
 use queue::Queue;
 use rate::RateLimiter;
 use retry::{Budget, Skip};
@@ -26,7 +26,7 @@ pub(crate) struct Policies {
     budget: Budget,
     /// Whether there is a limit on calls in flight or on their rate.
     pub(crate) has_limits: bool,
-    pub(crate) places: Places,
+    pub(crate) slots: Slots,
     pub(crate) rate: Option<RateLimiter>,
     pub(crate) queue: Queue,
 }
@@ -37,7 +37,7 @@ impl Policies {
             has_limits: has_limits(&config),
             rate: config.rate_limit().map(RateLimiter::new),
             breaker: Machine::new(config, now),
-            places: Places::new(taken_by_all),
+            slots: Slots::new(taken_by_all),
             queue: Queue::default(),
             budget: Budget::new(now),
         }
@@ -70,12 +70,12 @@ impl Policies {
         }
     }
 
-    /// Follows whatever may have freed a place for a waiter.
+    /// Follows whatever may have freed a slot for a waiter.
     #[inline]
-    pub(crate) fn offer_places(&mut self) {
+    pub(crate) fn offer_slots(&mut self) {
         if let Some(limit) = self.breaker.config.max_concurrent().filter(|_| !self.queue.is_empty())
         {
-            self.queue.offer_places(self.places.free(Some(limit)));
+            self.queue.offer_slots(self.slots.free(Some(limit)));
         }
     }
 }

@@ -10,12 +10,12 @@ use super::instruments::Instruments;
 use crate::base::sync::shielded;
 use crate::base::time::Moment;
 
-/// Breakers that share a slot displace each other, which only costs time.
-const SLOTS: usize = 64;
+/// Breakers that share an entry displace each other, which only costs time.
+const ENTRIES: usize = 64;
 
-struct Slot(RefCell<Option<Arc<Instruments>>>);
+struct Entry(RefCell<Option<Arc<Instruments>>>);
 
-impl Drop for Slot {
+impl Drop for Entry {
     fn drop(&mut self) {
         // Dropping a handle runs the recorder's code, and a panic would abort an exiting thread.
         shielded(|| drop(self.0.take()));
@@ -23,26 +23,27 @@ impl Drop for Slot {
 }
 
 thread_local! {
-    static CACHE: [Slot; SLOTS] = const { [const { Slot(RefCell::new(None)) }; SLOTS] };
+    static CACHE: [Entry; ENTRIES] = const { [const { Entry(RefCell::new(None)) }; ENTRIES] };
 }
 
 /// Calls `write` with this thread's handles for the meter with this id, if they are good at `now`.
 #[inline(always)]
 pub(super) fn with(meter: usize, now: Moment, write: impl FnOnce(&Arc<Instruments>)) -> bool {
     let is_good = |it: &&Arc<Instruments>| it.kept_by() == Some(meter) && it.is_leased(now);
-    let written = CACHE.try_with(|slots| {
-        slots[meter % SLOTS].0.try_borrow().ok()?.as_ref().filter(is_good).map(write)
+    let written = CACHE.try_with(|entries| {
+        entries[meter % ENTRIES].0.try_borrow().ok()?.as_ref().filter(is_good).map(write)
     });
     matches!(written, Ok(Some(())))
 }
 
-/// Leaves handles for this thread's next call, if their meter keeps them. The slot is in use only
+/// Leaves handles for this thread's next call, if their meter keeps them. The entry is in use only
 /// if a recorder makes guarded calls.
 pub(super) fn put(instruments: Arc<Instruments>) {
     if let Some(meter) = instruments.kept_by() {
         // Dropped after the borrow, because dropping a handle runs the recorder's code.
-        let _expired = CACHE
-            .try_with(|slots| slots[meter % SLOTS].0.try_borrow_mut().ok()?.replace(instruments));
+        let _expired = CACHE.try_with(|entries| {
+            entries[meter % ENTRIES].0.try_borrow_mut().ok()?.replace(instruments)
+        });
     }
 }
 
@@ -60,13 +61,16 @@ mod tests {
         put_new(None);
         assert!(!is_found(0, 0));
         put_new(Some(1));
-        assert_eq!([is_found(1, 9), is_found(1, 10), is_found(1 + SLOTS, 9)], [true, false, false]);
+        assert_eq!(
+            [is_found(1, 9), is_found(1, 10), is_found(1 + ENTRIES, 9)],
+            [true, false, false]
+        );
     }
 
     #[test]
-    fn handles_that_are_in_use_stay_in_their_slot() {
+    fn handles_that_are_in_use_stay_in_their_entry() {
         put_new(Some(1));
-        assert!(with(1, Moment(0), |_| put_new(Some(1 + SLOTS))));
+        assert!(with(1, Moment(0), |_| put_new(Some(1 + ENTRIES))));
         assert!(with(1, Moment(0), |_| ()));
     }
 }

@@ -40,7 +40,7 @@ impl Circuit {
 
     /// The circuit of one of this one's keys.
     pub(crate) fn new_key(&self, config: Arc<Config>, control: Option<Control>) -> Self {
-        let taken_by_all = Arc::clone(&self.lock().policies.places.taken_by_all);
+        let taken_by_all = Arc::clone(&self.lock().policies.slots.taken_by_all);
         Self::starting(config, control, taken_by_all)
     }
 

@@ -18,7 +18,7 @@ use crate::base::time::Moment;
 use crate::execution::{Attempt, Timer};
 use crate::policies::breaker::{Kind, Outcome};
 
-/// How often an unready service asks a recovering breaker for a place.
+/// How often an unready service asks a recovering breaker for a slot.
 const RECHECK: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -35,9 +35,9 @@ impl Ticket {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
     Ordinary,
-    /// A trial call that holds a place.
+    /// A trial call that holds a slot.
     Trial(Round),
-    /// A call inside a trial, on that trial's place.
+    /// A call inside a trial, on that trial's slot.
     InsideTrial,
     /// A call that would have been refused, were the breaker not observing.
     Spared,
@@ -47,7 +47,7 @@ pub(crate) enum Role {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     First,
-    /// It is nested in an attempt of this generation, and borrows its places.
+    /// It is nested in an attempt of this generation, and borrows its slots.
     Borrower(Generation),
     /// A retry is never counted, so it can neither be a trial nor spend credit.
     Retry,
@@ -88,9 +88,9 @@ impl Machine {
             (Phase::Open, _) => Some(Refusal::Open(now.until(self.trials.next_round))),
             _ if kind == Kind::Borrower(self.generation) => None,
             (Phase::HalfOpen, _) => {
-                let has_place = now >= self.trials.next_round
-                    || self.trials.has_free_place(self.config.half_open_calls());
-                (kind == Kind::Retry || !has_place).then_some(Refusal::Open(None))
+                let has_slot = now >= self.trials.next_round
+                    || self.trials.has_free_slot(self.config.half_open_calls());
+                (kind == Kind::Retry || !has_slot).then_some(Refusal::Open(None))
             }
             (_, Some(ramp)) if kind == Kind::Retry => ramp.limit().map(|_| Refusal::Ramp),
             (_, Some(ramp)) => {
@@ -130,7 +130,7 @@ impl Machine {
         }
         let borrows = kind == Kind::Borrower(self.generation);
         if !self.admits_every_call() && kind != Kind::Retry {
-            ticket.role = self.take_a_place(borrows, now);
+            ticket.role = self.take_a_slot(borrows, now);
         }
         // The lender is watched, and hangs whenever the borrower does.
         ticket.is_watched = kind != Kind::Retry && !borrows && self.config.adaptive();
@@ -141,7 +141,7 @@ impl Machine {
     }
 
     #[inline(never)]
-    fn take_a_place(&mut self, borrows: bool, now: Moment) -> Role {
+    fn take_a_slot(&mut self, borrows: bool, now: Moment) -> Role {
         match (&self.ramp, borrows) {
             (Some(_), true) => Role::Ordinary,
             (None, true) => Role::InsideTrial,
@@ -164,7 +164,7 @@ impl Machine {
                 Role::Trial(self.trials.take(now))
             }
             (None, false) => {
-                if !self.trials.has_free_place(self.config.half_open_calls()) {
+                if !self.trials.has_free_slot(self.config.half_open_calls()) {
                     self.trials.start_round();
                 }
                 self.trials.next_round = now.plus(self.round_time());

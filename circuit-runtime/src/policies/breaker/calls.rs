@@ -49,7 +49,7 @@ impl Judgement {
 }
 
 impl Machine {
-    /// Frees an ended attempt's place and learns from it. [`Self::record`] then counts it.
+    /// Frees an ended attempt's slot and learns from it. [`Self::record`] then counts it.
     #[inline]
     pub(crate) fn end(
         &mut self,
@@ -209,7 +209,7 @@ impl Machine {
         match &mut self.ramp {
             Some(ramp) if are_gone => ramp.double_limit(),
             None if self.phase == Phase::HalfOpen && self.trials.out == 0 => {
-                self.trials.double_places()
+                self.trials.double_slots()
             }
             _ => return,
         }

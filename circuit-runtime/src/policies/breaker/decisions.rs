@@ -197,7 +197,7 @@ impl Machine {
             .next(&self.config, Cost { unclaimed: now.since(due), failure_time, is_overloaded })
     }
 
-    /// How long trials keep their places, if they never end.
+    /// How long trials keep their slots, if they never end.
     pub(super) fn round_time(&self) -> Duration {
         match self.config.adaptive() {
             true => self.pace.latest(&self.config),

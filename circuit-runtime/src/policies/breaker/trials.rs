@@ -1,9 +1,9 @@
-//! The places for trial calls. They are issued in rounds, whether or not earlier trials have ended.
+//! The slots for trial calls. They are issued in rounds, whether or not earlier trials have ended.
 
 use super::window::Counts;
 use crate::base::time::Moment;
 
-/// One issue of the places. It wraps.
+/// One issue of the slots. It wraps.
 pub(crate) type Round = u16;
 
 #[derive(Debug)]
@@ -11,9 +11,9 @@ pub(super) struct Trials {
     /// The outcomes since the last verdict.
     pub(super) counts: Counts,
     round: Round,
-    /// Places held by unfinished trials of this round.
+    /// Slots held by unfinished trials of this round.
     pub(super) out: u32,
-    /// The places for each outcome that is needed.
+    /// The slots for each outcome that is needed.
     width: u32,
     /// When the latest trial began.
     pub(super) last_taken: Option<Moment>,
@@ -27,7 +27,7 @@ impl Trials {
         Self { counts, round: 0, out: 0, width: 1, last_taken: None, next_round: due }
     }
 
-    pub(super) fn has_free_place(&self, needed: u32) -> bool {
+    pub(super) fn has_free_slot(&self, needed: u32) -> bool {
         self.counts.calls + u64::from(self.out) < u64::from(needed) * u64::from(self.width)
     }
 
@@ -40,12 +40,12 @@ impl Trials {
         self.round
     }
 
-    /// Ends a trial. The place of an earlier round's trial has been issued again already.
+    /// Ends a trial. The slot of an earlier round's trial has been issued again already.
     pub(super) fn release(&mut self, round: Round) {
         self.out = self.out.saturating_sub((round == self.round).into());
     }
 
-    pub(super) fn double_places(&mut self) {
+    pub(super) fn double_slots(&mut self) {
         self.width = self.width.saturating_mul(2);
     }
 

@@ -1,7 +1,7 @@
 //! The limit on calls in flight.
 //!
-//! An attempt lends its place to one nested call at a time. Usually the nested call ends first, and
-//! gives the place back. If it has been moved elsewhere, whichever of the two ends last frees it.
+//! An attempt lends its slot to one nested call at a time. Usually the nested call ends first, and
+//! gives the slot back. If it has been moved elsewhere, whichever of the two ends last frees it.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -11,10 +11,10 @@ use crate::base::sync::atomic::Ordering::{AcqRel, Acquire};
 
 /// What an attempt holds of the limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Place {
+pub(crate) enum Slot {
     /// Nothing: there was no limit when it began.
     Uncounted,
-    /// One of its key's places, one of those that all keys share, or both.
+    /// One of its key's slots, one of those that all keys share, or both.
     Own {
         of_key: bool,
         of_all: bool,
@@ -22,26 +22,26 @@ pub(crate) enum Place {
     Borrowed(Loan),
 }
 
-/// Tells one loan of a place from the others.
+/// Tells one loan of a slot from the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Loan(NonZeroU32);
 
 impl Loan {
-    /// From an attempt that has no place, so that there is nothing to free.
+    /// From an attempt that has no slot, so that there is nothing to free.
     const UNCOUNTED: Self = Self(NonZeroU32::MIN);
 }
 
 #[derive(Debug)]
-pub(crate) struct Places {
+pub(crate) struct Slots {
     taken: u32,
     /// Over all keys of the breaker.
     pub(crate) taken_by_all: Arc<AtomicU32>,
     loans: u32,
-    /// Loans of which one side has ended, each with the place that side left.
-    half_ended: Vec<(Loan, Place)>,
+    /// Loans of which one side has ended, each with the slot that side left.
+    half_ended: Vec<(Loan, Slot)>,
 }
 
-impl Places {
+impl Slots {
     pub(crate) fn new(taken_by_all: Arc<AtomicU32>) -> Self {
         Self { taken: 0, taken_by_all, loans: 0, half_ended: Vec::new() }
     }
@@ -50,8 +50,8 @@ impl Places {
         limit.map_or(u32::MAX, |limit| limit.saturating_sub(self.taken))
     }
 
-    /// Takes a place that the key has free, unless the keys together are at `total`.
-    pub(crate) fn take(&mut self, limit: Option<u32>, total: Option<u32>) -> Option<Place> {
+    /// Takes a slot that the key has free, unless the keys together are at `total`.
+    pub(crate) fn take(&mut self, limit: Option<u32>, total: Option<u32>) -> Option<Slot> {
         if let Some(total) = total {
             self.taken_by_all
                 .fetch_update(AcqRel, Acquire, |it| (it < total).then(|| it + 1))
@@ -59,42 +59,42 @@ impl Places {
         }
         let (of_key, of_all) = (limit.is_some(), total.is_some());
         self.taken += u32::from(of_key);
-        Some(if of_key || of_all { Place::Own { of_key, of_all } } else { Place::Uncounted })
+        Some(if of_key || of_all { Slot::Own { of_key, of_all } } else { Slot::Uncounted })
     }
 
-    pub(crate) fn lend(&mut self, place: Place) -> Loan {
-        if matches!(place, Place::Uncounted | Place::Borrowed(Loan::UNCOUNTED)) {
+    pub(crate) fn lend(&mut self, slot: Slot) -> Loan {
+        if matches!(slot, Slot::Uncounted | Slot::Borrowed(Loan::UNCOUNTED)) {
             return Loan::UNCOUNTED;
         }
         self.loans = self.loans % (u32::MAX - 1) + 1;
         Loan(Loan::UNCOUNTED.0.saturating_add(self.loans))
     }
 
-    /// Whether the borrower has ended elsewhere, in which case the lender has its place again.
+    /// Whether the borrower has ended elsewhere, in which case the lender has its slot again.
     pub(crate) fn reclaim(&mut self, loan: Loan) -> bool {
         self.other_side(loan).is_some()
     }
 
-    /// Ends one side of a loan. Returns the place to free, which is none for the first to end.
-    pub(crate) fn end_loan(&mut self, loan: Loan, ours: Place) -> Place {
+    /// Ends one side of a loan. Returns the slot to free, which is none for the first to end.
+    pub(crate) fn end_loan(&mut self, loan: Loan, ours: Slot) -> Slot {
         if loan == Loan::UNCOUNTED {
             return ours;
         }
         match self.other_side(loan) {
-            Some(Place::Uncounted) => ours,
+            Some(Slot::Uncounted) => ours,
             Some(lenders) => lenders,
             None => {
                 self.half_ended.push((loan, ours));
-                Place::Uncounted
+                Slot::Uncounted
             }
         }
     }
 
-    pub(crate) fn release(&mut self, mut place: Place) {
-        while let Place::Borrowed(loan) = place {
-            place = self.end_loan(loan, Place::Uncounted);
+    pub(crate) fn release(&mut self, mut slot: Slot) {
+        while let Slot::Borrowed(loan) = slot {
+            slot = self.end_loan(loan, Slot::Uncounted);
         }
-        if let Place::Own { of_key, of_all } = place {
+        if let Slot::Own { of_key, of_all } = slot {
             self.taken -= u32::from(of_key);
             if of_all {
                 self.taken_by_all.fetch_sub(1, AcqRel);
@@ -102,7 +102,7 @@ impl Places {
         }
     }
 
-    fn other_side(&mut self, loan: Loan) -> Option<Place> {
+    fn other_side(&mut self, loan: Loan) -> Option<Slot> {
         let index = self.half_ended.iter().position(|(other, _)| *other == loan)?;
         Some(self.half_ended.swap_remove(index).1)
     }

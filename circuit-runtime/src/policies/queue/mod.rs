@@ -1,4 +1,4 @@
-//! The calls that wait, in order, for the rate limit or for a place.
+//! The calls that wait, in order, for the rate limit or for a slot.
 //!
 //! A waiter is given nothing until it asks again, so one that leaves has nothing to give back. It is
 //! admitted once there is enough for it and for all those ahead of it.
@@ -16,7 +16,7 @@ pub(crate) struct WaiterId(NonZeroU64);
 struct Waiter {
     id: WaiterId,
     /// Otherwise it waits for the rate limit, and has a timer for that.
-    lacks_place: bool,
+    lacks_slot: bool,
     is_notified: bool,
     waker: Option<Waker>,
 }
@@ -40,16 +40,16 @@ impl Queue {
     }
 
     /// Puts a newcomer at the back, or keeps a waiter where it is. `None` if the queue is full.
-    pub(crate) fn wait(&mut self, waiter: Option<WaiterId>, lacks_place: bool) -> Option<WaiterId> {
+    pub(crate) fn wait(&mut self, waiter: Option<WaiterId>, lacks_slot: bool) -> Option<WaiterId> {
         if let Some(index) = waiter.and_then(|id| self.position(id)) {
             let waiter = &mut self.waiters[index];
-            (waiter.lacks_place, waiter.is_notified) = (lacks_place, false);
+            (waiter.lacks_slot, waiter.is_notified) = (lacks_slot, false);
             return Some(waiter.id);
         }
         (self.waiters.len() < MOST_WAITERS).then(|| {
             let id = WaiterId(NonZeroU64::MIN.saturating_add(self.joined));
             self.joined += 1;
-            self.waiters.push_back(Waiter { id, lacks_place, is_notified: false, waker: None });
+            self.waiters.push_back(Waiter { id, lacks_slot, is_notified: false, waker: None });
             id
         })
     }
@@ -71,9 +71,9 @@ impl Queue {
         self.notify(1, |_| true);
     }
 
-    /// Tells the first waiters that this many places are free.
-    pub(crate) fn offer_places(&mut self, free: u32) {
-        self.notify(free as usize, |waiter| waiter.lacks_place);
+    /// Tells the first waiters that this many slots are free.
+    pub(crate) fn offer_slots(&mut self, free: u32) {
+        self.notify(free as usize, |waiter| waiter.lacks_slot);
     }
 
     pub(crate) fn notify_all(&mut self) {

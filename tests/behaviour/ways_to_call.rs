@@ -43,7 +43,7 @@ impl Script {
 }
 
 #[circuit_breaker(
-    name = "doors",
+    name = "ways",
     min_calls = 2,
     open_for = "9s",
     slow_call = "1s",
@@ -53,22 +53,22 @@ async fn annotated(script: &Script) -> Answer {
     script.play_async().await
 }
 
-#[circuit_breaker(name = "doors")]
+#[circuit_breaker(name = "ways")]
 fn annotated_blocking(script: &Script) -> Answer {
     script.play()
 }
 
-#[circuit_breaker(name = "doors", retries = 1, backoff = "0s")]
+#[circuit_breaker(name = "ways", retries = 1, backoff = "0s")]
 async fn retrying(script: &Script) -> Answer {
     script.play_async().await
 }
 
-#[circuit_breaker(name = "doors", retries = 1, backoff = "0s")]
+#[circuit_breaker(name = "ways", retries = 1, backoff = "0s")]
 fn retrying_blocking(script: &Script) -> Answer {
     script.play()
 }
 
-const DOORS: [&str; 8] = [
+const WAYS: [&str; 8] = [
     "attribute",
     "blocking attribute",
     "call",
@@ -78,7 +78,7 @@ const DOORS: [&str; 8] = [
     "permit",
     "tower",
 ];
-const RETRYING_DOORS: [&str; 5] = [
+const RETRYING_WAYS: [&str; 5] = [
     "retrying tower",
     "retrying attribute",
     "retrying blocking attribute",
@@ -86,10 +86,10 @@ const RETRYING_DOORS: [&str; 5] = [
     "retrying blocking policy",
 ];
 
-async fn enter(door: &str, breaker: &Breaker, script: &Script) -> Result<(), CallError<Fault>> {
+async fn enter(way: &str, breaker: &Breaker, script: &Script) -> Result<(), CallError<Fault>> {
     let plain = Policy::builder().build().unwrap();
     let retries = Policy::builder().retries(1).backoff(ms(0)).build().unwrap();
-    match door {
+    match way {
         "attribute" => annotated(script).await.map_err(CallError::Failed),
         "blocking attribute" => annotated_blocking(script).map_err(CallError::Failed),
         "call" => breaker.call(script.play_async()).await,
@@ -117,7 +117,7 @@ async fn enter(door: &str, breaker: &Breaker, script: &Script) -> Result<(), Cal
         "retrying blocking attribute" => retrying_blocking(script).map_err(CallError::Failed),
         "retrying policy" => retries.call(breaker, || script.play_async()).await,
         "retrying blocking policy" => retries.call_blocking(breaker, || script.play()),
-        other => panic!("no door {other}"),
+        other => panic!("no way {other}"),
     }
 }
 
@@ -125,9 +125,9 @@ async fn enter(door: &str, breaker: &Breaker, script: &Script) -> Result<(), Cal
 enum Step {
     /// A call, what its attempts do, and what its caller gets.
     Call(&'static [Act], &'static str),
-    /// The same, from inside an attempt that has the only place.
+    /// The same, from inside an attempt that has the only slot.
     Nested(&'static [Act], &'static str),
-    TakeThePlace,
+    TakeTheSlot,
     PassTheWait,
     ForceOpen,
     LimitTheRate,
@@ -139,14 +139,14 @@ enum Step {
     Counted(&'static str),
 }
 
-async fn check(door: &str, title: &str, steps: &[Step]) {
-    let (_guard, breaker, exporter) = (isolate(), named("doors"), Exporter::default());
+async fn check(way: &str, title: &str, steps: &[Step]) {
+    let (_guard, breaker, exporter) = (isolate(), named("ways"), Exporter::default());
     let (_listening, mut permits) = (exporter.listen(), Vec::new());
     for step in steps {
-        let place = format!("{title}, through the {door}: {step:?}");
+        let place = format!("{title}, through the {way}: {step:?}");
         let call = async |acts: &[Act], expected: &str| {
             let script = Script(RefCell::new(acts.iter().copied().collect()));
-            let result = AssertUnwindSafe(enter(door, &breaker, &script)).catch_unwind().await;
+            let result = AssertUnwindSafe(enter(way, &breaker, &script)).catch_unwind().await;
             let got = match result.map(|it| it.map_err(CallError::into_error)) {
                 Err(_) => "panic".to_owned(),
                 Ok(answer) => kind(&answer).map_or(format!("{answer:?}"), |it| format!("{it:?}")),
@@ -157,11 +157,10 @@ async fn check(door: &str, title: &str, steps: &[Step]) {
         match *step {
             Step::Call(acts, expected) => call(acts, expected).await.unwrap(),
             Step::Nested(acts, expected) => breaker.call(call(acts, expected)).await.unwrap(),
-            Step::TakeThePlace => permits.push(breaker.try_acquire().unwrap()),
+            Step::TakeTheSlot => permits.push(breaker.try_acquire().unwrap()),
             Step::PassTheWait => advance(secs(9)).await,
             Step::LimitTheRate => {
-                let limit =
-                    serde_json::json!({ "breakers": { "doors": { "rate_limit": "1/9s" } } });
+                let limit = serde_json::json!({ "breakers": { "ways": { "rate_limit": "1/9s" } } });
                 circuit_runtime::configure(settings(limit)).unwrap();
             }
             Step::Late => {
@@ -172,7 +171,7 @@ async fn check(door: &str, title: &str, steps: &[Step]) {
                 assert_eq!((breaker.state(), counts(&breaker)), (state, window), "{place}");
             }
             Step::Counted(expected) => {
-                let counted = exporter.page("doors").non_zero("calls_total").join(" ");
+                let counted = exporter.page("ways").non_zero("calls_total").join(" ");
                 assert_eq!(counted, expected, "{place}");
             }
         }
@@ -195,7 +194,7 @@ const SCENARIOS: &[(&str, &[Step])] = &[
     ("a failed recovery", &[DOWN, DOWN, PassTheWait, DOWN, REFUSED]),
     ("a panic", &[Call(&[Panic], "panic"), Expect(Closed, (1, 1, 0)), Counted("failure=1"), OK]),
     ("a slow call", &[Call(&[Dawdle], "Ok(())"), Expect(Closed, (1, 0, 1))]),
-    ("the limit", &[TakeThePlace, Call(&[], "Full"), Expect(Closed, (0, 0, 0)), Counted("rejected_full=1")]),
+    ("the limit", &[TakeTheSlot, Call(&[], "Full"), Expect(Closed, (0, 0, 0)), Counted("rejected_full=1")]),
     ("the rate", &[LimitTheRate, OK, Call(&[], "RateLimited"), PassTheWait, OK, Counted("rejected_rate=1 success=2")]),
     ("the deadline", &[Late, Expect(Closed, (0, 0, 0)), Counted("rejected_deadline=1")]),
     ("the deadline, while open", &[DOWN, DOWN, Late, Counted("failure=2 rejected_deadline=1")]),
@@ -215,11 +214,11 @@ const RETRY_SCENARIOS: &[(&str, &[Step])] = &[
 ];
 
 #[tokio::test(start_paused = true)]
-async fn every_front_door_gives_the_same_results() {
-    for (doors, scenarios) in [(&DOORS[..], SCENARIOS), (&RETRYING_DOORS[..], RETRY_SCENARIOS)] {
-        for door in doors {
+async fn every_way_to_call_gives_the_same_results() {
+    for (ways, scenarios) in [(&WAYS[..], SCENARIOS), (&RETRYING_WAYS[..], RETRY_SCENARIOS)] {
+        for way in ways {
             for (title, steps) in scenarios {
-                check(door, title, steps).await;
+                check(way, title, steps).await;
             }
         }
     }
@@ -227,15 +226,15 @@ async fn every_front_door_gives_the_same_results() {
 
 #[tokio::test]
 async fn a_loop_of_refused_calls_lets_other_tasks_run() {
-    for door in ["attribute", "call", "policy", "tower", "retrying attribute", "retrying policy"] {
+    for way in ["attribute", "call", "policy", "tower", "retrying attribute", "retrying policy"] {
         for refuse in [Breaker::force_open, |it: &Breaker| _ = trip(it)] {
-            let (_guard, breaker, script) = (isolate(), named("doors"), Script(RefCell::default()));
+            let (_guard, breaker, script) = (isolate(), named("ways"), Script(RefCell::default()));
             refuse(&breaker);
             let other = tokio::spawn(async {});
             for _ in 0..1_000 {
-                assert!(enter(door, &breaker, &script).await.is_err());
+                assert!(enter(way, &breaker, &script).await.is_err());
             }
-            assert!(other.is_finished(), "{door}");
+            assert!(other.is_finished(), "{way}");
         }
     }
 }
