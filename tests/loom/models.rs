@@ -487,7 +487,7 @@ impl metrics::Recorder for InFlight {
 
     fn register_gauge(&self, key: &Key, _: &Metadata<'_>) -> Gauge {
         let is_ours = key.name().ends_with("in_flight_calls");
-        if is_ours { Gauge::from_arc(self.clone().into()) } else { Gauge::noop() }
+        if is_ours { Gauge::from_arc(std::sync::Arc::new(self.clone())) } else { Gauge::noop() }
     }
 
     fn register_histogram(&self, _: &Key, _: &Metadata<'_>) -> Histogram {
