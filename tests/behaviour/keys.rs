@@ -186,3 +186,11 @@ fn keys_that_were_in_use_beyond_the_cap_go_as_their_calls_end() {
         assert_eq!(breaker.keys().len(), 100);
     }
 }
+
+#[test]
+fn a_burst_of_keys_in_use_evicts_no_open_key() {
+    let breaker = circuit_tests::build(circuit_tests::classic().max_keys(100));
+    (0..10).for_each(|it| _ = circuit_tests::trip(&breaker.for_key(-1 - it)));
+    drop((0..1_000).map(|it| breaker.for_key(it)).collect::<Vec<_>>());
+    assert_eq!(breaker.keys().iter().filter(|it| it.state() == State::Open).count(), 10);
+}

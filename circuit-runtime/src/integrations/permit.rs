@@ -14,7 +14,6 @@ use crate::policies::breaker::Outcome;
 #[derive(Debug)]
 #[must_use = "report the outcome with `success`, `failure` or `ignore`"]
 pub struct Permit {
-    /// Taken by the verdict.
     attempt: Attempt<Breaker>,
 }
 

@@ -75,15 +75,17 @@ impl EvictionQueue {
     /// A key in use stays: dropping it would free nothing, and would lose count of its calls.
     pub(super) fn trim(&mut self, cap: usize, more: usize, steps: usize, index: &Index) {
         let now = Moment::now();
-        let (start, mut steps) = (super::stamp(now), steps);
+        let (start, mut steps, mut rechecks) = (super::stamp(now), steps, true);
         while self.queue.len() - self.pinned() + more > cap && steps > 0 {
-            // A release that raced with the marking of its key is made up for here, one at a time.
-            let held = || self.first(Class::Held, start);
-            let Some((position, key)) = self.next_to_go(cap, start).or_else(held) else { return };
+            // A release may have raced with the marking of its key, so one is looked at again.
+            let held = self.first(Class::Held, start).filter(|_| std::mem::take(&mut rechecks));
+            let Some((position, key)) = held.or_else(|| self.next_to_go(cap, start)) else {
+                return;
+            };
             let key = Arc::clone(key);
             // A key that has been used since only moves. That is paid for by its use.
             if key.last_used() == position.used {
-                steps = if position.class == Class::Held { 0 } else { steps - 1 };
+                steps -= 1;
                 if index.remove_if_idle(&key) {
                     self.remove(position.address);
                     if let Some(usage) = key.circuit.take(|it| it.rate.as_ref()?.usage(now)) {
@@ -114,7 +116,9 @@ impl EvictionQueue {
             self.by_class[Class::Closed as usize] + self.by_class[Class::Held as usize] < reserve;
         let is_abandoned =
             |key: &Key| key.circuit.peek(|breaker| breaker.is_abandoned(Moment::now()));
-        tripped.filter(|(_, key)| is_crowded || is_abandoned(key)).or(closed).or(tripped)
+        let fill_the_table = self.by_class[Class::Tripped as usize] + reserve >= cap;
+        let early = tripped.filter(|(_, key)| is_crowded || is_abandoned(key));
+        early.or(closed).or(tripped.filter(|_| fill_the_table))
     }
 
     fn remove(&mut self, address: usize) {

@@ -151,6 +151,8 @@ impl Keys {
         table.queue.trim(shared.max_keys() as usize, 1, STEPS, self.index());
         let config = table.overrides.get(label).map_or(shared, |own| Arc::clone(&own.config));
         let own_control = table.own_control(label);
+        let usage =
+            config.rate_limit().and_then(|it| table.queue.spent.take(label, it, Moment::now()));
         let key = Arc::new(Key {
             label: label.into(),
             circuit: named.new_key(config, own_control.or(named.held_by())),
@@ -158,7 +160,7 @@ impl Keys {
             is_pinned: AtomicBool::new(own_control.is_some()),
             is_held: AtomicBool::new(false),
         });
-        if let Some(usage) = table.queue.spent.take(label, Moment::now()) {
+        if let Some(usage) = usage {
             key.circuit.take(|it| it.rate.iter_mut().for_each(|rate| rate.restore(&usage)));
         }
         self.index().insert(&key);

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::base::time::Moment;
 use crate::policies::rate::Usage;
@@ -16,8 +17,9 @@ pub(super) struct Spent {
     by_key: HashMap<Arc<str>, Usage>,
     by_expiry: BTreeSet<(Moment, Arc<str>)>,
     bytes: usize,
-    /// At least the usage of every key whose record did not fit. Any unknown key may be one of them.
-    overflow: Option<Usage>,
+    /// For each rate, at least the usage of every key whose record did not fit. Any unknown key may
+    /// be one of them.
+    overflow: HashMap<(u32, Duration), Usage>,
 }
 
 impl Spent {
@@ -31,14 +33,20 @@ impl Spent {
             let oldest = self.by_expiry.first().filter(|(expires, _)| is_full || *expires <= now);
             let Some(label) = oldest.map(|(_, label)| Arc::clone(label)) else { return };
             if let Some(usage) = self.remove(&label).filter(|it| it.expires() > now) {
-                self.overflow = Some(usage.or_more(self.overflow.as_ref()));
+                let others = self.overflow.get(&usage.rate);
+                self.overflow.insert(usage.rate, usage.or_more(others));
             }
         }
     }
 
-    pub(super) fn take(&mut self, label: &str, now: Moment) -> Option<Usage> {
-        self.overflow.take_if(|it| it.expires() <= now);
-        self.remove(label).or_else(|| self.overflow.clone())
+    pub(super) fn take(
+        &mut self,
+        label: &str,
+        rate: (u32, Duration),
+        now: Moment,
+    ) -> Option<Usage> {
+        self.overflow.retain(|_, it| it.expires() > now);
+        self.remove(label).or_else(|| self.overflow.get(&rate).cloned())
     }
 
     fn remove(&mut self, label: &str) -> Option<Usage> {

@@ -22,7 +22,7 @@ pub(crate) struct RateLimiter {
 /// The part of a limiter that still holds calls back.
 #[derive(Clone, Debug)]
 pub(crate) struct Usage {
-    rate: (u32, Duration),
+    pub(crate) rate: (u32, Duration),
     /// When each group of calls began, newest first. There is at least one.
     times: Box<[Moment]>,
     /// The calls that the newest group is short of.
@@ -40,7 +40,7 @@ impl Usage {
 
     /// A usage that allows no call which either would refuse.
     pub(crate) fn or_more(self, other: Option<&Self>) -> Self {
-        let Some(other) = other.filter(|it| it.rate == self.rate) else { return self };
+        let Some(other) = other else { return self };
         let later = |nth: usize| self.times.get(nth).max(other.times.get(nth)).copied();
         let is_one_group = self.times.len().max(other.times.len()) == 1;
         let unused = if is_one_group { self.unused.min(other.unused) } else { 0 };
