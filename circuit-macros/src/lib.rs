@@ -68,6 +68,7 @@ use options::Options;
 /// | `protocol` | none | `http` or `grpc`: what statuses, errors and bodies mean; needs a feature |
 /// | `stream` | off | `true` watches the returned stream to its end; needs the feature `stream` |
 /// | `idle_timeout` | as `timeout` | how long a stream or a body may stay silent |
+/// | `first_item_timeout` | off | makes its first item part of the attempt, with this limit on the two |
 /// | `key` | none | a `Display` expression over the parameters; each value has its own state |
 /// | `crate` | `::circuit_runtime` | the path of a renamed or re-exported runtime |
 ///

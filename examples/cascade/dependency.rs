@@ -58,6 +58,10 @@ pub enum Behaviour {
     Fails(f64, f64),
     /// This share of calls never ends.
     NeverAnswers(f64),
+    /// Every answer falls silent when this share of it has been sent.
+    FallsSilent(f64),
+    /// Every answer breaks off half way.
+    BreaksOff,
     RefusesConnections,
     /// Serves calls in order, also those whose callers have left. Its capacity grows from the first
     /// share to the second during the trouble.
@@ -74,7 +78,7 @@ impl Behaviour {
         match self {
             Self::Answers | Self::Slows(_) | Self::Stalls => 1.0,
             Self::Fails(share, _) | Self::NeverAnswers(share) => 1.0 - share,
-            Self::RefusesConnections => 0.0,
+            Self::FallsSilent(_) | Self::BreaksOff | Self::RefusesConnections => 0.0,
             Self::Queues(first, last) => first + (last - first) * progress,
             Self::Quota(capacity) | Self::QuotaEachSecond(capacity) => capacity,
         }
@@ -94,6 +98,8 @@ pub struct Reply {
     /// `None` for never.
     pub after: Option<f64>,
     pub is_ok: bool,
+    /// For how long a streamed answer gives items.
+    pub flows_for: Option<f64>,
 }
 
 pub struct Dependency {
@@ -118,9 +124,19 @@ impl Dependency {
             _ if random.f64() < errors => (error_time, false),
             Behaviour::Fails(share, time) if random.f64() < share => (time, false),
             Behaviour::NeverAnswers(share) if random.f64() < share => {
-                return Reply { after: None, is_ok: false };
+                return Reply { after: None, is_ok: false, flows_for: None };
             }
             Behaviour::Answers | Behaviour::Fails(..) | Behaviour::NeverAnswers(_) => (work, true),
+            Behaviour::FallsSilent(share) => {
+                return Reply { after: None, is_ok: false, flows_for: Some(work * share) };
+            }
+            Behaviour::BreaksOff => {
+                return Reply {
+                    after: Some(work / 2.0),
+                    is_ok: false,
+                    flows_for: Some(work / 2.0),
+                };
+            }
             Behaviour::Slows(latency) => (latency.draw(random), true),
             Behaviour::Stalls => (trouble.end - now + work, true),
             Behaviour::RefusesConnections => (AT_ONCE, false),
@@ -132,7 +148,7 @@ impl Dependency {
             Behaviour::Quota(_) => self.spend(per_second, now, work),
             Behaviour::QuotaEachSecond(_) => self.spend(per_second, now.floor(), work),
         };
-        Reply { after: Some(after), is_ok }
+        Reply { after: Some(after), is_ok, flows_for: is_ok.then_some(after) }
     }
 
     fn spend(&mut self, per_second: f64, now: f64, latency: f64) -> (f64, bool) {

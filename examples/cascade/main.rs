@@ -14,6 +14,7 @@ mod scenarios;
 mod score;
 mod simulation;
 mod sockets;
+mod streams;
 #[cfg(test)]
 mod targets;
 mod traffic;

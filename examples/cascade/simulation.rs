@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use circuit_runtime::testing::isolate;
 use fastrand::Rng;
+use futures_util::FutureExt;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::dependency::{Behaviour, Call, Dependency};
 use crate::models::Models;
 use crate::protection::{Answer, Error, Protection};
 use crate::sockets::Sockets;
+use crate::streams;
 use crate::traffic::{Arrival, Arrivals};
 use crate::weather::{Caller, Weather};
 
@@ -70,6 +72,19 @@ impl Simulation {
         let Some(after) = reply.after else { return pending().await };
         sleep(Duration::from_secs_f64(after)).await;
         if reply.is_ok { Ok(()) } else { Err(Error::Failed) }
+    }
+
+    /// A streamed call, to its end. Other protections take all of it for one call.
+    async fn stream(&self, protection: Protection, call: Call, arrived: f64) -> Answer {
+        let open = async {
+            self.count(arrived, |second| second.reached += 1);
+            let reply = self.dependency.lock().unwrap().reply(&self.weather, call, self.now());
+            streams::open(reply).await
+        };
+        match protection {
+            Protection::Ours | Protection::SpeltOut => streams::read(streams::guarded(open)).await,
+            _ => protection.guard((None, arrived), &self.models, streams::read(open)).await,
+        }
     }
 
     /// The guarded body.
@@ -152,8 +167,13 @@ async fn request(
     let arrived = simulation.now();
     simulation.count(arrived, |second| second.arrived += 1);
     let mut call = || {
-        let body = simulation.send(sockets, Call { seed: random.u64(..), work }, arrived);
-        Box::pin(protection.guard((replica, arrived), &simulation.models, body))
+        let call = Call { seed: random.u64(..), work };
+        if simulation.weather.is_streamed {
+            return simulation.stream(protection, call, arrived).boxed();
+        }
+        protection
+            .guard((replica, arrived), &simulation.models, simulation.send(sockets, call, arrived))
+            .boxed()
     };
     let answer = match (simulation.weather.caller, patience) {
         (Caller::Races, _) => {

@@ -26,6 +26,7 @@ pub struct Weather {
     pub end: f64,
     pub caller: Caller,
     pub arrivals: Arrivals,
+    pub is_streamed: bool,
 }
 
 impl Weather {
@@ -37,6 +38,7 @@ impl Weather {
             end: 180.0,
             caller: Caller::Waits,
             arrivals: Arrivals::Poisson,
+            is_streamed: false,
         }
     }
 

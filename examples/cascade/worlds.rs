@@ -25,7 +25,7 @@ type Trouble = fn(&mut World, &mut Rng);
 const COMMON: [Trouble; 5] = [|_, _| (), some_fail, outage, hang, quota];
 
 #[rustfmt::skip]
-const KINDS: [(&str, Trouble); 17] = [
+const KINDS: [(&str, Trouble); 22] = [
     ("No trouble", |_, _| ()),
     ("A job adds slow calls, again and again", |world, random| job(world, random, false)),
     ("Slow batches take turns with the other calls", |world, random| job(world, random, true)),
@@ -43,6 +43,11 @@ const KINDS: [(&str, Trouble); 17] = [
     ("Bursts", bursts),
     ("One call a minute", trickle),
     ("20 replicas", replicas),
+    ("Streams: no trouble, most fail, an outage or a quota", streams),
+    ("Streams fall silent before the first item", |world, random| falls_silent(world, random, 0.0)),
+    ("Streams fall silent half way", |world, random| falls_silent(world, random, 0.5)),
+    ("Streams break off half way", breaks_off),
+    ("Subscriptions that are quiet for hours", subscriptions),
 ];
 
 #[derive(Clone, Debug)]
@@ -213,20 +218,20 @@ fn flapping(world: &mut World, random: &mut Rng) {
     }
 }
 
-fn hang_noticed_in(world: &mut World, random: &mut Rng, time: f64) {
+fn hang_noticed_in(world: &mut World, random: &mut Rng, behaviour: Behaviour, time: f64) {
     world.time_out(random);
-    let length = world.add(NeverAnswers(1.0), between(random, 30.0..300.0) + 2.0 * time);
+    let length = world.add(behaviour, between(random, 30.0..300.0) + 2.0 * time);
     world.allow(time * world.rate_of_one() + TO_NOTICE_A_HANG + length / 2.0);
     world.may_lose += 6.0 + 1.5 * world.median;
 }
 
 fn hang(world: &mut World, random: &mut Rng) {
-    hang_noticed_in(world, random, 2.0 + 2.0 * world.p90);
+    hang_noticed_in(world, random, NeverAnswers(1.0), 2.0 + 2.0 * world.p90);
 }
 
 fn hang_from_the_start(world: &mut World, random: &mut Rng) {
     world.weather.end = 0.0;
-    hang_noticed_in(world, random, 62.0);
+    hang_noticed_in(world, random, NeverAnswers(1.0), 62.0);
     world.weather.caller = Caller::Waits;
 }
 
@@ -282,4 +287,38 @@ fn trickle(world: &mut World, random: &mut Rng) {
 fn replicas(world: &mut World, random: &mut Rng) {
     world.traffic = Traffic { replicas: 20, rate: 20.0 * world.traffic.rate, ..world.traffic };
     common(world, random);
+}
+
+fn streams(world: &mut World, random: &mut Rng) {
+    world.weather.is_streamed = true;
+    [COMMON[0], most_fail, outage, quota][world.traffic.seed as usize % 4](world, random);
+}
+
+/// Half of the readers have a timeout of their own.
+fn falls_silent(world: &mut World, random: &mut Rng, share: f64) {
+    world.weather.is_streamed = true;
+    hang_noticed_in(world, random, FallsSilent(share), 2.0 + 2.0 * world.p90);
+    world.weather.caller = match world.weather.caller {
+        Caller::HasClientTimeout(time) if random.bool() => {
+            Caller::Leaves(1.0, Latency::Fixed(time))
+        }
+        _ => Caller::Waits,
+    };
+}
+
+/// Failures that take as long as this show no sooner than a hang, and are held to its targets.
+fn breaks_off(world: &mut World, random: &mut Rng) {
+    world.weather.is_streamed = true;
+    hang_noticed_in(world, random, BreaksOff, 2.0 + 2.0 * world.p90);
+    world.allow(TO_NOTICE);
+    world.weather.caller = Caller::Waits;
+}
+
+fn subscriptions(world: &mut World, random: &mut Rng) {
+    (world.weather.is_streamed, world.weather.latency) =
+        (true, Latency::Between(20_000.0, 90_000.0));
+    world.weather.end += 600.0;
+    if random.bool() {
+        outage(world, random);
+    }
 }

@@ -228,7 +228,7 @@ fn init_publishes_and_describes_every_series_or_warns_that_nobody_hears() {
     let (page, text) = (exporter.page("metrics"), exporter.0.handle().render());
     for (metric, series) in [
         ("calls_total", 12),
-        ("retries_skipped_total", 11),
+        ("retries_skipped_total", 12),
         ("overdue_calls_total", 1),
         ("would_open_total", 1),
         ("would_refuse_total", 1),

@@ -1,5 +1,8 @@
 //! gRPC, with tonic's health service, whose code comes generated.
 
+use std::convert::Infallible;
+use std::task::Poll;
+
 use circuit_runtime::testing::isolate;
 use circuit_runtime::{Breaker, BreakerLayer, CircuitError, Config, Guarded, circuit_breaker};
 use circuit_tests::*;
@@ -147,4 +150,84 @@ async fn a_function_that_returns_a_status_needs_one_option_and_no_fallback() {
     named("rpc").force_open();
     let refusal = check(&channel, Code::Ok).await.unwrap_err();
     assert_eq!((refusal.code(), refusal.message()), (Code::Unavailable, "try again later"));
+}
+
+#[circuit_breaker(name = "both", protocol = grpc)]
+async fn annotated(channel: Channel, request: Request<Ask>) -> Result<(), Wrapped> {
+    Ok(HealthClient::new(channel).check(request).await.map(drop)?)
+}
+
+/// The failures that one call is under the attribute, and under the layer.
+async fn both(url: String, request: impl Fn() -> Request<Ask>, usual: Option<u64>) -> [u64; 2] {
+    let (_guard, channel) = (isolate(), Channel::from_shared(url).unwrap().connect_lazy());
+    let breakers = [named("both"), build(Config::builder())];
+    tokio::time::pause();
+    for (breaker, usual) in breakers.iter().flat_map(|it| Some(it).zip(usual)) {
+        accustom(breaker, usual).await;
+    }
+    tokio::time::resume();
+    assert!(annotated(channel.clone(), request()).await.is_err());
+    let layered = BreakerLayer::grpc(breakers[1].clone()).layer(channel);
+    assert!(HealthClient::new(layered).check(request()).await.is_err());
+    breakers.map(|it| counts(&it).1)
+}
+
+fn listen<S>(mut server: Server, service: S) -> String
+where
+    S: tower::Service<
+            axum::http::Request<tonic::body::Body>,
+            Error = Infallible,
+            Future: Send,
+            Response: axum::response::IntoResponse,
+        > + tonic::server::NamedService
+        + Clone
+        + Send
+        + Sync
+        + 'static,
+{
+    let incoming = TcpIncoming::bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let url = format!("http://{}", incoming.local_addr().unwrap());
+    tokio::spawn(server.add_service(service).serve_with_incoming(incoming));
+    url
+}
+
+/// Answers 200, with no body and no `grpc-status`.
+#[derive(Clone)]
+struct Blank;
+
+impl tonic::server::NamedService for Blank {
+    const NAME: &str = "grpc.health.v1.Health";
+}
+
+impl<R> tower::Service<R> for Blank {
+    type Response = ();
+    type Error = Infallible;
+    type Future = std::future::Ready<Result<(), Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut std::task::Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, _: R) -> Self::Future {
+        std::future::ready(Ok(()))
+    }
+}
+
+#[tokio::test]
+async fn the_attribute_and_the_layer_give_the_same_verdict() {
+    let scripted = |server| listen(server, HealthServer::new(Scripted));
+    let hang = || Request::new(ask("hang"));
+    let hurried = || {
+        let mut request = hang();
+        request.set_timeout(ms(20));
+        request
+    };
+    assert_eq!(both(scripted(Server::builder().timeout(ms(20))), hang, None).await, [1, 1]);
+    assert_eq!(both(scripted(Server::builder()), hurried, Some(1)).await, [1, 1]);
+    assert_eq!(both(scripted(Server::builder()), hurried, Some(60_000)).await, [0, 0]);
+    assert_eq!(both(scripted(Server::builder()), || Request::new(ask(1)), None).await, [0, 0]);
+    assert_eq!(both(listen(Server::builder(), Blank), hang, None).await, [1, 1]);
+    for _ in 0..10 {
+        assert_eq!(both(crate::server::breaks_off("").await.0, hang, None).await, [1, 1]);
+    }
 }

@@ -7,3 +7,5 @@ mod server;
 mod serving;
 mod streams;
 mod tower_http;
+mod verdicts;
+mod writes;

@@ -87,19 +87,6 @@ async fn only_requests_that_are_safe_to_repeat_are_repeated() {
 }
 
 #[tokio::test]
-async fn a_failure_to_connect_is_repeated_unless_it_follows_a_redirect() {
-    let (server, exporter) = (Server::start().await, Exporter::default());
-    let _listening = exporter.listen();
-    let client = guard(&build(Config::builder()), |it| it.retries(2).backoff(ms(0)));
-    for request in [client.post(server.url("away")), client.post(server.url("away")).body("pay")] {
-        assert!(request.send().await.unwrap_err().is_connect());
-        assert_eq!((server.hits(), exporter.page("test").value("retries_total")), (1, 0.0));
-    }
-    assert!(client.post(server.closed_url()).send().await.unwrap_err().is_connect());
-    assert_eq!(exporter.page("test").value("retries_total"), 2.0);
-}
-
-#[tokio::test]
 async fn neither_a_timeout_nor_a_long_retry_after_is_followed_by_a_retry() {
     let (server, breaker) = (Server::start().await, build(Config::builder()));
     let client = guard(&breaker, |it| it.retries(2).backoff(ms(0)));
@@ -114,10 +101,7 @@ async fn neither_a_timeout_nor_a_long_retry_after_is_followed_by_a_retry() {
     assert!(client.get(server.url("hang")).timeout(ms(20)).send().await.unwrap_err().is_timeout());
     let timed = guard(&breaker, |it| it.retries(2).timeout(ms(20)));
     assert_eq!(refusal(timed.get(server.url("hang")).send().await), CircuitErrorKind::TimedOut);
-    assert_eq!(
-        exporter.page("test").non_zero("retries_skipped_total"),
-        ["retry_if=1", "timed_out=1"]
-    );
+    assert_eq!(exporter.page("test").non_zero("retries_skipped_total"), ["timed_out=2"]);
 }
 
 #[test]

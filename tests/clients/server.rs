@@ -13,6 +13,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect};
 use axum::routing::any;
 use futures_util::{StreamExt, stream};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket};
 
 pub struct Server {
@@ -58,6 +59,22 @@ impl Server {
             .route("/busy/{wait}", any(busy))
             .route("/hang", any(future::pending::<()>))
             .route("/stall", any(async || begin(future::pending())))
+            .route(
+                "/stall/{code}",
+                any(async |Path(code): Path<u16>| {
+                    (StatusCode::from_u16(code).unwrap(), begin(future::pending()))
+                }),
+            )
+            .route(
+                "/silent",
+                any(async || Body::from_stream(stream::pending::<io::Result<&str>>())),
+            )
+            .route(
+                "/events",
+                any(async || ([("content-type", "text/event-stream")], begin(future::pending()))),
+            )
+            .route("/upload", any(async |_: axum::body::Bytes| "stored"))
+            .route("/loop", any(async || Redirect::to("/loop")))
             .route("/reset", any(move || async move { begin(reset()) }))
             .route("/away", any(move || async move { Redirect::to(&nowhere).into_response() }))
             .layer(axum::middleware::map_request(move |request: Request| {
@@ -79,4 +96,20 @@ impl Server {
     pub fn hits(&self) -> u32 {
         self.hits.swap(0, Relaxed)
     }
+}
+
+/// Reads each request, counts it, and closes the connection after writing `answer`.
+pub async fn breaks_off(answer: &'static str) -> (String, Arc<AtomicU32>) {
+    let (listener, hits) =
+        (TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::new(AtomicU32::new(0)));
+    let (url, counter) = (format!("http://{}/", listener.local_addr().unwrap()), Arc::clone(&hits));
+    tokio::spawn(async move {
+        while let Ok((mut socket, _)) = listener.accept().await {
+            if socket.read(&mut [0; 4_096]).await.is_ok_and(|read| read > 0) {
+                counter.fetch_add(1, Relaxed);
+                let _ = socket.write_all(answer.as_bytes()).await;
+            }
+        }
+    });
+    (url, hits)
 }

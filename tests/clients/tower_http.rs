@@ -53,7 +53,7 @@ async fn it_repeats_only_what_is_safe() {
         assert_eq!(server.hits(), hits);
     }
     assert!(client.oneshot(request(Method::POST, server.closed_url())).await.is_err());
-    assert_eq!(exporter.page("test").value("retries_total"), 4.0);
+    assert_eq!(exporter.page("test").value("retries_total"), 2.0);
 }
 
 #[tokio::test]

@@ -31,7 +31,7 @@ fn ramping() -> Breaker {
         while breaker.state() == State::Open {
             thread::yield_now();
         }
-        succeed(&breaker, 3);
+        succeed(&breaker, 1);
     }
     breaker
 }
@@ -46,8 +46,11 @@ async fn main() {
     let ramping = ramping();
     thread::spawn(move || {
         loop {
-            let places: Vec<Permit> = (0..4).filter_map(|_| ramping.try_acquire().ok()).collect();
-            places.into_iter().for_each(Permit::ignore);
+            // Two calls of each round are served, as under a quota.
+            let mut calls: Vec<Permit> =
+                (0..8).filter_map(|_| ramping.try_acquire().ok()).collect();
+            calls.drain(..calls.len().min(2)).for_each(Permit::success);
+            calls.into_iter().for_each(Permit::failure);
             retried().unwrap_err();
             thread::sleep(ms(10));
         }

@@ -132,7 +132,7 @@ impl Expansion<'_> {
             let bind = &self.arguments.for_key;
             quote_spanned!(at(key.span())=> let #breaker = &{ #bind #site.key(#breaker, &(#key)) };)
         });
-        let attempts = stream::around(self.attempts(), self.options, self.names, self.output);
+        let attempts = stream::around(self.attempts(), self);
         let result = match self.options.get("fallback") {
             Some(fallback) => self.fall_back(fallback),
             None => self.without_fallback(),
@@ -152,15 +152,16 @@ impl Expansion<'_> {
         let Names { runtime, call, verdict, returns, .. } = self.names;
         let (ran, hand_in, body) = (local("ran"), &self.arguments.hand_in, self.body());
         let (start, run) = if self.function.is_async() {
-            (quote!(start().await), quote!(scope().run(::core::pin::pin!(async #body)).await))
+            let body = stream::with_first_item(quote!(async #body), self.options, self.names);
+            (quote!(start().await), quote!(scope().run(::core::pin::pin!(#body)).await))
         } else {
             (quote!(start_blocking()), quote!(run_blocking(|| #body)))
         };
         let output = types::nameable(self.output);
-        let Predicates { ignore, failure_if, retry_if, retry_after } =
+        let Predicates { ignore, failure_if, retry_if, retry_after, hint } =
             Predicates::of(self.options, self.names);
         let run = quote!(#hand_in let #ran = #runtime::open::<#output, _, _>(#call.#run););
-        let judge = quote!(#call.judge(#ran, #ignore, #failure_if, #retry_after));
+        let judge = quote!(#call.judge(#ran, #ignore, #failure_if, #retry_after, #hint));
         // The borrow checker has to see that a body which moves its arguments runs only once. With no
         // fallback either, the body can have them before it is admitted.
         match (self.options.get("retries"), self.options.get("fallback")) {

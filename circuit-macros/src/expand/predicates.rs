@@ -11,6 +11,7 @@ pub(super) struct Predicates {
     pub(super) failure_if: TokenStream,
     pub(super) retry_if: TokenStream,
     pub(super) retry_after: TokenStream,
+    pub(super) hint: TokenStream,
 }
 
 impl Predicates {
@@ -27,6 +28,7 @@ impl Predicates {
             retry_if: (options.get("retry_if"))
                 .map_or(defaults.retry_if, |it| quote!(#runtime::stated(#returns, #it))),
             retry_after: stated("retry_after", defaults.retry_after),
+            hint: defaults.hint,
         }
     }
 
@@ -36,6 +38,7 @@ impl Predicates {
             failure_if: quote!(::core::result::Result::is_err),
             retry_if: quote!(#runtime::unknown),
             retry_after: quote!(#runtime::unknown),
+            hint: quote!(#runtime::no_hint),
         }
     }
 
@@ -50,7 +53,8 @@ impl Predicates {
         Self {
             ignore: quote!(|#it| #of_error.is_ignored()),
             failure_if: quote!(|#it| #of_result.is_failure()),
-            retry_if: quote!(|#it| #runtime::own_error(#it).and_then(|#it| #of_error.may_repeat())),
+            retry_if: quote!(#runtime::unknown),
+            hint: quote!(|#it| #of_result.hint()),
             retry_after: quote!(|#it| #of_result.retry_after),
         }
     }

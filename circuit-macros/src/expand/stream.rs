@@ -1,25 +1,27 @@
 //! Hands a successful attempt to the stream or the body that it answered with.
 
-use proc_macro2::TokenStream;
-use quote::{format_ident, quote, quote_spanned};
-use syn::Type;
+use proc_macro2::{TokenStream, TokenTree};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
+use syn::{Expr, FnArg};
 
-use super::{Names, at, local};
+use super::predicates::Predicates;
+use super::{Expansion, Names, at, local};
 use crate::options::Options;
+use crate::tokens;
 
 /// `attempts` gives the call's verdict, and so does the result.
-pub(super) fn around(
-    attempts: TokenStream,
-    options: &Options,
-    names: &Names,
-    output: &Type,
-) -> TokenStream {
+pub(super) fn around(attempts: TokenStream, expansion: &Expansion<'_>) -> TokenStream {
+    let Expansion { options, names, output, .. } = *expansion;
     let Names { runtime, call, site, verdict, .. } = names;
     let (value, guard) = (local("value"), local("guard"));
     let attach = if options.get("stream").is_some() {
         let runtime = names.runtime_at(output.span());
-        quote_spanned!(at(output.span())=> #runtime::Watch::watch)
+        let watch = quote_spanned!(at(output.span())=> #runtime::Watch::watch);
+        match ignoring(expansion) {
+            Some(guard_ignoring) => quote!(|#value, #guard| #watch(#value, #guard_ignoring)),
+            None => watch,
+        }
     } else if options.protocol().is_some() {
         quote!(|#value, #guard| {
             use #runtime::protocol::MaybeWatch as _;
@@ -29,10 +31,52 @@ pub(super) fn around(
         return attempts;
     };
     let needs = format_ident!("needs_{}", options.protocol().unwrap_or("stream"));
+    let opening = local("opening");
+    let first_item = options
+        .get("first_item_timeout")
+        .map(|_| quote!(let #opening = #call.expect_first_item(#site.stated);));
     quote!({
         #runtime::#needs!();
         #call.expect_stream();
+        #first_item
         let #verdict = #attempts;
         #call.hand_to_stream(#verdict, #site.stated, #attach)
     })
+}
+
+pub(super) fn with_first_item(body: TokenStream, options: &Options, names: &Names) -> TokenStream {
+    let (runtime, opening) = (&names.runtime, local("opening"));
+    match options.get("first_item_timeout") {
+        Some(_) => quote!(#runtime::streams::first_item(#opening, #body)),
+        None => body,
+    }
+}
+
+/// The guard, with `ignore` for the stream's errors. The stream outlives the arguments, so a
+/// predicate that uses any cannot go with it.
+fn ignoring(Expansion { options, names, function, .. }: &Expansion<'_>) -> Option<TokenStream> {
+    let Names { runtime, returns, .. } = names;
+    if options.get("ignore").is_none() && options.protocol().is_none() {
+        return None;
+    }
+    let (guard, it, ignore) =
+        (local("guard"), local("error"), Predicates::of(options, names).ignore);
+    let uses_arguments = function.signature.inputs.iter().any(|input| {
+        let pattern = match input {
+            FnArg::Typed(parameter) => parameter.pat.to_token_stream(),
+            FnArg::Receiver(receiver) => receiver.self_token.to_token_stream(),
+        };
+        let is_used = |leaf: &TokenTree| match (leaf, options.get("ignore")) {
+            (TokenTree::Ident(name), Some(Expr::Closure(it))) => {
+                tokens::mentions(&it.body.to_token_stream(), name)
+                    && !tokens::mentions(&it.inputs.to_token_stream(), name)
+            }
+            (TokenTree::Ident(name), Some(other)) => {
+                tokens::mentions(&other.to_token_stream(), name)
+            }
+            _ => false,
+        };
+        tokens::leaves(&pattern).iter().any(is_used)
+    });
+    (!uses_arguments).then(|| quote!(#runtime::streams::ignoring(#returns, #guard, |#it| #runtime::streams::ask(#it, #ignore))))
 }

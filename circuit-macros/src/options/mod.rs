@@ -79,11 +79,13 @@ impl Options {
                 "name the dependency that is guarded: `#[circuit_breaker(name = \"payments\")]`";
             return Err(Error::new(Span::call_site(), message));
         }
-        if let Some(Given { name, .. }) = self.given("idle_timeout")
+        if let Some(Given { name, .. }) =
+            self.given("idle_timeout").or(self.given("first_item_timeout"))
             && self.get("stream").or(self.get("protocol")).is_none()
         {
-            let message =
-                "`idle_timeout` does nothing without `stream` or `protocol`: add `stream = true`";
+            let message = format!(
+                "`{name}` does nothing without `stream` or `protocol`: add `stream = true`"
+            );
             return Err(Error::new(name.span(), message));
         }
         // What a breaker's option needs may be stated on another function, so the runtime checks it.

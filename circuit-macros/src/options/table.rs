@@ -38,6 +38,7 @@ pub(super) const OPTIONS: &[Row] = &[
     Row::function("protocol", Protocol, "http"),
     Row::function("stream", Flag, "true"),
     Row::function("idle_timeout", Time, "\"30s\"").or_off(),
+    Row::function("first_item_timeout", Time, "\"20s\"").or_off().async_only(),
     Row::function("key", Key, "host"),
     Row::function("crate", Crate, "::circuit_runtime"),
 ];

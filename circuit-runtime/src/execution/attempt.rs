@@ -11,6 +11,8 @@ use crate::base::time::{Moment, Span};
 use crate::dependency::Breaker;
 use crate::policies::Policies;
 use crate::policies::breaker::{Judgement, Outcome, Role, Ticket};
+#[cfg(feature = "stream")]
+use crate::policies::{breaker::Shape, concurrency::Slot};
 use crate::telemetry::Count;
 
 /// An admitted attempt. It is accounted for exactly once: by [`Self::finish`], or when it is dropped.
@@ -26,7 +28,7 @@ pub(crate) struct Attempt<B: Borrow<Breaker>> {
     /// A recorder heard it begin.
     is_heard: bool,
     is_nested: bool,
-    /// Its own outcome stays out of the window: it is a retry, or a stream that has been counted.
+    /// Its own outcome stays out of the window, as it is a retry.
     is_unrecorded: bool,
     /// What a drop means now. `None` once it has been accounted for.
     pub(super) if_dropped: Option<Outcome>,
@@ -188,17 +190,19 @@ impl Attempt<Breaker> {
 #[cfg(feature = "stream")]
 impl<B: Borrow<Breaker>> Attempt<B> {
     /// Goes on as the stream that it has answered with, which neither of its time limits covers.
-    /// Also returns whether a recovery is waiting for its outcome.
-    pub(super) fn into_stream(mut self, now: Moment) -> (Attempt<Breaker>, bool) {
-        let (breaker, mut ticket) = (self.breaker.borrow().clone(), self.ticket);
-        let is_awaited =
-            breaker.update(now, |it| it.breaker.open_stream(&mut ticket, self.started, now));
+    pub(super) fn into_owned(mut self) -> Attempt<Breaker> {
+        // The attempt around it may pass the stream on, and must not count it too.
+        context::with_enclosing(self.breaker.borrow().circuit(), |outer| {
+            outer.nested.note_stream()
+        });
         self.context.deadline = Moment::NEVER;
-        let stream = Attempt {
-            breaker,
+        self.context.nested.pass_stream_on();
+        self.ticket.has_waited = !self.context.nested.counted;
+        Attempt {
+            breaker: self.breaker.borrow().clone(),
             context: self.context,
             started: self.started,
-            ticket,
+            ticket: self.ticket,
             times_out: false,
             patience: None,
             handles: self.handles.take(),
@@ -206,17 +210,27 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             is_nested: self.is_nested,
             is_unrecorded: self.is_unrecorded,
             if_dropped: self.if_dropped.take(),
-        };
-        (stream, is_awaited && !self.is_unrecorded)
+        }
     }
 
-    /// Counts a stream as a success while it goes on, and keeps its concurrency slot.
-    pub(super) fn pass_early(&mut self, times: (Moment, Moment)) {
-        self.breaker.borrow().update(times.1, |policies| {
-            let judgement = policies.breaker.end(self.ticket, Outcome::Success, times, None);
-            policies.breaker.record(self.ticket, (0, judgement.sample), true, judgement);
-        });
-        (self.ticket.role, self.is_unrecorded) = (Role::Ordinary, true);
+    /// Returns whether the stream is expected to end.
+    pub(super) fn open_stream(&mut self, shape: Shape) -> bool {
+        let now = Moment::now();
+        self.breaker.borrow().update(now, |it| it.breaker.open_stream(&mut self.ticket, shape, now))
+    }
+
+    pub(super) fn follow_stream(&mut self, is_waiting: bool) {
+        if self.ticket.is_watched {
+            let (breaker, now) = (self.breaker.borrow(), Moment::now());
+            breaker.update(now, |it| it.breaker.follow_stream(&mut self.ticket, is_waiting, now));
+        }
+    }
+
+    /// Leaves its concurrency slot to the caller, to release later.
+    pub(super) fn take_slot(&mut self) -> Context {
+        let held = self.context;
+        (self.context.slot, self.context.loan) = (Slot::Uncounted, None);
+        held
     }
 }
 

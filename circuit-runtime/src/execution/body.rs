@@ -94,6 +94,9 @@ impl<'a, B: Owner> Scope<'a, B> {
         cx: &mut Context<'_>,
     ) -> Poll<Interrupted> {
         let Some(attempt) = &mut self.call.attempt else { return Poll::Pending };
+        if attempt.context.has_timed_out {
+            return Poll::Ready(Interrupted::TimedOut);
+        }
         attempt.suspend();
         if !self.call.plan.is_safe_to_drop() {
             return Poll::Pending;

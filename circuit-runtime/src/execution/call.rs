@@ -21,7 +21,7 @@ use super::context;
 use super::plan::Plan;
 use super::report;
 use super::schedule::{Next, Schedule};
-use super::verdict::{Failure, Keep, NotKept, Verdict};
+use super::verdict::{Failure, Hint, Keep, NotKept, Verdict};
 use crate::base::error::{CallError, CircuitErrorKind, Refusal};
 use crate::base::state::State;
 use crate::base::time::{Moment, Span};
@@ -130,7 +130,9 @@ impl<B: Owner> Call<B> {
         ignore: impl FnOnce(&E) -> bool,
         failure_if: impl FnOnce(&Result<T, E>) -> bool,
         retry_after: impl FnOnce(&Result<T, E>) -> Option<Duration>,
+        hint: impl FnOnce(&Result<T, E>) -> Hint,
     ) -> Verdict<T, E> {
+        let hint = ran.as_ref().map_or(Hint::NONE, hint);
         let outcome = match &ran {
             Err(Interrupted::Refused) => return self.refused(&mut NotKept),
             Err(Interrupted::TimedOut) => Outcome::Timeout,
@@ -139,7 +141,7 @@ impl<B: Owner> Call<B> {
             Ok(result) if failure_if(result) => Outcome::Failure,
             Ok(_) => Outcome::Success,
         };
-        self.end_attempt(outcome, matches!(ran, Ok(Ok(_))));
+        self.end_attempt(hint.refine(outcome), hint.caveat, matches!(ran, Ok(Ok(_))));
         let ran = match ran {
             Ok(result) if outcome != Outcome::Failure => return Verdict::Passed(result),
             failed => failed,
@@ -158,14 +160,14 @@ impl<B: Owner> Call<B> {
     }
 
     #[inline]
-    fn end_attempt(&mut self, outcome: Outcome, is_ok: bool) {
+    fn end_attempt(&mut self, outcome: Outcome, caveat: Caveat, is_ok: bool) {
         let Some(attempt) = &mut self.attempt else { return };
         self.schedule.was_trial = attempt.is_trial();
         // An error that is no failure here may still be one to the caller, who must not repeat it.
         self.schedule.caveat = match outcome {
             Outcome::Success if is_ok => Caveat::None,
             Outcome::Timeout | Outcome::OutOfTime => attempt.context.caveat.max(Caveat::TimedOut),
-            _ => attempt.context.caveat,
+            _ => attempt.context.caveat.max(caveat),
         };
         if self.schedule.streams && outcome == Outcome::Success && is_ok {
             attempt.if_dropped = Some(outcome);
@@ -221,7 +223,7 @@ impl<B: Owner> Call<B> {
 
     fn skip_retry(&mut self, skip: Skip) {
         // The caller's own `retry_if` may well accept what this function's did not.
-        if !matches!(skip, Skip::Declined | Skip::TimedOut) {
+        if !matches!(skip, Skip::Declined | Skip::TimedOut | Skip::Written) {
             self.schedule.caveat = Caveat::Retried;
         }
         self.count(report::skipped(skip));

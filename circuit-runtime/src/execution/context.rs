@@ -28,6 +28,8 @@ pub(super) struct Context {
     pub(super) nested: Nested,
     /// From the failed calls that it made, on any breaker.
     pub(super) caveat: Caveat,
+    /// Its body has passed a time limit that the body keeps itself.
+    pub(super) has_timed_out: bool,
     pub(super) deadline: Moment,
 }
 
@@ -49,6 +51,7 @@ impl Context {
         loan: None,
         nested: Nested::NONE,
         caveat: Caveat::None,
+        has_timed_out: false,
         deadline: Moment::NEVER,
     };
 
@@ -88,8 +91,8 @@ impl Context {
     #[inline(always)]
     pub(super) fn leave(&mut self, entered: Entered) {
         CURRENT.with(|current| {
-            let left @ Self { loan, nested, caveat, .. } = current.get();
-            *self = Self { loan, nested, caveat, ..*self };
+            let left @ Self { loan, nested, caveat, has_timed_out, .. } = current.get();
+            *self = Self { loan, nested, caveat, has_timed_out, ..*self };
             current.set(Self { circuit: 0, ..left });
         });
         if entered.is_inside {
@@ -159,6 +162,26 @@ pub(super) fn pass_on(caveat: Caveat) {
             |outer| outer.caveat = outer.caveat.max(caveat),
         );
     }
+}
+
+/// Has the current attempt time out when its body returns `Pending`.
+#[cfg(any(feature = "stream", feature = "tower"))]
+pub(super) fn time_out() {
+    with_nearest(|it| it.circuit != NO_ATTEMPT, |own| own.has_timed_out = true);
+}
+
+/// Tells every attempt around that a write is being sent. Whatever fails after that, a retry of any
+/// of them would send it again.
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+pub(crate) fn note_write() {
+    let task = task::try_id();
+    let mark = |it: &mut Context| {
+        if it.task == task {
+            it.caveat = it.caveat.max(Caveat::Written);
+        }
+    };
+    with_nearest(|_| true, mark);
+    let _ = AROUND.try_with(|around| around.borrow_mut().iter_mut().for_each(mark));
 }
 
 #[cold]

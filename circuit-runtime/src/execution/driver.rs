@@ -8,7 +8,7 @@ use pin_project_lite::pin_project;
 
 use super::call::{Call, Owner};
 use super::timer::Timer;
-use super::verdict::{Keep, Verdict};
+use super::verdict::{Hint, Keep, Verdict};
 use crate::base::error::CallError;
 
 /// The provided methods are the defaults of the options of the same names.
@@ -27,6 +27,10 @@ pub(crate) trait Predicates<T, E> {
 
     fn retry_after(&self, _result: &Result<T, E>) -> Option<Duration> {
         None
+    }
+
+    fn hint(&self, _result: &Result<T, E>) -> Hint {
+        Hint::NONE
     }
 }
 
@@ -130,6 +134,7 @@ where
                 |it| ask.ignore(it),
                 |it| ask.failure_if(it),
                 |it| ask.retry_after(it),
+                |it| ask.hint(it),
             );
             if let Some(verdict) = call.settle(verdict, this.kept, |why| ask.retry_if(why)) {
                 return Poll::Ready(verdict);

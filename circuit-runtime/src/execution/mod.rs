@@ -7,8 +7,12 @@ mod call;
 mod context;
 mod deadline;
 mod driver;
+#[cfg(any(feature = "stream", feature = "tower"))]
+mod first_item;
 mod nesting;
 mod plan;
+#[cfg(feature = "stream")]
+mod relay;
 mod report;
 mod schedule;
 #[cfg(feature = "stream")]
@@ -20,13 +24,19 @@ mod waiting;
 pub(crate) use attempt::Attempt;
 pub use body::Interrupted;
 pub use call::Call;
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+pub(crate) use context::note_write;
 pub use deadline::{WithDeadline, time_left, with_deadline};
 #[cfg(feature = "tower")]
 pub(crate) use driver::Bodies;
 pub(crate) use driver::{Driver, Predicates};
+#[cfg(feature = "tower")]
+pub(crate) use first_item::Peek;
+#[cfg(any(feature = "stream", feature = "tower"))]
+pub use first_item::{FirstItem, Opening};
 pub use plan::Plan;
 #[cfg(feature = "stream")]
 pub use streaming::StreamGuard;
 #[cfg(feature = "tower")]
 pub(crate) use timer::Timer;
-pub use verdict::{Keep, Kept, NotKept};
+pub use verdict::{Hint, Keep, Kept, NotKept};

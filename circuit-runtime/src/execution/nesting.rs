@@ -19,6 +19,8 @@ pub(super) struct Nested {
     /// One of them failed or was refused.
     failed: bool,
     slow: bool,
+    #[cfg_attr(not(feature = "stream"), allow(dead_code))]
+    has_stream: bool,
 }
 
 /// What to record when an attempt ends.
@@ -30,7 +32,8 @@ pub(super) struct Outcomes {
 }
 
 impl Nested {
-    pub(super) const NONE: Self = Self { held: 0, counted: false, failed: false, slow: false };
+    pub(super) const NONE: Self =
+        Self { held: 0, counted: false, failed: false, slow: false, has_stream: false };
 
     /// Ends the attempt that these calls were nested in. `sample` is its own outcome.
     pub(super) fn outcomes(self, sample: Option<Sample>) -> Outcomes {
@@ -51,6 +54,18 @@ impl Nested {
         self.counted |= deeper.counted || sample.is_some();
         self.failed |= deeper.failed || failed;
         self.slow |= deeper.slow || slow;
+    }
+
+    /// A nested call has answered with a stream, and will count when that ends.
+    #[cfg(feature = "stream")]
+    pub(super) fn note_stream(&mut self) {
+        (self.counted, self.has_stream) = (true, true);
+    }
+
+    /// This attempt has answered with a stream too, whose errors are taken to be the nested one's.
+    #[cfg(feature = "stream")]
+    pub(super) fn pass_stream_on(&mut self) {
+        self.failed |= self.has_stream;
     }
 
     pub(super) fn note_refusal(&mut self) {

@@ -81,20 +81,14 @@ impl Plan {
         })
     }
 
-    /// How long a stream may stay silent. Unless that is stated, as long as its opening may take.
-    #[cfg(feature = "stream")]
-    pub(super) fn idle_timeout(breaker: &Breaker, stated: &Stated) -> Option<Span> {
-        let of = |all: &Stated| {
-            span(
-                all,
-                crate::options::find(all, Opt::IdleTimeout)
-                    .map_or(Opt::Timeout, |_| Opt::IdleTimeout),
-            )
-        };
-        match breaker.dependency.tuning() {
-            Some(_) => breaker.dependency.sources().with_function(stated, of),
-            None => of(stated),
-        }
+    /// A limit that only streams need. `None` if it is not stated, and `Some(None)` if it is off.
+    #[cfg(any(feature = "stream", feature = "tower"))]
+    pub(super) fn limit(breaker: &Breaker, stated: &Stated, option: Opt) -> Option<Option<Span>> {
+        crate::options::find(stated, option)?;
+        Some(match breaker.dependency.tuning() {
+            Some(_) => breaker.dependency.sources().with_function(stated, |all| span(all, option)),
+            None => span(stated, option),
+        })
     }
 
     #[cfg(any(feature = "reqwest", feature = "tower"))]

@@ -75,8 +75,8 @@ impl Ended {
             Outcome::Failure => Count::Failure,
             Outcome::Timeout => Count::Timeout,
             Outcome::Ignored => Count::Ignored,
-            #[cfg(feature = "stream")]
-            Outcome::Left => Count::Cancelled,
+            Outcome::Impatient if judgement.has_failed() => Count::Timeout,
+            Outcome::Impatient | Outcome::Finished | Outcome::Left => Count::Cancelled,
             Outcome::OutOfTime => Count::DeadlineExceeded,
             Outcome::Dropped if judgement.has_failed() => Count::Abandoned,
             Outcome::Dropped => Count::Cancelled,
@@ -113,6 +113,7 @@ pub(super) fn skipped(skip: Skip) -> Count {
         Skip::Budget => Count::SkippedBudget,
         Skip::Declined => Count::SkippedDeclined,
         Skip::TimedOut => Count::SkippedTimedOut,
+        Skip::Written => Count::SkippedWritten,
         Skip::Nested => Count::SkippedNested,
         Skip::ServerWait => Count::SkippedServerWait,
         Skip::Deadline | Skip::Refused(Refusal::Deadline) => Count::SkippedDeadline,

@@ -1,23 +1,27 @@
 //! An attempt that goes on after its body has answered, for as long as the answer is being read.
 
+use std::any::Any;
 use std::fmt;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use super::attempt::Attempt;
 use super::call::{Call, Owner};
 use super::plan::Plan;
+use super::relay::Relay;
 use super::timer::Timer;
-use super::verdict::Verdict;
+use super::verdict::{Failure, Verdict};
+use super::{admission, context};
 use crate::base::error::{CircuitError, CircuitErrorKind};
 use crate::base::time::{Moment, Span};
 use crate::dependency::Breaker;
-use crate::options::Stated;
-use crate::policies::breaker::Outcome;
+use crate::options::{Opt, Stated};
+use crate::policies::breaker::{Outcome, Shape};
+use crate::policies::retry::Caveat;
 
-/// A recovering breaker takes a stream for a success once it has done well for this long.
-const PROOF: Duration = Duration::from_secs(1);
+type Ignore = Box<dyn Fn(&dyn Any) -> bool + Send + Sync>;
 
 impl<B: Owner> Call<B> {
     /// Keeps a successful attempt open for [`Self::hand_to_stream`].
@@ -26,121 +30,218 @@ impl<B: Owner> Call<B> {
         self.schedule.streams = true;
     }
 
-    /// Lets `attach` give the attempt to the stream that it answered with, if it did.
+    /// Lets `attach` give a guard to the stream that the call answered with, if it did. An answer
+    /// that counts as a failure has no attempt left, but its time limit holds.
     pub fn hand_to_stream<T, E>(
         &mut self,
         verdict: Verdict<T, E>,
         stated: &Stated,
         attach: impl FnOnce(T, StreamGuard) -> T,
     ) -> Verdict<T, E> {
+        let attach = |stream| attach(stream, self.stream_guard(stated));
         match verdict {
-            Verdict::Passed(Ok(stream)) => {
-                Verdict::Passed(Ok(attach(stream, self.stream_guard(stated))))
+            Verdict::Passed(result) => Verdict::Passed(result.map(attach)),
+            Verdict::Failed(Failure { why, value }) => {
+                Verdict::Failed(Failure { why, value: value.map(attach) })
             }
-            other => other,
         }
     }
 
-    /// The guard does nothing unless an attempt has just been kept open.
     pub(crate) fn stream_guard(&mut self, stated: &Stated) -> StreamGuard {
-        let Some(attempt) = self.attempt.take() else { return StreamGuard::default() };
-        let now = Moment::now();
-        let (attempt, is_awaited) = attempt.into_stream(now);
-        StreamGuard(Some(Box::new(Open {
-            took: now.since(attempt.started),
-            idle_timeout: Plan::idle_timeout(&attempt.breaker, stated),
+        let (breaker, now) = (self.breaker.borrow().clone(), Moment::now());
+        let attempt = self.attempt.take().map(Attempt::into_owned);
+        let stated_limit = Plan::limit(&breaker, stated, Opt::IdleTimeout);
+        let idle_timeout =
+            stated_limit.or_else(|| Plan::limit(&breaker, stated, Opt::Timeout)).flatten();
+        let watch = Watch {
+            took: attempt.as_ref().map_or(Duration::ZERO, |it| now.since(it.started)),
+            breaker,
             attempt,
-            passes_at: is_awaited.then(|| now.plus(PROOF)),
-            silent_since: None,
-            is_bounded: false,
+            held: None,
+            idle_timeout,
+            is_limit_stated: stated_limit.is_some(),
+            shape: None,
+            should_end: false,
+            ignore: None,
             timer: None,
+        };
+        let relay = idle_timeout.map(|_| Arc::default());
+        StreamGuard(Some(Box::new(Open {
+            watches: vec![watch],
+            silent_since: None,
+            has_yielded: false,
+            relay,
         })))
     }
 }
 
-struct Open {
-    attempt: Attempt<Breaker>,
-    /// The time to open, which stands for the attempt's duration however long the stream runs.
+/// What one guarded function has of a stream.
+struct Watch {
+    breaker: Breaker,
+    /// `None` once it has been counted.
+    attempt: Option<Attempt<Breaker>>,
+    /// The slot of an attempt that has failed while its stream goes on.
+    held: Option<context::Context>,
+    /// The time to open, which stands for the attempt's duration in `slow_call` and the metrics.
     took: Duration,
     idle_timeout: Option<Span>,
-    passes_at: Option<Moment>,
-    /// Since when the reader has been waiting. A slow reader is not a silent stream.
-    silent_since: Option<Moment>,
-    is_bounded: bool,
+    /// The limit is not just that of `timeout`, so passing it is a failure whatever the stream is.
+    is_limit_stated: bool,
+    /// `None` until the breaker has been told of the stream.
+    shape: Option<Shape>,
+    should_end: bool,
+    ignore: Option<Ignore>,
     timer: Option<Pin<Box<Timer>>>,
 }
 
-impl Open {
-    fn pass_if_due(&mut self) {
-        if self.passes_at.take_if(|moment| *moment <= Moment::now()).is_some() {
-            let now = Moment::now();
-            self.attempt.pass_early((now.minus(self.took), now));
-        }
+impl Watch {
+    fn finish(&mut self, outcome: Outcome, silent_since: Option<Moment>) {
+        let Some(mut attempt) = self.attempt.take() else { return };
+        let since = silent_since.filter(|_| outcome == Outcome::Dropped);
+        attempt.started = since.unwrap_or_else(Moment::now).minus(self.took);
+        attempt.finish(outcome);
     }
 
-    fn timer(&mut self) -> Pin<&mut Timer> {
-        self.timer.get_or_insert_with(|| Box::pin(Timer::Stopped)).as_mut()
+    /// A stream that has yielded lately goes on, so the timer may have been started too early.
+    fn is_out_of_time(&mut self, since: Moment, cx: &mut Context<'_>) -> bool {
+        let Some(limit) = self.idle_timeout.map(|it| since.after(it)) else { return false };
+        let timer = self.timer.get_or_insert_with(|| Box::pin(Timer::Stopped));
+        while timer.as_mut().poll_limit(limit, cx).is_ready() {
+            if Moment::now() >= limit {
+                return true;
+            }
+        }
+        false
     }
 }
 
-/// Holds a stream's slot until the stream ends or is dropped.
+impl Drop for Watch {
+    fn drop(&mut self) {
+        if let Some(held) = &self.held {
+            self.breaker.update(Moment::now(), |it| admission::release(it, held, None));
+        }
+    }
+}
+
+struct Open {
+    /// Innermost first.
+    watches: Vec<Watch>,
+    /// Since when the reader has been waiting. A slow reader is not a silent stream.
+    silent_since: Option<Moment>,
+    has_yielded: bool,
+    relay: Option<Arc<Relay>>,
+}
+
+/// Holds a stream's slots and time limits until the stream ends or is dropped.
 #[derive(Default)]
 pub struct StreamGuard(Option<Box<Open>>);
 
 impl StreamGuard {
-    /// Marks an answer of known length. One that is dropped unread was a success, and one whose
-    /// reader gave up waiting for the rest is a dropped call.
-    #[cfg(feature = "http")]
-    pub(crate) fn set_bounded(&mut self) {
-        self.0.iter_mut().for_each(|open| open.is_bounded = true);
+    /// Error items that `ignore` accepts count neither way.
+    pub fn ignoring<E: 'static>(mut self, ignore: fn(&E) -> bool) -> Self {
+        for watch in self.watches() {
+            watch.ignore = Some(Box::new(move |error| error.downcast_ref().is_some_and(ignore)));
+        }
+        self
     }
 
-    pub(crate) fn is_open(&self) -> bool {
-        self.0.is_some()
+    /// Takes on the guard of a function that passes the stream on, or the first one.
+    pub(crate) fn add(&mut self, mut outer: Self, shape: Shape) {
+        for watch in outer.watches().filter(|it| it.shape.is_none()) {
+            watch.shape = Some(shape);
+            watch.should_end = watch.attempt.as_mut().is_some_and(|it| it.open_stream(shape));
+        }
+        match (&mut self.0, outer.0.take()) {
+            (Some(own), Some(mut outer)) => {
+                own.watches.append(&mut outer.watches);
+                own.relay = own.relay.take().or(outer.relay);
+            }
+            (own, outer) => *own = own.take().or(outer),
+        }
+    }
+
+    /// Polls the stream. `Err` if it has been silent for too long.
+    pub(crate) fn poll<I>(
+        &mut self,
+        cx: &mut Context<'_>,
+        poll: impl FnOnce(&mut Context<'_>) -> Poll<I>,
+    ) -> Poll<Result<I, CircuitError>> {
+        let Some(open) = &mut self.0 else { return poll(cx).map(Ok) };
+        let polled = match &open.relay {
+            Some(relay) => {
+                let unread_for = relay.listen(cx.waker());
+                open.silent_since = open.silent_since.map(|since| since.plus(unread_for));
+                poll(&mut Context::from_waker(&Waker::from(Arc::clone(relay))))
+            }
+            None => poll(cx),
+        };
+        if let Poll::Ready(item) = polled {
+            return Poll::Ready(Ok(item));
+        }
+        if open.silent_since.is_none() {
+            open.watches
+                .iter_mut()
+                .flat_map(|it| &mut it.attempt)
+                .for_each(|it| it.follow_stream(true));
+        }
+        let since = *open.silent_since.get_or_insert_with(Moment::now);
+        let Some(late) = open.watches.iter_mut().position(|it| it.is_out_of_time(since, cx)) else {
+            return Poll::Pending;
+        };
+        let Watch { breaker, is_limit_stated, .. } = &open.watches[late];
+        let (error, is_stated) =
+            (breaker.error(CircuitErrorKind::TimedOut, None), *is_limit_stated);
+        // The server has had the request, so the function that reads the answer must not repeat it.
+        context::pass_on(Caveat::TimedOut);
+        self.end_each(
+            |it| if is_stated || it.should_end { Outcome::Timeout } else { Outcome::Left },
+        );
+        Poll::Ready(Err(error))
     }
 
     pub(crate) fn note_item(&mut self) {
         let Some(open) = &mut self.0 else { return };
-        open.silent_since = None;
-        open.timer.iter_mut().for_each(|timer| timer.as_mut().stop());
-        open.pass_if_due();
+        (open.silent_since, open.has_yielded) = (None, true);
+        open.watches
+            .iter_mut()
+            .flat_map(|it| &mut it.attempt)
+            .for_each(|it| it.follow_stream(false));
     }
 
-    /// Follows a `Pending` of the stream. Ready, with the error to give, if it has been silent for
-    /// too long.
-    pub(crate) fn poll_silence(&mut self, cx: &mut Context<'_>) -> Poll<CircuitError> {
-        let Some(open) = &mut self.0 else { return Poll::Pending };
-        let since = *open.silent_since.get_or_insert_with(Moment::now);
-        let Some(limit) = open.idle_timeout else {
-            if let Some(moment) = open.passes_at {
-                ready!(open.timer().poll_until(moment, cx));
-                open.pass_if_due();
-            }
-            return Poll::Pending;
-        };
-        ready!(open.timer().poll_limit(since.after(limit), cx));
-        let error = open.attempt.breaker.error(CircuitErrorKind::TimedOut, None);
-        self.end(Outcome::Timeout);
-        Poll::Ready(error)
+    /// The first error counts, and the stream keeps its slots and its time limits.
+    pub(crate) fn note_error(&mut self, error: &dyn Any, outcome: Outcome) {
+        for watch in self.watches() {
+            let is_ignored = watch.ignore.as_ref().is_some_and(|ask| ask(error));
+            watch.held = watch.held.or(watch.attempt.as_mut().map(Attempt::take_slot));
+            watch.finish(if is_ignored { Outcome::Ignored } else { outcome }, None);
+        }
+        self.note_item();
     }
 
-    /// Only the first outcome counts.
     pub(crate) fn end(&mut self, outcome: Outcome) {
+        self.end_each(|_| outcome);
+    }
+
+    fn end_each(&mut self, outcome: impl Fn(&Watch) -> Outcome) {
         let Some(mut open) = self.0.take() else { return };
-        let now = Moment::now();
-        let since = open.silent_since.filter(|_| outcome == Outcome::Dropped);
-        open.attempt.started = since.unwrap_or(now).minus(open.took);
-        open.attempt.finish(outcome);
+        for watch in &mut open.watches {
+            watch.finish(outcome(watch), open.silent_since);
+        }
+    }
+
+    fn watches(&mut self) -> impl Iterator<Item = &mut Watch> {
+        self.0.iter_mut().flat_map(|open| &mut open.watches)
     }
 }
 
 impl Drop for StreamGuard {
     fn drop(&mut self) {
         let Some(open) = &self.0 else { return };
-        self.end(match open.silent_since {
-            Some(_) if open.is_bounded => Outcome::Dropped,
-            // Where every reader leaves, no trial would ever pass otherwise.
-            _ if open.is_bounded || open.passes_at.is_some() => Outcome::Success,
+        let (is_waiting, has_yielded) = (open.silent_since.is_some(), open.has_yielded);
+        self.end_each(|watch| match (is_waiting, watch.shape) {
+            (true, _) if watch.should_end => Outcome::Dropped,
+            (false, Some(Shape::Bounded) | None) => Outcome::Success,
+            (false, _) if has_yielded => Outcome::Finished,
             _ => Outcome::Left,
         });
     }
@@ -148,8 +249,7 @@ impl Drop for StreamGuard {
 
 impl fmt::Debug for StreamGuard {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("StreamGuard")
-            .field(&self.0.as_ref().map(|open| &open.attempt.breaker))
-            .finish()
+        let watches = self.0.iter().flat_map(|open| &open.watches);
+        f.debug_list().entries(watches.map(|it| &it.breaker)).finish()
     }
 }

@@ -1,6 +1,30 @@
 //! What a call comes to, and what its caller then gets.
 
 use crate::base::error::CallError;
+use crate::policies::breaker::Outcome;
+use crate::policies::retry::Caveat;
+
+/// What a protocol knows of a result, beyond whether it is a failure.
+#[derive(Clone, Copy, Debug)]
+pub struct Hint {
+    pub(crate) outcome: Option<Outcome>,
+    pub(crate) caveat: Caveat,
+}
+
+impl Hint {
+    /// Nothing is known.
+    pub const NONE: Self = Self { outcome: None, caveat: Caveat::None };
+
+    /// The predicates have the last word on whether a result is a failure.
+    #[inline]
+    pub(super) fn refine(self, outcome: Outcome) -> Outcome {
+        match (outcome, self.outcome) {
+            (Outcome::Success, Some(finer @ Outcome::Ignored))
+            | (Outcome::Failure, Some(finer @ Outcome::Impatient)) => finer,
+            _ => outcome,
+        }
+    }
+}
 
 /// The result of an attempt or a refusal.
 #[derive(Debug)]

@@ -114,6 +114,14 @@ macro_rules! option_methods {
             self
         }
     };
+    (first_item_timeout -> $out:ty, $finish:path) => {
+        /// Makes the first chunk of a good response part of its attempt, with this limit on the two.
+        /// An answer that fails before then can be retried. The reader still gets the chunk.
+        pub fn first_item_timeout(mut self, time: impl Into<Option<Duration>>) -> $out {
+            self.options.set_time(Opt::FirstItemTimeout, time.into());
+            $finish(self)
+        }
+    };
     (pauses) => {
         /// The first pause. It doubles, and each pause is drawn from its upper half. Default: 100 ms.
         pub fn backoff(mut self, time: Duration) -> Self {

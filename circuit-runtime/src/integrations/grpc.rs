@@ -6,19 +6,18 @@ use std::sync::Arc;
 use tonic::{Code, Status};
 
 use super::causes::sources;
-use super::http::{Reading, of_grpc_code, start_of};
+use super::http::{Reading, of_grpc, start_of};
 use crate::base::error::{CallError, CircuitError};
 use crate::policies::breaker::Outcome;
 
 pub(super) fn of_status(status: &Status) -> Reading {
-    of_code(status.code(), status.message())
+    of_code(status.code(), status.message(), status.source().is_some())
 }
 
-fn of_code(code: Code, message: &str) -> Reading {
-    // tonic reports its own timeouts as `Cancelled`.
-    let timed_out = code == Code::DeadlineExceeded
-        || code == Code::Cancelled && message.contains("Timeout expired");
-    Reading::of(if timed_out { Outcome::Timeout } else { of_grpc_code(code.into()) })
+/// tonic also says `Cancelled` when the connection closes, and then gives the cause as the source.
+fn of_code(code: Code, message: &str, has_source: bool) -> Reading {
+    let reading = of_grpc(code.into(), message);
+    if reading.is_ignored() && has_source { Reading::of(Outcome::Failure) } else { reading }
 }
 
 /// An error without a status is a failure.
@@ -31,7 +30,11 @@ pub(super) fn of_error(error: &(dyn Error + 'static)) -> Reading {
             let is_named = |code: &Code| {
                 rest.strip_prefix(code.description()).is_some_and(|it| it.starts_with('\''))
             };
-            Some(of_code((0..=16).map(Code::from_i32).find(is_named)?, rest))
+            Some(of_code(
+                (0..=16).map(Code::from_i32).find(is_named)?,
+                rest,
+                error.source().is_some(),
+            ))
         })
     };
     sources(error).find_map(of_one).unwrap_or(Reading::of(Outcome::Failure))

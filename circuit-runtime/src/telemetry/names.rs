@@ -65,6 +65,7 @@ counts! {
     SkippedBudget SKIPPED_RETRIES reason = "budget";
     SkippedDeclined SKIPPED_RETRIES reason = "retry_if";
     SkippedTimedOut SKIPPED_RETRIES reason = "timed_out";
+    SkippedWritten SKIPPED_RETRIES reason = "write";
     SkippedNested SKIPPED_RETRIES reason = "nested";
     SkippedServerWait SKIPPED_RETRIES reason = "retry_after";
     SkippedDeadline SKIPPED_RETRIES reason = "deadline";

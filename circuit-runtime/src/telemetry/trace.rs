@@ -49,6 +49,7 @@ fn emit(count: Count, name: &str, key: Option<&str>, retry: u32) {
         Count::SkippedBudget
         | Count::SkippedDeclined
         | Count::SkippedTimedOut
+        | Count::SkippedWritten
         | Count::SkippedNested
         | Count::SkippedServerWait
         | Count::SkippedDeadline

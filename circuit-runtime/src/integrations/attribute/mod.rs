@@ -9,6 +9,8 @@ mod fallback;
 #[cfg(feature = "http")]
 pub mod protocol;
 mod retries;
+#[cfg(feature = "stream")]
+pub mod streams;
 
 pub use inventory::submit;
 
@@ -19,9 +21,9 @@ pub use crate::options::{Input, Opt};
 pub use crate::registry::site::{Listing, Site};
 pub use bounds::{CarriesRefusal, IsResult, Moved, NeededAgain, open, returns};
 pub use constant::{Constant, at_least, checked, name};
-pub use defaults::{no, unknown};
+pub use defaults::{no, no_hint, unknown};
 pub use fallback::apply;
-pub use retries::{KeepIfSend, KeepNothing, own_error, stated};
+pub use retries::{KeepIfSend, KeepNothing, stated};
 
 /// Writes `needs_FEATURE!`, which is a compile error if the feature is off.
 macro_rules! feature_gate {

@@ -34,9 +34,3 @@ pub fn stated<R, T, E>(
 ) -> impl FnOnce(&CallError<E>) -> Option<bool> {
     |why| Some(retry_if(why))
 }
-
-/// The body's own error, if that is what a failure is.
-#[inline]
-pub fn own_error<E>(why: &CallError<E>) -> Option<&E> {
-    if let CallError::Failed(error) = why { Some(error) } else { None }
-}

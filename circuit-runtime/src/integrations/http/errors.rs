@@ -6,6 +6,8 @@ use std::{fmt, io};
 use http::{HeaderMap, StatusCode};
 
 use super::{Reading, of_head};
+#[cfg(feature = "reqwest")]
+use crate::base::error::CircuitError;
 use crate::integrations::causes::sources;
 use crate::policies::breaker::Outcome;
 
@@ -69,34 +71,40 @@ impl Error for Head {}
 
 /// An error that nothing is known about is a failure.
 pub(crate) fn of_error(error: &(dyn Error + 'static)) -> Reading {
+    // Such as an upload whose own stream broke.
+    let is_callers =
+        |it: &(dyn Error + 'static)| it.downcast_ref().is_some_and(hyper::Error::is_user);
+    if sources(error).any(is_callers) {
+        return Reading::of(Outcome::Ignored);
+    }
     sources(error).find_map(of_one).unwrap_or(Reading::of(Outcome::Failure))
 }
 
 fn of_one(error: &(dyn Error + 'static)) -> Option<Reading> {
-    let unsent = Reading { is_unsent: true, ..Reading::of(Outcome::Failure) };
+    let unconnected = Reading::of(Outcome::Failure);
     if let Some(Head(_, reading)) = error.downcast_ref() {
         return Some(*reading);
     }
     if error.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect) {
-        return Some(unsent);
+        return Some(unconnected);
     }
-    match error.downcast_ref().map(io::Error::kind) {
-        Some(io::ErrorKind::ConnectionRefused) => return Some(unsent),
-        Some(io::ErrorKind::TimedOut) => return Some(Reading::of(Outcome::Timeout)),
-        _ => {}
+    if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::TimedOut) {
+        return Some(Reading::of(Outcome::Timeout));
     }
     #[cfg(feature = "reqwest")]
     {
         if let Some(error) = error.downcast_ref::<reqwest::Error>() {
             return Some(match error.status() {
                 Some(status) => super::of_status(status),
-                None if error.is_connect() => unsent,
+                None if error.is_connect() => unconnected,
                 None if error.is_builder() => Reading::of(Outcome::Ignored),
-                None => Reading::of(if error.is_timeout() {
-                    Outcome::Timeout
-                } else {
-                    Outcome::Failure
-                }),
+                None if error.is_redirect() => Reading::FINAL,
+                // The error does not say whether the request's timeout or the client's has passed.
+                None if error.is_timeout() && CircuitError::find(error).is_none() => {
+                    Reading::of(Outcome::Impatient)
+                }
+                None if error.is_timeout() => Reading::of(Outcome::Timeout),
+                None => Reading::of(Outcome::Failure),
             });
         }
         // `#[error(transparent)]` hides an error from downcasts, and leaves only its message.
@@ -107,7 +115,8 @@ fn of_one(error: &(dyn Error + 'static)) -> Option<Reading> {
             return status.get(..3)?.parse().ok().map(super::of_status);
         }
         match message.as_str() {
-            "operation timed out" => return Some(Reading::of(Outcome::Timeout)),
+            "operation timed out" => return Some(Reading::of(Outcome::Impatient)),
+            other if other.starts_with("error following redirect") => return Some(Reading::FINAL),
             other if other.starts_with("builder error") => {
                 return Some(Reading::of(Outcome::Ignored));
             }

@@ -11,7 +11,9 @@ use std::time::{Duration, SystemTime};
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, Method, StatusCode};
 
+use crate::execution::Hint;
 use crate::policies::breaker::Outcome;
+use crate::policies::retry::Caveat;
 pub use errors::StatusError;
 #[cfg(feature = "reqwest")]
 pub use errors::error_for_status;
@@ -28,19 +30,23 @@ pub struct Reading {
     pub(crate) outcome: Outcome,
     /// The wait that the server asked for.
     pub retry_after: Option<Duration>,
-    /// The request never left, so it may be repeated whatever its method.
-    #[cfg_attr(not(any(feature = "reqwest", feature = "tower")), expect(dead_code))]
-    pub(crate) is_unsent: bool,
+    caveat: Caveat,
 }
 
 impl Reading {
+    /// The client's own timeout is no safer to repeat than ours.
     pub(crate) const fn of(outcome: Outcome) -> Self {
-        Self { outcome, retry_after: None, is_unsent: false }
+        let is_timeout = matches!(outcome, Outcome::Timeout | Outcome::Impatient);
+        let caveat = if is_timeout { Caveat::TimedOut } else { Caveat::None };
+        Self { outcome, retry_after: None, caveat }
     }
+
+    /// A failure that a retry would only repeat.
+    const FINAL: Self = Self { caveat: Caveat::Final, ..Self::of(Outcome::Failure) };
 
     /// The default of `failure_if`.
     pub fn is_failure(self) -> bool {
-        matches!(self.outcome, Outcome::Failure | Outcome::Timeout)
+        matches!(self.outcome, Outcome::Failure | Outcome::Timeout | Outcome::Impatient)
     }
 
     /// The default of `ignore`.
@@ -48,15 +54,18 @@ impl Reading {
         self.outcome == Outcome::Ignored
     }
 
-    /// Stands in for `retry_if`: the client's own timeout is no safer to repeat than ours.
-    pub fn may_repeat(self) -> Option<bool> {
-        (self.outcome == Outcome::Timeout).then_some(false)
+    /// What the predicates cannot say.
+    pub fn hint(self) -> Hint {
+        Hint { outcome: Some(self.outcome), caveat: self.caveat }
     }
 }
 
 fn of_status(status: StatusCode) -> Reading {
-    let is_failure = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
-    Reading::of(if is_failure { Outcome::Failure } else { Outcome::Success })
+    match status.as_u16() {
+        501 | 505 => Reading::FINAL,
+        408 | 429 | 500..600 => Reading::of(Outcome::Failure),
+        _ => Reading::of(Outcome::Success),
+    }
 }
 
 pub(crate) fn of_head(status: StatusCode, headers: &HeaderMap) -> Reading {
@@ -81,19 +90,22 @@ pub fn is_repeatable(method: &Method, headers: &HeaderMap) -> bool {
     method.is_idempotent() || headers.contains_key("idempotency-key")
 }
 
-/// The outcome of a gRPC call by its `grpc-status`, without which it has failed.
-pub(crate) fn grpc_trailers(trailers: Option<&HeaderMap>) -> Outcome {
-    let code = trailers.and_then(|it| it.get("grpc-status")?.to_str().ok()?.parse().ok());
-    code.map_or(Outcome::Failure, of_grpc_code)
+/// What a gRPC call's `grpc-status` means. Without one it has failed.
+pub(crate) fn of_trailers(trailers: Option<&HeaderMap>) -> Reading {
+    let text = |name| trailers?.get(name)?.to_str().ok();
+    let code = text("grpc-status").and_then(|it| it.parse().ok()).unwrap_or(-1);
+    of_grpc(code, &text("grpc-message").unwrap_or_default().replace("%20", " "))
 }
 
-pub(crate) fn of_grpc_code(code: i32) -> Outcome {
-    match code {
-        // Cancelled.
-        1 => Outcome::Ignored,
-        // Unknown, DeadlineExceeded, ResourceExhausted, Internal, Unavailable and DataLoss.
-        2 | 4 | 8 | 13..=15 => Outcome::Failure,
+pub(crate) fn of_grpc(code: i32, message: &str) -> Reading {
+    Reading::of(match code {
+        // Cancelled, which is also how tonic reports its timeouts.
+        1 if !message.contains("Timeout expired") => Outcome::Ignored,
+        // DeadlineExceeded.
+        1 | 4 => Outcome::Impatient,
+        // Unknown, ResourceExhausted, Internal, Unavailable and DataLoss.
+        2 | 8 | 13..=15 => Outcome::Failure,
         0..=16 => Outcome::Success,
         _ => Outcome::Failure,
-    }
+    })
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::base::error::CallError;
+use crate::execution::Hint;
 
 /// Decides which results of a service are failures. Closures on `&Result<T, E>` are classifiers.
 pub trait Classifier<T, E> {
@@ -24,9 +25,9 @@ pub trait Classifier<T, E> {
         None
     }
 
-    /// Whether the error proves that the request never left, so that any request may be repeated.
-    fn is_unsent(&self, _error: &E) -> bool {
-        false
+    #[doc(hidden)]
+    fn hint(&self, _result: &Result<T, E>) -> Hint {
+        Hint::NONE
     }
 }
 
@@ -115,7 +116,7 @@ impl<T, E, C: Classifier<T, E>, P: Override<T, E>> Classifier<T, E> for With<C, 
         self.1.retry_after(result).or_else(|| self.0.retry_after(result))
     }
 
-    fn is_unsent(&self, error: &E) -> bool {
-        self.0.is_unsent(error)
+    fn hint(&self, result: &Result<T, E>) -> Hint {
+        self.0.hint(result)
     }
 }

@@ -1,6 +1,8 @@
 //! The shapes in which a layer gives its responses and errors.
 
 use std::error::Error;
+use std::task::{Context, Poll};
+use std::time::Duration;
 
 use crate::base::error::{CallError, CircuitError};
 use crate::dependency::Breaker;
@@ -16,10 +18,24 @@ pub trait Form<Request, T, E> {
     /// The service's error.
     type Error;
 
+    /// Whether it guards the routes of a server, which sends nothing.
+    const SERVES: bool = false;
+
     fn prepare(_call: &mut Call<Breaker>) {}
 
-    fn is_repeatable(_request: &Request) -> bool {
-        true
+    /// Whether the request is unsafe to repeat.
+    fn is_write(_request: &Request) -> bool {
+        false
+    }
+
+    /// The caller's own timeout, if the request states one.
+    fn patience(_request: &Request) -> Option<Duration> {
+        None
+    }
+
+    /// Waits for the first item of a response, for a layer with `first_item_timeout`.
+    fn poll_peek(_response: &mut T, _cx: &mut Context<'_>) -> Poll<Result<(), E>> {
+        Poll::Ready(Ok(()))
     }
 
     fn response(response: T, call: &mut Call<Breaker>, stated: &Stated) -> Self::Response;

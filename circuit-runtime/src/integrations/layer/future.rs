@@ -11,9 +11,14 @@ use tower_service::Service;
 
 use super::{BreakerLayer, Classifier, Form, Replay};
 use crate::base::error::{CallError, Refusal};
+use crate::base::time::Moment;
 use crate::dependency::Breaker;
-use crate::execution::{Bodies, Call, Driver, Keep, Predicates};
+use crate::execution::{
+    Bodies, Call, Driver, FirstItem, Hint, Keep, Opening, Peek, Predicates, note_write,
+};
 use crate::integrations::function_options::FunctionOptions;
+use crate::policies::breaker::Outcome;
+use crate::policies::retry::Caveat;
 
 pin_project! {
     /// One attempt: the service is made ready unless it is, and then called.
@@ -45,17 +50,29 @@ impl<S: Service<Request>, Request> Future for Sending<S, Request> {
     }
 }
 
-/// What the next attempt sends, and whether that service is ready.
-struct Unsent<S, Request> {
+type Body<S, Request> = FirstItem<
+    Sending<S, Request>,
+    <S as Service<Request>>::Response,
+    <S as Service<Request>>::Error,
+>;
+
+struct Unsent<S: Service<Request>, Request> {
+    /// What the next attempt sends, and whether that service is ready.
     next: Option<((S, Request), bool)>,
     copy: fn(&Request) -> Option<Request>,
+    sends_a_write: bool,
+    opening: Option<Opening>,
+    peek: Peek<S::Response, S::Error>,
 }
 
-impl<S: Service<Request> + Clone, Request> Bodies<Sending<S, Request>> for Unsent<S, Request> {
-    fn next(&mut self) -> Sending<S, Request> {
+impl<S: Service<Request> + Clone, Request> Bodies<Body<S, Request>> for Unsent<S, Request> {
+    fn next(&mut self) -> Body<S, Request> {
         let (parts, is_ready) = self.next.take().expect("only a copy is retried");
         self.next = (self.copy)(&parts.1).map(|copy| ((parts.0.clone(), copy), false));
-        Sending::Unsent { parts: Some(parts), is_ready }
+        if self.sends_a_write {
+            note_write();
+        }
+        FirstItem::new(Sending::Unsent { parts: Some(parts), is_ready }, self.opening, self.peek)
     }
 }
 
@@ -66,7 +83,7 @@ pin_project! {
         S: Service<Request>,
     {
         #[pin]
-        driver: Driver<Breaker, Unsent<S, Request>, Sending<S, Request>, Rules<C>, Keeper>,
+        driver: Driver<Breaker, Unsent<S, Request>, Body<S, Request>, Rules<C>, Keeper>,
         options: FunctionOptions,
         form: PhantomData<fn() -> F>,
     }
@@ -74,7 +91,9 @@ pin_project! {
 
 struct Rules<C> {
     classifier: Arc<C>,
-    is_repeatable: bool,
+    is_write: bool,
+    /// When the caller's own timeout passes.
+    gives_up: Moment,
 }
 
 impl<T, E, C: Classifier<T, E>> Predicates<T, E> for Rules<C> {
@@ -87,9 +106,16 @@ impl<T, E, C: Classifier<T, E>> Predicates<T, E> for Rules<C> {
     }
 
     fn retry_if(&self, why: &CallError<E>) -> Option<bool> {
-        let is_unsent =
-            || matches!(why, CallError::Failed(error) if self.classifier.is_unsent(error));
-        if self.is_repeatable || is_unsent() { self.classifier.retry_if(why) } else { Some(false) }
+        if self.is_write { Some(false) } else { self.classifier.retry_if(why) }
+    }
+
+    fn hint(&self, result: &Result<T, E>) -> Hint {
+        match result {
+            Err(_) if Moment::now() >= self.gives_up => {
+                Hint { outcome: Some(Outcome::Impatient), caveat: Caveat::TimedOut }
+            }
+            _ => self.classifier.hint(result),
+        }
     }
 
     fn retry_after(&self, result: &Result<T, E>) -> Option<Duration> {
@@ -115,9 +141,13 @@ where
         refusal.inspect(|&refusal| call.refuse_at_start(refusal));
         let rules = Rules {
             classifier: Arc::clone(&layer.classifier),
-            is_repeatable: F::is_repeatable(&request),
+            is_write: F::is_write(&request),
+            gives_up: F::patience(&request).map_or(Moment::NEVER, |it| Moment::now().plus(it)),
         };
         let unsent = Unsent {
+            sends_a_write: rules.is_write && !F::SERVES,
+            opening: call.expect_first_item(layer.options.stated()),
+            peek: F::poll_peek,
             next: Some(((service, request), true)),
             copy: if plan.has_retries() { R::copy } else { |_| None },
         };

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::marker::PhantomData;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use http::{Request, Response};
@@ -9,12 +10,13 @@ use http_body::Body;
 
 use super::forms::{BoxError, Form};
 use super::{BreakerLayer, Classifier};
-use crate::base::error::{CallError, CircuitError};
+use crate::base::error::CircuitError;
 use crate::dependency::Breaker;
-use crate::execution::Call;
+use crate::execution::{Call, Hint};
 use crate::integrations::function_options::option_methods;
 use crate::integrations::http::{Reading, is_repeatable, of_error, of_head};
-use crate::integrations::stream::Guarded;
+use crate::integrations::stream::body::{guard_body, poll_first_frame};
+use crate::integrations::stream::{Dialect, Guarded};
 use crate::options::{Opt, Stated};
 use crate::policies::breaker::Outcome;
 
@@ -23,6 +25,9 @@ pub trait Protocol {
     fn read<B>(response: &Response<B>) -> Reading;
     fn awaits_trailers<B>(response: &Response<B>) -> bool;
     fn is_repeatable<B>(request: &Request<B>) -> bool;
+    fn patience<B>(_request: &Request<B>) -> Option<Duration> {
+        None
+    }
     fn refusal<B: Default>(error: CircuitError) -> Response<B>;
 }
 
@@ -57,7 +62,7 @@ pub struct Grpc;
 impl Protocol for Grpc {
     fn read<B>(response: &Response<B>) -> Reading {
         if response.headers().contains_key("grpc-status") {
-            return Reading::of(crate::integrations::http::grpc_trailers(Some(response.headers())));
+            return crate::integrations::http::of_trailers(Some(response.headers()));
         }
         // A proxy answered. gRPC takes any other status for `Unavailable`, `Internal` or `Unknown`.
         let is_healthy = matches!(response.status().as_u16(), 200 | 401 | 403 | 404);
@@ -71,6 +76,16 @@ impl Protocol for Grpc {
     /// Giving the layer retries is what says so.
     fn is_repeatable<B>(_: &Request<B>) -> bool {
         true
+    }
+
+    fn patience<B>(request: &Request<B>) -> Option<Duration> {
+        let text = request.headers().get("grpc-timeout")?.to_str().ok()?;
+        let (number, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
+        let units =
+            ["H", "M", "S", "m", "u", "n"].into_iter().zip([3_600e9, 60e9, 1e9, 1e6, 1e3, 1.0]);
+        let nanos =
+            units.into_iter().find(|it| it.0 == unit)?.1 * f64::from(number.parse::<u32>().ok()?);
+        Some(Duration::from_nanos(nanos as u64))
     }
 
     fn refusal<B: Default>(error: CircuitError) -> Response<B> {
@@ -94,39 +109,48 @@ fn read_error(error: &dyn Any) -> Reading {
     }
 }
 
+/// A first frame that was read early may have ended the response.
+fn read<P: Protocol, B, E: 'static>(result: &Result<Response<B>, E>) -> Reading {
+    match result {
+        Ok(response) => response.extensions().get().copied().unwrap_or_else(|| P::read(response)),
+        Err(error) => read_error(error),
+    }
+}
+
 macro_rules! classifier {
     ($protocol:ty) => {
         impl<B, E: 'static> Classifier<Response<B>, E> for $protocol {
             fn is_failure(&self, result: &Result<Response<B>, E>) -> bool {
-                result.as_ref().map_or(true, |response| Self::read(response).is_failure())
+                result.is_err() || read::<Self, B, E>(result).is_failure()
             }
 
-            fn retry_if(&self, why: &CallError<E>) -> Option<bool> {
-                if let CallError::Failed(error) = why {
-                    read_error(error).may_repeat()
-                } else {
-                    None
-                }
+            fn is_ignored(&self, error: &E) -> bool {
+                read_error(error).is_ignored()
             }
 
             fn retry_after(&self, result: &Result<Response<B>, E>) -> Option<Duration> {
-                Self::read(result.as_ref().ok()?).retry_after
+                read::<Self, B, E>(result).retry_after
             }
 
-            fn is_unsent(&self, error: &E) -> bool {
-                read_error(error).is_unsent
+            fn hint(&self, result: &Result<Response<B>, E>) -> Hint {
+                read::<Self, B, E>(result).hint()
             }
         }
     };
+}
+
+fn dialect<P: Protocol, B>(response: &Response<B>) -> Dialect {
+    if P::awaits_trailers(response) { Dialect::Grpc } else { Dialect::Plain }
 }
 
 classifier!(Http);
 #[cfg(feature = "tonic")]
 classifier!(Grpc);
 
-/// The form for a client, or with `SERVES` for a server. Bodies are watched to their end.
+/// The form for a client, or with `SERVES` for a server. Bodies are watched to their end, and
+/// with `PEEKS` their first frame is part of the attempt.
 #[derive(Debug)]
-pub struct Speaks<P, const SERVES: bool = false>(PhantomData<P>);
+pub struct Speaks<P, const SERVES: bool = false, const PEEKS: bool = false>(PhantomData<P>);
 
 macro_rules! watches_bodies {
     () => {
@@ -136,8 +160,12 @@ macro_rules! watches_bodies {
             call.expect_stream();
         }
 
-        fn is_repeatable(request: &Request<In>) -> bool {
-            P::is_repeatable(request)
+        fn is_write(request: &Request<In>) -> bool {
+            !P::is_repeatable(request)
+        }
+
+        fn patience(request: &Request<In>) -> Option<Duration> {
+            P::patience(request)
         }
 
         fn response(
@@ -145,8 +173,8 @@ macro_rules! watches_bodies {
             call: &mut Call<Breaker>,
             stated: &Stated,
         ) -> Self::Response {
-            let is_grpc = P::awaits_trailers(&response);
-            response.map(|body| Guarded::body(body, call.stream_guard(stated), is_grpc))
+            let dialect = dialect::<P, B>(&response);
+            guard_body(response, call.stream_guard(stated), dialect)
         }
     };
 }
@@ -165,8 +193,32 @@ impl<P: Protocol, In, B: Body, E: Into<BoxError>> Form<Request<In>, Response<B>,
     }
 }
 
+impl<P: Protocol, In, B, E: Into<BoxError>> Form<Request<In>, Response<B>, E>
+    for Speaks<P, false, true>
+where
+    B: Body<Data: Send + 'static, Error: Into<BoxError>> + Unpin,
+{
+    type Error = BoxError;
+
+    watches_bodies!();
+
+    fn poll_peek(response: &mut Response<B>, cx: &mut Context<'_>) -> Poll<Result<(), E>> {
+        poll_first_frame(response, dialect::<P, B>(response), cx).map(Ok)
+    }
+
+    fn error(error: E) -> BoxError {
+        error.into()
+    }
+
+    fn refusal(error: CircuitError) -> Result<Self::Response, BoxError> {
+        Err(error.into())
+    }
+}
+
 impl<P: Protocol, In, B: Body + Default, E> Form<Request<In>, Response<B>, E> for Speaks<P, true> {
     type Error = E;
+
+    const SERVES: bool = true;
 
     watches_bodies!();
 
@@ -197,8 +249,12 @@ impl<C, P, K, R> BreakerLayer<C, Speaks<P>, K, R> {
     pub fn serving(self) -> BreakerLayer<C, Speaks<P, true>, K, R> {
         self.retype()
     }
+
+    option_methods!(first_item_timeout -> BreakerLayer<C, Speaks<P, false, true>, K, R>, Self::retype);
 }
 
-impl<C, P, K, R, const SERVES: bool> BreakerLayer<C, Speaks<P, SERVES>, K, R> {
+impl<C, P, K, R, const SERVES: bool, const PEEKS: bool>
+    BreakerLayer<C, Speaks<P, SERVES, PEEKS>, K, R>
+{
     option_methods!(idle_timeout);
 }

@@ -1,54 +1,130 @@
 //! HTTP bodies that are watched to their end.
 
+use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use http::Response;
+use http::header::CONTENT_TYPE;
 use http_body::{Body, Frame, SizeHint};
 
-use super::{Guarded, StreamGuard, Watch};
-use crate::integrations::http::{BoxError, grpc_trailers};
-use crate::policies::breaker::Outcome;
+use super::first::Peeked;
+use super::{Dialect, Guarded, StreamGuard, Watch};
+use crate::integrations::http::{BoxError, Reading, of_error, of_trailers};
+use crate::policies::breaker::{Outcome, Shape};
 
-impl<B: Body> Guarded<B> {
-    pub(crate) fn body(body: B, mut guard: StreamGuard, is_grpc: bool) -> Self {
-        if body.is_end_stream() {
-            guard.end(Outcome::Success);
-        } else if body.size_hint().exact().is_some() {
-            guard.set_bounded();
+type Item<D> = Option<Result<Frame<D>, BoxError>>;
+
+/// What a frame means, if it is the last one.
+fn read<D>(frame: &Item<D>, is_last: bool, dialect: Dialect) -> Option<Reading> {
+    match frame {
+        Some(Err(error)) => Some(of_error(&**error)),
+        Some(Ok(frame)) if frame.is_data() && !is_last => None,
+        _ if dialect == Dialect::Grpc => {
+            Some(of_trailers(frame.iter().flatten().find_map(Frame::trailers_ref)))
         }
-        Self { inner: Some(body), guard, is_grpc }
+        _ => Some(Reading::of(Outcome::Success)),
     }
 }
 
-impl<B: Body<Error: Into<BoxError>>> Body for Guarded<B> {
+/// Reads a response's first frame into its extensions, along with what it means if it is the last.
+#[cfg(feature = "tower")]
+pub(crate) fn poll_first_frame<B>(
+    response: &mut Response<B>,
+    dialect: Dialect,
+    cx: &mut Context<'_>,
+) -> Poll<()>
+where
+    B: Body<Data: Send + 'static, Error: Into<BoxError>> + Unpin,
+{
+    use bytes::Buf;
+
+    if response.status().is_success() && !response.body().is_end_stream() {
+        let frame = std::task::ready!(Pin::new(response.body_mut()).poll_frame(cx));
+        let frame = frame.map(|frame| frame.map_err(Into::into));
+        let bytes = frame.iter().flatten().find_map(Frame::data_ref).map_or(0, Buf::remaining);
+        if let Some(reading) = read(&frame, false, dialect) {
+            response.extensions_mut().insert(reading);
+        }
+        response.extensions_mut().insert(Peeked::new(frame, bytes as u64));
+    }
+    Poll::Ready(())
+}
+
+/// Puts a response's body under a guard.
+pub(crate) fn guard_body<B: Body>(
+    mut response: Response<B>,
+    guard: StreamGuard,
+    dialect: Dialect,
+) -> Response<Guarded<B>> {
+    let first = response.extensions_mut().remove();
+    add_guard(response.map(|body| Guarded { dialect, ..Guarded::of(Some(body), first) }), guard)
+}
+
+fn add_guard<B: Body>(
+    mut response: Response<Guarded<B>>,
+    guard: StreamGuard,
+) -> Response<Guarded<B>> {
+    let kind = response.headers().get(CONTENT_TYPE).map(|it| it.as_bytes());
+    let is_events = kind.is_some_and(|it| it.starts_with(b"text/event-stream"));
+    let body = response.body_mut();
+    let shape = match body.size().exact() {
+        Some(_) => Shape::Bounded,
+        None if is_events => Shape::Events,
+        None => Shape::Unknown,
+    };
+    body.guard.add(guard, shape);
+    if let Some(reading) = read::<()>(&None, true, body.dialect).filter(|_| body.has_ended()) {
+        body.guard.end(reading.outcome);
+    }
+    response
+}
+
+impl<B: Body> Guarded<B> {
+    fn has_ended(&self) -> bool {
+        self.first.is_none() && self.inner.as_ref().is_none_or(B::is_end_stream)
+    }
+
+    fn size(&self) -> SizeHint {
+        let rest = self.inner.as_ref().map_or(SizeHint::with_exact(0), B::size_hint);
+        let (first, mut whole) = (self.first.as_ref().map_or(0, |it| it.bytes), SizeHint::new());
+        whole.set_lower(rest.lower().saturating_add(first));
+        rest.upper().inspect(|upper| whole.set_upper(upper.saturating_add(first)));
+        whole
+    }
+}
+
+impl<B: Body<Data: 'static, Error: Into<BoxError>>> Body for Guarded<B> {
     type Data = B::Data;
     type Error = BoxError;
 
-    fn poll_frame(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<B::Data>, BoxError>>> {
-        let is_grpc = self.is_grpc;
-        let judge = |frame: &Option<Result<Frame<B::Data>, B::Error>>, body: &B| match frame {
-            Some(Err(_)) => Some(Outcome::Failure),
-            Some(Ok(frame)) if frame.is_data() && !body.is_end_stream() => None,
-            _ if is_grpc => {
-                Some(grpc_trailers(frame.iter().flatten().find_map(Frame::trailers_ref)))
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Item<B::Data>> {
+        let poll =
+            |body: Pin<&mut B>, cx: &mut Context<'_>| body.poll_frame(cx).map_err(Into::into);
+        Poll::Ready(match std::task::ready!(self.as_mut().poll_item(cx, poll)) {
+            Ok(frame) => {
+                let reading = read(&frame, self.has_ended(), self.dialect);
+                let guard = self.project().guard;
+                match reading {
+                    Some(reading) => guard.end(reading.outcome),
+                    None => guard.note_item(),
+                }
+                frame
             }
-            _ => Some(Outcome::Success),
-        };
-        self.poll_item(cx, B::poll_frame, judge).map(|item| match item {
-            Ok(frame) => frame.map(|frame| frame.map_err(Into::into)),
+            // reqwest knows a timeout by an `io::Error` among its sources.
+            Err(error) if self.dialect == Dialect::Reqwest => {
+                Some(Err(io::Error::from(error).into()))
+            }
             Err(error) => Some(Err(error.into())),
         })
     }
 
     fn is_end_stream(&self) -> bool {
-        self.inner.as_ref().is_none_or(B::is_end_stream)
+        self.has_ended()
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.inner.as_ref().map_or(SizeHint::with_exact(0), B::size_hint)
+        self.size()
     }
 }
 
@@ -58,21 +134,16 @@ impl<B: Default> Default for Guarded<B> {
     }
 }
 
-impl<B: Body> Watch for http::Response<Guarded<B>> {
+impl<B: Body> Watch for Response<Guarded<B>> {
     fn watch(self, guard: StreamGuard) -> Self {
-        self.map(|body| match body {
-            Guarded { inner: Some(inner), guard: own, .. } if !own.is_open() => {
-                Guarded::body(inner, guard, false)
-            }
-            watched => watched.watch(guard),
-        })
+        add_guard(self, guard)
     }
 }
 
 #[cfg(feature = "axum")]
 impl Watch for axum_core::response::Response {
     fn watch(self, guard: StreamGuard) -> Self {
-        self.map(|body| axum_core::body::Body::new(Guarded::body(body, guard, false)))
+        guard_body(self, guard, Dialect::Plain).map(axum_core::body::Body::new)
     }
 }
 
@@ -82,9 +153,9 @@ impl Watch for reqwest::Response {
         use reqwest::ResponseBuilderExt;
 
         // The conversions drop the URL unless it travels as an extension, which only a builder adds.
-        let carrier = http::Response::builder().url(self.url().clone()).body(());
-        let mut response = http::Response::from(self);
+        let carrier = Response::builder().url(self.url().clone()).body(());
+        let mut response = Response::from(self);
         response.extensions_mut().extend(carrier.unwrap_or_default().into_parts().0.extensions);
-        response.map(|body| reqwest::Body::wrap(Guarded::body(body, guard, false))).into()
+        guard_body(response, guard, Dialect::Reqwest).map(reqwest::Body::wrap).into()
     }
 }

@@ -12,7 +12,8 @@
 //! ```
 
 #[cfg(feature = "http")]
-mod body;
+pub(super) mod body;
+mod first;
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -23,7 +24,10 @@ use pin_project_lite::pin_project;
 use crate::base::error::CircuitError;
 #[doc(hidden)]
 pub use crate::execution::StreamGuard;
-use crate::policies::breaker::Outcome;
+use crate::policies::breaker::{Outcome, Shape};
+#[doc(hidden)]
+pub use first::Peek;
+use first::Peeked;
 
 /// An answer that is read after its call has returned.
 #[diagnostic::on_unimplemented(
@@ -40,63 +44,78 @@ pin_project! {
     /// A stream of results, or an HTTP body, that keeps its call's slot until it ends.
     ///
     /// Its first error is a failure. If it is silent for too long, it gives an error of kind
-    /// `TimedOut` and ends. If its reader leaves, it counts neither way.
+    /// `TimedOut` and ends.
     #[derive(Debug)]
     pub struct Guarded<S> {
-        // `None` once it has timed out.
+        // It is in one of these two, until it has timed out.
         #[pin]
         inner: Option<S>,
+        boxed: Option<Pin<Box<S>>>,
+        first: Option<Peeked>,
         guard: StreamGuard,
-        // Its status is still to come, in the trailers.
-        is_grpc: bool,
+        dialect: Dialect,
     }
+}
+
+/// Whose body it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(feature = "http"), allow(dead_code))]
+pub(crate) enum Dialect {
+    Plain,
+    /// Its status is still to come, in the trailers.
+    Grpc,
+    Reqwest,
 }
 
 impl<S> Guarded<S> {
     /// Wraps a stream, which is watched once a function with `stream = true` returns it.
     pub fn new(inner: S) -> Self {
-        Self { inner: Some(inner), guard: StreamGuard::default(), is_grpc: false }
+        Self::of(Some(inner), None)
     }
 
-    /// Polls the next item with `poll`, and lets `judge` say whether that item ends the attempt.
-    fn poll_item<I>(
+    fn of(inner: Option<S>, first: Option<Peeked>) -> Self {
+        Self { inner, boxed: None, first, guard: StreamGuard::default(), dialect: Dialect::Plain }
+    }
+
+    /// The caller tells the guard what the item is.
+    fn poll_item<I: 'static>(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         poll: impl FnOnce(Pin<&mut S>, &mut Context<'_>) -> Poll<Option<I>>,
-        judge: impl FnOnce(&Option<I>, &S) -> Option<Outcome>,
     ) -> Poll<Result<Option<I>, CircuitError>> {
         let mut this = self.project();
-        let Some(mut inner) = this.inner.as_mut().as_pin_mut() else {
+        if let Some(first) = this.first.take().and_then(Peeked::take) {
+            return Poll::Ready(Ok(first));
+        }
+        let Some(inner) = this.inner.as_mut().as_pin_mut().or(this.boxed.as_mut().map(Pin::as_mut))
+        else {
             return Poll::Ready(Ok(None));
         };
-        let Poll::Ready(item) = poll(inner.as_mut(), cx) else {
-            let error = ready!(this.guard.poll_silence(cx));
+        let item = ready!(this.guard.poll(cx, |cx| poll(inner, cx)));
+        if item.is_err() {
             this.inner.set(None);
-            return Poll::Ready(Err(error));
-        };
-        match judge(&item, &inner) {
-            Some(outcome) => this.guard.end(outcome),
-            None => this.guard.note_item(),
+            *this.boxed = None;
         }
-        Poll::Ready(Ok(item))
+        Poll::Ready(item)
     }
 }
 
-impl<S, T, E> Stream for Guarded<S>
+impl<S, T: 'static, E> Stream for Guarded<S>
 where
     S: Stream<Item = Result<T, E>>,
     E: From<CircuitError> + 'static,
 {
     type Item = Result<T, E>;
 
-    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let judge = |item: &Option<Self::Item>, _: &S| match item {
-            Some(Ok(_)) => None,
-            Some(Err(error)) => Some(outcome_of(error)),
-            None => Some(Outcome::Success),
-        };
-        self.poll_item(cx, S::poll_next, judge)
-            .map(|it| it.unwrap_or_else(|error| Some(Err(error.into()))))
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let item = ready!(self.as_mut().poll_item(cx, S::poll_next))?;
+        let guard = self.project().guard;
+        match &item {
+            Some(Ok(_)) => guard.note_item(),
+            Some(Err(error)) => guard.note_error(error, outcome_of(error)),
+            None => guard.end(Outcome::Success),
+        }
+        Poll::Ready(item)
     }
 }
 
@@ -105,22 +124,21 @@ fn outcome_of(_error: &dyn std::any::Any) -> Outcome {
     if let Some(status) = _error.downcast_ref() {
         return super::grpc::of_status(status).outcome;
     }
+    #[cfg(feature = "reqwest")]
+    if let Some(error) = _error.downcast_ref::<reqwest::Error>() {
+        return super::http::of_error(error).outcome;
+    }
     Outcome::Failure
 }
 
 impl<S> Watch for Guarded<S> {
-    /// A stream that passes through two guarded functions stays with the inner one.
-    fn watch(mut self, mut guard: StreamGuard) -> Self {
-        if self.guard.is_open() {
-            guard.end(Outcome::Success);
-        } else {
-            self.guard = guard;
-        }
+    fn watch(mut self, guard: StreamGuard) -> Self {
+        self.guard.add(guard, Shape::Unknown);
         self
     }
 }
 
-impl<'a, T: 'a, E> Watch for Pin<Box<dyn Stream<Item = Result<T, E>> + Send + 'a>>
+impl<'a, T: 'static, E> Watch for Pin<Box<dyn Stream<Item = Result<T, E>> + Send + 'a>>
 where
     E: From<CircuitError> + 'static,
 {

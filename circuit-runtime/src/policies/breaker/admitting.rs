@@ -1,5 +1,6 @@
 //! Whether the breaker lets a call through, and as what.
 
+use super::streams::Flow;
 use super::trials::Round;
 use super::{Generation, Machine, Phase};
 use crate::base::error::Refusal;
@@ -16,7 +17,9 @@ pub(crate) struct Ticket {
     /// How many calls were watched before it. It wraps.
     pub(super) number: u32,
     /// It is among the running calls.
-    pub(super) is_watched: bool,
+    pub(crate) is_watched: bool,
+    /// It has answered with a stream.
+    pub(super) flow: Option<Flow>,
     /// Its body has been pending, or is one that blocks.
     pub(crate) has_waited: bool,
 }
@@ -28,6 +31,7 @@ impl Ticket {
         stamp: Moment::LONG_AGO,
         number: 0,
         is_watched: false,
+        flow: None,
         has_waited: false,
     };
 }
@@ -64,7 +68,8 @@ impl Machine {
     #[inline]
     pub(crate) fn look_for_a_hang(&mut self, now: Moment) {
         if self.phase == Phase::Closed
-            && let Some(reason) = self.silence.check(&self.running, &self.config, now)
+            && let Some(reason) =
+                self.silence.check(&self.running, self.streams.unread, &self.config, now)
             && self.config.adaptive()
         {
             self.open(reason, now);
@@ -118,9 +123,8 @@ impl Machine {
     /// Admits a call that [`Self::refusal`] has just let through.
     #[inline]
     pub(crate) fn admit(&mut self, kind: Kind, timeout: Option<Span>, now: Moment) -> Ticket {
-        self.last_stamp = now.max(Moment(self.last_stamp.0.saturating_add(1)));
         let mut ticket =
-            Ticket { generation: self.generation, stamp: self.last_stamp, ..Ticket::NONE };
+            Ticket { generation: self.generation, stamp: self.stamp(now), ..Ticket::NONE };
         if self.is_observing && self.refusal_by_rules(kind, now).is_some() {
             self.note_refusal(kind, now);
             return self.spare();
@@ -138,6 +142,18 @@ impl Machine {
             ticket.number = self.running.add(ticket.stamp);
         }
         ticket
+    }
+
+    /// Starts to watch a retry or a borrower, whose stream outlasts the call that was watched for it.
+    pub(super) fn watch(&mut self, ticket: &mut Ticket, now: Moment) {
+        ticket.stamp = self.stamp(now);
+        (ticket.number, ticket.is_watched) = (self.running.add(ticket.stamp), true);
+    }
+
+    #[inline]
+    fn stamp(&mut self, now: Moment) -> Moment {
+        self.last_stamp = now.max(Moment(self.last_stamp.0.saturating_add(1)));
+        self.last_stamp
     }
 
     #[inline(never)]

@@ -14,6 +14,7 @@ const TOGETHER: Duration = Duration::from_millis(5);
 
 /// How an attempt ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(feature = "http"), allow(dead_code))]
 pub(crate) enum Outcome {
     Success,
     Failure,
@@ -23,8 +24,11 @@ pub(crate) enum Outcome {
     Dropped,
     /// At its deadline, which is judged as a drop: the time may have been spent elsewhere.
     OutOfTime,
-    /// A stream that was doing well, by its reader.
-    #[cfg(feature = "stream")]
+    /// By a timeout of its caller's own, which is a failure unless it was shorter than the usual time.
+    Impatient,
+    /// A stream, by a reader who had what it wanted.
+    Finished,
+    /// A stream that may be quiet by nature, by its reader.
     Left,
 }
 
@@ -58,6 +62,8 @@ impl Machine {
         (began, now): (Moment, Moment),
         timeout: Option<Span>,
     ) -> Judgement {
+        let took = now.span_since(began);
+        let age = if ticket.flow.is_some() { self.end_stream(ticket, outcome, now) } else { took };
         if ticket.is_watched {
             self.running.remove(ticket.stamp);
         }
@@ -66,39 +72,49 @@ impl Machine {
         {
             self.trials.release(round);
         }
-        let took = now.span_since(began);
         let slow = self.config.slow_call().is_some_and(|limit| took.duration() > limit);
         let (sample, causes) = (Some(Sample { failed: false, slow }), Causes::default());
+        let began = if ticket.flow.is_some() { ticket.stamp } else { began };
         let judgement = Judgement { sample, sign: None, causes, outcome, began, now };
         if outcome != Outcome::Success {
-            return self.end_otherwise(ticket, judgement, timeout);
+            return self.end_otherwise(ticket, judgement, took, timeout);
         }
-        self.hear(ticket, took, true, now);
+        self.hear(ticket, age, true, now);
         judgement
     }
 
+    /// For a stream, `took` leaves out the time in which it was yielding.
     #[inline(never)]
     fn end_otherwise(
         &mut self,
         ticket: Ticket,
         success: Judgement,
+        took: Span,
         timeout: Option<Span>,
     ) -> Judgement {
         let Judgement { outcome, began, now, .. } = success;
-        let (took, is_adaptive) = (now.span_since(began), self.config.adaptive());
+        let (age, is_adaptive) = (now.span_since(began), self.config.adaptive());
         let failure = success.sample.map(|it| Sample { failed: true, ..it });
         let mut it = Judgement { sample: None, ..success };
         match outcome {
             Outcome::Success | Outcome::Ignored => {
-                self.hear(ticket, took, false, now);
+                self.hear(ticket, age, false, now);
                 it.sign = is_adaptive.then_some(Sample::GOOD);
             }
+            Outcome::Finished => {
+                self.hear(ticket, age, true, now);
+                it.sign = Some(Sample::GOOD);
+            }
+            // Where every reader leaves, no trial would ever pass otherwise.
+            Outcome::Left => {
+                it.sign =
+                    (self.phase.is_tripped() && !self.streams.must_end).then_some(Sample::GOOD)
+            }
+            Outcome::Impatient if is_adaptive && Some(age) < self.usual.time() => {}
             Outcome::Failure => (it.sample, it.causes.error) = (failure, true),
-            Outcome::Timeout => (it.sample, it.causes.timeout) = (failure, true),
-            #[cfg(feature = "stream")]
-            Outcome::Left if ticket.generation == self.generation => self.failures.note_healthy(),
-            #[cfg(feature = "stream")]
-            Outcome::Left => {}
+            Outcome::Timeout | Outcome::Impatient => {
+                (it.sample, it.causes.timeout) = (failure, true)
+            }
             Outcome::Dropped | Outcome::OutOfTime => {
                 let has_passed =
                     |limit: Option<Duration>| limit.is_some_and(|it| took.duration() >= it);
@@ -111,7 +127,7 @@ impl Machine {
                         drops::is_late(took, &self.usual, timeout.map(Span::duration).or(fixed));
                     let is_timeout = ticket.is_watched
                         && took >= self.silence.limit
-                        && self.drops.is_timeout(took, &self.running, now);
+                        && self.drops.is_timeout(age, &self.running, now);
                     (it.sample, it.sign) =
                         (failure.filter(|_| is_timeout), failure.filter(|_| is_late));
                 }
@@ -119,14 +135,14 @@ impl Machine {
             }
         }
         if it.has_failed() && ticket.generation == self.generation {
-            let time = took.min(self.silence.stuck_after());
+            let time = age.min(self.silence.stuck_after());
             // While other trials hang, one quick error does not make the failures quick.
             if self.phase.is_tripped() && self.running.calls() > 0 {
                 self.failures.note_hang(time);
             } else if self.ramp.as_ref().is_none_or(|ramp| ramp.proof.is_some()) {
                 self.failures.note_time(time);
             }
-            if ticket.is_watched && (it.sign.is_some() || took >= self.silence.limit) {
+            if ticket.is_watched && (it.sign.is_some() || age >= self.silence.limit) {
                 self.silence.give_up(ticket.stamp);
             }
         }
@@ -135,7 +151,7 @@ impl Machine {
 
     /// Takes an answer: a success, or an ignored error.
     #[inline(always)]
-    fn hear(&mut self, ticket: Ticket, took: Span, is_success: bool, now: Moment) {
+    pub(super) fn hear(&mut self, ticket: Ticket, took: Span, is_success: bool, now: Moment) {
         // The rules would never have seen it, so they learn nothing from it.
         if ticket.role == Role::Spared {
             return;
@@ -153,17 +169,6 @@ impl Machine {
         } else if !ticket.is_watched {
             self.running.note_ended();
         }
-    }
-
-    /// A call has answered with a stream. Returns whether a recovery is waiting for its outcome.
-    #[cfg(feature = "stream")]
-    pub(crate) fn open_stream(&mut self, ticket: &mut Ticket, began: Moment, now: Moment) -> bool {
-        if std::mem::take(&mut ticket.is_watched) {
-            self.running.remove(ticket.stamp);
-        }
-        self.hear(*ticket, now.span_since(began), true, now);
-        ticket.has_waited = false;
-        ticket.generation == self.generation && !self.admits_every_call()
     }
 
     /// Counts the `successes` of calls that were nested in an attempt, and then `own` for itself.

@@ -94,6 +94,10 @@ impl Machine {
         let due =
             self.ramp.as_ref().filter(|ramp| ramp.trial.is_some()).map(|ramp| ramp.next_trial);
         self.enter(Phase::Open, reason, now);
+        if matches!(reason, Reason::Silence { .. } | Reason::Stuck { .. } | Reason::TrialOverdue(_))
+        {
+            self.streams.note_hang(self.silence.heard);
+        }
         self.trials.next_round = due.unwrap_or_else(|| now.plus(self.next_wait(now)));
     }
 
@@ -108,7 +112,7 @@ impl Machine {
         }
     }
 
-    /// Closes an adaptive breaker whose trials have outlived the failures.
+    /// Closes a breaker whose trials have outlived the failures.
     pub(super) fn watch_trials(&mut self, now: Moment) {
         let limit = self.usual.overdue_after();
         if self.running.older_than(limit.duration(), now) > 0 {
@@ -116,9 +120,11 @@ impl Machine {
         }
         let outlived =
             self.proof().map_or(0, |proof| self.running.older_than(proof.duration(), now));
-        let Counts { calls, failed, .. } = self.trials.counts;
-        let passed = calls - failed + u64::from(outlived);
-        if outlived > 0 && passed >= self.config.half_open_calls().into() {
+        let outlived = outlived.max(self.streams.proven(self.failures.time(), now));
+        let counts =
+            Counts { calls: self.trials.counts.calls + u64::from(outlived), ..self.trials.counts };
+        let are_enough = counts.calls >= self.config.half_open_calls().into();
+        if outlived > 0 && are_enough && !trip::reaches_a_rate(&self.config, counts) {
             self.recover(Reason::Outlived, now);
         }
     }

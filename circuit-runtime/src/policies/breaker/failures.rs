@@ -41,7 +41,7 @@ struct Block {
     causes: Causes,
     failed: u32,
     overdue: Option<Overdue>,
-    /// Streams whose readers left. They are in no window, but did not fail.
+    /// Streams that are not watched, or whose readers left. They are in no window, but did not fail.
     healthy: u32,
 }
 
@@ -101,9 +101,15 @@ impl Failures {
         self.time = self.time.max(Some(time));
     }
 
-    #[cfg(feature = "stream")]
     pub(super) fn note_healthy(&mut self) {
         self.blocks[0].healthy = self.blocks[0].healthy.saturating_add(1);
+    }
+
+    /// A stream that was taken for healthy has come to an outcome of its own.
+    pub(super) fn take_back_healthy(&mut self) {
+        if let Some(block) = self.blocks.iter_mut().rev().find(|it| it.healthy > 0) {
+            block.healthy -= 1;
+        }
     }
 
     pub(super) fn causes(&self) -> Causes {

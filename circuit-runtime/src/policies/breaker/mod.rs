@@ -16,6 +16,8 @@ mod ramp;
 mod running;
 mod shadow;
 mod silence;
+#[cfg_attr(not(feature = "stream"), expect(dead_code))]
+mod streams;
 mod stretch;
 mod trials;
 mod trip;
@@ -39,6 +41,9 @@ use pace::Pace;
 use ramp::Ramp;
 use running::Running;
 use silence::Silence;
+#[cfg(feature = "stream")]
+pub(crate) use streams::Shape;
+use streams::Streams;
 use stretch::Stretch;
 use trials::Trials;
 use usual::Usual;
@@ -151,6 +156,7 @@ pub(crate) struct Machine {
     pace: Pace,
     failures: Failures,
     drops: OverdueDrops,
+    streams: Streams,
     last_refusal: Moment,
     pub(crate) since: Moment,
     pub(crate) reason: Reason,
@@ -185,6 +191,7 @@ impl Machine {
             pace: Pace::default(),
             failures: Failures::new(now),
             drops: OverdueDrops::default(),
+            streams: Streams::NEW,
             last_refusal: Moment::LONG_AGO,
             since: now,
             reason: Reason::Created,
@@ -263,7 +270,7 @@ impl Machine {
             }
         }
         self.watch_ramp(now);
-        if self.phase.is_tripped() && self.config.adaptive() {
+        if self.phase.is_tripped() {
             self.watch_trials(now);
         }
         if self.phase == Phase::Open && now >= self.trials.next_round {
@@ -361,6 +368,7 @@ impl Machine {
         self.window.clear();
         self.running.forget(Moment::NEVER);
         self.failures.clear(at);
+        self.streams.clear();
         (self.streak, self.ramp, self.trials) = (0, None, Trials::new(due));
         if !phase.is_tripped() {
             self.silence = Silence::new(self.last_stamp, self.usual.overdue_after());

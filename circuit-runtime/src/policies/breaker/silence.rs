@@ -52,10 +52,12 @@ impl Silence {
     }
 
     /// Comes before each admission. Returns the reason to open, once a suspicion is confirmed.
+    /// `unread` of the running calls are streams that nobody is waiting for.
     #[inline]
     pub(super) fn check(
         &mut self,
         running: &Running,
+        unread: u32,
         config: &Config,
         now: Moment,
     ) -> Option<Reason> {
@@ -63,8 +65,9 @@ impl Silence {
             self.suspicion = None;
             return None;
         }
-        let reason =
-            self.unanswered(running, config, now).or_else(|| self.stuck(running, config, now));
+        let reason = self
+            .unanswered(running, unread, config, now)
+            .or_else(|| self.stuck(running, unread, config, now));
         let lasted =
             |(at, before): (Moment, Span)| before.duration() + now.since(at).min(TO_CONFIRM / 2);
         let lasted = self.suspicion.map(lasted).unwrap_or_default();
@@ -77,9 +80,19 @@ impl Silence {
         now.minus(self.stuck_after().times(STUCK_FACTOR).duration()).min(self.heard)
     }
 
-    fn unanswered(&self, running: &Running, config: &Config, now: Moment) -> Option<Reason> {
+    fn unanswered(
+        &self,
+        running: &Running,
+        unread: u32,
+        config: &Config,
+        now: Moment,
+    ) -> Option<Reason> {
         let due = now.minus(self.limit.duration());
-        let overdue = if due > self.heard { running.between(self.heard, due) } else { 0 };
+        let overdue = if due > self.heard {
+            running.between(self.heard, due).saturating_sub(unread)
+        } else {
+            0
+        };
         // Callers who left say nothing while others, who began before them, are still waiting.
         let (given_up, began) = self.given_up;
         let are_alone = given_up > 0 && running.between(due.max(self.heard), began) == 0;
@@ -88,9 +101,15 @@ impl Silence {
     }
 
     /// Calls that never end, beside others that are answered.
-    fn stuck(&self, running: &Running, config: &Config, now: Moment) -> Option<Reason> {
+    fn stuck(
+        &self,
+        running: &Running,
+        unread: u32,
+        config: &Config,
+        now: Moment,
+    ) -> Option<Reason> {
         let after = self.stuck_after();
-        let stuck = running.older_than(after.duration(), now);
+        let stuck = running.older_than(after.duration(), now).saturating_sub(unread);
         let calls = stuck.saturating_add(running.ended());
         let is_bad = stuck / 2 >= config.min_calls()
             && f64::from(stuck) * 100.0 >= f64::from(calls) * config.failure_rate();
@@ -112,7 +131,7 @@ mod tests {
         calls
             .iter()
             .copied()
-            .find(|&it| silence.check(running, &Config::default(), at(it)).is_some())
+            .find(|&it| silence.check(running, 0, &Config::default(), at(it)).is_some())
     }
 
     fn answered_at(millis: i64) -> Silence {

@@ -22,8 +22,14 @@ pub(crate) struct Retries {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Caveat {
     None,
+    /// The same request would get the same answer.
+    #[cfg_attr(not(feature = "http"), allow(dead_code))]
+    Final,
     /// It may have been carried out.
     TimedOut,
+    /// It has sent a request that is not safe to repeat.
+    #[cfg_attr(not(any(feature = "reqwest", feature = "tower")), allow(dead_code))]
+    Written,
     /// A nested call has made all the retries that it could.
     Retried,
 }
@@ -34,6 +40,7 @@ pub(crate) enum Skip {
     Budget,
     Declined,
     TimedOut,
+    Written,
     Nested,
     ServerWait,
     Deadline,
@@ -49,6 +56,8 @@ pub(crate) fn check(caveat: Caveat, retry_if: impl FnOnce() -> Option<bool>) -> 
     match retry_if() {
         Some(false) => Err(Skip::Declined),
         None if caveat == Caveat::TimedOut => Err(Skip::TimedOut),
+        None if caveat == Caveat::Written => Err(Skip::Written),
+        None if caveat == Caveat::Final => Err(Skip::Declined),
         _ => Ok(()),
     }
 }

@@ -1,11 +1,7 @@
 //! A breaker for a whole reqwest client. Needs the feature `reqwest`.
 
-mod redirect;
-
 use std::fmt::{self, Display};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use http::Extensions;
@@ -15,10 +11,10 @@ use reqwest_middleware::{Error, Middleware, Next};
 use super::closures::Closures;
 use super::function_options::{FunctionOptions, option_methods};
 use super::http::{Reading, is_repeatable, of_error, of_head};
-use super::stream::Watch;
+use super::stream::{Peek, Watch};
 use crate::base::error::CallError;
 use crate::dependency::Breaker;
-use crate::execution::{Call, Driver, Kept, Predicates};
+use crate::execution::{Call, Driver, FirstItem, Hint, Kept, Predicates, note_write};
 use crate::options::Opt;
 
 type Answer = Result<Response, Error>;
@@ -84,9 +80,10 @@ impl BreakerMiddleware {
     }
 
     option_methods!(timeout, deadline, idle_timeout, pauses, build);
+    option_methods!(first_item_timeout -> Self, std::convert::identity);
 
-    /// Further attempts, for a request whose body can be replayed and that has an idempotent method,
-    /// has an `Idempotency-Key`, or failed to connect.
+    /// Further attempts, for a request whose body can be replayed and that has an idempotent method
+    /// or an `Idempotency-Key`.
     pub fn retries(mut self, retries: u32) -> Self {
         self.options.set_retries(retries);
         self
@@ -137,9 +134,7 @@ impl BreakerMiddleware {
 /// The predicates, for one request.
 struct Exchange<'a> {
     given: &'a Closures<Response, Error>,
-    was_carried_out: AtomicBool,
-    is_repeatable: bool,
-    can_be_replayed: bool,
+    may_be_retried: bool,
 }
 
 fn read_error(error: &Error) -> Reading {
@@ -165,14 +160,11 @@ impl Predicates<Response, Error> for &Exchange<'_> {
     }
 
     fn retry_if(&self, why: &CallError<Error>) -> Option<bool> {
-        let error = if let CallError::Failed(error) = why { Some(error) } else { None };
-        let is_unsent =
-            error.is_some_and(|it| read_error(it).is_unsent) && !self.was_carried_out.load(Relaxed);
-        if !self.can_be_replayed || !self.is_repeatable && !is_unsent {
-            return Some(false);
-        }
-        let stated = self.given.retry_if.as_ref().map(|ask| ask(why));
-        stated.or_else(|| read_error(error?).may_repeat())
+        if self.may_be_retried { self.given.retry_if(why) } else { Some(false) }
+    }
+
+    fn hint(&self, answer: &Answer) -> Hint {
+        read(answer).hint()
     }
 
     fn retry_after(&self, answer: &Answer) -> Option<Duration> {
@@ -190,32 +182,25 @@ impl Middleware for BreakerMiddleware {
     ) -> Answer {
         let (breaker, url) = ((self.key)(&self.breaker, &request), request.url().clone());
         let plan = self.options.plan(&breaker);
-        let exchange = Exchange {
-            given: &self.predicates,
-            was_carried_out: AtomicBool::new(false),
-            is_repeatable: is_repeatable(request.method(), request.headers()),
-            can_be_replayed: request.body().is_none_or(|body| body.as_bytes().is_some()),
-        };
+        let is_write = !is_repeatable(request.method(), request.headers());
+        let can_be_replayed = request.body().is_none_or(|body| body.as_bytes().is_some());
+        let exchange =
+            Exchange { given: &self.predicates, may_be_retried: !is_write && can_be_replayed };
+        let mut call = Call::new(&breaker, plan);
+        call.expect_stream();
+        let opening = call.expect_first_item(self.options.stated());
         // Attempts take turns, so the lock is only there to lend the extensions to each.
         let (mut request, extensions) = (Some(request), tokio::sync::Mutex::new(extensions));
         let attempt = || {
             let copy = request.as_ref().filter(|_| plan.has_retries()).and_then(Request::try_clone);
-            let is_watched = copy.is_some() && !exchange.is_repeatable;
             let request = std::mem::replace(&mut request, copy).expect("only a copy is retried");
             let (next, extensions) = (next.clone(), &extensions);
-            let was_carried_out = &exchange.was_carried_out;
-            async move {
-                let mut extensions = extensions.lock().await;
-                let send = |request| next.run(request, *extensions);
-                if is_watched {
-                    redirect::watch(request, was_carried_out, send).await
-                } else {
-                    send(request).await
-                }
+            if is_write {
+                note_write();
             }
+            let send = async move { next.run(request, *extensions.lock().await).await };
+            FirstItem::new(send, opening, Response::poll_peek)
         };
-        let mut call = Call::new(&breaker, plan);
-        call.expect_stream();
         let (mut call, verdict) = Driver::new(call, attempt, &exchange, Kept::default()).await;
         let verdict = call.hand_to_stream(verdict, self.options.stated(), Watch::watch);
         match &self.fallback {

@@ -1,0 +1,74 @@
+//! Makes a stream's first item part of the attempt that opens it.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use pin_project_lite::pin_project;
+
+use super::call::{Call, Owner};
+use super::context;
+use super::plan::Plan;
+use super::timer::Timer;
+use crate::base::time::{Moment, Span};
+use crate::options::{Opt, Stated};
+
+/// Waits for an answer's first item, and keeps it for the reader.
+pub(crate) type Peek<T, E> = fn(&mut T, &mut Context<'_>) -> Poll<Result<(), E>>;
+
+/// Says that the first item is awaited. It holds `timeout`, which then covers only the opening.
+#[derive(Clone, Copy, Debug)]
+pub struct Opening(Option<Span>);
+
+impl<B: Owner> Call<B> {
+    /// Gives each attempt as long as `first_item_timeout`, if that is on.
+    pub fn expect_first_item(&mut self, stated: &Stated) -> Option<Opening> {
+        let limit = Plan::limit(self.breaker.borrow(), stated, Opt::FirstItemTimeout)??;
+        Some(Opening(self.plan.timeout.replace(limit)))
+    }
+}
+
+pin_project! {
+    /// A body, and then the first item of its answer.
+    pub struct FirstItem<F, T, E> {
+        #[pin]
+        body: Option<F>,
+        answer: Option<T>,
+        peek: Option<Peek<T, E>>,
+        opens_within: Option<Span>,
+        timer: Option<(Moment, Pin<Box<Timer>>)>,
+    }
+}
+
+impl<F, T, E> FirstItem<F, T, E> {
+    /// Without `opening`, it is the body alone.
+    pub(crate) fn new(body: F, opening: Option<Opening>, peek: Peek<T, E>) -> Self {
+        let (peek, opens_within) = (opening.map(|_| peek), opening.and_then(|it| it.0));
+        Self { body: Some(body), answer: None, peek, opens_within, timer: None }
+    }
+}
+
+impl<F: Future<Output = Result<T, E>>, T, E> Future for FirstItem<F, T, E> {
+    type Output = Result<T, E>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut this = self.project();
+        if let Some(limit) = this.opens_within.take() {
+            *this.timer = Some((Moment::now().after(limit), Box::pin(Timer::Stopped)));
+        }
+        if let Some(body) = this.body.as_mut().as_pin_mut() {
+            let Poll::Ready(answer) = body.poll(cx) else {
+                if let Some((limit, timer)) = this.timer {
+                    ready!(timer.as_mut().poll_limit(*limit, cx));
+                    context::time_out();
+                }
+                return Poll::Pending;
+            };
+            this.body.set(None);
+            (*this.answer, *this.timer) = (Some(answer?), None);
+        }
+        if let (Some(peek), Some(answer)) = (this.peek, this.answer.as_mut()) {
+            ready!(peek(answer, cx))?;
+        }
+        Poll::Ready(Ok(this.answer.take().expect("polled after it ended")))
+    }
+}

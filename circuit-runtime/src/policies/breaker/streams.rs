@@ -1,0 +1,185 @@
+//! A stream is a call that lasts until it ends, unless it may be one that is quiet by nature.
+
+use std::time::Duration;
+
+use super::decisions::Entry;
+use super::window::Sample;
+use super::{Machine, Outcome, Role, Ticket};
+use crate::base::reason::Causes;
+use crate::base::time::{Moment, Span};
+
+/// Enough streams to show a hang, and too few to count as stuck if they turn out to be quiet.
+const MOST_CREDIT: u8 = 35;
+/// A trial stream that need not end passes after three times as long as failures take, or this.
+const SHORTEST_PROOF: Duration = Duration::from_secs(1);
+
+/// What is known of how a stream ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Shape {
+    Unknown,
+    /// Server-sent events, which say nothing about the other bodies of their host.
+    #[cfg_attr(not(feature = "http"), allow(dead_code))]
+    Events,
+    /// A body of known length.
+    Bounded,
+}
+
+/// What a ticket says of an attempt that has become a stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Flow {
+    shape: Shape,
+    is_unread: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Streams {
+    /// Each stream that ends well pays for watching two more of its shape.
+    credit: [u8; 2],
+    /// It opened because watched streams fell silent, so a trial that only stays open proves nothing.
+    pub(super) must_end: bool,
+    /// Watched streams whose readers are not waiting for them.
+    pub(super) unread: u32,
+    /// When the newest watched stream began.
+    last_watched: Moment,
+    /// The open trials that need not end, and a moment by which the oldest had opened.
+    trials: (u32, Moment),
+}
+
+impl Streams {
+    pub(super) const NEW: Self = Self {
+        credit: [0; 2],
+        must_end: false,
+        unread: 0,
+        last_watched: Moment::LONG_AGO,
+        trials: (0, Moment::NEVER),
+    };
+
+    /// Follows the start of a generation.
+    pub(super) fn clear(&mut self) {
+        *self = Self { credit: self.credit, last_watched: self.last_watched, ..Self::NEW };
+    }
+
+    /// Follows an opening for a hang, which began after `heard`.
+    pub(super) fn note_hang(&mut self, heard: Moment) {
+        self.must_end = self.last_watched > heard;
+    }
+
+    /// The trials that have stayed open for long enough to pass.
+    pub(super) fn proven(&self, failure_time: Duration, now: Moment) -> u32 {
+        let (trials, opened) = self.trials;
+        if now >= opened.plus(proof(failure_time)) { trials } else { 0 }
+    }
+
+    fn spend(&mut self, shape: Shape) -> bool {
+        let Some(credit) = self.credit.get_mut(shape as usize) else { return true };
+        std::mem::replace(credit, credit.saturating_sub(1)) > 0
+    }
+
+    fn earn(&mut self, shape: Shape, more: u8) {
+        if let Some(credit) = self.credit.get_mut(shape as usize) {
+            *credit = MOST_CREDIT.min(*credit + more);
+        }
+    }
+}
+
+fn proof(failure_time: Duration) -> Duration {
+    failure_time.saturating_mul(3).max(SHORTEST_PROOF)
+}
+
+impl Machine {
+    /// A call has answered with a stream. Returns whether that is expected to end.
+    pub(crate) fn open_stream(&mut self, ticket: &mut Ticket, shape: Shape, now: Moment) -> bool {
+        ticket.flow = Some(Flow { shape, is_unread: false });
+        if ticket.generation != self.generation {
+            return shape == Shape::Bounded;
+        }
+        if self.phase.is_tripped() {
+            let (trials, opened) = self.streams.trials;
+            if !self.streams.must_end {
+                self.streams.trials = (trials + 1, opened.min(now));
+            }
+            return shape == Shape::Bounded || self.streams.must_end;
+        }
+        if self.config.adaptive() && self.streams.spend(shape) {
+            if !ticket.is_watched {
+                self.watch(ticket, now);
+            }
+            self.streams.last_watched = self.streams.last_watched.max(ticket.stamp);
+            self.note_reader(ticket, true);
+            return true;
+        }
+        self.unwatch(ticket);
+        self.failures.note_healthy();
+        self.take_as_sound(ticket, now);
+        shape == Shape::Bounded
+    }
+
+    /// The reader has begun to wait, or has been given an item. A stream that yields although it is
+    /// overdue is longer than most, and is not watched any more.
+    pub(crate) fn follow_stream(&mut self, ticket: &mut Ticket, is_waiting: bool, now: Moment) {
+        self.note_reader(ticket, !is_waiting);
+        let age = now.span_since(ticket.stamp);
+        let proof =
+            if self.admits_every_call() { Duration::ZERO } else { proof(self.failures.time()) };
+        let is_evidence = ticket.generation != self.generation || age.duration() >= proof;
+        if !is_waiting && age >= self.silence.limit && is_evidence {
+            self.unwatch(ticket);
+            self.hear(*ticket, age, false, now);
+            self.take_as_sound(ticket, now);
+        }
+    }
+
+    /// Comes first at the end of a stream. Returns how long it lasted.
+    pub(super) fn end_stream(&mut self, mut ticket: Ticket, outcome: Outcome, now: Moment) -> Span {
+        self.note_reader(&mut ticket, false);
+        let has_ended_well = matches!(outcome, Outcome::Success | Outcome::Finished);
+        if let Some(flow) = ticket.flow.filter(|_| ticket.role != Role::Spared) {
+            self.streams
+                .earn(flow.shape, if has_ended_well { 2 } else { ticket.is_watched.into() });
+        }
+        if ticket.generation == self.generation {
+            let is_left = matches!(outcome, Outcome::Left | Outcome::Finished | Outcome::Dropped);
+            match self.streams.trials {
+                (0 | 1, _) if self.phase.is_tripped() => self.streams.trials = Streams::NEW.trials,
+                (trials, _) if self.phase.is_tripped() => self.streams.trials = (trials - 1, now),
+                _ if is_left && ticket.is_watched => self.failures.note_healthy(),
+                _ if !is_left && !ticket.is_watched => self.failures.take_back_healthy(),
+                _ => {}
+            }
+        }
+        now.span_since(ticket.stamp)
+    }
+
+    fn note_reader(&mut self, ticket: &mut Ticket, is_unread: bool) {
+        let is_current = ticket.generation == self.generation && ticket.is_watched;
+        if let Some(flow) =
+            ticket.flow.as_mut().filter(|it| is_current && it.is_unread != is_unread)
+        {
+            flow.is_unread = is_unread;
+            self.streams.unread =
+                self.streams.unread.saturating_add_signed(if is_unread { 1 } else { -1 });
+        }
+    }
+
+    fn unwatch(&mut self, ticket: &mut Ticket) {
+        self.note_reader(ticket, false);
+        if std::mem::take(&mut ticket.is_watched) {
+            self.running.remove(ticket.stamp);
+        }
+    }
+
+    /// A recovery cannot wait for the end of a stream that may have none.
+    fn take_as_sound(&mut self, ticket: &Ticket, now: Moment) {
+        if ticket.generation == self.generation && !self.admits_every_call() {
+            let (sample, causes) = (Sample::GOOD, Causes::default());
+            self.count(Entry {
+                sample,
+                is_for_window: false,
+                causes,
+                overdue: None,
+                began: now,
+                now,
+            });
+        }
+    }
+}
