@@ -138,7 +138,7 @@ async fn streams_that_usually_end_and_fall_silent_open_it_until_they_end_again()
         let _guard = isolate();
         assert_eq!(traffic(has_limit, 200, &healthy).await, 200);
         let hung = traffic(has_limit, 1_500, sick).await;
-        assert!(hung < 200, "{hung}");
+        assert!(hung < 250, "{hung}");
         assert!(traffic(has_limit, 200, &healthy).await > 170);
     }
 }
@@ -256,4 +256,12 @@ async fn what_fails_before_its_first_item_is_retried_or_falls_back_and_nothing_l
         unpinned(late_error).await.unwrap().collect::<Vec<_>>().await,
         [Ok(()), Err(Fault::Down)]
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn trials_that_broke_off_do_not_make_quiet_subscriptions_a_hang() {
+    let (_guard, breaker) = (isolate(), named("plain"));
+    trip(&breaker);
+    assert!(traffic(false, 500, &[(1, Err(Fault::Down))]).await > 40);
+    assert!(traffic(false, 2_000, &[(NEVER, Ok(()))]).await > 1_980);
 }

@@ -139,3 +139,18 @@ async fn quiet_event_streams_under_a_plain_timeout_leave_it_closed() {
     assert!(ends.iter().all(|it| it.as_ref().is_err_and(reqwest::Error::is_timeout)));
     assert_eq!((named("table").state(), counts(&named("table"))), (State::Closed, (0, 0, 0)));
 }
+
+#[tokio::test]
+async fn a_timeout_that_streams_outlast_is_a_failure_if_they_open_far_sooner() {
+    #[circuit_breaker(name = "table", protocol = http, stream = true)]
+    async fn long() -> Answer<stream::BoxStream<'static, Answer>> {
+        Ok(stream::once(tokio::time::sleep(secs(60))).map(Ok).boxed())
+    }
+
+    let (_guard, server) = (isolate(), Server::start().await);
+    tokio::time::pause();
+    assert_eq!(long().await.unwrap().count().await, 1);
+    tokio::time::resume();
+    assert!(send(client().get(server.url("hang")).timeout(ms(1_050))).await.is_err());
+    assert_eq!(counts(&named("table")), (2, 1, 0));
+}

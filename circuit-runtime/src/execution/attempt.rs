@@ -216,7 +216,14 @@ impl<B: Borrow<Breaker>> Attempt<B> {
     /// Returns whether the stream is expected to end.
     pub(super) fn open_stream(&mut self, shape: Shape) -> bool {
         let now = Moment::now();
-        self.breaker.borrow().update(now, |it| it.breaker.open_stream(&mut self.ticket, shape, now))
+        self.breaker.borrow().update(now, |Policies { breaker, .. }| {
+            // A nested attempt is watching the same stream.
+            if self.context.nested.has_stream {
+                breaker.unwatch(&mut self.ticket);
+                return false;
+            }
+            breaker.open_stream(&mut self.ticket, shape, now)
+        })
     }
 
     pub(super) fn follow_stream(&mut self, is_waiting: bool) {

@@ -20,7 +20,7 @@ pub(super) struct Nested {
     failed: bool,
     slow: bool,
     #[cfg_attr(not(feature = "stream"), allow(dead_code))]
-    has_stream: bool,
+    pub(super) has_stream: bool,
 }
 
 /// What to record when an attempt ends.

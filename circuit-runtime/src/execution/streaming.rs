@@ -97,7 +97,8 @@ struct Watch {
 impl Watch {
     fn finish(&mut self, outcome: Outcome, silent_since: Option<Moment>) {
         let Some(mut attempt) = self.attempt.take() else { return };
-        let since = silent_since.filter(|_| outcome == Outcome::Dropped);
+        let since =
+            silent_since.filter(|_| matches!(outcome, Outcome::Dropped | Outcome::Impatient));
         attempt.started = since.unwrap_or_else(Moment::now).minus(self.took);
         attempt.finish(outcome);
     }

@@ -82,7 +82,7 @@ impl ConfigBuilder {
         self.time(Opt::AbandonedAfter, time.into())
     }
 
-    /// The time between trials. Default: 0.5 s, doubling up to 2 to 5 s. For the classic breaker it
+    /// The time between trials. Default: 0.5 s, doubling up to 2 to 4 s. For the classic breaker it
     /// is 1 s, doubling up to 6 s.
     pub fn open_for(self, time: Duration) -> Self {
         self.time(Opt::OpenFor, Some(time))

@@ -43,14 +43,16 @@ impl<S, T, Item, E> Peek<E> for Guarded<S>
 where
     S: Stream<Item = Result<T, Item>>,
     T: Send + 'static,
-    Item: Send + 'static,
+    Item: From<CircuitError> + Send + 'static,
     E: From<Item>,
 {
     fn poll_peek(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), E>> {
         // It is going to be moved, which a stream that has been polled allows only in a box.
         self.boxed = self.inner.take().map(Box::pin).or(self.boxed.take());
         if let (Some(stream), None) = (&mut self.boxed, &self.first) {
-            match ready!(stream.as_mut().poll_next(cx)) {
+            match ready!(self.guard.poll(cx, |cx| stream.as_mut().poll_next(cx)))
+                .map_err(Item::from)?
+            {
                 Some(Err(error)) => {
                     self.guard.note_error(&error, outcome_of(&error));
                     return Poll::Ready(Err(error.into()));

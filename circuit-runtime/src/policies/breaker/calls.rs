@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::decisions::Entry;
 use super::window::Sample;
-use super::{Machine, Phase, Role, Ticket, drops};
+use super::{Machine, Phase, Role, Ticket, drops, streams};
 use crate::base::reason::Causes;
 use crate::base::time::{Moment, Span};
 use crate::options::Opt;
@@ -110,7 +110,8 @@ impl Machine {
                 it.sign =
                     (self.phase.is_tripped() && !self.streams.must_end).then_some(Sample::GOOD)
             }
-            Outcome::Impatient if is_adaptive && Some(age) < self.usual.time() => {}
+            Outcome::Impatient
+                if is_adaptive && Some(age) < self.usual.time() && self.streams.may_take(took) => {}
             Outcome::Failure => (it.sample, it.causes.error) = (failure, true),
             Outcome::Timeout | Outcome::Impatient => {
                 (it.sample, it.causes.timeout) = (failure, true)
@@ -134,8 +135,15 @@ impl Machine {
                 it.causes.abandoned = it.sample.or(it.sign).is_some();
             }
         }
-        if it.has_failed() && ticket.generation == self.generation {
-            let time = age.min(self.silence.stuck_after());
+        let time = age.min(self.silence.stuck_after());
+        if it.has_failed() && ticket.generation != self.generation {
+            // The quickest failures open it. The calls that began with them show how long others take.
+            if ticket.role != Role::Spared
+                && self.onset.as_ref().is_some_and(|it| began >= it.first_failure)
+            {
+                self.failures.note_hang(time);
+            }
+        } else if it.has_failed() {
             // While other trials hang, one quick error does not make the failures quick.
             if self.phase.is_tripped() && self.running.calls() > 0 {
                 self.failures.note_hang(time);
@@ -157,7 +165,8 @@ impl Machine {
             return;
         }
         // One that never waited, as from a cache, says nothing of how long the dependency takes.
-        if is_success && ticket.has_waited {
+        if is_success && ticket.has_waited && !(ticket.flow.is_some() && streams::is_endless(took))
+        {
             self.usual.learn(took, now);
             if ticket.stamp > self.silence.heard && self.admits_every_call() {
                 self.stretch.add(took, ticket.stamp.span_since(self.silence.heard));

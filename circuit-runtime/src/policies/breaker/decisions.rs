@@ -190,9 +190,15 @@ impl Machine {
         }
     }
 
-    /// A call that runs for long may yet be slow, so with `slow_call` none passes for a success.
+    /// No call passes for a success by running long after a hang, or if it may yet be a `slow_call`.
     fn proof(&self) -> Option<Span> {
-        self.failures.proof(self.usual.time()).filter(|_| self.config.slow_call().is_none())
+        let is_hang = self
+            .onset
+            .as_ref()
+            .is_some_and(|it| matches!(it.reason, Reason::Silence { .. } | Reason::Stuck { .. }));
+        self.failures
+            .proof(self.usual.time())
+            .filter(|_| !is_hang && self.config.slow_call().is_none())
     }
 
     /// The wait for the next trial, if one is taken or the breaker opens now.

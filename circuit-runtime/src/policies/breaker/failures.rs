@@ -112,6 +112,11 @@ impl Failures {
         }
     }
 
+    /// When the earliest of the window's failures began.
+    pub(super) fn first(&self) -> Option<Moment> {
+        self.blocks.iter().filter_map(|it| it.first).min()
+    }
+
     pub(super) fn causes(&self) -> Causes {
         self.blocks[1].causes.and(self.blocks[0].causes)
     }
@@ -120,16 +125,16 @@ impl Failures {
         self.time.map_or(Duration::ZERO, Span::duration)
     }
 
-    /// How long a call has to run to pass for a success. `None` unless answers are known to take longer.
+    /// How long a call has to run to pass for a success. `None` unless answers are known to take far longer.
     pub(super) fn proof(&self, usual: Option<Span>) -> Option<Span> {
         let proof = self.time?.times(PROOF_FACTOR).max(Span::new(SHORTEST_PROOF));
-        (proof < usual?).then_some(proof)
+        (proof.times(2) < usual?).then_some(proof)
     }
 
     /// The calls that began among the window's failures and did not fail with them, but are not in
     /// the window. Quick errors reach it before the answers to the same burst, and timeouts after.
     pub(super) fn survivors(&self, window: Counts, running: &Running, now: Moment) -> u64 {
-        let Some(first) = self.blocks.iter().filter_map(|it| it.first).min() else { return 0 };
+        let Some(first) = self.first() else { return 0 };
         let healthy: u64 = self.blocks.iter().map(|block| u64::from(block.healthy)).sum();
         let (from, to) = (first.minus(SAME_TIME), now.minus(self.time()).plus(SAME_TIME));
         u64::from(running.between(from, to)) + healthy + self.answered_long_ago(window)

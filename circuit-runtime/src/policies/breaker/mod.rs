@@ -282,6 +282,7 @@ impl Machine {
         }
         let forgotten = self.running.forget(self.silence.horizon(now));
         self.overdue_calls = self.overdue_calls.saturating_add(forgotten);
+        self.streams.unread = self.streams.unread.min(self.running.calls());
     }
 
     pub(crate) fn control(&mut self, control: Control, now: Moment) {

@@ -18,6 +18,8 @@ pub(crate) struct Onset {
     pub(crate) at: Moment,
     pub(crate) reason: Reason,
     pub(crate) counts: Counts,
+    /// When the calls that opened it began to fail.
+    pub(super) first_failure: Moment,
     /// How often it has gone back from half-open to open.
     failed_trials: u64,
     /// When logs and subscribers may next hear of a trial.
@@ -59,6 +61,7 @@ impl Machine {
                 at,
                 reason,
                 counts,
+                first_failure: self.failures.first().unwrap_or(at),
                 failed_trials: 0,
                 next_news: at,
                 is_quiet: false,

@@ -8,7 +8,7 @@ use crate::options::{Config, Opt};
 const FIRST: Duration = Duration::from_millis(500);
 const LONGEST: Duration = Duration::from_secs(2);
 /// Where trials are slow to fail, or are a large part of the traffic.
-const LONGEST_IF_COSTLY: Duration = Duration::from_secs(5);
+const LONGEST_IF_COSTLY: Duration = Duration::from_secs(4);
 /// Trials alone can keep a small server's queue full, so it gets about one call in this many.
 const SPARING: u32 = 16;
 /// A lengthened wait is cut by up to a fifth.
@@ -78,8 +78,8 @@ mod tests {
         let sparse = Cost { unclaimed: secs(1), ..Cost::default() };
         for (cost, longest) in [
             (Cost::default(), 2),
-            (sparse, 4),
-            (Cost { failure_time: secs(30), ..sparse }, 5),
+            (Cost { unclaimed: secs(1) / 2, ..sparse }, 3),
+            (Cost { failure_time: secs(30), ..sparse }, 4),
             (Cost { failure_time: secs(30), is_overloaded: true, ..sparse }, 16),
         ] {
             let mut pace = Pace::default();
