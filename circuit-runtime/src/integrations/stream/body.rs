@@ -8,7 +8,6 @@ use http::Response;
 use http::header::CONTENT_TYPE;
 use http_body::{Body, Frame, SizeHint};
 
-use super::first::Peeked;
 use super::{Dialect, Guarded, StreamGuard, Watch};
 use crate::integrations::http::{BoxError, Reading, of_error, of_trailers};
 use crate::policies::breaker::{Outcome, Shape};
@@ -46,12 +45,13 @@ where
         if let Some(reading) = read(&frame, false, dialect) {
             response.extensions_mut().insert(reading);
         }
-        response.extensions_mut().insert(Peeked::new(frame, bytes as u64));
+        response.extensions_mut().insert(super::Peeked::new(frame, bytes as u64));
     }
     Poll::Ready(())
 }
 
 /// Puts a response's body under a guard.
+#[cfg(any(feature = "axum", feature = "reqwest", feature = "tower"))]
 pub(crate) fn guard_body<B: Body>(
     mut response: Response<B>,
     guard: StreamGuard,

@@ -16,16 +16,21 @@ pub(super) fn is_late(took: Span, usual: &Usual, first_limit: Option<Duration>) 
 }
 
 /// When the present run of overdue drops began, and its latest.
-#[derive(Debug, Default)]
-pub(super) struct OverdueDrops(Option<(Moment, Moment)>);
+#[derive(Debug)]
+pub(super) struct OverdueDrops {
+    first: Moment,
+    latest: Moment,
+}
 
 impl OverdueDrops {
+    pub(super) const NONE: Self = Self { first: Moment::LONG_AGO, latest: Moment::LONG_AGO };
+
     /// Whether this one is a timeout that the callers share. It is not if others wait twice as
     /// long, as they do for long polls, or until there has been time to see whether they do.
     pub(super) fn is_timeout(&mut self, took: Span, running: &Running, now: Moment) -> bool {
-        let run = self.0.filter(|(_, latest)| now < latest.plus(FIRST_LIMIT).after(took));
-        let first = run.map_or(now, |(first, _)| first);
-        self.0 = Some((first, now));
+        let is_same_run = now < self.latest.plus(FIRST_LIMIT).after(took);
+        let first = if is_same_run { self.first } else { now };
+        *self = Self { first, latest: now };
         now >= first.after(took.times(2)) && running.older_than(took.times(2).duration(), now) == 0
     }
 }
@@ -38,7 +43,7 @@ mod tests {
     #[test]
     fn overdue_drops_are_timeouts_once_nobody_has_been_seen_to_wait_longer() {
         let (mut drops, nobody, patient) =
-            (OverdueDrops::default(), Running::default(), Running::from_iter([0]));
+            (OverdueDrops::NONE, Running::default(), Running::from_iter([0]));
         let steps = [
             (2_000, &nobody),
             (5_999, &nobody),

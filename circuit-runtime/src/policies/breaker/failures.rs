@@ -34,15 +34,27 @@ impl Overdue {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 struct Block {
     /// When its earliest failure began.
-    first: Option<Moment>,
+    first: Moment,
     causes: Causes,
     failed: u32,
     overdue: Option<Overdue>,
     /// Streams that are not watched, or whose readers left. They are in no window, but did not fail.
     healthy: u32,
+}
+
+impl Default for Block {
+    fn default() -> Self {
+        Self {
+            first: Moment::NEVER,
+            causes: Causes::default(),
+            failed: 0,
+            overdue: None,
+            healthy: 0,
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -82,7 +94,7 @@ impl Failures {
         let overdue = overdue.map(|number| Overdue { calls: 1, first: number, last: number });
         block.overdue = block.overdue.into_iter().chain(overdue).reduce(Overdue::and);
         block.failed = block.failed.saturating_add(1);
-        block.first = Some(block.first.map_or(began, |first| first.min(began)));
+        block.first = block.first.min(began);
         block.causes = block.causes.and(causes);
     }
 
@@ -114,7 +126,7 @@ impl Failures {
 
     /// When the earliest of the window's failures began.
     pub(super) fn first(&self) -> Option<Moment> {
-        self.blocks.iter().filter_map(|it| it.first).min()
+        self.blocks.iter().filter(|it| it.first != Moment::NEVER).map(|it| it.first).min()
     }
 
     pub(super) fn causes(&self) -> Causes {

@@ -190,7 +190,7 @@ impl Machine {
             trials: Trials::new(now),
             pace: Pace::default(),
             failures: Failures::new(now),
-            drops: OverdueDrops::default(),
+            drops: OverdueDrops::NONE,
             streams: Streams::NEW,
             last_refusal: Moment::LONG_AGO,
             since: now,
