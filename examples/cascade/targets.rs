@@ -113,3 +113,12 @@ fn retries_add_at_most_a_quarter_to_heavy_traffic() {
         }
     }
 }
+
+/// A false recovery would be followed by a relapse, and so by a ramp that nothing needs.
+#[test]
+fn no_trial_passes_by_outliving_only_the_quickest_of_slow_failures() {
+    let mut worlds = worlds::draw(24..25, 30_000.0, None);
+    worlds.retain(|world| world.kind == "Streams break off half way");
+    let score = score::all(&worlds, &[Protection::Ours])[0][0];
+    assert!(score.is_met, "{score}");
+}

@@ -144,8 +144,8 @@ impl Machine {
                 self.failures.note_hang(time);
             }
         } else if it.has_failed() {
-            // While other trials hang, one quick error does not make the failures quick.
-            if self.phase.is_tripped() && self.running.calls() > 0 {
+            // A trial has to outlive the slowest of an outage's failures, not only the latest.
+            if self.phase.is_tripped() {
                 self.failures.note_hang(time);
             } else if self.ramp.as_ref().is_none_or(|ramp| ramp.proof.is_some()) {
                 self.failures.note_time(time);

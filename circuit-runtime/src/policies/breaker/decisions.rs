@@ -69,7 +69,6 @@ impl Machine {
             if has_enough && trip::is_halfway(config, counts) {
                 ramp.note_need(now);
             }
-
             let was_trial = ramp.trial.is_some_and(|trial| began >= trial);
             was_trial.then(|| trip::by_one(sample, causes))
         } else if has_enough && trip::reaches_a_rate(config, counts) {
@@ -148,7 +147,6 @@ impl Machine {
         if !self.config.adaptive() {
             self.trials.next_round = now.plus(self.next_wait(now));
         }
-
         self.history.is_borrowed = false;
         if self.phase == Phase::HalfOpen {
             self.enter(Phase::Open, reason, now);

@@ -159,7 +159,6 @@ impl Machine {
         let age = now.span_since(ticket.stamp);
         let proof =
             if self.admits_every_call() { Duration::ZERO } else { proof(self.failures.time()) };
-
         if !is_waiting
             && age >= self.silence.limit
             && age.duration() >= proof
