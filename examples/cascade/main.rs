@@ -2,7 +2,7 @@
 //! over sockets, or in worlds that are drawn at random.
 //!
 //!     cargo run --release --example cascade [-- --plot FILE.svg]
-//!     cargo run --release --example cascade -- --worlds 1000..1020 [--compare] [--replay FILE.csv]
+//!     cargo run --release --example cascade -- --worlds 2000..2020 [--compare] [--replay FILE.csv]
 
 mod chain;
 mod dependency;
