@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::usual::FIRST_LIMIT;
 use crate::base::time;
 use crate::options::{Config, Opt};
 
@@ -29,7 +30,7 @@ impl Cost {
         let longest =
             LONGEST.saturating_add(unclaimed.saturating_add(failure_time).saturating_mul(2));
         let to_drain = is_overloaded.then(|| unclaimed.saturating_mul(SPARING).min(failure_time));
-        longest.min(LONGEST_IF_COSTLY).max(to_drain.unwrap_or_default())
+        longest.min(LONGEST_IF_COSTLY).max(to_drain.unwrap_or_default().min(FIRST_LIMIT))
     }
 }
 
