@@ -2,6 +2,7 @@
 
 mod announce;
 pub(crate) mod circuit;
+mod controls;
 mod handle;
 pub(crate) mod keys;
 #[cfg(feature = "admin")]

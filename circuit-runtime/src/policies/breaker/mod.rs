@@ -7,6 +7,7 @@ mod admitting;
 #[cfg(feature = "fleet")]
 pub(crate) mod borrowed;
 mod calls;
+mod control;
 mod decisions;
 mod drops;
 mod failures;
@@ -29,7 +30,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::base::reason::Reason;
-use crate::base::state::{Control, State};
+use crate::base::state::State;
 use crate::base::time::{Moment, Span};
 use crate::options::{Config, Window};
 pub(crate) use admitting::{Kind, Role, Ticket};
@@ -283,36 +284,6 @@ impl Machine {
         let forgotten = self.running.forget(self.silence.horizon(now));
         self.overdue_calls = self.overdue_calls.saturating_add(forgotten);
         self.streams.unread = self.streams.unread.min(self.running.calls());
-    }
-
-    pub(crate) fn control(&mut self, control: Control, now: Moment) {
-        if Control::behind(self.state()) == Some(control) {
-            return;
-        }
-        let phase = match control {
-            Control::ForceOpen => Phase::ForcedOpen,
-            Control::Bypass => Phase::Bypassed,
-            Control::ObserveOnly | Control::Reset => Phase::Closed,
-        };
-        self.catch_up(now);
-        (self.history, self.failures) = (History::default(), Failures::new(now));
-        self.pace.reset();
-        let (from, reason) = (self.state(), Reason::Manual(control));
-        if std::mem::replace(&mut self.is_observing, control == Control::ObserveOnly) {
-            // An outage in the shadow refused nothing, so a real one does not go on from it.
-            self.onset = None;
-        }
-        self.begin(phase, reason, now);
-        let (to, audience, failed_trials) = (self.state(), Audience::All, 0);
-        self.note_change(Change {
-            from,
-            to,
-            reason,
-            at: now,
-            is_shadow: false,
-            audience,
-            failed_trials,
-        });
     }
 
     /// Changes the options, keeping the state.
