@@ -81,6 +81,16 @@ pub(crate) enum Reason {
     },
 }
 
+impl Reason {
+    /// The calls that it takes for hung, if it is a hang.
+    pub(crate) fn hung_calls(self) -> Option<u32> {
+        match self {
+            Self::Silence { calls } | Self::Stuck { stuck: calls, .. } => Some(calls),
+            _ => None,
+        }
+    }
+}
+
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {

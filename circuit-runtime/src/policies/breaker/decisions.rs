@@ -83,7 +83,7 @@ impl Machine {
 
     /// Opens a closed breaker.
     pub(super) fn open(&mut self, reason: Reason, now: Moment) {
-        if let Reason::Silence { calls } | Reason::Stuck { stuck: calls, .. } = reason {
+        if let Some(calls) = reason.hung_calls() {
             self.overdue_calls = self.overdue_calls.saturating_add(calls);
             self.failures.note_hang(self.silence.limit);
         }
@@ -93,8 +93,7 @@ impl Machine {
         let due =
             self.ramp.as_ref().filter(|ramp| ramp.trial.is_some()).map(|ramp| ramp.next_trial);
         self.enter(Phase::Open, reason, now);
-        if matches!(reason, Reason::Silence { .. } | Reason::Stuck { .. } | Reason::TrialOverdue(_))
-        {
+        if reason.hung_calls().is_some() || matches!(reason, Reason::TrialOverdue(_)) {
             self.streams.note_hang(self.silence.heard);
         }
         self.trials.next_round = due.unwrap_or_else(|| now.plus(self.next_wait(now)));
@@ -190,10 +189,7 @@ impl Machine {
 
     /// No call passes for a success by running long after a hang, or if it may yet be a `slow_call`.
     fn proof(&self) -> Option<Span> {
-        let is_hang = self
-            .onset
-            .as_ref()
-            .is_some_and(|it| matches!(it.reason, Reason::Silence { .. } | Reason::Stuck { .. }));
+        let is_hang = self.onset.as_ref().is_some_and(|it| it.reason.hung_calls().is_some());
         self.failures
             .proof(self.usual.time())
             .filter(|_| !is_hang && self.config.slow_call().is_none())
