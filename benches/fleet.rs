@@ -1,38 +1,25 @@
 //! Fleets of 10, 100 and 1,000 replicas, as tasks with their own connections to a real redis-server.
 
 use std::hint::black_box;
-use std::io::{Read, Write};
-use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
-use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use circuit_examples::redis::Redis;
 use circuit_runtime::fleet::{self, Fleet};
 use circuit_runtime::{Breaker, Config, State, register, testing};
 use tokio::time::sleep;
 
 const OUTAGE: Duration = Duration::from_secs(30);
 
-struct Store {
-    process: Child,
-    address: SocketAddr,
-}
+struct Store(Redis);
 
 impl Store {
-    async fn start() -> Self {
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-        let options = ["--bind", "127.0.0.1", "--port", &address.port().to_string(), "--save", ""];
-        let process = Command::new("redis-server").args(options).stdout(Stdio::null()).spawn();
-        let store = Self { process: process.expect("redis-server is needed"), address };
-        sleep(Duration::from_millis(500)).await;
-        store
+    fn start() -> Self {
+        Self(Redis::start().unwrap())
     }
 
     /// The commands that it has run, and the bytes that it has sent.
     fn work(&self) -> [f64; 2] {
-        let (mut socket, mut info) = (TcpStream::connect(self.address).unwrap(), String::new());
-        socket.write_all(b"INFO stats\r\n").unwrap();
-        socket.shutdown(Shutdown::Write).unwrap();
-        socket.read_to_string(&mut info).unwrap();
+        let info = self.0.command("INFO stats").unwrap();
         ["total_commands_processed:", "total_net_output_bytes:"]
             .map(|name| info.lines().find_map(|it| it.strip_prefix(name)?.parse().ok()).unwrap())
     }
@@ -41,7 +28,7 @@ impl Store {
     async fn replica(&self, service: &str) -> (Breaker, Fleet) {
         let _guard = testing::isolate();
         let breaker = register("pay", Config::default()).unwrap();
-        (breaker, fleet::join(format!("redis://{}", self.address), service).await.unwrap())
+        (breaker, fleet::join(self.0.url(), service).await.unwrap())
     }
 
     async fn replicas(&self, count: usize) -> (Vec<Breaker>, Vec<Fleet>) {
@@ -54,12 +41,6 @@ impl Store {
     }
 }
 
-impl Drop for Store {
-    fn drop(&mut self) {
-        let _ = (self.process.kill(), self.process.wait());
-    }
-}
-
 async fn leave(fleets: Vec<Fleet>) {
     for fleet in fleets {
         fleet.leave().await;
@@ -67,7 +48,7 @@ async fn leave(fleets: Vec<Fleet>) {
 }
 
 async fn scale(count: usize) {
-    let store = Store::start().await;
+    let store = Store::start();
     let (breakers, fleets) = store.replicas(count).await;
     let (before, start) = (store.work(), Instant::now());
     sleep(Duration::from_secs(14)).await;
@@ -127,7 +108,7 @@ async fn main() {
         scale(count).await;
     }
 
-    let store = Store::start().await;
+    let store = Store::start();
     let ((joined, fleet), single, mut best) = (store.replica("cost").await, alone(), [f64::MAX; 2]);
     for _ in 0..20 {
         best = [best[0].min(call_time(&joined)), best[1].min(call_time(&single))];

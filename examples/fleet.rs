@@ -1,12 +1,12 @@
 //! Starts a store and three replicas, and shows a control and an outage spreading between them.
 
 use std::io::{BufRead, BufReader, Write};
-use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 use std::{env, io};
 
 use anyhow::Context;
+use circuit_examples::redis::Redis;
 use circuit_runtime::circuit_breaker;
 use circuit_runtime::fleet::{self, Fleet};
 use tokio::time::sleep;
@@ -44,23 +44,6 @@ fn start_replica(url: &str) -> anyhow::Result<Process> {
     Ok(child)
 }
 
-async fn start_store() -> anyhow::Result<(Process, String)> {
-    let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
-    let options = ["--bind", "127.0.0.1", "--port", &address.port().to_string(), "--save", ""];
-    let start = |program| Command::new(program).args(options).stdout(Stdio::null()).spawn();
-    let store = Process(start("valkey-server").or_else(|_| start("redis-server")).context(
-        "this example needs valkey-server or redis-server: \
-         try `apt install redis-server` or `brew install valkey`",
-    )?);
-    for _ in 0..100 {
-        if TcpStream::connect(address).is_ok() {
-            return Ok((store, format!("redis://{address}")));
-        }
-        sleep(Duration::from_millis(50)).await;
-    }
-    anyhow::bail!("the store did not start")
-}
-
 async fn show(fleet: &Fleet, what: &str) {
     sleep(Duration::from_secs(3)).await;
     let states = fleet.view().breakers.remove("payments").unwrap_or_default().states;
@@ -73,7 +56,8 @@ async fn main() -> anyhow::Result<()> {
     if let Some(url) = env::args().nth(1) {
         return replica(&url).await;
     }
-    let (_store, url) = start_store().await?;
+    let store = Redis::start()?;
+    let url = store.url();
     let fleet = fleet::join(&url, "shop").await?;
     let mut others = [start_replica(&url)?, start_replica(&url)?];
 

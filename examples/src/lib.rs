@@ -1,5 +1,7 @@
 //! What the examples share: a Prometheus exporter, and servers on loopback.
 
+pub mod redis;
+
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
