@@ -73,6 +73,9 @@ pub(crate) enum Reason {
     Outlived,
     /// A call that was taken for hung, after this long.
     Answered(Span),
+    /// The server asked for no calls for this long.
+    #[allow(dead_code, reason = "nothing pauses a breaker yet")]
+    Paused(Span),
     Manual(Control),
     #[cfg(feature = "fleet")]
     Borrowed {
@@ -121,6 +124,7 @@ impl fmt::Display for Reason {
             Self::Recovered { passed, calls } => {
                 write!(f, "{passed} of {calls} trial calls succeeded")
             }
+            Self::Paused(time) => write!(f, "the server asked for a pause of {}", Seconds(time)),
             Self::Manual(Control::ForceOpen) => f.write_str("forced open manually"),
             Self::Manual(Control::Bypass) => f.write_str("bypassed manually"),
             Self::Manual(Control::ObserveOnly) => f.write_str("set to observe only manually"),
