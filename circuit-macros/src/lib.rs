@@ -47,6 +47,7 @@ use options::Options;
 /// | `max_concurrent_total` | off | calls in flight over all keys |
 /// | `rate_limit` | off | calls that may begin in a period, such as `"100/s"`, for each key |
 /// | `max_wait` | off | how long a call may queue for the rate limit or a slot |
+/// | `max_pause` | `"60s"` | the longest that it stays open because the server asks for a wait |
 /// | `retry_budget` | 20 | retries as a percentage of calls; a quiet service may always make a few |
 /// | `max_keys` | 10,000 | the number of keys at which idle ones are forgotten |
 /// | `adaptive` | `true` | notices hangs, paces trials, and ramps up after a relapse |
@@ -65,11 +66,13 @@ use options::Options;
 /// | `retry_if` | all but timeouts | predicate on `&CallError<E>` |
 /// | `retry_after` | none | from `&Result<T, E>` to the server's own wait, an `Option<Duration>` |
 /// | `backoff`, `max_backoff` | `"100ms"`, `"10s"` | the first pause, which doubles, and its cap |
+/// | `wait_while_open` | off | how long a call waits, in order, in place of being refused as open |
 /// | `protocol` | none | `http` or `grpc`: what statuses, errors and bodies mean; needs a feature |
 /// | `stream` | off | `true` watches the returned stream to its end; needs the feature `stream` |
 /// | `idle_timeout` | as `timeout` | how long a stream or a body may stay silent |
 /// | `first_item_timeout` | off | makes its first item part of the attempt, with this limit on the two |
 /// | `key` | none | a `Display` expression over the parameters; each value has its own state |
+/// | `cost` | 1 | an integer expression over the parameters: what each attempt takes from `rate_limit` |
 /// | `crate` | `::circuit_runtime` | the path of a renamed or re-exported runtime |
 ///
 /// Without a fallback, the error type needs `From<CircuitError>`.

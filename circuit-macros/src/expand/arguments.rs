@@ -22,7 +22,7 @@ const RECEIVER: &str = "circuit_self";
 /// The code that moves the arguments, by the place where it goes.
 #[derive(Default)]
 pub(super) struct Arguments {
-    /// Before the key is worked out.
+    /// Before the key or the cost is worked out.
     pub(super) for_key: TokenStream,
     /// Before the body's block.
     pub(super) hand_in: TokenStream,
@@ -117,7 +117,7 @@ impl Router<'_> {
                     (pattern.clone(), self.another(held, &name, &mut mutability, span))
                 });
             let bind = |pattern: &Pat, value: &dyn ToTokens| quote!(#cfg #[allow(unused)] let #pattern = #value;);
-            if plain.is_none() && bound.iter().any(|it| self.options.use_in_key(it)) {
+            if plain.is_none() && bound.iter().any(|it| self.options.use_first(it)) {
                 self.arguments.for_key.extend(bind(&inner, &value));
             }
             if plain.is_none() && bound.iter().any(|it| self.options.use_later(it)) {
@@ -240,7 +240,7 @@ impl Router<'_> {
         attributes.retain(|it| !expects_unused(it));
 
         let used_elsewhere = |it: &&Ident| {
-            options.path_fallback().is_some() || options.use_later(it) || options.use_in_key(it)
+            options.path_fallback().is_some() || options.use_later(it) || options.use_first(it)
         };
         for name in bound.iter().filter(used_elsewhere).filter(|it| !is_silent(it)) {
             self.arguments.bind.extend(quote!(#cfg let _ = &#name;));

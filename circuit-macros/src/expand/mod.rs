@@ -132,6 +132,10 @@ impl Expansion<'_> {
             let bind = &self.arguments.for_key;
             quote_spanned!(at(key.span())=> let #breaker = &{ #bind #site.key(#breaker, &(#key)) };)
         });
+        let cost = self.options.get("cost").map(|cost| {
+            let (bind, runtime) = (&self.arguments.for_key, self.names.runtime_at(cost.span()));
+            quote_spanned!(at(cost.span())=> let #breaker = &{ #bind #runtime::cost(#breaker, #cost) };)
+        });
         let attempts = stream::around(self.attempts(), self);
         let result = match self.options.get("fallback") {
             Some(fallback) => self.fall_back(fallback),
@@ -142,6 +146,7 @@ impl Expansion<'_> {
             let #returns = #runtime::returns::<#output, _, _>();
             let #breaker = &*#site.breaker();
             #key
+            #cost
             let mut #call = #site.call(#breaker);
             let #verdict = #attempts;
             #result

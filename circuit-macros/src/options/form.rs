@@ -15,7 +15,7 @@ pub(super) fn mistake(option: &Row, value: &Expr) -> Option<String> {
         }
         (Takes::Flag, Expr::Lit(ExprLit { lit: Lit::Bool(flag), .. })) if flag.value => None,
         (Takes::Flag, _) => Some(format!("write `{name} = true`, or leave it out")),
-        (Takes::Key, _) | (_, Expr::Path(_)) | (Takes::Predicate, Expr::Closure(_)) => None,
+        (Takes::Expression, _) | (_, Expr::Path(_)) | (Takes::Predicate, Expr::Closure(_)) => None,
         (_, Expr::Lit(ExprLit { lit: Lit::Str(text), .. }))
             if text.parse::<syn::Path>().is_ok() =>
         {

@@ -69,8 +69,10 @@ impl Options {
             .any(|it| matches!(&it.value, Expr::Closure(it) if has(&it.body) && !has(&it.inputs)))
     }
 
-    pub(crate) fn use_in_key(&self, parameter: &Ident) -> bool {
-        self.get("key").is_some_and(|key| tokens::mentions(&key.to_token_stream(), parameter))
+    /// Whether `key` or `cost` uses this parameter.
+    pub(crate) fn use_first(&self, parameter: &Ident) -> bool {
+        let mut expressions = self.0.iter().filter(|it| it.row.takes == Takes::Expression);
+        expressions.any(|it| tokens::mentions(&it.value.to_token_stream(), parameter))
     }
 
     fn check_together(&self) -> syn::Result<()> {

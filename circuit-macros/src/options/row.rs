@@ -28,7 +28,8 @@ pub(crate) enum Takes {
     Predicate,
     Protocol,
     Flag,
-    Key,
+    /// It is evaluated once for each call, and sees the parameters.
+    Expression,
     Crate,
 }
 
@@ -42,7 +43,7 @@ impl Takes {
                 | Self::Predicate
                 | Self::Protocol
                 | Self::Flag
-                | Self::Key
+                | Self::Expression
                 | Self::Crate
         )
     }

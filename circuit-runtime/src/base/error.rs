@@ -91,14 +91,14 @@ pub enum CircuitErrorKind {
 /// Why an attempt was not admitted.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Refusal {
-    /// With the time until trials begin, if that is known.
+    /// With the time until the next trial, unless it is forced open.
     Open(Option<Span>),
-    /// The ramp's limit is reached.
-    Ramp,
+    /// The ramp's limit is reached. With a time after which it may not be.
+    Ramp(Span),
     /// The concurrency limit is reached.
     Full,
-    /// With the time until the rate limit allows the call.
-    RateLimited(Span),
+    /// With the time until the rate limit allows the call, unless its cost is over the whole limit.
+    RateLimited(Option<Span>),
     /// No time is left.
     Deadline,
 }
@@ -108,8 +108,8 @@ impl Refusal {
     pub(crate) fn kind_and_wait(self) -> (CircuitErrorKind, Option<Span>) {
         match self {
             Self::Open(wait) => (CircuitErrorKind::Open, wait),
-            Self::Ramp => (CircuitErrorKind::Open, None),
-            Self::RateLimited(wait) => (CircuitErrorKind::RateLimited, Some(wait)),
+            Self::Ramp(wait) => (CircuitErrorKind::Open, Some(wait)),
+            Self::RateLimited(wait) => (CircuitErrorKind::RateLimited, wait),
             Self::Deadline => (CircuitErrorKind::DeadlineExceeded, None),
             Self::Full => (CircuitErrorKind::Full, None),
         }
@@ -141,9 +141,9 @@ impl CircuitError {
         self.key.as_deref()
     }
 
-    /// The time until an open breaker admits trial calls, or until the rate limit allows a call.
+    /// The time until the breaker or the rate limit may admit a call. During a recovery it is an estimate.
     ///
-    /// `None` when the breaker cannot know: it was forced open, it is recovering, or the
+    /// `None` if the breaker was forced open, the call's cost is over the whole rate limit, or the
     /// error is of another kind.
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after.map(Span::duration)
@@ -166,6 +166,9 @@ impl fmt::Display for CircuitError {
             CircuitErrorKind::Open => " is open",
             CircuitErrorKind::TimedOut => " ended a call that timed out",
             CircuitErrorKind::Full => " has too many calls in flight",
+            CircuitErrorKind::RateLimited if self.retry_after.is_none() => {
+                " refused a call whose cost is over its whole rate limit"
+            }
             CircuitErrorKind::RateLimited => " has reached its rate limit",
             CircuitErrorKind::DeadlineExceeded => " gave up on a call at its deadline",
             CircuitErrorKind::RetryRefused => " refused the retry of a call that had failed",

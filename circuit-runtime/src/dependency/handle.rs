@@ -33,6 +33,8 @@ use crate::telemetry::{self, Count};
 pub struct Breaker {
     pub(crate) dependency: Shared<Dependency>,
     pub(crate) key: Option<Arc<Key>>,
+    /// What each attempt through this handle takes from the rate limit.
+    pub(crate) cost: u64,
 }
 
 impl Breaker {
@@ -61,7 +63,7 @@ impl Breaker {
     /// The state, its reason and the window's counts, all at one moment.
     pub fn snapshot(&self) -> Snapshot {
         let now = Moment::now();
-        self.update(now, |it| Snapshot::of(&it.breaker, now))
+        self.update(now, |it| Snapshot::of(it, now))
     }
 
     /// The options in force.
@@ -90,6 +92,13 @@ impl Breaker {
         let breaker = self.hold_key(&key);
         breaker.key.iter().for_each(|key| key.touch(Moment::now()));
         breaker
+    }
+
+    /// A handle on the same breaker or key, through which each attempt takes `cost` from
+    /// `rate_limit` in place of 1. A cost over the whole limit is refused at once.
+    #[must_use]
+    pub fn with_cost(&self, cost: u64) -> Self {
+        Self { dependency: self.dependency.clone(), key: self.key.clone(), cost }
     }
 
     /// Like [`Self::for_key`], but the caller notes the use.
@@ -146,7 +155,7 @@ impl Breaker {
     }
 
     pub(super) fn with_key(&self, key: Option<Arc<Key>>) -> Self {
-        Self { dependency: self.dependency.clone(), key }
+        Self { dependency: self.dependency.clone(), key, cost: self.cost }
     }
 }
 

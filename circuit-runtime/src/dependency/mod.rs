@@ -140,6 +140,10 @@ impl Dependency {
         }
         self.publish_readings(to);
         self.meter.publish_in_flight(to);
+        self.meter.publish_waiting(to);
+        let pause =
+            || self.circuit.peek(|machine| machine.pause().map(|it| it.end.since(it.start)));
+        publish_latest(PUBLISH_TRIES, pause, |length| to.set_pause(length));
         to.set_conflicts(self.conflicts.load(Relaxed));
         while let Some(keys) = self.keys.by_state() {
             to.set_keys(keys);

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use crate::base::reason::Reason;
 use crate::base::state::State;
-use crate::base::time::Moment;
+use crate::base::time::{Moment, Span};
+use crate::policies::Policies;
+use crate::policies::breaker::Learned;
 use crate::policies::breaker::window::Counts;
-use crate::policies::breaker::{Learned, Machine};
 
 /// A breaker's state and window at one moment, from [`Breaker::snapshot`](crate::Breaker::snapshot).
 ///
@@ -26,6 +27,10 @@ pub struct Snapshot {
     pub in_state_for: Duration,
     /// While open, the time until its next trial.
     pub retry_after: Option<Duration>,
+    /// While it is open because the server asked for a wait, the rest of that wait.
+    pub paused_for: Option<Duration>,
+    /// The calls that are waiting to be admitted.
+    pub waiting: u32,
     /// The 75th percentile of the recent successes, if the breaker is adaptive and has had one.
     pub usual_time: Option<Duration>,
     /// How long a call may run before it is a sign of a hang, if the breaker is adaptive.
@@ -38,7 +43,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub(super) fn of(machine: &Machine, now: Moment) -> Self {
+    pub(super) fn of(Policies { breaker: machine, queue, .. }: &Policies, now: Moment) -> Self {
         let Counts { calls, failed, slow } = machine.counts();
         let Learned { usual_time, overdue_after, ramp_limit } = machine.learned();
         Self {
@@ -48,6 +53,8 @@ impl Snapshot {
             slow,
             in_state_for: now.since(machine.since),
             retry_after: machine.open_until().map(|until| until.since(now)),
+            paused_for: machine.pause().and_then(|pause| now.until(pause.end)).map(Span::duration),
+            waiting: queue.calls(),
             usual_time,
             overdue_after,
             ramp_limit,
@@ -85,15 +92,15 @@ impl super::Breaker {
             return self.snapshot();
         }
         let now = Moment::now();
-        self.circuit().peek(|machine| match machine.open_until() {
+        self.circuit().take(|it| match it.breaker.open_until() {
             Some(until) if until <= now => Snapshot {
                 state: State::HalfOpen,
                 in_state_for: now.since(until),
                 retry_after: None,
                 reason: Reason::WaitOver,
-                ..Snapshot::of(machine, now)
+                ..Snapshot::of(it, now)
             },
-            _ => Snapshot::of(machine, now),
+            _ => Snapshot::of(it, now),
         })
     }
 

@@ -2,9 +2,10 @@
 
 use std::borrow::Borrow;
 
-use super::admission::{self, Denial, Request};
+use super::admission::{self, Denial, Purpose, Request};
 use super::context::{self, Context};
 use super::deadline;
+use super::plan::Plan;
 use super::report::{self, Ended, Handles};
 use crate::base::error::{CircuitError, Refusal};
 use crate::base::time::{Moment, Span};
@@ -28,8 +29,6 @@ pub(crate) struct Attempt<B: Borrow<Breaker>> {
     /// A recorder heard it begin.
     is_heard: bool,
     is_nested: bool,
-    /// Its own outcome stays out of the window, as it is a retry.
-    is_unrecorded: bool,
     /// What a drop means now. `None` once it has been accounted for.
     pub(super) if_dropped: Option<Outcome>,
 }
@@ -37,19 +36,24 @@ pub(crate) struct Attempt<B: Borrow<Breaker>> {
 impl<B: Borrow<Breaker>> Attempt<B> {
     /// The only way in. Until the attempt is suspended, a drop can only be a panic, and so a failure.
     #[inline(always)]
-    pub(super) fn admit(owner: B, request: Request) -> Result<Self, Denial> {
+    pub(super) fn admit(owner: B, request: Request<'_>) -> Result<Self, Denial> {
         let (breaker, now) = (owner.borrow(), Moment::now());
         let circuit = breaker.circuit();
         breaker.key.iter().for_each(|key| key.touch(now));
-        let needs_policies = request.queued.is_some() || now >= request.deadline;
-        if let Some(wait) = circuit.wait_left(now).filter(|_| !needs_policies) {
+        let needs_policies = || {
+            request.queued.is_some()
+                || now >= request.deadline
+                || request.plan.wait_while_open.is_some()
+                || request.sits_out_pauses() && circuit.status().is_throttled()
+        };
+        if let Some(wait) = circuit.wait_left(now).filter(|_| !needs_policies()) {
             return Err(Denial::Refused(Refusal::Open(Some(wait))));
         }
         let is_nested = context::with_enclosing(circuit, |_| ()).is_some();
         let (ticket, slot) = breaker.update(now, |policies| {
             with_outer(breaker, is_nested, |outer| admission::admit(policies, &request, now, outer))
         })?;
-        if ticket.role == Role::Spared && !request.is_retry {
+        if ticket.role == Role::Spared && !ticket.is_retry {
             breaker.count(Count::WouldRefuse, 0);
         }
         let is_heard = breaker.dependency.meter.is_heard();
@@ -57,12 +61,11 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             context: Context::new(circuit, ticket.generation, slot, request.deadline),
             started: now,
             ticket,
-            times_out: request.times_out,
-            patience: request.patience,
+            times_out: request.plan.patience() == request.plan.timeout,
+            patience: request.plan.patience(),
             handles: is_heard.then(|| report::begin(&breaker.dependency, now)).flatten(),
             is_heard,
             is_nested,
-            is_unrecorded: request.is_retry,
             if_dropped: Some(Outcome::Failure),
             breaker: owner,
         })
@@ -92,18 +95,29 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             .map_or(Moment::NEVER, |timeout| self.started.after(timeout))
     }
 
-    /// The only way out. Any later outcome is ignored.
-    #[inline(never)]
+    #[inline]
     pub(crate) fn finish(&mut self, outcome: Outcome) {
+        self.finish_asking(outcome, None);
+    }
+
+    /// The only way out, with the wait that the server asked for. Any later outcome is ignored.
+    #[inline(never)]
+    pub(super) fn finish_asking(&mut self, outcome: Outcome, wait: Option<Span>) {
         if self.if_dropped.take().is_none() {
             return;
         }
         let (breaker, now) = (self.breaker.borrow(), Moment::now());
         let outcome = self.in_time(outcome, now);
-        let (judgement, has_learned) = breaker.circuit().update(now, |policies| {
+        let (judgement, has_learned, has_paused) = breaker.circuit().update(now, |policies| {
             let before = policies.breaker.lessons();
-            (self.record(policies, outcome, now), before != policies.breaker.lessons())
+            let could_pause = wait.is_some() && policies.breaker.pause().is_none();
+            let judgement = self.record(policies, outcome, wait, now);
+            let has_paused = could_pause && policies.breaker.pause().is_some();
+            (judgement, before != policies.breaker.lessons(), has_paused)
         });
+        if has_paused {
+            breaker.count(Count::Pause, 0);
+        }
         #[cfg(feature = "admin")]
         breaker.dependency.totals.count_attempt(judgement.has_failed());
         let ended =
@@ -133,15 +147,23 @@ impl<B: Borrow<Breaker>> Attempt<B> {
 
     /// Tells the policies of the outcome.
     #[inline]
-    fn record(&self, policies: &mut Policies, outcome: Outcome, now: Moment) -> Judgement {
+    fn record(
+        &self,
+        policies: &mut Policies,
+        outcome: Outcome,
+        wait: Option<Span>,
+        now: Moment,
+    ) -> Judgement {
         let Context { generation, nested, .. } = self.context;
         let had_its_time = outcome == Outcome::OutOfTime && self.had_most_of_the_deadline();
         let patience = self.patience.filter(|_| !had_its_time);
-        let judgement = policies.breaker.end(self.ticket, outcome, (self.started, now), patience);
+        let mut judgement =
+            policies.breaker.end(self.ticket, outcome, (self.started, now), patience);
+        judgement.wait = wait;
         let mut outcomes = nested.outcomes(judgement.sample);
         // Only a first attempt enters the window, so that retries cannot open the breaker.
-        outcomes.own.take_if(|_| self.is_unrecorded || generation != policies.breaker.generation);
-        if !self.is_unrecorded {
+        outcomes.own.take_if(|_| self.ticket.is_retry || generation != policies.breaker.generation);
+        if !self.ticket.is_retry {
             policies.earn_retries();
         }
         with_outer(self.breaker.borrow(), self.is_nested, |mut outer| {
@@ -154,7 +176,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             }
             admission::release(policies, &self.context, outer);
         });
-        let is_alone = !self.is_unrecorded && !nested.counted;
+        let is_alone = !self.ticket.is_retry && !nested.counted;
         policies.breaker.record(
             self.ticket,
             (outcomes.successes, outcomes.own),
@@ -169,12 +191,12 @@ impl Attempt<Breaker> {
     /// Admits an attempt whose body the caller runs, and which neither waits nor is retried.
     pub(crate) fn acquire(breaker: &Breaker) -> Result<Self, CircuitError> {
         let request = Request {
-            is_retry: false,
+            purpose: Purpose::First,
+            plan: &Plan::NONE,
+            cost: breaker.cost,
             may_queue: false,
             queued: None,
             deadline: context::deadline(),
-            times_out: false,
-            patience: None,
         };
         let mut attempt = Self::admit(breaker.clone(), request).map_err(|denial| {
             let Denial::Refused(refusal) = denial else { unreachable!("it may not queue") };
@@ -208,7 +230,6 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             handles: self.handles.take(),
             is_heard: self.is_heard,
             is_nested: self.is_nested,
-            is_unrecorded: self.is_unrecorded,
             if_dropped: self.if_dropped.take(),
         }
     }

@@ -14,7 +14,7 @@
 use std::borrow::Borrow;
 use std::time::Duration;
 
-use super::admission::{self, Denial, Request};
+use super::admission::{Denial, Purpose, Request};
 use super::attempt::Attempt;
 use super::body::Interrupted;
 use super::context;
@@ -57,25 +57,21 @@ impl<B: Owner> Call<B> {
         let queued = match self.schedule.next {
             Next::Start(queued) => queued,
             Next::Pause(_) | Next::Queue(_) => return None,
-            #[cfg(feature = "tower")]
-            Next::Refuse(_) => None,
             Next::Decide(_) | Next::Done(_) => return Some(false),
         };
         let own = self.plan.deadline;
         let deadline = self.schedule.deadline(|| {
             context::deadline().min(own.map_or(Moment::NEVER, |own| Moment::now().after(own)))
         });
-        #[cfg(feature = "tower")]
-        if let Next::Refuse(refusal) = self.schedule.next {
-            let is_late = Moment::now() >= deadline;
-            return Some(self.refuse(if is_late { Refusal::Deadline } else { refusal }));
-        }
-        let patience = self.plan.patience();
-        let times_out = patience == self.plan.timeout;
-        let is_retry = self.schedule.retries > 0;
-        let request = Request { is_retry, may_queue: true, queued, deadline, patience, times_out };
+        let (purpose, plan, cost) = (self.schedule.purpose, &self.plan, self.breaker.borrow().cost);
+        let request = Request { purpose, plan, cost, may_queue: true, queued, deadline };
         self.schedule.next = Next::Start(None);
-        match Attempt::admit(self.breaker.clone(), request) {
+        let admitted = Attempt::admit(self.breaker.clone(), request);
+        let is_queued = matches!(admitted, Err(Denial::Queued(_)));
+        if is_queued != queued.is_some() {
+            report::waiting(self.breaker.borrow(), is_queued);
+        }
+        match admitted {
             Ok(attempt) => self.attempt = Some(attempt),
             Err(Denial::Queued(queued)) => {
                 self.schedule.next = Next::Queue(queued);
@@ -83,16 +79,10 @@ impl<B: Owner> Call<B> {
             }
             Err(Denial::Refused(refusal)) => return Some(self.refuse(refusal)),
         }
-        if is_retry {
+        if purpose != Purpose::First {
             self.count(Count::Retry);
         }
         Some(true)
-    }
-
-    /// Has the call refused when it starts.
-    #[cfg(feature = "tower")]
-    pub(crate) fn refuse_at_start(&mut self, refusal: Refusal) {
-        self.schedule.next = Next::Refuse(refusal);
     }
 
     /// Returns `false`, for an attempt that was not admitted.
@@ -141,14 +131,16 @@ impl<B: Owner> Call<B> {
             Ok(result) if failure_if(result) => Outcome::Failure,
             Ok(_) => Outcome::Success,
         };
-        self.end_attempt(hint.refine(outcome), hint.caveat, matches!(ran, Ok(Ok(_))));
+        // A wait of nothing is no invitation to retry without the budget.
+        let server_wait = ran.as_ref().ok().filter(|_| outcome == Outcome::Failure);
+        let server_wait =
+            server_wait.and_then(retry_after).filter(|it| !it.is_zero()).map(Span::new);
+        self.end_attempt(hint.refine(outcome), hint.caveat, server_wait, matches!(ran, Ok(Ok(_))));
         let ran = match ran {
             Ok(result) if outcome != Outcome::Failure => return Verdict::Passed(result),
             failed => failed,
         };
-        let server_wait =
-            ran.as_ref().ok().filter(|_| self.has_retries_left()).and_then(retry_after);
-        self.schedule.next = Next::Decide(server_wait.map(Span::new));
+        self.schedule.next = Next::Decide(server_wait);
         let ours = |kind| CallError::Circuit(self.breaker.borrow().error(kind, None));
         let (why, value) = match ran {
             Ok(Ok(value)) => (ours(CircuitErrorKind::BadValue), Some(value)),
@@ -160,7 +152,7 @@ impl<B: Owner> Call<B> {
     }
 
     #[inline]
-    fn end_attempt(&mut self, outcome: Outcome, caveat: Caveat, is_ok: bool) {
+    fn end_attempt(&mut self, outcome: Outcome, caveat: Caveat, wait: Option<Span>, is_ok: bool) {
         let Some(attempt) = &mut self.attempt else { return };
         self.schedule.was_trial = attempt.is_trial();
         // An error that is no failure here may still be one to the caller, who must not repeat it.
@@ -172,7 +164,7 @@ impl<B: Owner> Call<B> {
         if self.schedule.streams && outcome == Outcome::Success && is_ok {
             attempt.if_dropped = Some(outcome);
         } else {
-            attempt.finish(outcome);
+            attempt.finish_asking(outcome, wait);
             self.attempt = None;
         }
     }
@@ -199,22 +191,25 @@ impl<B: Owner> Call<B> {
         }
     }
 
-    #[inline]
-    fn has_retries_left(&self) -> bool {
-        self.schedule.retries < self.plan.retries.limit
-    }
-
     /// Begins the pause before a retry, if there is to be one. The retry is admitted after it.
     fn pause(&mut self, retry_if: impl FnOnce() -> Option<bool>) -> bool {
-        if !self.has_retries_left() {
+        if self.schedule.retries >= self.plan.retries.limit {
             self.schedule.caveat = Caveat::Retried;
             return false;
         }
         let (breaker, now) = (self.breaker.borrow(), Moment::now());
-        // The trials of a breaker that observes are ordinary calls to their callers.
-        self.schedule.was_trial &= breaker.circuit().status().state() != State::ObserveOnly;
-        let due = self.schedule.retry_at(self.plan.retries, retry_if, now);
-        match due.and_then(|due| breaker.update(now, |it| it.allow_retry(due, now)).map(|()| due)) {
+        let (retries, waits) = (self.plan.retries, self.plan.wait_while_open.is_some());
+        let invited = self.schedule.server_wait().map(|_| retries);
+        // A trial is an ordinary call to a caller who waits its turn, or whose breaker only observes.
+        self.schedule.was_trial &=
+            !waits && invited.is_none() && breaker.circuit().status().state() != State::ObserveOnly;
+        let max_pause = invited.and_then(|_| breaker.circuit().config().max_pause());
+        let allow = |due| match waits {
+            true => Ok(()),
+            false => breaker.update(now, |it| it.allow_retry(invited, breaker.cost, (due, now))),
+        };
+        let due = self.schedule.retry_at((retries, max_pause), retry_if, now);
+        match due.and_then(|due| allow(due).map(|()| due)) {
             Ok(due) => self.schedule.pause(due),
             Err(skip) => self.skip_retry(skip),
         }
@@ -249,7 +244,8 @@ impl<B: Owner> Drop for Call<B> {
     #[inline(always)]
     fn drop(&mut self) {
         if let Next::Queue(queued) | Next::Start(Some(queued)) = self.schedule.next {
-            self.breaker.borrow().update(Moment::now(), |it| admission::leave(it, queued));
+            self.breaker.borrow().update(Moment::now(), |it| it.queue.leave(queued.id));
+            report::waiting(self.breaker.borrow(), false);
         }
         if self.schedule.caveat != Caveat::None {
             context::pass_on(self.schedule.caveat);

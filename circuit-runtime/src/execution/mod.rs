@@ -11,6 +11,7 @@ mod driver;
 mod first_item;
 mod nesting;
 mod plan;
+mod readiness;
 #[cfg(feature = "stream")]
 mod relay;
 mod report;

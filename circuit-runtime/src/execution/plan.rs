@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::base::time::Span;
 use crate::dependency::Breaker;
-use crate::options::{Opt, Stated, Value, function_value};
+use crate::options::{Opt, Stated, Value, find, function_value};
 use crate::policies::retry::Retries;
 
 /// Functions that share an entry displace each other, which only costs time.
@@ -29,6 +29,7 @@ thread_local! {
 pub struct Plan {
     pub(super) timeout: Option<Span>,
     pub(super) deadline: Option<Span>,
+    pub(super) wait_while_open: Option<Span>,
     pub(super) retries: Retries,
 }
 
@@ -42,7 +43,9 @@ impl Plan {
         Self {
             timeout: span(stated, Opt::Timeout),
             deadline: span(stated, Opt::Deadline),
+            wait_while_open: span(stated, Opt::WaitWhileOpen),
             retries: Retries {
+                states_max_backoff: find(stated, Opt::MaxBackoff).is_some(),
                 limit: if let Value::Count(limit) = function_value(stated, Opt::Retries) {
                     limit
                 } else {
@@ -84,7 +87,7 @@ impl Plan {
     /// A limit that only streams need. `None` if it is not stated, and `Some(None)` if it is off.
     #[cfg(any(feature = "stream", feature = "tower"))]
     pub(super) fn limit(breaker: &Breaker, stated: &Stated, option: Opt) -> Option<Option<Span>> {
-        crate::options::find(stated, option)?;
+        find(stated, option)?;
         Some(match breaker.dependency.tuning() {
             Some(_) => breaker.dependency.sources().with_function(stated, |all| span(all, option)),
             None => span(stated, option),

@@ -100,12 +100,20 @@ pub(super) fn refusal(breaker: &Breaker, refusal: Refusal) {
     breaker.dependency.totals.count_refusal();
     let count = match refusal {
         Refusal::Open(_) => Count::RejectedOpen,
-        Refusal::Ramp => Count::RejectedRamp,
+        Refusal::Ramp(_) => Count::RejectedRamp,
         Refusal::Full => Count::RejectedFull,
         Refusal::RateLimited(_) => Count::RejectedRate,
         Refusal::Deadline => Count::RejectedDeadline,
     };
     breaker.count(count, 0);
+}
+
+/// Counts a call in as it joins a queue, or out as it leaves.
+#[cold]
+pub(super) fn waiting(breaker: &Breaker, has_joined: bool) {
+    let meter = &breaker.dependency.meter;
+    meter.add_waiting(if has_joined { 1 } else { -1 });
+    breaker.dependency.report(|to| meter.publish_waiting(to));
 }
 
 pub(super) fn skipped(skip: Skip) -> Count {
@@ -119,7 +127,7 @@ pub(super) fn skipped(skip: Skip) -> Count {
         Skip::Deadline | Skip::Refused(Refusal::Deadline) => Count::SkippedDeadline,
         Skip::Trial => Count::SkippedTrial,
         Skip::Refused(Refusal::Open(_)) => Count::SkippedOpen,
-        Skip::Refused(Refusal::Ramp) => Count::SkippedRamp,
+        Skip::Refused(Refusal::Ramp(_)) => Count::SkippedRamp,
         Skip::Refused(Refusal::Full) => Count::SkippedFull,
         Skip::Refused(Refusal::RateLimited(_)) => Count::SkippedRate,
     }

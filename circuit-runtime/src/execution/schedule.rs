@@ -1,6 +1,8 @@
 //! When a call's next attempt starts, if there is one. It holds no lock and reads no clock.
 
-use super::admission::Queued;
+use std::time::Duration;
+
+use super::admission::{Purpose, Queued};
 use crate::base::error::Refusal;
 use crate::base::time::{Moment, Span};
 use crate::policies::retry::{self, Caveat, Retries, Skip};
@@ -16,9 +18,6 @@ pub(super) enum Next {
     Pause(Moment),
     /// Wait to be woken, and start.
     Queue(Queued),
-    /// Be refused without asking, as a tower service that is not ready cannot be called.
-    #[cfg(feature = "tower")]
-    Refuse(Refusal),
     /// Nothing: its attempt was not admitted.
     Done(Refusal),
 }
@@ -30,6 +29,8 @@ pub(super) struct Schedule {
     pub(super) retries: u32,
     /// What makes its latest failure unfit to repeat. It passes to the attempt that made this call.
     pub(super) caveat: Caveat,
+    /// Of the attempt that is running or comes next.
+    pub(super) purpose: Purpose,
     pub(super) was_trial: bool,
     /// It was refused, and has let other tasks run since.
     pub(super) has_yielded: bool,
@@ -44,6 +45,7 @@ impl Schedule {
         next: Next::Start(None),
         retries: 0,
         caveat: Caveat::None,
+        purpose: Purpose::First,
         was_trial: false,
         has_yielded: false,
         streams: false,
@@ -61,7 +63,7 @@ impl Schedule {
     /// When the retry after a failure is due. `retry_if` gives `None` if the function does not state it.
     pub(super) fn retry_at(
         &self,
-        plan: Retries,
+        (plan, max_pause): (Retries, Option<Duration>),
         retry_if: impl FnOnce() -> Option<bool>,
         now: Moment,
     ) -> Result<Moment, Skip> {
@@ -69,11 +71,16 @@ impl Schedule {
             return Err(Skip::Trial);
         }
         retry::check(self.caveat, retry_if)?;
-        let server_wait = if let Next::Decide(wait) = self.next { wait } else { None };
-        plan.pause(self.retries, server_wait.map(Span::duration), (now, self.deadline))
+        let server_wait = self.server_wait().map(Span::duration);
+        plan.pause(self.retries, (server_wait, max_pause), (now, self.deadline))
+    }
+
+    pub(super) fn server_wait(&self) -> Option<Span> {
+        if let Next::Decide(wait) = self.next { wait } else { None }
     }
 
     pub(super) fn pause(&mut self, until: Moment) {
+        self.purpose = if self.server_wait().is_some() { Purpose::Invited } else { Purpose::Retry };
         (self.next, self.retries) = (Next::Pause(until), self.retries + 1);
     }
 

@@ -14,6 +14,8 @@ use super::call::{Call, Owner};
 use super::schedule::Next;
 use super::timer::Timer;
 use crate::base::time::Moment;
+use crate::dependency::Breaker;
+use crate::policies::queue::WaiterId;
 
 impl<B: Owner> Call<B> {
     /// Waits for any pause or queue, and says whether an attempt has been admitted.
@@ -56,7 +58,7 @@ impl<B: Owner> Call<B> {
         match self.schedule.next {
             Next::Pause(until) => ready!(timer.poll_until(until, cx)),
             Next::Queue(queued) => {
-                if self.poll_turn(queued, cx.waker().clone()).is_pending() {
+                if self.breaker.borrow().poll_turn(queued.id, cx.waker().clone()).is_pending() {
                     ready!(timer.as_mut().poll_until(queued.until, cx));
                 }
                 timer.stop();
@@ -84,7 +86,9 @@ impl<B: Owner> Call<B> {
         let unpark = || Waker::from(Arc::new(Unpark(thread::current())));
         match self.schedule.next {
             Next::Pause(until) => thread::sleep(until.since(began)),
-            Next::Queue(queued) if self.poll_turn(queued, unpark()).is_pending() => {
+            Next::Queue(queued)
+                if self.breaker.borrow().poll_turn(queued.id, unpark()).is_pending() =>
+            {
                 let (time, parked) = (queued.until.since(began), Instant::now());
                 thread::park_timeout(time);
                 // A test's paused clock would never come to the end of the wait.
@@ -96,11 +100,13 @@ impl<B: Owner> Call<B> {
         }
         self.schedule.end_wait();
     }
+}
 
-    /// The waker that this one displaces is dropped after the lock.
-    fn poll_turn(&self, queued: Queued, waker: Waker) -> Poll<()> {
+impl Breaker {
+    /// Ready once a waiter should ask again. The waker that this one displaces is dropped after the lock.
+    pub(super) fn poll_turn(&self, id: WaiterId, waker: Waker) -> Poll<()> {
         let mut waker = Some(waker);
-        self.breaker.borrow().update(Moment::now(), |it| it.queue.poll(queued.id, &mut waker))
+        self.update(Moment::now(), |it| it.queue.poll(id, &mut waker))
     }
 }
 

@@ -107,6 +107,14 @@ macro_rules! option_methods {
             self
         }
     };
+    (wait_while_open) => {
+        /// How long a call waits, in order, in place of being refused as open. Its retries wait and
+        /// count like first attempts, and spend no budget. `None` means never.
+        pub fn wait_while_open(mut self, time: impl Into<Option<Duration>>) -> Self {
+            self.options.set_time(Opt::WaitWhileOpen, time.into());
+            self
+        }
+    };
     (idle_timeout) => {
         /// How long a body may stay silent. Default: as long as `timeout`.
         pub fn idle_timeout(mut self, time: impl Into<Option<Duration>>) -> Self {
@@ -130,7 +138,7 @@ macro_rules! option_methods {
         }
 
         /// The longest pause, even if the server asks for more. Default: 10 s, or `backoff` if that
-        /// is longer.
+        /// is longer, and the breaker's `max_pause` for a wait that the server asks for.
         pub fn max_backoff(mut self, time: Duration) -> Self {
             self.options.set_time(Opt::MaxBackoff, Some(time));
             self

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use tonic::{Code, Status};
 
 use super::causes::sources;
-use super::http::{Reading, of_grpc, start_of};
+use super::http::{PUSHBACK, Reading, of_grpc, start_of};
 use crate::base::error::{CallError, CircuitError};
 use crate::policies::breaker::Outcome;
 
 pub(super) fn of_status(status: &Status) -> Reading {
-    of_code(status.code(), status.message(), status.source().is_some())
+    let pushback = status.metadata().get(PUSHBACK).and_then(|it| it.to_str().ok());
+    of_code(status.code(), status.message(), status.source().is_some()).with_pushback(pushback)
 }
 
 /// tonic also says `Cancelled` when the connection closes, and then gives the cause as the source.

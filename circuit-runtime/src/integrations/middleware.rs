@@ -19,6 +19,7 @@ use crate::options::Opt;
 
 type Answer = Result<Response, Error>;
 type KeyOf = Arc<dyn Fn(&Breaker, &Request) -> Breaker + Send + Sync>;
+type CostOf = Arc<dyn Fn(&Request) -> u64 + Send + Sync>;
 type Fallback = Arc<dyn Fn(&Url, CallError<Error>) -> Answer + Send + Sync>;
 
 /// Guards every request of a `reqwest-middleware` client, with a key for each host and port.
@@ -43,6 +44,7 @@ pub struct BreakerMiddleware {
     breaker: Breaker,
     options: FunctionOptions,
     key: KeyOf,
+    cost: Option<CostOf>,
     predicates: Closures<Response, Error>,
     fallback: Option<Fallback>,
 }
@@ -62,6 +64,7 @@ impl BreakerMiddleware {
                     port.unwrap_or_default()
                 ))
             }),
+            cost: None,
             predicates: Closures::NONE,
             fallback: None,
         }
@@ -79,7 +82,13 @@ impl BreakerMiddleware {
         self
     }
 
-    option_methods!(timeout, deadline, idle_timeout, pauses, build);
+    /// What each attempt at a request takes from `rate_limit`, in place of 1.
+    pub fn cost(mut self, cost: impl Fn(&Request) -> u64 + Send + Sync + 'static) -> Self {
+        self.cost = Some(Arc::new(cost));
+        self
+    }
+
+    option_methods!(timeout, deadline, idle_timeout, pauses, wait_while_open, build);
     option_methods!(first_item_timeout -> Self, std::convert::identity);
 
     /// Further attempts, for a request whose body can be replayed and that has an idempotent method
@@ -116,7 +125,6 @@ impl BreakerMiddleware {
         mut self,
         ask: impl Fn(&Answer) -> Option<Duration> + Send + Sync + 'static,
     ) -> Self {
-        self.options.note_predicate(Opt::RetryAfter);
         self.predicates.retry_after = Some(Arc::new(ask));
         self
     }
@@ -180,7 +188,8 @@ impl Middleware for BreakerMiddleware {
         extensions: &mut Extensions,
         next: Next<'_>,
     ) -> Answer {
-        let (breaker, url) = ((self.key)(&self.breaker, &request), request.url().clone());
+        let (mut breaker, url) = ((self.key)(&self.breaker, &request), request.url().clone());
+        breaker.cost = self.cost.as_ref().map_or(breaker.cost, |cost| cost(&request));
         let plan = self.options.plan(&breaker);
         let is_write = !is_repeatable(request.method(), request.headers());
         let can_be_replayed = request.body().is_none_or(|body| body.as_bytes().is_some());

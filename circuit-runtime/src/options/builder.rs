@@ -119,6 +119,11 @@ impl ConfigBuilder {
         self.time(Opt::MaxWait, time.into())
     }
 
+    /// When answers keep asking for a wait, stays open that long, up to this. Default: 60 s.
+    pub fn max_pause(self, time: impl Into<Option<Duration>>) -> Self {
+        self.time(Opt::MaxPause, time.into())
+    }
+
     /// Allows retries up to this percentage of calls, over a small reserve. Default: 20.
     pub fn retry_budget(self, percent: impl Into<Option<f64>>) -> Self {
         self.set(Opt::RetryBudget, percent.into().map(Input::Number))

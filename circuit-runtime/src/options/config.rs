@@ -153,6 +153,12 @@ impl Config {
         self.given(Opt::MaxWait).time()
     }
 
+    /// The longest that the breaker stays open because the server asks for a wait. The classic
+    /// breaker has none unless it is stated.
+    pub fn max_pause(&self) -> Option<Duration> {
+        self.given(Opt::MaxPause).time().filter(|_| self.adaptive() || self.states(Opt::MaxPause))
+    }
+
     /// The retries that are allowed, as a percentage of calls.
     pub fn retry_budget(&self) -> Option<f64> {
         self.given(Opt::RetryBudget).percent()
@@ -182,6 +188,7 @@ impl Config {
             Opt::MinCalls => Value::Count(self.min_calls()),
             Opt::HalfOpenCalls => Value::Count(self.half_open_calls()),
             Opt::MaxOpenFor => self.max_open_for().map_or(Value::Off, Value::Time),
+            Opt::MaxPause => self.max_pause().map_or(Value::Off, Value::Time),
             Opt::AbandonedAfter if self.adaptive() && !self.states(option) => Value::Learned,
             _ => self.given(option),
         }

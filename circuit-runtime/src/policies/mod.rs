@@ -7,6 +7,7 @@ pub(crate) mod rate;
 pub(crate) mod retry;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::base::error::Refusal;
 use crate::base::sync::atomic::AtomicU32;
@@ -14,9 +15,14 @@ use crate::base::time::Moment;
 use crate::options::Config;
 use breaker::{Kind, Machine};
 use concurrency::Slots;
-use queue::Queue;
+use queue::{Line, Queue};
 use rate::RateLimiter;
-use retry::{Budget, Skip};
+use retry::{Budget, Retries, Skip};
+
+/// A longer line for the breaker is let in through a ramp, so that it does not rush the dependency.
+const BACKLOG: u32 = 10;
+/// No other key says when it frees one of the slots that all share.
+const TOTAL_RECHECK: Duration = Duration::from_millis(50);
 
 /// What the policies remember for one name or key. What every call writes comes first.
 #[derive(Debug)]
@@ -26,16 +32,16 @@ pub(crate) struct Policies {
     budget: Budget,
     /// Whether there is a limit on calls in flight or on their rate.
     pub(crate) has_limits: bool,
-    pub(crate) slots: Slots,
-    pub(crate) rate: Option<RateLimiter>,
     pub(crate) queue: Queue,
+    pub(crate) slots: Slots,
+    pub(crate) rate: Option<Box<RateLimiter>>,
 }
 
 impl Policies {
     pub(crate) fn new(config: Arc<Config>, taken_by_all: Arc<AtomicU32>, now: Moment) -> Self {
         Self {
             has_limits: has_limits(&config),
-            rate: config.rate_limit().map(RateLimiter::new),
+            rate: config.rate_limit().map(RateLimiter::new).map(Box::new),
             breaker: Machine::new(config, now),
             slots: Slots::new(taken_by_all),
             queue: Queue::default(),
@@ -45,11 +51,71 @@ impl Policies {
 
     pub(crate) fn reconfigure(&mut self, config: Arc<Config>, now: Moment) {
         if self.rate.as_ref().map(|limiter| limiter.rate) != config.rate_limit() {
-            self.rate = config.rate_limit().map(RateLimiter::new);
+            self.rate = config.rate_limit().map(RateLimiter::new).map(Box::new);
         }
         self.has_limits = has_limits(&config);
         self.breaker.reconfigure(config, now);
-        self.queue.notify_all();
+        self.notify_all();
+    }
+
+    /// Tells the policies the time, runs `action`, and passes on to the waiters what has changed.
+    #[inline]
+    pub(crate) fn update<R>(&mut self, now: Moment, action: impl FnOnce(&mut Self) -> R) -> R {
+        let generation = self.breaker.generation;
+        if !self.breaker.admits_every_call() && self.queue.len(Line::Breaker) > 0 {
+            self.breaker.note_demand(now);
+        }
+        self.breaker.advance(now);
+        let result = action(self);
+        if !self.queue.is_empty() {
+            self.offer(self.breaker.generation != generation, now);
+        }
+        result
+    }
+
+    #[inline(never)]
+    fn offer(&mut self, is_new_state: bool, now: Moment) {
+        if self.queue.len(Line::Breaker) > BACKLOG {
+            self.breaker.ramp_up(now);
+        }
+        if is_new_state {
+            self.notify_all();
+        }
+        let slots = self.slots.free(self.breaker.config.max_concurrent());
+        self.queue.offer(slots, self.breaker.room(now), now);
+        if self.queue.len(Line::Watchers) > 0 {
+            self.queue.tell_watchers(self.has_room_at(now));
+        }
+    }
+
+    pub(crate) fn notify_all(&mut self) {
+        Line::ALL.into_iter().for_each(|line| self.queue.notify_all(line));
+    }
+
+    /// When the breaker and the limit on calls in flight may admit a call behind all that wait:
+    /// `LONG_AGO` if they would now, and `NEVER` if time alone will not bring that about.
+    pub(crate) fn has_room_at(&self, now: Moment) -> Moment {
+        let config = &self.breaker.config;
+        if let Some(refusal) = self.breaker.refusal(Kind::First, now) {
+            refusal.kind_and_wait().1.map_or(Moment::NEVER, |wait| now.after(wait))
+        } else if self.breaker.room(now) <= self.queue.len(Line::Breaker)
+            || self.slots.free(config.max_concurrent()) <= self.queue.len(Line::Limits)
+        {
+            Moment::NEVER
+        } else if self.slots.are_all_taken(config.max_concurrent_total()) {
+            now.plus(TOTAL_RECHECK)
+        } else {
+            Moment::LONG_AGO
+        }
+    }
+
+    /// Likewise, for the rate limit.
+    pub(crate) fn has_rate_at(&self, cost: u64, now: Moment) -> Moment {
+        let ahead = self.queue.cost(Line::Limits, None);
+        match self.rate.as_ref().map(|limiter| limiter.check(ahead, cost, now)) {
+            Some(Err(wait)) => wait.map_or(Moment::NEVER, |wait| now.after(wait)),
+            _ => Moment::LONG_AGO,
+        }
     }
 
     /// Follows the end of a first attempt.
@@ -59,23 +125,25 @@ impl Policies {
     }
 
     /// Spends the budget on a retry that is `due` later, unless that is plainly going to be refused.
-    pub(crate) fn allow_retry(&mut self, due: Moment, now: Moment) -> Result<(), Skip> {
+    /// `invited` is the function's retries, if the server has named the wait for this one.
+    pub(crate) fn allow_retry(
+        &mut self,
+        invited: Option<Retries>,
+        cost: u64,
+        (due, now): (Moment, Moment),
+    ) -> Result<(), Skip> {
+        if invited.is_some_and(|retries| self.breaker.holds_for(retries).is_some()) {
+            return Ok(());
+        }
         let config = &self.breaker.config;
         let last_chance = due.plus(config.max_wait().unwrap_or_default());
-        let too_soon = || self.rate.as_ref()?.wait(0, last_chance).map(Refusal::RateLimited);
+        let too_soon =
+            || self.rate.as_ref()?.check(0, cost, last_chance).err().map(Refusal::RateLimited);
         match self.breaker.refusal(Kind::Retry, now).or_else(too_soon) {
             Some(refusal) => Err(Skip::Refused(refusal)),
-            None if config.retry_budget().is_none() || self.budget.spend(now) => Ok(()),
+            None if invited.is_some() || config.retry_budget().is_none() => Ok(()),
+            None if self.budget.spend(now) => Ok(()),
             None => Err(Skip::Budget),
-        }
-    }
-
-    /// Follows whatever may have freed a slot for a waiter.
-    #[inline]
-    pub(crate) fn offer_slots(&mut self) {
-        if let Some(limit) = self.breaker.config.max_concurrent().filter(|_| !self.queue.is_empty())
-        {
-            self.queue.offer_slots(self.slots.free(Some(limit)));
         }
     }
 }

@@ -22,7 +22,7 @@ impl Breaker {
         sources.declare(Declaration::of(&config, Location::caller()));
         let name = Shared::Counted(name.as_ref().into());
         let dependency = Registry::current().dependency(name, Arc::new(sources));
-        Self { dependency: Shared::Counted(Arc::new(dependency)), key: None }
+        Self { dependency: Shared::Counted(Arc::new(dependency)), key: None, cost: 1 }
     }
 }
 

@@ -171,6 +171,7 @@ impl Registry {
     fn breaker_of(&self, name: &str, entry: &mut Entry) -> Breaker {
         let dependency = |name| self.dependency(name, Arc::clone(&entry.sources));
         let create = || Breaker {
+            cost: 1,
             dependency: if self.lifetime == Lifetime::Program {
                 let name = Shared::Forever(&*Box::leak(Box::<str>::from(name)));
                 Shared::Forever(Box::leak(Box::new(dependency(name))))

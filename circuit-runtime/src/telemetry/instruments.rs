@@ -109,6 +109,14 @@ impl Instruments {
         self.in_flight.set(calls);
     }
 
+    pub(super) fn set_waiting(&self, calls: u32) {
+        self.series.gauge(names::WAITING, &[]).set(calls);
+    }
+
+    pub(crate) fn set_pause(&self, length: Option<Duration>) {
+        self.series.gauge(names::PAUSE, &[]).set(length.unwrap_or_default());
+    }
+
     pub(crate) fn set_conflicts(&self, conflicts: u32) {
         self.series.gauge(names::CONFLICTS, &[]).set(conflicts);
     }

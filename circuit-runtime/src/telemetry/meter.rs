@@ -32,6 +32,7 @@ pub(crate) struct Meter {
     look_ups: AtomicU64,
     /// The attempts that began while a recorder listened, and have not ended.
     in_flight: OwnLine<AtomicU32>,
+    waiting: AtomicU32,
     zeros_published: AtomicI64,
     /// The breaker of an isolated test never keeps its handles.
     is_isolated: bool,
@@ -47,6 +48,7 @@ impl Meter {
             leased: RwLock::new(None),
             look_ups: AtomicU64::new(0),
             in_flight: OwnLine::default(),
+            waiting: AtomicU32::new(0),
             zeros_published: AtomicI64::new(i64::MIN),
             is_isolated,
         }
@@ -67,6 +69,16 @@ impl Meter {
     pub(crate) fn publish_in_flight(&self, to: &Instruments) {
         let read = || self.in_flight.0.load(SeqCst);
         super::publish_latest(PUBLISH_TRIES, read, |calls| to.set_in_flight(calls));
+    }
+
+    /// Likewise, for a call that waits to be admitted.
+    pub(crate) fn add_waiting(&self, calls: i32) {
+        self.waiting.fetch_add(calls.cast_unsigned(), SeqCst);
+    }
+
+    pub(crate) fn publish_waiting(&self, to: &Instruments) {
+        let read = || self.waiting.load(SeqCst);
+        super::publish_latest(PUBLISH_TRIES, read, |calls| to.set_waiting(calls));
     }
 
     /// Calls `write` with the handles in use if they are still good, and otherwise with new ones.

@@ -8,6 +8,8 @@ pub(super) const KEYS: &str = "circuit_breaker_keys";
 pub(super) const FAILURE_RATIO: &str = "circuit_breaker_failure_ratio";
 pub(super) const SLOW_CALL_RATIO: &str = "circuit_breaker_slow_call_ratio";
 pub(super) const IN_FLIGHT: &str = "circuit_breaker_in_flight_calls";
+pub(super) const WAITING: &str = "circuit_breaker_waiting_calls";
+pub(super) const PAUSE: &str = "circuit_breaker_server_pause_seconds";
 pub(super) const USUAL_TIME: &str = "circuit_breaker_usual_time_seconds";
 pub(super) const OVERDUE_AFTER: &str = "circuit_breaker_overdue_after_seconds";
 pub(super) const RAMP_LIMIT: &str = "circuit_breaker_ramp_limit";
@@ -21,6 +23,7 @@ pub(super) const FLEET_SKIPPED_RECORDS: &str = "circuit_breaker_fleet_skipped_re
 const CALLS: &str = "circuit_breaker_calls_total";
 const SLOW_CALLS: &str = "circuit_breaker_slow_calls_total";
 const OVERDUE_CALLS: &str = "circuit_breaker_overdue_calls_total";
+const PAUSES: &str = "circuit_breaker_server_pauses_total";
 const WOULD_OPEN: &str = "circuit_breaker_would_open_total";
 const WOULD_REFUSE: &str = "circuit_breaker_would_refuse_total";
 const RETRIES: &str = "circuit_breaker_retries_total";
@@ -59,6 +62,7 @@ counts! {
     RejectedDeadline CALLS outcome = "rejected_deadline";
     Slow SLOW_CALLS;
     Overdue OVERDUE_CALLS;
+    Pause PAUSES;
     WouldOpen WOULD_OPEN;
     WouldRefuse WOULD_REFUSE;
     Retry RETRIES;
@@ -82,6 +86,7 @@ const COUNTERS: &[(&str, &str)] = &[
     (CALLS, "Attempts, by how they ended or why they were refused."),
     (SLOW_CALLS, "Attempts that took longer than slow_call."),
     (OVERDUE_CALLS, "Calls that the breaker took for hung."),
+    (PAUSES, "Times that the breaker or a key stayed open because the server asked for a wait."),
     (RETRIES, "Further attempts after a failure."),
     (SKIPPED_RETRIES, "Retries that a call had left but did not make, by why."),
     (FALLBACKS, "Fallbacks that ran, by their result."),
@@ -106,6 +111,8 @@ const GAUGES: &[(&str, Unit, &str)] = &[
         "Share that was slow, of the window or of the calls that opened it.",
     ),
     (IN_FLIGHT, Unit::Count, "Attempts that have begun and not ended."),
+    (WAITING, Unit::Count, "Calls that are waiting to be admitted."),
+    (PAUSE, Unit::Seconds, "The length of the pause that the server has asked for, or 0 for none."),
     (USUAL_TIME, Unit::Seconds, "The 75th percentile of recent successes, or 0 if none is known."),
     (OVERDUE_AFTER, Unit::Seconds, "When an unanswered call is a sign of a hang, or 0 for never."),
     (RAMP_LIMIT, Unit::Count, "Calls allowed in flight while ramping up, or 0 for no limit."),

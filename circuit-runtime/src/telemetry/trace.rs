@@ -68,6 +68,7 @@ fn emit(count: Count, name: &str, key: Option<&str>, retry: u32) {
         | Count::Abandoned
         | Count::Slow
         | Count::Overdue
+        | Count::Pause
         | Count::WouldOpen => {}
     }
 }

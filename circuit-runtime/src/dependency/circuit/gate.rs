@@ -9,8 +9,10 @@ use crate::policies::Policies;
 const STATE: u32 = 0b111;
 /// There are transitions or overdue calls to announce, or waiters to wake.
 const EVENTS: u32 = 1 << 3;
+/// The server has asked for a wait, which calls with retries sit out.
+const THROTTLED: u32 = 1 << 4;
 
-/// The state and a flag, as they stood together at one time.
+/// The state and its flags, as they stood together at one time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Status(u32);
 
@@ -19,7 +21,9 @@ impl Status {
     fn of(Policies { breaker, queue, .. }: &Policies) -> Self {
         let has_events =
             !breaker.changes.is_empty() || breaker.overdue_calls > 0 || !queue.to_wake.is_empty();
-        Self(breaker.state() as u32 | if has_events { EVENTS } else { 0 })
+        let is_throttled = !breaker.admits_every_call() && breaker.is_throttled();
+        let flag = |flag: u32, is_set: bool| if is_set { flag } else { 0 };
+        Self(breaker.state() as u32 | flag(EVENTS, has_events) | flag(THROTTLED, is_throttled))
     }
 
     #[inline]
@@ -30,6 +34,11 @@ impl Status {
     #[inline]
     pub(super) fn is(self, state: State) -> bool {
         self.0 & STATE == state as u32
+    }
+
+    #[inline]
+    pub(crate) fn is_throttled(self) -> bool {
+        self.0 & THROTTLED != 0
     }
 
     #[inline]

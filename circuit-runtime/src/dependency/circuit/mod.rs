@@ -102,15 +102,7 @@ impl Circuit {
     /// Runs `action` on policies that know the time.
     #[inline]
     pub(crate) fn update<R>(&self, now: Moment, action: impl FnOnce(&mut Policies) -> R) -> R {
-        self.take(|policies| {
-            let generation = policies.breaker.generation;
-            policies.breaker.advance(now);
-            let result = action(policies);
-            if policies.breaker.generation != generation {
-                policies.queue.notify_all();
-            }
-            result
-        })
+        self.take(|policies| policies.update(now, action))
     }
 
     /// Reads the breaker without telling it the time, and so without causing a transition.

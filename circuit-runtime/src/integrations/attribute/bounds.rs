@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 
 use super::fallback::{Answer, BlockingAnswer, Never, Nothing, Now};
 use crate::base::error::{CallError, CircuitError};
+use crate::dependency::Breaker;
 use crate::execution::{Interrupted, Keep};
 
 /// The function's return type.
@@ -167,4 +168,34 @@ impl<T> Moved<T> {
     pub fn take(self) -> T {
         self.0
     }
+}
+
+/// The value of `cost`.
+#[diagnostic::on_unimplemented(
+    message = "`cost` is a whole number, not `{Self}`",
+    label = "what each attempt takes from `rate_limit`"
+)]
+pub trait Cost {
+    /// A negative cost is none, and a huge one is over every limit.
+    fn units(self) -> u64;
+}
+
+macro_rules! costs {
+    ($($type:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl Cost for $type {
+            #[inline]
+            fn units(self) -> u64 {
+                (self as i128).max(0) as u64
+            }
+        }
+    )*};
+}
+
+costs!(u8, u16, u32, u64, usize, i8, i16, i32, i64, isize);
+
+/// The breaker for a call that states `cost`.
+#[inline]
+pub fn cost(breaker: &Breaker, cost: impl Cost) -> Breaker {
+    breaker.with_cost(cost.units())
 }

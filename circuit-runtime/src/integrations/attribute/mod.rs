@@ -19,7 +19,7 @@ pub use super::stream::Watch;
 pub use crate::execution::{Kept, NotKept};
 pub use crate::options::{Input, Opt};
 pub use crate::registry::site::{Listing, Site};
-pub use bounds::{CarriesRefusal, IsResult, Moved, NeededAgain, open, returns};
+pub use bounds::{CarriesRefusal, IsResult, Moved, NeededAgain, cost, open, returns};
 pub use constant::{Constant, at_least, checked, name};
 pub use defaults::{no, no_hint, unknown};
 pub use fallback::apply;

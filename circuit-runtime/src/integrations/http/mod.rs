@@ -1,6 +1,7 @@
 //! What HTTP's statuses and errors say about a dependency. Needs the feature `http`.
 //!
-//! A transport error, a 5xx, a 408 and a 429 are failures. Any other status is a healthy answer.
+//! A transport error, a 5xx, a 408, a 429 and a 403 that asks for a wait are failures. Any other status
+//! is a healthy answer.
 
 mod errors;
 mod serving;
@@ -8,7 +9,6 @@ mod serving;
 use std::error::Error;
 use std::time::{Duration, SystemTime};
 
-use http::header::RETRY_AFTER;
 use http::{HeaderMap, Method, StatusCode};
 
 use crate::execution::Hint;
@@ -20,6 +20,9 @@ pub use errors::error_for_status;
 pub(crate) use errors::of_error;
 #[cfg(feature = "tonic")]
 pub(crate) use errors::start_of;
+
+/// How a gRPC server names a wait.
+pub(crate) const PUSHBACK: &str = "grpc-retry-pushback-ms";
 
 pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
 
@@ -43,6 +46,14 @@ impl Reading {
 
     /// A failure that a retry would only repeat.
     const FINAL: Self = Self { caveat: Caveat::Final, ..Self::of(Outcome::Failure) };
+
+    /// gRPC takes a pushback that is negative or malformed for a request not to retry.
+    pub(crate) fn with_pushback(self, pushback: Option<&str>) -> Self {
+        match pushback.filter(|_| self.is_failure()).map(|it| number_of(it.trim(), 1e-3)) {
+            Some(None) => Self { caveat: self.caveat.max(Caveat::Final), ..self },
+            wait => Self { retry_after: wait.flatten(), ..self },
+        }
+    }
 
     /// The default of `failure_if`.
     pub fn is_failure(self) -> bool {
@@ -69,20 +80,30 @@ fn of_status(status: StatusCode) -> Reading {
 }
 
 pub(crate) fn of_head(status: StatusCode, headers: &HeaderMap) -> Reading {
-    Reading { retry_after: retry_after(headers), ..of_status(status) }
+    let retry_after = retry_after(headers);
+    let is_throttled = status == StatusCode::FORBIDDEN && retry_after.is_some();
+    let status = if is_throttled { StatusCode::TOO_MANY_REQUESTS } else { status };
+    Reading { retry_after, ..of_status(status) }
 }
 
-/// The wait in a `Retry-After` header, which is in seconds or a date.
+/// The wait in a `retry-after-ms` header, or in `Retry-After`, which is in seconds or a date.
 pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = |name| Some(headers.get(name)?.to_str().ok()?.trim());
-    let wait = text(RETRY_AFTER)?;
-    if !wait.is_empty() && wait.bytes().all(|byte| byte.is_ascii_digit()) {
-        return Some(Duration::from_secs(wait.parse().unwrap_or(u64::MAX)));
+    let in_units = |name, unit| number_of(text(name)?, unit);
+    if let Some(wait) = in_units("retry-after-ms", 1e-3).or_else(|| in_units("retry-after", 1.0)) {
+        return Some(wait);
     }
     // A date is on the server's clock, which may differ from ours.
-    let sent = text(http::header::DATE).and_then(|date| httpdate::parse_http_date(date).ok());
-    let until = httpdate::parse_http_date(wait).ok()?;
+    let sent = text("date").and_then(|date| httpdate::parse_http_date(date).ok());
+    let until = httpdate::parse_http_date(text("retry-after")?).ok()?;
     Some(until.duration_since(sent.unwrap_or_else(SystemTime::now)).unwrap_or_default())
+}
+
+/// A plain number of some unit, which is given in seconds. One that is too large saturates.
+fn number_of(text: &str, unit: f64) -> Option<Duration> {
+    let is_plain = text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+    let number: f64 = text.parse().ok().filter(|_| is_plain)?;
+    Some(Duration::try_from_secs_f64(number * unit).unwrap_or(Duration::MAX))
 }
 
 /// Whether a request may be repeated after it has reached the server.
@@ -95,6 +116,7 @@ pub(crate) fn of_trailers(trailers: Option<&HeaderMap>) -> Reading {
     let text = |name| trailers?.get(name)?.to_str().ok();
     let code = text("grpc-status").and_then(|it| it.parse().ok()).unwrap_or(-1);
     of_grpc(code, &text("grpc-message").unwrap_or_default().replace("%20", " "))
+        .with_pushback(text(PUSHBACK))
 }
 
 pub(crate) fn of_grpc(code: i32, message: &str) -> Reading {

@@ -10,7 +10,7 @@ use pin_project_lite::pin_project;
 use tower_service::Service;
 
 use super::{BreakerLayer, Classifier, Form, Replay};
-use crate::base::error::{CallError, Refusal};
+use crate::base::error::CallError;
 use crate::base::time::Moment;
 use crate::dependency::Breaker;
 use crate::execution::{
@@ -133,12 +133,11 @@ where
         layer: &BreakerLayer<C, F, K, R>,
         breaker: Breaker,
         (service, request): (S, Request),
-        refusal: Option<Refusal>,
+        is_ready: bool,
     ) -> Self {
         let plan = layer.options.plan(&breaker);
         let mut call = Call::new(breaker, plan);
         F::prepare(&mut call);
-        refusal.inspect(|&refusal| call.refuse_at_start(refusal));
         let rules = Rules {
             classifier: Arc::clone(&layer.classifier),
             is_write: F::is_write(&request),
@@ -148,7 +147,7 @@ where
             sends_a_write: rules.is_write && !F::SERVES,
             opening: call.expect_first_item(layer.options.stated()),
             peek: F::poll_peek,
-            next: Some(((service, request), true)),
+            next: Some(((service, request), is_ready)),
             copy: if plan.has_retries() { R::copy } else { |_| None },
         };
         let driver = Driver::new(call, unsent, rules, Keeper::default());

@@ -26,7 +26,7 @@ pub use protocols::Grpc;
 #[cfg(feature = "http")]
 pub use protocols::{Http, Speaks};
 use requests::Replay;
-pub use requests::{Key, NoKey, Once, Retrying};
+pub use requests::{Costs, Key, NoKey, Once, Retrying};
 pub use service::BreakerService;
 
 /// Guards a tower service with a breaker, which annotated functions of the same name share.
@@ -84,18 +84,30 @@ impl<C, K, R> BreakerLayer<C, CallErrors, K, R> {
     }
 }
 
+impl<C, F, R> BreakerLayer<C, F, NoKey, R> {
+    /// Gives each key its own state: a closure from `&Request` to anything that is `Display`.
+    pub fn key<P>(self, key: P) -> BreakerLayer<C, F, P, R> {
+        self.map(|classifier| classifier, |_| Arc::new(key))
+    }
+}
+
 impl<C, F, K, R> BreakerLayer<C, F, K, R> {
     /// Errors that count neither way: a closure on `&E`.
     pub fn ignore<P>(self, ask: P) -> BreakerLayer<With<C, Ignore<P>>, F, K, R> {
         self.with(Ignore(ask))
     }
 
-    /// Gives each key its own state: a closure from `&Request` to anything that is `Display`.
-    pub fn key<P>(self, key: P) -> BreakerLayer<C, F, P, R> {
-        self.map(|classifier| classifier, |_| Arc::new(key))
+    /// What each attempt takes from `rate_limit`: a closure from `&Request` to `u64`. It comes after `key`.
+    pub fn cost<P>(self, cost: P) -> BreakerLayer<C, F, Costs<K, P>, R> {
+        self.map(|classifier| classifier, |key| Arc::new(Costs(key, cost)))
     }
 
-    option_methods!(timeout, deadline, build);
+    /// The server's own wait: a closure from `&Result<T, E>` to `Option<Duration>`.
+    pub fn retry_after<P>(self, ask: P) -> BreakerLayer<With<C, RetryAfter<P>>, F, K, R> {
+        self.with(RetryAfter(ask))
+    }
+
+    option_methods!(timeout, deadline, wait_while_open, build);
 
     /// Further attempts after a failure. Requests have to be `Clone`.
     pub fn retries(mut self, retries: u32) -> BreakerLayer<C, F, K, Retrying> {
@@ -141,11 +153,6 @@ impl<C, F, K> BreakerLayer<C, F, K, Retrying> {
     /// The failures to retry: a closure on `&CallError<E>`. Default: all but timeouts.
     pub fn retry_if<P>(self, ask: P) -> BreakerLayer<With<C, RetryIf<P>>, F, K, Retrying> {
         self.with(RetryIf(ask))
-    }
-
-    /// The server's own wait: a closure from `&Result<T, E>` to `Option<Duration>`.
-    pub fn retry_after<P>(self, ask: P) -> BreakerLayer<With<C, RetryAfter<P>>, F, K, Retrying> {
-        self.with(RetryAfter(ask))
     }
 }
 

@@ -1,6 +1,7 @@
-//! What a layer needs of a request: its key, and a copy for a retry.
+//! What a layer needs of a request: its key, its cost, and a copy for a retry.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
 use crate::dependency::Breaker;
 
@@ -28,6 +29,18 @@ impl<Request> Key<Request> for NoKey {
 impl<Request, K: Display, F: Fn(&Request) -> K> Key<Request> for F {
     fn breaker(&self, named: &Breaker, request: &Request) -> Breaker {
         named.for_key(self(request))
+    }
+}
+
+/// A [`Key`] `K` with the cost `P`, from [`BreakerLayer::cost`](super::BreakerLayer::cost).
+#[derive(Debug)]
+pub struct Costs<K, P>(pub(super) Arc<K>, pub(super) P);
+
+impl<Request, K: Key<Request>, P: Fn(&Request) -> u64> Key<Request> for Costs<K, P> {
+    const IS_NONE: bool = K::IS_NONE;
+
+    fn breaker(&self, named: &Breaker, request: &Request) -> Breaker {
+        self.0.breaker(named, request).with_cost(self.1(request))
     }
 }
 

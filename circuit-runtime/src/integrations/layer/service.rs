@@ -25,7 +25,7 @@ const RECHECK: Duration = Duration::from_millis(10);
 enum Readiness {
     Unknown,
     Inner,
-    /// The inner service is not ready, so the next call must not reach it.
+    /// The breaker is open. If it admits the next call after all, that waits for the inner service.
     ToRefuse,
 }
 
@@ -90,9 +90,9 @@ impl<S, C, F, K, R> BreakerService<S, C, F, K, R> {
             });
             let wait = match refusal {
                 None => break,
+                Some(_) if !self.layer.breaker.circuit().status().state().refuses_all() => RECHECK,
                 Some(Refusal::Open(Some(wait))) => wait.duration(),
-                Some(_) if self.layer.breaker.state().refuses_all() => return Poll::Pending,
-                Some(_) => RECHECK,
+                Some(_) => return Poll::Pending,
             };
             ready!(
                 self.timer.insert(Box::pin(Timer::Stopped)).as_mut().poll_until(now.plus(wait), cx)
@@ -164,11 +164,10 @@ where
     /// The response takes the service that was made ready, and calls it once it has been admitted.
     fn call(&mut self, request: Request) -> Self::Future {
         let breaker = self.layer.key.breaker(&self.layer.breaker, &request);
-        let is_refused =
-            std::mem::replace(&mut self.readiness, Readiness::Unknown) == Readiness::ToRefuse;
-        let refusal = is_refused.then(|| Refusal::Open(breaker.circuit().wait_left(Moment::now())));
+        let is_ready =
+            std::mem::replace(&mut self.readiness, Readiness::Unknown) != Readiness::ToRefuse;
         let unready = self.inner.clone();
         let service = std::mem::replace(&mut self.inner, unready);
-        BreakerFuture::new(&self.layer, breaker, (service, request), refusal)
+        BreakerFuture::new(&self.layer, breaker, (service, request), is_ready)
     }
 }

@@ -43,7 +43,7 @@ impl<T, E, const TIMED: bool> PolicyBuilder<T, E, TIMED> {
         self
     }
 
-    option_methods!(pauses);
+    option_methods!(pauses, wait_while_open);
 
     /// Errors that count neither way and go to the caller. Asked before `failure_if`.
     pub fn ignore(mut self, ask: impl Fn(&E) -> bool + Send + Sync + 'static) -> Self {
@@ -67,12 +67,11 @@ impl<T, E, const TIMED: bool> PolicyBuilder<T, E, TIMED> {
         self
     }
 
-    /// The wait that the server asked for. A pause is never shorter.
+    /// The wait that a failure asks for. A retry sits it out, and so does the breaker if many ask.
     pub fn retry_after(
         mut self,
         ask: impl Fn(&Result<T, E>) -> Option<Duration> + Send + Sync + 'static,
     ) -> Self {
-        self.options.note_predicate(Opt::RetryAfter);
         self.predicates.retry_after = Some(Arc::new(ask));
         self
     }

@@ -12,6 +12,8 @@ use crate::base::time::{Moment, Span};
 pub(crate) struct Ticket {
     pub(crate) generation: Generation,
     pub(crate) role: Role,
+    /// Its own outcome stays out of the window.
+    pub(crate) is_retry: bool,
     /// When it began, moved on by nanoseconds so that it is later than every call before it.
     pub(super) stamp: Moment,
     /// How many calls were watched before it. It wraps.
@@ -28,6 +30,7 @@ impl Ticket {
     pub(crate) const NONE: Self = Self {
         generation: 0,
         role: Role::Ordinary,
+        is_retry: false,
         stamp: Moment::LONG_AGO,
         number: 0,
         is_watched: false,
@@ -93,17 +96,47 @@ impl Machine {
             (Phase::Open, _) => Some(Refusal::Open(now.until(self.trials.next_round))),
             _ if kind == Kind::Borrower(self.generation) => None,
             (Phase::HalfOpen, _) => {
-                let has_slot = now >= self.trials.next_round
-                    || self.trials.has_free_slot(self.config.half_open_calls());
-                (kind == Kind::Retry || !has_slot).then_some(Refusal::Open(None))
+                let is_refused = kind == Kind::Retry || self.room_by_rules(now) == 0;
+                is_refused.then(|| Refusal::Open(Some(self.next_chance(now))))
             }
-            (_, Some(ramp)) if kind == Kind::Retry => ramp.limit().map(|_| Refusal::Ramp),
             (_, Some(ramp)) => {
-                let has_room = ramp.has_credit(&self.running) || ramp.has_trial(&self.running, now);
-                (!has_room).then_some(Refusal::Ramp)
+                let is_refused = match kind {
+                    Kind::Retry => ramp.limit().is_some(),
+                    _ => self.room_by_rules(now) == 0,
+                };
+                is_refused.then(|| Refusal::Ramp(self.next_chance(now)))
             }
             (_, None) => None,
         }
+    }
+
+    /// How many first attempts it would admit now.
+    pub(crate) fn room(&self, now: Moment) -> u32 {
+        if self.is_observing { u32::MAX } else { self.room_by_rules(now) }
+    }
+
+    fn room_by_rules(&self, now: Moment) -> u32 {
+        match (self.phase, &self.ramp) {
+            (Phase::ForcedOpen | Phase::Open, _) => 0,
+            (Phase::HalfOpen, _) => {
+                let free = self.trials.free_slots(self.config.half_open_calls());
+                free.max((now >= self.trials.next_round).into())
+            }
+            (_, Some(ramp)) => ramp.room(&self.running, now),
+            (_, None) => u32::MAX,
+        }
+    }
+
+    /// When time alone may make room during a recovery: the next trial is due, or the latest call
+    /// has outlived the failures or is overdue. An answer can make room sooner.
+    fn next_chance(&self, now: Moment) -> Span {
+        let overdue_after = self.usual.overdue_after();
+        let (trial, proof, overdue_after) = match &self.ramp {
+            Some(ramp) => (ramp.next_trial, ramp.proof, ramp.patience(overdue_after)),
+            None => (self.trials.next_round, self.proof(), overdue_after),
+        };
+        let ages = proof.into_iter().chain([overdue_after]).map(|age| self.last_stamp.after(age));
+        ages.chain([trial]).filter_map(|it| now.until(it)).min().unwrap_or(overdue_after)
     }
 
     /// A call has been refused for what [`Self::refusal`] said.
@@ -123,11 +156,11 @@ impl Machine {
     /// Admits a call that [`Self::refusal`] has just let through.
     #[inline]
     pub(crate) fn admit(&mut self, kind: Kind, timeout: Option<Span>, now: Moment) -> Ticket {
-        let mut ticket =
-            Ticket { generation: self.generation, stamp: self.stamp(now), ..Ticket::NONE };
+        let (generation, is_retry) = (self.generation, kind == Kind::Retry);
+        let mut ticket = Ticket { generation, is_retry, stamp: self.stamp(now), ..Ticket::NONE };
         if self.is_observing && self.refusal_by_rules(kind, now).is_some() {
             self.note_refusal(kind, now);
-            return self.spare();
+            return Ticket { is_retry, ..self.spare() };
         }
         if self.usual.allow_for(timeout, now) {
             self.silence.limit = self.usual.overdue_after();
@@ -137,7 +170,8 @@ impl Machine {
             ticket.role = self.take_a_slot(borrows, now);
         }
         // The lender is watched, and hangs whenever the borrower does.
-        ticket.is_watched = kind != Kind::Retry && !borrows && self.config.adaptive();
+        ticket.is_watched =
+            kind != Kind::Retry && !borrows && (self.config.adaptive() || self.ramp.is_some());
         if ticket.is_watched {
             ticket.number = self.running.add(ticket.stamp);
         }
@@ -180,7 +214,7 @@ impl Machine {
                 Role::Trial(self.trials.take(now))
             }
             (None, false) => {
-                if !self.trials.has_free_slot(self.config.half_open_calls()) {
+                if self.trials.free_slots(self.config.half_open_calls()) == 0 {
                     self.trials.start_round();
                 }
                 self.trials.next_round = now.plus(self.round_time());

@@ -41,6 +41,8 @@ pub(crate) struct Judgement {
     sign: Option<Sample>,
     causes: Causes,
     outcome: Outcome,
+    /// The wait that the server asked for.
+    pub(crate) wait: Option<Span>,
     began: Moment,
     now: Moment,
 }
@@ -75,7 +77,7 @@ impl Machine {
         let slow = self.config.slow_call().is_some_and(|limit| took.duration() > limit);
         let (sample, causes) = (Some(Sample { failed: false, slow }), Causes::default());
         let began = if ticket.flow.is_some() { ticket.stamp } else { began };
-        let judgement = Judgement { sample, sign: None, causes, outcome, began, now };
+        let judgement = Judgement { sample, sign: None, causes, outcome, wait: None, began, now };
         if outcome != Outcome::Success {
             return self.end_otherwise(ticket, judgement, took, timeout);
         }
@@ -188,12 +190,19 @@ impl Machine {
         ticket: Ticket,
         (successes, own): (u8, Option<Sample>),
         is_alone: bool,
-        Judgement { sign, causes, outcome, began, now, .. }: Judgement,
+        Judgement { sign, causes, outcome, wait, began, now, .. }: Judgement,
     ) {
         let overdue =
             (ticket.is_watched && now >= began.after(self.silence.limit)).then_some(ticket.number);
-        let entry =
-            |sample, is_for_window| Entry { sample, is_for_window, causes, overdue, began, now };
+        let entry = |sample, is_for_window| Entry {
+            sample,
+            is_for_window,
+            causes,
+            overdue,
+            wait,
+            began,
+            now,
+        };
         let last =
             own.map(|it| entry(it, true)).or(sign.filter(|_| is_alone).map(|it| entry(it, false)));
         for _ in 0..successes {

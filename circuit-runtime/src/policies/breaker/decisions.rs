@@ -23,6 +23,7 @@ pub(super) struct Entry {
     pub(super) causes: Causes,
     /// The call's number, if it was overdue.
     pub(super) overdue: Option<u32>,
+    pub(super) wait: Option<Span>,
     pub(super) began: Moment,
     pub(super) now: Moment,
 }
@@ -36,6 +37,7 @@ impl Machine {
                 self.failures.clear(now);
             }
             self.failures.note(entry.causes, entry.began, entry.overdue);
+            self.history.throttle.note_failure(entry.wait, self.streak == 0, now);
         }
         self.last_outcome = now;
         self.last_success = if sample.failed { self.last_success } else { now };
@@ -57,13 +59,15 @@ impl Machine {
     }
 
     #[inline(never)]
-    fn judge_closed(&mut self, Entry { sample, began, now, .. }: Entry) {
+    fn judge_closed(&mut self, entry @ Entry { sample, began, now, .. }: Entry) {
         let (config, counts) = (&*self.config, self.window.counts());
         self.failures.slide(config.window(), now);
         let (causes, has_enough) =
             (self.failures.causes(), counts.calls >= config.min_calls().into());
         let reason = if config.consecutive_failures().is_some_and(|limit| self.streak >= limit) {
             Some(Reason::Streak(self.streak, causes))
+        } else if let Some(pause) = self.keeps_asking(entry) {
+            Some(Reason::Paused(pause))
         } else if let Some(ramp) = &mut self.ramp {
             ramp.record(config, sample, now.span_since(began));
             if has_enough && trip::is_halfway(config, counts) {
@@ -92,11 +96,21 @@ impl Machine {
         self.history.is_borrowed = false;
         let due =
             self.ramp.as_ref().filter(|ramp| ramp.trial.is_some()).map(|ramp| ramp.next_trial);
-        self.enter(Phase::Open, reason, now);
+        let failed = match reason {
+            Reason::Failures { failed, .. } => failed,
+            Reason::Streak(failed, _) => failed.into(),
+            Reason::TrialFailed(_) | Reason::Paused(_) => 1,
+            _ => 0,
+        };
+        let pause = self.begin_pause(failed, now);
+        self.enter(Phase::Open, pause.map_or(reason, Reason::Paused), now);
         if reason.hung_calls().is_some() || matches!(reason, Reason::TrialOverdue(_)) {
             self.streams.note_hang(self.silence.heard);
         }
-        self.trials.next_round = due.unwrap_or_else(|| now.plus(self.next_wait(now)));
+        // Where only the server's word has opened it, the server's wait is the whole wait.
+        let due = if let Reason::Paused(_) = reason { Some(now) } else { due };
+        let due = due.unwrap_or_else(|| now.plus(self.next_wait(now)));
+        self.trials.next_round = due.max(pause.map_or(due, |it| now.after(it)));
     }
 
     /// Whether the failures began so soon after it closed that full load may have caused them.
@@ -147,8 +161,12 @@ impl Machine {
             self.trials.next_round = now.plus(self.next_wait(now));
         }
         self.history.is_borrowed = false;
+        let pause = self.begin_pause(failed, now);
+        if let Some(pause) = pause {
+            self.trials.next_round = self.trials.next_round.max(now.after(pause));
+        }
         if self.phase == Phase::HalfOpen {
-            self.enter(Phase::Open, reason, now);
+            self.enter(Phase::Open, pause.map_or(reason, Reason::Paused), now);
         }
     }
 
@@ -187,8 +205,16 @@ impl Machine {
         }
     }
 
+    /// Has a closed breaker let calls in through a ramp, unless it does already.
+    pub(crate) fn ramp_up(&mut self, now: Moment) {
+        if self.phase == Phase::Closed && self.ramp.is_none() && !self.is_observing {
+            let ramp = Ramp::new(None, self.failures.time(), self.stretch.mean(), now);
+            self.ramp = Some(Box::new(ramp));
+        }
+    }
+
     /// No call passes for a success by running long after a hang, or if it may yet be a `slow_call`.
-    fn proof(&self) -> Option<Span> {
+    pub(super) fn proof(&self) -> Option<Span> {
         let is_hang = self.onset.as_ref().is_some_and(|it| it.reason.hung_calls().is_some());
         self.failures
             .proof(self.usual.time())

@@ -13,6 +13,7 @@ mod drops;
 mod failures;
 mod outage;
 mod pace;
+mod pause;
 mod ramp;
 mod running;
 mod shadow;
@@ -39,6 +40,7 @@ use drops::OverdueDrops;
 use failures::Failures;
 pub(crate) use outage::Onset;
 use pace::Pace;
+use pause::Throttle;
 use ramp::Ramp;
 use running::Running;
 use silence::Silence;
@@ -126,6 +128,7 @@ struct History {
     was_overloaded: bool,
     /// It last opened on the evidence of other replicas.
     is_borrowed: bool,
+    throttle: Throttle,
 }
 
 /// The fields that every call writes lie together, from the end of `usual` on, to span as few cache lines as they
@@ -292,12 +295,16 @@ impl Machine {
         if old.window() != self.config.window() {
             self.window = SlidingWindow::new(self.config.window(), self.created, now);
         }
-        let waits = |it: &Config| (it.sets_own_pace(), it.open_for(), it.max_open_for());
+        let waits =
+            |it: &Config| (it.sets_own_pace(), it.open_for(), it.max_open_for(), it.max_pause());
         let has_new_wait = waits(&old) != waits(&self.config);
         match self.phase {
             Phase::Open if has_new_wait => {
-                self.trials.next_round =
-                    self.phase_since.plus(self.pace.latest(&self.config)).max(now);
+                self.trials.next_round = self
+                    .phase_since
+                    .plus(self.pace.latest(&self.config))
+                    .max(self.cap_pause())
+                    .max(now);
             }
             Phase::HalfOpen => {
                 if let Some(taken) = self.trials.last_taken.filter(|_| has_new_wait) {

@@ -109,9 +109,10 @@ impl Ramp {
         self.credit() >= running.calls() as f32 + 1.0
     }
 
-    /// Whether a call may go without credit: it is time, and no call in flight may still earn any.
-    pub(super) fn has_trial(&self, running: &Running, now: Moment) -> bool {
-        now >= self.next_trial && self.outlived.max(self.hung) >= running.calls()
+    /// The calls that may go. One goes without credit if it is time, and no call in flight may still earn any.
+    pub(super) fn room(&self, running: &Running, now: Moment) -> u32 {
+        let has_trial = now >= self.next_trial && self.outlived.max(self.hung) >= running.calls();
+        (self.credit() as u32).saturating_sub(running.calls()).max(has_trial.into())
     }
 
     /// A call in a queue is not hung before it has taken as long as the failures did.

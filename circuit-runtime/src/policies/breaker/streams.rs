@@ -220,6 +220,7 @@ impl Machine {
         if ticket.generation == self.generation && !self.admits_every_call() {
             let (sample, causes) = (Sample::GOOD, Causes::default());
             self.count(Entry {
+                wait: None,
                 sample,
                 is_for_window: false,
                 causes,

@@ -27,8 +27,9 @@ impl Trials {
         Self { counts, round: 0, out: 0, width: 1, last_taken: None, next_round: due }
     }
 
-    pub(super) fn has_free_slot(&self, needed: u32) -> bool {
-        self.counts.calls + u64::from(self.out) < u64::from(needed) * u64::from(self.width)
+    pub(super) fn free_slots(&self, needed: u32) -> u32 {
+        let used = self.counts.calls.try_into().unwrap_or(u32::MAX).saturating_add(self.out);
+        needed.saturating_mul(self.width).saturating_sub(used)
     }
 
     pub(super) fn start_round(&mut self) {

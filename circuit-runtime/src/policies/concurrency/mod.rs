@@ -50,6 +50,10 @@ impl Slots {
         limit.map_or(u32::MAX, |limit| limit.saturating_sub(self.taken))
     }
 
+    pub(crate) fn are_all_taken(&self, total: Option<u32>) -> bool {
+        total.is_some_and(|total| self.taken_by_all.load(Acquire) >= total)
+    }
+
     /// Takes a slot that the key has free, unless the keys together are at `total`.
     pub(crate) fn take(&mut self, limit: Option<u32>, total: Option<u32>) -> Option<Slot> {
         if let Some(total) = total {

@@ -1,4 +1,4 @@
-//! The calls that wait, in order, for the rate limit or for a slot.
+//! The calls that wait, in order, to be admitted.
 //!
 //! A waiter is given nothing until it asks again, so one that leaves has nothing to give back. It is
 //! admitted once there is enough for it and for all those ahead of it.
@@ -6,8 +6,49 @@
 use std::collections::VecDeque;
 use std::num::NonZeroU64;
 use std::task::{Poll, Waker};
+use std::time::Duration;
 
-const MOST_WAITERS: usize = 4_096;
+use crate::base::time::Moment;
+
+/// Nothing may be polling a waiter. Each time this passes with room left unused, one more may pass it.
+pub(crate) const GRACE: Duration = Duration::from_secs(1);
+/// Of the breaker's line, this many are woken at once. Each wakes more as it goes.
+const MOST_WOKEN: u32 = 64;
+/// An empty line keeps room for this many.
+const KEPT_CAPACITY: usize = 64;
+
+/// The lines are apart so that a backlog for the breaker holds up no call that would not wait for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Line {
+    /// For the rate limit or a slot.
+    Limits,
+    /// For the breaker, and then for the limits.
+    Breaker,
+    /// For the news that a call would be admitted. These are not calls.
+    Watchers,
+}
+
+impl Line {
+    pub(crate) const ALL: [Self; 3] = [Self::Limits, Self::Breaker, Self::Watchers];
+
+    fn capacity(self) -> usize {
+        match self {
+            Self::Limits => 4_096,
+            Self::Breaker => 100_000,
+            Self::Watchers => usize::MAX,
+        }
+    }
+}
+
+/// What a waiter is woken for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Lack {
+    /// The breaker's leave.
+    Room,
+    Slot,
+    /// It has a timer for the rate limit.
+    Rate,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct WaiterId(NonZeroU64);
@@ -15,41 +56,90 @@ pub(crate) struct WaiterId(NonZeroU64);
 #[derive(Debug)]
 struct Waiter {
     id: WaiterId,
-    /// Otherwise it waits for the rate limit, and has a timer for that.
-    lacks_slot: bool,
+    cost: u64,
+    lack: Lack,
     is_notified: bool,
     waker: Option<Waker>,
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Queue {
-    waiters: VecDeque<Waiter>,
+struct Lines {
+    waiters: [VecDeque<Waiter>; Line::ALL.len()],
+    /// The sum of each line's costs. It wraps.
+    costs: [u64; Line::ALL.len()],
     joined: u64,
+    /// Since when the breaker has had room that nobody in its line has come for.
+    offered: Option<Moment>,
+    /// The latest time for which a watcher has set its timer.
+    watched_until: Option<Moment>,
+}
+
+impl Lines {
+    fn find(&self, id: WaiterId) -> Option<(Line, usize)> {
+        Line::ALL.into_iter().find_map(|line| {
+            Some((line, self.waiters[line as usize].binary_search_by_key(&id, |it| it.id).ok()?))
+        })
+    }
+}
+
+/// The lines are made for the first waiter, since most breakers have none.
+#[derive(Debug, Default)]
+#[repr(C)]
+pub(crate) struct Queue {
+    lines: Option<Box<Lines>>,
     /// To be woken once the lock is released. No waker is dropped under it either.
     pub(crate) to_wake: VecDeque<Waker>,
 }
 
 impl Queue {
+    #[inline]
     pub(crate) fn is_empty(&self) -> bool {
-        self.waiters.is_empty()
+        self.lines.as_ref().is_none_or(|it| it.waiters.iter().all(VecDeque::is_empty))
     }
 
-    /// The waiters ahead of this one, which for a newcomer is all of them.
-    pub(crate) fn ahead_of(&self, waiter: Option<WaiterId>) -> u32 {
-        waiter.and_then(|id| self.position(id)).unwrap_or(self.waiters.len()) as u32
+    pub(crate) fn len(&self, line: Line) -> u32 {
+        self.lines.as_ref().map_or(0, |it| it.waiters[line as usize].len() as u32)
     }
 
-    /// Puts a newcomer at the back, or keeps a waiter where it is. `None` if the queue is full.
-    pub(crate) fn wait(&mut self, waiter: Option<WaiterId>, lacks_slot: bool) -> Option<WaiterId> {
-        if let Some(index) = waiter.and_then(|id| self.position(id)) {
-            let waiter = &mut self.waiters[index];
-            (waiter.lacks_slot, waiter.is_notified) = (lacks_slot, false);
+    pub(crate) fn calls(&self) -> u32 {
+        self.len(Line::Limits) + self.len(Line::Breaker)
+    }
+
+    /// The waiter's position, if it is in this line.
+    pub(crate) fn position(&self, line: Line, waiter: Option<WaiterId>) -> Option<u32> {
+        let (own, index) = self.lines.as_ref()?.find(waiter?)?;
+        (own == line).then_some(index as u32)
+    }
+
+    /// What a line's waiters cost together: those before `position`, or all.
+    pub(crate) fn cost(&self, line: Line, position: Option<u32>) -> u64 {
+        let Some(lines) = &self.lines else { return 0 };
+        position.map_or(lines.costs[line as usize], |position| {
+            let ahead = lines.waiters[line as usize].iter().take(position as usize);
+            ahead.fold(0, |sum, it| sum.saturating_add(it.cost))
+        })
+    }
+
+    /// Keeps a waiter where it is in this line, or puts it at the back. `None` if the line is full.
+    pub(crate) fn wait(
+        &mut self,
+        line: Line,
+        waiter: Option<WaiterId>,
+        (lack, cost): (Lack, u64),
+    ) -> Option<WaiterId> {
+        let position = self.position(line, waiter);
+        waiter.filter(|_| position.is_none()).inspect(|&id| self.leave(id));
+        let lines = self.lines.get_or_insert_default();
+        let waiters = &mut lines.waiters[line as usize];
+        if let Some(waiter) = position.map(|index| &mut waiters[index as usize]) {
+            (waiter.lack, waiter.is_notified) = (lack, false);
             return Some(waiter.id);
         }
-        (self.waiters.len() < MOST_WAITERS).then(|| {
-            let id = WaiterId(NonZeroU64::MIN.saturating_add(self.joined));
-            self.joined += 1;
-            self.waiters.push_back(Waiter { id, lacks_slot, is_notified: false, waker: None });
+        (waiters.len() < line.capacity()).then(|| {
+            let id = WaiterId(NonZeroU64::MIN.saturating_add(lines.joined));
+            lines.joined += 1;
+            lines.costs[line as usize] = lines.costs[line as usize].wrapping_add(cost);
+            waiters.push_back(Waiter { id, cost, lack, is_notified: false, waker: None });
             id
         })
     }
@@ -57,7 +147,10 @@ impl Queue {
     /// Ready once the waiter has a reason to ask again. It swaps `waker` for the one from before,
     /// which the caller drops outside the lock.
     pub(crate) fn poll(&mut self, id: WaiterId, waker: &mut Option<Waker>) -> Poll<()> {
-        let waiter = self.position(id).map(|index| &mut self.waiters[index]);
+        let waiter = self.lines.as_mut().and_then(|lines| {
+            let (line, index) = lines.find(id)?;
+            Some(&mut lines.waiters[line as usize][index])
+        });
         let Some(waiter) = waiter.filter(|waiter| !waiter.is_notified) else {
             return Poll::Ready(());
         };
@@ -65,29 +158,67 @@ impl Queue {
         Poll::Pending
     }
 
+    /// The first in the line has to set its timer anew.
     pub(crate) fn leave(&mut self, id: WaiterId) {
-        let waiter = self.position(id).and_then(|index| self.waiters.remove(index));
-        self.to_wake.extend(waiter.and_then(|waiter| waiter.waker));
-        self.notify(1, |_| true);
+        let Some(lines) = &mut self.lines else { return };
+        let Some((line, index)) = lines.find(id) else { return };
+        let waiters = &mut lines.waiters[line as usize];
+        if let Some(Waiter { cost, waker, .. }) = waiters.remove(index) {
+            lines.costs[line as usize] = lines.costs[line as usize].wrapping_sub(cost);
+            self.to_wake.extend(waker);
+        }
+        if waiters.is_empty() {
+            waiters.shrink_to(KEPT_CAPACITY);
+        }
+        lines.offered.take_if(|_| line == Line::Breaker);
+        self.notify(line, (line != Line::Watchers).into(), |_| true);
     }
 
-    /// Tells the first waiters that this many slots are free.
-    pub(crate) fn offer_slots(&mut self, free: u32) {
-        self.notify(free as usize, |waiter| waiter.lacks_slot);
-    }
-
-    pub(crate) fn notify_all(&mut self) {
-        self.notify(usize::MAX, |_| true);
-    }
-
-    fn notify(&mut self, first: usize, is_concerned: impl Fn(&Waiter) -> bool) {
-        for waiter in self.waiters.iter_mut().take(first).filter(|waiter| is_concerned(waiter)) {
-            waiter.is_notified = true;
-            self.to_wake.extend(waiter.waker.take());
+    /// Tells the first waiters that this many slots are free, and that the breaker has this much room.
+    pub(crate) fn offer(&mut self, slots: u32, room: u32, now: Moment) {
+        let left_over = slots.saturating_sub(self.len(Line::Limits));
+        if slots != u32::MAX {
+            self.notify(Line::Limits, slots, |lack| lack == Lack::Slot);
+            self.notify(Line::Breaker, left_over.min(MOST_WOKEN), |lack| lack == Lack::Slot);
+        }
+        self.notify(Line::Breaker, room.min(MOST_WOKEN), |lack| lack == Lack::Room);
+        let is_unused = room > 0 && self.len(Line::Breaker) > 0;
+        if let Some(lines) = &mut self.lines {
+            lines.offered = is_unused.then(|| lines.offered.unwrap_or(now));
         }
     }
 
-    fn position(&self, id: WaiterId) -> Option<usize> {
-        self.waiters.binary_search_by_key(&id, |waiter| waiter.id).ok()
+    /// How many of the first in the breaker's line have missed their turn.
+    pub(crate) fn stalled(&self, now: Moment) -> u32 {
+        let offered = self.lines.as_ref().and_then(|it| it.offered);
+        offered.map_or(0, |since| now.since(since).div_duration_f64(GRACE) as u32)
+    }
+
+    /// Adds a watcher that will look again at `until` by itself.
+    pub(crate) fn watch(&mut self, until: Moment) -> Option<WaiterId> {
+        let lines = self.lines.get_or_insert_default();
+        lines.watched_until = lines.watched_until.max(Some(until));
+        self.wait(Line::Watchers, None, (Lack::Room, 0))
+    }
+
+    /// Wakes the watchers, if any expects a call to be admitted later than `at`.
+    pub(crate) fn tell_watchers(&mut self, at: Moment) {
+        if let Some(lines) = &mut self.lines
+            && lines.watched_until.take_if(|until| at < *until).is_some()
+        {
+            self.notify(Line::Watchers, u32::MAX, |_| true);
+        }
+    }
+
+    pub(crate) fn notify_all(&mut self, line: Line) {
+        self.notify(line, u32::MAX, |_| true);
+    }
+
+    fn notify(&mut self, line: Line, first: u32, is_concerned: impl Fn(Lack) -> bool) {
+        let waiters = self.lines.iter_mut().flat_map(|it| &mut it.waiters[line as usize]);
+        for waiter in waiters.take(first as usize).filter(|waiter| is_concerned(waiter.lack)) {
+            waiter.is_notified = true;
+            self.to_wake.extend(waiter.waker.take());
+        }
     }
 }

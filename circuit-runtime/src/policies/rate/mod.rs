@@ -1,7 +1,7 @@
 //! The limit on calls that begin in any period of a given length.
 //!
 //! A call may begin one period after the call that came a whole limit before it. So no period holds
-//! more than the limit, whichever way the other side counts.
+//! more than the limit, whichever way the other side counts. A cost is so many calls at once.
 
 use std::time::Duration;
 
@@ -54,18 +54,29 @@ impl RateLimiter {
         Self { rate, taken: 0, times: vec![Moment(i64::MIN); groups as usize].into() }
     }
 
-    /// How long a call has to wait, if `ahead` others go first and each goes as soon as it may.
-    pub(crate) fn wait(&self, ahead: u32, now: Moment) -> Option<Span> {
-        let (calls, period) = self.rate;
-        let earlier = (self.taken + u64::from(ahead % calls)).checked_sub(calls.into());
+    /// Fails with how long a call has to wait, if a cost of `ahead` goes first and as soon as it may.
+    /// A cost over the whole limit has no such time.
+    pub(crate) fn check(&self, ahead: u64, cost: u64, now: Moment) -> Result<(), Option<Span>> {
+        let (calls, period) = (u64::from(self.rate.0), self.rate.1);
+        let Some(rest) = cost.checked_sub(1) else { return Ok(()) };
+        if cost > calls {
+            return Err(None);
+        }
+        let ahead = ahead.saturating_add(rest);
+        let earlier = (self.taken + ahead % calls).checked_sub(calls);
         let free = earlier.map_or(now, |call| self.times[self.index(call)].plus(period).max(now));
-        now.until(free.plus(period.saturating_mul(ahead / calls)))
+        let periods = (ahead / calls).try_into().unwrap_or(u32::MAX);
+        now.until(free.plus(period.saturating_mul(periods))).map_or(Ok(()), |it| Err(Some(it)))
     }
 
-    pub(crate) fn take(&mut self, now: Moment) {
-        let time = &mut self.times[self.index(self.taken)];
-        *time = now.max(*time);
-        self.taken += 1;
+    /// Follows a check that has passed.
+    pub(crate) fn take(&mut self, cost: u64, now: Moment) {
+        let (group, end) = (u64::from(self.group()), self.taken + cost);
+        while self.taken < end {
+            let time = &mut self.times[self.index(self.taken)];
+            *time = now.max(*time);
+            self.taken = (self.taken + 1).next_multiple_of(group).min(end);
+        }
     }
 
     /// `None` if no call is left in the period.

@@ -16,6 +16,8 @@ pub(crate) struct Retries {
     pub(crate) limit: u32,
     pub(crate) backoff: Span,
     pub(crate) max_backoff: Span,
+    /// A stated `max_backoff` also caps the waits that the server asks for.
+    pub(crate) states_max_backoff: bool,
 }
 
 /// What makes a failure unfit to repeat. It passes from a call to the attempt that made it.
@@ -63,17 +65,23 @@ pub(crate) fn check(caveat: Caveat, retry_if: impl FnOnce() -> Option<bool>) -> 
 }
 
 impl Retries {
+    /// The longest wait of the server's that a call sits out.
+    pub(crate) fn longest_wait(self, max_pause: Option<Duration>) -> Duration {
+        let max_pause = max_pause.filter(|_| !self.states_max_backoff).unwrap_or_default();
+        max_pause.max(self.max_backoff.duration())
+    }
+
     /// When the pause after `retried` retries ends.
     pub(crate) fn pause(
         self,
         retried: u32,
-        server_wait: Option<Duration>,
+        (server_wait, max_pause): (Option<Duration>, Option<Duration>),
         (now, deadline): (Moment, Moment),
     ) -> Result<Moment, Skip> {
         let [first, cap] = [self.backoff, self.max_backoff].map(Span::duration);
         let server_wait = server_wait.unwrap_or_default();
         let until = now.plus(time::backoff(first, retried, cap, JITTER_DIVISOR).max(server_wait));
-        if server_wait > cap {
+        if server_wait > self.longest_wait(max_pause) {
             Err(Skip::ServerWait)
         } else if deadline != Moment::NEVER && until >= deadline {
             Err(Skip::Deadline)
