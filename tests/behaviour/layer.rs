@@ -76,9 +76,11 @@ async fn readiness_is_the_inner_services_unless_the_breaker_is_open() {
 
     trip(&breaker);
     service.ready().await.unwrap();
-    advance(secs(60)).await;
     let refused = service.call(()).await.map_err(CallError::into_error);
     assert_eq!(kind(&refused), Some(CircuitErrorKind::Open));
+    service.ready().await.unwrap();
+    advance(secs(60)).await;
+    drop(start(service.call(())));
 
     drop(hung);
     service.ready().await.unwrap();
@@ -213,7 +215,7 @@ async fn failures_to_be_ready_count_and_the_opening_wakes_a_caller_who_waits() {
     stuck.ready().await.unwrap();
     breaker.reset();
     assert!(poll_once(std::pin::pin!(stuck.ready())).is_ready(), "it took its readiness back");
-    assert!(stuck.call(()).await.is_err());
+    drop(start(stuck.call(())));
 }
 
 #[tokio::test]

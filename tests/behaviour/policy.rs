@@ -60,7 +60,6 @@ fn the_builder_refuses_the_details_of_retries_without_retries() {
         (with().backoff(ms(1)), "backoff"),
         (with().max_backoff(secs(1)), "max_backoff"),
         (with().retry_if(|_| true), "retry_if"),
-        (with().retry_after(|_| None), "retry_after"),
     ] {
         assert_eq!(
             builder.build().unwrap_err().to_string(),

@@ -202,7 +202,9 @@ async fn a_pause_is_at_least_the_servers_wait_or_there_is_no_retry() {
 
     let (_guard, calls, exporter) = (isolate(), Cell::new(0), Exporter::default());
     let _listening = exporter.listen();
-    for (wait, limit, expected) in [(3, 60, (2, 3)), (30, 60, (1, 0)), (3, 3, (1, 0))] {
+    for (wait, limit, expected) in
+        [(3, 60, (2, 3)), (33, 60, (2, 33)), (61, 60, (1, 0)), (3, 3, (1, 0))]
+    {
         let began = Instant::now();
         let answer = circuit_runtime::with_deadline(secs(limit), polite(&calls, secs(wait))).await;
         assert_eq!(

@@ -84,7 +84,10 @@ async fn a_stale_cache_is_not_used_for_a_404_and_keeps_to_retry_after() {
         );
     }
     assert_eq!((server.hits(), counts(&named("web"))), (20, (20, 0, 0)));
-    assert_eq!((page(&server.url("busy/30")).await.unwrap().as_str(), server.hits()), ("stale", 1));
+    assert_eq!(
+        (page(&server.url("busy/300")).await.unwrap().as_str(), server.hits()),
+        ("stale", 1)
+    );
     assert_eq!((page(&server.url("busy/0")).await.unwrap().as_str(), server.hits()), ("stale", 3));
 }
 
@@ -96,7 +99,7 @@ async fn a_returned_response_is_judged_by_its_status_and_then_by_its_body() {
     }
 
     let (_guard, server) = (isolate(), Server::start().await);
-    let response = tokio::spawn(get(server.url("busy/30"))).await.unwrap().unwrap();
+    let response = tokio::spawn(get(server.url("busy/300"))).await.unwrap().unwrap();
     assert_eq!((response.status().as_u16(), server.hits()), (429, 1));
     for (path, failed) in [("status/200", 1), ("stall", 2), ("reset", 3)] {
         let _ = get(server.url(path)).await.unwrap().text().await;

@@ -6,6 +6,7 @@ mod middleware;
 mod server;
 mod serving;
 mod streams;
+mod throttling;
 mod tower_http;
 mod verdicts;
 mod writes;

@@ -90,7 +90,7 @@ async fn only_requests_that_are_safe_to_repeat_are_repeated() {
 async fn neither_a_timeout_nor_a_long_retry_after_is_followed_by_a_retry() {
     let (server, breaker) = (Server::start().await, build(Config::builder()));
     let client = guard(&breaker, |it| it.retries(2).backoff(ms(0)));
-    for (path, hits) in [("busy/30", 1), ("busy/0", 3), ("busy/soon", 3)] {
+    for (path, hits) in [("busy/300", 1), ("busy/0", 3), ("busy/soon", 3)] {
         assert_eq!(
             (client.get(server.url(path)).send().await.unwrap().status().as_u16(), server.hits()),
             (429, hits)
@@ -113,7 +113,18 @@ fn retry_after_is_in_seconds_or_a_date_on_the_servers_clock() {
     };
     let date = |seconds| httpdate::fmt_http_date(SystemTime::UNIX_EPOCH + secs(seconds));
     assert_eq!(read(&[("retry-after", " 30".into())]), Some(secs(30)));
-    assert_eq!(read(&[("retry-after", "9".repeat(30))]), Some(secs(u64::MAX)));
+    assert_eq!(read(&[("retry-after", "9".repeat(30))]), Some(Duration::MAX));
+    assert_eq!(read(&[("retry-after", "1.5".into())]), Some(ms(1_500)));
+    assert_eq!(
+        read(&[("retry-after", "1".into()), ("retry-after-ms", "250".into())]),
+        Some(ms(250))
+    );
+    for malformed in ["-1", "NaN", "inf", "1e9", "", ".", "1,5"] {
+        assert_eq!(
+            read(&[("retry-after", malformed.into()), ("retry-after-ms", malformed.into())]),
+            None
+        );
+    }
     assert_eq!(read(&[("retry-after", date(1_045)), ("date", date(1_000))]), Some(secs(45)));
     assert_eq!(read(&[("retry-after", date(1_045))]), Some(Duration::ZERO));
     assert_eq!([read(&[("retry-after", "-1".into())]), read(&[])], [None, None]);

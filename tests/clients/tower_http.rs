@@ -47,7 +47,7 @@ async fn it_repeats_only_what_is_safe() {
     for (method, path, hits) in [
         (Method::GET, "status/503", 3),
         (Method::POST, "status/503", 1),
-        (Method::GET, "busy/30", 1),
+        (Method::GET, "busy/300", 1),
     ] {
         client.clone().oneshot(request(method, server.url(path))).await.unwrap();
         assert_eq!(server.hits(), hits);

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use circuit_loom::State::{Closed, ForcedOpen, HalfOpen, Open};
-use circuit_loom::{Breaker, Config, ConfigBuilder, Permit, State, Window};
+use circuit_loom::{Breaker, Config, ConfigBuilder, Permit, Policy, State, Window};
 use loom::thread::{self, JoinHandle};
 use metrics::{Counter, Gauge, Histogram, Key, KeyName, Metadata, SharedString, Unit};
 use serde_json::{Value, json};
@@ -373,11 +373,26 @@ fn never_more_calls_than_the_ramp_allows() {
     });
 }
 
-/// Starts a call that has to queue, with a waker that notes being woken.
+/// Starts a call that has to queue.
 fn queue_up(breaker: &Breaker) -> (Waiter, std::sync::Arc<Woken>) {
-    let (breaker, woken) = (breaker.clone(), std::sync::Arc::new(Woken::default()));
-    let mut call: Waiter =
-        Box::pin(async move { breaker.call(async { Ok::<(), ()>(()) }).await.is_ok() });
+    let (breaker, policy) = (breaker.clone(), Policy::builder().build().unwrap());
+    begin(Box::pin(async move { policy.call(&breaker, succeed).await.is_ok() }))
+}
+
+/// Starts a call that waits for the breaker.
+fn line_up(breaker: &Breaker) -> (Waiter, std::sync::Arc<Woken>) {
+    let (breaker, policy) =
+        (breaker.clone(), Policy::builder().wait_while_open(WAIT * 9).build().unwrap());
+    begin(Box::pin(async move { policy.call(&breaker, succeed).await.is_ok() }))
+}
+
+async fn succeed() -> Result<(), ()> {
+    Ok(())
+}
+
+/// Polls a waiter once, with a waker that notes being woken.
+fn begin(mut call: Waiter) -> (Waiter, std::sync::Arc<Woken>) {
+    let woken = std::sync::Arc::new(Woken::default());
     if let Poll::Ready(was_admitted) =
         call.as_mut().poll(&mut Context::from_waker(&woken.clone().into()))
     {
@@ -429,6 +444,46 @@ fn a_waiter_that_leaves_as_its_turn_comes_passes_the_turn_on() {
         assert_eq!(answer(next), Poll::Ready(true));
         permit(breaker).success();
         vec![]
+    });
+}
+
+#[test]
+fn the_end_of_a_trial_reaches_a_waiter_or_a_watcher_that_races_it() {
+    let watch = |breaker: &Breaker| {
+        let breaker = breaker.clone();
+        begin(Box::pin(async move {
+            breaker.ready().await;
+            true
+        }))
+    };
+    for (end, is_watcher) in
+        [(Permit::success as fn(Permit), true), (Permit::success, false), (drop, false)]
+    {
+        check(touchy(1), move |breaker| {
+            permit(breaker).failure();
+            advance(WAIT);
+            let trial = permit(breaker);
+            let other = spawn(move || end(trial));
+            let waiter = if is_watcher { watch(breaker) } else { line_up(breaker) };
+            join(other);
+            assert_eq!(answer(waiter), Poll::Ready(true));
+            vec![Open, HalfOpen, Closed]
+        });
+    }
+}
+
+#[test]
+fn a_waiter_that_leaves_as_the_trial_falls_to_it_hands_it_over() {
+    check(touchy(1), |breaker| {
+        permit(breaker).failure();
+        advance(WAIT);
+        let trial = permit(breaker);
+        let (leaving, next) = (line_up(breaker), line_up(breaker));
+        let other = spawn(|| drop(leaving));
+        drop(trial);
+        join(other);
+        assert_eq!((answer(next), breaker.snapshot().waiting), (Poll::Ready(true), 0));
+        vec![Open, HalfOpen, Closed]
     });
 }
 

@@ -1,0 +1,83 @@
+//! How servers ask for a wait, and what a client does about it.
+
+use std::cell::Cell;
+
+use circuit_runtime::http::StatusError;
+use circuit_runtime::testing::isolate;
+use circuit_runtime::{BreakerLayer, BreakerMiddleware, CircuitError, Config, circuit_breaker};
+use circuit_tests::*;
+use http_body_util::Empty;
+use reqwest_middleware::ClientBuilder;
+use tokio::time::Instant;
+use tower::{Layer, ServiceExt, service_fn};
+
+use crate::server::{Server, client};
+
+#[tokio::test(start_paused = true)]
+async fn a_status_that_names_a_wait_is_retried_after_it() {
+    #[circuit_breaker(name = "throttled", protocol = http, retries = 1, backoff = "0s")]
+    async fn get(status: u16, header: (&str, &str), sent: &Cell<u32>) -> anyhow::Result<()> {
+        sent.set(sent.get() + 1);
+        let headers = [(header.0.parse()?, header.1.parse()?)].into_iter().collect();
+        Ok(StatusError::check(status.try_into()?, &headers)?)
+    }
+
+    for (status, header, expected) in [
+        (429, ("retry-after", "33"), (2, 33_000, 1)),
+        (503, ("retry-after-ms", "250"), (2, 250, 1)),
+        (403, ("retry-after", "2"), (2, 2_000, 1)),
+        (403, ("retry-after", "soon"), (1, 0, 0)),
+        (404, ("retry-after", "2"), (1, 0, 0)),
+        (429, ("retry-after", "99999999999999999999999"), (1, 0, 1)),
+    ] {
+        let (_guard, sent, began) = (isolate(), Cell::new(0), Instant::now());
+        get(status, header, &sent).await.unwrap_err();
+        let seen = (sent.get(), began.elapsed().as_millis(), counts(&named("throttled")).1);
+        assert_eq!(seen, expected, "{status} {header:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn grpc_pushback_is_a_wait_or_forbids_the_retry() {
+    fn status(pushback: &str, sent: &Cell<u32>) -> tonic::Status {
+        sent.set(sent.get() + 1);
+        let mut status = tonic::Status::unavailable("busy");
+        status.metadata_mut().insert("grpc-retry-pushback-ms", pushback.parse().unwrap());
+        status
+    }
+
+    #[circuit_breaker(name = "pushed", protocol = grpc, retries = 2)]
+    async fn check(pushback: &str, sent: &Cell<u32>) -> Result<(), tonic::Status> {
+        Err(status(pushback, sent))
+    }
+
+    for (pushback, expected) in [("3000", (3, 6)), ("-1", (1, 0)), ("soon", (1, 0))] {
+        let (_guard, sent, began) = (isolate(), Cell::new(0), Instant::now());
+        check(pushback, &sent).await.unwrap_err();
+        assert_eq!((sent.take(), began.elapsed().as_secs()), expected, "{pushback}");
+
+        let answer =
+            async |_| std::io::Result::Ok(status(pushback, &sent).into_http::<Empty<&[u8]>>());
+        let layer = BreakerLayer::grpc(build(Config::builder())).retries(2);
+        let began = Instant::now();
+        layer.layer(service_fn(answer)).oneshot(axum::http::Request::new(())).await.unwrap();
+        assert_eq!((sent.take(), began.elapsed().as_secs()), expected, "{pushback}, by the layer");
+    }
+}
+
+#[tokio::test]
+async fn the_middleware_pauses_a_host_with_no_option_and_takes_a_cost() {
+    let (server, breaker) =
+        (Server::start().await, build(Config::builder().rate_limit(100, secs(600))));
+    let guard = BreakerMiddleware::new(breaker).cost(|it| it.url().query().map_or(1, |_| 101));
+    let client = ClientBuilder::new(client()).with(guard).build();
+    let refusal = async |path| {
+        let error = client.get(server.url(path)).send().await.err()?;
+        CircuitError::find(&error).map(|it| it.retry_after().map(|it| it.as_secs() / 10))
+    };
+    assert_eq!(refusal("status/200?long").await, Some(None));
+    for _ in 0..10 {
+        assert_eq!(refusal("busy/60").await, None);
+    }
+    assert_eq!((refusal("status/200").await, server.hits()), (Some(Some(5)), 10));
+}
