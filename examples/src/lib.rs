@@ -6,6 +6,7 @@ use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
+use axum::serve::ListenerExt;
 use metrics_exporter_prometheus::{BuildError, Matcher, PrometheusBuilder, PrometheusHandle};
 use tokio::net::TcpListener;
 
@@ -32,6 +33,8 @@ pub fn install_exporter() -> Result<PrometheusHandle, BuildError> {
 pub async fn serve(app: axum::Router, port: u16) -> io::Result<SocketAddr> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
     let address = listener.local_addr()?;
+    // Otherwise the small chunks of a streamed answer wait for each other.
+    let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
     tokio::spawn(axum::serve(listener, app).into_future());
     Ok(address)
 }
