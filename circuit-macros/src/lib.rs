@@ -67,6 +67,7 @@ use options::Options;
 /// | `retry_after` | none | from `&Result<T, E>` to the server's own wait, an `Option<Duration>` |
 /// | `backoff`, `max_backoff` | `"100ms"`, `"10s"` | the first pause, which doubles, and its cap |
 /// | `wait_while_open` | off | how long a call waits, in order, in place of being refused as open |
+/// | `hedge_after` | off | starts a second attempt if the first is still out; `"auto"` is the 95th percentile |
 /// | `protocol` | none | `http` or `grpc`: what statuses, errors and bodies mean; needs a feature |
 /// | `stream` | off | `true` watches the returned stream to its end; needs the feature `stream` |
 /// | `idle_timeout` | as `timeout` | how long a stream or a body may stay silent |

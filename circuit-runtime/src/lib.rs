@@ -74,6 +74,7 @@ pub use execution::timer::alarm::model::Model as Alarm;
 pub use execution::{WithDeadline, time_left, with_deadline};
 #[doc(hidden)]
 pub use integrations::attribute as call;
+pub use integrations::function_options::HedgeAfter;
 #[cfg(feature = "http")]
 pub use integrations::http;
 #[cfg(feature = "tower")]

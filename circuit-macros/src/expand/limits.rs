@@ -4,6 +4,7 @@ use proc_macro2::Ident;
 use quote::ToTokens;
 use syn::{Error, FnArg, Lifetime, Pat, ReceiverKind, Type};
 
+use super::held::Held;
 use crate::function::{Function, types};
 use crate::options::row::Takes;
 use crate::options::{Given, Options};
@@ -13,10 +14,14 @@ pub(super) fn check(options: &Options, function: &Function, output: &Type) -> sy
     if let Some(Given { name, .. }) = options.iter().find(|it| it.row.async_only)
         && !function.is_async()
     {
-        let message = format!(
-            "`{name}` needs an `async fn`, because blocking code cannot be stopped from outside: \
+        let message = if name == "hedge_after" {
+            "`hedge_after` needs an `async fn`, because it runs the body twice at once".to_owned()
+        } else {
+            format!(
+                "`{name}` needs an `async fn`, because blocking code cannot be stopped from outside: \
              set the timeout on the client that it calls, and use `slow_call` to count slow calls"
-        );
+            )
+        };
         return Err(Error::new(name.span(), message));
     }
     if let Some(attribute) =
@@ -28,6 +33,7 @@ pub(super) fn check(options: &Options, function: &Function, output: &Type) -> sy
     }
     check_constants(options, function)?;
     check_key(options, function)?;
+    check_hedge(options, function)?;
     check_borrow(options, function, output)
 }
 
@@ -62,6 +68,24 @@ fn check_key(options: &Options, function: &Function) -> syn::Result<()> {
     if parameters.any(|name| written.split('.').next().is_some_and(|start| name == start)) {
         let message = format!("in quotes this is one key for every call: write `key = {written}`");
         return Err(Error::new(text.span(), message));
+    }
+    Ok(())
+}
+
+fn check_hedge(options: &Options, function: &Function) -> syn::Result<()> {
+    for input in function.signature.inputs.iter().filter(|_| options.get("hedge_after").is_some()) {
+        let held = match input {
+            FnArg::Receiver(receiver) => Held::of_receiver(receiver),
+            FnArg::Typed(parameter) => Held::of(&parameter.ty),
+        };
+        if let Held::Exclusive | Held::Wrapped(_) = held {
+            let name = name_of(input).map_or("this argument".to_owned(), |it| format!("`{it}`"));
+            let message = format!(
+                "`hedge_after` runs the body twice at once, and the two cannot both have {name} by \
+                 `&mut`: take it by `&` or as a value that is `Clone`, or use `retries`"
+            );
+            return Err(Error::new_spanned(input, message));
+        }
     }
     Ok(())
 }

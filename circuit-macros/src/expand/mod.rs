@@ -155,27 +155,19 @@ impl Expansion<'_> {
 
     fn attempts(&self) -> TokenStream {
         let Names { runtime, call, verdict, returns, .. } = self.names;
-        let (ran, hand_in, body) = (local("ran"), &self.arguments.hand_in, self.body());
-        let (start, run) = if self.function.is_async() {
-            let body = stream::with_first_item(quote!(async #body), self.options, self.names);
-            (quote!(start().await), quote!(scope().run(::core::pin::pin!(#body)).await))
-        } else {
-            (quote!(start_blocking()), quote!(run_blocking(|| #body)))
-        };
-        let output = types::nameable(self.output);
-        let Predicates { ignore, failure_if, retry_if, retry_after, hint } =
-            Predicates::of(self.options, self.names);
-        let run = quote!(#hand_in let #ran = #runtime::open::<#output, _, _>(#call.#run););
-        let judge = quote!(#call.judge(#ran, #ignore, #failure_if, #retry_after, #hint));
+        let start =
+            if self.function.is_async() { quote!(start().await) } else { quote!(start_blocking()) };
+        let (attempt, is_hedged) = (self.attempt(), self.options.get("hedge_after").is_some());
         // The borrow checker has to see that a body which moves its arguments runs only once. With no
         // fallback either, the body can have them before it is admitted.
         match (self.options.get("retries"), self.options.get("fallback")) {
-            (None, None) if self.function.is_async() => return quote!({ #run #judge }),
+            (None, None) if self.function.is_async() && !is_hedged => return quote!({ #attempt }),
             (None, _) => {
-                return quote!(if #call.#start { #run #judge } else { #call.refused(&mut #runtime::NotKept) });
+                return quote!(if #call.#start { #attempt } else { #call.refused(&mut #runtime::NotKept) });
             }
             (Some(_), _) => {}
         }
+        let retry_if = Predicates::of(self.options, self.names).retry_if;
         let (kept, keeper) = (local("kept"), self.keeper());
         quote!({
             let mut #kept = #keeper;
@@ -184,13 +176,47 @@ impl Expansion<'_> {
                     break #call.refused(&mut #kept);
                 }
                 #returns.forget(&mut #kept);
-                #run
-                let #verdict = #judge;
+                let #verdict = { #attempt };
                 if let ::core::option::Option::Some(#verdict) = #call.settle(#verdict, &mut #kept, #retry_if) {
                     break #verdict;
                 }
             }
         })
+    }
+
+    /// Statements that run the body, and end in its verdict. A hedged body is written once too, in
+    /// a loop that hands a copy to the race whenever that asks for one.
+    fn attempt(&self) -> TokenStream {
+        let Names { runtime, site, call, verdict, .. } = self.names;
+        let ([ran, race], hand_in) = (["ran", "race"].map(local), &self.arguments.hand_in);
+        let (output, body) = (types::nameable(self.output), self.body());
+        let future = stream::with_first_item(quote!(async #body), self.options, self.names);
+        let Predicates { ignore, failure_if, retry_after, hint, .. } =
+            Predicates::of(self.options, self.names);
+        let open = quote!(#runtime::open::<#output, _, _>);
+        let judge = quote!(judge(#ran, #ignore, #failure_if, #retry_after, #hint));
+        if self.options.get("hedge_after").is_none() {
+            let run = match self.function.is_async() {
+                true => quote!(scope().run(::core::pin::pin!(#future)).await),
+                false => quote!(run_blocking(|| #body)),
+            };
+            return quote!(#hand_in let #ran = #open(#call.#run); #call.#judge);
+        }
+        quote! {
+            let mut #race = ::core::pin::pin!(#call.race(#site.stated));
+            loop {
+                if #race.needs_body() {
+                    #hand_in
+                    #race.as_mut().fill(#future);
+                }
+                let ::core::option::Option::Some(#ran) = #race.as_mut().await else { continue };
+                let #ran = #open(#ran);
+                let #verdict = #race.as_mut().call().#judge;
+                if let ::core::option::Option::Some(#verdict) = #race.as_mut().settle(#verdict) {
+                    break #verdict;
+                }
+            }
+        }
     }
 
     /// Where a failure is kept during the pause after it.

@@ -56,9 +56,9 @@ impl Options {
         self.get("fallback").filter(|fallback| matches!(fallback, Expr::Path(_)))
     }
 
-    /// Whether all the arguments are needed again after the body has run.
+    /// Whether all the arguments are needed again after the body has had them.
     pub(crate) fn replays(&self) -> bool {
-        self.path_fallback().is_some() || self.get("retries").is_some()
+        self.path_fallback().or(self.get("retries")).or(self.get("hedge_after")).is_some()
     }
 
     /// Whether a closure that runs after the body may use this parameter.

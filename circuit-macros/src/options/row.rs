@@ -20,6 +20,7 @@ pub(crate) enum Takes {
     CountOrZero,
     Time,
     TimeOrZero,
+    TimeOrAuto,
     Window,
     Rate,
     Control,

@@ -37,6 +37,7 @@ pub(super) const OPTIONS: &[Row] = &[
     Row::function("backoff", TimeOrZero, "\"100ms\"").default("100ms").needs("retries").elsewhere(&["waitDuration"]),
     Row::function("max_backoff", TimeOrZero, "\"10s\"").default("10s").needs("retries").at_least("backoff").elsewhere(&["exponentialMaxWaitDuration"]),
     Row::function("wait_while_open", Time, "\"5m\"").or_off(),
+    Row::function("hedge_after", TimeOrAuto, "\"auto\"").or_off().async_only(),
     Row::function("protocol", Protocol, "http"),
     Row::function("stream", Flag, "true"),
     Row::function("idle_timeout", Time, "\"30s\"").or_off(),

@@ -27,6 +27,7 @@ pub(super) enum Purpose {
     Retry,
     /// A retry for which the server has named the wait.
     Invited,
+    Hedge,
 }
 
 impl Request<'_> {
@@ -37,7 +38,7 @@ impl Request<'_> {
     /// Whether it may wait for a breaker that is throttled, and so for any that says it is.
     #[inline]
     pub(super) fn sits_out_pauses(&self) -> bool {
-        self.plan.retries.limit > 0 && self.purpose != Purpose::Retry
+        self.plan.retries.limit > 0 && matches!(self.purpose, Purpose::First | Purpose::Invited)
     }
 }
 
@@ -87,6 +88,7 @@ fn decide(
     // A retry that waits for the breaker has to count, as it may be the only call left to be a trial.
     let is_retry = match request.purpose {
         Purpose::First => false,
+        Purpose::Hedge => true,
         _ if request.plan.wait_while_open.is_some() => false,
         Purpose::Retry => true,
         Purpose::Invited => breaker.holds_for(request.plan.retries).is_none(),
@@ -100,13 +102,20 @@ fn decide(
         return Err(Denial::Refused(Refusal::Deadline));
     }
     breaker.look_for_a_hang(now);
-    if !breaker.admits_every_call() {
+    let is_hedge = request.purpose == Purpose::Hedge;
+    if is_hedge && !policies.may_hedge(now) {
+        return Err(Denial::Refused(Refusal::Full));
+    }
+    if !policies.breaker.admits_every_call() {
         pass_breaker(policies, request, kind, now)?;
     }
     let slot = match policies.has_limits || lender.is_some() {
         true => pass_limits(policies, request, now, lender)?,
         false => Slot::Uncounted,
     };
+    if is_hedge {
+        policies.budget.spend(now);
+    }
     Ok((policies.breaker.admit(kind, request.plan.patience(), now), slot))
 }
 

@@ -83,6 +83,11 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         self.if_dropped = Some(Outcome::Failure);
     }
 
+    /// A hedge that ends first was the quicker of two, so its time would teach too short a one.
+    pub(super) fn hide_time(&mut self) {
+        (self.ticket.has_waited, self.times_out) = (false, false);
+    }
+
     #[inline]
     pub(super) fn is_trial(&self) -> bool {
         matches!(self.ticket.role, Role::Trial(_) | Role::InsideTrial)

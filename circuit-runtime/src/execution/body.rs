@@ -41,16 +41,16 @@ impl<B: Owner> Call<B> {
     /// Runs a blocking body. The bound lets it return a borrow of what it captures.
     #[inline(always)]
     pub fn run_blocking<R>(&mut self, body: impl FnOnce() -> R) -> Result<R, Interrupted> {
-        Ok(self.inside(true, body))
+        if let Some(attempt) = &mut self.attempt {
+            attempt.suspend();
+            attempt.resume();
+        }
+        Ok(self.inside(body))
     }
 
     /// Runs code that is part of the attempt, so that the guarded calls it makes are nested.
     #[inline(always)]
-    pub(super) fn inside<R>(&mut self, blocks: bool, code: impl FnOnce() -> R) -> R {
-        if let Some(attempt) = self.attempt.as_mut().filter(|_| blocks) {
-            attempt.suspend();
-            attempt.resume();
-        }
+    pub(super) fn inside<R>(&mut self, code: impl FnOnce() -> R) -> R {
         let mut scope = self.scope();
         scope.enter();
         code()

@@ -7,9 +7,11 @@ use std::time::Duration;
 use pin_project_lite::pin_project;
 
 use super::call::{Call, Owner};
+use super::hedge::Race;
 use super::timer::Timer;
 use super::verdict::{Hint, Keep, Verdict};
 use crate::base::error::CallError;
+use crate::options::Stated;
 
 /// The provided methods are the defaults of the options of the same names.
 pub(crate) trait Predicates<T, E> {
@@ -55,6 +57,8 @@ pin_project! {
         body: Option<F>,
         #[pin]
         timer: Timer,
+        // A hedged call keeps its bodies here instead.
+        race: Option<Pin<Box<Race<B, F>>>>,
         call: Option<Call<B>>,
         bodies: Option<M>,
         predicates: P,
@@ -70,6 +74,7 @@ pin_project! {
             let this = this.project();
             if let Some(call) = this.call {
                 call.scope().drop_body(this.body);
+                this.race.iter_mut().for_each(|race| race.as_mut().cancel(call));
             }
         }
     }
@@ -78,7 +83,15 @@ pin_project! {
 impl<B: Owner, M, F, P, K> Driver<B, M, F, P, K> {
     pub(crate) fn new(call: Call<B>, bodies: M, predicates: P, kept: K) -> Self {
         let (call, bodies) = (Some(call), Some(bodies));
-        Self { body: None, timer: Timer::Stopped, call, bodies, predicates, kept, blocks: false }
+        let (body, timer, race) = (None, Timer::Stopped, None);
+        Self { body, timer, race, call, bodies, predicates, kept, blocks: false }
+    }
+
+    /// Hedges as `stated` says, for bodies that are safe to run twice at once.
+    #[inline]
+    pub(crate) fn hedge(mut self, stated: Option<&Stated>) -> Self {
+        self.race = self.call.as_ref().zip(stated).map(|(call, it)| Box::pin(Race::new(call, it)));
+        self
     }
 
     /// For bodies that do their work as they are made. Waits block the thread.
@@ -87,10 +100,15 @@ impl<B: Owner, M, F, P, K> Driver<B, M, F, P, K> {
         Self: Future,
     {
         self.blocks = true;
-        match pin!(self).poll(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(output) => output,
-            Poll::Pending => unreachable!("a blocking call never yields"),
-        }
+        at_once(self)
+    }
+}
+
+#[inline]
+fn at_once<F: Future>(future: F) -> F::Output {
+    match pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(output) => output,
+        Poll::Pending => unreachable!("a blocking call never yields"),
     }
 }
 
@@ -111,7 +129,7 @@ where
             panic!("a guarded call was polled after it ended");
         };
         let mut steps = || loop {
-            if this.body.is_none() {
+            if call.attempt.is_none() {
                 let is_admitted = match this.blocks {
                     true => call.start_blocking(),
                     false => ready!(call.poll_start(this.timer.as_mut(), cx)),
@@ -121,13 +139,27 @@ where
                 }
                 // The failure may hold something that the retry needs.
                 this.kept.replace(None);
-                this.body.set(Some(call.inside(*this.blocks, || bodies.next())));
             }
-            let mut scope = call.scope();
-            let body = this.body.as_mut().as_pin_mut().expect("it has just been made");
-            let ran = ready!(scope.poll(body, this.timer.as_mut(), cx));
-            scope.drop_body(this.body.as_mut());
-            this.timer.as_mut().stop();
+            let ran = if let Some(race) = this.race {
+                if race.needs_body() {
+                    let body = call.inside(|| bodies.next());
+                    race.as_mut().fill(&call, body);
+                }
+                let Some(ran) = ready!(race.as_mut().poll(&mut call, cx)) else { continue };
+                ran
+            } else if *this.blocks {
+                call.run_blocking(|| at_once(bodies.next()))
+            } else {
+                if this.body.is_none() {
+                    this.body.set(Some(call.inside(|| bodies.next())));
+                }
+                let mut scope = call.scope();
+                let body = this.body.as_mut().as_pin_mut().expect("it has just been made");
+                let ran = ready!(scope.poll(body, this.timer.as_mut(), cx));
+                scope.drop_body(this.body.as_mut());
+                this.timer.as_mut().stop();
+                ran
+            };
             let ask = &*this.predicates;
             let verdict = call.judge(
                 ran,
@@ -136,6 +168,11 @@ where
                 |it| ask.retry_after(it),
                 |it| ask.hint(it),
             );
+            let verdict = match this.race {
+                Some(race) => race.as_mut().settle(&mut call, verdict),
+                None => Some(verdict),
+            };
+            let Some(verdict) = verdict else { continue };
             if let Some(verdict) = call.settle(verdict, this.kept, |why| ask.retry_if(why)) {
                 return Poll::Ready(verdict);
             }

@@ -9,6 +9,7 @@ mod deadline;
 mod driver;
 #[cfg(any(feature = "stream", feature = "tower"))]
 mod first_item;
+mod hedge;
 mod nesting;
 mod plan;
 mod readiness;

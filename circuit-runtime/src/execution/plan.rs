@@ -87,11 +87,16 @@ impl Plan {
     /// A limit that only streams need. `None` if it is not stated, and `Some(None)` if it is off.
     #[cfg(any(feature = "stream", feature = "tower"))]
     pub(super) fn limit(breaker: &Breaker, stated: &Stated, option: Opt) -> Option<Option<Span>> {
-        find(stated, option)?;
-        Some(match breaker.dependency.tuning() {
-            Some(_) => breaker.dependency.sources().with_function(stated, |all| span(all, option)),
-            None => span(stated, option),
-        })
+        Some(Self::value(breaker, stated, option)?.time().map(Span::new))
+    }
+
+    /// An option that few functions use, and so is no part of the plan. `None` if it is not stated.
+    pub(super) fn value(breaker: &Breaker, stated: &Stated, option: Opt) -> Option<Value> {
+        let own = find(stated, option)?;
+        match breaker.dependency.tuning() {
+            Some(_) => breaker.dependency.sources().with_function(stated, |all| find(all, option)),
+            None => Some(own),
+        }
     }
 
     #[cfg(any(feature = "reqwest", feature = "tower"))]

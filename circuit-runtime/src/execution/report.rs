@@ -76,7 +76,9 @@ impl Ended {
             Outcome::Timeout => Count::Timeout,
             Outcome::Ignored => Count::Ignored,
             Outcome::Impatient if judgement.has_failed() => Count::Timeout,
-            Outcome::Impatient | Outcome::Finished | Outcome::Left => Count::Cancelled,
+            Outcome::Impatient | Outcome::Finished | Outcome::Left | Outcome::Lost => {
+                Count::Cancelled
+            }
             Outcome::OutOfTime => Count::DeadlineExceeded,
             Outcome::Dropped if judgement.has_failed() => Count::Abandoned,
             Outcome::Dropped => Count::Cancelled,

@@ -11,6 +11,22 @@ use crate::dependency::Breaker;
 use crate::execution::Plan;
 use crate::options::{self, ConfigError, Input, Opt, Stated, Unchecked};
 
+/// When a second attempt starts, if the first is still out. A `Duration` converts to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum HedgeAfter {
+    /// At the 95th percentile of the recent successes, once 20 are known.
+    Auto,
+    /// After this long.
+    Time(Duration),
+}
+
+impl From<Duration> for HedgeAfter {
+    fn from(time: Duration) -> Self {
+        Self::Time(time)
+    }
+}
+
 #[derive(Clone, Default)]
 pub(super) struct FunctionOptions(Arc<Given>);
 
@@ -26,6 +42,14 @@ impl FunctionOptions {
     /// `None` switches the option off.
     pub(super) fn set_time(&mut self, option: Opt, time: Option<Duration>) {
         self.edit(|it| it.values.set(option, time.map(Input::Time)));
+    }
+
+    pub(super) fn set_hedge(&mut self, after: HedgeAfter) {
+        let input = match after {
+            HedgeAfter::Auto => Input::Text("auto"),
+            HedgeAfter::Time(time) => Input::Time(time),
+        };
+        self.edit(|it| it.values.set(Opt::HedgeAfter, Some(input)));
     }
 
     pub(super) fn set_retries(&mut self, retries: u32) {
@@ -78,6 +102,12 @@ impl FunctionOptions {
         &self.in_force().0
     }
 
+    /// The stated options, if they have a hedge.
+    #[inline]
+    pub(super) fn hedging(&self) -> Option<&Stated> {
+        Some(self.stated()).filter(|it| options::find(it, Opt::HedgeAfter).is_some())
+    }
+
     pub(super) fn plan(&self, breaker: &Breaker) -> Plan {
         self.in_force().1.tuned(breaker, self.stated())
     }
@@ -127,6 +157,14 @@ macro_rules! option_methods {
         /// An answer that fails before then can be retried. The reader still gets the chunk.
         pub fn first_item_timeout(mut self, time: impl Into<Option<Duration>>) -> $out {
             self.options.set_time(Opt::FirstItemTimeout, time.into());
+            $finish(self)
+        }
+    };
+    (hedge_after -> $out:ty, $finish:path) => {
+        /// Starts a second attempt if the first is still out, and takes the first good answer. It
+        /// spends the retry budget. An HTTP request is hedged only if it is safe to repeat.
+        pub fn hedge_after(mut self, after: impl Into<crate::HedgeAfter>) -> $out {
+            self.options.set_hedge(after.into());
             $finish(self)
         }
     };

@@ -91,6 +91,8 @@ impl BreakerMiddleware {
     option_methods!(timeout, deadline, idle_timeout, pauses, wait_while_open, build);
     option_methods!(first_item_timeout -> Self, std::convert::identity);
 
+    option_methods!(hedge_after -> Self, std::convert::identity);
+
     /// Further attempts, for a request whose body can be replayed and that has an idempotent method
     /// or an `Idempotency-Key`.
     pub fn retries(mut self, retries: u32) -> Self {
@@ -198,19 +200,29 @@ impl Middleware for BreakerMiddleware {
         let mut call = Call::new(&breaker, plan);
         call.expect_stream();
         let opening = call.expect_first_item(self.options.stated());
-        // Attempts take turns, so the lock is only there to lend the extensions to each.
+        let hedging = self.options.hedging().filter(|_| exchange.may_be_retried);
+        let (repeats, spare) =
+            (plan.has_retries() || hedging.is_some(), hedging.map(|_| extensions.clone()));
+        // The lock lends the extensions to one attempt at a time. A hedge gets a copy.
         let (mut request, extensions) = (Some(request), tokio::sync::Mutex::new(extensions));
         let attempt = || {
-            let copy = request.as_ref().filter(|_| plan.has_retries()).and_then(Request::try_clone);
+            let copy = request.as_ref().filter(|_| repeats).and_then(Request::try_clone);
             let request = std::mem::replace(&mut request, copy).expect("only a copy is retried");
-            let (next, extensions) = (next.clone(), &extensions);
+            let (next, extensions) = (next.clone(), extensions.try_lock());
+            let copy = spare.as_ref().filter(|_| extensions.is_err()).cloned();
             if is_write {
                 note_write();
             }
-            let send = async move { next.run(request, *extensions.lock().await).await };
+            let send = async move {
+                match extensions {
+                    Ok(mut extensions) => next.run(request, *extensions).await,
+                    Err(_) => next.run(request, &mut copy.unwrap_or_default()).await,
+                }
+            };
             FirstItem::new(send, opening, Response::poll_peek)
         };
-        let (mut call, verdict) = Driver::new(call, attempt, &exchange, Kept::default()).await;
+        let (mut call, verdict) =
+            Driver::new(call, attempt, &exchange, Kept::default()).hedge(hedging).await;
         let verdict = call.hand_to_stream(verdict, self.options.stated(), Watch::watch);
         match &self.fallback {
             Some(fallback) => {

@@ -3,7 +3,7 @@
 pub mod attribute;
 mod causes;
 mod closures;
-mod function_options;
+pub(crate) mod function_options;
 #[cfg(feature = "tonic")]
 mod grpc;
 #[cfg(feature = "http")]

@@ -29,7 +29,7 @@ const TOTAL_RECHECK: Duration = Duration::from_millis(50);
 #[repr(C)]
 pub(crate) struct Policies {
     pub(crate) breaker: Machine,
-    budget: Budget,
+    pub(crate) budget: Budget,
     /// Whether there is a limit on calls in flight or on their rate.
     pub(crate) has_limits: bool,
     pub(crate) queue: Queue,
@@ -122,6 +122,12 @@ impl Policies {
     #[inline]
     pub(crate) fn earn_retries(&mut self) {
         self.budget.earn(|| self.breaker.config.retry_budget());
+    }
+
+    /// Whether the breaker limits nothing, and the budget has a retry to spare.
+    pub(crate) fn may_hedge(&mut self, now: Moment) -> bool {
+        self.breaker.admits_every_call()
+            && (self.breaker.config.retry_budget().is_none() || self.budget.has_one(now))
     }
 
     /// Spends the budget on a retry that is `due` later, unless that is plainly going to be refused.

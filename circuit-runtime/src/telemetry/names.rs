@@ -27,6 +27,7 @@ const PAUSES: &str = "circuit_breaker_server_pauses_total";
 const WOULD_OPEN: &str = "circuit_breaker_would_open_total";
 const WOULD_REFUSE: &str = "circuit_breaker_would_refuse_total";
 const RETRIES: &str = "circuit_breaker_retries_total";
+const HEDGES: &str = "circuit_breaker_hedges_total";
 const SKIPPED_RETRIES: &str = "circuit_breaker_retries_skipped_total";
 const FALLBACKS: &str = "circuit_breaker_fallbacks_total";
 
@@ -66,6 +67,7 @@ counts! {
     WouldOpen WOULD_OPEN;
     WouldRefuse WOULD_REFUSE;
     Retry RETRIES;
+    Hedge HEDGES;
     SkippedBudget SKIPPED_RETRIES reason = "budget";
     SkippedDeclined SKIPPED_RETRIES reason = "retry_if";
     SkippedTimedOut SKIPPED_RETRIES reason = "timed_out";
@@ -88,6 +90,7 @@ const COUNTERS: &[(&str, &str)] = &[
     (OVERDUE_CALLS, "Calls that the breaker took for hung."),
     (PAUSES, "Times that the breaker or a key stayed open because the server asked for a wait."),
     (RETRIES, "Further attempts after a failure."),
+    (HEDGES, "Second attempts that began while the first was still out."),
     (SKIPPED_RETRIES, "Retries that a call had left but did not make, by why."),
     (FALLBACKS, "Fallbacks that ran, by their result."),
     (TRANSITIONS, "Changes of state."),

@@ -33,6 +33,7 @@ fn emit(count: Count, name: &str, key: Option<&str>, retry: u32) {
     let label = || COUNTS[count as usize].1.first().map_or("", |&(_, value)| value);
     match count {
         Count::Retry => event!(retry, "circuit breaker retried a call"),
+        Count::Hedge => event!("circuit breaker hedged a call"),
         Count::Timeout => event!("circuit breaker call timed out"),
         Count::DeadlineExceeded => event!("circuit breaker call passed its deadline"),
         Count::RejectedOpen

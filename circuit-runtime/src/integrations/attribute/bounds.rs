@@ -139,9 +139,9 @@ impl<E: From<CircuitError>> CarriesRefusal for E {
 
 /// An owned argument that is needed again after the body has had it.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` must be `Clone`, because a retry or the fallback needs this argument again",
+    message = "`{Self}` must be `Clone`, because a retry, a hedge or the fallback needs this argument again",
     label = "the body takes this by value",
-    note = "take it by reference, derive `Clone` for it, or use a closure fallback (`fallback = |why| ...`) without `retries`",
+    note = "take it by reference, derive `Clone` for it, or use a closure fallback (`fallback = |why| ...`) without `retries` and `hedge_after`",
     note = "if the signature is not yours to change, as in a handler, take what you need out of the argument and pass that to a guarded function"
 )]
 pub trait NeededAgain {

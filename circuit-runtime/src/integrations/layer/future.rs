@@ -143,14 +143,15 @@ where
             is_write: F::is_write(&request),
             gives_up: F::patience(&request).map_or(Moment::NEVER, |it| Moment::now().plus(it)),
         };
+        let hedging = layer.options.hedging().filter(|_| !rules.is_write);
         let unsent = Unsent {
             sends_a_write: rules.is_write && !F::SERVES,
             opening: call.expect_first_item(layer.options.stated()),
             peek: F::poll_peek,
             next: Some(((service, request), is_ready)),
-            copy: if plan.has_retries() { R::copy } else { |_| None },
+            copy: if plan.has_retries() || hedging.is_some() { R::copy } else { |_| None },
         };
-        let driver = Driver::new(call, unsent, rules, Keeper::default());
+        let driver = Driver::new(call, unsent, rules, Keeper::default()).hedge(hedging);
         Self { driver, options: layer.options.clone(), form: PhantomData }
     }
 }

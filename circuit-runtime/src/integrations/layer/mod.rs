@@ -115,6 +115,8 @@ impl<C, F, K, R> BreakerLayer<C, F, K, R> {
         self.retype()
     }
 
+    option_methods!(hedge_after -> BreakerLayer<C, F, K, Retrying>, Self::retype);
+
     /// Is not ready while the breaker would refuse, so that a load balancer picks another service.
     ///
     /// When all of a balancer's services are open, its callers wait.

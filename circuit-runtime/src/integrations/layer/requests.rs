@@ -63,7 +63,7 @@ impl<Request, T, E> Replay<Request, T, E> for Once {
     }
 }
 
-/// A layer with retries, which clones its requests.
+/// A layer with retries or a hedge, which clones its requests.
 #[derive(Clone, Copy, Debug)]
 pub struct Retrying;
 

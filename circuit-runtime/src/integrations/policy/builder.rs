@@ -28,13 +28,13 @@ impl<T, E, const TIMED: bool> PolicyBuilder<T, E, TIMED> {
     /// Drops an attempt that takes longer, as a failure. `None` means never.
     pub fn timeout(mut self, time: impl Into<Option<Duration>>) -> PolicyBuilder<T, E, true> {
         self.options.set_time(Opt::Timeout, time.into());
-        PolicyBuilder { options: self.options, predicates: self.predicates }
+        self.timed()
     }
 
     /// The limit on a whole call, with its waits, attempts and pauses. `None` means never.
     pub fn deadline(mut self, time: impl Into<Option<Duration>>) -> PolicyBuilder<T, E, true> {
         self.options.set_time(Opt::Deadline, time.into());
-        PolicyBuilder { options: self.options, predicates: self.predicates }
+        self.timed()
     }
 
     /// Further attempts after a failure. Default: none.
@@ -44,6 +44,11 @@ impl<T, E, const TIMED: bool> PolicyBuilder<T, E, TIMED> {
     }
 
     option_methods!(pauses, wait_while_open);
+    option_methods!(hedge_after -> PolicyBuilder<T, E, true>, Self::timed);
+
+    fn timed(self) -> PolicyBuilder<T, E, true> {
+        PolicyBuilder { options: self.options, predicates: self.predicates }
+    }
 
     /// Errors that count neither way and go to the caller. Asked before `failure_if`.
     pub fn ignore(mut self, ask: impl Fn(&E) -> bool + Send + Sync + 'static) -> Self {

@@ -54,7 +54,7 @@ impl Breaker {
 /// The attribute's function options, for calls that return `Result<T, E>` through any breaker.
 ///
 /// Build it once and share it. Settings reach its timeout and retries as they reach a function's.
-/// `TIMED` says that it has a timeout or a deadline, and so cannot make blocking calls.
+/// `TIMED` says that it has a timeout, a deadline or a hedge, and so cannot make blocking calls.
 ///
 /// ```
 /// use circuit_runtime::{Breaker, CallError, Config, Policy};
@@ -155,7 +155,7 @@ impl<T, E, const TIMED: bool> Policy<T, E, TIMED> {
         bodies: M,
     ) -> Driver<&'a Breaker, M, F, &'a Closures<T, E>, Kept<T, E>> {
         let call = Call::new(breaker, self.options.plan(breaker));
-        Driver::new(call, bodies, &self.predicates, Kept::default())
+        Driver::new(call, bodies, &self.predicates, Kept::default()).hedge(self.options.hedging())
     }
 }
 

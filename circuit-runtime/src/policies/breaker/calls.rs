@@ -30,6 +30,8 @@ pub(crate) enum Outcome {
     Finished,
     /// A stream that may be quiet by nature, by its reader.
     Left,
+    /// Because the other attempt of a hedged call has answered.
+    Lost,
 }
 
 /// What an ended attempt counts as, before it is recorded.
@@ -107,6 +109,11 @@ impl Machine {
                 self.hear(ticket, age, true, now);
                 it.sign = Some(Sample::GOOD);
             }
+            // The call would have taken longer still.
+            Outcome::Lost if !ticket.is_retry => {
+                self.usual.learn(age.max(self.usual.time().unwrap_or(age)), now)
+            }
+            Outcome::Lost => {}
             // Where every reader leaves, no trial would ever pass otherwise.
             Outcome::Left => {
                 it.sign =

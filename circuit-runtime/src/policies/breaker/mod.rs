@@ -246,6 +246,11 @@ impl Machine {
         }
     }
 
+    /// The time that few calls take longer than.
+    pub(crate) fn tail_time(&self) -> Option<Span> {
+        self.usual.tail()
+    }
+
     /// The calls that the present ramp has refused.
     pub(crate) fn ramp_refusals(&self) -> u64 {
         self.ramp.as_ref().filter(|_| !self.is_observing).map_or(0, |ramp| ramp.refusals)

@@ -77,15 +77,24 @@ impl Usual {
         self.revise(now);
     }
 
-    #[inline(never)]
-    fn revise(&mut self, now: Moment) {
+    /// The 95th percentile of the latest successes, if enough are known.
+    pub(super) fn tail(&self) -> Option<Span> {
+        self.percentiles([95])[0].filter(|_| self.successes >= ENOUGH).map(Span::new)
+    }
+
+    fn percentiles<const N: usize>(&self, percents: [usize; N]) -> [Option<Duration>; N] {
         let mut times = self.times;
         let known = &mut times[..self.successes.min(KEPT)];
-        let mut percentile = |percent: usize| {
+        percents.map(|percent| {
             let index = (known.len() * percent).div_ceil(100).checked_sub(1)?;
             Some(Duration::from_micros((*known.select_nth_unstable(index).1).into()))
-        };
-        let (usual, slow) = (percentile(75), percentile(90).unwrap_or_default());
+        })
+    }
+
+    #[inline(never)]
+    fn revise(&mut self, now: Moment) {
+        let [usual, slow] = self.percentiles([75, 90]);
+        let slow = slow.unwrap_or_default();
         let least = match self.successes < ENOUGH {
             true => Some(Span::new(FIRST_LIMIT)).max(self.longest_timeout),
             false => self.mistake.filter(|(_, until)| now < *until).map(|(limit, _)| limit),

@@ -25,12 +25,16 @@ impl Budget {
         }
     }
 
-    /// Takes one retry, if there is one.
-    pub(crate) fn spend(&mut self, now: Moment) -> bool {
+    pub(crate) fn has_one(&mut self, now: Moment) -> bool {
         let refill = now.since(self.refilled).as_secs_f64();
         self.retries = self.retries.max(RESERVE.min(self.retries + refill));
         self.refilled = self.refilled.max(now);
-        let has_one = self.retries >= 1.0;
+        self.retries >= 1.0
+    }
+
+    /// Takes one retry, if there is one.
+    pub(crate) fn spend(&mut self, now: Moment) -> bool {
+        let has_one = self.has_one(now);
         self.retries -= f64::from(has_one);
         has_one
     }
