@@ -2,9 +2,11 @@
 //! over sockets, or in worlds that are drawn at random.
 //!
 //!     cargo run --release --example cascade [-- --plot FILE.svg]
+//!     cargo run --release --example cascade -- --choosing
 //!     cargo run --release --example cascade -- --worlds 2000..2020 [--compare] [--replay FILE.csv]
 
 mod chain;
+mod choosing;
 mod dependency;
 mod models;
 mod plot;
@@ -28,8 +30,7 @@ use protection::Protection;
 use scenarios::{Scenario, Target};
 use simulation::Traffic;
 
-const USAGE: &str =
-    "usage: cascade [--plot FILE.svg | --worlds FROM..TO [--compare] [--replay FILE.csv]]";
+const USAGE: &str = "usage: cascade [--plot FILE.svg | --choosing | --worlds FROM..TO [--compare] [--replay FILE.csv]]";
 const RATE: f64 = 200.0;
 /// Low enough that the hung calls fit in the usual limit on open files.
 const RATE_OVER_SOCKETS: f64 = 50.0;
@@ -41,6 +42,7 @@ fn main() -> anyhow::Result<()> {
     match arguments.iter().map(String::as_str).collect::<Vec<&str>>()[..] {
         [] => {}
         ["--worlds", seeds, ref options @ ..] => return in_worlds(seeds, options),
+        ["--choosing"] => return choosing::print(),
         ["--plot", file] => {
             let brownout = scenarios::brownout(180.0).weather;
             let runs = report::compare(&brownout, &Protection::COMPARED, Traffic::new(RATE, 1));

@@ -165,6 +165,11 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         let mut judgement =
             policies.breaker.end(self.ticket, outcome, (self.started, now), patience);
         judgement.wait = wait;
+        if let Some(recent) = &mut policies.recent
+            && (judgement.has_failed() || judgement.is_an_answer())
+        {
+            recent.add(judgement.has_failed(), now.span_since(self.started), now);
+        }
         let mut outcomes = nested.outcomes(judgement.sample);
         // Only a first attempt enters the window, so that retries cannot open the breaker.
         outcomes.own.take_if(|_| self.ticket.is_retry || generation != policies.breaker.generation);

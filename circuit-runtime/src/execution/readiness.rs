@@ -17,7 +17,7 @@ impl Breaker {
     /// It reserves and counts nothing, so another call may take the room first.
     pub fn is_ready(&self) -> bool {
         let now = Moment::now();
-        self.update(now, |it| it.has_room_at(now).max(it.has_rate_at(self.cost, now)) <= now)
+        self.update(now, |it| it.is_ready(self.cost, now))
     }
 
     /// Waits until [`Self::is_ready`], as a consumer does before it takes a message.

@@ -1,6 +1,7 @@
 //! The rules, a folder for each policy. They hold no lock, read no clock and report nothing.
 
 pub(crate) mod breaker;
+pub(crate) mod choice;
 pub(crate) mod concurrency;
 pub(crate) mod queue;
 pub(crate) mod rate;
@@ -14,6 +15,7 @@ use crate::base::sync::atomic::AtomicU32;
 use crate::base::time::Moment;
 use crate::options::Config;
 use breaker::{Kind, Machine};
+use choice::Recent;
 use concurrency::Slots;
 use queue::{Line, Queue};
 use rate::RateLimiter;
@@ -32,6 +34,8 @@ pub(crate) struct Policies {
     pub(crate) budget: Budget,
     /// Whether there is a limit on calls in flight or on their rate.
     pub(crate) has_limits: bool,
+    /// Only a key that has been a candidate of `choose` has this.
+    pub(crate) recent: Option<Box<Recent>>,
     pub(crate) queue: Queue,
     pub(crate) slots: Slots,
     pub(crate) rate: Option<Box<RateLimiter>>,
@@ -44,6 +48,7 @@ impl Policies {
             rate: config.rate_limit().map(RateLimiter::new).map(Box::new),
             breaker: Machine::new(config, now),
             slots: Slots::new(taken_by_all),
+            recent: None,
             queue: Queue::default(),
             budget: Budget::new(now),
         }
@@ -109,7 +114,12 @@ impl Policies {
         }
     }
 
-    /// Likewise, for the rate limit.
+    /// Whether a call would be admitted now.
+    pub(crate) fn is_ready(&self, cost: u64, now: Moment) -> bool {
+        self.has_room_at(now).max(self.has_rate_at(cost, now)) <= now
+    }
+
+    /// Like [`Self::has_room_at`], for the rate limit.
     pub(crate) fn has_rate_at(&self, cost: u64, now: Moment) -> Moment {
         let ahead = self.queue.cost(Line::Limits, None);
         match self.rate.as_ref().map(|limiter| limiter.check(ahead, cost, now)) {

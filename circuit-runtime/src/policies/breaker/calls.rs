@@ -54,6 +54,10 @@ impl Judgement {
     pub(crate) fn has_failed(&self) -> bool {
         self.causes != Causes::default()
     }
+
+    pub(crate) fn is_an_answer(&self) -> bool {
+        matches!(self.outcome, Outcome::Success | Outcome::Ignored | Outcome::Finished)
+    }
 }
 
 impl Machine {

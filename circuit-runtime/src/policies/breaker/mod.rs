@@ -246,6 +246,12 @@ impl Machine {
         }
     }
 
+    /// The age of the oldest running call, if none that began after it has been answered.
+    pub(crate) fn silence(&self, now: Moment) -> Duration {
+        let oldest = self.running.oldest();
+        now.since(if oldest > self.silence.heard { oldest } else { now })
+    }
+
     /// The time that few calls take longer than.
     pub(crate) fn tail_time(&self) -> Option<Span> {
         self.usual.tail()
