@@ -68,6 +68,8 @@ pub use control::fleet;
 pub use control::settings::{Settings, Watcher, configure, watch};
 #[cfg(feature = "test-util")]
 pub use control::testing;
+#[cfg(feature = "inject")]
+pub use dependency::inject::Fault;
 pub use dependency::{Breaker, Snapshot};
 #[cfg(circuit_loom)]
 pub use execution::timer::alarm::model::Model as Alarm;

@@ -86,6 +86,8 @@ pub enum CircuitErrorKind {
     /// The body ran and failed, and its retry was then refused. The body's own result is lost, since
     /// it is not `Send` and so could not be kept across the pause.
     RetryRefused,
+    /// The attempt was failed on purpose, by `Breaker::inject`. The body did not run.
+    Injected,
 }
 
 /// Why an attempt was not admitted.
@@ -172,6 +174,7 @@ impl fmt::Display for CircuitError {
             CircuitErrorKind::RateLimited => " has reached its rate limit",
             CircuitErrorKind::DeadlineExceeded => " gave up on a call at its deadline",
             CircuitErrorKind::RetryRefused => " refused the retry of a call that had failed",
+            CircuitErrorKind::Injected => " failed a call with an injected fault",
             CircuitErrorKind::BadValue => " counted the answer as a failure",
         })?;
         match self.retry_after() {
@@ -206,7 +209,7 @@ impl From<CircuitError> for io::Error {
             }
             CircuitErrorKind::RateLimited => io::ErrorKind::QuotaExceeded,
             CircuitErrorKind::Full => io::ErrorKind::ResourceBusy,
-            CircuitErrorKind::RetryRefused => io::ErrorKind::Other,
+            CircuitErrorKind::RetryRefused | CircuitErrorKind::Injected => io::ErrorKind::Other,
             CircuitErrorKind::BadValue => io::ErrorKind::InvalidData,
         };
         Self::new(kind, error)

@@ -5,6 +5,8 @@ mod choice;
 pub(crate) mod circuit;
 mod controls;
 mod handle;
+#[cfg(feature = "inject")]
+pub(crate) mod inject;
 pub(crate) mod keys;
 #[cfg(feature = "admin")]
 pub(crate) mod outage;
@@ -42,6 +44,8 @@ pub(crate) struct Dependency {
     pub(crate) meter: Meter,
     #[cfg(feature = "admin")]
     pub(crate) totals: totals::RunningTotals,
+    #[cfg(feature = "inject")]
+    injections: inject::Injections,
     pub(crate) subscribers: Arc<Subscribers>,
     /// Notified at each transition, for tower services that are waiting to be ready.
     #[cfg(feature = "tower")]
@@ -72,6 +76,8 @@ impl Dependency {
             meter: Meter::new(label, is_isolated),
             #[cfg(feature = "admin")]
             totals: totals::RunningTotals::default(),
+            #[cfg(feature = "inject")]
+            injections: inject::Injections::default(),
             subscribers,
             #[cfg(feature = "tower")]
             changed: OnceCell::new(),
@@ -145,6 +151,8 @@ impl Dependency {
         let pause =
             || self.circuit.peek(|machine| machine.pause().map(|it| it.end.since(it.start)));
         publish_latest(PUBLISH_TRIES, pause, |length| to.set_pause(length));
+        #[cfg(feature = "inject")]
+        publish_latest(PUBLISH_TRIES, || self.injections.in_force(), |it| to.set_injections(it));
         to.set_conflicts(self.conflicts.load(Relaxed));
         while let Some(keys) = self.keys.by_state() {
             to.set_keys(keys);

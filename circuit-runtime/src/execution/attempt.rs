@@ -3,8 +3,11 @@
 use std::borrow::Borrow;
 
 use super::admission::{self, Denial, Purpose, Request};
+use super::body::Interrupted;
 use super::context::{self, Context};
 use super::deadline;
+#[cfg(feature = "inject")]
+use super::faults::Strike;
 use super::plan::Plan;
 use super::report::{self, Ended, Handles};
 use crate::base::error::{CircuitError, Refusal};
@@ -29,6 +32,8 @@ pub(crate) struct Attempt<B: Borrow<Breaker>> {
     /// A recorder heard it begin.
     is_heard: bool,
     is_nested: bool,
+    #[cfg(feature = "inject")]
+    pub(super) strike: Option<Strike>,
     /// What a drop means now. `None` once it has been accounted for.
     pub(super) if_dropped: Option<Outcome>,
 }
@@ -66,6 +71,8 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             handles: is_heard.then(|| report::begin(&breaker.dependency, now)).flatten(),
             is_heard,
             is_nested,
+            #[cfg(feature = "inject")]
+            strike: breaker.draw_fault().map(Strike::from),
             if_dropped: Some(Outcome::Failure),
             breaker: owner,
         })
@@ -93,8 +100,19 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         matches!(self.ticket.role, Role::Trial(_) | Role::InsideTrial)
     }
 
+    /// The sooner of its timeout and its deadline.
     #[inline]
-    pub(super) fn times_out_at(&self) -> Moment {
+    pub(super) fn time_limit(&self) -> (Moment, Interrupted) {
+        let (timeout, deadline) = (self.times_out_at(), self.context.deadline);
+        if timeout <= deadline {
+            (timeout, Interrupted::TimedOut)
+        } else {
+            (deadline, Interrupted::Deadline)
+        }
+    }
+
+    #[inline]
+    fn times_out_at(&self) -> Moment {
         self.patience
             .filter(|_| self.times_out)
             .map_or(Moment::NEVER, |timeout| self.started.after(timeout))
@@ -214,6 +232,11 @@ impl Attempt<Breaker> {
             let (kind, wait) = refusal.kind_and_wait();
             breaker.error(kind, wait)
         })?;
+        #[cfg(feature = "inject")]
+        if let Some(Strike::Fail) = attempt.strike {
+            attempt.finish(Outcome::Failure);
+            return Err(breaker.error(crate::base::error::CircuitErrorKind::Injected, None));
+        }
         attempt.suspend();
         Ok(attempt)
     }
@@ -240,6 +263,8 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             handles: self.handles.take(),
             is_heard: self.is_heard,
             is_nested: self.is_nested,
+            #[cfg(feature = "inject")]
+            strike: None,
             if_dropped: self.if_dropped.take(),
         }
     }

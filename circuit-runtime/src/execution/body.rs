@@ -29,6 +29,8 @@ pub enum Interrupted {
     TimedOut,
     /// The call's deadline came.
     Deadline,
+    /// An injected fault took its place.
+    Injected,
 }
 
 impl<B: Owner> Call<B> {
@@ -45,6 +47,8 @@ impl<B: Owner> Call<B> {
             attempt.suspend();
             attempt.resume();
         }
+        #[cfg(feature = "inject")]
+        self.meet_fault()?;
         Ok(self.inside(body))
     }
 
@@ -75,16 +79,18 @@ impl<'a, B: Owner> Scope<'a, B> {
     pub(super) fn poll<F: Future>(
         &mut self,
         body: Pin<&mut F>,
-        timer: Pin<&mut Timer>,
+        mut timer: Pin<&mut Timer>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<F::Output, Interrupted>> {
+        #[cfg(feature = "inject")]
+        ready!(self.call.poll_fault(timer.as_mut(), cx))?;
         self.call.attempt.iter_mut().for_each(|attempt| attempt.resume());
         self.enter();
         if let Poll::Ready(output) = body.poll(cx) {
             return Poll::Ready(Ok(output));
         }
         self.leave();
-        self.poll_time_limit(timer, cx).map(Err)
+        self.poll_time_limit(timer.as_mut(), cx).map(Err)
     }
 
     /// A body that may not be safe to drop has no limit.
@@ -101,10 +107,10 @@ impl<'a, B: Owner> Scope<'a, B> {
         if !self.call.plan.is_safe_to_drop() {
             return Poll::Pending;
         }
-        let (timeout, deadline) = (attempt.times_out_at(), attempt.context.deadline);
-        ready!(timer.poll_limit(timeout.min(deadline), cx));
+        let (limit, why) = attempt.time_limit();
+        ready!(timer.poll_limit(limit, cx));
         attempt.resume();
-        Poll::Ready(if timeout <= deadline { Interrupted::TimedOut } else { Interrupted::Deadline })
+        Poll::Ready(why)
     }
 
     /// The calls that are dropped with the body are still nested.

@@ -127,6 +127,7 @@ impl<B: Owner> Call<B> {
             Err(Interrupted::Refused) => return self.refused(&mut NotKept),
             Err(Interrupted::TimedOut) => Outcome::Timeout,
             Err(Interrupted::Deadline) => Outcome::OutOfTime,
+            Err(Interrupted::Injected) => Outcome::Failure,
             Ok(result) if result.as_ref().is_err_and(ignore) => Outcome::Ignored,
             Ok(result) if failure_if(result) => Outcome::Failure,
             Ok(_) => Outcome::Success,
@@ -146,6 +147,7 @@ impl<B: Owner> Call<B> {
             Ok(Ok(value)) => (ours(CircuitErrorKind::BadValue), Some(value)),
             Ok(Err(error)) => (CallError::Failed(error), None),
             Err(Interrupted::TimedOut) => (ours(CircuitErrorKind::TimedOut), None),
+            Err(Interrupted::Injected) => (ours(CircuitErrorKind::Injected), None),
             Err(_) => (ours(CircuitErrorKind::DeadlineExceeded), None),
         };
         Verdict::Failed(Failure { why, value })

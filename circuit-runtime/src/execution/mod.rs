@@ -7,6 +7,8 @@ mod call;
 mod context;
 mod deadline;
 mod driver;
+#[cfg(feature = "inject")]
+mod faults;
 #[cfg(any(feature = "stream", feature = "tower"))]
 mod first_item;
 mod hedge;

@@ -163,7 +163,7 @@ macro_rules! option_methods {
     (hedge_after -> $out:ty, $finish:path) => {
         /// Starts a second attempt if the first is still out, and takes the first good answer. It
         /// spends the retry budget. An HTTP request is hedged only if it is safe to repeat.
-        pub fn hedge_after(mut self, after: impl Into<crate::HedgeAfter>) -> $out {
+        pub fn hedge_after(mut self, after: impl Into<crate::integrations::function_options::HedgeAfter>) -> $out {
             self.options.set_hedge(after.into());
             $finish(self)
         }

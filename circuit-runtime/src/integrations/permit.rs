@@ -22,7 +22,8 @@ impl Breaker {
     ///
     /// # Errors
     ///
-    /// The breaker is open or recovering, a limit is reached, or an inherited deadline has passed.
+    /// The breaker is open or recovering, a limit is reached, an inherited deadline has passed, or a
+    /// failure was injected.
     pub fn try_acquire(&self) -> Result<Permit, CircuitError> {
         Attempt::acquire(self).map(|attempt| Permit { attempt })
     }

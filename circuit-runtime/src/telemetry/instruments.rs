@@ -117,6 +117,11 @@ impl Instruments {
         self.series.gauge(names::PAUSE, &[]).set(length.unwrap_or_default());
     }
 
+    #[cfg(feature = "inject")]
+    pub(crate) fn set_injections(&self, faults: u32) {
+        self.series.gauge(names::INJECTING, &[]).set(faults);
+    }
+
     pub(crate) fn set_conflicts(&self, conflicts: u32) {
         self.series.gauge(names::CONFLICTS, &[]).set(conflicts);
     }

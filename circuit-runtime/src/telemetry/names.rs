@@ -14,6 +14,10 @@ pub(super) const USUAL_TIME: &str = "circuit_breaker_usual_time_seconds";
 pub(super) const OVERDUE_AFTER: &str = "circuit_breaker_overdue_after_seconds";
 pub(super) const RAMP_LIMIT: &str = "circuit_breaker_ramp_limit";
 pub(super) const DURATION: &str = "circuit_breaker_call_duration_seconds";
+#[cfg(feature = "inject")]
+pub(super) const INJECTING: &str = "circuit_breaker_injecting";
+#[cfg(feature = "inject")]
+const INJECTED: &str = "circuit_breaker_injected_total";
 pub(super) const CONFLICTS: &str = "circuit_breaker_option_conflicts";
 pub(super) const RELOADS: &str = "circuit_breaker_settings_reloads_total";
 pub(super) const SETTINGS_REFUSED: &str = "circuit_breaker_settings_refused";
@@ -35,16 +39,16 @@ const FALLBACKS: &str = "circuit_breaker_fallbacks_total";
 pub(super) type Tag = (&'static str, &'static str);
 
 macro_rules! counts {
-    ($($variant:ident $metric:ident $($label:ident = $value:literal)?;)*) => {
+    ($($(#[$cfg:meta])? $variant:ident $metric:ident $($label:ident = $value:literal)?;)*) => {
         /// Something that is counted for each call.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub(crate) enum Count {
-            $($variant,)*
+            $($(#[$cfg])? $variant,)*
         }
 
         /// The series of each [`Count`], in the same order.
         pub(super) const COUNTS: &[(&str, &[Tag])] =
-            &[$(($metric, &[$((stringify!($label), $value))?]),)*];
+            &[$($(#[$cfg])? ($metric, &[$((stringify!($label), $value))?]),)*];
     };
 }
 
@@ -82,6 +86,8 @@ counts! {
     SkippedRate SKIPPED_RETRIES reason = "rate";
     FallbackOk FALLBACKS result = "ok";
     FallbackError FALLBACKS result = "error";
+    #[cfg(feature = "inject")] InjectedFailure INJECTED fault = "fail";
+    #[cfg(feature = "inject")] InjectedDelay INJECTED fault = "delay";
 }
 
 const COUNTERS: &[(&str, &str)] = &[
@@ -93,6 +99,8 @@ const COUNTERS: &[(&str, &str)] = &[
     (HEDGES, "Second attempts that began while the first was still out."),
     (SKIPPED_RETRIES, "Retries that a call had left but did not make, by why."),
     (FALLBACKS, "Fallbacks that ran, by their result."),
+    #[cfg(feature = "inject")]
+    (INJECTED, "Attempts that were failed or delayed on purpose."),
     (TRANSITIONS, "Changes of state."),
     (RELOADS, "Settings that were applied or refused."),
     (WOULD_OPEN, "Times that a breaker which only observes would have opened from closed."),
@@ -119,6 +127,8 @@ const GAUGES: &[(&str, Unit, &str)] = &[
     (USUAL_TIME, Unit::Seconds, "The 75th percentile of recent successes, or 0 if none is known."),
     (OVERDUE_AFTER, Unit::Seconds, "When an unanswered call is a sign of a hang, or 0 for never."),
     (RAMP_LIMIT, Unit::Count, "Calls allowed in flight while ramping up, or 0 for no limit."),
+    #[cfg(feature = "inject")]
+    (INJECTING, Unit::Count, "Faults that are being injected into the breaker and its keys."),
     (CONFLICTS, Unit::Count, "Problems between the declarations of this name."),
     (SETTINGS_REFUSED, Unit::Count, "1 if the latest settings were refused, and 0 if not."),
     (FLEET_CONNECTED, Unit::Count, "1 while the fleet's store answers, and 0 while it is lost."),

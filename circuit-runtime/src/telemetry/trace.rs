@@ -34,6 +34,10 @@ fn emit(count: Count, name: &str, key: Option<&str>, retry: u32) {
     match count {
         Count::Retry => event!(retry, "circuit breaker retried a call"),
         Count::Hedge => event!("circuit breaker hedged a call"),
+        #[cfg(feature = "inject")]
+        Count::InjectedFailure | Count::InjectedDelay => {
+            event!(fault = label(), "circuit breaker injected a fault")
+        }
         Count::Timeout => event!("circuit breaker call timed out"),
         Count::DeadlineExceeded => event!("circuit breaker call passed its deadline"),
         Count::RejectedOpen

@@ -1,0 +1,216 @@
+//! Faults that are injected on purpose, to rehearse an outage.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, RwLock};
+use std::time::Duration;
+
+use once_cell::race::OnceBox;
+
+use super::Breaker;
+use crate::base::sync::{shielded, unpoisoned};
+use crate::base::time::Moment;
+use crate::options::ConfigError;
+use crate::telemetry::Count;
+
+const LONGEST: Duration = Duration::from_secs(24 * 3_600);
+/// For one breaker and its keys.
+const MOST_FAULTS: usize = 1_000;
+/// A breaker may show the effects of a fault for this long after it, besides its wait for a trial.
+const AFTERMATH: Duration = Duration::from_secs(60);
+
+/// What [`Breaker::inject`] does to a share of the attempts. `percent` is from 1 to 100.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Fault {
+    /// Fails them with the kind `Injected`. The body does not run.
+    Fail {
+        /// The share.
+        percent: f64,
+    },
+    /// Holds them before the body runs. The time counts towards their limits.
+    Delay {
+        /// The share.
+        percent: f64,
+        /// For how long, up to a day.
+        time: Duration,
+    },
+}
+
+impl Fault {
+    fn percent(self) -> f64 {
+        let (Self::Fail { percent } | Self::Delay { percent, .. }) = self;
+        percent
+    }
+
+    /// Whether it can be injected for this long.
+    pub(crate) fn check(self, lasts: Duration) -> Result<(), ConfigError> {
+        let is_sound = |time: Duration| !time.is_zero() && time <= LONGEST;
+        let problems = [
+            (!(1.0..=100.0).contains(&self.percent())).then_some(
+                "a fault's share is a percentage from 1 to 100: write 30 for three calls in ten",
+            ),
+            matches!(self, Self::Delay { time, .. } if !is_sound(time))
+                .then_some("a delay is longer than zero and at most a day"),
+            (!is_sound(lasts)).then_some("a fault lasts longer than zero and at most a day"),
+        ];
+        ConfigError::check(problems.into_iter().flatten().map(str::to_owned).collect())
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fail { percent } => write!(f, "fail {percent}% of attempts"),
+            Self::Delay { percent, time } => write!(f, "delay {percent}% of attempts by {time:?}"),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Injection {
+    /// `None` once its end has been logged.
+    fault: Option<Fault>,
+    until: Moment,
+    /// When the breaker no longer shows its effects.
+    forgotten: Moment,
+}
+
+/// By key, with `None` for the whole breaker. They are kept here so that they outlast a key's eviction.
+type ByKey = BTreeMap<Option<Arc<str>>, Injection>;
+
+struct Table {
+    by_key: RwLock<ByKey>,
+    /// The first end that has not been logged, or `NEVER` if there is no fault.
+    next_end: AtomicI64,
+}
+
+/// The faults of one breaker. The table is made for the first.
+#[derive(Default)]
+pub(super) struct Injections(OnceBox<Table>);
+
+impl Injections {
+    pub(super) fn in_force(&self) -> u32 {
+        let now = Moment::now();
+        self.read(|all| all.values().filter(|it| now < it.until).count() as u32)
+    }
+
+    fn read<R: Default>(&self, read: impl FnOnce(&ByKey) -> R) -> R {
+        self.0
+            .get()
+            .map(|table| unpoisoned(table.by_key.read()))
+            .map(|all| read(&all))
+            .unwrap_or_default()
+    }
+}
+
+impl Breaker {
+    /// Fails or delays a share of the attempts that are admitted, for at most a day.
+    ///
+    /// It replaces this breaker's or key's earlier fault. A key without one has its breaker's.
+    /// Injected failures count like real ones, except to the other replicas of a fleet.
+    ///
+    /// # Errors
+    ///
+    /// The share or a time is out of range, or 1,000 of the breaker's keys have faults.
+    pub fn inject(&self, fault: Fault, for_how_long: Duration) -> Result<(), ConfigError> {
+        fault.check(for_how_long)?;
+        let (until, config) = (Moment::now().plus(for_how_long), self.circuit().config());
+        let wait = config.max_open_for().unwrap_or(config.open_for());
+        let injection =
+            Injection { fault: Some(fault), until, forgotten: until.plus(wait).plus(AFTERMATH) };
+        let fits = self.edit_faults(|all| {
+            let others = all.iter().filter(|(key, it)| it.fault.is_some() && **key != self.label());
+            (others.count() < MOST_FAULTS).then(|| all.insert(self.label(), injection)).is_some()
+        });
+        let problem = format!(
+            "{MOST_FAULTS} keys have faults: stop some, or inject one for the whole breaker"
+        );
+        ConfigError::check((!fits).then_some(problem).into_iter().collect())?;
+        let (name, key, seconds) = (self.name(), self.key(), for_how_long.as_secs_f64());
+        shielded(
+            || tracing::warn!(name, key, %fault, seconds, "circuit breaker is injecting a fault"),
+        );
+        Ok(())
+    }
+
+    /// The fault that this breaker's or key's attempts meet, and the time that it has left.
+    pub fn injected(&self) -> Option<(Fault, Duration)> {
+        let now = Moment::now();
+        let next_end = self.dependency.injections.0.get()?.next_end.load(Relaxed);
+        if now.0 >= next_end {
+            self.edit_faults(|_| ());
+        } else if next_end == Moment::NEVER.0 {
+            return None;
+        }
+        self.dependency.injections.read(|all| {
+            let of = |key| all.get(&key).and_then(|it| Some((it.fault?, it.until.since(now))));
+            of(self.label()).or_else(|| of(None))
+        })
+    }
+
+    /// Ends this key's own fault, or those of the breaker and all its keys.
+    pub fn stop_injecting(&self) {
+        let now = Moment::now();
+        if self.dependency.injections.0.get().is_some() {
+            self.edit_faults(|all| {
+                let own =
+                    all.iter_mut().filter(|(key, _)| self.key.is_none() || **key == self.label());
+                for (_, it) in own.filter(|(_, it)| now < it.until) {
+                    (it.until, it.forgotten) = (now, it.forgotten.minus(it.until.since(now)));
+                }
+            });
+        }
+    }
+
+    /// Whether its state may be the work of a fault, and so says nothing of the dependency.
+    #[cfg(feature = "fleet")]
+    #[allow(dead_code)]
+    pub(crate) fn is_rehearsing(&self) -> bool {
+        let now = Moment::now();
+        self.dependency.injections.read(|all| {
+            [self.label(), None].iter().filter_map(|key| all.get(key)).any(|it| now < it.forgotten)
+        })
+    }
+
+    /// What an attempt that has just been admitted meets.
+    #[inline]
+    pub(crate) fn draw_fault(&self) -> Option<Fault> {
+        self.dependency.injections.0.get()?;
+        let (fault, _) =
+            self.injected().filter(|(it, _)| fastrand::f64() * 100.0 < it.percent())?;
+        let is_delay = matches!(fault, Fault::Delay { .. });
+        self.count(if is_delay { Count::InjectedDelay } else { Count::InjectedFailure }, 0);
+        Some(fault)
+    }
+
+    fn label(&self) -> Option<Arc<str>> {
+        self.key.as_ref().map(|key| Arc::clone(&key.label))
+    }
+
+    /// Also logs the faults that have ended, and tells the recorder.
+    fn edit_faults<R>(&self, edit: impl FnOnce(&mut ByKey) -> R) -> R {
+        let table = self.dependency.injections.0.get_or_init(|| {
+            Box::new(Table { by_key: RwLock::default(), next_end: AtomicI64::new(Moment::NEVER.0) })
+        });
+        let mut all = unpoisoned(table.by_key.write());
+        let (result, now) = (edit(&mut all), Moment::now());
+        let ended = all.iter_mut().filter(|(_, it)| it.until <= now);
+        let ended: Vec<_> =
+            ended.filter_map(|(key, it)| Some((key.clone(), it.fault.take()?))).collect();
+        all.retain(|_, it| now < it.forgotten);
+        let ends = all.values().filter_map(|it| it.fault.and(Some(it.until)));
+        table.next_end.store(ends.min().unwrap_or(Moment::NEVER).0, Relaxed);
+        drop(all);
+        for (key, fault) in ended {
+            let (name, key) = (self.name(), key.as_deref());
+            shielded(
+                || tracing::warn!(name, key, %fault, "circuit breaker has stopped injecting a fault"),
+            );
+        }
+        self.dependency.report(|to| self.dependency.publish_gauges(to));
+        result
+    }
+}
