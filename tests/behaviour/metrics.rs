@@ -249,7 +249,7 @@ fn init_publishes_and_describes_every_series_or_warns_that_nobody_hears() {
         assert_eq!(page.series(metric), series, "{metric}");
     }
     assert_eq!(page.value("call_duration_seconds_count"), 0.0);
-    assert_eq!(text.matches("# HELP circuit_breaker_").count(), 22);
+    assert_eq!(text.matches("# HELP circuit_breaker_").count(), 25);
 }
 
 #[test]

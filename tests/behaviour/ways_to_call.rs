@@ -131,6 +131,7 @@ enum Step {
     PassTheWait,
     ForceOpen,
     LimitTheRate,
+    Inject,
     /// A call after its inherited deadline.
     Late,
     /// The state, and the window's calls, failures and slow calls.
@@ -166,6 +167,9 @@ async fn check(way: &str, title: &str, steps: &[Step]) {
             Step::Late => {
                 circuit_runtime::with_deadline(ms(0), call(&[], "DeadlineExceeded")).await.unwrap()
             }
+            Step::Inject => {
+                breaker.inject(circuit_runtime::Fault::Fail { percent: 100.0 }, secs(9)).unwrap()
+            }
             Step::ForceOpen => breaker.force_open(),
             Step::Expect(state, window) => {
                 assert_eq!((breaker.state(), counts(&breaker)), (state, window), "{place}");
@@ -199,6 +203,7 @@ const SCENARIOS: &[(&str, &[Step])] = &[
     ("the deadline", &[Late, Expect(Closed, (0, 0, 0)), Counted("rejected_deadline=1")]),
     ("the deadline, while open", &[DOWN, DOWN, Late, Counted("failure=2 rejected_deadline=1")]),
     ("a control", &[ForceOpen, PassTheWait, REFUSED, Expect(ForcedOpen, (0, 0, 0))]),
+    ("a fault", &[Inject, Call(&[], "Injected"), Expect(Closed, (1, 1, 0)), PassTheWait, OK, Counted("failure=1 success=1")]),
     ("a nested success", &[Nested(&[Succeed], "Ok(())"), Expect(Closed, (1, 0, 0)), OK]),
     ("a nested failure", &[Nested(&[Fail], "Err(Down)"), Expect(Closed, (1, 1, 0)), OK]),
 ];
@@ -209,6 +214,7 @@ const RETRY_SCENARIOS: &[(&str, &[Step])] = &[
     ("retries used up", &[OK, OK, OK, Call(&[Fail, Fail], "Err(Down)"), Counted("failure=2 success=3")]),
     ("a refused retry", &[LimitTheRate, DOWN, Counted("failure=1")]),
     ("the failure that opens", &[OK, DOWN, REFUSED]),
+    ("a fault", &[OK, OK, Inject, Call(&[], "Injected"), Counted("failure=2 success=2")]),
     ("a trial", &[OK, DOWN, PassTheWait, DOWN, Expect(Open, (0, 0, 0))]),
     ("a panic", &[Call(&[Panic], "panic"), Counted("failure=1")]),
 ];

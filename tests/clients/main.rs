@@ -2,6 +2,7 @@
 
 mod attribute;
 mod grpc;
+mod hedging;
 mod middleware;
 mod server;
 mod serving;

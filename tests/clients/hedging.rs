@@ -1,0 +1,58 @@
+//! Hedges over HTTP.
+
+use axum::http::Method;
+use circuit_runtime::{BreakerLayer, BreakerMiddleware, Config, circuit_breaker};
+use circuit_tests::*;
+use reqwest_middleware::{ClientBuilder, ClientWithMiddleware};
+use tower::{Layer, ServiceExt, service_fn};
+
+use crate::server::{client, serve};
+
+/// Answers each request with its number, and the first only after a third of a second.
+async fn slow_at_first() -> String {
+    let requests = std::sync::Arc::new(std::sync::atomic::AtomicU64::new(0));
+    let answer = async move || {
+        let before = requests.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        tokio::time::sleep(ms(if before == 0 { 333 } else { 0 })).await;
+        before.to_string()
+    };
+    format!("http://{}/", serve(axum::Router::new().fallback(answer)).await)
+}
+
+#[tokio::test]
+async fn only_requests_that_are_safe_to_repeat_are_hedged() {
+    for (method, answer) in [(Method::GET, "1"), (Method::POST, "0")] {
+        let hedged = BreakerMiddleware::new(build(Config::builder())).hedge_after(ms(20));
+        let hedged = ClientBuilder::new(client()).with(hedged).build();
+        let response = hedged.request(method.clone(), slow_at_first().await).send().await.unwrap();
+        assert_eq!(response.text().await.unwrap(), answer);
+
+        let send = async |request: axum::http::Request<String>| {
+            client().execute(request.try_into()?).await.map(axum::http::Response::from)
+        };
+        let layer = BreakerLayer::http(build(Config::builder())).hedge_after(ms(20));
+        let request = axum::http::Request::builder().method(method).uri(slow_at_first().await);
+        let response = layer.layer(service_fn(send)).oneshot(request.body(String::new()).unwrap());
+        let body = http_body_util::BodyExt::collect(response.await.unwrap().into_body()).await;
+        assert_eq!(body.unwrap().to_bytes(), answer);
+    }
+}
+
+#[tokio::test]
+async fn a_hedged_function_does_not_repeat_a_write_that_it_has_sent() {
+    #[circuit_breaker(name = "hedged write", hedge_after = "20ms", protocol = http, first_item_timeout = "9s")]
+    async fn send(
+        client: &ClientWithMiddleware,
+        method: Method,
+        url: &str,
+    ) -> anyhow::Result<reqwest::Response> {
+        Ok(client.request(method, url).send().await?)
+    }
+
+    let guarded =
+        ClientBuilder::new(client()).with(BreakerMiddleware::new(build(Config::builder()))).build();
+    for (method, answer) in [(Method::GET, "1"), (Method::POST, "0")] {
+        let response = send(&guarded, method, &slow_at_first().await).await.unwrap();
+        assert_eq!(response.text().await.unwrap(), answer);
+    }
+}
