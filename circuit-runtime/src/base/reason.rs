@@ -77,6 +77,12 @@ pub(crate) enum Reason {
     #[allow(dead_code, reason = "nothing pauses a breaker yet")]
     Paused(Span),
     Manual(Control),
+    /// A control from the fleet, with the stamp of its order.
+    #[cfg(feature = "fleet")]
+    Ordered(Control, u64),
+    /// The fleet's control has run its time.
+    #[cfg(feature = "fleet")]
+    Expired,
     #[cfg(feature = "fleet")]
     Borrowed {
         failing: u32,
@@ -85,6 +91,15 @@ pub(crate) enum Reason {
 }
 
 impl Reason {
+    /// The stamp of the fleet's order that holds the breaker, if one does.
+    pub(crate) fn order(self) -> Option<u64> {
+        match self {
+            #[cfg(feature = "fleet")]
+            Self::Ordered(_, stamp) => Some(stamp),
+            _ => None,
+        }
+    }
+
     /// The calls that it takes for hung, if it is a hang.
     pub(crate) fn hung_calls(self) -> Option<u32> {
         match self {
@@ -129,6 +144,10 @@ impl fmt::Display for Reason {
             Self::Manual(Control::Bypass) => f.write_str("bypassed manually"),
             Self::Manual(Control::ObserveOnly) => f.write_str("set to observe only manually"),
             Self::Manual(Control::Reset) => f.write_str("reset manually"),
+            #[cfg(feature = "fleet")]
+            Self::Ordered(control, _) => Self::Manual(control).fmt(f),
+            #[cfg(feature = "fleet")]
+            Self::Expired => f.write_str("its control expired"),
             #[cfg(feature = "fleet")]
             Self::Borrowed { failing, voters } => {
                 write!(f, "{failing} of {voters} replicas with traffic have opened")

@@ -2,6 +2,7 @@
 
 use super::keys::TooManyControls;
 use super::{Breaker, Dependency};
+use crate::base::reason::Reason;
 use crate::base::state::Control;
 use crate::base::sync::shielded;
 
@@ -53,12 +54,35 @@ impl Breaker {
     }
 
     pub(crate) fn try_control(&self, control: Control) -> Result<(), TooManyControls> {
+        self.control_because(control, Reason::Manual(control))
+    }
+
+    pub(crate) fn control_because(
+        &self,
+        control: Control,
+        reason: Reason,
+    ) -> Result<(), TooManyControls> {
         let Dependency { keys, circuit: named, .. } = &*self.dependency;
         let changed = match &self.key {
-            Some(key) => keys.control_one(key, control, named).map(|()| Vec::new())?,
-            None => keys.control_all(control, named),
+            Some(key) => keys.control_one(key, control, reason, named).map(|()| Vec::new())?,
+            None => keys.control_all(control, reason, named),
         };
         self.announce_with(changed);
         Ok(())
+    }
+
+    /// Ends the hold of the fleet's `order`, or of every control. Returns whether it did anything.
+    #[cfg(feature = "fleet")]
+    pub(crate) fn lift(&self, order: Option<u64>, reason: Reason) -> bool {
+        let Dependency { keys, circuit: named, .. } = &*self.dependency;
+        let changed = keys.lift(self.key.as_ref(), order, reason, named);
+        changed.map(|keys| self.announce_with(keys)).is_some()
+    }
+
+    /// The keys that are open, half-open or under another control than their name, in no order.
+    #[cfg(feature = "fleet")]
+    pub(crate) fn keys_in_trouble(&self) -> Vec<Self> {
+        let keys = self.dependency.keys.in_trouble(&self.dependency.circuit);
+        keys.into_iter().map(|key| self.with_key(Some(key))).collect()
     }
 }

@@ -74,9 +74,6 @@ impl Registry {
             }
         }
         drop(entries);
-        // Before any logging, so that a control of the fleet's is displaced for as short a time as can be.
-        #[cfg(feature = "fleet")]
-        self.member().inspect(|member| member.adopt());
         changed.into_iter().for_each(Changed::announce);
         Ok(changes)
     }

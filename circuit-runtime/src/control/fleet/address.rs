@@ -1,18 +1,30 @@
 //! From a URL to a connection. Nothing here ever shows the URL, which may hold a password.
 
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+
 use redis::aio::MultiplexedConnection;
 use redis::cluster::ClusterClient;
 use redis::cluster_async::ClusterConnection;
 use redis::sentinel::{Sentinel, SentinelNodeConnectionInfo};
 use redis::{
     AsyncConnectionConfig, Client, Cmd, ConnectionAddr, ConnectionInfo, FromRedisValue,
-    IntoConnectionInfo, RedisResult, TlsMode,
+    IntoConnectionInfo, RedisError, RedisResult, TlsMode, Value,
 };
+
+#[cfg(all(test, feature = "test-util"))]
+use super::simulation::Link;
+use crate::base::sync::unpoisoned;
+
+/// A connection is made to each of a cluster's seeds, so only this many nodes are added to them.
+const MOST_FOUND: usize = 16;
 
 #[derive(Clone)]
 pub(super) enum Connection {
     Single(MultiplexedConnection),
     Cluster(ClusterConnection),
+    #[cfg(all(test, feature = "test-util"))]
+    Simulated(Link),
 }
 
 impl Connection {
@@ -20,6 +32,8 @@ impl Connection {
         match self {
             Self::Single(connection) => command.query_async(connection).await,
             Self::Cluster(connection) => command.query_async(connection).await,
+            #[cfg(all(test, feature = "test-util"))]
+            Self::Simulated(link) => Ok(T::from_redis_value(link.query(command).await?)?),
         }
     }
 }
@@ -27,13 +41,20 @@ impl Connection {
 enum Topology {
     Single,
     Cluster,
-    Sentinel { sentinels: Vec<ConnectionInfo>, master: String },
+    Sentinel {
+        sentinels: Vec<ConnectionInfo>,
+        master: String,
+    },
+    #[cfg(all(test, feature = "test-util"))]
+    Simulated(Link),
 }
 
 pub(super) struct Address {
     topology: Topology,
     /// Never empty. Under Sentinel they only carry the master's credentials and database.
     nodes: Vec<ConnectionInfo>,
+    /// The nodes that a cluster last said it has.
+    found: Mutex<Vec<ConnectionInfo>>,
     passwords: Vec<String>,
 }
 
@@ -84,7 +105,12 @@ impl Address {
         let passwords =
             nodes.iter().chain(sentinels).filter_map(|it| it.redis_settings().password());
         let passwords = passwords.filter(|it| !it.is_empty()).map(str::to_owned).collect();
-        Ok(Self { topology, nodes, passwords })
+        Ok(Self { topology, nodes, found: Mutex::default(), passwords })
+    }
+
+    #[cfg(all(test, feature = "test-util"))]
+    pub(super) fn simulated(link: Link) -> Self {
+        Self { topology: Topology::Simulated(link), ..Self::parse("redis://store").unwrap() }
     }
 
     /// The caller sets the time limits.
@@ -93,9 +119,12 @@ impl Address {
         let client = match &self.topology {
             Topology::Single => Client::open(first.clone())?,
             Topology::Cluster => {
-                let client = ClusterClient::new(self.nodes.clone())?;
+                let found = unpoisoned(self.found.lock()).clone();
+                let client = ClusterClient::new([self.nodes.clone(), found].concat())?;
                 return client.get_async_connection().await.map(Connection::Cluster);
             }
+            #[cfg(all(test, feature = "test-util"))]
+            Topology::Simulated(link) => return link.connect().map(Connection::Simulated),
             Topology::Sentinel { sentinels, master } => {
                 let mut node = SentinelNodeConnectionInfo::default()
                     .set_redis_connection_info(first.redis_settings().clone());
@@ -113,8 +142,47 @@ impl Address {
         client.get_multiplexed_async_connection_with_config(&config).await.map(Connection::Single)
     }
 
+    /// Takes the answer to `CLUSTER SLOTS`: for each range, its two ends and then its nodes.
+    pub(super) fn note_nodes(&self, slots: Vec<Vec<Value>>) {
+        let host_and_port = |node: Value| {
+            let mut parts = node.into_sequence().ok()?.into_iter();
+            let host = String::from_redis_value(parts.next()?).ok()?;
+            let port = u16::from_redis_value(parts.next()?).ok()?;
+            (!matches!(host.as_str(), "" | "?")).then_some((host, port))
+        };
+        let nodes = slots.into_iter().flat_map(|range| range.into_iter().skip(2));
+        let nodes: BTreeSet<(String, u16)> = nodes.filter_map(host_and_port).collect();
+        let like_the_seed = |(new_host, new_port): (String, u16)| {
+            let mut address = self.nodes[0].addr().clone();
+            if let ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } =
+                &mut address
+            {
+                (*host, *port) = (new_host, new_port);
+            }
+            self.nodes[0].clone().set_addr(address)
+        };
+        let is_new =
+            |node: &ConnectionInfo| self.nodes.iter().all(|seed| seed.addr() != node.addr());
+        let found = nodes.into_iter().map(like_the_seed).filter(is_new).take(MOST_FOUND).collect();
+        *unpoisoned(self.found.lock()) = found;
+    }
+
+    /// The error in words, or the remedy if it shows that the URL names the wrong kind of store.
+    pub(super) fn explain(&self, error: &RedisError) -> String {
+        let text = error.to_string();
+        match self.topology {
+            Topology::Single if matches!(error.code(), Some("MOVED" | "ASK")) => {
+                "the store is a cluster: begin the URL with redis+cluster://".to_owned()
+            }
+            Topology::Cluster if text.contains("cluster support disabled") => {
+                "the store is not a cluster: take +cluster out of the URL".to_owned()
+            }
+            _ => self.redact(text),
+        }
+    }
+
     /// A server can quote a command back, and so its password.
-    pub(super) fn redact(&self, text: String) -> String {
+    fn redact(&self, text: String) -> String {
         self.passwords.iter().fold(text, |text, password| text.replace(password, "***"))
     }
 }

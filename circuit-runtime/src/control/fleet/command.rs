@@ -1,4 +1,4 @@
-//! What an operator asks of the fleet, and the answers.
+//! What an operator asks of the fleet, and why it may fail.
 
 use std::fmt::{self, Display};
 use std::time::Duration;
@@ -83,16 +83,6 @@ impl Command {
     }
 }
 
-/// Says that an order is stored, and how far it had spread within two seconds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-#[non_exhaustive]
-pub struct Receipt {
-    /// The replicas that have applied it, this one included.
-    pub applied: usize,
-    /// The live replicas. For a control, only those that have the breaker.
-    pub replicas: usize,
-}
-
 /// Why the fleet was not joined, or an order was not stored. It never holds a password.
 #[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -101,8 +91,10 @@ pub enum FleetError {
     Invalid(String),
     /// The settings were refused, and nothing was changed.
     Settings(ConfigError),
-    /// The store did not confirm the order. Only if its answer was lost can the order still apply.
+    /// The store is out of reach or refused, and nothing was changed.
     Store(String),
+    /// The order was sent, and then the store was lost. If it was stored, it will take effect.
+    Unconfirmed(String),
 }
 
 impl Display for FleetError {
@@ -110,7 +102,10 @@ impl Display for FleetError {
         match self {
             Self::Invalid(remedy) => f.write_str(remedy),
             Self::Settings(error) => error.fmt(f),
-            Self::Store(cause) => write!(f, "the fleet's store did not confirm it: {cause}"),
+            Self::Store(cause) => write!(f, "the fleet's store is not available: {cause}"),
+            Self::Unconfirmed(cause) => {
+                write!(f, "the order was sent, but the fleet's store did not confirm it: {cause}")
+            }
         }
     }
 }

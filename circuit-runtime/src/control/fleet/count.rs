@@ -9,7 +9,7 @@ use crate::base::state::State;
 use crate::policies::breaker::borrowed::Evidence;
 
 /// A replica that has not reported for this long is taken to be dead.
-const SILENCE: Millis = 10_000;
+pub(super) const SILENCE: Millis = 10_000;
 const MOST_NAMED: usize = 10;
 const MOST_KEYS: usize = 64;
 
@@ -78,9 +78,15 @@ impl Reports {
             let problems = report.refused.iter().chain(&report.skipped);
             problems.map(|it| Refusal { replica: replica.clone(), problem: it.clone() })
         });
+        let mut breakers: BTreeMap<String, BreakerView> =
+            breakers.iter().map(|(name, it)| ((*name).to_owned(), view(it))).collect();
+        for seen in self.live.values().flat_map(|report| &report.circuits) {
+            let Some(view) = breakers.get_mut(&seen.target.name) else { continue };
+            seen.keys.keys().for_each(|state| *view.keys.entry(state.clone()).or_default() += 1);
+        }
         Census {
             replicas: self.live.len(),
-            breakers: breakers.iter().map(|(name, it)| ((*name).to_owned(), view(it))).collect(),
+            breakers,
             refused_settings: refusals.take(MOST_NAMED).collect(),
             skipped_records: self.skipped,
         }
@@ -96,5 +102,6 @@ fn view(states: &BTreeMap<&str, Vec<&str>>) -> BreakerView {
     BreakerView {
         states: states.iter().map(|(state, all)| ((*state).to_owned(), all.len())).collect(),
         odd: odd.take(MOST_NAMED).collect(),
+        keys: BTreeMap::new(),
     }
 }

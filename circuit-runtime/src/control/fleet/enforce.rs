@@ -2,10 +2,12 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::time::Instant;
 
-use super::ledger::Ledger;
-use super::records::{Content, ControlOrder, Millis, Order, Target};
+use tokio::time::Instant;
+
+use super::ledger::{Ledger, Standing};
+use super::records::{Content, ControlOrder, Millis, Order, Target, Unapplied};
+use crate::base::reason::Reason;
 use crate::base::state::Control;
 use crate::base::sync::shielded;
 use crate::control::settings::{Settings, apply};
@@ -14,6 +16,8 @@ use crate::options::{Source, shorten};
 use crate::registry::Registry;
 
 const MOST_PROBLEMS: usize = 5;
+/// A report names this many orders that did not have their effect.
+pub(super) const MOST_UNAPPLIED: usize = 16;
 
 thread_local! {
     /// A logger or recorder that is told of a control may itself register a breaker.
@@ -21,11 +25,23 @@ thread_local! {
 }
 
 /// The order that was last dealt with for a breaker or key.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Debug)]
 struct Applied {
     stamp: Millis,
-    /// If it held, its action and the `control` setting, a change of which displaces it.
-    held: Option<(Control, Option<Control>)>,
+    by: String,
+    standing: Standing,
+    /// Why it did not have its effect.
+    problem: Option<String>,
+}
+
+impl Applied {
+    fn new(order: &Order, standing: Standing, problem: Option<String>) -> Self {
+        Self { stamp: order.stamp, by: order.by.clone(), standing, problem }
+    }
+
+    fn is_of(&self, order: &Order) -> bool {
+        (self.stamp, &self.by) == (order.stamp, &order.by)
+    }
 }
 
 #[derive(Debug, Default)]
@@ -55,7 +71,7 @@ impl Enforcer {
         self.clock.map(|(time, _)| time)
     }
 
-    /// Follows a new breaker or new local settings, either of which may change what the orders mean.
+    /// Follows a new breaker, for which there may be orders already.
     pub(super) fn adopt(&mut self, registry: &Registry) {
         if !self.skipped.is_empty() {
             self.settings_stamp = None;
@@ -66,6 +82,7 @@ impl Enforcer {
     /// Each order is applied once, so a local control stands until the fleet is next told something.
     pub(super) fn enforce(&mut self, registry: &Registry) {
         if self.clock.is_some() {
+            self.ledger.advance(self.now());
             IS_ENFORCING.set(true);
             shielded(|| {
                 self.enforce_settings(registry);
@@ -75,42 +92,61 @@ impl Enforcer {
         }
     }
 
+    /// The latest orders that did not have their effect, newest first.
+    pub(super) fn unapplied(&self) -> Vec<Unapplied> {
+        let unapplied =
+            |it: &Applied| Some(Unapplied { stamp: it.stamp, problem: it.problem.clone()? });
+        let mut all: Vec<Unapplied> = self.applied.values().filter_map(unapplied).collect();
+        all.sort_by_key(|it| std::cmp::Reverse(it.stamp));
+        all.truncate(MOST_UNAPPLIED);
+        all
+    }
+
     fn enforce_controls(&mut self, registry: &Registry) {
         let joined = *self.joined.get_or_insert_with(|| self.ledger.latest_stamp());
         let (mut before, mut redone) = (std::mem::take(&mut self.applied), None);
-        for (order, ControlOrder { target, action, reason, .. }, holds) in
-            self.ledger.controls(self.now())
-        {
+        for (order, control, standing) in self.ledger.controls() {
+            let target = &control.target;
             let Some(named) = registry.breaker(&target.name) else { continue };
-            let held = holds.then(|| (*action, configured(&named, target)));
-            let (new, last) = (Applied { stamp: order.stamp, held }, before.remove(target));
-            self.applied.insert(target.clone(), new);
+            let last = before.remove(target);
             // A control of a whole breaker reaches its keys, so theirs have to follow it again.
-            if last == Some(new) && !(holds && redone == Some(&target.name)) {
+            let is_undone = standing == Standing::Holds && redone == Some(&target.name);
+            let is_done =
+                last.as_ref().is_some_and(|it| it.is_of(order) && it.standing == standing);
+            if standing == Standing::Doubted || is_done && !is_undone {
+                self.applied.extend(last.map(|last| (target.clone(), last)));
                 continue;
             }
-            let breaker = || target.breaker(&named);
-            let is_new_reset = *action == Control::Reset && order.stamp > joined;
-            let action = match last.and_then(|it| it.held) {
-                _ if holds => *action,
-                _ if is_new_reset => without_order(&named, target),
-                Some((old, _)) if breaker().circuit().held_by() == Some(old) => {
-                    without_order(&named, target)
+            let is_new_reset = control.action == Control::Reset && order.stamp > joined;
+            if target.key.is_none() && (standing == Standing::Holds || is_new_reset) {
+                redone = Some(&target.name);
+            }
+            let problem = if standing == Standing::Holds {
+                impose(&named, control, order.stamp)
+            } else {
+                let held = last.as_ref().map(|it| it.stamp).filter(|_| !is_new_reset);
+                if is_new_reset || held.is_some() {
+                    lift(
+                        &named,
+                        target,
+                        held,
+                        control.action != Control::Reset,
+                        control.reason.as_deref(),
+                    );
                 }
-                _ => continue,
+                match last.filter(|it| it.is_of(order)) {
+                    Some(last) => last.problem,
+                    None if control.action == Control::Reset => still_held(&named, target),
+                    None => Some("heard of it only after it had expired".to_owned()),
+                }
             };
-            redone = if target.key.is_none() { Some(&target.name) } else { redone };
-            apply_control(&breaker(), action, reason.as_deref());
+            self.applied.insert(target.clone(), Applied::new(order, standing, problem));
         }
-        // These were overruled by an order that had itself ended before this replica heard of it.
-        for (target, Applied { held, .. }) in before {
-            let Some(((old, _), named)) = held.zip(registry.breaker(&target.name)) else {
-                continue;
-            };
-            let (breaker, action) = (target.breaker(&named), without_order(&named, &target));
-            if breaker.circuit().held_by() == Some(old) && action != old {
-                apply_control(&breaker, action, None);
-            }
+        // These were overruled, perhaps by an order that had ended before this replica heard of it.
+        for (target, Applied { stamp, .. }) in before {
+            registry
+                .breaker(&target.name)
+                .inspect(|named| lift(named, &target, Some(stamp), false, None));
         }
     }
 
@@ -138,29 +174,51 @@ impl Target {
     pub(super) fn breaker(&self, named: &Breaker) -> Breaker {
         named.for_optional_key(self.key.as_deref())
     }
-}
 
-/// The control that the settings give a breaker or key.
-fn configured(named: &Breaker, target: &Target) -> Option<Control> {
-    let sources = named.dependency.sources();
-    match &target.key {
-        Some(key) if sources.sets_control_of(key) => sources.of_key(key).config().control(),
-        _ => named.circuit().config().control(),
+    /// Like [`Self::breaker`], but it makes no key.
+    pub(super) fn known(&self, named: &Breaker) -> Option<Breaker> {
+        self.key.as_ref().map_or_else(|| Some(named.clone()), |key| named.known_key(key))
     }
 }
 
-/// What a breaker or key goes back to when the fleet's control of it ends.
-fn without_order(named: &Breaker, target: &Target) -> Control {
-    let inherited = match &target.key {
-        Some(key) if !named.dependency.sources().sets_control_of(key) => named.circuit().held_by(),
-        _ => configured(named, target),
-    };
-    inherited.unwrap_or(Control::Reset)
+/// Returns the problem, if the control could not be applied.
+fn impose(named: &Breaker, control: &ControlOrder, stamp: Millis) -> Option<String> {
+    let ControlOrder { target, action, reason, .. } = control;
+    let result = target.breaker(named).control_because(*action, Reason::Ordered(*action, stamp));
+    let problem = result.err().map(|it| it.to_string());
+    log(target, action.as_str(), reason.as_deref(), problem.as_deref());
+    problem
 }
 
-fn apply_control(breaker: &Breaker, action: Control, reason: Option<&str>) {
-    let problem = breaker.try_control(action).err().map(|it| it.to_string());
-    let (name, key, action) = (breaker.name(), breaker.key(), action.as_str());
+/// Ends the hold of one order, or of every control.
+fn lift(
+    named: &Breaker,
+    target: &Target,
+    order: Option<Millis>,
+    has_expired: bool,
+    why: Option<&str>,
+) {
+    let (reason, action) = match has_expired {
+        true => (Reason::Expired, "expired"),
+        false => (Reason::Manual(Control::Reset), "reset"),
+    };
+    if target.known(named).is_some_and(|it| it.lift(order, reason)) {
+        log(target, action, why, None);
+    }
+}
+
+/// Why a reset has left its breaker or key under a control, if it has.
+fn still_held(named: &Breaker, target: &Target) -> Option<String> {
+    let breaker = target.known(named).unwrap_or_else(|| named.clone());
+    let (state, control) = (breaker.circuit().status().state(), breaker.circuit().held_by()?);
+    let cause = match target.key.is_some() && named.circuit().held_by() == Some(control) {
+        true => "as the whole breaker is: reset that",
+        false => "by its `control` setting or a local control",
+    };
+    Some(format!("it stays {}, {cause}", state.as_str().replace('_', " ")))
+}
+
+fn log(Target { name, key }: &Target, action: &str, reason: Option<&str>, problem: Option<&str>) {
     shielded(|| {
         tracing::warn!(
             name,

@@ -3,57 +3,101 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::records::{Millis, Observation, Outage, Target};
+use super::Shared;
+use super::records::{Millis, Observation, Outage, Report, Target, Verdict};
 use crate::base::state::State;
 use crate::base::time::Moment;
 use crate::dependency::Breaker;
 use crate::policies::breaker::borrowed::Evidence;
 use crate::registry::Registry;
 
-/// The failing keys that one replica reports.
+/// The keys in trouble that one replica names, and how many more for each search.
 const MOST_KEYS: usize = 32;
+const MOST_FOUND: usize = 8;
 /// Replicas speak for a healthy key only once it is under suspicion, and are given this long to do so.
 const HEARING: Millis = 2_500;
 /// A replica that recovers again and again must not keep the others trying.
 const BETWEEN_PROMPTS: Duration = Duration::from_secs(10);
 
-/// Every breaker, a few failing keys, and the keys that are under suspicion.
-pub(super) fn observe(registry: &Registry, outages: &[Outage]) -> Vec<Observation> {
-    let (now, mut seen, mut room) = (Moment::now(), BTreeMap::new(), MOST_KEYS);
-    let read = |it: &Breaker| it.circuit().peek(|machine| (machine.state(), machine.evidence(now)));
+/// What this replica has to say, without the time.
+pub(super) fn report(shared: &Shared, verdict: &Verdict) -> Report {
+    let circuits = observe(&shared.registry, verdict);
+    let enforcer = shared.enforcer();
+    Report {
+        at: 0,
+        stamp: enforcer.ledger.settled_stamp(),
+        circuits,
+        refused: enforcer.refused.clone(),
+        skipped: enforcer.skipped.clone(),
+        unapplied: Some(enforcer.unapplied()),
+    }
+}
+
+/// Every breaker, a few keys in trouble, and the keys that are under suspicion or searched for.
+fn observe(registry: &Registry, verdict: &Verdict) -> Vec<Observation> {
+    let (now, mut seen, mut troubled) = (Moment::now(), Vec::new(), Vec::new());
     for breaker in registry.breakers() {
         // Tells the breaker the time, so that the state is current.
         breaker.state();
-        seen.insert(target_of(&breaker), read(&breaker));
-        let tripped = |keys: [u32; _]| keys[State::Open as usize] + keys[State::HalfOpen as usize];
-        if room > 0 && breaker.dependency.keys.by_state().map_or(0, tripped) > 0 {
-            let keys = breaker.keys();
-            let tripped = keys.iter().filter(|key| key.circuit().status().state() != State::Closed);
-            let readings = tripped.map(|key| (key, read(key)));
-            for (key, reading) in readings.filter(|it| it.1.1 == Evidence::Failing).take(room) {
-                seen.insert(target_of(key), reading);
-                room -= 1;
-            }
+        let mut keys: Vec<Reading> =
+            breaker.keys_in_trouble().into_iter().map(|it| Reading::of(it, now)).collect();
+        let mut named = Reading::of(breaker, now).observation();
+        for state in State::ALL {
+            let is_in = |key: &&Reading| {
+                state == if key.state == State::HalfOpen { State::Open } else { key.state }
+            };
+            let count = keys.iter().filter(is_in).count();
+            named.keys.extend((count > 0).then(|| (state.as_str().to_owned(), count)));
         }
+        seen.push(named);
+        // Replicas that share a trouble choose the same keys, so that their votes meet.
+        keys.sort_unstable_by(|a, b| a.rank().cmp(&b.rank()));
+        troubled.extend(keys.into_iter().enumerate());
     }
-    let suspects = outages.iter().filter_map(|outage| known(registry, &outage.target));
-    seen.extend(suspects.map(|it| (target_of(&it), read(&it))));
-    let observation = |(target, (state, evidence)): (Target, (State, Evidence))| Observation {
-        target,
-        state: state.as_str().to_owned(),
-        evidence,
-    };
-    seen.into_iter().map(observation).collect()
+    // The breakers take turns, so that one with many keys hides no other.
+    troubled.sort_by_key(|(place, key)| (key.rank().0, *place));
+    let troubled = || troubled.iter().map(|(_, key)| key);
+    seen.extend(troubled().take(MOST_KEYS).map(Reading::observation));
+    for search in &verdict.searches {
+        let mut found: Vec<&Reading> =
+            troubled().filter(|it| search.finds(it.breaker.name(), it.rank().1)).collect();
+        found.sort_by_key(|it| it.rank().1.len());
+        seen.extend(found.into_iter().take(MOST_FOUND).map(Reading::observation));
+    }
+    let suspects = verdict.outages.iter().filter_map(|outage| known(registry, &outage.target));
+    seen.extend(suspects.map(|it| Reading::of(it, now).observation()));
+    seen.sort_by(|a, b| a.target.cmp(&b.target));
+    seen.dedup_by(|a, b| a.target == b.target);
+    seen
 }
 
-fn target_of(breaker: &Breaker) -> Target {
-    Target { name: breaker.name().to_owned(), key: breaker.key().map(str::to_owned) }
+/// A breaker or key at one moment.
+struct Reading {
+    breaker: Breaker,
+    state: State,
+    evidence: Evidence,
+}
+
+impl Reading {
+    fn of(breaker: Breaker, now: Moment) -> Self {
+        let (state, evidence) = breaker.circuit().peek(|it| (it.state(), it.evidence(now)));
+        Self { breaker, state, evidence }
+    }
+
+    /// Failing keys come first, and then the alphabet decides.
+    fn rank(&self) -> (bool, &str) {
+        (self.evidence != Evidence::Failing, self.breaker.key().unwrap_or_default())
+    }
+
+    fn observation(&self) -> Observation {
+        let (name, key) = (self.breaker.name().to_owned(), self.breaker.key().map(str::to_owned));
+        let (state, keys) = (self.state.as_str().to_owned(), BTreeMap::new());
+        Observation { target: Target { name, key }, state, evidence: self.evidence, keys }
+    }
 }
 
 fn known(registry: &Registry, target: &Target) -> Option<Breaker> {
-    let named = registry.breaker(&target.name)?;
-    let Some(key) = &target.key else { return Some(named) };
-    named.known_key(key)
+    target.known(&registry.breaker(&target.name)?)
 }
 
 /// When each target's breaker was last prompted to try.

@@ -3,25 +3,22 @@
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout_at};
 
-use super::count::Reports;
-use super::records::{Content, Millis, Report};
-use super::replica::{Request, TURN};
-use super::store::Store;
+use super::contact::{LEFT, STOPPED};
+use super::records::{Content, Millis};
+use super::replica::Request;
 use super::sync::Draft;
-use super::{Command, FleetError, LEFT, Receipt, Shared, View};
-use crate::base::sync::unpoisoned;
+use super::{Command, FleetError, Receipt, Shared, View};
 use crate::control::settings::{Settings, source};
 
 /// The longest wait for the store to confirm an order.
 const STORING: Duration = Duration::from_secs(10);
-/// The longest wait for the replicas to apply it, and the time between looks.
-const SPREADING: Duration = Duration::from_secs(2);
-const LOOK: Duration = Duration::from_millis(200);
 
 /// One replica's place in a fleet, from [`join`](super::join). Clones are cheap, and dropping them
 /// all does not end the membership.
@@ -70,15 +67,17 @@ impl Fleet {
     pub async fn control(&self, command: Command) -> Result<Receipt, FleetError> {
         command.check()?;
         let Command { order, expires_in } = command;
-        let name = order.target.name.clone();
-        let is_controlled = self.view().controls.iter().any(|control| control.name == name);
-        if !is_controlled && !self.names().contains(&name) {
+        let name = &order.target.name;
+        if !self.knows(name) {
+            // A replica that has lost the store cannot tell what the others have.
+            self.shared.contact().store()?;
             return Err(FleetError::Invalid(format!("no replica has a breaker named {name:?}")));
         }
-        let (stamp, store) = self.give(Content::Control(order), expires_in).await?;
-        let has_it = |report: &Report| report.circuits.iter().any(|it| it.target.name == name);
-        let own = self.shared.registry.breaker(&name).map(|_| true);
-        Ok(self.receipt(store, stamp, own, |report| has_it(report).then_some(true)).await)
+        let controls = self.view().controls.into_iter();
+        let ended = controls.filter(|it| it.name == *name && order.target.key.is_none());
+        let ended_keys = ended.filter_map(|it| it.key).collect();
+        let stamp = self.give(Content::Control(order), expires_in).await?;
+        Ok(Receipt { ended_keys, ..self.first_receipt(stamp).await })
     }
 
     /// Publishes settings in TOML, in place of those published before. `"[default]"` clears them.
@@ -107,10 +106,11 @@ impl Fleet {
 
     /// The fleet as this replica last saw it. It does not ask the store.
     pub fn view(&self) -> View {
-        unpoisoned(self.shared.view.lock()).clone()
+        self.shared.contact().view()
     }
 
-    /// Leaves the fleet, so that it is not counted while it shuts down. Controls stay as they are.
+    /// Leaves the fleet, so that it is not counted while it shuts down. It first restores any order
+    /// that the store has lost. Its controls stay until they expire.
     pub async fn leave(self) {
         let (done, left) = oneshot::channel();
         if self.shared.requests.send(Request::Leave(done)).await.is_ok() {
@@ -122,10 +122,17 @@ impl Fleet {
         Settings::of_fleet(&file, &text)
             .and_then(|settings| settings.check_for_fleet(&self.shared.registry, &self.names()))
             .map_err(FleetError::Settings)?;
-        let content = Content::Settings { file, text };
-        let (stamp, store) = self.give(content, None).await?;
-        let own = Some(self.shared.enforcer().refused.is_empty());
-        Ok(self.receipt(store, stamp, own, |report| Some(report.refused.is_empty())).await)
+        let stamp = self.give(Content::Settings { file, text }, None).await?;
+        Ok(self.first_receipt(stamp).await)
+    }
+
+    /// Whether any replica has this breaker, or it is under a control.
+    pub(crate) fn knows(&self, name: &str) -> bool {
+        let is_here = self.shared.registry.breaker(name).is_some();
+        let view = &self.shared.contact().view;
+        is_here
+            || view.breakers.contains_key(name)
+            || view.controls.iter().any(|it| it.name == name)
     }
 
     /// The breakers of this replica and of all the others.
@@ -137,52 +144,31 @@ impl Fleet {
         names
     }
 
+    /// Returns the stamp under which the order was stored.
     async fn give(
         &self,
         content: Content,
         expires_in: Option<Duration>,
-    ) -> Result<(Millis, Store), FleetError> {
-        let draft = Draft { content, expires_in, deadline: Instant::now() + STORING };
+    ) -> Result<Millis, FleetError> {
+        let (deadline, in_doubt) = (Instant::now() + STORING, Arc::new(AtomicBool::new(false)));
+        let draft = Draft::new(content, expires_in, deadline, Arc::clone(&in_doubt));
         let (answer, answered) = oneshot::channel();
         let asked = async {
             self.shared.requests.send(Request::Give(draft, answer)).await.ok()?;
             answered.await.ok()
         };
-        let answer = timeout(STORING, asked).await;
-        let answer =
-            answer.map_err(|_| FleetError::Store(format!("no answer within {STORING:?}")))?;
-        answer.unwrap_or_else(|| Err(FleetError::Invalid(LEFT.to_owned())))
-    }
-
-    /// Waits until every replica has dealt with an order. `took` says whether one applied it, or
-    /// `None` if the order is not for it, and `own` says the same of this one.
-    async fn receipt(
-        &self,
-        mut store: Store,
-        stamp: Millis,
-        own: Option<bool>,
-        took: impl Fn(&Report) -> Option<bool>,
-    ) -> Receipt {
-        let mut receipt = Receipt {
-            applied: (own == Some(true)).into(),
-            replicas: self.view().replicas.max(own.is_some().into()),
-        };
-        let end = Instant::now() + SPREADING;
-        // A store that was just emptied lacks the reports of those that have not had their turn.
-        sleep(TURN + LOOK).await;
-        while let Ok(Ok(status)) = tokio::time::timeout_at(end, store.read_all_status()).await {
-            let mut reports = Reports::of(&status, self.shared.enforcer().now()).live;
-            reports.remove(&self.shared.id);
-            let others = reports.values().filter_map(|it| Some((it.stamp >= stamp, took(it)?)));
-            let all: Vec<(bool, bool)> = others.chain(own.map(|took| (true, took))).collect();
-            let applied = all.iter().filter(|(has_seen, took)| *has_seen && *took).count();
-            receipt = Receipt { applied, replicas: all.len() };
-            if all.iter().all(|(has_seen, _)| *has_seen) || Instant::now() + LOOK >= end {
-                break;
+        let answer = match timeout_at(deadline, asked).await {
+            Ok(Some(answer)) => answer,
+            Ok(None) if self.view().problem.as_deref() == Some(LEFT) => {
+                Err(FleetError::Invalid(LEFT.to_owned()))
             }
-            sleep(LOOK).await;
-        }
-        receipt
+            Ok(None) => Err(FleetError::Store(STOPPED.to_owned())),
+            Err(_) => Err(FleetError::Store(format!("no answer within {STORING:?}"))),
+        };
+        answer.map_err(|error| match error {
+            FleetError::Store(cause) if in_doubt.load(SeqCst) => FleetError::Unconfirmed(cause),
+            error => error,
+        })
     }
 }
 

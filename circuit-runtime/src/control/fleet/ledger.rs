@@ -3,22 +3,38 @@
 //! The later order for a breaker or key wins, and a reset is an order like any other. So ledgers can
 //! be merged in any sequence, and whatever one replica remembers can be restored to the store.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::records::{self, ControlOrder, Millis, Order, SETTINGS_FIELD, Unreadable};
-use super::store::{Edit, Fields};
-use crate::base::state::Control;
+use super::store::Fields;
 
 /// How long a control is remembered after it has ended.
 pub(super) const MEMORY: Millis = 7 * 24 * 3_600_000;
+/// How long an order is doubted: time enough for every replica to reconnect and take a turn.
+pub(super) const DOUBT: Millis = 8_000;
 
 #[derive(Debug, Default)]
-pub(super) struct Ledger(BTreeMap<String, Order>);
+pub(super) struct Ledger {
+    orders: BTreeMap<String, Order>,
+    /// The fields whose orders have expired. They stay so if the store's clock goes back.
+    expired: BTreeSet<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Standing {
+    Holds,
+    /// It is a reset, or it has expired.
+    Ended,
+    /// See [`Order::doubted_until`].
+    Doubted,
+}
 
 /// How the store differs from the ledger after a merge.
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Differences {
-    pub(super) repairs: Vec<Edit>,
+    pub(super) missing: Vec<Order>,
+    /// The fields of orders that need no longer be remembered.
+    pub(super) forgotten: Vec<String>,
     pub(super) skipped: usize,
 }
 
@@ -31,73 +47,111 @@ impl Ledger {
         };
         let stored: BTreeMap<String, _> = stored.iter().map(read).collect();
         stored.values().flatten().for_each(|order| self.add(order.clone()));
+        self.advance(now);
 
         let is_old = |order: &&Order| self.end_of(order).is_some_and(|end| end + MEMORY < now);
-        let old: Vec<String> = self.0.values().filter(is_old).map(Order::field).collect();
-        let mut repairs: Vec<Edit> = Vec::new();
-        for field in old {
-            self.0.remove(&field);
-            repairs.extend(matches!(stored.get(&field), Some(Ok(_))).then_some((field, None)));
+        let mut forgotten: Vec<String> = self.orders().filter(is_old).map(Order::field).collect();
+        for field in &forgotten {
+            self.orders.remove(field);
+            self.expired.remove(field);
         }
-        for (field, order) in &self.0 {
-            let is_missing = match stored.get(field) {
-                Some(Ok(theirs)) => order.is_after(theirs),
-                Some(Err(Unreadable::UnknownFormat)) => false,
-                Some(Err(Unreadable::Damaged)) | None => true,
-            };
-            repairs.extend(is_missing.then(|| (field.clone(), Some(records::encode(order)))));
+        forgotten.retain(|field| matches!(stored.get(field), Some(Ok(_))));
+        let missing = self.orders.iter().filter(|(field, order)| match stored.get(*field) {
+            Some(Ok(theirs)) => order.is_after(theirs),
+            Some(Err(Unreadable::UnknownFormat)) => false,
+            Some(Err(Unreadable::Damaged)) | None => true,
+        });
+        Differences {
+            missing: missing.map(|(_, order)| order.clone()).collect(),
+            forgotten,
+            skipped: stored.values().filter(|it| it.is_err()).count(),
         }
-        Differences { repairs, skipped: stored.values().filter(|it| it.is_err()).count() }
     }
 
     pub(super) fn add(&mut self, order: Order) {
         let field = order.field();
-        if self.0.get(&field).is_none_or(|known| order.is_after(known)) {
-            self.0.insert(field, order);
+        if self.orders.get(&field).is_none_or(|known| order.is_after(known)) {
+            self.expired.remove(&field);
+            self.orders.insert(field, order);
         }
     }
 
+    /// Ends the orders and the doubts whose time has come.
+    pub(super) fn advance(&mut self, now: Millis) {
+        for (field, order) in &mut self.orders {
+            order.doubted_until.take_if(|until| !(now + 1..=now + 2 * DOUBT).contains(until));
+            if order.expires().is_some_and(|end| end <= now) && !self.expired.contains(field) {
+                self.expired.insert(field.clone());
+            }
+        }
+    }
+
+    pub(super) fn next_expiry(&self) -> Option<Millis> {
+        let running = self.orders.iter().filter(|(field, _)| !self.expired.contains(*field));
+        running.filter_map(|(_, order)| order.expires()).min()
+    }
+
+    pub(super) fn orders(&self) -> impl Iterator<Item = &Order> {
+        self.orders.values()
+    }
+
     pub(super) fn latest_stamp(&self) -> Millis {
-        self.0.values().map(|order| order.stamp).max().unwrap_or(0)
+        self.orders().map(|order| order.stamp).max().unwrap_or(0)
+    }
+
+    /// The stamp up to which every order has been dealt with.
+    pub(super) fn settled_stamp(&self) -> Millis {
+        let doubted = self.orders().filter(|order| order.doubted_until.is_some());
+        doubted.map(|order| order.stamp.saturating_sub(1)).min().unwrap_or(self.latest_stamp())
     }
 
     pub(super) fn len(&self) -> usize {
-        self.0.len()
+        self.orders.len()
     }
 
-    pub(super) fn has(&self, field: &str) -> bool {
-        self.0.contains_key(field)
+    pub(super) fn get(&self, field: &str) -> Option<&Order> {
+        self.orders.get(field)
+    }
+
+    /// The order with this stamp, unless a later one has taken its place.
+    pub(super) fn find(&self, stamp: Millis) -> Option<&Order> {
+        self.orders().find(|order| order.stamp == stamp && self.overruling(order).is_none())
     }
 
     pub(super) fn settings(&self) -> Option<&Order> {
-        self.0.get(SETTINGS_FIELD)
+        self.get(SETTINGS_FIELD).filter(|order| order.doubted_until.is_none())
     }
 
-    /// The latest control of each breaker, then those of keys that came after it, and whether each holds.
-    pub(super) fn controls(&self, now: Millis) -> Vec<(&Order, &ControlOrder, bool)> {
-        let standing = self.0.values().filter(|order| self.overruling(order).is_none());
+    /// The latest control of each breaker, then those of keys that came after it.
+    pub(super) fn controls(&self) -> Vec<(&Order, &ControlOrder, Standing)> {
+        let standing = self.orders.iter().filter(|(_, order)| self.overruling(order).is_none());
         let mut controls: Vec<_> = standing
-            .filter_map(|order| {
-                let control = order.control()?;
-                let holds =
-                    control.action != Control::Reset && control.expires.is_none_or(|end| now < end);
-                Some((order, control, holds))
+            .filter_map(|(field, order)| {
+                Some((order, order.control()?, self.standing(field, order)))
             })
             .collect();
         controls.sort_by_key(|(_, control, _)| &control.target);
         controls
     }
 
+    fn standing(&self, field: &str, order: &Order) -> Standing {
+        match order.doubted_until {
+            _ if order.is_lifting() || self.expired.contains(field) => Standing::Ended,
+            Some(_) => Standing::Doubted,
+            None => Standing::Holds,
+        }
+    }
+
     /// The later order for the whole breaker, if this one is for a key.
     fn overruling(&self, order: &Order) -> Option<&Order> {
         let target = order.control().map(|it| &it.target).filter(|it| it.key.is_some())?;
-        self.0.get(&target.without_key().field()).filter(|whole| whole.is_after(order))
+        let whole = self.get(&target.without_key().field())?;
+        (whole.is_after(order) && whole.doubted_until.is_none()).then_some(whole)
     }
 
     fn end_of(&self, order: &Order) -> Option<Millis> {
-        let control = order.control()?;
-        let lifted = (control.action == Control::Reset).then_some(order.stamp);
-        self.overruling(order).map(|whole| whole.stamp).or(lifted).or(control.expires)
+        let lifted = order.is_lifting().then_some(order.stamp);
+        self.overruling(order).map(|whole| whole.stamp).or(lifted).or(order.expires())
     }
 }
 
@@ -105,20 +159,21 @@ impl Ledger {
 mod tests {
     use super::super::records::{Content, Target};
     use super::*;
+    use crate::base::state::Control;
 
     fn order(stamp: Millis, key: Option<&str>, action: Control) -> Order {
         let target = Target { name: "pay".to_owned(), key: key.map(str::to_owned) };
         let content =
             Content::Control(ControlOrder { target, action, reason: None, expires: None });
-        Order { stamp, by: "a".to_owned(), content }
+        Order { stamp, by: "a".to_owned(), doubted_until: None, content }
     }
 
     fn stored(orders: &[Order]) -> Fields {
         orders.iter().map(|it| (it.field().into(), records::encode(it).into())).collect()
     }
 
-    fn holding(ledger: &Ledger, now: Millis) -> Vec<Millis> {
-        ledger.controls(now).iter().filter(|it| it.2).map(|it| it.0.stamp).collect()
+    fn holding(ledger: &Ledger) -> Vec<Millis> {
+        ledger.controls().iter().filter(|it| it.2 == Standing::Holds).map(|it| it.0.stamp).collect()
     }
 
     #[test]
@@ -133,7 +188,7 @@ mod tests {
             let outcome = |orders: &[Order]| {
                 let mut ledger = Ledger::default();
                 orders.chunks(1).for_each(|one| drop(ledger.merge(&stored(one), 10)));
-                holding(&ledger, 10)
+                holding(&ledger)
             };
             let expected = outcome(&orders);
             random.shuffle(&mut orders);
@@ -146,8 +201,21 @@ mod tests {
         let (mut ledger, reset) = (Ledger::default(), order(2, None, Control::Reset));
         ledger.add(reset.clone());
         let differences = ledger.merge(&stored(&[order(1, None, Control::ForceOpen)]), 3);
-        assert_eq!(differences.repairs, [(reset.field(), Some(records::encode(&reset)))]);
-        assert!(holding(&ledger, 3).is_empty());
+        assert_eq!(differences.missing, [reset]);
+        assert!(holding(&ledger).is_empty());
+    }
+
+    #[test]
+    fn an_expired_control_stays_so_when_the_clock_goes_back() {
+        let (mut ledger, mut timed) = (Ledger::default(), order(1, None, Control::ForceOpen));
+        let Content::Control(control) = &mut timed.content else { unreachable!() };
+        control.expires = Some(100);
+        let store = stored(&[timed]);
+        let holds_at = |now| {
+            ledger.merge(&store, now);
+            holding(&ledger).len()
+        };
+        assert_eq!([99, 100, 50].map(holds_at), [1, 0, 0]);
     }
 
     #[test]
@@ -158,8 +226,8 @@ mod tests {
             order(3, Some("b"), Control::ForceOpen),
         ];
         let mut ledger = Ledger::default();
-        let repairs = ledger.merge(&stored(&orders), MEMORY + 9).repairs;
-        assert_eq!(repairs, [(orders[0].field(), None), (orders[1].field(), None)]);
-        assert_eq!((ledger.len(), holding(&ledger, MEMORY + 9)), (1, vec![3]));
+        let forgotten = ledger.merge(&stored(&orders), MEMORY + 9).forgotten;
+        assert_eq!(forgotten, [orders[0].field(), orders[1].field()]);
+        assert_eq!((ledger.len(), holding(&ledger)), (1, vec![3]));
     }
 }

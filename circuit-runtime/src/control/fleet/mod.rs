@@ -13,44 +13,56 @@
 
 mod address;
 mod command;
+mod contact;
 mod count;
 mod enforce;
 mod evidence;
+mod expiry;
 mod handle;
 mod ledger;
+mod receipt;
 mod records;
 mod replica;
+mod search;
+#[cfg(all(test, feature = "test-util"))]
+mod simulation;
 mod store;
 mod sync;
 mod view;
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::base::sync::{shielded, unpoisoned};
 use crate::registry::{Current, Member, Registry};
 use address::Address;
-pub use command::{Command, FleetError, Receipt};
+pub use command::{Command, FleetError};
+use contact::Contact;
 use enforce::Enforcer;
 pub use handle::Fleet;
+pub use receipt::Receipt;
 use replica::{Replica, Request};
+pub use search::{FoundKeys, KeyView};
 pub use view::{BreakerView, ControlView, OddOne, Refusal, View};
 
 const JOINING: Duration = Duration::from_secs(2);
 const QUEUE: usize = 64;
-const CONNECTING: &str = "still connecting";
-const LEFT: &str = "this replica has left the fleet";
 
-/// What the handles and the task have in common. Neither lock is ever held across I/O.
+/// What the handles and the task have in common. No lock is ever held across I/O, and the enforcer's
+/// is taken first.
 struct Shared {
     service: String,
     id: String,
     registry: Current,
+    runtime: Handle,
     requests: mpsc::Sender<Request>,
     enforcer: Mutex<Enforcer>,
-    view: Mutex<View>,
+    is_watching_expiries: AtomicBool,
+    contact: Mutex<Contact>,
 }
 
 impl Shared {
@@ -58,14 +70,16 @@ impl Shared {
         unpoisoned(self.enforcer.lock())
     }
 
-    /// Goes on ending expired controls while `work` waits for the store.
-    async fn enforcing_during<T>(&self, work: impl Future<Output = T>) -> T {
-        let mut work = std::pin::pin!(work);
-        loop {
-            match tokio::time::timeout(Duration::from_millis(500), &mut work).await {
-                Ok(result) => return result,
-                Err(_) => self.enforcer().enforce(&self.registry),
-            }
+    fn contact(&self) -> MutexGuard<'_, Contact> {
+        unpoisoned(self.contact.lock())
+    }
+
+    /// Brings the breakers and the view up to date with the ledger and the time.
+    fn enforce(self: &Arc<Self>, mut enforcer: MutexGuard<'_, Enforcer>) {
+        enforcer.enforce(&self.registry);
+        self.contact().view.controls = view::controls(&enforcer.ledger);
+        if enforcer.ledger.next_expiry().is_some() {
+            expiry::watch(self);
         }
     }
 }
@@ -102,27 +116,36 @@ pub async fn join(url: impl AsRef<str>, service: impl AsRef<str>) -> Result<Flee
         let remedy = "a service's name must have 1 to 128 bytes and no braces";
         return Err(FleetError::Invalid(remedy.to_owned()));
     }
+    Ok(join_at(address, service.to_owned()).await)
+}
+
+async fn join_at(address: Address, service: String) -> Fleet {
     let host = std::env::var("HOSTNAME").map(|host| host + "-").unwrap_or_default();
     let id = format!("{host}{}-{:08x}", std::process::id(), fastrand::u32(..));
-    let (service, problem) = (service.to_owned(), Some(CONNECTING.to_owned()));
-    let view = View { service: service.clone(), replica: id.clone(), problem, ..View::default() };
     let ((requests, queue), (ready, first_turn)) = (mpsc::channel(QUEUE), oneshot::channel());
-    let (registry, enforcer, view) = (Registry::current(), Mutex::default(), Mutex::new(view));
-    let shared = Arc::new(Shared { service, id, registry, requests, enforcer, view });
-    shared.registry.set_member(Arc::downgrade(&shared) as _);
+    let shared = Arc::new(Shared {
+        contact: Mutex::new(Contact::new(&service, &id)),
+        service,
+        id,
+        registry: Registry::current(),
+        runtime: Handle::current(),
+        requests,
+        enforcer: Mutex::default(),
+        is_watching_expiries: AtomicBool::new(false),
+    });
+    shared.registry.set_member(Some(Arc::clone(&shared) as _));
     tokio::spawn(Replica::new(Arc::clone(&shared), address).run(queue, ready));
     if tokio::time::timeout(JOINING, first_turn).await.is_err() {
         let service = shared.service.as_str();
         shielded(|| tracing::warn!(service, "the fleet's store has not answered yet; calls go on"));
         crate::telemetry::report_fleet(service, false, 0, 0);
     }
-    Ok(Fleet { shared })
+    Fleet { shared }
 }
 
 /// The fleet that this program is in.
 #[cfg(feature = "admin")]
 pub(crate) fn current() -> Option<Fleet> {
     let member: Arc<dyn std::any::Any + Send + Sync> = Registry::current().member()?;
-    let shared = member.downcast::<Shared>().ok().filter(|it| !it.requests.is_closed())?;
-    Some(Fleet { shared })
+    Some(Fleet { shared: member.downcast().ok()? })
 }

@@ -1,6 +1,11 @@
 //! What is kept in the store. Each record is JSON with a format version.
+//!
+//! Releases share a store during a deploy. A field may be added within a format, with a default, if
+//! a replica that ignores it still does right. Anything else needs a new format, which older
+//! replicas skip and leave alone.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -58,6 +63,10 @@ pub(super) struct Order {
     /// When it was given, raised if need be to come after every order before it.
     pub(super) stamp: Millis,
     pub(super) by: String,
+    /// It was restored by a replica that may have missed its end. Those to whom it is news keep it,
+    /// but give the others until this time to say so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) doubted_until: Option<Millis>,
     #[serde(flatten)]
     pub(super) content: Content,
 }
@@ -94,13 +103,21 @@ impl Order {
         if let Content::Control(control) = &self.content { Some(control) } else { None }
     }
 
+    pub(super) fn expires(&self) -> Option<Millis> {
+        self.control()?.expires
+    }
+
+    /// Whether it only ends other orders.
+    pub(super) fn is_lifting(&self) -> bool {
+        self.control().is_some_and(|it| it.action == Control::Reset)
+    }
+
     pub(super) fn is_after(&self, other: &Self) -> bool {
         (self.stamp, &self.by) > (other.stamp, &other.by)
     }
 
     pub(super) fn is_sound(&self, field: &[u8]) -> bool {
-        let expires = self.control().and_then(|control| control.expires);
-        self.field().as_bytes() == field && self.stamp.max(expires.unwrap_or(0)) < LATEST
+        self.field().as_bytes() == field && self.stamp.max(self.expires().unwrap_or(0)) < LATEST
     }
 }
 
@@ -115,6 +132,15 @@ pub(super) struct Report {
     pub(super) refused: Vec<String>,
     /// The sections of the published settings that name no breaker of its own.
     pub(super) skipped: Vec<String>,
+    /// The latest orders that did not have their effect, newest first. Older releases do not say.
+    #[serde(default)]
+    pub(super) unapplied: Option<Vec<Unapplied>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Unapplied {
+    pub(super) stamp: Millis,
+    pub(super) problem: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -124,6 +150,9 @@ pub(super) struct Observation {
     pub(super) state: String,
     #[serde(with = "StoredEvidence")]
     pub(super) evidence: Evidence,
+    /// For a name, how many of its keys are in trouble, by state. Half-open counts as open.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) keys: BTreeMap<String, usize>,
 }
 
 /// What the replica that counts the reports tells the others at every turn. It is kept small.
@@ -134,6 +163,12 @@ pub(super) struct Verdict {
     pub(super) outages: Vec<Outage>,
     /// Changes when the census does.
     pub(super) census: u64,
+    /// Changes when the list of keys does. Older releases keep no list.
+    #[serde(default)]
+    pub(super) keys: Option<u64>,
+    /// What people are looking for, so that the replicas name those keys too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) searches: Vec<super::search::Search>,
 }
 
 /// The evidence on a dependency that some replicas have opened on.
@@ -173,6 +208,11 @@ pub(super) fn encode<T: Serialize>(record: &T) -> String {
     }
     // Only a map with keys that are not text could fail, and no record has one.
     serde_json::to_string(&Versioned { format: FORMAT, record }).unwrap_or_default()
+}
+
+/// A number that changes with a record, and is small enough for any reader of JSON.
+pub(super) fn digest(record: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(record) >> 11
 }
 
 pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Unreadable> {

@@ -1,40 +1,42 @@
 //! The task that keeps one replica in step with the store.
 //!
 //! A turn is one read, and a write if the report has changed or is due. That holds for the replica
-//! that counts the reports too: it reads more fields, and writes its verdict with its report.
+//! that counts the reports too: it reads more fields, and writes its verdict with its report. Once
+//! there are orders, a second read at each beat checks that the store still has them.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::address::Address;
+use super::contact::{LEFT, STOPPED};
 use super::count::Reports;
 use super::evidence::{self, Follower};
 use super::records::{self, Census, Millis, Report, Verdict};
-use super::store::{CENSUS, Fields, REPLICA, Store, Trouble, VERDICT, VERSION};
+use super::store::{ANSWERING, CENSUS, Fields, KEYS, REPLICA, Store, Trouble, VERDICT, VERSION};
 use super::sync::{Draft, Orders};
-use super::{FleetError, Shared, view};
-use crate::base::sync::{shielded, unpoisoned};
+use super::{FleetError, Shared, search};
+use crate::base::time::backoff;
 
 pub(super) const TURN: Duration = Duration::from_millis(700);
 /// An unchanged report is written again at every fourth turn.
-const HEARTBEAT: Millis = 2_500;
+pub(super) const HEARTBEAT: Millis = 2_500;
+/// The wait between tries of a store that is down doubles up to this.
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
 /// A verdict this old is not acted on, and another replica takes over the counting.
 const STALE: Millis = 4_500;
 
 pub(super) enum Request {
-    /// The answer has the order's stamp, and a connection on which to watch it spread.
-    Give(Draft, oneshot::Sender<Result<(Millis, Store), FleetError>>),
+    /// The answer has the order's stamp.
+    Give(Draft, oneshot::Sender<Result<Millis, FleetError>>),
     Leave(oneshot::Sender<()>),
 }
 
 pub(super) struct Replica {
     shared: Arc<Shared>,
     address: Arc<Address>,
-    store: Option<Store>,
     orders: Orders,
     follower: Follower,
     report: Report,
@@ -43,6 +45,9 @@ pub(super) struct Replica {
     /// The number that the verdict gave to the census that is known.
     census_number: u64,
     is_verdict_unreadable: bool,
+    /// The turns in a row that have failed.
+    failures: u32,
+    has_left: bool,
 }
 
 impl Replica {
@@ -51,13 +56,14 @@ impl Replica {
             orders: Orders::new(Arc::clone(&shared)),
             shared,
             address: Arc::new(address),
-            store: None,
             follower: Follower::default(),
             report: Report::default(),
             verdict: Verdict::default(),
             census: Census::default(),
             census_number: 0,
             is_verdict_unreadable: false,
+            failures: 0,
+            has_left: false,
         }
     }
 
@@ -68,26 +74,31 @@ impl Replica {
     ) {
         self.turn().await;
         let _ = ready.send(());
-        let shared = Arc::clone(&self.shared);
         // Replicas that start together take their turns apart.
         let mut next = Instant::now() + TURN.mul_f64(fastrand::f64());
         loop {
             match timeout_at(next, requests.recv()).await {
                 Ok(Some(Request::Give(_, answer))) if answer.is_closed() => {}
                 Ok(Some(Request::Give(draft, answer))) => {
-                    drop(answer.send(shared.enforcing_during(self.give(draft)).await))
+                    if answer.send(self.give(draft).await).is_ok() && self.failures == 0 {
+                        next = next.min(Instant::now() + TURN);
+                    }
                 }
                 Ok(Some(Request::Leave(done))) => {
-                    self.leave().await;
-                    drop((requests, done));
-                    return;
+                    // If this fails, the report ages out.
+                    let _ = timeout(ANSWERING, self.leave()).await;
+                    self.has_left = true;
+                    return drop((self, requests, done));
                 }
                 Ok(None) => return,
                 Err(_) => {}
             }
             if Instant::now() >= next {
                 next = Instant::now() + TURN;
-                shared.enforcing_during(self.turn()).await;
+                self.turn().await;
+                if self.failures > 0 {
+                    next = Instant::now() + backoff(TURN, self.failures - 1, LONGEST_WAIT, 2);
+                }
             }
         }
     }
@@ -100,38 +111,42 @@ impl Replica {
         self.settle(result.err());
     }
 
-    async fn give(&mut self, draft: Draft) -> Result<(Millis, Store), FleetError> {
-        let given = async {
-            let mut store = self.connection().await.map_err(FleetError::Store)?;
-            Ok((self.orders.give(&mut store, draft).await?, store))
-        };
-        let given = given.await;
-        match &given {
-            Ok(_) => self.settle(None),
-            Err(FleetError::Store(trouble)) => self.settle(Some(trouble.clone())),
-            Err(_) => {}
+    /// A write whose reply is lost is followed up on a new connection, for as long as there is time.
+    async fn give(&mut self, mut draft: Draft) -> Result<Millis, FleetError> {
+        loop {
+            let given = match self.connection().await {
+                Ok(mut store) => self.orders.give(&mut store, &mut draft).await,
+                Err(trouble) => Err(FleetError::Store(trouble)),
+            };
+            let Err(FleetError::Store(trouble)) = &given else {
+                self.settle(None);
+                return given;
+            };
+            self.settle(Some(trouble.clone()));
+            if !draft.is_in_doubt() || !draft.has_time() {
+                return given;
+            }
+            sleep(TURN / 2).await;
         }
-        given
     }
 
-    async fn leave(&mut self) {
+    async fn leave(&mut self) -> Result<(), Trouble> {
+        let mut store = self.connection().await?;
+        // It may be the last that remembers an order.
+        self.orders.fetch(&mut store).await?;
         let is_counting = self.verdict.by == self.shared.id;
         let fields = [Some(self.field()), is_counting.then(|| VERDICT.to_owned())];
-        if let Some(store) = &mut self.store {
-            // If this fails, the report ages out.
-            let _ = store.delete_status(&fields.into_iter().flatten().collect::<Vec<_>>()).await;
-        }
-        let mut view = unpoisoned(self.shared.view.lock());
-        (view.connected, view.problem) = (false, Some(super::LEFT.to_owned()));
+        store.delete_status(&fields.into_iter().flatten().collect::<Vec<_>>()).await
     }
 
     async fn connection(&mut self) -> Result<Store, Trouble> {
-        if let Some(store) = &self.store {
-            return Ok(store.clone());
+        if let Some(store) = self.shared.contact().store.clone() {
+            return Ok(store);
         }
         let mut store = Store::connect(&self.address, &self.shared.service).await?;
         self.orders.fetch(&mut store).await?;
-        Ok(self.store.insert(store).clone())
+        self.shared.contact().store = Some(store.clone());
+        Ok(store)
     }
 
     async fn exchange(&mut self, store: &mut Store) -> Result<(), Trouble> {
@@ -140,7 +155,7 @@ impl Replica {
             true => store.read_all_status().await?,
             false => store.read_status(&[VERSION, VERDICT]).await?,
         };
-        self.orders.follow(store, status.get(VERSION.as_bytes())).await?;
+        self.orders.follow(store, status.get(VERSION.as_bytes()), was_counting).await?;
 
         let now = self.shared.enforcer().now();
         let verdict = status.get(VERDICT.as_bytes()).map(|it| records::decode::<Verdict>(it));
@@ -157,7 +172,7 @@ impl Replica {
         }
 
         let mut writes = Vec::new();
-        let report = self.observe();
+        let report = Report { at: self.report.at, ..evidence::report(&self.shared, &self.verdict) };
         let mut is_news = report != self.report || now.abs_diff(self.report.at) >= HEARTBEAT;
         if counts {
             let (news, dead) =
@@ -177,19 +192,6 @@ impl Replica {
         Ok(())
     }
 
-    /// The report as it would be now, with the time of the last one.
-    fn observe(&self) -> Report {
-        let circuits = evidence::observe(&self.shared.registry, &self.verdict.outages);
-        let enforcer = self.shared.enforcer();
-        Report {
-            at: self.report.at,
-            stamp: enforcer.ledger.latest_stamp(),
-            circuits,
-            refused: enforcer.refused.clone(),
-            skipped: enforcer.skipped.clone(),
-        }
-    }
-
     /// Returns whether the verdict has changed, and the fields of dead replicas.
     fn count(
         &mut self,
@@ -201,67 +203,55 @@ impl Replica {
         let mut reports = Reports::of(status, at);
         reports.live.insert(by.clone(), own);
         self.census = reports.census();
+        let searches = search::running(status, at);
         let census = records::encode(&self.census);
-        self.census_number = BuildHasherDefault::<DefaultHasher>::default().hash_one(&census) >> 11;
-        let outages = reports.outages(&self.verdict.outages, at);
-        let verdict = Verdict { at: self.verdict.at, by, outages, census: self.census_number };
+        let keys = records::encode(&search::list(&reports, &searches));
+        self.census_number = records::digest(&census);
+        let verdict = Verdict {
+            at: self.verdict.at,
+            by,
+            outages: reports.outages(&self.verdict.outages, at),
+            census: self.census_number,
+            keys: Some(records::digest(&keys)),
+            searches,
+        };
         let is_news = verdict != self.verdict;
+        writes.extend(is_news.then(|| (CENSUS.to_owned(), census)));
+        writes.extend((verdict.keys != self.verdict.keys).then(|| (KEYS.to_owned(), keys)));
         self.verdict = Verdict { at, ..verdict };
         writes.push((VERDICT.to_owned(), records::encode(&self.verdict)));
-        writes.extend(is_news.then(|| (CENSUS.to_owned(), census)));
         (is_news, reports.dead)
     }
 
-    /// Ends expired controls, and tells the view, the log and the metrics how things stand.
     fn settle(&mut self, problem: Option<Trouble>) {
         if problem.is_some() {
-            // The next connection may well be to another master.
-            (self.store, self.report.at) = (None, 0);
+            (self.failures, self.report.at) = (self.failures.saturating_add(1), 0);
+        } else {
+            self.failures = 0;
         }
-        let Shared { service, registry, .. } = &*self.shared;
-        let controls = {
-            let mut enforcer = self.shared.enforcer();
-            enforcer.enforce(registry);
-            view::controls(&enforcer.ledger, enforcer.now())
-        };
-        let Census { replicas, breakers, refused_settings, skipped_records } = self.census.clone();
-        let skipped =
-            skipped_records + self.orders.skipped + usize::from(self.is_verdict_unreadable);
-        let new = view::View {
-            service: service.clone(),
-            replica: self.shared.id.clone(),
-            connected: problem.is_none(),
-            problem: problem.clone(),
-            replicas,
-            breakers,
-            controls,
-            refused_settings,
-            skipped_records: skipped,
-        };
-        let old = std::mem::replace(&mut *unpoisoned(self.shared.view.lock()), new);
-        shielded(|| {
-            let is_first = old.problem.as_deref() == Some(super::CONNECTING);
-            match &problem {
-                Some(problem) if old.connected || is_first => tracing::error!(
-                    service,
-                    problem,
-                    "the fleet's store is out of reach; calls go on under the last known controls"
-                ),
-                None if !old.connected => tracing::info!(service, "the fleet's store is connected"),
-                _ => {}
-            }
-            if skipped > old.skipped_records {
-                tracing::warn!(
-                    service,
-                    skipped,
-                    "fleet records are damaged or of an unknown format"
-                );
-            }
-        });
-        crate::telemetry::report_fleet(service, problem.is_none(), replicas, skipped);
+        self.shared.enforce(self.shared.enforcer());
+        self.shared.settle(problem, self.census());
+    }
+
+    fn census(&self) -> Census {
+        let mut census = self.census.clone();
+        census.skipped_records += self.orders.skipped + usize::from(self.is_verdict_unreadable);
+        census
     }
 
     fn field(&self) -> String {
         format!("{REPLICA}{}", self.shared.id)
+    }
+}
+
+impl Drop for Replica {
+    fn drop(&mut self) {
+        let Shared { registry, .. } = &*self.shared;
+        let is_member = |it: Arc<_>| std::ptr::addr_eq(Arc::as_ptr(&it), Arc::as_ptr(&self.shared));
+        if self.has_left && registry.member().is_some_and(is_member) {
+            registry.set_member(None);
+        }
+        let problem = if self.has_left { LEFT } else { STOPPED };
+        self.shared.settle(Some(problem.to_owned()), self.census());
     }
 }

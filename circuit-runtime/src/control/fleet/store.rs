@@ -19,14 +19,19 @@ pub(super) const ANSWERING: Duration = Duration::from_secs(2);
 pub(super) const VERSION: &str = "version";
 pub(super) const VERDICT: &str = "verdict";
 pub(super) const CENSUS: &str = "census";
+pub(super) const KEYS: &str = "keys";
+pub(super) const SEARCH: &str = "search:";
 pub(super) const REPLICA: &str = "replica:";
 
-const READ: &str = "return {redis.call('TIME'), redis.call('HGET', KEYS[2], 'version') or '', \
+pub(super) const READ: &str = "return {redis.call('TIME'), redis.call('HGET', KEYS[2], 'version') or '', \
                     redis.call('HGETALL', KEYS[1])}";
+
+/// `HEXISTS` would need a wider ACL, and `HGET` alone would send the whole order.
+pub(super) const HAS: &str = "return redis.call('HGET', KEYS[1], ARGV[1]) and 1 or 0";
 
 /// Takes the expected version, the new one, a deadline, and then fields with their values. The
 /// deadline keeps a store that was paused from carrying out a write that was reported as failed.
-const WRITE: &str = "
+pub(super) const WRITE: &str = "
 local time = redis.call('TIME')
 if time[1] * 1000 + time[2] / 1000 > tonumber(ARGV[3]) then return 0 end
 if (redis.call('HGET', KEYS[2], 'version') or '') ~= ARGV[1] then return 0 end
@@ -45,6 +50,19 @@ pub(super) type Version = Vec<u8>;
 /// What went wrong, with no password in it.
 pub(super) type Trouble = String;
 
+/// A command that failed.
+pub(super) struct Failure {
+    trouble: Trouble,
+    /// The server said no, so the command is known to have done nothing.
+    pub(super) is_refusal: bool,
+}
+
+impl From<Failure> for Trouble {
+    fn from(failure: Failure) -> Self {
+        failure.trouble
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Store {
     address: Arc<Address>,
@@ -58,7 +76,22 @@ impl Store {
         let connection = within(CONNECTING, address, Box::pin(address.connect())).await?;
         // The braces put both keys on one node of a cluster.
         let [orders, status] = ["orders", "status"].map(|it| format!("circuit:{{{service}}}:{it}"));
-        Ok(Self { address: Arc::clone(address), connection, orders, status })
+        let mut store = Self { address: Arc::clone(address), connection, orders, status };
+        store.find_nodes().await;
+        Ok(store)
+    }
+
+    /// Notes a cluster's nodes, for when those in the URL are gone.
+    pub(super) async fn find_nodes(&mut self) {
+        if matches!(self.connection, Connection::Cluster(_))
+            && let Ok(slots) = self.query(cmd("CLUSTER").arg("SLOTS").take()).await
+        {
+            self.address.note_nodes(slots);
+        }
+    }
+
+    pub(super) async fn has_order(&mut self, field: &[u8]) -> Result<bool, Trouble> {
+        Ok(self.query(self.script(HAS).arg(field).take()).await?)
     }
 
     /// The store's time and its orders, at one moment.
@@ -68,20 +101,20 @@ impl Store {
         Ok((seconds * 1000 + micros / 1000, version, orders))
     }
 
-    /// The new version, or `None` if the store has moved on from `version` and nothing was written.
+    /// Returns false if the store has moved on from `version`, and nothing was written.
     pub(super) async fn write_orders(
         &mut self,
         version: &Version,
         edits: &[Edit],
         now: Millis,
-    ) -> Result<Option<Version>, Trouble> {
+    ) -> Result<bool, Failure> {
         let new: Version = format!("{:032x}", fastrand::u128(..)).into_bytes();
         let mut command = self.script(WRITE);
         command.arg(version).arg(&new).arg(now + ANSWERING.as_millis() as Millis * 3 / 4);
         for (field, value) in edits {
             command.arg(field).arg(value.as_deref().unwrap_or_default());
         }
-        Ok(self.query::<bool>(command).await?.then_some(new))
+        self.query(command).await
     }
 
     pub(super) async fn read_status(&mut self, names: &[&str]) -> Result<Fields, Trouble> {
@@ -92,26 +125,29 @@ impl Store {
     }
 
     pub(super) async fn read_all_status(&mut self) -> Result<Fields, Trouble> {
-        self.query(cmd("HGETALL").arg(&self.status).take()).await
+        Ok(self.query(cmd("HGETALL").arg(&self.status).take()).await?)
     }
 
     pub(super) async fn write_status(
         &mut self,
         fields: &[(String, String)],
     ) -> Result<(), Trouble> {
-        self.query(cmd("HSET").arg(&self.status).arg(fields).take()).await
+        Ok(self.query(cmd("HSET").arg(&self.status).arg(fields).take()).await?)
     }
 
     pub(super) async fn delete_status(&mut self, names: &[String]) -> Result<(), Trouble> {
-        self.query(cmd("HDEL").arg(&self.status).arg(names).take()).await
+        Ok(self.query(cmd("HDEL").arg(&self.status).arg(names).take()).await?)
     }
 
     fn script(&self, text: &str) -> Cmd {
         cmd("EVAL").arg(text).arg(2).arg(&self.orders).arg(&self.status).take()
     }
 
-    async fn query<T: FromRedisValue>(&mut self, command: Cmd) -> Result<T, Trouble> {
-        within(ANSWERING, &self.address, self.connection.query(&command)).await
+    async fn query<T: FromRedisValue>(&mut self, command: Cmd) -> Result<T, Failure> {
+        // A cluster's client tries again by itself, so its last error says nothing of its first try.
+        let is_direct = !matches!(self.connection, Connection::Cluster(_));
+        let result = within(ANSWERING, &self.address, self.connection.query(&command)).await;
+        result.map_err(|it| Failure { is_refusal: it.is_refusal && is_direct, ..it })
     }
 }
 
@@ -119,7 +155,11 @@ async fn within<T>(
     limit: Duration,
     address: &Address,
     work: impl Future<Output = RedisResult<T>>,
-) -> Result<T, Trouble> {
-    let result = timeout(limit, work).await.map_err(|_| format!("no answer within {limit:?}"))?;
-    result.map_err(|error| address.redact(error.to_string()))
+) -> Result<T, Failure> {
+    let silence = |_| Failure { trouble: format!("no answer within {limit:?}"), is_refusal: false };
+    let result = timeout(limit, work).await.map_err(silence)?;
+    result.map_err(|error| Failure {
+        trouble: address.explain(&error),
+        is_refusal: error.code().is_some(),
+    })
 }

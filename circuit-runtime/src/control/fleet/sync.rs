@@ -1,70 +1,121 @@
 //! Keeps the ledger and the store's orders the same.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::ledger::{Differences, Ledger, MEMORY};
+use super::ledger::{DOUBT, Differences, Ledger, MEMORY};
 use super::records::{self, Content, Millis, Order};
-use super::store::{ANSWERING, Store, Trouble, Version};
+use super::replica::{HEARTBEAT, TURN};
+use super::store::{ANSWERING, Edit, Store, Trouble, Version};
 use super::{FleetError, Shared};
 
-/// The orders are read this often even if their version stands, in case they were evicted or edited.
+/// The orders are read this often even if their version stands, in case they were edited.
 const REREAD: Duration = Duration::from_secs(60);
-/// Every replica reads all the orders at each change. Only controls of keys are refused past this.
+/// A replica that has not heard from the store for this long may have missed an order.
+const AWAY: Duration = TURN.saturating_mul(3);
+/// Every replica reads all the orders at each change. Only orders for keys are refused past this.
 const MOST_ORDERS: usize = 2_000;
-const MOST_TRIES: usize = 50;
 
 /// An order that has no stamp yet.
 pub(super) struct Draft {
-    pub(super) content: Content,
-    pub(super) expires_in: Option<Duration>,
+    content: Content,
+    expires_in: Option<Duration>,
     /// When its caller will be told that it failed.
-    pub(super) deadline: Instant,
+    deadline: Instant,
+    /// The stamps under which it has been sent.
+    sent: Vec<Millis>,
+    /// A write has had no reply, so it may be in the store. Its caller reads this too.
+    in_doubt: Arc<AtomicBool>,
+}
+
+impl Draft {
+    pub(super) fn new(
+        content: Content,
+        expires_in: Option<Duration>,
+        deadline: Instant,
+        in_doubt: Arc<AtomicBool>,
+    ) -> Self {
+        Self { content, expires_in, deadline, sent: Vec::new(), in_doubt }
+    }
+
+    pub(super) fn is_in_doubt(&self) -> bool {
+        self.in_doubt.load(SeqCst)
+    }
+
+    /// Whether a write that is sent now will have its reply by the deadline.
+    pub(super) fn has_time(&self) -> bool {
+        Instant::now() + ANSWERING <= self.deadline
+    }
 }
 
 pub(super) struct Orders {
     shared: Arc<Shared>,
     /// Of the store's orders, if the ledger is known to match them.
     version: Option<Version>,
+    /// A field that the stored orders had. The store can evict them and keep their version.
+    witness: Option<Vec<u8>>,
     fetched: Instant,
+    probed: Instant,
+    heard: Instant,
+    /// What this replica restores is doubted until this time, because it has been away.
+    doubted_until: Millis,
     pub(super) skipped: usize,
 }
 
 impl Orders {
     pub(super) fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, version: None, fetched: Instant::now(), skipped: 0 }
+        let now = Instant::now();
+        Self {
+            shared,
+            version: None,
+            witness: None,
+            fetched: now,
+            probed: now,
+            heard: now,
+            doubted_until: 0,
+            skipped: 0,
+        }
     }
 
+    /// Fetches the orders if they have changed or gone. The replica that counts looks for their loss
+    /// at every turn, and the others at every beat.
     pub(super) async fn follow(
         &mut self,
         store: &mut Store,
         version: Option<&Version>,
+        is_counting: bool,
     ) -> Result<(), Trouble> {
-        let is_known = self.version.as_deref() == Some(version.map_or(&[], Vec::as_slice));
-        if is_known && self.fetched.elapsed() < REREAD { Ok(()) } else { self.fetch(store).await }
+        if self.fetched.elapsed() >= REREAD {
+            store.find_nodes().await;
+            return self.fetch(store).await;
+        }
+        if version.is_none() || version != self.version.as_ref() {
+            return self.fetch(store).await;
+        }
+        let is_due = is_counting || self.probed.elapsed() >= Duration::from_millis(HEARTBEAT);
+        if let Some(witness) = self.witness.as_ref().filter(|_| is_due) {
+            if !store.has_order(witness).await? {
+                return self.fetch(store).await;
+            }
+            self.probed = Instant::now();
+        }
+        self.heard = Instant::now();
+        Ok(())
     }
 
     /// Takes what the store has, puts it in force, and gives back what the store has lost.
     pub(super) async fn fetch(&mut self, store: &mut Store) -> Result<(), Trouble> {
-        let (now, version, stored) = store.read_orders().await?;
-        let Differences { repairs, skipped } = {
-            let mut enforcer = self.shared.enforcer();
-            // The resets that it has missed may have been forgotten, so its own word is worthless.
-            if enforcer.last_contact().is_some_and(|it| it + MEMORY < now) && !version.is_empty() {
-                enforcer.ledger = Ledger::default();
-            }
-            enforcer.set_clock(now);
-            let differences = enforcer.ledger.merge(&stored, now);
-            enforcer.enforce(&self.shared.registry);
-            differences
-        };
-        (self.version, self.fetched, self.skipped) = (None, Instant::now(), skipped);
-        self.version = match repairs.is_empty() {
-            true => Some(version),
-            false => store.write_orders(&version, &repairs, now).await?,
-        };
+        let (now, version, repairs) = self.read(store).await?;
+        // A store without a version is given one, or a second loss would look like no change.
+        if repairs.is_empty() && !version.is_empty() {
+            self.version = Some(version);
+            return Ok(());
+        }
+        store.write_orders(&version, &repairs, now).await?;
         Ok(())
     }
 
@@ -72,43 +123,84 @@ impl Orders {
     pub(super) async fn give(
         &mut self,
         store: &mut Store,
-        draft: Draft,
+        draft: &mut Draft,
     ) -> Result<Millis, FleetError> {
-        for _ in 0..MOST_TRIES {
-            if Instant::now() + ANSWERING > draft.deadline {
-                break;
+        loop {
+            let (now, version, mut edits) = self.read(store).await.map_err(FleetError::Store)?;
+            if let Some(stamp) = self.landed(draft) {
+                return Ok(stamp);
             }
-            if let Some(version) = &self.version {
-                let (order, now) = self.stamp(&draft)?;
-                let edit = [(order.field(), Some(records::encode(&order)))];
-                self.version =
-                    store.write_orders(version, &edit, now).await.map_err(FleetError::Store)?;
-                if self.version.is_some() {
-                    let (mut enforcer, stamp) = (self.shared.enforcer(), order.stamp);
-                    enforcer.ledger.add(order);
-                    enforcer.enforce(&self.shared.registry);
-                    return Ok(stamp);
-                }
-                sleep(Duration::from_millis(fastrand::u64(..20))).await;
+            if !draft.has_time() {
+                let cause = "it was too slow, or other orders kept coming first";
+                return Err(FleetError::Store(cause.to_owned()));
             }
-            self.fetch(store).await.map_err(FleetError::Store)?;
+            let order = self.stamp(draft, now)?;
+            edits.push((order.field(), Some(records::encode(&order))));
+            draft.sent.push(order.stamp);
+            let was_in_doubt = draft.in_doubt.swap(true, SeqCst);
+            let written = store.write_orders(&version, &edits, now).await;
+            if written.as_ref().map_or_else(|failure| failure.is_refusal, |is_written| !is_written)
+            {
+                draft.in_doubt.store(was_in_doubt, SeqCst);
+            }
+            if written.map_err(|failure| FleetError::Store(failure.into()))? {
+                let (mut enforcer, stamp) = (self.shared.enforcer(), order.stamp);
+                enforcer.ledger.add(order);
+                self.shared.enforce(enforcer);
+                return Ok(stamp);
+            }
+            sleep(Duration::from_millis(fastrand::u64(1..20))).await;
         }
-        Err(FleetError::Store("it was too slow, or other orders kept coming first".to_owned()))
     }
 
-    fn stamp(&self, draft: &Draft) -> Result<(Order, Millis), FleetError> {
+    /// Returns the store's time, its version, and the edits that would bring it up to date.
+    async fn read(&mut self, store: &mut Store) -> Result<(Millis, Version, Vec<Edit>), Trouble> {
+        let (now, version, stored) = store.read_orders().await?;
+        let mut enforcer = self.shared.enforcer();
+        // The resets that it has missed may have been forgotten, so its own word is worthless.
+        if enforcer.last_contact().is_some_and(|it| it + MEMORY < now) && !version.is_empty() {
+            enforcer.ledger = Ledger::default();
+        }
+        enforcer.set_clock(now);
+        let Differences { missing, forgotten, skipped } = enforcer.ledger.merge(&stored, now);
+        self.shared.enforce(enforcer);
+
+        if self.heard.elapsed() > AWAY {
+            self.doubted_until = now + DOUBT;
+        }
+        let doubt = Some(self.doubted_until).filter(|until| now < *until);
+        let restored = missing.into_iter().map(|mut order| {
+            order.doubted_until = order.doubted_until.max(doubt).filter(|_| !order.is_lifting());
+            (order.field(), Some(records::encode(&order)))
+        });
+        let edits = restored.chain(forgotten.into_iter().map(|field| (field, None))).collect();
+        (self.version, self.skipped) = (None, skipped);
+        self.witness = stored.into_iter().min_by_key(|(_, order)| order.len()).map(|it| it.0);
+        [self.fetched, self.probed, self.heard] = [Instant::now(); 3];
+        Ok((now, version, edits))
+    }
+
+    /// The stamp of an earlier write of the draft that reached the store after all.
+    fn landed(&self, draft: &Draft) -> Option<Millis> {
         let enforcer = self.shared.enforcer();
-        let (ledger, now, mut content) = (&enforcer.ledger, enforcer.now(), draft.content.clone());
+        let mut own = enforcer.ledger.orders().filter(|order| order.by == self.shared.id);
+        own.find(|order| draft.sent.contains(&order.stamp)).map(|order| order.stamp)
+    }
+
+    fn stamp(&self, draft: &Draft, now: Millis) -> Result<Order, FleetError> {
+        let enforcer = self.shared.enforcer();
+        let (ledger, mut content) = (&enforcer.ledger, draft.content.clone());
         if let Content::Control(control) = &mut content {
-            let target = &control.target;
-            if target.key.is_some() && ledger.len() >= MOST_ORDERS && !ledger.has(&target.field()) {
-                return Err(FleetError::Invalid(format!(
-                    "{MOST_ORDERS} controls hold or ended this week: control the whole breaker"
-                )));
-            }
             control.expires = draft.expires_in.map(|time| now + time.as_millis() as Millis);
         }
         let stamp = now.max(ledger.latest_stamp() + 1);
-        Ok((Order { stamp, by: self.shared.id.clone(), content }, now))
+        let order = Order { stamp, by: self.shared.id.clone(), doubted_until: None, content };
+        let is_for_key = order.control().is_some_and(|it| it.target.key.is_some());
+        if is_for_key && ledger.len() >= MOST_ORDERS && ledger.get(&order.field()).is_none() {
+            return Err(FleetError::Invalid(format!(
+                "{MOST_ORDERS} controls hold or ended this week: control the whole breaker"
+            )));
+        }
+        Ok(order)
     }
 }

@@ -5,8 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::ledger::Ledger;
-use super::records::Millis;
+use super::ledger::{Ledger, Standing};
 
 /// The whole fleet, from [`Fleet::view`](super::Fleet::view). It lags by up to two seconds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -40,19 +39,23 @@ pub struct BreakerView {
     pub states: BTreeMap<String, usize>,
     /// Up to ten replicas that are not in the commonest state.
     pub odd: Vec<OddOne>,
+    /// The number of replicas that have keys in trouble, by the keys' state. Half-open counts as
+    /// open. [`Fleet::find_keys`](super::Fleet::find_keys) names them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub keys: BTreeMap<String, usize>,
 }
 
-/// A replica whose breaker differs from most.
+/// A replica whose breaker differs from most, or whose key is in trouble.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct OddOne {
     /// As in [`View::replica`].
     pub replica: String,
-    /// Its breaker's state.
+    /// The state of its breaker or key.
     pub state: String,
 }
 
-/// Something in the published settings that a replica did not take.
+/// An order, or something in the published settings, that a replica did not take.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Refusal {
@@ -82,9 +85,9 @@ pub struct ControlView {
     pub expires: Option<SystemTime>,
 }
 
-pub(super) fn controls(ledger: &Ledger, now: Millis) -> Vec<ControlView> {
+pub(super) fn controls(ledger: &Ledger) -> Vec<ControlView> {
     let time = |millis| SystemTime::UNIX_EPOCH + Duration::from_millis(millis);
-    let holding = ledger.controls(now).into_iter().filter(|(_, _, holds)| *holds);
+    let holding = ledger.controls().into_iter().filter(|(_, _, it)| *it == Standing::Holds);
     holding
         .map(|(order, control, _)| ControlView {
             name: control.target.name.clone(),

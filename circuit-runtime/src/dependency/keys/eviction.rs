@@ -48,6 +48,13 @@ impl EvictionQueue {
         self.queue.values()
     }
 
+    /// Every key that is not closed, and a few that are.
+    #[cfg(feature = "fleet")]
+    pub(super) fn unusual(&self) -> impl Iterator<Item = &Arc<Key>> {
+        let first = Position { class: Class::Tripped, used: Timestamp::MIN, address: 0 };
+        self.queue.range(first..).map(|(_, key)| key)
+    }
+
     pub(super) fn pinned(&self) -> usize {
         self.by_class[Class::Pinned as usize]
     }

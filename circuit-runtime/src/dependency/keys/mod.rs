@@ -2,13 +2,14 @@
 //!
 //! Locks are taken in one order: the table, a shard of the index, a circuit.
 
+mod controls;
 mod eviction;
 mod index;
 mod label;
 mod spent;
 
 use std::cell::Cell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -21,24 +22,13 @@ use crate::base::sync::{Mutex, MutexGuard, unpoisoned};
 use crate::base::time::Moment;
 use crate::dependency::circuit::Circuit;
 use crate::options::{Config, Sources};
+#[cfg(feature = "settings")]
+pub(crate) use controls::MOST_CONTROLLED_KEYS;
+pub(crate) use controls::TooManyControls;
+use controls::{Hold, order_of};
 use eviction::{EvictionQueue, STEPS};
 use index::Index;
 use label::Label;
-
-/// Of one breaker. They are never forgotten, so their number needs a limit.
-pub(crate) const MOST_CONTROLLED_KEYS: usize = 10_000;
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct TooManyControls;
-
-impl Display for TooManyControls {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(
-            f,
-            "{MOST_CONTROLLED_KEYS} keys are under a control of their own: lift some, or control the whole breaker"
-        )
-    }
-}
 
 /// Orders the uses of keys.
 type Timestamp = i64;
@@ -66,7 +56,8 @@ impl Key {
         self.last_used.load(Relaxed)
     }
 
-    fn is_pinned(&self) -> bool {
+    /// Whether it has a control of its own.
+    pub(crate) fn is_pinned(&self) -> bool {
         self.is_pinned.load(Relaxed)
     }
 
@@ -98,22 +89,11 @@ struct Override {
 struct Table {
     queue: EvictionQueue,
     overrides: HashMap<Arc<str>, Override>,
+    /// The keys that a person or the fleet has controlled one by one.
+    singled_out: HashSet<Arc<str>>,
 }
 
 impl Table {
-    /// The control that a key's own settings put it under, which may be none at all.
-    fn own_control(&self, label: &str) -> Option<Control> {
-        let own = self.overrides.get(label).filter(|own| own.sets_control)?;
-        Some(own.config.control().unwrap_or(Control::Reset))
-    }
-
-    /// Puts a key under a control, and keeps it for as long as that sets it apart from its name.
-    fn control(&mut self, key: &Arc<Key>, control: Control, named: &Circuit) {
-        key.circuit.control(control);
-        key.is_pinned.store(key.circuit.held_by() != named.held_by(), Relaxed);
-        self.queue.insert(key);
-    }
-
     fn with_events(&self) -> Vec<Arc<Key>> {
         self.queue.keys().filter(|key| key.circuit.status().has_events()).cloned().collect()
     }
@@ -150,14 +130,14 @@ impl Keys {
         let shared = named.config();
         table.queue.trim(shared.max_keys() as usize, 1, STEPS, self.index());
         let config = table.overrides.get(label).map_or(shared, |own| Arc::clone(&own.config));
-        let own_control = table.own_control(label);
+        let control = table.usual_hold(label, named).0;
         let usage =
             config.rate_limit().and_then(|it| table.queue.spent.take(label, it, Moment::now()));
         let key = Arc::new(Key {
             label: label.into(),
-            circuit: named.new_key(config, own_control.or(named.held_by())),
+            circuit: named.new_key(config, Some(control).filter(|it| *it != Control::Reset)),
             last_used: AtomicI64::new(stamp(Moment::now())),
-            is_pinned: AtomicBool::new(own_control.is_some()),
+            is_pinned: AtomicBool::new(table.own_control(label).is_some()),
             is_held: AtomicBool::new(false),
         });
         if let Some(usage) = usage {
@@ -168,48 +148,18 @@ impl Keys {
         Found::New(key)
     }
 
-    /// Controls one key. Fails, and changes nothing, if that would pin too many.
-    pub(crate) fn control_one(
-        &self,
-        key: &Arc<Key>,
-        control: Control,
-        named: &Circuit,
-    ) -> Result<(), TooManyControls> {
-        let mut table = self.lock();
-        let table = table.get_or_insert_default();
-        let pins =
-            !key.is_pinned() && Some(control).filter(|it| *it != Control::Reset) != named.held_by();
-        if pins && table.queue.pinned() >= MOST_CONTROLLED_KEYS {
-            return Err(TooManyControls);
-        }
-        table.control(key, control, named);
-        Ok(())
-    }
-
-    /// Controls the named circuit and every key, with no key made in between. A reset leaves each
-    /// key under the control that its own settings give it.
-    ///
-    /// Returns the keys that now have transitions to announce.
-    pub(crate) fn control_all(&self, control: Control, named: &Circuit) -> Vec<Arc<Key>> {
-        let mut table = self.lock();
-        named.control(control);
-        let Some(table) = table.as_deref_mut() else { return Vec::new() };
-        for key in table.queue.keys().cloned().collect::<Vec<_>>() {
-            let own = table.own_control(&key.label).filter(|_| control == Control::Reset);
-            table.control(&key, own.unwrap_or(control), named);
-        }
-        table.with_events()
-    }
-
     /// Puts new options in force. A control is applied or lifted only where its setting has changed,
-    /// so that a reload does not undo what a person has done since.
+    /// so that a reload does not undo what a person has done since. Under a control of the fleet's,
+    /// the setting waits for that to end.
     ///
     /// Returns the keys that now have transitions to announce.
     pub(crate) fn reconfigure(&self, sources: &Sources, named: &Circuit) -> Vec<Arc<Key>> {
         let mut table = self.lock();
         let (config, before) = (Arc::new(sources.config()), named.config().control());
         named.reconfigure(&config);
-        let for_all = new_control(before, config.control(), named, Control::Reset);
+        let is_ordered = order_of(named).is_some();
+        let for_all =
+            new_control(before, config.control(), named, Control::Reset).filter(|_| !is_ordered);
         for_all.into_iter().for_each(|control| named.control(control));
         if table.is_none() && sources.keys().next().is_none() {
             return Vec::new();
@@ -232,11 +182,14 @@ impl Keys {
                 .reconfigure(table.overrides.get(&key.label).map_or(&config, |own| &own.config));
             let (own, inherited) =
                 (table.own_control(&key.label), named.held_by().unwrap_or(Control::Reset));
-            let is_apart = own.is_some() || key.is_pinned();
-            if let Some(control) =
-                new_control(before, own, &key.circuit, inherited).or(for_all.filter(|_| !is_apart))
-            {
-                table.control(&key, control, named);
+            let is_singled_out = table.singled_out.contains(&key.label);
+            let obeys_fleet =
+                if is_singled_out { order_of(&key.circuit).is_some() } else { is_ordered };
+            let for_all = for_all.filter(|_| own.is_none() && !is_singled_out);
+            match new_control(before, own, &key.circuit, inherited).or(for_all) {
+                Some(control) if !obeys_fleet => table.control(&key, Hold::manual(control), false),
+                _ if own != before => table.pin(&key),
+                _ => {}
             }
         }
         for key in sources.keys().filter(|key| sources.sets_control_of(key)) {
@@ -264,6 +217,17 @@ impl Keys {
 
     pub(crate) fn all(&self) -> Vec<Arc<Key>> {
         self.lock().iter().flat_map(|table| table.queue.keys()).cloned().collect()
+    }
+
+    /// The keys that are open, half-open or under another control than `named`.
+    #[cfg(feature = "fleet")]
+    pub(crate) fn in_trouble(&self, named: &Circuit) -> Vec<Arc<Key>> {
+        let is_in_trouble = |key: &&Arc<Key>| match key.circuit.held_by() {
+            None => key.circuit.status().state() != State::Closed,
+            control => control != named.held_by(),
+        };
+        let table = self.lock();
+        table.iter().flat_map(|it| it.queue.unusual()).filter(is_in_trouble).cloned().collect()
     }
 
     /// The number of keys in each state, or `None` if there has never been a key.

@@ -65,7 +65,9 @@ impl Machine {
         let opens = match self.phase {
             _ if self.is_observing => false,
             Phase::Closed => {
-                self.reason != Reason::Manual(Control::Reset) || now >= self.since.plus(AFTER_RESET)
+                let was_reset =
+                    matches!(self.reason, Reason::Manual(Control::Reset) | Reason::Expired);
+                !was_reset || now >= self.since.plus(AFTER_RESET)
             }
             Phase::HalfOpen => is_borrowed && self.trials.counts.failed > 0,
             Phase::Open if is_borrowed && now < self.since.plus(LONGEST) => {

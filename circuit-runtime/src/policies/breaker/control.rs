@@ -7,7 +7,13 @@ use crate::base::time::Moment;
 
 impl Machine {
     pub(crate) fn control(&mut self, control: Control, now: Moment) {
+        self.control_because(control, Reason::Manual(control), now);
+    }
+
+    /// A control that is in force already only changes hands.
+    pub(crate) fn control_because(&mut self, control: Control, reason: Reason, now: Moment) {
         if Control::behind(self.state()) == Some(control) {
+            self.reason = reason;
             return;
         }
         let phase = match control {
@@ -18,7 +24,7 @@ impl Machine {
         self.catch_up(now);
         (self.history, self.failures) = (History::default(), Failures::new(now));
         self.pace.reset();
-        let (from, reason) = (self.state(), Reason::Manual(control));
+        let from = self.state();
         if std::mem::replace(&mut self.is_observing, control == Control::ObserveOnly) {
             // An outage in the shadow refused nothing, so a real one does not go on from it.
             self.onset = None;

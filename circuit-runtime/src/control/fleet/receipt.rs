@@ -1,0 +1,153 @@
+//! What each replica did with an order.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Serialize;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::count::Reports;
+use super::enforce::MOST_UNAPPLIED;
+use super::records::{Content, Millis, Order, Report, Verdict};
+use super::replica::TURN;
+use super::{Fleet, FleetError, Refusal, evidence};
+use crate::base::state::{Control, State};
+
+/// The longest wait for the replicas to answer, and the time between looks.
+const SPREADING: Duration = Duration::from_secs(2);
+const LOOK: Duration = Duration::from_millis(200);
+const MOST_NAMED: usize = 10;
+
+/// Says that an order is stored, and what the replicas have done with it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Receipt {
+    /// The order's number, for [`Fleet::receipt`].
+    pub order: u64,
+    /// The replicas on which it had its effect, this one included.
+    pub applied: usize,
+    /// The live replicas. For a control, only those that have the breaker.
+    pub replicas: usize,
+    /// Those that have not answered yet. One that has died counts for up to ten seconds.
+    pub pending: usize,
+    /// Up to ten replicas on which it did not have its effect, and why.
+    pub problems: Vec<Refusal>,
+    /// The keys whose fleet controls it ended, by being for their whole breaker. Only the first
+    /// receipt of an order has them.
+    pub ended_keys: Vec<String>,
+}
+
+enum Answer {
+    Applied,
+    NotYet,
+    Problem(String),
+}
+
+impl Fleet {
+    /// A newer receipt for [`Receipt::order`]. Any replica can give it.
+    ///
+    /// # Errors
+    ///
+    /// The store does not answer, or the order is unknown or has been replaced by a later one.
+    pub async fn receipt(&self, order: u64) -> Result<Receipt, FleetError> {
+        let found = self.shared.enforcer().ledger.find(order).cloned();
+        let unknown = || {
+            FleetError::Invalid(
+                "the order is unknown here, or a later one has replaced it".to_owned(),
+            )
+        };
+        Ok(self.tally(order, Some(&found.ok_or_else(unknown)?), self.reports().await?))
+    }
+
+    /// Waits until every replica has answered, or two seconds have passed.
+    pub(super) async fn first_receipt(&self, stamp: Millis) -> Receipt {
+        let tally = |reports| {
+            let order = self.shared.enforcer().ledger.find(stamp).cloned();
+            self.tally(stamp, order.as_ref(), reports)
+        };
+        let (end, mut receipt) = (Instant::now() + SPREADING, tally(BTreeMap::new()));
+        receipt.add_pending(self.view().replicas.saturating_sub(receipt.replicas));
+        // A store that was just emptied lacks the reports of those that have not had their turn.
+        sleep(TURN + LOOK).await;
+        while let Ok(Ok(reports)) = timeout_at(end, self.reports()).await {
+            receipt = tally(reports);
+            if receipt.pending == 0 || Instant::now() + LOOK >= end {
+                break;
+            }
+            sleep(LOOK).await;
+        }
+        receipt
+    }
+
+    async fn reports(&self) -> Result<BTreeMap<String, Report>, FleetError> {
+        let mut store = self.shared.contact().store()?;
+        let status = store.read_all_status().await.map_err(FleetError::Store)?;
+        Ok(Reports::of(&status, self.shared.enforcer().now()).live)
+    }
+
+    /// `order` is `None` if a later one has taken its place.
+    fn tally(
+        &self,
+        stamp: Millis,
+        order: Option<&Order>,
+        mut reports: BTreeMap<String, Report>,
+    ) -> Receipt {
+        reports.insert(self.shared.id.clone(), evidence::report(&self.shared, &Verdict::default()));
+        let mut receipt = Receipt { order: stamp, ..Receipt::default() };
+        receipt
+            .add_pending(self.shared.contact().expected_replicas().saturating_sub(reports.len()));
+        for (replica, report) in reports {
+            let replaced = || Some(Answer::Problem("a later order has replaced it".to_owned()));
+            let Some(answer) = order.map_or_else(replaced, |order| answer(order, &report)) else {
+                continue;
+            };
+            receipt.replicas += 1;
+            match answer {
+                Answer::Applied => receipt.applied += 1,
+                Answer::NotYet => receipt.pending += 1,
+                Answer::Problem(problem) => receipt.problems.push(Refusal { replica, problem }),
+            }
+        }
+        receipt.problems.truncate(MOST_NAMED);
+        receipt
+    }
+}
+
+impl Receipt {
+    fn add_pending(&mut self, replicas: usize) {
+        self.replicas += replicas;
+        self.pending += replicas;
+    }
+}
+
+/// `None` if the order is for a breaker that the replica lacks.
+fn answer(order: &Order, report: &Report) -> Option<Answer> {
+    let Content::Control(control) = &order.content else {
+        let refusal = report.refused.first().cloned();
+        return Some(if report.stamp < order.stamp {
+            Answer::NotYet
+        } else {
+            refusal.map_or(Answer::Applied, Answer::Problem)
+        });
+    };
+    let named = report.circuits.iter().find(|it| it.target.name == control.target.name)?;
+    let unsaid = |why: &str| Answer::Problem(format!("it has the order, but {why}"));
+    Some(match &report.unapplied {
+        _ if report.stamp < order.stamp => Answer::NotYet,
+        Some(unapplied) => match unapplied.iter().find(|it| it.stamp <= order.stamp) {
+            Some(it) if it.stamp == order.stamp => Answer::Problem(it.problem.clone()),
+            None if unapplied.len() >= MOST_UNAPPLIED => {
+                unsaid("too many later ones have failed to tell")
+            }
+            _ => Answer::Applied,
+        },
+        None if control.target.key.is_some() => unsaid("its release does not report the result"),
+        None => {
+            let state = State::ALL.into_iter().find(|it| it.as_str() == named.state);
+            match state.and_then(Control::behind).unwrap_or(Control::Reset) == control.action {
+                true => Answer::Applied,
+                false => Answer::Problem(format!("it is {}", named.state.replace('_', " "))),
+            }
+        }
+    })
+}

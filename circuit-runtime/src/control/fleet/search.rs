@@ -1,0 +1,176 @@
+//! Finds the keys that are in trouble on any replica.
+//!
+//! Each replica names a few, and the one that counts keeps a list of them, which is read only when
+//! somebody asks. If the list cannot hold them all, the asker leaves a search in the store. The
+//! verdict passes it on, and for a while the replicas name the keys that it finds too.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::count::Reports;
+use super::records::{self, Millis, Target, Verdict};
+use super::store::{Fields, KEYS, SEARCH, VERDICT};
+use super::{Fleet, FleetError, OddOne};
+use crate::base::state::State;
+
+/// The keys in the list, and how many more for each search.
+const MOST_LISTED: usize = 100;
+const MOST_FOUND: usize = 25;
+/// The replicas that are named for one key.
+const MOST_REPLICAS: usize = 5;
+/// Searches share this many fields, so that nobody has to clear them away.
+const PLACES: u64 = 32;
+const MOST_SEARCHES: usize = 4;
+const LIFETIME: Millis = 10_000;
+/// In bytes. A breaker keeps no more of a key.
+const LONGEST_TEXT: usize = 256;
+
+/// The answer of [`Fleet::find_keys`].
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FoundKeys {
+    /// The keys that were found.
+    pub keys: Vec<KeyView>,
+    /// If not, more keys are in trouble than the fleet lists. The replicas have then been asked for
+    /// those that match, which the same search finds about three seconds later.
+    pub is_complete: bool,
+}
+
+/// A key that is open, half-open or under a control of its own on some replica.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct KeyView {
+    /// The breaker's name.
+    pub name: String,
+    /// The key.
+    pub key: String,
+    /// The number of those replicas in each state.
+    pub states: BTreeMap<String, usize>,
+    /// Up to five of them.
+    pub replicas: Vec<OddOne>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Search {
+    name: Option<String>,
+    /// In lower case.
+    text: String,
+}
+
+impl Search {
+    pub(super) fn finds(&self, name: &str, key: &str) -> bool {
+        self.name.as_ref().is_none_or(|it| it == name) && key.to_lowercase().contains(&self.text)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Asked {
+    at: Millis,
+    search: Search,
+}
+
+impl Fleet {
+    /// The keys that contain `text`, in any case, and are in trouble on some replica. With a
+    /// `breaker`, only its keys.
+    ///
+    /// # Errors
+    ///
+    /// The store does not answer, or the text is over 256 bytes.
+    pub async fn find_keys(
+        &self,
+        breaker: Option<&str>,
+        text: &str,
+    ) -> Result<FoundKeys, FleetError> {
+        if text.len() > LONGEST_TEXT {
+            return Err(FleetError::Invalid(format!(
+                "search for at most {LONGEST_TEXT} bytes of a key"
+            )));
+        }
+        if breaker.is_some_and(|name| !self.knows(name)) {
+            return Ok(FoundKeys { keys: Vec::new(), is_complete: true });
+        }
+        let search = Search { name: breaker.map(str::to_owned), text: text.to_lowercase() };
+        let mut store = self.shared.contact().store()?;
+        let status = store.read_status(&[VERDICT, KEYS]).await.map_err(FleetError::Store)?;
+        let verdict =
+            status.get(VERDICT.as_bytes()).and_then(|it| records::decode::<Verdict>(it).ok());
+        let list = verdict.and_then(|it| it.keys).and(status.get(KEYS.as_bytes()));
+        let mut found: FoundKeys = list.and_then(|it| records::decode(it).ok()).unwrap_or_default();
+        found.keys.retain(|it| search.finds(&it.name, &it.key));
+        if !found.is_complete && (breaker.is_some() || !text.is_empty()) {
+            let field = format!("{SEARCH}{}", records::digest(&records::encode(&search)) % PLACES);
+            let asked = records::encode(&Asked { at: self.shared.enforcer().now(), search });
+            store.write_status(&[(field, asked)]).await.map_err(FleetError::Store)?;
+        }
+        Ok(found)
+    }
+}
+
+/// The latest searches, in an order that does not change while they go on.
+pub(super) fn running(status: &Fields, now: Millis) -> Vec<Search> {
+    let places = (0..PLACES).filter_map(|place| status.get(format!("{SEARCH}{place}").as_bytes()));
+    let mut asked: Vec<Asked> = places.filter_map(|it| records::decode(it).ok()).collect();
+    asked.retain(|it| it.at.abs_diff(now) < LIFETIME);
+    asked.sort_by_key(|it| Reverse(it.at));
+    let latest: BTreeSet<Search> =
+        asked.into_iter().take(MOST_SEARCHES).map(|it| it.search).collect();
+    latest.into_iter().collect()
+}
+
+/// The keys that the reports name: those on most replicas first, with the breakers taking turns.
+pub(super) fn list(reports: &Reports, searches: &[Search]) -> FoundKeys {
+    let mut places: BTreeMap<&Target, Vec<(&String, &String)>> = BTreeMap::new();
+    let mut is_complete = true;
+    for (replica, report) in &reports.live {
+        let (mut named, mut troubled, mut usual) = (0, 0, None);
+        // A report has each name just before its keys.
+        for seen in &report.circuits {
+            let is_tripped =
+                [State::Open, State::HalfOpen].iter().any(|it| it.as_str() == seen.state);
+            if seen.target.key.is_none() {
+                (troubled, usual) =
+                    (troubled + seen.keys.values().sum::<usize>(), Some(&seen.state));
+            } else if is_tripped
+                || seen.state != State::Closed.as_str() && usual != Some(&seen.state)
+            {
+                places.entry(&seen.target).or_default().push((replica, &seen.state));
+                named += 1;
+            }
+        }
+        is_complete &= named >= troubled;
+    }
+    let mut all: Vec<_> = places.into_iter().collect();
+    all.sort_by_key(|(_, places)| Reverse(places.len()));
+    let mut turns: BTreeMap<&str, usize> = BTreeMap::new();
+    let mut all: Vec<_> = (all.into_iter())
+        .map(|(target, places)| {
+            let turn = *turns.entry(&target.name).and_modify(|it| *it += 1).or_default();
+            (turn, target.name.as_str(), target.key.as_deref().unwrap_or_default(), places)
+        })
+        .collect();
+    all.sort_by_key(|(turn, ..)| *turn);
+
+    let mut chosen: BTreeSet<usize> = (0..all.len().min(MOST_LISTED)).collect();
+    for search in searches {
+        let mut found: Vec<usize> =
+            (0..all.len()).filter(|&it| search.finds(all[it].1, all[it].2)).collect();
+        // The shortest is the exact match, if there is one.
+        found.sort_by_key(|&it| all[it].2.len());
+        chosen.extend(found.into_iter().take(MOST_FOUND));
+    }
+    let keys = chosen.iter().map(|&it| view(all[it].1, all[it].2, &all[it].3)).collect();
+    FoundKeys { keys, is_complete: is_complete && chosen.len() == all.len() }
+}
+
+fn view(name: &str, key: &str, places: &[(&String, &String)]) -> KeyView {
+    let mut states: BTreeMap<String, usize> = BTreeMap::new();
+    places.iter().for_each(|(_, state)| *states.entry((*state).clone()).or_default() += 1);
+    let place = |&(replica, state): &(&String, &String)| OddOne {
+        replica: replica.clone(),
+        state: state.clone(),
+    };
+    let replicas = places.iter().take(MOST_REPLICAS).map(place).collect();
+    KeyView { name: name.to_owned(), key: key.to_owned(), states, replicas }
+}

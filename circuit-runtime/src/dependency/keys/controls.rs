@@ -1,0 +1,158 @@
+//! How controls reach a name and its keys, and what they go back to afterwards.
+
+use std::fmt::{self, Display};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{Key, Keys, Table};
+use crate::base::reason::Reason;
+use crate::base::state::Control;
+use crate::base::time::Moment;
+use crate::dependency::circuit::Circuit;
+
+/// Of one breaker. They are never forgotten, so their number needs a limit.
+pub(crate) const MOST_CONTROLLED_KEYS: usize = 10_000;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct TooManyControls;
+
+impl Display for TooManyControls {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{MOST_CONTROLLED_KEYS} keys are under a control of their own: lift some, or control the whole breaker"
+        )
+    }
+}
+
+/// A control, and whose it is.
+#[derive(Clone, Copy)]
+pub(super) struct Hold(pub(super) Control, Reason);
+
+impl Hold {
+    pub(super) fn manual(control: Control) -> Self {
+        Self(control, Reason::Manual(control))
+    }
+
+    /// Gives `reason` for closing, if that is what it does.
+    #[cfg(feature = "fleet")]
+    fn closing_for(self, reason: Reason) -> Self {
+        if self.0 == Control::Reset { Self(Control::Reset, reason) } else { self }
+    }
+
+    fn put_on(self, circuit: &Circuit) {
+        let now = Moment::now();
+        circuit.update(now, |it| it.breaker.control_because(self.0, self.1, now));
+    }
+}
+
+/// The stamp of the fleet's order that holds a circuit.
+pub(super) fn order_of(circuit: &Circuit) -> Option<u64> {
+    circuit.held_by().and_then(|_| circuit.peek(|machine| machine.reason.order()))
+}
+
+impl Table {
+    /// The control that a key's own settings put it under, which may be none at all.
+    pub(super) fn own_control(&self, label: &str) -> Option<Control> {
+        let own = self.overrides.get(label).filter(|own| own.sets_control)?;
+        Some(own.config.control().unwrap_or(Control::Reset))
+    }
+
+    /// What holds a key that nobody has singled out: the fleet's control of its name, or else its
+    /// own setting, or else whatever holds its name.
+    pub(super) fn usual_hold(&self, label: &str, named: &Circuit) -> Hold {
+        let own = self.own_control(label).filter(|_| order_of(named).is_none());
+        Hold::manual(own.or(named.held_by()).unwrap_or(Control::Reset))
+    }
+
+    pub(super) fn control(&mut self, key: &Arc<Key>, hold: Hold, singles_out: bool) {
+        hold.put_on(&key.circuit);
+        if singles_out {
+            self.singled_out.insert(Arc::clone(&key.label));
+        } else {
+            self.singled_out.remove(&key.label);
+        }
+        self.pin(key);
+    }
+
+    /// Keeps a key for as long as a new one of its label could start under another control.
+    pub(super) fn pin(&mut self, key: &Arc<Key>) {
+        let is_apart =
+            self.singled_out.contains(&key.label) || self.own_control(&key.label).is_some();
+        key.is_pinned.store(is_apart, Relaxed);
+        self.queue.insert(key);
+    }
+}
+
+impl Keys {
+    /// Controls one key. Fails, and changes nothing, if that would pin too many.
+    pub(crate) fn control_one(
+        &self,
+        key: &Arc<Key>,
+        control: Control,
+        reason: Reason,
+        named: &Circuit,
+    ) -> Result<(), TooManyControls> {
+        let mut table = self.lock();
+        let table = table.get_or_insert_default();
+        let singles_out = control != Control::Reset || named.held_by().is_some();
+        if singles_out && !key.is_pinned() && table.queue.pinned() >= MOST_CONTROLLED_KEYS {
+            return Err(TooManyControls);
+        }
+        table.control(key, Hold(control, reason), singles_out);
+        Ok(())
+    }
+
+    /// Controls the named circuit and every key, with no key made in between. A reset leaves each
+    /// key under the control that its own settings give it.
+    ///
+    /// Returns the keys that now have transitions to announce.
+    pub(crate) fn control_all(
+        &self,
+        control: Control,
+        reason: Reason,
+        named: &Circuit,
+    ) -> Vec<Arc<Key>> {
+        let (mut table, hold) = (self.lock(), Hold(control, reason));
+        hold.put_on(named);
+        let Some(table) = table.as_deref_mut() else { return Vec::new() };
+        for key in table.queue.keys().cloned().collect::<Vec<_>>() {
+            let own = table.own_control(&key.label).filter(|_| control == Control::Reset);
+            table.control(&key, own.map_or(hold, Hold::manual), false);
+        }
+        table.with_events()
+    }
+
+    /// Hands a key, or the name and its keys, back to the settings. With an `order`, it touches only
+    /// what that order still holds, and so leaves every later control standing.
+    ///
+    /// Returns the keys that now have transitions to announce, or `None` if the order held nothing.
+    #[cfg(feature = "fleet")]
+    pub(crate) fn lift(
+        &self,
+        key: Option<&Arc<Key>>,
+        order: Option<u64>,
+        reason: Reason,
+        named: &Circuit,
+    ) -> Option<Vec<Arc<Key>>> {
+        let mut table = self.lock();
+        if order.is_some() && order != order_of(key.map_or(named, |key| &key.circuit)) {
+            return None;
+        }
+        if key.is_none() {
+            let configured = named.config().control().unwrap_or(Control::Reset);
+            Hold::manual(configured).closing_for(reason).put_on(named);
+        }
+        let Some(table) = table.as_deref_mut() else { return Some(Vec::new()) };
+        let is_lifted =
+            |key: &&Arc<Key>| order.is_none() || !table.singled_out.contains(&key.label);
+        let keys: Vec<Arc<Key>> = match key {
+            Some(key) => vec![Arc::clone(key)],
+            None => table.queue.keys().filter(is_lifted).cloned().collect(),
+        };
+        for key in &keys {
+            table.control(key, table.usual_hold(&key.label, named).closing_for(reason), false);
+        }
+        Some(keys)
+    }
+}
