@@ -85,8 +85,12 @@ async fn the_lists_of_transitions_and_keys_are_bounded() {
     (0..1_500).for_each(|key| breaker.for_key(key).force_open());
     breaker.for_key("last").bypass();
     for _ in 0..2 {
-        let recent = get(&router, "/transitions").await["transitions"].take();
-        assert_eq!(recent.as_array().unwrap().len(), 200);
+        let answer = get(&router, "/transitions").await;
+        let recent = &answer["transitions"];
+        assert_eq!(
+            (recent.as_array().unwrap().len(), &answer["is_complete"]),
+            (200, &json!(false))
+        );
         assert_eq!(
             [&recent[0]["key"], &recent[0]["to"], &recent[199]["key"]],
             ["last", "bypassed", "1301"]
@@ -189,6 +193,7 @@ async fn without_the_token_a_read_gives_states_and_counts_only() {
             assert!(status == 200 && body.contains("shop"), "{read}: {body}");
             assert!(!body.contains("secret") && !body.contains(".rs"), "{read}: {body}");
         }
+        assert_eq!(send(router, "GET /keys?search=secret", authorization).await.0, refusal);
         for key in ["secret-tenant", "absent"] {
             let read = format!("GET /breaker?name=shop&key={key}");
             assert_eq!(send(router, &read, authorization).await.0, refusal);
@@ -264,6 +269,69 @@ async fn the_trend_has_the_last_five_minutes_of_a_name_and_its_keys() {
     assert_eq!(["calls", "failed", "refused"].map(sum), [27.0, 20.0, 1.0]);
     assert!((295.0..=300.0).contains(&sum("seconds")));
     assert_eq!(steps.last().unwrap()["failed"], 20);
+}
+
+/// The key, the length, the refusals and the end of each outage.
+async fn outages(router: &Router, query: &str) -> Vec<Value> {
+    let answer = get(router, &format!("/breaker?name=shop{query}")).await;
+    let brief = |it: &Value| json!([it["key"], it["seconds"], it["refused"], it["ending"]]);
+    answer["outages"].as_array().unwrap().iter().map(brief).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_outage_has_its_own_length_and_refusals() {
+    let (_guard, breaker, router) = (isolate(), shop(), admin::router_with_public_details());
+    let refuse = |it: &Breaker, calls| (0..calls).for_each(|_| drop(it.try_acquire().unwrap_err()));
+    let (a, b) = (breaker.for_key("a"), breaker.for_key("b"));
+    // Each `trip` ends with one refusal.
+    for (it, calls) in [(&breaker, 2), (&a, 10)] {
+        trip(it);
+        refuse(it, calls);
+    }
+    tokio::time::advance(secs(30)).await;
+    trip(&breaker);
+    succeed(&a, 1);
+    a.reset();
+    tokio::time::advance(secs(5)).await;
+    breaker.force_open();
+    refuse(&b, 100);
+    tokio::time::advance(secs(5)).await;
+    let all = outages(&router, "").await;
+    assert_eq!(all[1..], [json!([null, 40.0, 104, null])]);
+    assert_eq!(all[0].as_array().unwrap()[..3], [json!("a"), json!(30.0), json!(11)]);
+    assert_eq!(outages(&router, "&key=a").await, all[..1]);
+
+    breaker.reset();
+    tokio::time::advance(secs(5)).await;
+    assert_eq!(outages(&router, "").await[1], json!([null, 40.0, 104, "reset manually"]));
+    let first = get(&router, "/breaker?name=shop").await["outages"][1].take();
+    assert_eq!(first["reason"], "20 of the last 20 calls failed");
+}
+
+#[tokio::test(start_paused = true)]
+async fn outages_are_bounded_and_those_of_keys_do_not_push_out_the_breakers() {
+    let (_guard, router) = (isolate(), admin::router_with_public_details());
+    let breaker = register("shop", Config::builder().max_keys(3).build().unwrap()).unwrap();
+    for _ in 0..40 {
+        breaker.force_open();
+        breaker.reset();
+    }
+    (0..100).for_each(|key| _ = trip(&breaker.for_key(key)));
+    let all = outages(&router, "").await;
+    assert_eq!((all.len(), all.iter().filter(|it| it[0].is_null()).count()), (64, 32));
+    assert_eq!(all[0], json!(["99", 0.0, 1, null]));
+    assert_eq!(all[31], json!(["68", 0.0, 1, "the key was forgotten"]));
+}
+
+#[tokio::test]
+async fn a_search_finds_any_key_and_puts_the_exact_one_first() {
+    let (_guard, breaker, router) = (isolate(), shop(), admin::router_with_public_details());
+    (0..1_000).for_each(|key| drop(breaker.for_key(format_args!("Tenant-{key}"))));
+    trip(&breaker.for_key("Tenant-950"));
+    let found = get(&router, "/keys?search=tenant-9").await["here"].take();
+    assert_eq!([&found["keys"][0]["key"], &found["keys"][1]["key"]], ["Tenant-9", "Tenant-950"]);
+    assert_eq!(found["count"], 111);
+    assert_eq!(get(&router, "/keys?search=tenant&name=till").await["here"]["count"], 0);
 }
 
 struct Till<T>(T);

@@ -39,6 +39,8 @@ impl Breaker {
         }
         let (mut told, mut unlogged) = (0_u32, None);
         self.circuit().announce(|change| {
+            #[cfg(feature = "admin")]
+            self.log_outage(change);
             if change.audience != Audience::People {
                 self.note(change);
             }

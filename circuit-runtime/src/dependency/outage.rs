@@ -1,4 +1,6 @@
-//! How long a breaker has been refusing calls, and why it began to.
+//! How long a breaker has been refusing calls and why it began to, and the same of its past outages.
+
+mod log;
 
 use std::time::Duration;
 
@@ -6,6 +8,8 @@ use super::Breaker;
 use crate::base::time::Moment;
 use crate::policies::breaker::Onset;
 use crate::policies::breaker::window::Counts;
+pub(super) use log::Log;
+pub(crate) use log::Logged;
 
 /// The time since a breaker was last closed, however many trials have failed since.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,4 +1,4 @@
-//! Running totals of a name and all its keys, for the status page's chart.
+//! Running totals of a name and all its keys, for the status page's chart and its outages.
 //!
 //! The first read gives the threads cache lines of their own.
 
@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use once_cell::race::OnceBox;
 
 use super::Breaker;
+use super::outage::Log;
+use crate::base::state::State;
 use crate::base::sync::OwnLine;
 
 const LANES: usize = 16;
@@ -27,13 +29,16 @@ pub(crate) struct Totals {
 struct Counters {
     calls: AtomicU64,
     failed: AtomicU64,
-    refused: AtomicU64,
+    refused_by_key: AtomicU64,
+    refused_by_name: AtomicU64,
 }
 
 #[derive(Default)]
 pub(crate) struct RunningTotals {
     before_first_read: Counters,
     lanes: OnceBox<[OwnLine<Counters>; LANES]>,
+    /// Made for the first outage.
+    pub(super) outages: OnceBox<Log>,
 }
 
 impl RunningTotals {
@@ -45,8 +50,9 @@ impl RunningTotals {
         }
     }
 
-    pub(crate) fn count_refusal(&self) {
-        self.counters().refused.fetch_add(1, Relaxed);
+    pub(super) fn refused_by_name(&self) -> u64 {
+        let lanes = self.lanes.get().into_iter().flatten().map(|lane| &lane.0);
+        lanes.chain([&self.before_first_read]).map(|it| it.refused_by_name.load(Relaxed)).sum()
     }
 
     fn counters(&self) -> &Counters {
@@ -63,12 +69,33 @@ impl RunningTotals {
         lanes.chain([&self.before_first_read]).fold(Totals::default(), |sum, it| Totals {
             failed: sum.failed + it.failed.load(Relaxed),
             calls: sum.calls + it.calls.load(Relaxed),
-            refused: sum.refused + it.refused.load(Relaxed),
+            refused: sum.refused
+                + it.refused_by_key.load(Relaxed)
+                + it.refused_by_name.load(Relaxed),
         })
     }
 }
 
 impl Breaker {
+    #[inline]
+    pub(crate) fn count_refusal(&self) {
+        let totals = &self.dependency.totals;
+        match &self.key {
+            Some(key) if !self.is_forced_with_its_name() => {
+                totals.outages.get().inspect(|log| log.count_refusal(key));
+                totals.counters().refused_by_key.fetch_add(1, Relaxed)
+            }
+            _ => totals.counters().refused_by_name.fetch_add(1, Relaxed),
+        };
+    }
+
+    /// Such a key's refusals are part of its name's outage.
+    #[inline]
+    pub(super) fn is_forced_with_its_name(&self) -> bool {
+        let circuits = [self.circuit(), &self.dependency.circuit];
+        self.key.is_some() && circuits.iter().all(|it| it.status().state() == State::ForcedOpen)
+    }
+
     /// The totals of the name with all its keys, whether or not there is a recorder.
     pub(crate) fn totals(&self) -> Totals {
         self.dependency.totals.read()

@@ -99,7 +99,7 @@ impl Ended {
 pub(super) fn refusal(breaker: &Breaker, refusal: Refusal) {
     context::with_enclosing(breaker.circuit(), |outer| outer.nested.note_refusal());
     #[cfg(feature = "admin")]
-    breaker.dependency.totals.count_refusal();
+    breaker.count_refusal();
     let count = match refusal {
         Refusal::Open(_) => Count::RejectedOpen,
         Refusal::Ramp(_) => Count::RejectedRamp,

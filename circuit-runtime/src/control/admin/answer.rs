@@ -1,6 +1,6 @@
 //! The forms that every answer shares.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use axum::Json;
 use axum::http::{StatusCode, header};
@@ -14,6 +14,11 @@ pub(super) fn fresh(body: Value) -> Response {
 /// RFC 3339, in UTC.
 pub(super) fn timestamp(time: SystemTime) -> String {
     humantime::format_rfc3339_millis(time.max(UNIX_EPOCH)).to_string()
+}
+
+/// The moment that lies `time` back.
+pub(super) fn ago(time: Duration) -> String {
+    timestamp(SystemTime::now().checked_sub(time).unwrap_or(UNIX_EPOCH))
 }
 
 pub(super) struct Problem(StatusCode, String);
@@ -32,6 +37,8 @@ impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let challenge =
             (self.0 == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-        (self.0, challenge, fresh(json!({ "error": self.1 }))).into_response()
+        // A proxy sends these statuses too, and then nothing is known.
+        let body = json!({ "error": self.1, "unchanged": self.0 != StatusCode::GATEWAY_TIMEOUT });
+        (self.0, challenge, fresh(body)).into_response()
     }
 }

@@ -6,11 +6,11 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::Response;
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::answer::{Problem, fresh};
 use super::{Admin, named, query, view};
 use crate::base::state::Control;
-use crate::dependency::Breaker;
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -47,15 +47,17 @@ pub(super) async fn apply(
         );
         return Err(admin.access.refusal());
     }
-    let (control, breaker) = (control(action)?, named(name)?);
-    let (scope, applied, replicas) = dispatch(&breaker, control, &request).await?;
+    let control = control(action)?;
+    let mut answer = dispatch(control, &request).await?;
     let (reason, expires) = (request.reason.as_deref(), request.expires.as_deref());
+    let scope = answer["scope"].as_str();
     tracing::warn!(name, key, action, scope, reason, expires, "circuit breaker control used");
 
-    let mut answer = view::detail(&breaker.for_optional_key(key), true);
-    answer["scope"] = scope.into();
-    answer["applied"] = applied.into();
-    answer["replicas"] = replicas.into();
+    // In a fleet, the breaker may be one that only other replicas have.
+    let detail = named(name).map(|it| view::detail(&it.for_optional_key(key), true));
+    if let Ok(Value::Object(detail)) = detail {
+        detail.into_iter().for_each(|(field, value)| answer[field] = value);
+    }
     Ok(fresh(answer))
 }
 
@@ -66,19 +68,15 @@ fn control(action: &str) -> Result<Control, Problem> {
         .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, remedy))
 }
 
-/// Returns the scope, the replicas that applied the control, and those that it was meant for.
-async fn dispatch(
-    breaker: &Breaker,
-    control: Control,
-    request: &Request,
-) -> Result<(&'static str, usize, usize), Problem> {
+/// Returns the receipt, with its scope.
+async fn dispatch(control: Control, request: &Request) -> Result<Value, Problem> {
     #[cfg(feature = "fleet")]
     if let Some(fleet) =
         crate::control::fleet::current().filter(|_| request.scope != Some(Scope::Replica))
     {
-        let (applied, replicas) = super::fleet::control(&fleet, control, request).await?;
-        return Ok(("fleet", applied, replicas));
+        return super::fleet::control(&fleet, control, request).await;
     }
+    let breaker = named(&request.name)?;
     if request.scope == Some(Scope::Fleet) {
         return Err(Problem::bad_request("this process has not joined a fleet: leave `scope` out"));
     }
@@ -89,5 +87,5 @@ async fn dispatch(
         .for_optional_key(request.key.as_deref())
         .try_control(control)
         .map_err(|why| Problem::new(StatusCode::CONFLICT, why.to_string()))?;
-    Ok(("replica", 1, 1))
+    Ok(json!({ "scope": "replica", "applied": 1, "replicas": 1, "pending": 0, "problems": [] }))
 }

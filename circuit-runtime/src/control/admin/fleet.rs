@@ -1,12 +1,18 @@
 //! The fleet as JSON, and controls that reach all of it.
 
-use axum::http::StatusCode;
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::response::Response;
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::answer::Problem;
+use super::answer::{Problem, fresh};
 use super::controls::Request;
+use super::{Admin, query};
 use crate::base::state::Control;
-use crate::control::fleet::{self, Command, Fleet, FleetError};
+use crate::control::fleet::{self, Command, Fleet, FleetError, Receipt};
 
 pub(super) fn overview(details: bool) -> Value {
     let Some(fleet) = fleet::current() else { return Value::Null };
@@ -17,7 +23,7 @@ pub(super) fn overview(details: bool) -> Value {
 /// Names what anyone may read, so that a new part of the view is a detail until it is added here.
 fn counts(view: &Value) -> Value {
     let only = |value: &Value, fields: &[&str]| -> Value {
-        fields.iter().map(|&field| (field, value[field].clone())).collect()
+        fields.iter().filter_map(|&field| Some((field, value.get(field)?.clone()))).collect()
     };
     let each = |list: &str| view[list].as_array().into_iter().flatten();
     let control = |control: &Value| {
@@ -26,7 +32,7 @@ fn counts(view: &Value) -> Value {
         counts
     };
     let breakers = view["breakers"].as_object().into_iter().flatten();
-    let breakers = breakers.map(|(name, it)| (name.clone(), only(it, &["states"])));
+    let breakers = breakers.map(|(name, it)| (name.clone(), only(it, &["states", "keys"])));
 
     let mut counts = only(view, &["connected", "replicas", "skipped_records"]);
     counts["breakers"] = breakers.collect::<Map<String, Value>>().into();
@@ -35,12 +41,20 @@ fn counts(view: &Value) -> Value {
     counts
 }
 
-/// Returns the replicas that applied the control, and all that there are.
+/// The keys in trouble on any replica, or an `error`.
+pub(super) async fn keys(name: Option<&str>, text: &str) -> Value {
+    let Some(fleet) = fleet::current() else { return Value::Null };
+    fleet
+        .find_keys(name, text)
+        .await
+        .map_or_else(|why| json!({ "error": why.to_string() }), |it| json!(it))
+}
+
 pub(super) async fn control(
     fleet: &Fleet,
     control: Control,
     request: &Request,
-) -> Result<(usize, usize), Problem> {
+) -> Result<Value, Problem> {
     let mut command = Command::new(control, request.name.clone());
     if let Some(key) = &request.key {
         command = command.key(key);
@@ -53,9 +67,39 @@ pub(super) async fn control(
         let time = humantime::parse_duration(expires).map_err(|_| Problem::bad_request(remedy))?;
         command = command.expires_in(time);
     }
-    let receipt = fleet.control(command).await.map_err(|why| match why {
+    let is_unknown = fleet.view().connected && !fleet.knows(&request.name);
+    if is_unknown {
+        return Err(Problem::new(StatusCode::NOT_FOUND, "no replica has a breaker of this name"));
+    }
+    outcome(fleet.control(command).await)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Order {
+    order: u64,
+}
+
+pub(super) async fn receipt(
+    State(admin): State<Arc<Admin>>,
+    uri: Uri,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
+    if !admin.access.gives_controls(&headers) {
+        return Err(admin.access.refusal());
+    }
+    let Order { order } = query(&uri)?;
+    let fleet =
+        fleet::current().ok_or(Problem::bad_request("this process has not joined a fleet"))?;
+    outcome(fleet.receipt(order).await).map(fresh)
+}
+
+fn outcome(result: Result<Receipt, FleetError>) -> Result<Value, Problem> {
+    let mut receipt = json!(result.map_err(|why| match why {
         FleetError::Store(_) => Problem::new(StatusCode::SERVICE_UNAVAILABLE, why.to_string()),
+        FleetError::Unconfirmed(_) => Problem::new(StatusCode::GATEWAY_TIMEOUT, why.to_string()),
         _ => Problem::bad_request(why.to_string()),
-    })?;
-    Ok((receipt.applied, receipt.replicas))
+    })?);
+    receipt["scope"] = "fleet".into();
+    Ok(receipt)
 }

@@ -48,7 +48,9 @@ impl History {
                 "failed_trials": failed_trials,
             })
         };
-        json!({ "transitions": unpoisoned(self.0.lock()).1.iter().map(entry).collect::<Value>() })
+        let recent = &unpoisoned(self.0.lock()).1;
+        let transitions: Value = recent.iter().take(KEPT).map(entry).collect();
+        json!({ "transitions": transitions, "is_complete": recent.len() <= KEPT })
     }
 }
 
@@ -63,7 +65,8 @@ fn add(recent: &mut VecDeque<Transition>, transition: Transition) {
         }
     }
     recent.push_front(transition);
-    recent.truncate(KEPT);
+    // One more than is shown, as a sign that there were more.
+    recent.truncate(KEPT + 1);
 }
 
 fn is_trial_step(transition: &Transition) -> bool {

@@ -9,10 +9,12 @@
 //! |---|---|
 //! | `GET /` | the status page |
 //! | `GET /breakers` | every breaker, and what has become of the settings and the fleet |
-//! | `GET /breaker?name=N` | one breaker and its last five minutes; with details, its functions, options and keys |
+//! | `GET /breaker?name=N` | one breaker, its last five minutes and its outages; with details, its functions, options and keys |
 //! | `GET /breaker?name=N&key=K` | with details: one key |
+//! | `GET /keys?search=TEXT[&name=N]` | with details: the keys that match here, and those in trouble in the fleet |
 //! | `GET /transitions` | the last 200 transitions, newest first |
 //! | `POST /controls/ACTION?name=N[&key=K]` | with a token: `force_open`, `bypass`, `observe_only` or `reset` |
+//! | `GET /receipt?order=NUMBER` | with a token, in a fleet: what the replicas have done with a control by now |
 //!
 //! Anyone can read names, states and counts. The details are keys, source paths, options, and the
 //! fleet's replicas and reasons. The status is 200 whatever state the breakers are in.
@@ -56,6 +58,7 @@ const PAGE: &str = concat!(
     "</style>\n<script type=\"module\">\n",
     include_str!("page/dom.js"),
     include_str!("page/words.js"),
+    include_str!("page/keys.js"),
     include_str!("page/overview.js"),
     include_str!("page/panel.js"),
     include_str!("page/controls.js"),
@@ -104,9 +107,14 @@ fn routes<S: Clone + Send + Sync + 'static>(access: Access) -> Router<S> {
         .route("/", get(async || ([(header::CONTENT_SECURITY_POLICY, POLICY)], Html(PAGE))))
         .route("/breakers", get(overview))
         .route("/breaker", get(detail))
+        .route("/keys", get(keys))
         .route("/transitions", get(transitions));
     if access.has_controls() {
         router = router.route("/controls/{action}", post(controls::apply));
+    }
+    #[cfg(feature = "fleet")]
+    if access.has_controls() {
+        router = router.route("/receipt", get(fleet::receipt));
     }
     router.with_state(Arc::new(Admin { access, sampler: Sampler::new() }))
 }
@@ -164,6 +172,34 @@ async fn detail(
     let key = breaker.known_key(&key);
     let key = key.ok_or(Problem::new(StatusCode::NOT_FOUND, "the breaker has no such key"))?;
     Ok(fresh(view::detail(&key, details)))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Search {
+    name: Option<String>,
+    #[serde(default)]
+    search: String,
+}
+
+async fn keys(
+    State(admin): State<Arc<Admin>>,
+    uri: Uri,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
+    if !admin.access.gives_details(&headers) {
+        return Err(admin.access.refusal());
+    }
+    let Search { name, search } = query(&uri)?;
+    let mut breakers = crate::registry::api::breakers();
+    breakers.retain(|it| name.as_ref().is_none_or(|name| name == it.name()));
+    // Without a text, this replica's keys are on their breaker's own answer.
+    let here = (!search.is_empty()).then(|| view::search(&breakers, &search));
+    #[cfg(feature = "fleet")]
+    let fleet = fleet::keys(name.as_deref(), &search).await;
+    #[cfg(not(feature = "fleet"))]
+    let fleet = serde_json::Value::Null;
+    Ok(fresh(json!({ "here": here, "fleet": fleet })))
 }
 
 async fn transitions(State(admin): State<Arc<Admin>>, headers: HeaderMap) -> Response {

@@ -2,14 +2,15 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::answer::timestamp;
+use super::answer::ago;
 use super::functions;
 use crate::base::state::State;
-use crate::dependency::{Breaker, Snapshot};
+use crate::dependency::outage::Logged;
+use crate::dependency::{Breaker, Snapshot, keys};
 use crate::options::Origin;
 
 /// Keys listed for one breaker. Any other can be asked for by name.
@@ -25,16 +26,20 @@ pub(super) fn summary(breaker: &Breaker, details: bool) -> Value {
 /// A named breaker or a key, on its own.
 pub(super) fn detail(breaker: &Breaker, details: bool) -> Value {
     if !details {
-        return summary(breaker, false);
+        let mut summary = summary(breaker, false);
+        summary["outages"] = outages(breaker, false);
+        return summary;
     }
     let mut detail = if breaker.key().is_some() {
         status(breaker, &breaker.quiet_snapshot())
     } else {
         let keys = breaker.key_snapshots();
         let mut detail = with_keys(breaker, &keys, true);
-        detail["keys"] = worst_first(keys);
+        detail["controlled_keys"] = controlled(breaker, &keys);
+        detail["keys"] = worst_first(keys, "");
         detail
     };
+    detail["outages"] = outages(breaker, true);
     detail["options"] = functions::shared_options(breaker);
     detail["functions"] = functions::functions(breaker);
     detail["locations"] =
@@ -67,7 +72,46 @@ fn with_keys(breaker: &Breaker, keys: &[Key], details: bool) -> Value {
     status
 }
 
-fn worst_first(mut keys: Vec<Key>) -> Value {
+/// The keys of these breakers that contain `text`, in any case.
+pub(super) fn search(breakers: &[Breaker], text: &str) -> Value {
+    let text = text.to_lowercase();
+    let mut keys: Vec<Key> = breakers.iter().flat_map(Breaker::key_snapshots).collect();
+    keys.retain(|(key, _)| key.key().is_some_and(|it| it.to_lowercase().contains(&text)));
+    json!({ "count": keys.len(), "keys": worst_first(keys, &text) })
+}
+
+/// The keys that are under a control of their own, which a control of the whole breaker would end.
+fn controlled(breaker: &Breaker, keys: &[Key]) -> Value {
+    let sources = breaker.dependency.sources();
+    let is_own = |key: &Breaker| {
+        let is_apart = |it: &Arc<keys::Key>| it.is_pinned() && !sources.sets_control_of(&it.label);
+        key.key.as_ref().is_some_and(is_apart) && key.circuit().held_by().is_some()
+    };
+    let mut keys: Vec<&Key> = keys.iter().filter(|(key, _)| is_own(key)).collect();
+    keys.sort_unstable_by_key(|(key, _)| key.key());
+    let key = |(key, it): &&Key| json!({ "name": breaker.name(), "key": key.key(), "state": it.state.as_str() });
+    json!({ "count": keys.len(), "keys": keys.iter().take(KEYS_LISTED).map(key).collect::<Value>() })
+}
+
+/// A name's include those of its keys.
+fn outages(breaker: &Breaker, details: bool) -> Value {
+    let entry = |Logged { key, age, lasted, reason, ending, refused }| {
+        json!({
+            "keyed": key.is_some(),
+            "key": key.as_deref().filter(|_| details),
+            "began": ago(age),
+            "seconds": lasted.as_secs_f64(),
+            "reason": reason,
+            "ending": ending,
+            "refused": refused,
+        })
+    };
+    let is_own = |it: &Logged| breaker.key().is_none_or(|key| it.key.as_deref() == Some(key));
+    breaker.outages().into_iter().filter(is_own).map(entry).collect()
+}
+
+/// The key that is `wanted` comes before all others.
+fn worst_first(mut keys: Vec<Key>, wanted: &str) -> Value {
     let rank = |snapshot: &Snapshot| {
         let state = match snapshot.state {
             State::Open | State::ForcedOpen => 0,
@@ -76,7 +120,12 @@ fn worst_first(mut keys: Vec<Key>) -> Value {
         };
         (state, Reverse(snapshot.failure_rate().max(snapshot.slow_call_rate()).ceil() as u32))
     };
-    keys.sort_unstable_by(|(a, of_a), (b, of_b)| (rank(of_a), a.key()).cmp(&(rank(of_b), b.key())));
+    let is_other = |key: &Breaker| {
+        wanted.is_empty() || !key.key().is_some_and(|it| it.eq_ignore_ascii_case(wanted))
+    };
+    keys.sort_unstable_by(|(a, of_a), (b, of_b)| {
+        (is_other(a), rank(of_a), a.key()).cmp(&(is_other(b), rank(of_b), b.key()))
+    });
     keys.iter().take(KEYS_LISTED).map(|(key, snapshot)| status(key, snapshot)).collect()
 }
 
@@ -86,7 +135,6 @@ fn would_open(breaker: &Breaker, snapshot: &Snapshot) -> bool {
 }
 
 fn status(breaker: &Breaker, snapshot: &Snapshot) -> Value {
-    let since = SystemTime::now().checked_sub(snapshot.in_state_for).unwrap_or(UNIX_EPOCH);
     let outage = breaker.outage().map(|it| {
         json!({
             "seconds": it.lasted.as_secs_f64(),
@@ -101,7 +149,7 @@ fn status(breaker: &Breaker, snapshot: &Snapshot) -> Value {
         "key": breaker.key(),
         "state": snapshot.state.as_str(),
         "reason": snapshot.reason(),
-        "since": timestamp(since),
+        "since": ago(snapshot.in_state_for),
         "in_state_seconds": snapshot.in_state_for.as_secs_f64(),
         "outage": outage,
         "would_open": would_open(breaker, snapshot),

@@ -1,6 +1,9 @@
 // The controls: asking first, sending, and saying only what is known of the result.
 
 const CONTROL_MS = 15000;
+/** A replica that has died is counted for ten seconds, so a receipt is followed for longer than that. */
+const RECEIPT_MS = 60000;
+const KEYS_NAMED = 10;
 const CONTROLS = {
   force_open: { state: "forced_open", effect: "This cuts off its traffic: every call is refused." },
   bypass: { state: "bypassed", effect: "This sends it every call, and records nothing." },
@@ -15,24 +18,56 @@ const outcomes = new Map();
 
 function showControls() {
   const outcome = selected() && outcomes.get(`${query(selected())}`);
-  byId("controls").hidden = byId("unlock").hidden = !overview.controls;
+  byId("unlock").hidden = !overview.controls;
+  byId("controls").hidden = !(overview.controls && selected() && exists(selected()));
   byId("controls").disabled = outcome?.kind === "pending";
   byId("outcome").className = outcome?.kind ?? "";
   fill("outcome", outcome?.text);
 }
 
-function report(target, kind, text, state) {
-  outcomes.set(`${query(target)}`, { kind, text, state, at: performance.now() });
+function report(target, kind, text, more = {}) {
+  outcomes.set(`${query(target)}`, { kind, text, at: performance.now(), ...more });
   showControls();
+}
+
+/** `sent` is the control's label, the state that it leads to, and when it was answered. */
+function reportReceipt(target, receipt, sent) {
+  const { scope, applied, replicas, pending, problems } = receipt;
+  const where = scope === "fleet" ? `${applied} of ${plural(replicas, "replica")}` : "this replica";
+  const [kind, verdict] = applied > 0 && applied === replicas ? ["done", "Done:"] : pending ? ["unknown", "Stored, and so far"] : applied ? ["unknown", "Partly done:"] : ["bad", "No effect:"];
+  const causes = [...new Set(problems.map((it) => it.problem))];
+  const cause = (problem) => [`${problem[0].toUpperCase()}${problem.slice(1)}. `, dim(foreign(problems.filter((it) => it.problem === problem).map((it) => it.replica).join(", ")))];
+  const words = [`${verdict} ${sent.label.toLowerCase()} applied on ${where} at ${new Date(sent.at).toLocaleTimeString()}.`, pending > 0 && ` Waiting for ${pending}.`, list(causes.map(cause))];
+  report(target, kind, words, { sent, order: pending > 0 && receipt.order });
+}
+
+/** Asks again for a receipt that some replica has yet to answer. */
+async function followReceipt(target) {
+  const outcome = outcomes.get(`${query(target)}`);
+  if (!outcome?.order || Date.now() > outcome.sent.at + RECEIPT_MS) return;
+  const receipt = await ask(`receipt?order=${outcome.order}`);
+  if (!receipt.error && outcomes.get(`${query(target)}`) === outcome) reportReceipt(target, receipt, outcome.sent);
 }
 
 /** "Done" is taken back as soon as a later reading does not bear it out. */
 function checkOutcome(target, detail, askedAt) {
   const outcome = outcomes.get(`${query(target)}`);
-  if (outcome?.kind === "done" && outcome.at < askedAt && detail.state !== outcome.state) outcomes.delete(`${query(target)}`);
+  const isElsewhere = detail.status === 404 && inFleet({ ...target, key: null }).states;
+  if (outcome?.kind === "done" && outcome.at < askedAt && !isElsewhere && detail.state !== outcome.sent.state) outcomes.delete(`${query(target)}`);
 }
 
 const reachesFleet = () => Boolean(overview.fleet) && byId("scope").value === "fleet";
+
+/** The controls of its keys that a control of a whole breaker would end. */
+function endedControls({ name, key }) {
+  if (key !== null) return null;
+  const ordered = overview.fleet?.controls.filter((it) => it.name === name && typeof it.key === "string") ?? [];
+  const { count = 0, keys = [] } = panel.detail?.controlled_keys ?? {};
+  const local = keys.filter((it) => !ordered.some((control) => isSame(control, it)));
+  const all = [...ordered.map((it) => [foreign(it.key), ": ", controlTerms(it)]), ...local.map((it) => [foreign(it.key), `: ${words(it.state)} on this replica`])];
+  const total = Math.max(all.length, count);
+  return total > 0 && [text(bad(`It also ends the control of ${plural(total, "key")}:`)), list([...all.slice(0, KEYS_NAMED), ...(total > KEYS_NAMED ? [`and ${total - KEYS_NAMED} more`] : [])])];
+}
 
 function showQuestion() {
   const { button, target } = asked;
@@ -40,6 +75,7 @@ function showQuestion() {
   const keys = target.key === null && overview.breakers.some((it) => it.name === target.name && keyCount(it)) && " and all its keys";
   fill("question", `${button.textContent} `, make("strong", {}, foreign(title(target))), keys,
     ` ${reachesFleet() ? everywhere : "on this replica only"}? ${CONTROLS[button.value].effect}`);
+  fill("consequences", endedControls(target), reachesFleet() && !overview.fleet.connected && text(bad("The fleet's store is lost, so only this replica can be reached.")));
   fill("proceed", button.textContent);
   byId("fleet-options").hidden = !overview.fleet;
   byId("expires").disabled = !reachesFleet() || button.value === "reset";
@@ -68,11 +104,10 @@ async function sendControl() {
   report(target, "pending", `${button.textContent}: waiting for the answer…`);
   const answer = await ask(`controls/${button.value}?${parameters}`, "POST", CONTROL_MS);
   if (!answer.error) {
-    const where = answer.scope === "fleet" ? `${answer.applied} of ${plural(answer.replicas, "replica")}` : "this replica";
-    const [kind, verdict] = answer.applied < answer.replicas ? ["unknown", "Stored, and so far"] : ["done", "Done:"];
-    report(target, kind, `${verdict} ${button.textContent.toLowerCase()} applied on ${where} at ${new Date().toLocaleTimeString()}.`, CONTROLS[button.value].state);
-  } else if (answer.status < 500) {
-    report(target, "bad", `Not done: ${answer.status === 401 ? "the token is wrong" : answer.error}.`);
+    reportReceipt(target, answer, { label: button.textContent, state: CONTROLS[button.value].state, at: Date.now() });
+  } else if (answer.unchanged || answer.status < 500) {
+    const remedy = answer.status === 503 ? " Choose “This replica only” to control the replica that answers." : "";
+    report(target, "bad", `Not done: ${answer.status === 401 ? "the token is wrong" : answer.error}.${remedy}`);
   } else {
     report(target, "unknown", `Unknown whether it was done: ${answer.error}. Go by the state below.`);
   }

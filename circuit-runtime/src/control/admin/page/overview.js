@@ -2,20 +2,25 @@
 
 const TRANSITIONS_SHOWN = 30;
 
+let transitions = { list: null, isComplete: true, error: null, showsAll: false };
+
 function troubleRow({ breaker, kind, label, why, seconds, trial }) {
   const { states } = inFleet(breaker);
   const replicas = states && make("div", { class: "dim" }, `Replicas: ${tally(states)}`);
-  return row(breaker.name, pill(kind, label), link(breaker), [why, replicas], duration(seconds), duration(trial));
+  const outage = earlierOutage(breaker);
+  return row(breaker.name, pill(kind, label), link(breaker), [why, outage && make("div", {}, outage), replicas, keysInARow(breaker)], duration(seconds), duration(trial));
 }
 
 function tile({ breaker, kind }) {
   const { calls, worst } = recent(breaker);
   const attributes = { href: `#${query(breaker)}`, class: `tile ${kind}`, "data-id": breaker.name };
-  return make("a", attributes, foreign(breaker.name), dim(calls ? worst : "no calls"));
+  return make("a", attributes, foreign(breaker.name), dim(calls ? worst : breaker.state ? "no calls" : "on other replicas"));
 }
 
 function showBreakers() {
-  const all = overview.breakers.map((breaker) => ({ breaker, ...condition(breaker) }));
+  const names = new Set(overview.breakers.map((it) => it.name));
+  const others = Object.keys((overview.fleet?.connected && overview.fleet.breakers) || {}).filter((it) => !names.has(it));
+  const all = [...overview.breakers, ...others.map((name) => absent({ name }))].map((breaker) => ({ breaker, ...condition(breaker) }));
   const count = (state) => all.filter((it) => it.state === state).length;
   const troubled = all.length - count("closed") - count("ramping");
   const headline = troubled ? `${troubled} of ${all.length} breakers not closed` : all.length ? "All breakers closed" : "No breakers";
@@ -34,7 +39,9 @@ function showBreakers() {
   fill("tiles", closed.map(tile));
   byId("trouble").hidden = closed.length === shown.length;
   byId("healthy").hidden = !closed.length;
-  byId("nothing").hidden = shown.length > 0 || !wanted;
+  const hasKeys = showFoundKeys();
+  const hint = overview.controls ? " Enter the token to find keys too." : "";
+  fillOrHide("nothing", wanted && !shown.length && !hasKeys && (overview.details ? "No breaker or key matches." : `No breaker matches.${hint}`));
 }
 
 function showAlarms({ breakers, settings, fleet }) {
@@ -56,10 +63,11 @@ function showSettings(applied) {
   ]);
 }
 
-const fleetControl = (it) => [
-  link(it), `: ${words(it.control)} `, it.reason && ["(", foreign(it.reason), ") "],
+const controlTerms = (it) => [
+  `${words(it.control)} `, it.reason && ["(", foreign(it.reason), ") "],
   dim(`since ${when(it.at)}, ${it.expires ? `until ${when(it.expires)}` : "with no expiry"}`),
 ];
+const fleetControl = (it) => [link(it), ": ", controlTerms(it)];
 
 function showFleet(fleet) {
   fillOrHide("fleet", fleet && [
@@ -70,9 +78,18 @@ function showFleet(fleet) {
   ]);
 }
 
-function showTransitions({ transitions, error }) {
+/** Keeps the last list if the answer is an error. */
+function noteTransitions({ transitions: list = transitions.list, is_complete: isComplete = transitions.isComplete, error }) {
+  transitions = { ...transitions, list, isComplete, error };
+}
+
+function showTransitions() {
+  const { list, isComplete, error, showsAll } = transitions;
   const item = (it) => make("li", { "data-id": `${query(it)} ${it.to}` }, pill(it.to), " ", link(it), make("br", {}),
     dim(`${when(it.at)}: ${it.reason}`, it.failed_trials && ` (${plural(it.failed_trials, "failed trial")} so far)`));
-  fill("transitions", error ? make("li", {}, bad(`Unknown: ${error}.`)) : transitions.slice(0, TRANSITIONS_SHOWN).map(item));
+  const shown = list?.slice(0, showsAll ? undefined : TRANSITIONS_SHOWN) ?? [];
+  fill("transitions", error && make("li", {}, bad(`${list ? "Not updated" : "Unknown"}: ${error}.`)), shown.map(item));
+  fillOrHide("all-transitions", shown.length < list?.length && `Show all ${list.length}`);
+  fillOrHide("older-transitions", !isComplete && showsAll && "Older transitions have been dropped. Each breaker's panel has its outages.");
 }
 

@@ -2,6 +2,9 @@
 
 const CHART = { shortest: 30, height: 60, lines: ["calls", "failed", "refused"] };
 
+/** The last good answer about the open panel's breaker or key, and what went wrong since. */
+let panel = {};
+
 /** Rates a second, with now at the right edge. */
 function chart(steps) {
   // The newest step may be only moments long, so it counts as at least a second.
@@ -24,53 +27,92 @@ function chart(steps) {
 function summary(detail) {
   const { kind, label, why, seconds, trial } = condition(detail);
   const { calls, failed, slow } = recent(detail);
-  const { states, odd } = inFleet(detail);
+  const { states, odd, keys } = inFleet(detail);
+  const isOwn = (control) => control.name === detail.name && (detail.key === null || control.key === detail.key || (control.key ?? control.keyed ?? false) === false);
+  const outage = earlierOutage(detail);
   const hasKeys = keyCount(detail) > 0;
   return [
     text(pill(kind, label), typeof seconds === "number" && [" for ", duration(seconds)], `: ${why}.`),
+    outage && text(outage),
     detail.outage && detail.reason !== why && text(`Latest: ${detail.reason}.`),
     typeof trial === "number" && text("Next trial in ", duration(trial), "."),
     hasKeys && text(dim(`Calls without a key: ${words(detail.state)}.`)),
     calls && text(dim(`${hasKeys ? "Windows of all keys" : "Window"}: ${plural(calls, "call")}, ${percent(failed, calls)} failed, ${percent(slow, calls)} slow.`)),
-    states && text(`Replicas: ${tally(states)}.`),
+    states && text(`${detail.key === null ? "Replicas" : "In trouble on replicas"}: ${tally(states)}.`),
     list(odd?.map((it) => [foreign(it.replica), ` is ${words(it.state)}`])),
-    list(overview.fleet?.controls.filter((it) => it.name === detail.name).map(fleetControl)),
+    keys && text(`Keys: ${keysInFleet(keys)}.`),
+    list(overview.fleet?.controls.filter(isOwn).map(fleetControl)),
     detail.trend?.length && chart(detail.trend),
   ];
 }
 
-function keyRow(key) {
-  const { state, kind, label, why } = condition(key);
-  return row(key.key, pill(kind, label), link(key, key.key || "(empty)"), dim(state === "closed" ? `${recent(key).worst} of ${plural(key.calls, "call")}` : why));
+function outageRow(detail, outage) {
+  const { key, keyed, began, seconds, reason, ending, refused } = outage;
+  const which = keyed && detail.key === null && [key === null ? "A key" : keyLink({ name: detail.name, key }), ": "];
+  return row(`${keyed} ${key}`, [
+    text(when(began), ", ", ending ? ["for ", duration(seconds)] : bad(duration(seconds), " so far"), `, ${plural(refused, "call")} refused`),
+    dim(which, `${reason}.`, ending && ` Ended: ${ending}.`),
+  ]);
 }
 
 function functionRow({ name, location, fallback, options }) {
   const lacks = (option) => !options.some((it) => it.name === option) && `no ${option}`;
-  const stated = options.map((it) => make("span", { title: it.origin }, `${it.name} ${it.value}`));
+  const stated = options.map((it) => make("span", { title: it.origin }, `${it.name} ${withUnit(it)}`));
   const facts = present([lacks("timeout"), stated, lacks("retries")]).map((it) => [it, ", "]);
   return row(`${location} ${name}`, [make("code", {}, name), text(facts, fallback ? "has a fallback" : "no fallback"), dim(foreign(location))]);
 }
 
 function facts(detail) {
-  if (!detail.options) return text(dim(overview.controls ? "Enter the token to see keys, functions and options." : "This service shows states and counts only."));
+  const outages = table("outages", "Recent outages on this replica", detail.outages?.map((it) => outageRow(detail, it)));
+  if (!overview.details) return [outages, text(dim(overview.controls ? "Enter the token to see keys, functions and options." : "This service shows states and counts only."))];
+  const all = detail.key === null ? merged(detail.keys ?? [], fleetKeys("panel")) : [];
+  const heading = detail.keys?.length ? `Keys (${detail.keys.length} of ${keyCount(detail)} here)` : "Keys";
+  const keys = [table("keys", heading, all.map((it) => keyRow(it))), keyNotes(foundKeys.panel)];
+  if (!detail.options) return [outages, keys];
   const registered = detail.locations.filter((it) => !detail.functions.some(({ location }) => location === it));
   return [
-    table("keys", `Keys (${detail.keys?.length} of ${keyCount(detail)})`, detail.keys?.map(keyRow)),
+    outages,
+    keys,
     table("functions", "Functions", detail.functions.map(functionRow)),
-    table("options", "Options of the breaker", detail.options.map((it) => row(it.name, it.name, it.value, dim(foreign(it.origin))))),
+    table("options", "Options of the breaker", detail.options.map((it) => row(it.name, it.name, withUnit(it), dim(foreign(it.origin))))),
     table("locations", "Registered at", registered.map((it) => row(it, foreign(it)))),
   ];
 }
 
-function showDetail(detail) {
-  const error = detail.status === 401 ? "enter the token to see a key" : detail.error;
-  fill("summary", error ? text(bad(`State unknown: ${error}.`)) : summary(detail));
-  fill("facts", !error && facts(detail));
+/** Only the service's own refusal takes the last copy away. */
+function noteDetail(answer) {
+  panel = answer.error ? { detail: answer.unchanged ? null : panel.detail, failure: answer } : { detail: answer };
+}
+
+/** Whether this replica or another has the breaker, or it is under a control that could be lifted. */
+const exists = ({ name }) => [...overview.breakers, ...(overview.fleet?.controls ?? [])].some((it) => it.name === name) || Boolean(inFleet({ name, key: null }).states);
+
+function showDetail() {
+  const [target, { failure }] = [selected(), panel];
+  if (!target || !(panel.detail || failure)) return;
+  const isElsewhere = failure?.status === 404 && inFleet(target).states;
+  const detail = isElsewhere ? absent(target) : panel.detail;
+  const error = failure?.status === 401 ? "enter the token to see a key" : !isElsewhere && failure?.error;
+  const controls = !detail && list(overview.fleet?.controls.filter((it) => isSame(it, target)).map(fleetControl));
+  fill("summary", error && text(bad(`${detail ? "Not updated" : "State unknown"}: ${error}.`)), detail ? summary(detail) : controls);
+  fill("facts", detail && facts(detail));
+}
+
+/** Keeps Tab inside the panel, since it covers links of the page. */
+function keepFocusInPanel(event) {
+  if (event.key !== "Tab" || !selected() || byId("confirm").open) return;
+  const stops = [...byId("panel").querySelectorAll("a, button, input, select")].filter((it) => it.checkVisibility() && !it.matches(":disabled"));
+  const [start, end] = event.shiftKey ? [stops.at(-1), stops[0]] : [stops[0], stops.at(-1)];
+  const focused = document.activeElement;
+  if (focused !== end && focused !== byId("panel") && byId("panel").contains(focused)) return;
+  event.preventDefault();
+  start.focus();
 }
 
 /** Opens, changes or closes the panel, to follow the address. */
 function showPanel(previous) {
   const target = selected();
+  [panel, foundKeys.panel] = [{}, null];
   byId("panel").hidden = !target;
   byId("confirm").close();
   byId(target ? "panel-unlock" : "header").append(byId("unlock"));

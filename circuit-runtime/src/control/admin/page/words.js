@@ -10,7 +10,28 @@ const title = ({ name, key, keyed }) => (typeof key === "string" ? `${name} / ${
 const sum = (numbers) => numbers.reduce((total, it) => total + it, 0);
 const keyCount = (breaker) => sum(Object.values(breaker.keys_by_state ?? {}));
 const tally = (counts) => WORST_FIRST.filter((it) => counts[it]).map((it) => `${counts[it]} ${words(it)}`).join(", ");
-const inFleet = (breaker) => (breaker.key === null && overview.fleet?.connected && overview.fleet.breakers[breaker.name]) || {};
+const isTripped = (state) => state === "open" || state === "half_open";
+const isSame = (a, b) => a.name === b.name && a.key === b.key;
+
+/** The options whose value can be a bare number, and what it counts. */
+const UNITS = {
+  failure_rate: "%", slow_call_rate: "%", retry_budget: "% of calls", window: " calls", min_calls: " calls", consecutive_failures: " calls",
+  half_open_calls: " calls", max_concurrent: " calls", max_concurrent_total: " calls", max_keys: " keys",
+};
+const withUnit = ({ name, value }) => value + (/^[\d.]+$/.test(value) ? (UNITS[name] ?? "") : "");
+
+/** Stands for a breaker or key that only other replicas have. */
+const absent = ({ name, key = null }) => ({ name, key, state: null, calls: 0, failed: 0, slow: 0 });
+
+/** What the replicas say of a breaker or key: `states`, the `odd` ones out, and a breaker's `keys`. */
+function inFleet({ name, key }) {
+  if (!overview.fleet?.connected) return {};
+  if (key === null) return Object.hasOwn(overview.fleet.breakers, name) ? overview.fleet.breakers[name] : {};
+  const found = [...fleetKeys("panel"), ...fleetKeys("overview")].find((it) => isSame(it, { name, key }));
+  return found ? { states: found.states, odd: found.replicas } : {};
+}
+
+const keysInFleet = (counts) => WORST_FIRST.filter((it) => counts[it]).map((it) => `${words(it)} on ${plural(counts[it], "replica")}`).join(", ");
 
 function duration(seconds) {
   if (typeof seconds !== "number") return "";
@@ -27,26 +48,35 @@ function recent(breaker) {
 
 /** The worst that is true of a breaker and its keys, or else of its other replicas. Rows, tiles and the panel all show this. */
 function condition(breaker) {
-  const own = breaker.ramp_limit === null ? breaker.state : "ramping";
+  const own = breaker.ramp_limit ? "ramping" : (breaker.state ?? "closed");
   const keys = { ...breaker.keys_by_state, ramping: breaker.all_keys?.ramping };
-  const replicas = inFleet(breaker).states ?? {};
+  const { states: replicas = {}, keys: theirKeys = {} } = inFleet(breaker);
   const here = WORST_FIRST.find((it) => it === own || keys[it]);
-  const state = here === "closed" ? WORST_FIRST.find((it) => it === here || replicas[it]) : here;
+  const state = ["closed", "ramping"].includes(here) ? WORST_FIRST.find((it) => it === here || replicas[it] || theirKeys[it]) : here;
   // A row keeps its place while trials take it between open and half-open.
   const rank = WORST_FIRST.indexOf(state === "half_open" ? "open" : state);
   const found = { state, rank, kind: state === "closed" && recent(breaker).unwell ? "unwell" : state };
+  const ownPart = breaker.state ? `${words(own)} on this replica` : breaker.unlisted ? "not listed by this replica" : "not in use on this replica";
   if (state === own) {
-    return { ...found, label: words(state), why: ownReason(breaker), seconds: breaker.outage?.seconds ?? breaker.in_state_seconds, trial: breaker.next_trial_seconds };
+    // Trials do not restart an outage's clock. A control has a clock of its own.
+    const seconds = (isTripped(state) && breaker.outage?.seconds) || breaker.in_state_seconds;
+    return { ...found, label: words(state), why: breaker.state ? ownReason(breaker) : ownPart, seconds, trial: breaker.next_trial_seconds };
   }
-  if (!keys[state]) return { ...found, label: `${words(state)} in the fleet`, why: `${words(own)} on this replica` };
+  if (!keys[state]) return { ...found, label: `${replicas[state] ? "" : "keys "}${words(state)} in the fleet`, why: ownPart };
   const wouldOpen = breaker.all_keys.would_open ? `; ${breaker.all_keys.would_open} would be open` : "";
   const why = `of ${plural(keyCount(breaker), "key")}, ${tally({ ...keys, closed: 0 })}${wouldOpen}`;
   return { ...found, label: `keys ${words(state)}`, why, seconds: breaker.all_keys.longest_outage_seconds };
 }
 
 function ownReason(breaker) {
-  if (breaker.ramp_limit !== null) return `allows ${plural(breaker.ramp_limit, "call")} at once after a relapse, and has refused ${breaker.ramp_refusals}`;
+  if (breaker.ramp_limit) return `allows ${plural(breaker.ramp_limit, "call")} at once after a relapse, and has refused ${breaker.ramp_refusals}`;
   if (breaker.would_open) return `${breaker.reason}, and would be open now`;
-  return (["open", "half_open"].includes(breaker.state) && breaker.outage?.reason) || breaker.reason;
+  return (isTripped(breaker.state) && breaker.outage?.reason) || breaker.reason;
+}
+
+/** The outage that a breaker was already in when it was forced open. */
+function earlierOutage({ state, outage, in_state_seconds, reason }) {
+  const isEarlier = state === "forced_open" && outage && outage.seconds > in_state_seconds && outage.reason !== reason;
+  return isEarlier && ["The outage began ", duration(outage.seconds), ` ago: ${outage.reason}.`];
 }
 
