@@ -9,6 +9,7 @@ import os
 import shutil
 import subprocess
 import unittest
+import urllib.error
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +25,29 @@ FLAGS: list[str] = [
     "--disable-sync",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+SHIFT: str = "\ue008"
 TAB: str = "\ue004"
 ENTER: str = "\ue007"
 ESCAPE: str = "\ue00c"
 TOKEN: str = "test-token"
+AUTHORIZED: dict[str, str] = {"Authorization": f"Bearer {TOKEN}"}
+
+
+def read(url: str) -> Any:
+    return json.loads(fetch(url, None, AUTHORIZED))
+
+
+def post(page: str, control: str) -> tuple[int, Any]:
+    try:
+        return 200, json.loads(fetch(f"{page}/controls/{control}", b"", AUTHORIZED))
+    except urllib.error.HTTPError as error:
+        with error:
+            return error.code, json.load(error)
+
+
+def beside(page: str, path: str) -> str:
+    """Another address of the service whose page this is."""
+    return page.removesuffix("/ops/circuit") + path
 
 
 class Browser(unittest.TestCase):
@@ -51,10 +71,9 @@ class Browser(unittest.TestCase):
     def tearDown(self) -> None:
         self.assertEqual([it for it in self.send("se/log", {"type": "browser"}) if it["source"] == "javascript"], [])
 
-    def serve(self, *arguments: str, **environment: str) -> tuple[subprocess.Popen[str], str]:
-        """Starts the service, and returns it with the address of its page."""
-        program = running(example("status_page"), *arguments, stdout=subprocess.PIPE, env=os.environ | environment)
-        server = self.enterContext(program)
+    def serve(self, *arguments: str, program: str = "status_page", **environment: str) -> tuple[subprocess.Popen[str], str]:
+        """Starts a service, and returns it with the address of its page."""
+        server = self.enterContext(running(example(program), *arguments, stdout=subprocess.PIPE, env=os.environ | environment))
         return server, server.stdout.readline().strip()
 
     def visit(self, address: str) -> None:
@@ -77,7 +96,7 @@ class Browser(unittest.TestCase):
 
     def sees(self, selector: str, text: str) -> None:
         try:
-            eventually(text, lambda: any(text in it for it in self.texts(selector)), 20)
+            eventually(text, lambda: any(text in it for it in self.texts(selector)), 40)
         except AssertionError:
             self.fail(f"{selector} shows {self.texts(selector)}, without {text!r}")
 
@@ -106,14 +125,15 @@ class Browser(unittest.TestCase):
         size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": width < 600}
         self.send("goog/cdp/execute", {"cmd": "Emulation.setDeviceMetricsOverride", "params": size})
 
-    def tap(self, box: dict[str, float]) -> None:
-        """Presses a place on the screen, whatever is there by now."""
+    def tap(self, box: dict[str, float], again_after: int | None = None) -> None:
+        """Presses a place on the screen, whatever is there by now, and perhaps again some milliseconds later."""
         move = {"type": "pointerMove", "x": int(box["x"] + box["width"] / 2), "y": int(box["y"] + box["height"] / 2)}
         steps = [move, {"type": "pointerDown", "button": 0}, {"type": "pointerUp", "button": 0}]
+        steps += [{"type": "pause", "duration": again_after}, *steps] if again_after else []
         self.send("actions", {"actions": [{"type": "pointer", "id": "pointer", "actions": steps}]})
 
-    def press(self, key: str) -> None:
-        steps = [{"type": "keyDown", "value": key}, {"type": "keyUp", "value": key}]
+    def press(self, *keys: str) -> None:
+        steps = [{"type": way, "value": key} for way in ["keyDown", "keyUp"] for key in keys]
         self.send("actions", {"actions": [{"type": "key", "id": "keyboard", "actions": steps}]})
 
     def click(self, selector: str) -> None:

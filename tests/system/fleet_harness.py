@@ -3,9 +3,12 @@
 import contextlib
 import json
 import os
+import select
 import signal
+import socket
 import subprocess
 import tempfile
+import threading
 import unittest
 from pathlib import Path
 from typing import Any
@@ -13,12 +16,16 @@ from typing import Any
 from harness import eventually, example, free_port, running
 
 SERVER: str = os.environ.get("FLEET_SERVER", "redis-server")
+ORDERS: str = "circuit:{shop}:orders"
+STATUS: str = "circuit:{shop}:status"
+USER: str = "user app on >s3cret/x ~circuit:{shop}:* +eval +time +hget +hmget +hgetall +hset +hdel"
+LOGIN: str = "app:s3cret%2Fx@"
 
 
 class Server:
     """A server that keeps nothing on disk, so that a restart empties it."""
 
-    def __init__(self, test: "FleetTest", *settings: str, sentinel: bool = False) -> None:
+    def __init__(self, test: unittest.TestCase, *settings: str, sentinel: bool = False) -> None:
         self.test, self.port, self.sentinel = test, free_port(), sentinel
         self.folder = Path(test.enterContext(tempfile.TemporaryDirectory()))
         self.settings = ["bind 127.0.0.1", f"port {self.port}", f"dir {self.folder}", *settings]
@@ -45,11 +52,46 @@ class Server:
         return next(int(line.split(":")[1]) for line in self.cli("INFO").splitlines() if line.startswith(f"{name}:"))
 
 
+class Relay:
+    """A way to a server, on which the next write of a control meets a fault."""
+
+    def __init__(self, test: unittest.TestCase, server: Server) -> None:
+        self.listener, self.port = test.enterContext(socket.create_server(("127.0.0.1", 0))), server.port
+        self.url = f"redis://127.0.0.1:{self.listener.getsockname()[1]}"
+        # "lose_reply", or "hold", which also lets nobody else through until it is released.
+        self.fault: str | None = None
+        self.is_open, self.has_answered_late = threading.Event(), threading.Event()
+        self.is_open.set()
+        threading.Thread(target=self.accept, daemon=True).start()
+
+    def accept(self) -> None:
+        with contextlib.suppress(OSError):
+            while client := self.listener.accept()[0]:
+                threading.Thread(target=self.serve, args=[client], daemon=True).start()
+
+    def serve(self, client: socket.socket) -> None:
+        with client, contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.port)) as server:
+            while self.is_open.is_set():
+                [source, *_], *_ = select.select([client, server], [], [])
+                if not (data := source.recv(1 << 16)):
+                    return
+                fault = None
+                if source is client and b'"control":' in data:
+                    fault, self.fault = self.fault, None
+                if fault == "hold":
+                    self.is_open.clear()
+                    self.is_open.wait()
+                (server if source is client else client).sendall(data)
+                if fault:
+                    server.recv(1 << 16)
+                    return self.has_answered_late.set()
+
+
 class Replica:
-    def __init__(self, test: "FleetTest", url: str, service: str = "shop", **variables: str) -> None:
+    def __init__(self, test: unittest.TestCase, url: str, service: str = "shop", program: str | None = None, **variables: str) -> None:
         self.log = test.enterContext(tempfile.TemporaryFile("a+"))
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self.log}
-        program = example("replica", "--package=circuit-tests", "--features=tls")
+        program = program or example("replica", "--package=circuit-tests", "--features=tls")
         self.process = test.enterContext(running(program, url, service, env=os.environ | variables, **pipes))
         self.state_at_join = self.read()
 
@@ -75,6 +117,10 @@ def paused(process: subprocess.Popen[str]) -> Any:
         yield
     finally:
         process.send_signal(signal.SIGCONT)
+
+
+def counts(receipt: dict[str, Any]) -> tuple[int, int]:
+    return receipt["applied"], receipt["replicas"]
 
 
 class FleetTest(unittest.TestCase):

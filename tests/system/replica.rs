@@ -1,7 +1,8 @@
-//! One replica for `test_fleet.py`. It answers each line of JSON on its input with a line of JSON.
+//! One replica for the fleet's tests. It answers each line of JSON on its input with a line of JSON.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::{Arc, Barrier};
+use std::thread;
 use std::time::Duration;
 
 use circuit_runtime::fleet::{self, Command, Fleet, FleetError};
@@ -51,6 +52,16 @@ async fn answer(
         "min_calls" => return Ok(json!(target().config().min_calls())),
         "view" => return Ok(json!(fleet.view())),
         "publish" => return Ok(json!(fleet.publish_settings(&text.unwrap()).await?)),
+        "race" => {
+            let barrier = Barrier::new(8);
+            let first_state = || {
+                barrier.wait();
+                target().state().as_str()
+            };
+            return Ok(thread::scope(|scope| {
+                json!([(); 8].map(|()| scope.spawn(first_state)).map(|it| it.join().unwrap()))
+            }));
+        }
         "leave" => {
             fleet.clone().leave().await;
             return Ok(Value::Null);

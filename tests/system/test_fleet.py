@@ -5,19 +5,15 @@ import signal
 import subprocess
 import time
 
-from fleet_harness import FleetTest, Replica, Server, paused
+from fleet_harness import LOGIN, ORDERS, STATUS, USER, FleetTest, Relay, Replica, Server, counts, paused
 from harness import eventually, free_port
-
-ORDERS: str = "circuit:{shop}:orders"
-USER: str = "user app on >s3cret/x ~circuit:{shop}:* +eval +time +hget +hmget +hgetall +hset +hdel"
-LOGIN: str = "app:s3cret%2Fx@"
 
 
 class Orders(FleetTest):
     def test_a_control_reaches_every_replica_of_the_service_and_outlasts_them(self) -> None:
         url = Server(self).url
         (first, *_), other = (fleet := self.replicas(url, 3)), Replica(self, url, "another")
-        self.assertEqual(first.ask("force_open", text="fraud"), {"applied": 3, "replicas": 3})
+        self.assertEqual(counts(first.ask("force_open", text="fraud")), (3, 3))
         self.assertEqual([it.ask("state") for it in [*fleet, other]], ["forced_open"] * 3 + ["closed"])
         self.assertIn("no replica has a breaker", first.ask("force_open", "pya")["error"])
 
@@ -41,9 +37,18 @@ class Orders(FleetTest):
     def test_a_breaker_that_is_registered_after_the_join_starts_under_its_orders(self) -> None:
         first, second = self.replicas(Server(self).url, 2)
         first.ask("state", "late")
-        self.assertEqual(first.ask("force_open", "late"), {"applied": 1, "replicas": 1})
+        self.assertEqual(counts(first.ask("force_open", "late")), (1, 1))
         first.ask("publish", text="[breakers.late]\nmin_calls = 7")
         self.assertEqual([second.ask(verb, "late") for verb in ["state", "min_calls"]], ["forced_open", 7])
+
+    def test_threads_that_race_to_register_a_breaker_all_find_it_under_its_control(self) -> None:
+        first, second = self.replicas((server := Server(self)).url, 2)
+        names = [f"late-{number}" for number in range(200)]
+        order = lambda name: {"format": 1, "stamp": 1, "by": "a", "control": {"name": name, "action": "force_open"}}
+        server.cli("HSET", ORDERS, *[text for name in names for text in [f'["{name}",null]', json.dumps(order(name))]])
+        first.ask("bypass")
+        self.await_state([second], "bypassed")
+        self.assertEqual({state for name in names for state in second.ask("race", name)}, {"forced_open"})
 
     def test_operators_who_race_end_with_one_winner(self) -> None:
         fleet = self.replicas(Server(self).url, 3)
@@ -87,7 +92,7 @@ class Orders(FleetTest):
     def test_a_receipt_counts_everybody_just_after_the_store_is_emptied(self) -> None:
         first, *_ = self.replicas((server := Server(self)).url, 3)
         server.cli("FLUSHALL")
-        self.assertEqual(first.ask("force_open"), {"applied": 3, "replicas": 3})
+        self.assertEqual(counts(first.ask("force_open")), (3, 3))
 
     def test_a_damaged_or_newer_record_is_skipped_and_reported(self) -> None:
         server = Server(self)
@@ -154,7 +159,7 @@ class Evidence(FleetTest):
         time.sleep(7)
         rate = (server.statistic("total_commands_processed") - commands - 1) / (time.monotonic() - start) / 2
         self.assertLess(rate, 2.3)
-        self.assertLess(len(server.cli("HGETALL", "circuit:{shop}:status")), 20_000)
+        self.assertLess(len(server.cli("HGETALL", STATUS)), 20_000)
 
 
 class Trouble(FleetTest):
@@ -167,7 +172,7 @@ class Trouble(FleetTest):
         replica = Replica(self, server.url)
         self.assertIn("refused", replica.ask("view")["problem"])
         self.assertIn("out of reach", replica.logged())
-        self.assertIn("did not confirm", replica.ask("force_open")["error"])
+        self.assertIn("is not available", replica.ask("force_open")["error"])
         server.start()
         self.await_view(replica, "replicas", 2)
         self.assertEqual(replica.ask("state"), "closed")
@@ -181,6 +186,46 @@ class Trouble(FleetTest):
         self.await_view(first, "connected", True)
         self.assertEqual(Replica(self, server.url).state_at_join, "bypassed")
         self.assertEqual([replica.ask("state") for replica in fleet], ["bypassed"] * 2)
+
+    def test_a_write_whose_reply_is_lost_is_confirmed_and_stored_once(self) -> None:
+        relay = Relay(self, server := Server(self))
+        first, _ = fleet = [Replica(self, relay.url), Replica(self, server.url)]
+        self.await_view(first, "replicas", 2)
+        relay.fault = "lose_reply"
+        self.assertEqual(counts(first.ask("force_open"))[1], 2)
+        self.await_state(fleet, "forced_open")
+        self.assertTrue(relay.has_answered_late.is_set())
+        self.assertEqual([it.logged().count("control from the fleet") for it in fleet], [1, 1])
+
+    def test_a_write_that_reaches_the_store_after_its_deadline_is_not_carried_out(self) -> None:
+        relay = Relay(self, server := Server(self))
+        only = Replica(self, relay.url)
+        self.await_view(only, "replicas", 1)
+        relay.fault = "hold"
+        self.assertIn("was sent, but the fleet's store did not confirm it", only.ask("force_open")["error"])
+        relay.is_open.set()
+        self.assertTrue(relay.has_answered_late.wait(30))
+        self.assertEqual(server.cli("HLEN", ORDERS), "0")
+
+    def test_a_control_expires_while_the_store_hangs(self) -> None:
+        only = Replica(self, (server := Server(self)).url)
+        only.ask("force_open", millis=4000)
+        with paused(server.process):
+            self.await_state([only], "closed")
+        self.assertEqual(only.ask("reason"), "its control expired")
+
+    def test_a_control_outlasts_eviction_and_a_rolling_deploy(self) -> None:
+        server = Server(self, "maxmemory-policy allkeys-lru")
+        fleet = self.replicas(server.url, 2)
+        fleet[0].ask("force_open")
+        # A server evicts whichever key it likes, so the loss of the orders alone is also staged.
+        for lose in [lambda: [server.cli("CONFIG", "SET", "maxmemory", it) for it in ["1", "0"]], lambda: server.cli("DEL", ORDERS)]:
+            lose()
+            eventually("the restoration", lambda: server.cli("HLEN", ORDERS) == "1", 20)
+            fleet.append(Replica(self, server.url))
+            self.await_state(fleet, "forced_open")
+            fleet.pop(0).process.kill()
+        self.assertGreater(server.statistic("evicted_keys"), 0)
 
     def test_controls_are_restored_to_an_emptied_store_and_a_lifted_one_stays_lifted(self) -> None:
         server = Server(self)
@@ -202,7 +247,8 @@ class Trouble(FleetTest):
         server.cli("FLUSHALL")
         eventually("the restoration", lambda: server.cli("HLEN", ORDERS) == "2")
         new = Replica(self, server.url)
-        self.assertEqual([new.ask("state", key=key) for key in ["kept", "lifted"]], ["forced_open", "closed"])
+        self.await_state([new], "forced_open", key="kept")
+        self.assertEqual(new.ask("state", key="lifted"), "closed")
 
 
 class Stores(FleetTest):
@@ -244,15 +290,36 @@ class Stores(FleetTest):
         master.cli("ACL", "SETUSER", "default", "-psync", "-sync")
         master.cli("CLIENT", "KILL", "TYPE", "replica")
         self.assert_shared(fleet, "reset", "closed")
+        fleet[0].ask("force_open", key="acme")
         self.assertIn("force_open", standby.cli("HGETALL", ORDERS))
         master.kill()
         eventually("the restoration", lambda: "reset" in standby.cli("HGETALL", ORDERS))
         self.assertEqual([replica.ask("state") for replica in fleet], ["closed"] * 2)
+        self.await_state([*fleet, Replica(self, url)], "forced_open", key="acme")
         self.assert_shared(fleet, "bypass", "bypassed")
 
-    def test_a_cluster_is_followed_from_any_of_its_nodes(self) -> None:
-        user = f"{USER} +cluster|slots +readonly +asking +ping"
-        nodes = [Server(self, user, "cluster-enabled yes", f"cluster-port {free_port()}") for _ in range(3)]
+    def test_a_cluster_is_followed_from_any_node_and_through_the_loss_of_its_only_seed(self) -> None:
+        settings = [f"{USER} +cluster|slots +readonly +asking +ping", "cluster-enabled yes", "cluster-node-timeout 2000"]
+        *nodes, standby = [Server(self, *settings, f"cluster-port {free_port()}", "cluster-replica-validity-factor 0") for _ in range(4)]
         nodes[0].cli("--cluster", "create", *[node.host for node in nodes], "--cluster-yes")
         eventually("the cluster", lambda: all("cluster_state:ok" in node.cli("CLUSTER", "INFO") for node in nodes))
-        self.assert_shared([Replica(self, f"redis+cluster://{LOGIN}{node.host}") for node in nodes])
+        [master] = [node for node in nodes if "MOVED" not in node.cli("HLEN", ORDERS)]
+        master.cli("--cluster", "add-node", standby.host, master.host, "--cluster-slave", "--cluster-master-id", master.cli("CLUSTER", "MYID"))
+        eventually("replication", lambda: "master_link_status:up" in standby.cli("INFO") and all("slave" in it.cli("CLUSTER", "NODES") for it in nodes))
+        nodes.remove(master)
+        self.assert_shared(fleet := [Replica(self, f"redis+cluster://{LOGIN}{node.host}") for node in [master, *nodes]])
+        self.assertIn("begin the URL with redis+cluster://", Replica(self, nodes[0].url).ask("view")["problem"])
+
+        master.cli("ACL", "SETUSER", "default", "-psync", "-sync")
+        master.cli("CLIENT", "KILL", "TYPE", "replica")
+        self.assert_shared(fleet, "reset", "closed")
+        fleet[0].ask("force_open", key="acme")
+        master.kill()
+        eventually("the restoration", lambda: all(it in standby.cli("HGETALL", ORDERS) for it in ["reset", "acme"]))
+        self.await_state([*fleet, Replica(self, f"redis+cluster://{LOGIN}{standby.host}")], "forced_open", key="acme")
+        self.assertEqual([replica.ask("state") for replica in fleet], ["closed"] * 3)
+        self.assert_shared(fleet, "bypass", "bypassed")
+
+    def test_a_cluster_url_for_one_server_gets_the_remedy(self) -> None:
+        replica = Replica(self, f"redis+cluster://{Server(self).host}")
+        eventually("the remedy", lambda: "take +cluster out of the URL" in replica.ask("view")["problem"], 20)

@@ -3,10 +3,9 @@
 import json
 import re
 import subprocess
-import time
 import unittest
 
-from browser import ENTER, ESCAPE, TAB, TOKEN, Browser
+from browser import ENTER, ESCAPE, SHIFT, TAB, TOKEN, Browser
 from harness import eventually, example, fetch, running
 
 GREEN: str = "rgb(26, 127, 55)"
@@ -45,10 +44,8 @@ class StatusPage(Browser):
         self.screen(390, 720)
         self.visit_payments()
         buttons = self.boxes("#controls button")
-        for pause in [0.2, 0.6, 1]:
-            self.tap(buttons[0])
-            time.sleep(pause)
-            self.tap(buttons[0])
+        for pause in [200, 600, 1000]:
+            self.tap(buttons[0], again_after=pause)
             self.sees("#question", "Force open payments on this replica only? This cuts off")
             self.screenshot("phone-question")
             self.press(ESCAPE)
@@ -101,7 +98,7 @@ class StatusPage(Browser):
         self.sees("#outcome", "Done")
         self.control("bypass")
         self.open("webhooks")
-        time.sleep(7)
+        eventually("the late answer", lambda: self.script("return performance.getEntriesByType('resource').some((it) => it.name.includes('controls/bypass'))"))
         self.assertEqual((self.texts("#outcome"), self.state("payments")), ([""], "bypassed"))
 
     def test_a_lost_answer_is_unknown(self) -> None:
@@ -117,6 +114,8 @@ class StatusPage(Browser):
         quote = "timeout 1s, retries 2, backoff 100ms, max_backoff 10s, has a fallback"
         self.assertEqual(self.texts("#functions p"), [quote, "timeout 5s, no retries, no fallback"])
         self.assertNotIn("timeout", self.texts("#options")[0])
+        self.sees("#options", "failure_rate50%")
+        self.assertEqual([it for it in self.texts("#options td") if it.isdigit()], [], "an option lacks its unit")
         self.assertNotIn("0 calls, 0%", self.texts("#summary")[0])
         self.sees("#chart", "20 calls 12 failed 1 refused")
         self.assertEqual([box["height"] > 0 or box["width"] > 0 for box in self.boxes("#chart polyline")], [True] * 3)
@@ -162,6 +161,59 @@ class StatusPage(Browser):
         self.script("scrollTo(0, document.body.scrollHeight)")
         self.assertTrue(self.is_in_view("#stale"))
         self.assertEqual(self.send("title"), "No answer: state unknown")
+
+    def test_a_token_is_not_checked_while_the_service_is_down_and_the_last_copy_stays(self) -> None:
+        self.visit_payments()
+        self.sees("#functions", "Orders::quote")
+        self.server.kill()
+        self.sees("#stale", "does not answer")
+        self.type("#token", "wrong" + ENTER)
+        self.sees("#token-note", "Not checked")
+        self.sees("#summary", "Not updated: no connection")
+        self.sees("#chart", "12 failed")
+        self.sees("#transitions li", "open payments")
+
+    def test_the_filter_finds_keys(self) -> None:
+        self.visit(self.page)
+        self.type("#filter", "TENANT-0")
+        self.sees("#nothing", "Enter the token to find keys")
+        self.unlock()
+        self.sees("#found a", "webhooks / tenant-09")
+        self.assertEqual((self.texts("#found .pill"), self.texts("#nothing")), (["open"] + ["closed"] * 9, []))
+        self.click("#found a")
+        self.sees("#panel-title", "webhooks / tenant-07")
+
+    def test_tab_stays_in_the_panel(self) -> None:
+        self.visit(f"{self.origin}/public#name=webhooks")
+        self.sees("#keys a", "tenant-07")
+        for keys in [[SHIFT, TAB]] * 2 + [[TAB]] * 4 + [[SHIFT, TAB]] * 4:
+            self.press(*keys)
+            self.assertTrue(self.script("return document.getElementById('panel').contains(document.activeElement)"))
+
+    def test_an_unknown_name_has_no_controls(self) -> None:
+        self.visit(f"{self.page}#name=paymnets")
+        self.sees("#summary", "no breaker has this name")
+        self.assertEqual(self.texts("#controls"), [])
+
+    def test_a_local_control_of_a_key_is_named_before_it_is_ended(self) -> None:
+        self.post("/ops/circuit/controls/force_open?name=webhooks&key=tenant-03")
+        self.visit(f"{self.page}#name=webhooks")
+        self.unlock()
+        self.click("#controls [value=bypass]")
+        self.sees("#consequences", "It also ends the control of 1 key:tenant-03: forced open on this replica")
+
+    def test_every_outage_and_every_transition_can_be_read(self) -> None:
+        for action in ["force_open", "reset"] * 19:
+            self.post(f"/ops/circuit/controls/{action}?name=search")
+        self.screen(390, 720)
+        self.visit(self.page)
+        self.click("#to-transitions")
+        self.assertTrue(self.is_in_view("#history h2"))
+        self.assertEqual(len(self.texts("#transitions li")), 30)
+        self.click("#all-transitions")
+        self.assertEqual(len([it for it in self.texts("#transitions li") if " search" in it]), 38)
+        self.open("search")
+        self.assertEqual(len(self.texts("#outages tr")), 19)
 
     def test_it_fits_a_phone(self) -> None:
         self.screen(390, 720)

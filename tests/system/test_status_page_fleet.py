@@ -1,36 +1,18 @@
-"""The status page of two replicas that share a store. Needs `redis-server` on PATH."""
+"""The status page of replicas that share a store."""
 
 import json
-import subprocess
-import tempfile
-import urllib.error
 from typing import Any
 
-from browser import TOKEN, Browser
-from harness import eventually, fetch, free_port, running
-
-AUTHORIZED: dict[str, str] = {"Authorization": f"Bearer {TOKEN}"}
-
-
-def read(url: str) -> Any:
-    return json.loads(fetch(url, None, AUTHORIZED))
-
-
-def post(page: str, control: str) -> tuple[int, Any]:
-    try:
-        return 200, json.loads(fetch(f"{page}/controls/{control}", b"", AUTHORIZED))
-    except urllib.error.HTTPError as error:
-        with error:
-            return error.code, json.load(error)
+from browser import Browser, post, read
+from fleet_harness import Server
+from harness import eventually, fetch
 
 
 class FleetPage(Browser):
     def setUp(self) -> None:
         super().setUp()
-        port, folder = str(free_port()), self.enterContext(tempfile.TemporaryDirectory())
-        store = running("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", cwd=folder, stdout=subprocess.DEVNULL)
-        self.store = self.enterContext(store)
-        self.page, self.other = (self.serve("300", FLEET=f"redis://127.0.0.1:{port}")[1] for _ in range(2))
+        self.store = Server(self)
+        self.page, self.other = (self.serve("300", FLEET=self.store.url)[1] for _ in range(2))
         eventually("both replicas", lambda: self.fleet()["breakers"].get("search", {}).get("states") == {"closed": 2})
 
     def fleet(self) -> Any:
@@ -91,6 +73,7 @@ class FleetPage(Browser):
         self.sees("#alarms", "The fleet's store is lost")
         self.assertNotIn("Replicas:", self.texts("#summary")[0])
         self.control("force_open")
-        self.sees("#outcome", "the fleet's store did not confirm it")
+        self.sees("#outcome.bad", "Not done: the fleet's store is not available")
+        self.sees("#outcome", "Choose “This replica only”")
         self.assertEqual((post(self.page, "bypass?name=search")[0], self.states("search")), (503, ["closed"] * 2))
         self.assertEqual(post(self.page, "bypass?name=search&scope=replica")[1]["state"], "bypassed")

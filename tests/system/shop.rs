@@ -1,0 +1,91 @@
+//! A service with live traffic, whose three breakers guard real requests to a server of its own.
+//!
+//! Prints the status page's address; the token is `test-token`. The same breakers are at `/counts`
+//! and `/public` without controls. `POST /down/WHAT` and `/up/WHAT` break and mend `payments`,
+//! `stock` or a tenant, and `GET /paid` gives the payments that were made and that fell back.
+//! `FLEET` is a store's URL, and `EXTRA` names one more breaker.
+
+use std::collections::BTreeSet;
+use std::env;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{LazyLock, Mutex, OnceLock};
+
+use axum::Router;
+use axum::extract::Path;
+use axum::http::StatusCode;
+use axum::routing::{get, post};
+use circuit_runtime::{Config, admin, circuit_breaker, fleet, register};
+use circuit_tests::{Answer, Fault, ms};
+use tokio::net::TcpListener;
+
+static DOWN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+static ORIGIN: OnceLock<String> = OnceLock::new();
+static PAID: [AtomicU32; 2] = [AtomicU32::new(0), AtomicU32::new(0)];
+
+async fn request(what: &str) -> Answer {
+    static CLIENT: LazyLock<reqwest::Client> =
+        LazyLock::new(|| reqwest::Client::builder().no_proxy().build().unwrap());
+    let response = CLIENT.get(format!("{}/serve/{what}", ORIGIN.wait())).send().await;
+    response.and_then(|it| it.error_for_status()).map(drop).map_err(|_| Fault::Down)
+}
+
+/// Says whether it fell back.
+#[circuit_breaker(name = "payments", window = 20, failure_rate = 80, fallback = |_| Ok(true))]
+async fn pay() -> Answer<bool> {
+    request("payments").await.map(|()| false)
+}
+
+#[circuit_breaker(name = "stock", window = 20)]
+async fn reserve() -> Answer {
+    request("stock").await
+}
+
+#[circuit_breaker(name = "tenants", window = 20, key = tenant)]
+async fn notify(tenant: &str) -> Answer {
+    request(tenant).await
+}
+
+async fn traffic() {
+    loop {
+        let (fell_back, ..) = tokio::join!(pay(), reserve(), notify("acme"), notify("globex"));
+        PAID[usize::from(fell_back.unwrap())].fetch_add(1, Relaxed);
+        tokio::time::sleep(ms(40)).await;
+    }
+}
+
+async fn serve(Path(what): Path<String>) -> StatusCode {
+    if DOWN.lock().unwrap().contains(&what) {
+        StatusCode::INTERNAL_SERVER_ERROR
+    } else {
+        StatusCode::OK
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let app = Router::new()
+        .nest_service("/ops/circuit", admin::router_with_controls("test-token").unwrap())
+        .nest("/counts", admin::router())
+        .nest("/public", admin::router_with_public_details())
+        .route("/serve/{what}", get(serve))
+        .route(
+            "/down/{what}",
+            post(async |Path(it): Path<String>| _ = DOWN.lock().unwrap().insert(it)),
+        )
+        .route(
+            "/up/{what}",
+            post(async |Path(it): Path<String>| _ = DOWN.lock().unwrap().remove(&it)),
+        )
+        .route("/paid", get(async || format!("{PAID:?}")));
+    if let Ok(name) = env::var("EXTRA") {
+        register(name, Config::default()).unwrap();
+    }
+    if let Ok(url) = env::var("FLEET") {
+        fleet::join(url, "shop").await.unwrap();
+    }
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let origin = ORIGIN.get_or_init(|| format!("http://{}", listener.local_addr().unwrap()));
+    tokio::spawn(traffic());
+    println!("{origin}/ops/circuit");
+    axum::serve(listener, app).await.unwrap();
+}
