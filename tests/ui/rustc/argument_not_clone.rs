@@ -11,4 +11,4 @@ pub async fn place(order: Order) -> io::Result<usize> {
 
 fn main() {}
 
-//~ 8:27 `Order` must be `Clone`, because a retry or the fallback needs this argument again
+//~ 8:27 `Order` must be `Clone`, because a retry, a hedge or the fallback needs this argument again
