@@ -144,6 +144,19 @@ fn a_file_that_cannot_be_used_is_named_with_the_cause() {
 }
 
 #[test]
+fn a_spring_file_is_called_that_and_points_to_the_page() {
+    for text in [
+        "resilience4j.circuitbreaker:\n  instances:\n    backendA:\n      slidingWindowSize: 100\n",
+        "resilience4j:\n  retry:\n    instances: {}\n",
+        "spring:\n  application.name: shop\n---\nresilience4j:\n  retry: {}\n",
+    ] {
+        let problem = &load("application.yml", text).unwrap_err()[0];
+        assert!(problem.contains("Spring's") && problem.contains("resilience4j.md"), "{problem}");
+    }
+    assert!(load("a.yml", "---\ndefault:\n  window: 5\n").is_ok());
+}
+
+#[test]
 fn yaml_merges_are_followed() {
     let text = "x-shared: &shared\n  window: 30\n  min_calls: 5\n\
                 breakers:\n  price-list:\n    <<: *shared\n    min_calls: 6\n";

@@ -75,6 +75,11 @@ impl Reader {
                         self.breaker(format!("{place}.{}", shown(&name)), name, value);
                     }
                 }
+                section if section == "spring" || section.starts_with("resilience4j") => self
+                    .refuse(
+                        &place,
+                        &format!("this is Spring's configuration: {}", source::FROM_SPRING),
+                    ),
                 // A home for YAML anchors, as in Compose files.
                 _ if key.starts_with("x-") => {}
                 _ => self.refuse(

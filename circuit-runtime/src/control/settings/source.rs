@@ -8,6 +8,8 @@ use super::tree::{MAX_DEPTH, Tree};
 
 const MAX_BYTES: u64 = 1 << 20;
 
+pub(super) const FROM_SPRING: &str = "write its options under `breakers.NAME`, with the names that the manual's page \"Coming from resilience4j\" (resilience4j.md) gives";
+
 type Parser = fn(&str) -> Result<Tree, String>;
 
 /// A file's text, or what is wrong and the remedy.
@@ -63,5 +65,10 @@ fn yaml(text: &str) -> Result<Tree, String> {
         emit_comments: false,
         with_snippet: false,
     };
-    serde_saphyr::from_str_with_options(text, options).map_err(|error| error.to_string())
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| match error {
+        serde_saphyr::Error::MultipleDocuments { .. } => {
+            format!("it has several documents, split by `---`: keep one. If it is Spring's, {FROM_SPRING}")
+        }
+        error => error.to_string(),
+    })
 }
