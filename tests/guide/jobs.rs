@@ -1,0 +1,169 @@
+//! The programs of the guide, as they stand there, against servers on loopback.
+//!
+//! The ignored tests need Redis or PostgreSQL: `pg_virtualenv cargo test --test guide -- --ignored`.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use axum::http::{StatusCode, Uri};
+use circuit_runtime::testing::isolate;
+
+/// Declares a module with the job's program and the given tests.
+macro_rules! job {
+    ($job:ident $($test:item)*) => {
+        #[allow(dead_code, unused_imports)]
+        mod $job {
+            use super::*;
+            include!(concat!(env!("OUT_DIR"), "/", stringify!($job)));
+            $($test)*
+        }
+    };
+}
+
+/// Answers the nth request with its path and the nth status, or the last. For 0 it never answers.
+async fn server(statuses: &'static [u16]) -> (String, std::sync::Arc<AtomicU32>) {
+    let requests = Arc::new(AtomicU32::new(0));
+    let counter = Arc::clone(&requests);
+    let answer = async move |uri: Uri| {
+        let nth = (counter.fetch_add(1, Relaxed) as usize).min(statuses.len() - 1);
+        let Ok(status) = StatusCode::from_u16(statuses[nth]) else {
+            return std::future::pending().await;
+        };
+        (status, uri.path().to_owned())
+    };
+    let address = circuit_examples::serve(axum::Router::new().fallback(answer), 0).await.unwrap();
+    (format!("http://{address}"), requests)
+}
+
+job! { call_an_http_api
+    #[tokio::test]
+    async fn a_503_is_retried_and_a_404_is_not() {
+        let ((url, requests), client) = (server(&[503, 200, 404]).await, reqwest::Client::new());
+        assert_eq!(rate(&client, &url).await.unwrap(), "/");
+        assert_eq!((rate(&client, &url).await.is_err(), requests.load(Relaxed)), (true, 3));
+    }
+}
+
+job! { take_a_payment_once
+    #[tokio::test]
+    async fn it_is_sent_once_or_known_not_to_be() {
+        let (_guard, (url, requests)) = (isolate(), server(&[200, 503]).await);
+        assert_eq!(pay(&url, 0).await.unwrap(), "paid");
+        for order in 1..20 {
+            assert!(pay(&url, order).await.unwrap().starts_with("not confirmed"));
+        }
+        circuit_runtime::breaker("payments").unwrap().force_open();
+        assert_eq!((pay(&url, 20).await.unwrap(), requests.load(Relaxed)), ("not sent: try later", 20));
+    }
+}
+
+job! { stream_from_an_llm_with_failover
+    async fn models(primary: &'static [u16], spare: &'static [u16]) -> Models {
+        let urls = [server(primary).await.0 + "/primary", server(spare).await.0 + "/spare"];
+        Models { client: Client::new(), urls }
+    }
+
+    #[tokio::test]
+    async fn a_failure_or_a_costly_prompt_goes_to_the_spare() {
+        let (_guard, models) = (isolate(), models(&[200, 503, 200], &[200]).await);
+        for (bytes, expected) in [(9, "/primary"), (9, "/spare"), (400_000, "/spare")] {
+            assert_eq!(models.ask(&"?".repeat(bytes)).await.unwrap().text().await.unwrap(), expected);
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn both_providers_share_one_deadline() {
+        let (_guard, models, began) = (isolate(), models(&[0], &[0]).await, tokio::time::Instant::now());
+        let error = models.ask("Hello").await.unwrap_err().to_string();
+        assert_eq!(error, "circuit breaker \"spare\" gave up on a call at its deadline");
+        assert_eq!(began.elapsed(), Duration::from_secs(10));
+    }
+}
+
+job! { consume_a_queue
+    #[tokio::test(start_paused = true)]
+    async fn messages_stay_in_the_queue_until_the_dependency_is_back() {
+        let (_guard, (sender, queue)) = (isolate(), channel(8));
+        let mailer = circuit_runtime::breaker("mailer").unwrap();
+        mailer.force_open();
+        sender.send("hello".to_owned()).await.unwrap();
+        let consumer = tokio::spawn(consume(queue));
+        tokio::time::sleep(std::time::Duration::from_secs(3_600)).await;
+        assert_eq!(sender.capacity(), 7);
+        drop(sender);
+        mailer.reset();
+        assert_eq!((consumer.await.unwrap().len(), mailer.snapshot().calls), (0, 1));
+    }
+}
+
+job! { serve_stale_data
+    #[tokio::test]
+    async fn identical_calls_share_a_request_and_an_outage_gets_the_tenants_own_last_value() {
+        let (_guard, (url, requests)) = (isolate(), server(&[200, 503]).await);
+        let prices = Prices::new(&url);
+        let answers = futures_util::future::try_join_all((0..50).map(|_| prices.get((1, 42)))).await;
+        assert_eq!((answers.unwrap(), requests.load(Relaxed)), (vec!["/1/42".to_owned(); 50], 1));
+        prices.fresh.invalidate(&(1, 42)).await;
+        assert_eq!((prices.get((1, 42)).await.unwrap(), requests.load(Relaxed)), ("/1/42".to_owned(), 2));
+        assert!(prices.get((2, 42)).await.is_err());
+    }
+
+    #[tokio::test]
+    async fn on_one_function_cached_is_wrong_in_either_order() {
+        #[cached::cached]
+        #[circuit_breaker(name = "cached", fallback = |_| Ok("fallback"))]
+        async fn first() -> Result<&'static str, ()> {
+            Ok("real")
+        }
+
+        #[circuit_breaker(name = "cached", fallback = |_| Ok("fallback"))]
+        #[cached::cached]
+        async fn second() -> Result<&'static str, ()> {
+            Ok("real")
+        }
+
+        let (_guard, breaker) = (isolate(), circuit_runtime::breaker("cached").unwrap());
+        assert_eq!(first().await, Ok("real"));
+        breaker.force_open();
+        assert_eq!([first().await, second().await], [Ok("fallback"); 2]);
+        breaker.reset();
+        assert_eq!([first().await, second().await], [Ok("real"), Ok("fallback")]);
+    }
+}
+
+job! { guard_a_database
+    #[tokio::test]
+    #[ignore = "needs PostgreSQL"]
+    async fn missing_rows_and_bad_data_are_answers_and_a_lost_database_opens_it() {
+        assert!(std::env::var("PGPORT").is_ok(), "run it under pg_virtualenv");
+        let (_guard, breaker) = (isolate(), circuit_runtime::breaker("db").unwrap());
+        let pool = PgPool::connect_with(sqlx::postgres::PgConnectOptions::new()).await.unwrap();
+        let orders = "CREATE VIEW orders AS SELECT id, 70 / id AS total FROM generate_series(0::int8, 7) id";
+        sqlx::query(orders).execute(&pool).await.unwrap();
+        assert_eq!(total(&pool, 7).await.unwrap(), 10);
+        for order in [0, 99].repeat(20) {
+            assert!(is_an_answer(&total(&pool, order).await.unwrap_err()));
+        }
+        assert_eq!(breaker.snapshot().failed, 0);
+        pool.close().await;
+        for _ in 0..19 {
+            total(&pool, 7).await.unwrap_err();
+        }
+        assert_ne!(breaker.state(), circuit_runtime::State::Closed);
+    }
+}
+
+job! { operate_a_fleet
+    #[tokio::test]
+    #[ignore = "needs Redis"]
+    async fn a_control_on_the_page_goes_through_the_fleet() {
+        let (store, token) = (circuit_examples::redis::Redis::start().unwrap(), "a-token-of-some-length");
+        let (_fleet, app) = join(&store.url(), token).await.unwrap();
+        let address = circuit_examples::serve(app, 0).await.unwrap();
+        let url = format!("http://{address}/circuit/controls/force_open?name=search");
+        let answer = circuit_examples::client().unwrap().post(url).bearer_auth(token).send().await;
+        assert!(answer.unwrap().text().await.unwrap().contains(r#""scope":"fleet""#));
+        assert!(search().await.is_err());
+    }
+}
