@@ -22,7 +22,7 @@ fn modules_import_only_from_those_below_them() {
         (Path::new(env!("CARGO_MANIFEST_DIR")).join("../circuit-runtime/src"), layers());
     let found =
         fs::read_dir(&root).unwrap().map(|it| it.unwrap().file_name().into_string().unwrap());
-    let listed = layers.iter().chain(&["lib.rs"]).map(|it| it.to_string());
+    let listed = layers.iter().chain(&["lib.rs", "manual.rs"]).map(|it| it.to_string());
     assert_eq!(found.collect::<BTreeSet<_>>(), listed.collect());
     assert!(layers.len() <= 12);
 

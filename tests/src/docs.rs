@@ -22,7 +22,5 @@ pages! {
     resilience4j "../../docs/resilience4j.md"
     settings "../../docs/settings.md"
     states "../../docs/states.md"
-    testing "../../docs/testing.md"
-    timeouts_and_retries "../../docs/timeouts-and-retries.md"
-    without_the_attribute "../../docs/without-the-attribute.md"
+    calls "../../docs/calls.md"
 }

@@ -18,7 +18,7 @@ pub fn call_2() -> io::Result<()> {
     Ok(())
 }
 
-#[circuit_breaker(name = "payments", retry_after = |_| None)]
+#[circuit_breaker(name = "payments", retry_if = |_| true)]
 pub fn call_3() -> io::Result<()> {
     Ok(())
 }
