@@ -2,6 +2,7 @@
 
 mod expand;
 mod function;
+mod manual;
 mod options;
 mod tokens;
 
@@ -98,6 +99,14 @@ pub fn circuit_breaker(
 pub fn option_table(callback: proc_macro::TokenStream) -> proc_macro::TokenStream {
     let (callback, rows) = (TokenStream::from(callback), options::rows_for_runtime());
     quote::quote!(#callback! { #rows }).into()
+}
+
+/// The text of the manual's page for a module of this name. It is how the runtime's docs get it.
+#[doc(hidden)]
+#[proc_macro]
+pub fn manual_page(module: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    let page = manual::page(&module.to_string());
+    quote::quote!(#page).into()
 }
 
 fn guard(arguments: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {

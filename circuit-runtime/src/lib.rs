@@ -19,11 +19,7 @@
 //! # Ok(()) }
 //! ```
 //!
-//! The policies always apply in one order:
-//!
-//! ```text
-//! fallback( deadline( retry( breaker( rate limit( concurrency limit( timeout( body )))))))
-//! ```
+//! Start from [the guide](manual::guide), which has a program for each job. The [`manual`] has the rest.
 //!
 //! | To | Use |
 //! |---|---|
@@ -31,6 +27,7 @@
 //! | guard other code | [`register`], then [`Breaker::call`], [`Policy`] or [`Breaker::try_acquire`] |
 //! | give a whole request one time limit | [`with_deadline`], [`time_left`] |
 //! | read or control a breaker | [`breaker()`], [`breakers`], [`subscribe`] |
+//! | wait for a dependency, or pick a replica | [`Breaker::ready`], [`Breaker::choose`] |
 //! | check declarations at start-up | [`init`] |
 //!
 //! | Feature | Adds |
@@ -43,14 +40,20 @@
 //! | `axum` | a refusal as a 503 from a handler |
 //! | `stream` | `stream = true` and `Guarded`: streams that are watched to their end |
 //! | `tower` | `BreakerLayer` |
+//! | `inject` | `Breaker::inject`: failures and delays on purpose, for staging |
 //! | `metrics-0-24` | metrics for exporters built on `metrics` 0.24, besides 0.25 |
 //! | `test-util` | `testing::isolate` |
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod base;
 mod control;
 mod dependency;
 mod execution;
 mod integrations;
+// Its programs are tested in the repository, with the crates that they need.
+#[cfg(all(doc, not(doctest)))]
+pub mod manual;
 mod options;
 mod policies;
 mod registry;
