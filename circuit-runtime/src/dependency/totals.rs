@@ -80,13 +80,11 @@ impl Breaker {
     #[inline]
     pub(crate) fn count_refusal(&self) {
         let totals = &self.dependency.totals;
-        match &self.key {
-            Some(key) if !self.is_forced_with_its_name() => {
-                totals.outages.get().inspect(|log| log.count_refusal(key));
-                totals.counters().refused_by_key.fetch_add(1, Relaxed)
-            }
-            _ => totals.counters().refused_by_name.fetch_add(1, Relaxed),
-        };
+        let (counters, log) = (totals.counters(), totals.outages.get());
+        log.zip(self.key.as_ref()).inspect(|(log, key)| log.count_refusal(key));
+        let is_names = self.key.is_none() || self.is_forced_with_its_name();
+        if is_names { &counters.refused_by_name } else { &counters.refused_by_key }
+            .fetch_add(1, Relaxed);
     }
 
     /// Such a key's refusals are part of its name's outage.

@@ -124,7 +124,7 @@ impl Ledger {
 
     /// The latest control of each breaker, then those of keys that came after it.
     pub(super) fn controls(&self) -> Vec<(&Order, &ControlOrder, Standing)> {
-        let standing = self.orders.iter().filter(|(_, order)| self.overruling(order).is_none());
+        let standing = self.orders.iter().filter(|(_, order)| !self.is_overruled(order));
         let mut controls: Vec<_> = standing
             .filter_map(|(field, order)| {
                 Some((order, order.control()?, self.standing(field, order)))
@@ -135,18 +135,24 @@ impl Ledger {
     }
 
     fn standing(&self, field: &str, order: &Order) -> Standing {
-        match order.doubted_until {
-            _ if order.is_lifting() || self.expired.contains(field) => Standing::Ended,
-            Some(_) => Standing::Doubted,
-            None => Standing::Holds,
+        if order.is_lifting() || self.expired.contains(field) {
+            Standing::Ended
+        } else if order.doubted_until.is_some() || self.overruling(order).is_some() {
+            Standing::Doubted
+        } else {
+            Standing::Holds
         }
+    }
+
+    fn is_overruled(&self, order: &Order) -> bool {
+        self.overruling(order).is_some_and(|it| it.doubted_until.is_none())
     }
 
     /// The later order for the whole breaker, if this one is for a key.
     fn overruling(&self, order: &Order) -> Option<&Order> {
         let target = order.control().map(|it| &it.target).filter(|it| it.key.is_some())?;
         let whole = self.get(&target.without_key().field())?;
-        (whole.is_after(order) && whole.doubted_until.is_none()).then_some(whole)
+        whole.is_after(order).then_some(whole)
     }
 
     fn end_of(&self, order: &Order) -> Option<Millis> {
@@ -216,6 +222,22 @@ mod tests {
             holding(&ledger).len()
         };
         assert_eq!([99, 100, 50].map(holds_at), [1, 0, 0]);
+    }
+
+    #[test]
+    fn a_doubted_control_does_not_bring_back_what_the_one_before_it_ended() {
+        let mut ledger = Ledger::default();
+        ledger.merge(
+            &stored(&[order(1, Some("a"), Control::ForceOpen), order(2, None, Control::Reset)]),
+            5,
+        );
+        ledger.merge(
+            &stored(&[Order { doubted_until: Some(9), ..order(3, None, Control::Bypass) }]),
+            5,
+        );
+        assert!(holding(&ledger).is_empty());
+        ledger.advance(9);
+        assert_eq!(holding(&ledger), [3]);
     }
 
     #[test]

@@ -15,10 +15,14 @@ const isSame = (a, b) => a.name === b.name && a.key === b.key;
 
 /** The options whose value can be a bare number, and what it counts. */
 const UNITS = {
-  failure_rate: "%", slow_call_rate: "%", retry_budget: "% of calls", window: " calls", min_calls: " calls", consecutive_failures: " calls",
-  half_open_calls: " calls", max_concurrent: " calls", max_concurrent_total: " calls", max_keys: " keys",
+  failure_rate: "%", slow_call_rate: "%", retry_budget: "%", window: "call", min_calls: "call", consecutive_failures: "call",
+  half_open_calls: "call", max_concurrent: "call", max_concurrent_total: "call", max_keys: "key",
 };
-const withUnit = ({ name, value }) => value + (/^[\d.]+$/.test(value) ? (UNITS[name] ?? "") : "");
+
+function withUnit({ name, value }) {
+  const unit = /^[\d.]+$/.test(value) && UNITS[name];
+  return unit === "%" ? `${value}%` : unit ? plural(Number(value), unit) : value;
+}
 
 /** Stands for a breaker or key that only other replicas have. */
 const absent = ({ name, key = null }) => ({ name, key, state: null, calls: 0, failed: 0, slow: 0 });

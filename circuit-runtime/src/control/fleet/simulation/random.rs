@@ -68,9 +68,29 @@ impl World {
         Some(State::Closed)
     }
 
-    /// Checks the replicas that are in step, ten times a second.
+    /// Whether a control puts it in this state, of whose end it need not have heard.
+    fn may_be(&self, member: &Member, key: Option<&str>, state: State) -> bool {
+        let explains = |(place, given): (usize, &Given)| {
+            let ends_it = |later: &usize| [None, given.key].contains(&self.given[*later].key);
+            Control::behind(state) == Some(given.control)
+                && [None, key].contains(&given.key)
+                && given.expires.is_none_or(|end| Instant::now() < end + BLUR)
+                && !member.heard.range(place + 1..).any(ends_it)
+        };
+        state == State::Closed || self.given.iter().enumerate().any(explains)
+    }
+
+    /// Checks the replicas ten times a second.
     async fn watch(&mut self, seconds: f64) {
         for _ in 0..=(seconds * 10.0) as u32 {
+            for (member, key) in self.members.iter().flat_map(|it| KEYS.map(|key| (it, key))) {
+                let state = member.process.state(key);
+                assert!(
+                    self.may_be(member, key, state),
+                    "{key:?} is {state} after {:#?}",
+                    self.story
+                );
+            }
             for (place, member) in self.members.iter().enumerate().filter(|(_, it)| it.is_in_step) {
                 for (key, expected) in
                     KEYS.into_iter().filter_map(|key| Some((key, self.expected(key)?)))
