@@ -24,6 +24,14 @@ impl Store {
             .map(|name| info.lines().find_map(|it| it.strip_prefix(name)?.parse().ok()).unwrap())
     }
 
+    /// The same for each replica and second, over 14 seconds.
+    async fn load(&self, replicas: usize) -> [f64; 2] {
+        let (before, start) = (self.work(), Instant::now());
+        sleep(Duration::from_secs(14)).await;
+        let (after, each) = (self.work(), start.elapsed().as_secs_f64() * replicas as f64);
+        [0, 1].map(|it| (after[it] - before[it]) / each)
+    }
+
     /// Each replica has a registry of its own.
     async fn replica(&self, service: &str) -> (Breaker, Fleet) {
         let _guard = testing::isolate();
@@ -50,10 +58,7 @@ async fn leave(fleets: Vec<Fleet>) {
 async fn scale(count: usize) {
     let store = Store::start();
     let (breakers, fleets) = store.replicas(count).await;
-    let (before, start) = (store.work(), Instant::now());
-    sleep(Duration::from_secs(14)).await;
-    let (after, each) = (store.work(), start.elapsed().as_secs_f64() * count as f64);
-    let [commands, bytes] = [0, 1].map(|it| (after[it] - before[it]) / each);
+    let [commands, bytes] = store.load(count).await;
 
     let mut slowest = Duration::ZERO;
     for (index, fleet) in fleets.iter().take(5).enumerate() {
@@ -68,7 +73,39 @@ async fn scale(count: usize) {
         slowest = slowest.max(start.elapsed());
         assert_eq!(control.await.unwrap().unwrap().applied, count);
     }
-    println!("| {count} | {} ms | {commands:.2} | {bytes:.0} |", slowest.as_millis());
+    let [held_commands, held_bytes] = store.load(count).await;
+    let millis = slowest.as_millis();
+    println!(
+        "| {count} | {millis} ms | {commands:.2} | {bytes:.0} | {held_commands:.2} | {held_bytes:.0} |"
+    );
+    leave(fleets).await;
+}
+
+/// 1,000 replicas with 10,000 keys in trouble. Each has 40 of them open, and the first has all.
+async fn keys_in_trouble() {
+    let store = Store::start();
+    let (breakers, fleets) = store.replicas(1_000).await;
+    for (place, breaker) in breakers.iter().enumerate() {
+        for key in (0..if place == 0 { 10_000 } else { 40 }).map(|it| (place * 10 + it) % 10_000) {
+            let key = breaker.for_key(format_args!("tenant-{key}"));
+            std::iter::from_fn(|| key.try_acquire().ok()).for_each(|permit| permit.failure());
+        }
+        tokio::task::yield_now().await;
+    }
+    sleep(Duration::from_secs(5)).await;
+    let ([commands, bytes], mut slowest) = (store.load(1_000).await, Duration::ZERO);
+    for key in ["tenant-9876", "tenant-5555", "tenant-7001"] {
+        let start = Instant::now();
+        while fleets[500].find_keys(None, key).await.unwrap().keys.is_empty() {
+            assert!(start.elapsed() < Duration::from_secs(60), "{key} was not found");
+            sleep(Duration::from_millis(100)).await;
+        }
+        slowest = slowest.max(start.elapsed());
+    }
+    println!(
+        "\nWith 10,000 keys open among 1,000 replicas, each costs {commands:.2} commands and \
+         {bytes:.0} bytes a second, and a key is found in {slowest:.1?}."
+    );
     leave(fleets).await;
 }
 
@@ -101,12 +138,13 @@ fn alone() -> Breaker {
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     println!(
-        "| Replicas | A control reaches 99% in | Commands a second, each | Bytes a second, each |"
+        "| Replicas | A control reaches 99% in | Commands a second, each | Bytes a second, each | Commands, under a control | Bytes |"
     );
-    println!("|---|---|---|---|");
+    println!("|---|---|---|---|---|---|");
     for count in [10, 100, 1_000] {
         scale(count).await;
     }
+    keys_in_trouble().await;
 
     let store = Store::start();
     let ((joined, fleet), single, mut best) = (store.replica("cost").await, alone(), [f64::MAX; 2]);
