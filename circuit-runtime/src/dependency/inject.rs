@@ -165,9 +165,20 @@ impl Breaker {
         }
     }
 
+    /// The faults of the breaker and of all its keys, each with the time that it has left.
+    #[cfg(any(feature = "admin", feature = "fleet"))]
+    pub(crate) fn faults(&self) -> Vec<(Option<Arc<str>>, Fault, Duration)> {
+        let now = Moment::now();
+        self.dependency.injections.read(|all| {
+            let running = all.iter().filter(|(_, it)| now < it.until);
+            running
+                .filter_map(|(key, it)| Some((key.clone(), it.fault?, it.until.since(now))))
+                .collect()
+        })
+    }
+
     /// Whether its state may be the work of a fault, and so says nothing of the dependency.
     #[cfg(feature = "fleet")]
-    #[allow(dead_code)]
     pub(crate) fn is_rehearsing(&self) -> bool {
         let now = Moment::now();
         self.dependency.injections.read(|all| {
