@@ -334,6 +334,42 @@ async fn a_search_finds_any_key_and_puts_the_exact_one_first() {
     assert_eq!(get(&router, "/keys?search=tenant&name=till").await["here"]["count"], 0);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_fault_needs_the_token_a_share_and_an_end() {
+    let (_guard, breaker, router) =
+        (isolate(), shop(), admin::router_with_controls(TOKEN).unwrap());
+    for (request, authorization, status) in [
+        ("inject?name=shop&percent=30&expires=10m", None, 401),
+        ("inject?name=shop&percent=30", RIGHT, 400),
+        ("inject?name=shop&expires=10m", RIGHT, 400),
+        ("inject?name=shop&percent=0.3&expires=10m", RIGHT, 400),
+        ("inject?name=shop&percent=NaN&expires=10m", RIGHT, 400),
+        ("inject?name=shop&percent=30&expires=2d", RIGHT, 400),
+        ("inject?name=shop&percent=30&expires=10m&delay=5", RIGHT, 400),
+        ("bypass?name=shop&percent=30", RIGHT, 400),
+    ] {
+        let answer = send(&router, &format!("POST /controls/{request}"), authorization).await;
+        assert_eq!((answer.0, &answer.1["unchanged"]), (status, &json!(true)), "{request}");
+        assert_eq!((breaker.injected(), breaker.state()), (None, State::Closed));
+    }
+    for target in ["name=shop", "name=shop&key=secret&delay=2s"] {
+        let request = format!("POST /controls/inject?{target}&percent=30&expires=10m");
+        assert_eq!(send(&router, &request, RIGHT).await.0, 200);
+    }
+    assert_eq!(
+        send(&router, "POST /controls/stop_injecting?name=shop&key=other", RIGHT).await.0,
+        409
+    );
+    let faults = get(&router, "/breaker?name=shop").await["faults"].take();
+    assert_eq!(
+        [&faults[0]["fault"], &faults[1]["fault"]],
+        ["fail 30% of attempts", "delay 30% of attempts by 2s"]
+    );
+    assert!(!faults.to_string().contains("secret"));
+    tokio::time::advance(secs(600)).await;
+    assert_eq!(get(&router, "/breaker?name=shop").await["faults"], json!([]));
+}
+
 struct Till<T>(T);
 
 trait Refund {

@@ -37,9 +37,9 @@ def read(url: str) -> Any:
     return json.loads(fetch(url, None, AUTHORIZED))
 
 
-def post(page: str, control: str) -> tuple[int, Any]:
+def post(page: str, control: str, token: str = TOKEN) -> tuple[int, Any]:
     try:
-        return 200, json.loads(fetch(f"{page}/controls/{control}", b"", AUTHORIZED))
+        return 200, json.loads(fetch(f"{page}/controls/{control}", b"", {"Authorization": f"Bearer {token}"}))
     except urllib.error.HTTPError as error:
         with error:
             return error.code, json.load(error)

@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use circuit_runtime::fleet::{self, Command, Fleet, FleetError};
-use circuit_runtime::{Breaker, Config, register};
+use circuit_runtime::{Breaker, Config, Fault, register};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader, stdin};
@@ -79,6 +79,7 @@ async fn answer(
             return Ok(Value::Null);
         }
         "force_open" => Command::force_open(name),
+        "inject" => Command::inject(name, Fault::Fail { percent: 100.0 }, Duration::from_secs(60)),
         "bypass" => Command::bypass(name),
         "observe_only" => Command::observe_only(name),
         _ => Command::reset(name),

@@ -1,9 +1,9 @@
-//! A service with live traffic, whose three breakers guard real requests to a server of its own.
+//! A service with live traffic, whose breakers guard real requests to a server of its own.
 //!
 //! Prints the status page's address; the token is `test-token`. The same breakers are at `/counts`
 //! and `/public` without controls. `POST /down/WHAT` and `/up/WHAT` break and mend `payments`,
 //! `stock` or a tenant, and `GET /paid` gives the payments that were made and that fell back.
-//! `FLEET` is a store's URL, and `EXTRA` names one more breaker.
+//! `POST /throttle` pauses a key of `uploads`. `FLEET` is a store's URL, and `EXTRA` names one more breaker.
 
 use std::collections::BTreeSet;
 use std::env;
@@ -15,7 +15,7 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use circuit_runtime::{Config, admin, circuit_breaker, fleet, register};
-use circuit_tests::{Answer, Fault, ms};
+use circuit_tests::{Answer, Fault, ms, named, secs};
 use tokio::net::TcpListener;
 
 static DOWN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
@@ -43,6 +43,21 @@ async fn reserve() -> Answer {
 #[circuit_breaker(name = "tenants", window = 20, key = tenant)]
 async fn notify(tenant: &str) -> Answer {
     request(tenant).await
+}
+
+/// Its server always asks for a minute's wait.
+#[circuit_breaker(name = "uploads", key = bucket, retry_after = |_| Some(secs(60)), wait_while_open = "1h")]
+async fn upload(bucket: &str) -> Answer {
+    request(bucket).await
+}
+
+/// Leaves three calls waiting for the pause to end.
+async fn throttle() {
+    DOWN.lock().unwrap().insert("photos".to_owned());
+    while named("uploads").for_key("photos").snapshot().paused_for.is_none() {
+        upload("photos").await.unwrap_err();
+    }
+    (0..3).for_each(|_| drop(tokio::spawn(upload("photos"))));
 }
 
 async fn traffic() {
@@ -76,6 +91,7 @@ async fn main() {
             "/up/{what}",
             post(async |Path(it): Path<String>| _ = DOWN.lock().unwrap().remove(&it)),
         )
+        .route("/throttle", post(throttle))
         .route("/paid", get(async || format!("{PAID:?}")));
     if let Ok(name) = env::var("EXTRA") {
         register(name, Config::default()).unwrap();

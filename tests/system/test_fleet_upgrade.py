@@ -78,3 +78,15 @@ class Upgrade(FleetTest):
         receipt = new.ask("bypass", key="acme")
         self.assertEqual((counts(receipt), old.ask("state", key="acme")), ((1, 2), "bypassed"))
         self.assertIn("its release does not report the result", receipt["problems"][0]["problem"])
+
+    def test_the_release_takes_a_fault_for_no_control_and_leaves_it_in_the_store(self) -> None:
+        old = Replica(self, (server := Server(self)).url, program=released_replica())
+        new = Replica(self, server.url)
+        self.await_view(new, "replicas", 2)
+        receipt = new.ask("inject")
+        self.assertEqual((counts(receipt), receipt["problems"][0]["problem"]), ((1, 2), "its release cannot inject faults"))
+        self.await_view(old, "skipped_records", 1)
+        self.assertEqual((old.ask("state"), old.ask("view")["controls"]), ("closed", []))
+        old.ask("bypass")
+        self.await_state([new], "bypassed")
+        self.assertEqual({it["control"] for it in Replica(self, server.url).ask("view")["controls"]}, {"bypass", "inject"})

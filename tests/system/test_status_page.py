@@ -72,7 +72,7 @@ class StatusPage(Browser):
         self.press(ENTER)
         self.sees("#panel-title", "webhooks")
         self.assertEqual(self.focused(), "panel")
-        for _ in range(6):
+        for _ in range(8):
             self.press(TAB)
         self.assertEqual(self.focused(), "token")
         self.press(ESCAPE)
@@ -94,7 +94,7 @@ class StatusPage(Browser):
         self.post("/fault/late")
         self.control("force_open")
         self.sees("#outcome", "waiting for the answer")
-        self.assertEqual(len(self.texts("#controls button:disabled")), 4)
+        self.assertEqual(len(self.texts("#controls button:disabled")), 6)
         self.sees("#outcome", "Done")
         self.control("bypass")
         self.open("webhooks")

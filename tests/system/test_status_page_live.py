@@ -1,10 +1,12 @@
 """The status page of services under live traffic, alone and in a fleet."""
 
+import json
 import re
+import subprocess
 
 from browser import ENTER, Browser, beside, post, read
 from fleet_harness import Server
-from harness import eventually, fetch
+from harness import eventually, example, fetch, running
 
 
 def switch(page: str, way: str, *what: str) -> None:
@@ -18,7 +20,7 @@ class Alone(Browser):
         switch(page, "down", "payments", "stock", "acme")
         for router, has_keys in [("/counts", False), ("/public", True), ("/ops/circuit", False)]:
             self.visit(beside(page, f"{router}#name=tenants"))
-            self.sees("h1", "3 of 3 breakers not closed")
+            self.sees("h1", "3 of 4 breakers not closed")
             self.sees("#outages", "so far")
             self.assertEqual("acme" in self.texts("#panel")[0] + self.texts("main")[0], has_keys, router)
 
@@ -38,6 +40,41 @@ class Alone(Browser):
             self.sees("#outages", ending)
             [outage] = self.texts("#outages tr")
             self.assertRegex(outage, r", for \d+ s, [1-9]\d+ calls refused.*of the last 20 calls failed. Ended: ")
+
+    def test_a_pause_is_shown_with_its_key_and_the_calls_that_wait(self) -> None:
+        _, page = self.serve(program="shop")
+        fetch(beside(page, "/throttle"), b"")
+        self.visit(beside(page, "/counts"))
+        self.sees("#trouble [data-id=uploads]", "1 key paused at the server's request.3 calls waiting.")
+        self.visit(beside(page, "/public"))
+        self.sees("#trouble [data-id=uploads]", "paused at the server's request: photos (")
+        self.click("#trouble [data-id=uploads] div a")
+        self.sees("#summary", "the server asked for a pause of 60 s")
+        self.assertRegex(self.texts("#summary")[0], r"Paused at the server's request, with \d+ s left.3 calls waiting")
+
+    def test_a_fault_is_injected_into_one_key_and_stopped(self) -> None:
+        _, page = self.serve(program="shop")
+        self.visit(f"{page}#name=tenants&key=acme")
+        self.unlock()
+        self.click("#controls [value=inject]")
+        self.type("#percent", "300")
+        self.click("#proceed")
+        self.sees("#outcome.bad", "Not done: a fault's share is a percentage from 1 to 100")
+        self.click("#controls [value=inject]")
+        self.type("#percent", "10")
+        self.click("#delay [value='500ms']")
+        self.click("#proceed")
+        self.sees("#summary .injected", "tenants / acme: delay 10% of attempts by 500ms, 10 min left")
+        self.control("stop_injecting")
+        eventually("the banner to go", lambda: not self.texts(".injected"))
+
+    def test_a_build_without_the_feature_cannot_inject(self) -> None:
+        with running(example("checkout", "--package=circuit-examples"), "--serve", "0", stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as service:
+            _, page, _, token = (service.stdout.readline().split()[-1] for _ in range(4))
+            self.visit(f"{page}#name=payments")
+            self.sees("#controls", "Reset")
+            self.assertEqual(len(self.texts("#controls button")), 4)
+            self.assertEqual(post(page, "inject?name=payments&percent=30&expires=1m", token)[0], 404)
 
 
 class InAFleet(Browser):
@@ -114,3 +151,36 @@ class InAFleet(Browser):
         self.click("#proceed")
         self.sees("#outcome", "3 of 4 replicas")
         self.sees("#outcome.done", "applied on 3 of 3 replicas")
+
+    def test_30_percent_of_payments_fail_for_ten_minutes_and_fall_back(self) -> None:
+        # This example's replicas have the breaker `payments`, and lack the feature.
+        plain = self.enterContext(running(example("fleet", "--package=circuit-examples"), self.store.url, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+        plain.stdout.readline()
+        paid = lambda: [sum(it) for it in zip(*[json.loads(fetch(beside(page, "/paid"))) for page in self.pages])]
+        self.visit(f"{self.page}#name=payments")
+        self.unlock()
+        self.click("#controls [value=inject]")
+        self.sees("#question", "Inject a fault into payments on the whole fleet (4 replicas)?")
+        self.screenshot("inject-question")
+        self.click("#proceed")
+        self.sees("#outcome", "Partly done: inject a fault applied on 3 of 4 replicas")
+        self.sees("#outcome li", "It was built without the feature `inject`")
+        self.screenshot("inject")
+
+        made, fell_back = paid()
+        eventually("600 payments", lambda: sum(paid()) > made + fell_back + 600)
+        made, fell_back = (after - before for after, before in zip(paid(), [made, fell_back]))
+        self.assertAlmostEqual(fell_back / (made + fell_back), 0.3, delta=0.1)
+
+        self.screen(390, 720)
+        self.visit(beside(self.pages[0], "/counts"))
+        self.sees("#faults", "payments: fail 30% of attempts, 10 min left.payments: faults on 3 replicas")
+        self.sees("#fleet li", "payments: inject a fault, to fail 30% of attempts")
+        self.script("scrollTo(0, document.body.scrollHeight)")
+        self.assertTrue(self.is_in_view("#faults") and self.send("title").startswith("Faults injected"))
+
+        self.assertEqual(post(self.page, "stop_injecting?name=payments")[0], 200)
+        eventually("the banner to go", lambda: not self.texts("#faults"))
+        made, fell_back = paid()
+        eventually("more payments", lambda: paid()[0] > made + 50)
+        self.assertEqual(paid()[1], fell_back)

@@ -1,6 +1,8 @@
 //! A request for a control.
 
 use std::sync::Arc;
+#[cfg(any(feature = "fleet", feature = "inject"))]
+use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, Uri};
@@ -11,6 +13,8 @@ use serde_json::{Value, json};
 use super::answer::{Problem, fresh};
 use super::{Admin, named, query, view};
 use crate::base::state::Control;
+#[cfg(feature = "inject")]
+use crate::dependency::inject::Fault;
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -27,6 +31,17 @@ pub(super) struct Request {
     scope: Option<Scope>,
     pub(super) reason: Option<String>,
     pub(super) expires: Option<String>,
+    pub(super) percent: Option<f64>,
+    pub(super) delay: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Action {
+    Control(Control),
+    #[cfg(feature = "inject")]
+    Inject(Fault, Duration),
+    #[cfg(feature = "inject")]
+    StopInjecting,
 }
 
 pub(super) async fn apply(
@@ -47,8 +62,7 @@ pub(super) async fn apply(
         );
         return Err(admin.access.refusal());
     }
-    let control = control(action)?;
-    let mut answer = dispatch(control, &request).await?;
+    let mut answer = dispatch(Action::of(action, &request)?, &request).await?;
     let (reason, expires) = (request.reason.as_deref(), request.expires.as_deref());
     let scope = answer["scope"].as_str();
     tracing::warn!(name, key, action, scope, reason, expires, "circuit breaker control used");
@@ -61,31 +75,59 @@ pub(super) async fn apply(
     Ok(fresh(answer))
 }
 
-fn control(action: &str) -> Result<Control, Problem> {
-    let all = [Control::ForceOpen, Control::Bypass, Control::ObserveOnly, Control::Reset];
-    let remedy = "the controls are force_open, bypass, observe_only and reset";
-    (all.into_iter().find(|control| control.as_str() == action))
-        .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, remedy))
+impl Action {
+    fn of(name: &str, request: &Request) -> Result<Self, Problem> {
+        let all = [Control::ForceOpen, Control::Bypass, Control::ObserveOnly, Control::Reset];
+        let action = match name {
+            #[cfg(feature = "inject")]
+            "inject" => return super::faults::injection(request),
+            #[cfg(feature = "inject")]
+            "stop_injecting" => Some(Self::StopInjecting),
+            _ => all.into_iter().find(|control| control.as_str() == name).map(Self::Control),
+        };
+        let remedy = "the controls are force_open, bypass, observe_only and reset, and with the \
+                      feature `inject` also inject and stop_injecting";
+        let action = action.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, remedy))?;
+        if request.percent.is_some() || request.delay.is_some() {
+            return Err(Problem::bad_request("only inject takes `percent` and `delay`"));
+        }
+        Ok(action)
+    }
+}
+
+/// Reads the parameter of this name.
+#[cfg(any(feature = "fleet", feature = "inject"))]
+pub(super) fn time(name: &str, text: Option<&str>) -> Result<Option<Duration>, Problem> {
+    let remedy =
+        |_| Problem::bad_request(format!("`{name}` is a time with its unit, such as 500ms or 15m"));
+    text.map(|text| humantime::parse_duration(text).map_err(remedy)).transpose()
 }
 
 /// Returns the receipt, with its scope.
-async fn dispatch(control: Control, request: &Request) -> Result<Value, Problem> {
+async fn dispatch(action: Action, request: &Request) -> Result<Value, Problem> {
     #[cfg(feature = "fleet")]
     if let Some(fleet) =
         crate::control::fleet::current().filter(|_| request.scope != Some(Scope::Replica))
     {
-        return super::fleet::control(&fleet, control, request).await;
+        return super::fleet::control(&fleet, action, request).await;
     }
     let breaker = named(&request.name)?;
     if request.scope == Some(Scope::Fleet) {
         return Err(Problem::bad_request("this process has not joined a fleet: leave `scope` out"));
     }
-    if request.expires.is_some() {
-        return Err(Problem::bad_request("only a fleet's controls expire: leave `expires` out"));
-    }
-    breaker
-        .for_optional_key(request.key.as_deref())
-        .try_control(control)
-        .map_err(|why| Problem::new(StatusCode::CONFLICT, why.to_string()))?;
+    let breaker = || breaker.for_optional_key(request.key.as_deref());
+    let result = match action {
+        #[cfg(feature = "inject")]
+        Action::Inject(fault, time) => breaker().inject(fault, time).map_err(|it| it.to_string()),
+        _ if request.expires.is_some() => {
+            return Err(Problem::bad_request(
+                "only a fleet's controls expire: leave `expires` out",
+            ));
+        }
+        Action::Control(control) => breaker().try_control(control).map_err(|it| it.to_string()),
+        #[cfg(feature = "inject")]
+        Action::StopInjecting => super::faults::stop(&breaker()),
+    };
+    result.map_err(|why| Problem::new(StatusCode::CONFLICT, why))?;
     Ok(json!({ "scope": "replica", "applied": 1, "replicas": 1, "pending": 0, "problems": [] }))
 }

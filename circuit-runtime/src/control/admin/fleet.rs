@@ -9,9 +9,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::answer::{Problem, fresh};
-use super::controls::Request;
+use super::controls::{Action, Request, time};
 use super::{Admin, query};
-use crate::base::state::Control;
 use crate::control::fleet::{self, Command, Fleet, FleetError, Receipt};
 
 pub(super) fn overview(details: bool) -> Value {
@@ -27,12 +26,13 @@ fn counts(view: &Value) -> Value {
     };
     let each = |list: &str| view[list].as_array().into_iter().flatten();
     let control = |control: &Value| {
-        let mut counts = only(control, &["name", "control", "at", "expires"]);
+        let mut counts = only(control, &["name", "control", "fault", "at", "expires"]);
         counts["keyed"] = (!control["key"].is_null()).into();
         counts
     };
     let breakers = view["breakers"].as_object().into_iter().flatten();
-    let breakers = breakers.map(|(name, it)| (name.clone(), only(it, &["states", "keys"])));
+    let breakers =
+        breakers.map(|(name, it)| (name.clone(), only(it, &["states", "keys", "injecting"])));
 
     let mut counts = only(view, &["connected", "replicas", "skipped_records"]);
     counts["breakers"] = breakers.collect::<Map<String, Value>>().into();
@@ -52,19 +52,24 @@ pub(super) async fn keys(name: Option<&str>, text: &str) -> Value {
 
 pub(super) async fn control(
     fleet: &Fleet,
-    control: Control,
+    action: Action,
     request: &Request,
 ) -> Result<Value, Problem> {
-    let mut command = Command::new(control, request.name.clone());
+    let name = request.name.clone();
+    let mut command = match action {
+        Action::Control(control) => Command::new(control, name),
+        #[cfg(feature = "inject")]
+        Action::Inject(fault, time) => Command::inject(name, fault, time),
+        #[cfg(feature = "inject")]
+        Action::StopInjecting => Command::stop_injecting(name),
+    };
     if let Some(key) = &request.key {
         command = command.key(key);
     }
     if let Some(reason) = &request.reason {
         command = command.reason(reason);
     }
-    if let Some(expires) = &request.expires {
-        let remedy = "`expires` is a time from now with its unit, such as 15m or 2h";
-        let time = humantime::parse_duration(expires).map_err(|_| Problem::bad_request(remedy))?;
+    if let Some(time) = time("expires", request.expires.as_deref())? {
         command = command.expires_in(time);
     }
     let is_unknown = fleet.view().connected && !fleet.knows(&request.name);

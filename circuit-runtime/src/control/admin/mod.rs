@@ -14,6 +14,7 @@
 //! | `GET /keys?search=TEXT[&name=N]` | with details: the keys that match here, and those in trouble in the fleet |
 //! | `GET /transitions` | the last 200 transitions, newest first |
 //! | `POST /controls/ACTION?name=N[&key=K]` | with a token: `force_open`, `bypass`, `observe_only` or `reset` |
+//! | `POST /controls/inject?name=N&percent=30&expires=10m[&delay=2s]` | with a token and the feature `inject`: a fault, until `stop_injecting` |
 //! | `GET /receipt?order=NUMBER` | with a token, in a fleet: what the replicas have done with a control by now |
 //!
 //! Anyone can read names, states and counts. The details are keys, source paths, options, and the
@@ -24,6 +25,8 @@
 mod access;
 mod answer;
 mod controls;
+#[cfg(feature = "inject")]
+mod faults;
 #[cfg(feature = "fleet")]
 mod fleet;
 mod functions;
@@ -51,20 +54,31 @@ use access::{Access, Token};
 use answer::{Problem, fresh};
 use sampler::Sampler;
 
-const PAGE: &str = concat!(
-    include_str!("page/page.html"),
-    "<style>\n",
-    include_str!("page/page.css"),
-    "</style>\n<script type=\"module\">\n",
-    include_str!("page/dom.js"),
-    include_str!("page/words.js"),
-    include_str!("page/keys.js"),
-    include_str!("page/overview.js"),
-    include_str!("page/panel.js"),
-    include_str!("page/controls.js"),
-    include_str!("page/main.js"),
-    "</script>\n",
-);
+/// The page, with the scripts of optional features.
+macro_rules! page {
+    ($($script:literal)*) => {
+        concat!(
+            include_str!("page/page.html"),
+            "<style>\n",
+            include_str!("page/page.css"),
+            "</style>\n<script type=\"module\">\n",
+            include_str!("page/dom.js"),
+            include_str!("page/words.js"),
+            include_str!("page/keys.js"),
+            include_str!("page/overview.js"),
+            include_str!("page/panel.js"),
+            include_str!("page/controls.js"),
+            $(include_str!($script),)*
+            include_str!("page/main.js"),
+            "</script>\n",
+        )
+    };
+}
+
+#[cfg(feature = "inject")]
+const PAGE: &str = page!("page/inject.js");
+#[cfg(not(feature = "inject"))]
+const PAGE: &str = page!();
 
 /// The page loads nothing, talks only to its own origin, and cannot be framed to steal a click.
 const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; \

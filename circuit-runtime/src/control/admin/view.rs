@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -15,6 +16,7 @@ use crate::options::Origin;
 
 /// Keys listed for one breaker. Any other can be asked for by name.
 const KEYS_LISTED: usize = 200;
+const PAUSES_LISTED: usize = 3;
 
 type Key = (Breaker, Snapshot);
 
@@ -31,7 +33,7 @@ pub(super) fn detail(breaker: &Breaker, details: bool) -> Value {
         return summary;
     }
     let mut detail = if breaker.key().is_some() {
-        status(breaker, &breaker.quiet_snapshot())
+        with_faults(status(breaker, &breaker.quiet_snapshot()), breaker, true)
     } else {
         let keys = breaker.key_snapshots();
         let mut detail = with_keys(breaker, &keys, true);
@@ -63,13 +65,36 @@ fn with_keys(breaker: &Breaker, keys: &[Key], details: bool) -> Value {
         "calls": sum(|it| it.calls),
         "failed": sum(|it| it.failed),
         "slow": sum(|it| it.slow),
+        "waiting": sum(|it| it.waiting.into()),
+        "paused": sum(|it| it.paused_for.is_some().into()),
+        "longest_pauses": details.then(|| paused(keys)),
         "ramping": sum(|it| it.ramp_limit.is_some().into()),
         "would_open": keys.iter().filter(|(key, snapshot)| would_open(key, snapshot)).count(),
         "longest_outage_seconds": longest_outage.map(|time| time.as_secs_f64()),
     });
     status["conflicts"] =
         json!({ "count": conflicts.len(), "problems": details.then_some(&conflicts) });
+    with_faults(status, breaker, details)
+}
+
+#[cfg(feature = "inject")]
+fn with_faults(mut status: Value, breaker: &Breaker, details: bool) -> Value {
+    status["faults"] = super::faults::list(breaker, details);
     status
+}
+
+#[cfg(not(feature = "inject"))]
+fn with_faults(status: Value, _: &Breaker, _details: bool) -> Value {
+    status
+}
+
+/// The keys with the longest pauses ahead of them.
+fn paused(keys: &[Key]) -> Value {
+    let mut paused: Vec<_> =
+        keys.iter().filter_map(|(key, it)| Some((Reverse(it.paused_for?), key.key()))).collect();
+    paused.sort_unstable();
+    let entry = |(Reverse(left), key): (Reverse<Duration>, _)| json!({ "key": key, "paused_seconds": left.as_secs_f64() });
+    paused.into_iter().take(PAUSES_LISTED).map(entry).collect()
 }
 
 /// The keys of these breakers that contain `text`, in any case.
@@ -154,6 +179,8 @@ fn status(breaker: &Breaker, snapshot: &Snapshot) -> Value {
         "outage": outage,
         "would_open": would_open(breaker, snapshot),
         "next_trial_seconds": snapshot.retry_after.map(|wait| wait.as_secs_f64()),
+        "paused_seconds": snapshot.paused_for.map(|wait| wait.as_secs_f64()),
+        "waiting": snapshot.waiting,
         "calls": snapshot.calls,
         "failed": snapshot.failed,
         "slow": snapshot.slow,

@@ -3,8 +3,12 @@
 use std::fmt::{self, Display};
 use std::time::Duration;
 
-use super::records::{ControlOrder, Target};
+#[cfg(feature = "inject")]
+use super::faults::FaultOrder;
+use super::records::{Content, ControlOrder, Target};
 use crate::base::state::Control;
+#[cfg(feature = "inject")]
+use crate::dependency::inject::Fault;
 use crate::options::ConfigError;
 
 /// In bytes, of a key or a reason.
@@ -15,8 +19,18 @@ const LONGEST_EXPIRY: Duration = Duration::from_secs(366 * 24 * 3600);
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Command {
-    pub(super) order: ControlOrder,
+    pub(super) target: Target,
+    action: Action,
+    reason: Option<String>,
     pub(super) expires_in: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Action {
+    Control(Control),
+    /// `None` stops it.
+    #[cfg(feature = "inject")]
+    Fault(Option<Fault>),
 }
 
 impl Command {
@@ -40,23 +54,36 @@ impl Command {
         Self::new(Control::Reset, name.into())
     }
 
-    pub(crate) fn new(action: Control, name: String) -> Self {
-        let target = Target { name, key: None };
-        Self {
-            order: ControlOrder { target, action, reason: None, expires: None },
-            expires_in: None,
-        }
+    /// Does what [`Breaker::inject`](crate::Breaker::inject) does on every replica that has the
+    /// feature `inject`. The receipt names those that lack it.
+    #[cfg(feature = "inject")]
+    pub fn inject(name: impl Into<String>, fault: Fault, for_how_long: Duration) -> Self {
+        Self::of(Action::Fault(Some(fault)), name.into()).expires_in(for_how_long)
+    }
+
+    /// Ends a key's fault, or those of a breaker and all its keys. A reset does not.
+    #[cfg(feature = "inject")]
+    pub fn stop_injecting(name: impl Into<String>) -> Self {
+        Self::of(Action::Fault(None), name.into())
+    }
+
+    pub(crate) fn new(control: Control, name: String) -> Self {
+        Self::of(Action::Control(control), name)
+    }
+
+    fn of(action: Action, name: String) -> Self {
+        Self { target: Target { name, key: None }, action, reason: None, expires_in: None }
     }
 
     /// Limits it to one key, which need not have been seen. At most 1,024 bytes.
     pub fn key(mut self, key: impl Display) -> Self {
-        self.order.target.key = Some(key.to_string());
+        self.target.key = Some(key.to_string());
         self
     }
 
     /// Says why, for the logs and the status page. At most 1,024 bytes.
     pub fn reason(mut self, reason: impl Into<String>) -> Self {
-        self.order.reason = Some(reason.into());
+        self.reason = Some(reason.into());
         self
     }
 
@@ -66,18 +93,37 @@ impl Command {
         self
     }
 
-    pub(super) fn check(&self) -> Result<(), FleetError> {
-        let ControlOrder { target, action, reason, .. } = &self.order;
+    /// The order, once it has been checked.
+    pub(super) fn content(&self) -> Result<Content, FleetError> {
+        let Self { target, action, reason, expires_in } = self.clone();
         let is_long =
             |text: &Option<String>| text.as_ref().is_some_and(|it| it.len() > LONGEST_TEXT);
-        let remedy = match self.expires_in {
+        let remedy = match (action, expires_in) {
             _ if is_long(&target.key) => "a key may have at most 1,024 bytes",
-            _ if is_long(reason) => "a reason may have at most 1,024 bytes",
-            Some(_) if *action == Control::Reset => "a reset cannot expire: leave out the expiry",
-            Some(time) if time.is_zero() || time > LONGEST_EXPIRY => {
+            _ if is_long(&reason) => "a reason may have at most 1,024 bytes",
+            (Action::Control(Control::Reset), Some(_)) => {
+                "a reset cannot expire: leave out the expiry"
+            }
+            (Action::Control(_), Some(time)) if time.is_zero() || time > LONGEST_EXPIRY => {
                 "an expiry must be above zero and at most a year"
             }
-            _ => return Ok(()),
+            (Action::Control(action), _) => {
+                return Ok(Content::Control(ControlOrder {
+                    target,
+                    action,
+                    reason,
+                    expires: None,
+                }));
+            }
+            #[cfg(feature = "inject")]
+            (Action::Fault(None), Some(_)) => "a stop cannot expire: leave out the expiry",
+            #[cfg(feature = "inject")]
+            (Action::Fault(fault), time) => {
+                let checked = fault.map_or(Ok(()), |it| it.check(time.unwrap_or_default()));
+                checked.map_err(|error| FleetError::Invalid(error.to_string()))?;
+                let effect = fault.map(Into::into);
+                return Ok(Content::Fault(FaultOrder { target, effect, reason, expires: None }));
+            }
         };
         Err(FleetError::Invalid(remedy.to_owned()))
     }

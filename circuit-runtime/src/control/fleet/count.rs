@@ -82,6 +82,7 @@ impl Reports {
             breakers.iter().map(|(name, it)| ((*name).to_owned(), view(it))).collect();
         for seen in self.live.values().flat_map(|report| &report.circuits) {
             let Some(view) = breakers.get_mut(&seen.target.name) else { continue };
+            view.injecting += usize::from(seen.has_fault);
             seen.keys.keys().for_each(|state| *view.keys.entry(state.clone()).or_default() += 1);
         }
         Census {
@@ -102,6 +103,6 @@ fn view(states: &BTreeMap<&str, Vec<&str>>) -> BreakerView {
     BreakerView {
         states: states.iter().map(|(state, all)| ((*state).to_owned(), all.len())).collect(),
         odd: odd.take(MOST_NAMED).collect(),
-        keys: BTreeMap::new(),
+        ..BreakerView::default()
     }
 }

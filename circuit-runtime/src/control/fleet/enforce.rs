@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use tokio::time::Instant;
 
+use super::faults::Injector;
 use super::ledger::{Ledger, Standing};
 use super::records::{Content, ControlOrder, Millis, Order, Target, Unapplied};
 use crate::base::reason::Reason;
@@ -26,7 +27,7 @@ thread_local! {
 
 /// The order that was last dealt with for a breaker or key.
 #[derive(Debug)]
-struct Applied {
+pub(super) struct Applied {
     stamp: Millis,
     by: String,
     standing: Standing,
@@ -35,11 +36,11 @@ struct Applied {
 }
 
 impl Applied {
-    fn new(order: &Order, standing: Standing, problem: Option<String>) -> Self {
+    pub(super) fn new(order: &Order, standing: Standing, problem: Option<String>) -> Self {
         Self { stamp: order.stamp, by: order.by.clone(), standing, problem }
     }
 
-    fn is_of(&self, order: &Order) -> bool {
+    pub(super) fn is_of(&self, order: &Order) -> bool {
         (self.stamp, &self.by) == (order.stamp, &order.by)
     }
 }
@@ -52,6 +53,7 @@ pub(super) struct Enforcer {
     /// The store's time, and when it was read.
     clock: Option<(Millis, Instant)>,
     applied: BTreeMap<Target, Applied>,
+    injector: Injector,
     /// Resets up to this stamp were given before this replica first heard from the store.
     joined: Option<Millis>,
     settings_stamp: Option<Millis>,
@@ -82,11 +84,13 @@ impl Enforcer {
     /// Each order is applied once, so a local control stands until the fleet is next told something.
     pub(super) fn enforce(&mut self, registry: &Registry) {
         if self.clock.is_some() {
-            self.ledger.advance(self.now());
+            let now = self.now();
+            self.ledger.advance(now);
             IS_ENFORCING.set(true);
             shielded(|| {
                 self.enforce_settings(registry);
                 self.enforce_controls(registry);
+                self.injector.enforce(&self.ledger, registry, now);
             });
             IS_ENFORCING.set(false);
         }
@@ -96,7 +100,12 @@ impl Enforcer {
     pub(super) fn unapplied(&self) -> Vec<Unapplied> {
         let unapplied =
             |it: &Applied| Some(Unapplied { stamp: it.stamp, problem: it.problem.clone()? });
-        let mut all: Vec<Unapplied> = self.applied.values().filter_map(unapplied).collect();
+        let mut all: Vec<Unapplied> = self
+            .applied
+            .values()
+            .chain(self.injector.applied.values())
+            .filter_map(unapplied)
+            .collect();
         all.sort_by_key(|it| std::cmp::Reverse(it.stamp));
         all.truncate(MOST_UNAPPLIED);
         all

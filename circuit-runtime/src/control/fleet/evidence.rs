@@ -81,6 +81,8 @@ struct Reading {
 impl Reading {
     fn of(breaker: Breaker, now: Moment) -> Self {
         let (state, evidence) = breaker.circuit().peek(|it| (it.state(), it.evidence(now)));
+        #[cfg(feature = "inject")]
+        let evidence = if breaker.is_rehearsing() { Evidence::None } else { evidence };
         Self { breaker, state, evidence }
     }
 
@@ -92,7 +94,17 @@ impl Reading {
     fn observation(&self) -> Observation {
         let (name, key) = (self.breaker.name().to_owned(), self.breaker.key().map(str::to_owned));
         let (state, keys) = (self.state.as_str().to_owned(), BTreeMap::new());
-        Observation { target: Target { name, key }, state, evidence: self.evidence, keys }
+        #[cfg(feature = "inject")]
+        let has_fault = key.is_none() && !self.breaker.faults().is_empty();
+        #[cfg(not(feature = "inject"))]
+        let has_fault = false;
+        Observation {
+            target: Target { name, key },
+            state,
+            evidence: self.evidence,
+            keys,
+            has_fault,
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
 use super::contact::{LEFT, STOPPED};
-use super::records::{Content, Millis};
+use super::records::{Content, Millis, Target};
 use super::replica::Request;
 use super::sync::Draft;
 use super::{Command, FleetError, Receipt, Shared, View};
@@ -51,7 +51,7 @@ impl Fleet {
         self.control(Command::reset(name)).await
     }
 
-    /// Gives a control with a key, a reason or an expiry.
+    /// Gives a control with a key, a reason or an expiry, or injects a fault.
     ///
     /// ```no_run
     /// # use circuit_runtime::fleet::{Command, Fleet, FleetError};
@@ -65,18 +65,17 @@ impl Fleet {
     ///
     /// No replica has the breaker, the command is past a limit, or the store did not confirm it.
     pub async fn control(&self, command: Command) -> Result<Receipt, FleetError> {
-        command.check()?;
-        let Command { order, expires_in } = command;
-        let name = &order.target.name;
+        let (content, Target { name, key }) = (command.content()?, &command.target);
         if !self.knows(name) {
             // A replica that has lost the store cannot tell what the others have.
             self.shared.contact().store()?;
             return Err(FleetError::Invalid(format!("no replica has a breaker named {name:?}")));
         }
+        let ends_keys = key.is_none() && matches!(content, Content::Control(_));
         let controls = self.view().controls.into_iter();
-        let ended = controls.filter(|it| it.name == *name && order.target.key.is_none());
+        let ended = controls.filter(|it| ends_keys && it.name == *name && it.fault.is_none());
         let ended_keys = ended.filter_map(|it| it.key).collect();
-        let stamp = self.give(Content::Control(order), expires_in).await?;
+        let stamp = self.give(content, command.expires_in).await?;
         Ok(Receipt { ended_keys, ..self.first_receipt(stamp).await })
     }
 

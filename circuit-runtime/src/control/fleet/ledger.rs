@@ -122,14 +122,17 @@ impl Ledger {
         self.get(SETTINGS_FIELD).filter(|order| order.doubted_until.is_none())
     }
 
+    /// The orders that no later one has ended.
+    pub(super) fn latest(&self) -> impl Iterator<Item = (&Order, Standing)> {
+        let latest = self.orders.iter().filter(|(_, order)| !self.is_overruled(order));
+        latest.map(|(field, order)| (order, self.standing(field, order)))
+    }
+
     /// The latest control of each breaker, then those of keys that came after it.
     pub(super) fn controls(&self) -> Vec<(&Order, &ControlOrder, Standing)> {
-        let standing = self.orders.iter().filter(|(_, order)| !self.is_overruled(order));
-        let mut controls: Vec<_> = standing
-            .filter_map(|(field, order)| {
-                Some((order, order.control()?, self.standing(field, order)))
-            })
-            .collect();
+        let controls =
+            self.latest().filter_map(|(order, standing)| Some((order, order.control()?, standing)));
+        let mut controls: Vec<_> = controls.collect();
         controls.sort_by_key(|(_, control, _)| &control.target);
         controls
     }
@@ -148,11 +151,9 @@ impl Ledger {
         self.overruling(order).is_some_and(|it| it.doubted_until.is_none())
     }
 
-    /// The later order for the whole breaker, if this one is for a key.
+    /// The later order for the whole breaker that ends this one.
     fn overruling(&self, order: &Order) -> Option<&Order> {
-        let target = order.control().map(|it| &it.target).filter(|it| it.key.is_some())?;
-        let whole = self.get(&target.without_key().field())?;
-        whole.is_after(order).then_some(whole)
+        self.get(&order.overruled_by()?).filter(|whole| whole.is_after(order))
     }
 
     fn end_of(&self, order: &Order) -> Option<Millis> {

@@ -18,6 +18,7 @@ mod count;
 mod enforce;
 mod evidence;
 mod expiry;
+mod faults;
 mod handle;
 mod ledger;
 mod receipt;

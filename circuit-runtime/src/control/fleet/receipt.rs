@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::count::Reports;
 use super::enforce::MOST_UNAPPLIED;
-use super::records::{Content, Millis, Order, Report, Verdict};
+use super::records::{Millis, Order, Report, Verdict};
 use super::replica::TURN;
 use super::{Fleet, FleetError, Refusal, evidence};
 use crate::base::state::{Control, State};
@@ -122,7 +122,7 @@ impl Receipt {
 
 /// `None` if the order is for a breaker that the replica lacks.
 fn answer(order: &Order, report: &Report) -> Option<Answer> {
-    let Content::Control(control) = &order.content else {
+    let Some(target) = order.target() else {
         let refusal = report.refused.first().cloned();
         return Some(if report.stamp < order.stamp {
             Answer::NotYet
@@ -130,9 +130,13 @@ fn answer(order: &Order, report: &Report) -> Option<Answer> {
             refusal.map_or(Answer::Applied, Answer::Problem)
         });
     };
-    let named = report.circuits.iter().find(|it| it.target.name == control.target.name)?;
+    let named = report.circuits.iter().find(|it| it.target.name == target.name)?;
     let unsaid = |why: &str| Answer::Problem(format!("it has the order, but {why}"));
     Some(match &report.unapplied {
+        None if order.fault().is_some() && order.is_lifting() => Answer::Applied,
+        None if order.fault().is_some() => {
+            Answer::Problem("its release cannot inject faults".to_owned())
+        }
         _ if report.stamp < order.stamp => Answer::NotYet,
         Some(unapplied) => match unapplied.iter().find(|it| it.stamp <= order.stamp) {
             Some(it) if it.stamp == order.stamp => Answer::Problem(it.problem.clone()),
@@ -141,10 +145,12 @@ fn answer(order: &Order, report: &Report) -> Option<Answer> {
             }
             _ => Answer::Applied,
         },
-        None if control.target.key.is_some() => unsaid("its release does not report the result"),
+        None if target.key.is_some() => unsaid("its release does not report the result"),
         None => {
             let state = State::ALL.into_iter().find(|it| it.as_str() == named.state);
-            match state.and_then(Control::behind).unwrap_or(Control::Reset) == control.action {
+            match state.and_then(Control::behind).unwrap_or(Control::Reset)
+                == order.control()?.action
+            {
                 true => Answer::Applied,
                 false => Answer::Problem(format!("it is {}", named.state.replace('_', " "))),
             }

@@ -1,8 +1,8 @@
 //! What is kept in the store. Each record is JSON with a format version.
 //!
 //! Releases share a store during a deploy. A field may be added within a format, with a default, if
-//! a replica that ignores it still does right. Anything else needs a new format, which older
-//! replicas skip and leave alone.
+//! a replica that ignores it still does right. A new kind of order needs fields of its own,
+//! and anything else a new format. Older replicas skip both, and leave them alone.
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -10,6 +10,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::faults::FaultOrder;
 use crate::base::state::Control;
 use crate::policies::breaker::borrowed::Evidence;
 
@@ -75,6 +76,7 @@ pub(super) struct Order {
 #[serde(rename_all = "snake_case")]
 pub(super) enum Content {
     Control(ControlOrder),
+    Fault(FaultOrder),
     /// The file's name gives the format of the text.
     Settings {
         file: String,
@@ -96,20 +98,44 @@ pub(super) const SETTINGS_FIELD: &str = "settings";
 
 impl Order {
     pub(super) fn field(&self) -> String {
-        self.control().map_or(SETTINGS_FIELD.to_owned(), |control| control.target.field())
+        match &self.content {
+            Content::Control(control) => control.target.field(),
+            Content::Fault(fault) => fault.field(),
+            Content::Settings { .. } => SETTINGS_FIELD.to_owned(),
+        }
     }
 
     pub(super) fn control(&self) -> Option<&ControlOrder> {
         if let Content::Control(control) = &self.content { Some(control) } else { None }
     }
 
+    pub(super) fn fault(&self) -> Option<&FaultOrder> {
+        if let Content::Fault(fault) = &self.content { Some(fault) } else { None }
+    }
+
+    pub(super) fn target(&self) -> Option<&Target> {
+        self.control().map(|it| &it.target).or(self.fault().map(|it| &it.target))
+    }
+
     pub(super) fn expires(&self) -> Option<Millis> {
-        self.control()?.expires
+        self.control().and_then(|it| it.expires).or(self.fault().and_then(|it| it.expires))
+    }
+
+    /// The field of the order for the whole breaker that ends this one, if it is later.
+    pub(super) fn overruled_by(&self) -> Option<String> {
+        match &self.content {
+            Content::Control(ControlOrder { target, .. }) => {
+                target.key.as_ref().map(|_| target.without_key().field())
+            }
+            Content::Fault(fault) => Some(fault.field_of_full_stop()),
+            Content::Settings { .. } => None,
+        }
     }
 
     /// Whether it only ends other orders.
     pub(super) fn is_lifting(&self) -> bool {
         self.control().is_some_and(|it| it.action == Control::Reset)
+            || self.fault().is_some_and(|it| it.effect.is_none())
     }
 
     pub(super) fn is_after(&self, other: &Self) -> bool {
@@ -153,6 +179,9 @@ pub(super) struct Observation {
     /// For a name, how many of its keys are in trouble, by state. Half-open counts as open.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) keys: BTreeMap<String, usize>,
+    /// For a name, whether it or one of its keys has an injected fault.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) has_fault: bool,
 }
 
 /// What the replica that counts the reports tells the others at every turn. It is kept small.

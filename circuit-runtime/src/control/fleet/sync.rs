@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
+use super::faults::FaultOrder;
 use super::ledger::{DOUBT, Differences, Ledger, MEMORY};
-use super::records::{self, Content, Millis, Order};
+use super::records::{self, Content, ControlOrder, Millis, Order};
 use super::replica::{HEARTBEAT, TURN};
 use super::store::{ANSWERING, Edit, Store, Trouble, Version};
 use super::{FleetError, Shared};
@@ -190,12 +191,14 @@ impl Orders {
     fn stamp(&self, draft: &Draft, now: Millis) -> Result<Order, FleetError> {
         let enforcer = self.shared.enforcer();
         let (ledger, mut content) = (&enforcer.ledger, draft.content.clone());
-        if let Content::Control(control) = &mut content {
-            control.expires = draft.expires_in.map(|time| now + time.as_millis() as Millis);
+        if let Content::Control(ControlOrder { expires, .. })
+        | Content::Fault(FaultOrder { expires, .. }) = &mut content
+        {
+            *expires = draft.expires_in.map(|time| now + time.as_millis() as Millis);
         }
         let stamp = now.max(ledger.latest_stamp() + 1);
         let order = Order { stamp, by: self.shared.id.clone(), doubted_until: None, content };
-        let is_for_key = order.control().is_some_and(|it| it.target.key.is_some());
+        let is_for_key = order.target().is_some_and(|it| it.key.is_some());
         if is_for_key && ledger.len() >= MOST_ORDERS && ledger.get(&order.field()).is_none() {
             return Err(FleetError::Invalid(format!(
                 "{MOST_ORDERS} controls hold or ended this week: control the whole breaker"

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::ledger::{Ledger, Standing};
+use super::records::{Content, Order, Target};
 
 /// The whole fleet, from [`Fleet::view`](super::Fleet::view). It lags by up to two seconds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -43,6 +44,9 @@ pub struct BreakerView {
     /// open. [`Fleet::find_keys`](super::Fleet::find_keys) names them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub keys: BTreeMap<String, usize>,
+    /// The number of replicas on which it or one of its keys has an injected fault.
+    #[serde(default)]
+    pub injecting: usize,
 }
 
 /// A replica whose breaker differs from most, or whose key is in trouble.
@@ -73,8 +77,10 @@ pub struct ControlView {
     pub name: String,
     /// The key, or `None` for the whole breaker.
     pub key: Option<String>,
-    /// `force_open`, `bypass` or `observe_only`.
+    /// `force_open`, `bypass`, `observe_only` or `inject`.
     pub control: &'static str,
+    /// What is injected, in words.
+    pub fault: Option<String>,
     /// The operator's words.
     pub reason: Option<String>,
     /// When it was given.
@@ -87,17 +93,20 @@ pub struct ControlView {
 
 pub(super) fn controls(ledger: &Ledger) -> Vec<ControlView> {
     let time = |millis| SystemTime::UNIX_EPOCH + Duration::from_millis(millis);
-    let holding = ledger.controls().into_iter().filter(|(_, _, it)| *it == Standing::Holds);
-    holding
-        .map(|(order, control, _)| ControlView {
-            name: control.target.name.clone(),
-            key: control.target.key.clone(),
-            control: control.action.as_str(),
-            reason: control.reason.clone(),
-            at: time(order.stamp),
-            expires: control.expires.map(time),
-        })
-        .collect()
+    let view = |(order, _): (&Order, Standing)| {
+        let (control, fault, reason) = match &order.content {
+            Content::Control(it) => (it.action.as_str(), None, &it.reason),
+            Content::Fault(it) => ("inject", it.effect.map(|it| it.to_string()), &it.reason),
+            Content::Settings { .. } => return None,
+        };
+        let (Target { name, key }, reason) = (order.target()?.clone(), reason.clone());
+        let (at, expires) = (time(order.stamp), order.expires().map(time));
+        Some(ControlView { name, key, control, fault, reason, at, expires })
+    };
+    let holding = ledger.latest().filter(|(_, standing)| *standing == Standing::Holds);
+    let mut controls: Vec<ControlView> = holding.filter_map(view).collect();
+    controls.sort_by(|a, b| (&a.name, &a.key).cmp(&(&b.name, &b.key)));
+    controls
 }
 
 fn rfc_3339<S: Serializer>(time: &SystemTime, to: S) -> Result<S::Ok, S::Error> {

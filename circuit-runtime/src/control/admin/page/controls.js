@@ -4,11 +4,13 @@ const CONTROL_MS = 15000;
 /** A replica that has died is counted for ten seconds, so a receipt is followed for longer than that. */
 const RECEIPT_MS = 60000;
 const KEYS_NAMED = 10;
+/** A control of the state: what it does, and whether a breaker is still as it left it. */
+const leadsTo = (state, effect) => ({ effect, holds: (detail) => detail.state === state, endsKeys: true, expires: state !== "closed" });
 const CONTROLS = {
-  force_open: { state: "forced_open", effect: "This cuts off its traffic: every call is refused." },
-  bypass: { state: "bypassed", effect: "This sends it every call, and records nothing." },
-  observe_only: { state: "observe_only", effect: "This sends it every call, however many fail." },
-  reset: { state: "closed", effect: "This closes it and sends its traffic back." },
+  force_open: leadsTo("forced_open", "This cuts off its traffic: every call is refused."),
+  bypass: leadsTo("bypassed", "This sends it every call, and records nothing."),
+  observe_only: leadsTo("observe_only", "This sends it every call, however many fail."),
+  reset: leadsTo("closed", "This closes it and sends its traffic back."),
 };
 
 /** The button that is being confirmed, and for which breaker. */
@@ -30,7 +32,7 @@ function report(target, kind, text, more = {}) {
   showControls();
 }
 
-/** `sent` is the control's label, the state that it leads to, and when it was answered. */
+/** `sent` is the control's label, its `holds`, and when it was answered. */
 function reportReceipt(target, receipt, sent) {
   const { scope, applied, replicas, pending, problems } = receipt;
   const where = scope === "fleet" ? `${applied} of ${plural(replicas, "replica")}` : "this replica";
@@ -53,7 +55,7 @@ async function followReceipt(target) {
 function checkOutcome(target, detail, askedAt) {
   const outcome = outcomes.get(`${query(target)}`);
   const isElsewhere = detail.status === 404 && inFleet({ ...target, key: null }).states;
-  if (outcome?.kind === "done" && outcome.at < askedAt && !isElsewhere && detail.state !== outcome.sent.state) outcomes.delete(`${query(target)}`);
+  if (outcome?.kind === "done" && outcome.at < askedAt && !isElsewhere && !outcome.sent.holds(detail)) outcomes.delete(`${query(target)}`);
 }
 
 const reachesFleet = () => Boolean(overview.fleet) && byId("scope").value === "fleet";
@@ -61,7 +63,7 @@ const reachesFleet = () => Boolean(overview.fleet) && byId("scope").value === "f
 /** The controls of its keys that a control of a whole breaker would end. */
 function endedControls({ name, key }) {
   if (key !== null) return null;
-  const ordered = overview.fleet?.controls.filter((it) => it.name === name && typeof it.key === "string") ?? [];
+  const ordered = overview.fleet?.controls.filter((it) => it.name === name && typeof it.key === "string" && !it.fault) ?? [];
   const { count = 0, keys = [] } = panel.detail?.controlled_keys ?? {};
   const local = keys.filter((it) => !ordered.some((control) => isSame(control, it)));
   const all = [...ordered.map((it) => [foreign(it.key), ": ", controlTerms(it)]), ...local.map((it) => [foreign(it.key), `: ${words(it.state)} on this replica`])];
@@ -71,14 +73,17 @@ function endedControls({ name, key }) {
 
 function showQuestion() {
   const { button, target } = asked;
+  const control = CONTROLS[button.value];
   const everywhere = overview.fleet?.connected ? `on the whole fleet (${plural(overview.fleet.replicas, "replica")})` : "on the whole fleet";
   const keys = target.key === null && overview.breakers.some((it) => it.name === target.name && keyCount(it)) && " and all its keys";
-  fill("question", `${button.textContent} `, make("strong", {}, foreign(title(target))), keys,
-    ` ${reachesFleet() ? everywhere : "on this replica only"}? ${CONTROLS[button.value].effect}`);
-  fill("consequences", endedControls(target), reachesFleet() && !overview.fleet.connected && text(bad("The fleet's store is lost, so only this replica can be reached.")));
+  fill("question", `${control.question ?? button.textContent} `, make("strong", {}, foreign(title(target))), keys,
+    ` ${reachesFleet() ? everywhere : "on this replica only"}? ${control.effect}`);
+  fill("consequences", control.endsKeys && endedControls(target), reachesFleet() && !overview.fleet.connected && text(bad("The fleet's store is lost, so only this replica can be reached.")));
   fill("proceed", button.textContent);
   byId("fleet-options").hidden = !overview.fleet;
-  byId("expires").disabled = !reachesFleet() || button.value === "reset";
+  byId("expires").disabled = !reachesFleet() || !control.expires;
+  byId("expires").parentElement.hidden = !control.expires;
+  for (const options of byId("confirm").querySelectorAll(".options")) options.hidden = options.id !== control.options;
 }
 
 function askFirst({ target: button }) {
@@ -99,12 +104,13 @@ async function sendControl() {
   const parameters = query(target);
   parameters.set("scope", reachesFleet() ? "fleet" : "replica");
   for (const id of ["reason", "expires"]) if (byId(id).value && !byId(id).disabled) parameters.set(id, byId(id).value);
+  for (const [name, value] of Object.entries(CONTROLS[button.value].parameters?.() ?? {})) if (value) parameters.set(name, value);
   byId("confirm").close();
   byId("panel").focus();
   report(target, "pending", `${button.textContent}: waiting for the answer…`);
   const answer = await ask(`controls/${button.value}?${parameters}`, "POST", CONTROL_MS);
   if (!answer.error) {
-    reportReceipt(target, answer, { label: button.textContent, state: CONTROLS[button.value].state, at: Date.now() });
+    reportReceipt(target, answer, { label: button.textContent, holds: CONTROLS[button.value].holds, at: Date.now() });
   } else if (answer.unchanged || answer.status < 500) {
     const remedy = answer.status === 503 ? " Choose “This replica only” to control the replica that answers." : "";
     report(target, "bad", `Not done: ${answer.status === 401 ? "the token is wrong" : answer.error}.${remedy}`);

@@ -33,7 +33,7 @@ function keyRow(key, label = keyLink(key)) {
   const { state, kind, label: stateLabel, why } = condition(key);
   const { states, odd } = inFleet(key);
   const here = state === "closed" ? `${recent(key).worst} of ${plural(key.calls, "call")}` : why;
-  return row(`${query(key)}`, pill(kind, stateLabel), label, [dim(here), states && make("div", { class: "dim" }, places({ states, replicas: odd }))]);
+  return row(`${query(key)}`, pill(kind, stateLabel), label, [dim(here, delays(key)), states && make("div", { class: "dim" }, places({ states, replicas: odd }))]);
 }
 
 /** This replica's keys, after those that it does not list and that are in trouble elsewhere. */

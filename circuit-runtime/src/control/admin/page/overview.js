@@ -8,13 +8,15 @@ function troubleRow({ breaker, kind, label, why, seconds, trial }) {
   const { states } = inFleet(breaker);
   const replicas = states && make("div", { class: "dim" }, `Replicas: ${tally(states)}`);
   const outage = earlierOutage(breaker);
-  return row(breaker.name, pill(kind, label), link(breaker), [why, outage && make("div", {}, outage), replicas, keysInARow(breaker)], duration(seconds), duration(trial));
+  return row(breaker.name, pill(kind, label), link(breaker), [why, outage && make("div", {}, outage), delays(breaker), replicas, keysInARow(breaker)], duration(seconds), duration(trial));
 }
 
 function tile({ breaker, kind }) {
   const { calls, worst } = recent(breaker);
   const attributes = { href: `#${query(breaker)}`, class: `tile ${kind}`, "data-id": breaker.name };
-  return make("a", attributes, foreign(breaker.name), dim(calls ? worst : breaker.state ? "no calls" : "on other replicas"));
+  const waiting = (breaker.waiting ?? 0) + (breaker.all_keys?.waiting ?? 0);
+  const note = faults(breaker).length ? "fault, " : waiting && `${waiting} waiting, `;
+  return make("a", attributes, foreign(breaker.name), dim(note, calls ? worst : breaker.state ? "no calls" : "on other replicas"));
 }
 
 function showBreakers() {
@@ -27,6 +29,9 @@ function showBreakers() {
   const ramping = count("ramping") ? `, ${count("ramping")} ramping` : "";
   document.title = outOfTouch ? "No answer: state unknown" : headline + ramping;
   fill("headline", document.title);
+  const injected = all.flatMap((it) => faults(it.breaker));
+  fillOrHide("faults", injected.length && [make("strong", {}, "Faults are being injected on purpose."), injected]);
+  if (injected.length) document.title = `Faults injected. ${document.title}`;
   fill("totals", WORST_FIRST.filter(count).map((state) => pill(state, `${count(state)} ${words(state)}`)));
 
   const wanted = byId("filter").value.trim().toLowerCase();
@@ -64,7 +69,7 @@ function showSettings(applied) {
 }
 
 const controlTerms = (it) => [
-  `${words(it.control)} `, it.reason && ["(", foreign(it.reason), ") "],
+  `${words(it.control)} `, it.fault && `a fault, to ${it.fault} `, it.reason && ["(", foreign(it.reason), ") "],
   dim(`since ${when(it.at)}, ${it.expires ? `until ${when(it.expires)}` : "with no expiry"}`),
 ];
 const fleetControl = (it) => [link(it), ": ", controlTerms(it)];

@@ -31,11 +31,14 @@ function summary(detail) {
   const isOwn = (control) => control.name === detail.name && (detail.key === null || control.key === detail.key || (control.key ?? control.keyed ?? false) === false);
   const outage = earlierOutage(detail);
   const hasKeys = keyCount(detail) > 0;
+  const injected = faults(detail);
   return [
+    injected.length && make("div", { class: "injected", "data-id": "injected" }, make("strong", {}, "Injected fault"), injected),
     text(pill(kind, label), typeof seconds === "number" && [" for ", duration(seconds)], `: ${why}.`),
     outage && text(outage),
     detail.outage && detail.reason !== why && text(`Latest: ${detail.reason}.`),
     typeof trial === "number" && text("Next trial in ", duration(trial), "."),
+    delays(detail),
     hasKeys && text(dim(`Calls without a key: ${words(detail.state)}.`)),
     calls && text(dim(`${hasKeys ? "Windows of all keys" : "Window"}: ${plural(calls, "call")}, ${percent(failed, calls)} failed, ${percent(slow, calls)} slow.`)),
     states && text(`${detail.key === null ? "Replicas" : "In trouble on replicas"}: ${tally(states)}.`),

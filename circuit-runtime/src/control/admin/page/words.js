@@ -1,6 +1,7 @@
 // What the numbers mean, in words.
 
 const WORST_FIRST = ["open", "forced_open", "half_open", "bypassed", "observe_only", "ramping", "closed"];
+const FAULTS_SHOWN = 3;
 
 const words = (state) => state.replace("_", state === "half_open" ? "-" : " ");
 const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
@@ -59,7 +60,7 @@ function condition(breaker) {
   const state = ["closed", "ramping"].includes(here) ? WORST_FIRST.find((it) => it === here || replicas[it] || theirKeys[it]) : here;
   // A row keeps its place while trials take it between open and half-open.
   const rank = WORST_FIRST.indexOf(state === "half_open" ? "open" : state);
-  const found = { state, rank, kind: state === "closed" && recent(breaker).unwell ? "unwell" : state };
+  const found = { state, rank, kind: state === "closed" && (recent(breaker).unwell || faults(breaker).length) ? "unwell" : state };
   const ownPart = breaker.state ? `${words(own)} on this replica` : breaker.unlisted ? "not listed by this replica" : "not in use on this replica";
   if (state === own) {
     // Trials do not restart an outage's clock. A control has a clock of its own.
@@ -82,5 +83,26 @@ function ownReason(breaker) {
 function earlierOutage({ state, outage, in_state_seconds, reason }) {
   const isEarlier = state === "forced_open" && outage && outage.seconds > in_state_seconds && outage.reason !== reason;
   return isEarlier && ["The outage began ", duration(outage.seconds), ` ago: ${outage.reason}.`];
+}
+
+/** What the server has asked for, and how many calls wait, as lines. */
+function delays({ name, paused_seconds, waiting = 0, all_keys: keys }) {
+  const pause = (it, index) => [index ? ", " : ": ", keyLink({ name, key: it.key }), " (", duration(it.paused_seconds), " left)"];
+  const calls = waiting + (keys?.waiting ?? 0);
+  return present([
+    typeof paused_seconds === "number" && make("div", {}, "Paused at the server's request, with ", duration(paused_seconds), " left."),
+    keys?.paused && make("div", {}, `${plural(keys.paused, "key")} paused at the server's request`, keys.longest_pauses?.map(pause), "."),
+    calls && make("div", {}, `${plural(calls, "call")} waiting.`),
+  ]);
+}
+
+/** The injected faults of a breaker or key, as lines: this replica's, and then how far they reach. */
+function faults(breaker) {
+  const { injecting } = inFleet(breaker);
+  return present([
+    breaker.faults?.slice(0, FAULTS_SHOWN).map((it) => make("div", {}, link(it), `: ${it.fault}, `, duration(it.seconds_left), " left.")),
+    breaker.faults?.length > FAULTS_SHOWN && make("div", {}, link(breaker), `: ${breaker.faults.length - FAULTS_SHOWN} more.`),
+    injecting && make("div", {}, link(breaker), `: faults on ${plural(injecting, "replica")}.`),
+  ]);
 }
 

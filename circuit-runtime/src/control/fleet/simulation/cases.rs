@@ -3,17 +3,13 @@
 use std::time::Duration;
 
 use super::super::ledger::MEMORY;
-use super::super::{Command, FleetError, Receipt};
+use super::super::{Command, FleetError};
 use super::store::Contents;
-use super::{Process, start, wait};
+use super::{Process, counts, start, wait};
 use crate::base::state::State::{Bypassed, Closed, ForcedOpen, ObserveOnly};
 use crate::dependency::Breaker;
 
 const BRIEF: Duration = Duration::from_secs(10);
-
-fn counts(receipt: &Receipt) -> [usize; 3] {
-    [receipt.applied, receipt.pending, receipt.replicas]
-}
 
 fn trip(breaker: &Breaker) {
     std::iter::from_fn(|| breaker.try_acquire().ok()).for_each(|permit| permit.failure());

@@ -1,6 +1,8 @@
 //! Real replicas around a store in memory, on a paused clock.
 
 mod cases;
+#[cfg(feature = "inject")]
+mod faults;
 mod random;
 mod store;
 
@@ -8,7 +10,7 @@ use std::time::Duration;
 
 use super::address::Address;
 use super::replica::Request;
-use super::{Fleet, join_at};
+use super::{Fleet, Receipt, join_at};
 use crate::base::state::State;
 use crate::control::testing::isolate;
 use crate::dependency::Breaker;
@@ -64,4 +66,8 @@ async fn start<const N: usize>() -> (Server, [Process; N]) {
 
 async fn wait(seconds: f64) {
     tokio::time::sleep(Duration::from_secs_f64(seconds)).await;
+}
+
+fn counts(receipt: &Receipt) -> [usize; 3] {
+    [receipt.applied, receipt.pending, receipt.replicas]
 }
