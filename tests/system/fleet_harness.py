@@ -87,11 +87,15 @@ class Relay:
                     return self.has_answered_late.set()
 
 
+def current_replica() -> str:
+    return example("replica", "--package=circuit-tests", "--features=tls")
+
+
 class Replica:
     def __init__(self, test: unittest.TestCase, url: str, service: str = "shop", program: str | None = None, **variables: str) -> None:
         self.log = test.enterContext(tempfile.TemporaryFile("a+"))
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self.log}
-        program = program or example("replica", "--package=circuit-tests", "--features=tls")
+        program = program or current_replica()
         self.process = test.enterContext(running(program, url, service, env=os.environ | variables, **pipes))
         self.state_at_join = self.read()
 
@@ -124,6 +128,10 @@ def counts(receipt: dict[str, Any]) -> tuple[int, int]:
 
 
 class FleetTest(unittest.TestCase):
+    def setUp(self) -> None:
+        # Built before any test's clock starts.
+        current_replica()
+
     def replicas(self, url: str, count: int, **variables: str) -> list[Replica]:
         return [Replica(self, url, **variables) for _ in range(count)]
 

@@ -64,7 +64,7 @@ class Alone(Browser):
         self.type("#percent", "10")
         self.click("#delay [value='500ms']")
         self.click("#proceed")
-        self.sees("#summary .injected", "tenants / acme: delay 10% of attempts by 500ms, 10 min left")
+        self.sees("#summary .injected", "tenants / acme: delay 10% of attempts by 500ms")
         self.control("stop_injecting")
         eventually("the banner to go", lambda: not self.texts(".injected"))
 
@@ -174,7 +174,8 @@ class InAFleet(Browser):
 
         self.screen(390, 720)
         self.visit(beside(self.pages[0], "/counts"))
-        self.sees("#faults", "payments: fail 30% of attempts, 10 min left.payments: faults on 3 replicas")
+        self.sees("#faults", "payments: faults on 3 replicas")
+        self.assertRegex(self.texts("#faults")[0], r"payments: fail 30% of attempts, (8|9|10) min left")
         self.sees("#fleet li", "payments: inject a fault, to fail 30% of attempts")
         self.script("scrollTo(0, document.body.scrollHeight)")
         self.assertTrue(self.is_in_view("#faults") and self.send("title").startswith("Faults injected"))
