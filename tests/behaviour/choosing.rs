@@ -47,3 +47,12 @@ async fn a_long_list_is_spread_over_and_its_last_ready_key_is_found() {
     (0..39).for_each(|key| breaker.for_key(key).force_open());
     assert_eq!(shares::<40>(&breaker)[39], 1_000);
 }
+
+#[tokio::test(start_paused = true)]
+async fn quick_ignored_errors_attract_no_traffic() {
+    let breaker = build(Config::builder());
+    shares::<2>(&breaker);
+    accustom(&breaker.for_key(1), 20).await;
+    hold(&breaker.for_key(0), 100, 1).await.into_iter().for_each(|it| it.ignore());
+    assert!(shares::<2>(&breaker)[0] < 550);
+}

@@ -98,3 +98,27 @@ async fn the_layer_takes_it_from_the_request() {
     advance(secs(1)).await;
     assert!(service.oneshot((0, 10)).await.is_ok());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_cost_over_the_whole_limit_does_not_wait_for_the_breaker() {
+    let (breaker, began) = (build(Config::builder().rate_limit(100, secs(1))), Instant::now());
+    breaker.force_open();
+    let policy = circuit_runtime::Policy::builder().wait_while_open(secs(300)).build().unwrap();
+    assert!(policy.call(&breaker.with_cost(101), || async { Answer::Ok(()) }).await.is_err());
+    assert_eq!(began.elapsed(), secs(0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_that_leaves_takes_its_cost_out_of_the_line() {
+    for leaver in 0..4 {
+        let breaker = build(Config::builder().rate_limit(10, secs(1)).max_wait(secs(4)));
+        let whole = breaker.with_cost(10);
+        succeed(&whole, 1);
+        let mut waiting: Vec<_> =
+            (0..4).map(|_| start(whole.call(async { Answer::Ok(()) }))).collect();
+        let wait = || whole.try_acquire().unwrap_err().retry_after();
+        assert_eq!(wait(), Some(secs(5)));
+        drop(waiting.remove(leaver));
+        assert_eq!(wait(), Some(secs(4)));
+    }
+}

@@ -94,6 +94,67 @@ async fn a_throttled_batch_loses_nothing_with_retries_alone() {
     }
 }
 
+/// How many of 1,000 items are lost, with `retries = 5` or with a plain loop. `chances` are in
+/// thousandths: of an error that names no wait, and of a 429 because others share the quota.
+async fn lost(breaker: Option<Breaker>, workers: usize, millis: u64, chances: [u32; 2]) -> usize {
+    let quota = RefCell::new(Quota::Fixed { since: Instant::now(), second: 0, used: 0 });
+    let send = || async {
+        let [is_error, is_shared] = chances.map(|chance| fastrand::u32(..1_000) < chance);
+        let is_throttled = !quota.borrow_mut().allows() || is_shared;
+        sleep(ms(if is_throttled { 2 } else { fastrand::u64(millis / 2..millis * 3 / 2) })).await;
+        if is_throttled || is_error { Err(is_throttled.then_some(secs(1))) } else { Ok(()) }
+    };
+    let is_lost = async |_| {
+        if let Some(breaker) = &breaker {
+            return policy(5).call(breaker, send).await.is_err();
+        }
+        for _ in 0..6 {
+            let Err(wait) = send().await else { return false };
+            sleep(wait.unwrap_or(ms(100))).await;
+        }
+        true
+    };
+    let items = stream::iter(0..1_000).map(is_lost).buffer_unordered(workers);
+    items.filter(|it| std::future::ready(*it)).count().await
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_loses_about_what_a_plain_loop_does_with_slow_calls_other_errors_or_a_shared_quota()
+{
+    for case @ (workers, millis, chances) in
+        [(100, 8_000, [0, 0]), (100, 2_000, [0, 0]), (64, 20, [10, 0]), (16, 20, [0, 500])]
+    {
+        fastrand::seed(24);
+        let plain = lost(None, workers, millis, chances).await;
+        let ours = lost(Some(build(Config::builder())), workers, millis, chances).await;
+        println!("{case:?}: {ours} lost, and {plain} by a plain loop");
+        assert!(ours <= plain * 2 + 10, "{case:?}: {ours} against {plain}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_throttled_tenant_that_is_the_trial_of_an_outage_pauses_nobody() {
+    let breaker = build(Config::builder());
+    half_open(&breaker).await;
+    throttle(&breaker, 1, secs(60)).await;
+    assert_eq!((breaker.state(), breaker.snapshot().paused_for), (State::Open, None));
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_call_waits_for_a_turn_much_longer_than_max_pause() {
+    let breaker = build(Config::builder());
+    throttle(&breaker, 10, secs(60)).await;
+    let (began, policy) = (Instant::now(), policy(9));
+    let refused = || async { Err(Some(secs(60))) };
+    let _trial = tokio::spawn({
+        let (breaker, policy) = (breaker.clone(), policy.clone());
+        async move { policy.call(&breaker, refused).await }
+    });
+    tokio::task::yield_now().await;
+    let reply = policy.call(&breaker, refused).await;
+    assert!(matches!(reply, Err(CallError::Circuit(_))) && began.elapsed() <= secs(62));
+}
+
 #[tokio::test(start_paused = true)]
 async fn ten_answers_that_ask_for_a_wait_pause_it_and_the_refusal_says_how_long() {
     let (breaker, exporter) = (used_to(5).await, Exporter::default());
@@ -122,8 +183,7 @@ async fn a_pause_is_capped_and_can_be_off() {
     let with = Config::builder;
     for (config, wait, pause) in [
         (with(), Duration::MAX, Some(secs(60))),
-        (with(), ms(1), Some(ms(500))),
-        (with(), Duration::ZERO, None),
+        (with(), Duration::ZERO, Some(ms(500))),
         (with().open_for(secs(30)), secs(2), Some(secs(2))),
         (with().max_pause(secs(5)), secs(60), Some(secs(5))),
         (with().max_pause(None), secs(60), None),
@@ -193,7 +253,7 @@ async fn a_call_with_retries_sits_out_a_pause_if_its_limits_allow() {
 async fn a_long_outage_that_names_a_wait_still_fails_fast() {
     let breaker = build(Config::builder());
     throttle(&breaker, 10, secs(1)).await;
-    for _ in 0..2 {
+    for _ in 0..10 {
         breaker.ready().await;
         throttle(&breaker, 1, secs(1)).await;
     }

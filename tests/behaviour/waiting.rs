@@ -132,8 +132,11 @@ async fn a_waiter_that_is_dropped_or_never_polled_does_not_keep_the_trial() {
 #[tokio::test(start_paused = true)]
 async fn a_backlog_is_not_lost_to_the_limits_and_does_not_keep_others_out() {
     let with = || Config::builder().open_for(secs(9));
-    for (config, seconds) in [(with().rate_limit(50, secs(1)), 12), (with().max_concurrent(1), 11)]
-    {
+    for (config, seconds) in [
+        (with().rate_limit(50, secs(1)), 12),
+        (with().max_concurrent(1), 11),
+        (with().max_concurrent_total(10), 9),
+    ] {
         let breaker = build(config);
         trip(&breaker);
         let (answers, took) = timed(join_all((0..200).map(|_| patiently(&breaker, ok)))).await;
@@ -143,6 +146,63 @@ async fn a_backlog_is_not_lost_to_the_limits_and_does_not_keep_others_out() {
     let _backlog = start(patiently(&breaker, ok));
     advance(secs(9)).await;
     assert!(breaker.try_acquire().is_ok());
+}
+
+#[tokio::test(start_paused = true)]
+async fn later_calls_do_not_starve_the_backlog_at_the_limits() {
+    let with = || Config::builder().open_for(secs(2)).max_wait(secs(5));
+    for config in [with().max_concurrent(1), with().rate_limit(20, secs(1))] {
+        let (breaker, began) = (build(config), Instant::now());
+        breaker.force_open();
+        let worker = async |_| {
+            while began.elapsed() < secs(30) {
+                let (answer, took) = timed(patiently(&breaker, ok)).await;
+                assert!(answer.is_ok() && took < secs(6), "{answer:?} after {took:?}");
+            }
+        };
+        join(join_all((0..32).map(worker)), async { breaker.reset() }).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backlog_of_slow_calls_drains_in_a_few_rounds_and_no_other_call_is_refused_for_it() {
+    for breaker in [Config::builder(), classic()].map(build) {
+        breaker.force_open();
+        let slow = || async {
+            sleep(secs(2)).await;
+            Ok(())
+        };
+        let others = async {
+            breaker.reset();
+            for _ in 0..20 {
+                breaker.call(ok()).await.unwrap();
+            }
+        };
+        let ((answers, took), ()) =
+            join(timed(join_all((0..500).map(|_| patiently(&breaker, slow)))), others).await;
+        assert!(answers == vec![Ok(()); 500] && took < secs(20), "{took:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn nested_calls_that_waited_take_turns_on_the_outer_slot() {
+    let breaker = build(Config::builder().max_concurrent(1));
+    let outer = breaker.call(async {
+        breaker.force_open();
+        let lifted = async { (sleep(secs(2)).await, breaker.reset()) };
+        Answer::Ok(join(join_all((0..4).map(|_| patiently(&breaker, ok))), lifted).await.0)
+    });
+    assert_eq!(timed(outer).await, (Ok(vec![Ok(()); 4]), ms(2_040)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_in_the_layer_holds_none_of_the_inner_services_capacity() {
+    let breaker = build(Config::builder().open_for(secs(30)));
+    trip(&breaker.for_key("sick"));
+    let layer = BreakerLayer::new(breaker).key(|it: &&'static str| *it).wait_while_open(secs(300));
+    let service = layer.layer(tower::limit::ConcurrencyLimit::new(service_fn(|_| ok()), 1));
+    let calls = join_all(["sick", "well"].map(|key| timed(service.clone().oneshot(key))));
+    assert_eq!(calls.await, [(Ok(()), ms(30_010)), (Ok(()), ms(10))]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -3,11 +3,12 @@
 use super::context::Context;
 use super::plan::Plan;
 use crate::base::error::Refusal;
-use crate::base::time::Moment;
-use crate::policies::Policies;
-use crate::policies::breaker::{Kind, Ticket};
+use crate::base::state::State;
+use crate::base::time::{Moment, Span};
+use crate::policies::breaker::{Kind, Machine, Ticket};
 use crate::policies::concurrency::Slot;
 use crate::policies::queue::{GRACE, Lack, Line, WaiterId};
+use crate::policies::{Policies, TOTAL_RECHECK};
 
 /// What an attempt asks for.
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +36,13 @@ impl Request<'_> {
         self.queued.map(|it| it.id)
     }
 
-    /// Whether it may wait for a breaker that is throttled, and so for any that says it is.
+    /// How long it waits for a pause, if its function does not say how long to wait.
+    fn patience_in_a_pause(&self, breaker: &Machine) -> Option<Span> {
+        let is_unstated = self.plan.wait_while_open.is_none();
+        breaker.holds_for(self.plan.retries).filter(|_| is_unstated && self.sits_out_pauses())
+    }
+
+    /// Whether it may wait for a breaker that is throttled.
     #[inline]
     pub(super) fn sits_out_pauses(&self) -> bool {
         self.plan.retries.limit > 0 && matches!(self.purpose, Purpose::First | Purpose::Invited)
@@ -85,18 +92,15 @@ fn decide(
         outer.loan.take_if(|loan| slots.reclaim(*loan));
         outer.loan.is_none().then_some(outer)
     });
+    let is_polite = breaker.is_throttled() && request.patience_in_a_pause(breaker).is_some();
     // A retry that waits for the breaker has to count, as it may be the only call left to be a trial.
-    let is_retry = match request.purpose {
-        Purpose::First => false,
-        Purpose::Hedge => true,
-        _ if request.plan.wait_while_open.is_some() => false,
-        Purpose::Retry => true,
-        Purpose::Invited => breaker.holds_for(request.plan.retries).is_none(),
-    };
-    let kind = match &lender {
-        _ if is_retry => Kind::Retry,
-        Some(lender) => Kind::Borrower(lender.generation),
-        None => Kind::First,
+    let waits = is_polite || request.plan.wait_while_open.is_some();
+    let kind = match (request.purpose, &lender) {
+        (Purpose::Hedge, _) => Kind::Retry,
+        (Purpose::Retry | Purpose::Invited, _) if !waits => Kind::Retry,
+        (_, Some(lender)) => Kind::Borrower(lender.generation),
+        _ if is_polite => Kind::Polite,
+        _ => Kind::First,
     };
     if now >= request.deadline {
         return Err(Denial::Refused(Refusal::Deadline));
@@ -106,50 +110,58 @@ fn decide(
     if is_hedge && !policies.may_hedge(now) {
         return Err(Denial::Refused(Refusal::Full));
     }
-    if !policies.breaker.admits_every_call() {
+    let is_metered = policies.breaker.has_intake() && kind == Kind::First && waits;
+    if is_metered || !policies.breaker.admits_every_call() {
         pass_breaker(policies, request, kind, now)?;
     }
     let slot = match policies.has_limits || lender.is_some() {
         true => pass_limits(policies, request, now, lender)?,
         false => Slot::Uncounted,
     };
+    let mut ticket = policies.breaker.admit(kind, request.plan.patience(), now);
     if is_hedge {
         policies.budget.spend(now);
+    } else if is_metered {
+        policies.breaker.take_in(&mut ticket, now);
     }
-    Ok((policies.breaker.admit(kind, request.plan.patience(), now), slot))
+    Ok((ticket, slot))
 }
 
 #[inline(never)]
 fn pass_breaker(
-    Policies { breaker, queue, .. }: &mut Policies,
+    policies: &mut Policies,
     request: &Request<'_>,
     kind: Kind,
     now: Moment,
 ) -> Result<(), Denial> {
-    let (refusal, stated) = (breaker.refusal(kind, now), request.plan.wait_while_open);
-    let for_pause =
-        || breaker.holds_for(request.plan.retries).filter(|_| request.sits_out_pauses());
-    let position = queue.position(Line::Breaker, request.waiter());
-    let gives_up = stated.or_else(for_pause).map(|patience| match request.queued {
-        Some(queued) if position.is_some() => queued.gives_up,
-        _ => now.after(patience).min(request.deadline),
-    });
-    // A nested call is part of an attempt that has had its turn.
+    let (room, waiter) = (policies.room(now), request.waiter());
+    let Policies { breaker, queue, rate, .. } = policies;
+    let (refusal, position) = (breaker.refusal(kind, now), queue.position(Line::Breaker, waiter));
     let ahead = position.unwrap_or(queue.len(Line::Breaker)).saturating_sub(queue.stalled(now));
-    let ahead = if kind == Kind::First { ahead } else { 0 };
-    let room = breaker.room(now);
+    // One that waits for the limits has had its turn, and so has a nested call.
+    let has_had_turn = position.is_none() && waiter.is_some() || matches!(kind, Kind::Borrower(_));
+    let needs_no_room = has_had_turn || kind == Kind::Polite && breaker.state() == State::Closed;
     let turn = match refusal {
         Some(refusal) => refusal.kind_and_wait().1.map_or(Moment::NEVER, |wait| now.after(wait)),
-        None if ahead == 0 || ahead < room => return Ok(()),
+        None if needs_no_room || ahead < room => return Ok(()),
+        None if room == 0 => now.after(breaker.next_chance(now)),
         None => now,
     };
-    let is_hopeless = |gives_up| stated.is_none() && breaker.pause().is_some() && turn >= gives_up;
+    let patience = request.plan.wait_while_open.or_else(|| request.patience_in_a_pause(breaker));
+    let gives_up = patience.map(|patience| match request.queued {
+        Some(queued) if queue.is_of_backlog(waiter) => queued.gives_up,
+        _ => now.after(patience).min(request.deadline),
+    });
+    let is_hopeless = |gives_up| {
+        let is_too_long = kind == Kind::Polite && breaker.pause().is_some() && turn >= gives_up;
+        is_too_long || rate.as_ref().is_some_and(|it| it.check(0, request.cost, now) == Err(None))
+    };
     if let Some(gives_up) = gives_up.filter(|&it| now < it && !is_hopeless(it))
-        && let Some(id) = queue.wait(Line::Breaker, request.waiter(), (Lack::Room, request.cost))
+        && let Some(id) = queue.wait(Line::Breaker, waiter, (Lack::Room, request.cost))
     {
-        let until = turn
-            .plus(GRACE.saturating_mul(ahead.saturating_sub(room.saturating_sub(1))))
-            .min(gives_up);
+        let in_the_way =
+            if has_had_turn { 0 } else { ahead.saturating_sub(room.saturating_sub(1)) };
+        let until = turn.plus(GRACE.saturating_mul(in_the_way)).min(gives_up);
         return Err(Denial::Queued(Queued { id, until, gives_up }));
     }
     refusal.map_or(Ok(()), |refusal| {
@@ -158,7 +170,7 @@ fn pass_breaker(
     })
 }
 
-/// A call that has waited for the breaker keeps its place and its patience while it waits for these.
+/// A call that has waited for the breaker keeps its patience while it waits for these.
 #[inline(never)]
 fn pass_limits(
     Policies { breaker, slots, rate, queue, .. }: &mut Policies,
@@ -166,26 +178,26 @@ fn pass_limits(
     now: Moment,
     lender: Option<&mut Context>,
 ) -> Result<Slot, Denial> {
-    let (limit, waiter) = (breaker.config.max_concurrent(), request.waiter());
-    let [own, in_backlog] = [Line::Limits, Line::Breaker].map(|line| queue.position(line, waiter));
-    let ahead = own.unwrap_or(queue.len(Line::Limits)) + in_backlog.unwrap_or(0);
-    let rate_wait = rate.as_ref().and_then(|limiter| {
-        let backlog = queue.cost(Line::Breaker, in_backlog.or(Some(0)));
-        // The waiters may be waiting for the slot that a borrower is about to use.
-        let ahead = if lender.is_some() { 0 } else { queue.cost(Line::Limits, own) };
-        limiter.check(ahead.saturating_add(backlog), request.cost, now).err()
-    });
-    if rate_wait.is_some() || lender.is_none() && slots.free(limit) <= ahead {
+    let (limit, total) = (breaker.config.max_concurrent(), breaker.config.max_concurrent_total());
+    let (waiter, needs_slot) = (request.waiter(), lender.is_none());
+    // The waiters may be waiting for the slot that a borrower is about to use.
+    let position = if needs_slot { queue.position(Line::Limits, waiter) } else { Some(0) };
+    let rate_wait =
+        rate.as_ref().and_then(|it| it.check(queue.cost_ahead(position), request.cost, now).err());
+    let lacks_slot = needs_slot && slots.free(limit) <= position.unwrap_or(queue.len(Line::Limits));
+    let lacks_shared_slot =
+        || needs_slot && queue.is_of_backlog(waiter) && slots.are_all_taken(total);
+    if rate_wait.is_some() || lacks_slot || lacks_shared_slot() {
         let max_wait = breaker.config.max_wait().filter(|_| request.may_queue).unwrap_or_default();
         let gives_up =
             request.queued.map_or(now.plus(max_wait).min(request.deadline), |it| it.gives_up);
         let (lack, until) = match rate_wait {
-            Some(wait) => (Lack::Rate, wait.map_or(now, |wait| now.after(wait))),
-            None => (Lack::Slot, gives_up),
+            Some(wait) => (Lack::Time, wait.map_or(now, |wait| now.after(wait))),
+            None if lacks_slot => (Lack::Slot, gives_up),
+            None => (Lack::Time, now.plus(TOTAL_RECHECK)),
         };
-        let line = if in_backlog.is_some() { Line::Breaker } else { Line::Limits };
         let id = (now < until && until <= gives_up)
-            .then(|| queue.wait(line, waiter, (lack, request.cost)));
+            .then(|| queue.wait(Line::Limits, waiter, (lack, request.cost)));
         return Err(match id.flatten() {
             Some(id) => Denial::Queued(Queued { id, until, gives_up }),
             None => Denial::Refused(rate_wait.map_or(Refusal::Full, Refusal::RateLimited)),
@@ -194,9 +206,7 @@ fn pass_limits(
 
     let slot = match lender {
         Some(lender) => Slot::Borrowed(*lender.loan.insert(slots.lend(lender.slot))),
-        None => slots
-            .take(limit, breaker.config.max_concurrent_total())
-            .ok_or(Denial::Refused(Refusal::Full))?,
+        None => slots.take(limit, total).ok_or(Denial::Refused(Refusal::Full))?,
     };
     rate.iter_mut().for_each(|limiter| limiter.take(request.cost, now));
     Ok(slot)

@@ -184,7 +184,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             policies.breaker.end(self.ticket, outcome, (self.started, now), patience);
         judgement.wait = wait;
         if let Some(recent) = &mut policies.recent
-            && (judgement.has_failed() || judgement.is_an_answer())
+            && (judgement.has_failed() || judgement.has_succeeded())
         {
             recent.add(judgement.has_failed(), now.span_since(self.started), now);
         }

@@ -21,10 +21,8 @@ use queue::{Line, Queue};
 use rate::RateLimiter;
 use retry::{Budget, Retries, Skip};
 
-/// A longer line for the breaker is let in through a ramp, so that it does not rush the dependency.
-const BACKLOG: u32 = 10;
 /// No other key says when it frees one of the slots that all share.
-const TOTAL_RECHECK: Duration = Duration::from_millis(50);
+pub(crate) const TOTAL_RECHECK: Duration = Duration::from_millis(50);
 
 /// What the policies remember for one name or key. What every call writes comes first.
 #[derive(Debug)]
@@ -72,7 +70,7 @@ impl Policies {
         }
         self.breaker.advance(now);
         let result = action(self);
-        if !self.queue.is_empty() {
+        if !self.queue.is_empty() || self.breaker.has_intake() {
             self.offer(self.breaker.generation != generation, now);
         }
         result
@@ -80,17 +78,20 @@ impl Policies {
 
     #[inline(never)]
     fn offer(&mut self, is_new_state: bool, now: Moment) {
-        if self.queue.len(Line::Breaker) > BACKLOG {
-            self.breaker.ramp_up(now);
-        }
+        self.breaker.meter(self.queue.len(Line::Breaker), now);
         if is_new_state {
             self.notify_all();
         }
         let slots = self.slots.free(self.breaker.config.max_concurrent());
-        self.queue.offer(slots, self.breaker.room(now), now);
+        self.queue.offer(slots, self.room(now), now);
         if self.queue.len(Line::Watchers) > 0 {
             self.queue.tell_watchers(self.has_room_at(now));
         }
+    }
+
+    /// The breaker's room for its line, less what it has promised to those who wait for the limits.
+    pub(crate) fn room(&self, now: Moment) -> u32 {
+        self.breaker.room(now).saturating_sub(self.queue.promised())
     }
 
     pub(crate) fn notify_all(&mut self) {
@@ -103,7 +104,7 @@ impl Policies {
         let config = &self.breaker.config;
         if let Some(refusal) = self.breaker.refusal(Kind::First, now) {
             refusal.kind_and_wait().1.map_or(Moment::NEVER, |wait| now.after(wait))
-        } else if self.breaker.room(now) <= self.queue.len(Line::Breaker)
+        } else if self.queue.len(Line::Breaker) >= self.room(now).max(1)
             || self.slots.free(config.max_concurrent()) <= self.queue.len(Line::Limits)
         {
             Moment::NEVER
@@ -121,7 +122,7 @@ impl Policies {
 
     /// Like [`Self::has_room_at`], for the rate limit.
     pub(crate) fn has_rate_at(&self, cost: u64, now: Moment) -> Moment {
-        let ahead = self.queue.cost(Line::Limits, None);
+        let ahead = self.queue.cost_ahead(None);
         match self.rate.as_ref().map(|limiter| limiter.check(ahead, cost, now)) {
             Some(Err(wait)) => wait.map_or(Moment::NEVER, |wait| now.after(wait)),
             _ => Moment::LONG_AGO,

@@ -14,6 +14,8 @@ pub(crate) struct Ticket {
     pub(crate) role: Role,
     /// Its own outcome stays out of the window.
     pub(crate) is_retry: bool,
+    /// It was let in from a backlog.
+    pub(super) is_taken_in: bool,
     /// When it began, moved on by nanoseconds so that it is later than every call before it.
     pub(super) stamp: Moment,
     /// How many calls were watched before it. It wraps.
@@ -31,6 +33,7 @@ impl Ticket {
         generation: 0,
         role: Role::Ordinary,
         is_retry: false,
+        is_taken_in: false,
         stamp: Moment::LONG_AGO,
         number: 0,
         is_watched: false,
@@ -58,6 +61,8 @@ pub(crate) enum Kind {
     Borrower(Generation),
     /// A retry is never counted, so it can neither be a trial nor spend credit.
     Retry,
+    /// It will wait and retry if the server asks, so the ramp after a pause leaves it to the server.
+    Polite,
 }
 
 impl Machine {
@@ -102,6 +107,7 @@ impl Machine {
             (_, Some(ramp)) => {
                 let is_refused = match kind {
                     Kind::Retry => ramp.limit().is_some(),
+                    Kind::Polite => false,
                     _ => self.room_by_rules(now) == 0,
                 };
                 is_refused.then(|| Refusal::Ramp(self.next_chance(now)))
@@ -110,9 +116,13 @@ impl Machine {
         }
     }
 
-    /// How many first attempts it would admit now.
+    /// How many calls that wait for it it would admit now.
     pub(crate) fn room(&self, now: Moment) -> u32 {
-        if self.is_observing { u32::MAX } else { self.room_by_rules(now) }
+        match &self.intake {
+            _ if self.is_observing => u32::MAX,
+            Some(intake) if self.admits_every_call() => intake.ramp.room(&intake.running, now),
+            _ => self.room_by_rules(now),
+        }
     }
 
     fn room_by_rules(&self, now: Moment) -> u32 {
@@ -129,12 +139,13 @@ impl Machine {
 
     /// When time alone may make room during a recovery: the next trial is due, or the latest call
     /// has outlived the failures or is overdue. An answer can make room sooner.
-    fn next_chance(&self, now: Moment) -> Span {
+    pub(crate) fn next_chance(&self, now: Moment) -> Span {
         let overdue_after = self.usual.overdue_after();
-        let (trial, proof, overdue_after) = match &self.ramp {
-            Some(ramp) => (ramp.next_trial, ramp.proof, ramp.patience(overdue_after)),
-            None => (self.trials.next_round, self.proof(), overdue_after),
-        };
+        let (trial, proof, overdue_after) =
+            match self.ramp.as_deref().or(self.intake.as_ref().map(|it| &it.ramp)) {
+                Some(ramp) => (ramp.next_trial, ramp.proof, ramp.patience(overdue_after)),
+                None => (self.trials.next_round, self.proof(), overdue_after),
+            };
         let ages = proof.into_iter().chain([overdue_after]).map(|age| self.last_stamp.after(age));
         ages.chain([trial]).filter_map(|it| now.until(it)).min().unwrap_or(overdue_after)
     }
@@ -166,12 +177,12 @@ impl Machine {
             self.silence.limit = self.usual.overdue_after();
         }
         let borrows = kind == Kind::Borrower(self.generation);
-        if !self.admits_every_call() && kind != Kind::Retry {
+        let skips_ramp = kind == Kind::Polite && self.ramp.is_some();
+        if !self.admits_every_call() && kind != Kind::Retry && !skips_ramp {
             ticket.role = self.take_a_slot(borrows, now);
         }
         // The lender is watched, and hangs whenever the borrower does.
-        ticket.is_watched =
-            kind != Kind::Retry && !borrows && (self.config.adaptive() || self.ramp.is_some());
+        ticket.is_watched = kind != Kind::Retry && !borrows && self.config.adaptive();
         if ticket.is_watched {
             ticket.number = self.running.add(ticket.stamp);
         }

@@ -55,8 +55,8 @@ impl Judgement {
         self.causes != Causes::default()
     }
 
-    pub(crate) fn is_an_answer(&self) -> bool {
-        matches!(self.outcome, Outcome::Success | Outcome::Ignored | Outcome::Finished)
+    pub(crate) fn has_succeeded(&self) -> bool {
+        matches!(self.outcome, Outcome::Success | Outcome::Finished)
     }
 }
 
@@ -83,11 +83,16 @@ impl Machine {
         let slow = self.config.slow_call().is_some_and(|limit| took.duration() > limit);
         let (sample, causes) = (Some(Sample { failed: false, slow }), Causes::default());
         let began = if ticket.flow.is_some() { ticket.stamp } else { began };
-        let judgement = Judgement { sample, sign: None, causes, outcome, wait: None, began, now };
+        let mut judgement =
+            Judgement { sample, sign: None, causes, outcome, wait: None, began, now };
         if outcome != Outcome::Success {
-            return self.end_otherwise(ticket, judgement, took, timeout);
+            judgement = self.end_otherwise(ticket, judgement, took, timeout);
+        } else {
+            self.hear(ticket, age, true, now);
         }
-        self.hear(ticket, age, true, now);
+        if ticket.is_taken_in {
+            self.let_out(ticket, judgement.sample.or(judgement.sign), took);
+        }
         judgement
     }
 

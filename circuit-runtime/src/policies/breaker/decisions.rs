@@ -96,13 +96,13 @@ impl Machine {
         self.history.is_borrowed = false;
         let due =
             self.ramp.as_ref().filter(|ramp| ramp.trial.is_some()).map(|ramp| ramp.next_trial);
-        let failed = match reason {
+        self.history.throttle.keep_latest(match reason {
             Reason::Failures { failed, .. } => failed,
             Reason::Streak(failed, _) => failed.into(),
-            Reason::TrialFailed(_) | Reason::Paused(_) => 1,
+            Reason::TrialFailed(_) | Reason::Paused(_) => u64::MAX,
             _ => 0,
-        };
-        let pause = self.begin_pause(failed, now);
+        });
+        let pause = self.begin_pause(now);
         self.enter(Phase::Open, pause.map_or(reason, Reason::Paused), now);
         if reason.hung_calls().is_some() || matches!(reason, Reason::TrialOverdue(_)) {
             self.streams.note_hang(self.silence.heard);
@@ -161,7 +161,7 @@ impl Machine {
             self.trials.next_round = now.plus(self.next_wait(now));
         }
         self.history.is_borrowed = false;
-        let pause = self.begin_pause(failed, now);
+        let pause = self.begin_pause(now);
         if let Some(pause) = pause {
             self.trials.next_round = self.trials.next_round.max(now.after(pause));
         }
@@ -205,19 +205,13 @@ impl Machine {
         }
     }
 
-    /// Has a closed breaker let calls in through a ramp, unless it does already.
-    pub(crate) fn ramp_up(&mut self, now: Moment) {
-        if self.phase == Phase::Closed && self.ramp.is_none() && !self.is_observing {
-            let ramp = Ramp::new(None, self.failures.time(), self.stretch.mean(), now);
-            self.ramp = Some(Box::new(ramp));
-        }
-    }
-
     /// No call passes for a success by running long after a hang, or if it may yet be a `slow_call`.
     pub(super) fn proof(&self) -> Option<Span> {
+        // A server that throttles says so at once, however long its answers may take.
+        let unknown = self.is_throttled().then_some(Span::new(Duration::MAX));
         let is_hang = self.onset.as_ref().is_some_and(|it| it.reason.hung_calls().is_some());
         self.failures
-            .proof(self.usual.time())
+            .proof(self.usual.time().or(unknown))
             .filter(|_| !is_hang && self.config.slow_call().is_none())
     }
 

@@ -11,6 +11,7 @@ mod control;
 mod decisions;
 mod drops;
 mod failures;
+mod intake;
 mod outage;
 mod pace;
 mod pause;
@@ -38,6 +39,7 @@ pub(crate) use admitting::{Kind, Role, Ticket};
 pub(crate) use calls::{Judgement, Outcome};
 use drops::OverdueDrops;
 use failures::Failures;
+use intake::Intake;
 pub(crate) use outage::Onset;
 use pace::Pace;
 use pause::Throttle;
@@ -139,6 +141,8 @@ pub(crate) struct Machine {
     pub(crate) config: Arc<Config>,
     /// Only a closed breaker has one.
     ramp: Option<Box<Ramp>>,
+    /// Likewise, in place of a ramp.
+    intake: Option<Box<Intake>>,
     phase: Phase,
     /// The phase refuses nothing, and the state reads `ObserveOnly`.
     is_observing: bool,
@@ -191,6 +195,7 @@ impl Machine {
             overdue_calls: 0,
             changes: VecDeque::new(),
             ramp: None,
+            intake: None,
             trials: Trials::new(now),
             pace: Pace::default(),
             failures: Failures::new(now),

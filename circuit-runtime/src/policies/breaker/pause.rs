@@ -8,21 +8,25 @@ use super::{Machine, Phase};
 use crate::base::time::{Moment, Span};
 use crate::policies::retry::Retries;
 
-/// This many answers in a row that ask for a wait open the breaker.
+/// This many answers in a row that ask for a wait open the breaker, and this many failed trials
+/// make a pause an outage like any other.
 const IN_A_ROW: u32 = 10;
 /// The shortest pause, which is the first wait for a trial.
 const SHORTEST: Duration = Duration::from_millis(500);
+/// A call that sits out the longest pause has this long besides, for the trial after it.
+const FOR_THE_TRIAL: Duration = Duration::from_secs(2);
 
 /// What the latest failures have asked for.
 #[derive(Debug)]
 pub(super) struct Throttle {
-    /// The wait that the latest one named.
-    asked: Option<Span>,
-    /// How many in a row have named one, whatever succeeded between them.
+    /// A bit for each that named a wait, the latest lowest, and how many of the bits count.
     asking: u32,
-    /// The breaker last opened on them.
-    has_paused: bool,
-    /// When the first of those came that no success has followed.
+    known: u8,
+    /// The breaker last opened, or stayed open, while most of them did.
+    is_throttled: bool,
+    /// The latest wait that was named.
+    asked: Duration,
+    /// When the first of those came that nothing else has followed.
     first: Moment,
     /// The end of the latest pause.
     until: Moment,
@@ -30,48 +34,54 @@ pub(super) struct Throttle {
 
 impl Default for Throttle {
     fn default() -> Self {
-        let never = Moment::LONG_AGO;
-        Self { asked: None, asking: 0, has_paused: false, first: never, until: never }
+        let (asked, first, until) = (SHORTEST, Moment::LONG_AGO, Moment::LONG_AGO);
+        Self { asking: 0, known: 0, is_throttled: false, asked, first, until }
     }
 }
 
 impl Throttle {
     pub(super) fn note_failure(&mut self, wait: Option<Span>, follows_success: bool, now: Moment) {
-        if follows_success || self.asking == 0 {
+        if follows_success || self.asking & 1 == 0 {
             self.first = now;
         }
-        self.asking = if wait.is_some() { self.asking.saturating_add(1) } else { 0 };
-        self.has_paused &= wait.is_some();
-        self.asked = wait;
+        self.asking = self.asking << 1 | u32::from(wait.is_some());
+        self.known = (self.known + 1).min(IN_A_ROW as u8);
+        self.asked = wait.map_or(self.asked, |it| it.duration().max(SHORTEST));
     }
 
-    /// The pause that the latest failure asked for.
+    /// The breaker opens on this many failures, so that earlier ones say nothing of why.
+    pub(super) fn keep_latest(&mut self, failures: u64) {
+        self.known = failures.min(self.known.into()) as u8;
+    }
+
     fn length(&self, max_pause: Option<Duration>) -> Option<Span> {
-        Some(Span::new(self.asked?.duration().max(SHORTEST).min(max_pause?)))
+        Some(Span::new(self.asked.min(max_pause?)))
     }
 }
 
 impl Machine {
     /// The pause, if this outcome shows that every call is being asked to wait.
-    pub(super) fn keeps_asking(&self, Entry { sample, began, .. }: Entry) -> Option<Span> {
+    pub(super) fn keeps_asking(&self, Entry { wait, began, .. }: Entry) -> Option<Span> {
         let (throttle, counts) = (&self.history.throttle, self.window.counts());
-        let pause = throttle.length(self.config.max_pause()).filter(|_| sample.failed)?;
-        let in_a_row = throttle.asking.min(self.streak);
+        let in_a_row = wait.and(Some(throttle.asking.trailing_ones().min(self.streak)))?;
         // Where some tenant is throttled all the time, longer runs come by chance.
         let percent_before =
             counts.failed.saturating_sub(in_a_row.into()) * 100 / counts.calls.max(1);
+        let needed = (IN_A_ROW + percent_before as u32 / 2).min(u32::BITS);
         // One tenant's burst says nothing of the calls that follow it.
         let is_everyones =
-            began >= throttle.first && self.running.between(throttle.first, began) == 0;
-        (in_a_row >= IN_A_ROW + percent_before as u32 / 2 && is_everyones).then_some(pause)
+            || began >= throttle.first && self.running.between(throttle.first, began) == 0;
+        throttle.length(self.config.max_pause()).filter(|_| in_a_row >= needed && is_everyones())
     }
 
-    /// The breaker is opening on `failed` calls. Begins a pause if most of the latest asked for one.
-    pub(super) fn begin_pause(&mut self, failed: u64, now: Moment) -> Option<Span> {
+    /// The breaker is opening. Begins a pause if the latest failure, and most before it, asked for one.
+    pub(super) fn begin_pause(&mut self, now: Moment) -> Option<Span> {
         let throttle = &mut self.history.throttle;
-        let are_most = failed > 0 && u64::from(throttle.asking) * 2 >= failed.min(IN_A_ROW.into());
-        let pause = throttle.length(self.config.max_pause()).filter(|_| are_most);
-        throttle.has_paused = pause.is_some();
+        let asking = (throttle.asking & ((1 << throttle.known) - 1)).count_ones();
+        let pause =
+            throttle.length(self.config.max_pause()).filter(|_| asking * 2 > throttle.known.into());
+        throttle.is_throttled = pause.is_some();
+        let pause = pause.filter(|_| throttle.asking & 1 == 1);
         throttle.until = pause.map_or(Moment::LONG_AGO, |it| now.after(it));
         pause
     }
@@ -90,19 +100,22 @@ impl Machine {
     }
 
     /// Whether it holds calls back because of a pause, or is recovering from one.
+    #[inline]
     pub(crate) fn is_throttled(&self) -> bool {
-        self.history.throttle.has_paused && self.phase != Phase::ForcedOpen
+        !self.admits_every_call()
+            && self.history.throttle.is_throttled
+            && self.phase != Phase::ForcedOpen
     }
 
-    /// How long a call may wait for it, if the call would have sat out the server's answers by
-    /// itself. Once more trials have failed than it has retries, that is an outage like any other.
+    /// How long a call may wait for it, which is about as long as its retries would have waited for
+    /// the server.
     pub(crate) fn holds_for(&self, retries: Retries) -> Option<Span> {
-        let (throttle, max_pause) = (&self.history.throttle, self.config.max_pause());
-        let would_wait = self.is_throttled()
-            && !self.admits_every_call()
-            && self.failed_trials() < retries.limit.into()
-            && throttle.asked?.duration() <= retries.longest_wait(max_pause);
-        Some(throttle.length(max_pause)?.times(retries.limit.saturating_add(1)))
-            .filter(|_| would_wait)
+        let (asked, longest) =
+            (self.history.throttle.asked, retries.longest_wait(self.config.max_pause()));
+        let would_wait =
+            self.is_throttled() && self.failed_trials() < IN_A_ROW.into() && asked <= longest;
+        let patience =
+            asked.saturating_mul(retries.limit).min(longest).saturating_add(FOR_THE_TRIAL);
+        would_wait.then(|| Span::new(patience))
     }
 }

@@ -7,6 +7,8 @@ use crate::base::time::{Moment, Span};
 
 const KEPT: usize = 64;
 const ENOUGH: usize = 20;
+/// In usual times.
+const LONGEST_TAIL: u32 = 5;
 const SHORTEST_LIMIT: Duration = Duration::from_secs(1);
 /// The limit until enough successes are known, and the most that a mistake raises it to.
 pub(super) const FIRST_LIMIT: Duration = Duration::from_secs(60);
@@ -77,9 +79,11 @@ impl Usual {
         self.revise(now);
     }
 
-    /// The 95th percentile of the latest successes, if enough are known.
+    /// The 95th percentile of the latest successes, if enough are known. Where more than one call in
+    /// twenty would hang, hedges raise that for ever, so it is capped.
     pub(super) fn tail(&self) -> Option<Span> {
-        self.percentiles([95])[0].filter(|_| self.successes >= ENOUGH).map(Span::new)
+        let [usual, tail] = self.percentiles([75, 95]);
+        (self.successes >= ENOUGH).then_some(Span::new(tail?.min(usual? * LONGEST_TAIL)))
     }
 
     fn percentiles<const N: usize>(&self, percents: [usize; N]) -> [Option<Duration>; N] {

@@ -20,9 +20,8 @@ const KEPT_CAPACITY: usize = 64;
 /// The lines are apart so that a backlog for the breaker holds up no call that would not wait for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Line {
-    /// For the rate limit or a slot.
+    /// For the rate limit or a slot. It always has a place for one who comes from the breaker's.
     Limits,
-    /// For the breaker, and then for the limits.
     Breaker,
     /// For the news that a call would be admitted. These are not calls.
     Watchers,
@@ -46,8 +45,8 @@ pub(crate) enum Lack {
     /// The breaker's leave.
     Room,
     Slot,
-    /// It has a timer for the rate limit.
-    Rate,
+    /// It has a timer, as for the rate limit.
+    Time,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,6 +56,10 @@ pub(crate) struct WaiterId(NonZeroU64);
 struct Waiter {
     id: WaiterId,
     cost: u64,
+    /// The costs of its line summed up to its own, from wherever the first one's sum starts. It wraps.
+    sum: u64,
+    /// It has come from the breaker's line.
+    is_promised: bool,
     lack: Lack,
     is_notified: bool,
     waker: Option<Waker>,
@@ -65,8 +68,7 @@ struct Waiter {
 #[derive(Debug, Default)]
 struct Lines {
     waiters: [VecDeque<Waiter>; Line::ALL.len()],
-    /// The sum of each line's costs. It wraps.
-    costs: [u64; Line::ALL.len()],
+    promised: u32,
     joined: u64,
     /// Since when the breaker has had room that nobody in its line has come for.
     offered: Option<Moment>,
@@ -111,13 +113,26 @@ impl Queue {
         (own == line).then_some(index as u32)
     }
 
-    /// What a line's waiters cost together: those before `position`, or all.
-    pub(crate) fn cost(&self, line: Line, position: Option<u32>) -> u64 {
-        let Some(lines) = &self.lines else { return 0 };
-        position.map_or(lines.costs[line as usize], |position| {
-            let ahead = lines.waiters[line as usize].iter().take(position as usize);
-            ahead.fold(0, |sum, it| sum.saturating_add(it.cost))
+    /// How many wait for the limits after their turn in the breaker's line.
+    pub(crate) fn promised(&self) -> u32 {
+        self.lines.as_ref().map_or(0, |it| it.promised)
+    }
+
+    /// Whether the waiter is in the breaker's line, or has come from it.
+    pub(crate) fn is_of_backlog(&self, waiter: Option<WaiterId>) -> bool {
+        let found = self.lines.as_ref().and_then(|lines| Some((lines, lines.find(waiter?)?)));
+        found.is_some_and(|(lines, (line, index))| {
+            line == Line::Breaker || lines.waiters[line as usize][index].is_promised
         })
+    }
+
+    /// What those who wait for the limits cost together: those before `position`, or all.
+    pub(crate) fn cost_ahead(&self, position: Option<u32>) -> u64 {
+        let sum = |waiters: &VecDeque<Waiter>| {
+            let last = position.map_or(waiters.len(), |it| it as usize).checked_sub(1)?;
+            Some(waiters[last].sum.wrapping_sub(waiters[0].sum).wrapping_add(waiters[0].cost))
+        };
+        self.lines.as_ref().and_then(|it| sum(&it.waiters[Line::Limits as usize])).unwrap_or(0)
     }
 
     /// Keeps a waiter where it is in this line, or puts it at the back. `None` if the line is full.
@@ -128,6 +143,7 @@ impl Queue {
         (lack, cost): (Lack, u64),
     ) -> Option<WaiterId> {
         let position = self.position(line, waiter);
+        let is_promised = line == Line::Limits && self.is_of_backlog(waiter);
         waiter.filter(|_| position.is_none()).inspect(|&id| self.leave(id));
         let lines = self.lines.get_or_insert_default();
         let waiters = &mut lines.waiters[line as usize];
@@ -135,11 +151,20 @@ impl Queue {
             (waiter.lack, waiter.is_notified) = (lack, false);
             return Some(waiter.id);
         }
-        (waiters.len() < line.capacity()).then(|| {
+        (waiters.len() < line.capacity() || is_promised).then(|| {
             let id = WaiterId(NonZeroU64::MIN.saturating_add(lines.joined));
             lines.joined += 1;
-            lines.costs[line as usize] = lines.costs[line as usize].wrapping_add(cost);
-            waiters.push_back(Waiter { id, cost, lack, is_notified: false, waker: None });
+            lines.promised += u32::from(is_promised);
+            let sum = waiters.back().map_or(cost, |last| last.sum.wrapping_add(cost));
+            waiters.push_back(Waiter {
+                id,
+                cost,
+                sum,
+                is_promised,
+                lack,
+                is_notified: false,
+                waker: None,
+            });
             id
         })
     }
@@ -163,8 +188,16 @@ impl Queue {
         let Some(lines) = &mut self.lines else { return };
         let Some((line, index)) = lines.find(id) else { return };
         let waiters = &mut lines.waiters[line as usize];
-        if let Some(Waiter { cost, waker, .. }) = waiters.remove(index) {
-            lines.costs[line as usize] = lines.costs[line as usize].wrapping_sub(cost);
+        if let Some(Waiter { cost, is_promised, waker, .. }) = waiters.remove(index) {
+            // The shorter side closes the gap in the sums.
+            let is_near_front = index < waiters.len() / 2;
+            let (side, change) = if is_near_front {
+                (0..index, cost)
+            } else {
+                (index..waiters.len(), cost.wrapping_neg())
+            };
+            waiters.range_mut(side).for_each(|it| it.sum = it.sum.wrapping_add(change));
+            lines.promised -= u32::from(is_promised);
             self.to_wake.extend(waker);
         }
         if waiters.is_empty() {
@@ -176,12 +209,10 @@ impl Queue {
 
     /// Tells the first waiters that this many slots are free, and that the breaker has this much room.
     pub(crate) fn offer(&mut self, slots: u32, room: u32, now: Moment) {
-        let left_over = slots.saturating_sub(self.len(Line::Limits));
         if slots != u32::MAX {
             self.notify(Line::Limits, slots, |lack| lack == Lack::Slot);
-            self.notify(Line::Breaker, left_over.min(MOST_WOKEN), |lack| lack == Lack::Slot);
         }
-        self.notify(Line::Breaker, room.min(MOST_WOKEN), |lack| lack == Lack::Room);
+        self.notify(Line::Breaker, room.min(MOST_WOKEN), |_| true);
         let is_unused = room > 0 && self.len(Line::Breaker) > 0;
         if let Some(lines) = &mut self.lines {
             lines.offered = is_unused.then(|| lines.offered.unwrap_or(now));
