@@ -194,3 +194,13 @@ async fn a_method_with_a_borrowed_result_and_an_owned_argument_stays_send() {
     let found = tokio::spawn(async move { store.find("t".into()).await.map(str::len) });
     assert_eq!((found.await.unwrap(), began.elapsed()), (Ok(3), ms(5)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn auto_stays_short_where_many_calls_would_hang() {
+    fastrand::seed(25);
+    let _guard = isolate();
+    traffic(100, || Some(usual())).await;
+    let (times, _) =
+        traffic(20_000, || Some(if fastrand::u8(..100) < 12 { secs(30) } else { usual() })).await;
+    assert!(times[times.len() * 95 / 100] < ms(300), "{:?}", times[times.len() * 95 / 100]);
+}

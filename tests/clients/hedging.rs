@@ -56,3 +56,37 @@ async fn a_hedged_function_does_not_repeat_a_write_that_it_has_sent() {
         assert_eq!(response.text().await.unwrap(), answer);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_copy_that_is_turned_down_does_not_beat_the_request_that_is_carried_out() {
+    let answers = std::cell::RefCell::new(vec![(2, 409), (80, 201)]);
+    let server = service_fn(async |_: axum::http::Request<()>| {
+        let (millis, status) = answers.borrow_mut().pop().unwrap();
+        tokio::time::sleep(ms(millis)).await;
+        axum::http::Response::builder().status(status).body(String::new())
+    });
+    let layer = BreakerLayer::http(build(Config::builder())).hedge_after(ms(50));
+    let request = axum::http::Request::post("/").header("idempotency-key", "7").body(()).unwrap();
+    assert_eq!(
+        (layer.layer(server).oneshot(request).await.unwrap().status().as_u16(), answers.take()),
+        (201, vec![])
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_one_attempt_gets_as_far_as_a_write() {
+    let posts = std::cell::Cell::new(0);
+    let server = service_fn(async |_: axum::http::Request<()>| {
+        posts.update(|it| it + 1);
+        tokio::time::sleep(ms(100)).await;
+        axum::http::Response::builder().body(String::new())
+    });
+    let client = BreakerLayer::http(build(Config::builder())).layer(server);
+    let policy = circuit_runtime::Policy::builder().hedge_after(ms(50)).build().unwrap();
+    let read_then_write = || async {
+        tokio::time::sleep(ms(60)).await;
+        client.clone().oneshot(axum::http::Request::post("/").body(())?).await.map(drop)
+    };
+    policy.call(&build(Config::builder()), read_then_write).await.unwrap();
+    assert_eq!(posts.get(), 1);
+}

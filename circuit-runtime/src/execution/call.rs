@@ -132,11 +132,11 @@ impl<B: Owner> Call<B> {
             Ok(result) if failure_if(result) => Outcome::Failure,
             Ok(_) => Outcome::Success,
         };
-        // A wait of nothing is no invitation to retry without the budget.
         let server_wait = ran.as_ref().ok().filter(|_| outcome == Outcome::Failure);
-        let server_wait =
-            server_wait.and_then(retry_after).filter(|it| !it.is_zero()).map(Span::new);
+        let server_wait = server_wait.and_then(retry_after).map(Span::new);
         self.end_attempt(hint.refine(outcome), hint.caveat, server_wait, matches!(ran, Ok(Ok(_))));
+        self.schedule.is_success =
+            outcome == Outcome::Success && matches!(ran, Ok(Ok(_))) && !hint.is_rejection;
         let ran = match ran {
             Ok(result) if outcome != Outcome::Failure => return Verdict::Passed(result),
             failed => failed,

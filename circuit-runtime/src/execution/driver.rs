@@ -39,6 +39,9 @@ pub(crate) trait Predicates<T, E> {
 /// Makes the body of each attempt, once that has been admitted.
 pub(crate) trait Bodies<F> {
     fn next(&mut self) -> F;
+
+    /// The call has to wait, and should hold nothing meanwhile that other calls need.
+    fn idle(&mut self) {}
 }
 
 impl<F, M: FnMut() -> F> Bodies<F> for M {
@@ -132,7 +135,14 @@ where
             if call.attempt.is_none() {
                 let is_admitted = match this.blocks {
                     true => call.start_blocking(),
-                    false => ready!(call.poll_start(this.timer.as_mut(), cx)),
+                    false => {
+                        let Poll::Ready(is_admitted) = call.poll_start(this.timer.as_mut(), cx)
+                        else {
+                            bodies.idle();
+                            return Poll::Pending;
+                        };
+                        is_admitted
+                    }
                 };
                 if !is_admitted {
                     return Poll::Ready(call.refused(this.kept));

@@ -1,4 +1,4 @@
-//! Runs a second attempt beside one that is slow. The first answer that is no failure wins.
+//! Runs a second attempt beside one that is slow. The first success wins.
 //!
 //! A call has room for one attempt, so the two take turns in it, each while its body is polled.
 
@@ -72,26 +72,34 @@ impl<B: Owner, F> Race<B, F> {
         *this.due = call.attempt.as_ref().zip(after).map(|(first, it)| first.started.after(it));
     }
 
-    /// Gives the verdict back unless it is a failure and the other attempt is still running.
+    /// Gives the verdict back unless it is no success and the other attempt is still running.
     pub(super) fn settle<T, E>(
         mut self: Pin<&mut Self>,
         call: &mut Call<B>,
         verdict: Verdict<T, E>,
     ) -> Option<Verdict<T, E>> {
-        if self.other.is_some() {
-            self.as_mut().swap(call);
-            if let (Verdict::Failed(_), Some(other)) = (&verdict, &mut call.attempt) {
-                other.context.caveat = other.context.caveat.max(call.schedule.caveat);
-                return None;
-            }
-            self.as_mut().drop_body(call);
-            call.attempt.take().iter_mut().for_each(|loser| loser.finish(Outcome::Lost));
-            self.as_mut().swap(call);
+        if let Some(other) =
+            self.as_mut().project().other.as_mut().filter(|_| !call.schedule.is_success)
+        {
+            other.context.caveat = other.context.caveat.max(call.schedule.caveat);
+            call.attempt = None;
+            self.swap(call);
+            return None;
         }
+        self.as_mut().drop_other(call);
         let this = self.project();
         this.hedge.project().timer.stop();
         *this.is_hedges_turn = false;
         Some(verdict)
+    }
+
+    fn drop_other(mut self: Pin<&mut Self>, call: &mut Call<B>) {
+        if self.other.is_some() {
+            self.as_mut().swap(call);
+            self.as_mut().drop_body(call);
+            call.attempt.take().iter_mut().for_each(|loser| loser.finish(Outcome::Lost));
+            self.swap(call);
+        }
     }
 
     /// Drops both bodies, each inside its attempt.
@@ -137,6 +145,11 @@ impl<B: Owner, F: Future> Race<B, F> {
             let lane = self.as_mut().lane().project();
             let Some(body) = lane.body.as_pin_mut() else { return Poll::Ready(None) };
             let polled = call.scope().poll(body, lane.timer, cx);
+            // Once one attempt has sent a write, no other may go on to send it again.
+            if call.attempt.as_ref().is_some_and(|it| it.context.caveat >= Caveat::Written) {
+                *self.as_mut().project().due = None;
+                self.as_mut().drop_other(call);
+            }
             if let Poll::Ready(ran) = polled {
                 self.drop_body(call);
                 call.attempt.iter_mut().filter(|_| is_hedge).for_each(Attempt::hide_time);
@@ -161,12 +174,9 @@ impl<B: Owner> Call<B> {
         Racing { race: Race::new(self, stated), call: self }
     }
 
-    /// A hedge that cannot start at once is not made, and neither is one that would repeat a write.
+    /// A hedge that cannot start at once is not made.
     fn admit_hedge(&self) -> Option<Attempt<B>> {
         let first = &self.attempt.as_ref()?.context;
-        if first.caveat >= Caveat::Written {
-            return None;
-        }
         let request = Request {
             purpose: Purpose::Hedge,
             plan: &self.plan,

@@ -31,6 +31,8 @@ pub(super) struct Schedule {
     pub(super) caveat: Caveat,
     /// Of the attempt that is running or comes next.
     pub(super) purpose: Purpose,
+    /// Its latest attempt gave what was asked for, and not just a healthy answer.
+    pub(super) is_success: bool,
     pub(super) was_trial: bool,
     /// It was refused, and has let other tasks run since.
     pub(super) has_yielded: bool,
@@ -46,6 +48,7 @@ impl Schedule {
         retries: 0,
         caveat: Caveat::None,
         purpose: Purpose::First,
+        is_success: false,
         was_trial: false,
         has_yielded: false,
         streams: false,

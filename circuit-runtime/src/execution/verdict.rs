@@ -9,11 +9,13 @@ use crate::policies::retry::Caveat;
 pub struct Hint {
     pub(crate) outcome: Option<Outcome>,
     pub(crate) caveat: Caveat,
+    /// It says no, as a 409 does to the second copy of a request.
+    pub(crate) is_rejection: bool,
 }
 
 impl Hint {
     /// Nothing is known.
-    pub const NONE: Self = Self { outcome: None, caveat: Caveat::None };
+    pub const NONE: Self = Self { outcome: None, caveat: Caveat::None, is_rejection: false };
 
     /// The predicates have the last word on whether a result is a failure.
     #[inline]

@@ -34,6 +34,7 @@ pub struct Reading {
     /// The wait that the server asked for.
     pub retry_after: Option<Duration>,
     caveat: Caveat,
+    is_rejection: bool,
 }
 
 impl Reading {
@@ -41,7 +42,7 @@ impl Reading {
     pub(crate) const fn of(outcome: Outcome) -> Self {
         let is_timeout = matches!(outcome, Outcome::Timeout | Outcome::Impatient);
         let caveat = if is_timeout { Caveat::TimedOut } else { Caveat::None };
-        Self { outcome, retry_after: None, caveat }
+        Self { outcome, retry_after: None, caveat, is_rejection: false }
     }
 
     /// A failure that a retry would only repeat.
@@ -67,7 +68,7 @@ impl Reading {
 
     /// What the predicates cannot say.
     pub fn hint(self) -> Hint {
-        Hint { outcome: Some(self.outcome), caveat: self.caveat }
+        Hint { outcome: Some(self.outcome), caveat: self.caveat, is_rejection: self.is_rejection }
     }
 }
 
@@ -75,7 +76,7 @@ fn of_status(status: StatusCode) -> Reading {
     match status.as_u16() {
         501 | 505 => Reading::FINAL,
         408 | 429 | 500..600 => Reading::of(Outcome::Failure),
-        _ => Reading::of(Outcome::Success),
+        code => Reading { is_rejection: code >= 400, ..Reading::of(Outcome::Success) },
     }
 }
 
@@ -120,7 +121,7 @@ pub(crate) fn of_trailers(trailers: Option<&HeaderMap>) -> Reading {
 }
 
 pub(crate) fn of_grpc(code: i32, message: &str) -> Reading {
-    Reading::of(match code {
+    let outcome = match code {
         // Cancelled, which is also how tonic reports its timeouts.
         1 if !message.contains("Timeout expired") => Outcome::Ignored,
         // DeadlineExceeded.
@@ -129,5 +130,6 @@ pub(crate) fn of_grpc(code: i32, message: &str) -> Reading {
         2 | 8 | 13..=15 => Outcome::Failure,
         0..=16 => Outcome::Success,
         _ => Outcome::Failure,
-    })
+    };
+    Reading { is_rejection: code != 0, ..Reading::of(outcome) }
 }

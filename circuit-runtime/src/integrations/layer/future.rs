@@ -74,6 +74,12 @@ impl<S: Service<Request> + Clone, Request> Bodies<Body<S, Request>> for Unsent<S
         }
         FirstItem::new(Sending::Unsent { parts: Some(parts), is_ready }, self.opening, self.peek)
     }
+
+    fn idle(&mut self) {
+        if let Some(((service, _), is_ready @ true)) = &mut self.next {
+            (*service, *is_ready) = (service.clone(), false);
+        }
+    }
 }
 
 pin_project! {
@@ -112,7 +118,7 @@ impl<T, E, C: Classifier<T, E>> Predicates<T, E> for Rules<C> {
     fn hint(&self, result: &Result<T, E>) -> Hint {
         match result {
             Err(_) if Moment::now() >= self.gives_up => {
-                Hint { outcome: Some(Outcome::Impatient), caveat: Caveat::TimedOut }
+                Hint { outcome: Some(Outcome::Impatient), caveat: Caveat::TimedOut, ..Hint::NONE }
             }
             _ => self.classifier.hint(result),
         }
