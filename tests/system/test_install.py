@@ -10,8 +10,11 @@ from pathlib import Path
 
 from harness import ROOT
 
-EXAMPLE: str = re.search(r"```rust\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-REFUSAL: str = '^circuit breaker "prices" is open'
+README: str = (ROOT / "README.md").read_text()
+EXAMPLE: str = re.search(r"```rust\n(.*?)```", README, re.DOTALL)[1]
+OUTPUT: str = re.search(r"```text\n(.*?)```", README, re.DOTALL)[1]
+EXPORTER: str = 'metrics-exporter-prometheus = { version = "0.19", default-features = false }'
+NIGHTLY: dict[str, str] = {"RUSTC_BOOTSTRAP": "1"}
 FROM_GIT: str = f'git = "{ROOT.as_uri()}"'
 TOKIO: str = 'tokio = { version = "1", features = ["macros", "rt-multi-thread"] }'
 TARGET: Path = ROOT / "target/install"
@@ -22,30 +25,47 @@ class Install(unittest.TestCase):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
 
     def test_from_a_git_url(self) -> None:
-        self.assertRegex(self.run_crate(EXAMPLE, f"{TOKIO}\ncircuit-runtime = {{ {FROM_GIT} }}"), REFUSAL)
+        self.run_example(EXAMPLE, f"circuit-runtime = {{ {FROM_GIT} }}")
 
     def test_from_the_output_of_cargo_package(self) -> None:
-        crates = ["circuit-macros", "circuit-runtime"]
-        command = ["cargo", "package", "--no-verify", "--allow-dirty", f"--target-dir={self.folder}"]
-        subprocess.run(command + [f"--package={crate}" for crate in crates], cwd=ROOT, check=True)
-        for archive in (self.folder / "package").glob("*.crate"):
-            with tarfile.open(archive) as contents:
-                contents.extractall(self.folder)
-        macros, runtime = (next(self.folder.glob(f"{crate}-*")) for crate in crates)
+        macros, runtime = self.unpack()
         for crate in (macros, runtime):
             self.assertLessEqual({"LICENSE-APACHE", "LICENSE-MIT", "README.md"}, {it.name for it in crate.iterdir()})
+            self.assertIn(EXAMPLE, (crate / "README.md").read_text())
             self.assertNotRegex((crate / "README.md").read_text(), r"\]\((?!https://)")
         self.assertRegex((runtime / "Cargo.toml").read_text(), r'circuit-macros\]\nversion = "=')
-        dependencies = f"""{TOKIO}
-            circuit-runtime = {{ path = "{runtime}", features = ["admin"] }}
+        dependencies = f"""circuit-runtime = {{ path = "{runtime}", features = ["admin"] }}
             [patch.crates-io]
             circuit-macros = {{ path = "{macros}" }}"""
-        self.assertRegex(self.run_crate(EXAMPLE, dependencies), REFUSAL)
+        self.run_example(EXAMPLE, dependencies)
+
+    def test_the_packages_work_with_the_least_versions_that_they_state(self) -> None:
+        _, runtime = self.unpack_as_workspace()
+        (runtime / "examples").mkdir()
+        (runtime / "examples/least.rs").write_text("""#[circuit_runtime::circuit_breaker(name = "least", timeout = "1s")]
+        async fn _least() -> std::io::Result<()> { Ok(()) }
+        fn main() { println!("{}", circuit_runtime::breakers()[0].name()); }""")
+        with (runtime / "Cargo.toml").open("a") as manifest:
+            manifest.write('[[example]]\nname = "least"\n')
+        self.cargo(self.folder, "generate-lockfile", "-Zdirect-minimal-versions", **NIGHTLY)
+        self.assertEqual(self.cargo(runtime, "run", "--locked", "--all-features", "--example=least"), "least\n")
+
+    def test_the_packages_docs_stand_alone_as_docs_rs_builds_them(self) -> None:
+        _, runtime = self.unpack_as_workspace()
+        self.cargo(runtime, "doc", "--all-features", "--no-deps", RUSTDOCFLAGS="--cfg docsrs -D warnings", **NIGHTLY)
+        docs = TARGET / "doc/circuit_runtime"
+        for item, feature in [("struct.BreakerMiddleware", "reqwest"), ("struct.Breaker", "inject"), ("fleet/index", "fleet")]:
+            self.assertRegex((docs / f"{item}.html").read_text(), f"Available on <strong>crate feature <code>{feature}")
+        self.assertIn("Take a payment once", (docs / "manual/guide/index.html").read_text())
+        for page in docs.glob("manual/*/index.html"):
+            text = re.search(r'<div class="docblock">.*', page.read_text(), re.DOTALL)[0]
+            for path, anchor in re.findall(r'<a href="(?!https://)([^"#]*)#?([^"]*)"', text):
+                target = (page.parent / (path or page.name)).read_text()
+                self.assertTrue(not anchor or f'id="{anchor}"' in target, f"{page}: {path}#{anchor}")
 
     def test_with_the_runtime_renamed(self) -> None:
         source = EXAMPLE.replace("circuit_runtime", "breakers").replace("#[circuit_breaker(", "#[circuit_breaker(crate = breakers, ")
-        dependency = f'breakers = {{ package = "circuit-runtime", {FROM_GIT} }}'
-        self.assertRegex(self.run_crate(source, f"{TOKIO}\n{dependency}"), REFUSAL)
+        self.run_example(source, f'breakers = {{ package = "circuit-runtime", {FROM_GIT} }}')
 
     def test_a_breaker_in_a_dependency_is_listed_under_lto(self) -> None:
         source = """fn main() {
@@ -75,11 +95,37 @@ class Install(unittest.TestCase):
             panic = 'abort'"""
         self.assertEqual(self.run_crate(source, dependencies), "TimedOut\n")
 
+    def unpack(self) -> tuple[Path, Path]:
+        """The folders of the two packages, which `cargo package` has verified."""
+        crates = ["circuit-macros", "circuit-runtime"]
+        self.cargo(ROOT, "package", "--allow-dirty", *(f"--package={crate}" for crate in crates))
+        version = re.search(r'^version = "(.*)"', (ROOT / "Cargo.toml").read_text(), re.MULTILINE)[1]
+        for crate in crates:
+            with tarfile.open(TARGET / f"package/{crate}-{version}.crate") as contents:
+                contents.extractall(self.folder)
+        return tuple(self.folder / f"{crate}-{version}" for crate in crates)
+
+    def unpack_as_workspace(self) -> tuple[Path, Path]:
+        macros, runtime = self.unpack()
+        (self.folder / "Cargo.toml").write_text(f"""[workspace]
+            resolver = "3"
+            members = ["{macros.name}", "{runtime.name}"]
+            [patch.crates-io]
+            circuit-macros = {{ path = "{macros.name}" }}""")
+        return macros, runtime
+
+    def run_example(self, source: str, dependencies: str) -> None:
+        printed = self.run_crate(source, f"{TOKIO}\n{EXPORTER}\n{dependencies}")
+        self.assertLessEqual(set(OUTPUT.splitlines()), set(printed.splitlines()))
+
     def run_crate(self, source: str, dependencies: str, *flags: str) -> str:
         crate = self.folder / "newcomer"
         (crate / "src").mkdir(parents=True)
         (crate / "src/main.rs").write_text("#![deny(warnings)]\n" + source)
         (crate / "Cargo.toml").write_text(f'[package]\nname = "newcomer"\nedition = "2024"\n[dependencies]\n{dependencies}\n')
-        environment = os.environ | {"CARGO_TARGET_DIR": str(TARGET)}
-        command = ["cargo", "run", "--quiet", *flags]
-        return subprocess.run(command, cwd=crate, env=environment, check=True, text=True, stdout=subprocess.PIPE).stdout
+        return self.cargo(crate, "run", *flags)
+
+    def cargo(self, folder: Path, *arguments: str, **variables: str) -> str:
+        environment = os.environ | {"CARGO_TARGET_DIR": str(TARGET)} | variables
+        command = ["cargo", "--quiet", *arguments]
+        return subprocess.run(command, cwd=folder, env=environment, check=True, text=True, stdout=subprocess.PIPE).stdout
