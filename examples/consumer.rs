@@ -23,7 +23,7 @@ use tokio::time::sleep;
 const MESSAGES: u32 = 2_000;
 const WORKERS: u32 = 32;
 
-#[circuit_breaker(name = "mailer", protocol = http, timeout = "2s", retries = 10, wait_while_open = "10m")]
+#[circuit_breaker(name = "mailer", protocol = http, timeout = "2s", retries = 1_000, deadline = "10m", wait_while_open = "10m")]
 async fn deliver(client: &reqwest::Client, url: &str, letter: &str) -> anyhow::Result<()> {
     let request = client.post(url).header("idempotency-key", letter);
     request.send().await?.error_for_status()?;

@@ -65,6 +65,25 @@ async fn workers_outlast_an_outage_and_spare_the_dependency() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_guides_options_outlast_an_outage_up_to_their_deadline() {
+    #[circuit_breaker(name = "mailer", retries = 1_000, wait_while_open = "10m", deadline = "10m")]
+    async fn deliver(is_back: Instant) -> Answer {
+        ok().await.and(if Instant::now() < is_back { Err(Fault::Down) } else { Ok(()) })
+    }
+
+    for (workers, outage, is_delivered) in [(1, 580, true), (4, 580, true), (4, 900, false)] {
+        let _guard = isolate();
+        accustom(&named("mailer"), 10).await;
+        let is_back = Instant::now() + secs(outage);
+        let (answers, took) = timed(join_all((0..workers).map(|_| deliver(is_back)))).await;
+        assert!(
+            answers.iter().all(|it| it.is_ok() == is_delivered) && took <= secs(600),
+            "{answers:?}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn ten_thousand_waiters_go_in_order_and_rush_nothing() {
     let lift = [|_: &Breaker| {}, Breaker::reset];
     for (config, lift) in [Config::builder().open_for(secs(9)), classic()].into_iter().zip(lift) {
