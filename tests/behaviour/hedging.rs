@@ -95,7 +95,7 @@ async fn a_hedge_keeps_to_the_limits_and_a_dropped_call_frees_both_slots() {
             .unwrap();
             assert!(timeout(ms(100), enter(way, &script)).await.is_err());
             assert_eq!(
-                (script.borrow().len(), hold(&named("hedged"), limit, 0).await.len()),
+                (script.take().len(), hold(&named("hedged"), limit, 0).await.len()),
                 (left, limit as usize)
             );
         }
@@ -165,7 +165,10 @@ async fn the_quicker_of_two_does_not_shorten_the_usual_time() {
         fastrand::seed(25);
         let breaker = build(circuit_runtime::Config::builder().retry_budget(None));
         let policy = Policy::builder().hedge_after(after).build().unwrap();
-        let body = || async { Answer::Ok(sleep(usual() * 10).await) };
+        let body = || async {
+            sleep(usual() * 10).await;
+            Answer::Ok(())
+        };
         join_all((0..64).map(|_| breaker.call(body()))).await;
         let mut sum = Duration::ZERO;
         for _ in 0..1_000 {
