@@ -147,7 +147,7 @@ impl Breaker {
     }
 
     /// Runs `action` on this breaker's or key's policies, and then announces what that caused.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn update<R>(&self, now: Moment, action: impl FnOnce(&mut Policies) -> R) -> R {
         let result = self.circuit().update(now, action);
         self.announce();

@@ -64,7 +64,7 @@ pub(super) enum Denial {
 }
 
 /// `outer` is the attempt on the same circuit that this one is nested in.
-#[inline]
+#[inline(always)]
 pub(super) fn admit(
     policies: &mut Policies,
     request: &Request<'_>,
@@ -80,7 +80,7 @@ pub(super) fn admit(
 
 /// Every policy is asked before any gives something, so a refusal by one uses up nothing of another.
 /// The breaker is asked first, so that no call queues only to be refused as open.
-#[inline]
+#[inline(always)]
 fn decide(
     policies: &mut Policies,
     request: &Request<'_>,
@@ -100,6 +100,7 @@ fn decide(
         (Purpose::Retry | Purpose::Invited, _) if !waits => Kind::Retry,
         (_, Some(lender)) => Kind::Borrower(lender.generation),
         _ if is_polite => Kind::Polite,
+        _ if waits && breaker.has_intake() => Kind::Metered,
         _ => Kind::First,
     };
     if now >= request.deadline {
@@ -110,21 +111,17 @@ fn decide(
     if is_hedge && !policies.may_hedge(now) {
         return Err(Denial::Refused(Refusal::Full));
     }
-    let is_metered = policies.breaker.has_intake() && kind == Kind::First && waits;
-    if is_metered || !policies.breaker.admits_every_call() {
+    if kind == Kind::Metered || !policies.breaker.admits_every_call() {
         pass_breaker(policies, request, kind, now)?;
     }
     let slot = match policies.has_limits || lender.is_some() {
         true => pass_limits(policies, request, now, lender)?,
         false => Slot::Uncounted,
     };
-    let mut ticket = policies.breaker.admit(kind, request.plan.patience(), now);
     if is_hedge {
         policies.budget.spend(now);
-    } else if is_metered {
-        policies.breaker.take_in(&mut ticket, now);
     }
-    Ok((ticket, slot))
+    Ok((policies.breaker.admit(kind, request.plan.patience(), now), slot))
 }
 
 #[inline(never)]

@@ -58,7 +58,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         let (ticket, slot) = breaker.update(now, |policies| {
             with_outer(breaker, is_nested, |outer| admission::admit(policies, &request, now, outer))
         })?;
-        if ticket.role == Role::Spared && !ticket.is_retry {
+        if ticket.role == Role::Spared && request.purpose == Purpose::First {
             breaker.count(Count::WouldRefuse, 0);
         }
         let is_heard = breaker.dependency.meter.is_heard();
@@ -169,7 +169,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
     }
 
     /// Tells the policies of the outcome.
-    #[inline]
+    #[inline(always)]
     fn record(
         &self,
         policies: &mut Policies,
@@ -180,18 +180,17 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         let Context { generation, nested, .. } = self.context;
         let had_its_time = outcome == Outcome::OutOfTime && self.had_most_of_the_deadline();
         let patience = self.patience.filter(|_| !had_its_time);
-        let mut judgement =
-            policies.breaker.end(self.ticket, outcome, (self.started, now), patience);
-        judgement.wait = wait;
+        let judgement = policies.breaker.end(self.ticket, outcome, (self.started, now), patience);
         if let Some(recent) = &mut policies.recent
             && (judgement.has_failed() || judgement.has_succeeded())
         {
             recent.add(judgement.has_failed(), now.span_since(self.started), now);
         }
         let mut outcomes = nested.outcomes(judgement.sample);
+        let is_retry = self.ticket.role == Role::Retry;
         // Only a first attempt enters the window, so that retries cannot open the breaker.
-        outcomes.own.take_if(|_| self.ticket.is_retry || generation != policies.breaker.generation);
-        if !self.ticket.is_retry {
+        outcomes.own.take_if(|_| is_retry || generation != policies.breaker.generation);
+        if !is_retry {
             policies.earn_retries();
         }
         with_outer(self.breaker.borrow(), self.is_nested, |mut outer| {
@@ -204,12 +203,13 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             }
             admission::release(policies, &self.context, outer);
         });
-        let is_alone = !self.ticket.is_retry && !nested.counted;
+        let is_alone = !is_retry && !nested.counted;
         policies.breaker.record(
             self.ticket,
             (outcomes.successes, outcomes.own),
             is_alone,
             judgement,
+            wait,
         );
         judgement
     }

@@ -66,18 +66,19 @@ impl<B: Owner> Call<B> {
         let (purpose, plan, cost) = (self.schedule.purpose, &self.plan, self.breaker.borrow().cost);
         let request = Request { purpose, plan, cost, may_queue: true, queued, deadline };
         self.schedule.next = Next::Start(None);
-        let admitted = Attempt::admit(self.breaker.clone(), request);
-        let is_queued = matches!(admitted, Err(Denial::Queued(_)));
+        match Attempt::admit(self.breaker.clone(), request) {
+            Ok(attempt) => self.attempt = Some(attempt),
+            Err(Denial::Queued(queued)) => self.schedule.next = Next::Queue(queued),
+            Err(Denial::Refused(refusal)) => self.schedule.next = Next::Done(refusal),
+        }
+        let is_queued = matches!(self.schedule.next, Next::Queue(_));
         if is_queued != queued.is_some() {
             report::waiting(self.breaker.borrow(), is_queued);
         }
-        match admitted {
-            Ok(attempt) => self.attempt = Some(attempt),
-            Err(Denial::Queued(queued)) => {
-                self.schedule.next = Next::Queue(queued);
-                return None;
-            }
-            Err(Denial::Refused(refusal)) => return Some(self.refuse(refusal)),
+        match self.schedule.next {
+            Next::Queue(_) => return None,
+            Next::Done(refusal) => return Some(self.refuse(refusal)),
+            _ => {}
         }
         if purpose != Purpose::First {
             self.count(Count::Retry);
@@ -88,7 +89,6 @@ impl<B: Owner> Call<B> {
     /// Returns `false`, for an attempt that was not admitted.
     #[inline]
     fn refuse(&mut self, refusal: Refusal) -> bool {
-        self.schedule.next = Next::Done(refusal);
         if self.schedule.retries > 0 {
             self.skip_retry(Skip::Refused(refusal));
         } else {

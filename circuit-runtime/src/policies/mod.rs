@@ -62,7 +62,7 @@ impl Policies {
     }
 
     /// Tells the policies the time, runs `action`, and passes on to the waiters what has changed.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn update<R>(&mut self, now: Moment, action: impl FnOnce(&mut Self) -> R) -> R {
         let generation = self.breaker.generation;
         if !self.breaker.admits_every_call() && self.queue.len(Line::Breaker) > 0 {

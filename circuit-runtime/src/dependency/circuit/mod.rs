@@ -100,9 +100,12 @@ impl Circuit {
     }
 
     /// Runs `action` on policies that know the time.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn update<R>(&self, now: Moment, action: impl FnOnce(&mut Policies) -> R) -> R {
-        self.take(|policies| policies.update(now, action))
+        let policies = &mut self.lock().policies;
+        let result = policies.update(now, action);
+        self.gate.copy(policies);
+        result
     }
 
     /// Reads the breaker without telling it the time, and so without causing a transition.
@@ -111,7 +114,7 @@ impl Circuit {
     }
 
     /// Takes something that is waiting to be dealt with outside the lock.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take<R>(&self, take: impl FnOnce(&mut Policies) -> R) -> R {
         let policies = &mut self.lock().policies;
         let taken = take(policies);

@@ -12,10 +12,6 @@ use crate::base::time::{Moment, Span};
 pub(crate) struct Ticket {
     pub(crate) generation: Generation,
     pub(crate) role: Role,
-    /// Its own outcome stays out of the window.
-    pub(crate) is_retry: bool,
-    /// It was let in from a backlog.
-    pub(super) is_taken_in: bool,
     /// When it began, moved on by nanoseconds so that it is later than every call before it.
     pub(super) stamp: Moment,
     /// How many calls were watched before it. It wraps.
@@ -32,8 +28,6 @@ impl Ticket {
     pub(crate) const NONE: Self = Self {
         generation: 0,
         role: Role::Ordinary,
-        is_retry: false,
-        is_taken_in: false,
         stamp: Moment::LONG_AGO,
         number: 0,
         is_watched: false,
@@ -45,6 +39,10 @@ impl Ticket {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
     Ordinary,
+    /// Its own outcome stays out of the window.
+    Retry,
+    /// It was let in from a backlog.
+    TakenIn,
     /// A trial call that holds a slot.
     Trial(Round),
     /// A call inside a trial, on that trial's slot.
@@ -61,6 +59,8 @@ pub(crate) enum Kind {
     Borrower(Generation),
     /// A retry is never counted, so it can neither be a trial nor spend credit.
     Retry,
+    /// It waits its turn at the intake.
+    Metered,
     /// It will wait and retry if the server asks, so the ramp after a pause leaves it to the server.
     Polite,
 }
@@ -167,11 +167,12 @@ impl Machine {
     /// Admits a call that [`Self::refusal`] has just let through.
     #[inline]
     pub(crate) fn admit(&mut self, kind: Kind, timeout: Option<Span>, now: Moment) -> Ticket {
-        let (generation, is_retry) = (self.generation, kind == Kind::Retry);
-        let mut ticket = Ticket { generation, is_retry, stamp: self.stamp(now), ..Ticket::NONE };
+        let role = if kind == Kind::Retry { Role::Retry } else { Role::Ordinary };
+        let mut ticket =
+            Ticket { generation: self.generation, role, stamp: self.stamp(now), ..Ticket::NONE };
         if self.is_observing && self.refusal_by_rules(kind, now).is_some() {
             self.note_refusal(kind, now);
-            return Ticket { is_retry, ..self.spare() };
+            return self.spare();
         }
         if self.usual.allow_for(timeout, now) {
             self.silence.limit = self.usual.overdue_after();
@@ -180,6 +181,8 @@ impl Machine {
         let skips_ramp = kind == Kind::Polite && self.ramp.is_some();
         if !self.admits_every_call() && kind != Kind::Retry && !skips_ramp {
             ticket.role = self.take_a_slot(borrows, now);
+        } else if kind == Kind::Metered {
+            ticket.role = self.take_in(ticket.stamp, now);
         }
         // The lender is watched, and hangs whenever the borrower does.
         ticket.is_watched = kind != Kind::Retry && !borrows && self.config.adaptive();

@@ -43,8 +43,6 @@ pub(crate) struct Judgement {
     sign: Option<Sample>,
     causes: Causes,
     outcome: Outcome,
-    /// The wait that the server asked for.
-    pub(crate) wait: Option<Span>,
     began: Moment,
     now: Moment,
 }
@@ -83,16 +81,11 @@ impl Machine {
         let slow = self.config.slow_call().is_some_and(|limit| took.duration() > limit);
         let (sample, causes) = (Some(Sample { failed: false, slow }), Causes::default());
         let began = if ticket.flow.is_some() { ticket.stamp } else { began };
-        let mut judgement =
-            Judgement { sample, sign: None, causes, outcome, wait: None, began, now };
+        let judgement = Judgement { sample, sign: None, causes, outcome, began, now };
         if outcome != Outcome::Success {
-            judgement = self.end_otherwise(ticket, judgement, took, timeout);
-        } else {
-            self.hear(ticket, age, true, now);
+            return self.end_otherwise(ticket, judgement, took, timeout);
         }
-        if ticket.is_taken_in {
-            self.let_out(ticket, judgement.sample.or(judgement.sign), took);
-        }
+        self.hear(ticket, age, true, now);
         judgement
     }
 
@@ -119,7 +112,7 @@ impl Machine {
                 it.sign = Some(Sample::GOOD);
             }
             // The call would have taken longer still.
-            Outcome::Lost if !ticket.is_retry => {
+            Outcome::Lost if ticket.role != Role::Retry => {
                 self.usual.learn(age.max(self.usual.time().unwrap_or(age)), now)
             }
             Outcome::Lost => {}
@@ -200,14 +193,19 @@ impl Machine {
 
     /// Counts the `successes` of calls that were nested in an attempt, and then `own` for itself.
     /// `is_alone` says that it is a first attempt, and that no nested call has counted in its place.
+    /// `wait` is what the server asked for.
     #[inline]
     pub(crate) fn record(
         &mut self,
         ticket: Ticket,
         (successes, own): (u8, Option<Sample>),
         is_alone: bool,
-        Judgement { sign, causes, outcome, wait, began, now, .. }: Judgement,
+        Judgement { sample, sign, causes, outcome, began, now }: Judgement,
+        wait: Option<Span>,
     ) {
+        if ticket.role == Role::TakenIn {
+            self.let_out(ticket.stamp, sample.or(sign), now.span_since(began));
+        }
         let overdue =
             (ticket.is_watched && now >= began.after(self.silence.limit)).then_some(ticket.number);
         let entry = |sample, is_for_window| Entry {

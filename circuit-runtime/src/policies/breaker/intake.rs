@@ -5,7 +5,7 @@
 use super::ramp::Ramp;
 use super::running::Running;
 use super::window::Sample;
-use super::{Machine, Phase, Ticket};
+use super::{Machine, Phase, Role};
 use crate::base::time::{Moment, Span};
 
 /// A shorter line is no rush.
@@ -39,20 +39,21 @@ impl Machine {
         self.intake.is_some()
     }
 
-    /// Follows the admission of a call that has passed the intake.
-    pub(crate) fn take_in(&mut self, ticket: &mut Ticket, now: Moment) {
-        if let Some(Intake { ramp, running }) = self.intake.as_deref_mut() {
-            ramp.admit(running, now.plus(self.pace.latest(&self.config)), now);
-            running.add(ticket.stamp);
-            ticket.is_taken_in = true;
-        }
+    #[cold]
+    pub(super) fn take_in(&mut self, stamp: Moment, now: Moment) -> Role {
+        let Some(Intake { ramp, running }) = self.intake.as_deref_mut() else {
+            return Role::Ordinary;
+        };
+        ramp.admit(running, now.plus(self.pace.latest(&self.config)), now);
+        running.add(stamp);
+        Role::TakenIn
     }
 
     /// Follows the end of such a call.
     #[cold]
-    pub(super) fn let_out(&mut self, ticket: Ticket, sample: Option<Sample>, took: Span) {
+    pub(super) fn let_out(&mut self, stamp: Moment, sample: Option<Sample>, took: Span) {
         if let Some(Intake { ramp, running }) = self.intake.as_deref_mut() {
-            running.remove(ticket.stamp);
+            running.remove(stamp);
             sample.inspect(|&sample| ramp.record(&self.config, sample, took));
         }
     }
