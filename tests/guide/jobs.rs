@@ -1,6 +1,6 @@
 //! The programs of the guide, as they stand there, against servers on loopback.
 //!
-//! The ignored tests need Redis or PostgreSQL: `pg_virtualenv cargo test --test guide -- --ignored`.
+//! The ignored tests need Redis or PostgreSQL: `pg_virtualenv cargo test -p circuit-guide -- --include-ignored`.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
