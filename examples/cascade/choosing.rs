@@ -144,7 +144,7 @@ pub fn print() -> anyhow::Result<()> {
     for traffic @ (clients, rate) in TRAFFIC {
         for way in [Way::RoundRobin, Way::TwoChoices, Way::Choose] {
             let Figures { sick, failed, mean, busiest, healed_after } =
-                Figures::of(run(way, traffic, 2_000)?);
+                Figures::of(run(way, traffic, 3_000)?);
             let [sick, failed, busiest] = [sick, failed, busiest].map(|it| it * 100.0);
             let healed = healed_after.map_or("never".to_owned(), |it| format!("{it} s"));
             println!(

@@ -7,11 +7,11 @@ use std::time::Duration;
 use crate::base::time::{Moment, Span};
 
 /// The time in which an outcome loses all but a third of its weight.
-const MEMORY: Duration = Duration::from_secs(4);
+const MEMORY: Duration = Duration::from_secs(3);
 /// Each key is taken to have had this many successes, as quick as those of the quickest.
 const BENEFIT_OF_THE_DOUBT: f32 = 1.0;
-/// A key that fails one call in twenty gets about half the share of a sound one.
-const SOUNDNESS: i32 = 14;
+/// A key that fails one call in forty gets about half the share of a sound one.
+const SOUNDNESS: i32 = 30;
 /// In seconds. Times that differ by less than this differ by chance.
 const LEAST_TIME: f32 = 0.001;
 
