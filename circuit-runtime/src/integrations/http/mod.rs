@@ -94,9 +94,9 @@ pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     if let Some(wait) = in_units("retry-after-ms", 1e-3).or_else(|| in_units("retry-after", 1.0)) {
         return Some(wait);
     }
+    let until = httpdate::parse_http_date(text("retry-after")?).ok()?;
     // A date is on the server's clock, which may differ from ours.
     let sent = text("date").and_then(|date| httpdate::parse_http_date(date).ok());
-    let until = httpdate::parse_http_date(text("retry-after")?).ok()?;
     Some(until.duration_since(sent.unwrap_or_else(SystemTime::now)).unwrap_or_default())
 }
 
