@@ -7,7 +7,7 @@ use crate::base::state::State;
 use crate::base::time::{Moment, Span};
 use crate::policies::breaker::{Kind, Machine, Ticket};
 use crate::policies::concurrency::Slot;
-use crate::policies::queue::{GRACE, Lack, Line, WaiterId};
+use crate::policies::queue::{GRACE, Line, WaiterId};
 use crate::policies::{Policies, TOTAL_RECHECK};
 
 /// What an attempt asks for.
@@ -154,7 +154,7 @@ fn pass_breaker(
         is_too_long || rate.as_ref().is_some_and(|it| it.check(0, request.cost, now) == Err(None))
     };
     if let Some(gives_up) = gives_up.filter(|&it| now < it && !is_hopeless(it))
-        && let Some(id) = queue.wait(Line::Breaker, waiter, (Lack::Room, request.cost))
+        && let Some(id) = queue.wait(Line::Breaker, waiter, request.cost, false)
     {
         let in_the_way =
             if has_had_turn { 0 } else { ahead.saturating_sub(room.saturating_sub(1)) };
@@ -188,13 +188,14 @@ fn pass_limits(
         let max_wait = breaker.config.max_wait().filter(|_| request.may_queue).unwrap_or_default();
         let gives_up =
             request.queued.map_or(now.plus(max_wait).min(request.deadline), |it| it.gives_up);
-        let (lack, until) = match rate_wait {
-            Some(wait) => (Lack::Time, wait.map_or(now, |wait| now.after(wait))),
-            None if lacks_slot => (Lack::Slot, gives_up),
-            None => (Lack::Time, now.plus(TOTAL_RECHECK)),
+        let until = match rate_wait {
+            Some(wait) => wait.map_or(now, |wait| now.after(wait)),
+            None if lacks_slot => gives_up,
+            None => now.plus(TOTAL_RECHECK),
         };
-        let id = (now < until && until <= gives_up)
-            .then(|| queue.wait(Line::Limits, waiter, (lack, request.cost)));
+        let id = (now < until && until <= gives_up).then(|| {
+            queue.wait(Line::Limits, waiter, request.cost, lacks_slot && rate_wait.is_none())
+        });
         return Err(match id.flatten() {
             Some(id) => Denial::Queued(Queued { id, until, gives_up }),
             None => Denial::Refused(rate_wait.map_or(Refusal::Full, Refusal::RateLimited)),

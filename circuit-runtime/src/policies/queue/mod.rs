@@ -39,16 +39,6 @@ impl Line {
     }
 }
 
-/// What a waiter is woken for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Lack {
-    /// The breaker's leave.
-    Room,
-    Slot,
-    /// It has a timer, as for the rate limit.
-    Time,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct WaiterId(NonZeroU64);
 
@@ -60,7 +50,8 @@ struct Waiter {
     sum: u64,
     /// It has come from the breaker's line.
     is_promised: bool,
-    lack: Lack,
+    /// Otherwise a free slot is no reason to wake it.
+    lacks_slot: bool,
     is_notified: bool,
     waker: Option<Waker>,
 }
@@ -140,7 +131,8 @@ impl Queue {
         &mut self,
         line: Line,
         waiter: Option<WaiterId>,
-        (lack, cost): (Lack, u64),
+        cost: u64,
+        lacks_slot: bool,
     ) -> Option<WaiterId> {
         let position = self.position(line, waiter);
         let is_promised = line == Line::Limits && self.is_of_backlog(waiter);
@@ -148,7 +140,7 @@ impl Queue {
         let lines = self.lines.get_or_insert_default();
         let waiters = &mut lines.waiters[line as usize];
         if let Some(waiter) = position.map(|index| &mut waiters[index as usize]) {
-            (waiter.lack, waiter.is_notified) = (lack, false);
+            (waiter.lacks_slot, waiter.is_notified) = (lacks_slot, false);
             return Some(waiter.id);
         }
         (waiters.len() < line.capacity() || is_promised).then(|| {
@@ -161,7 +153,7 @@ impl Queue {
                 cost,
                 sum,
                 is_promised,
-                lack,
+                lacks_slot,
                 is_notified: false,
                 waker: None,
             });
@@ -210,7 +202,7 @@ impl Queue {
     /// Tells the first waiters that this many slots are free, and that the breaker has this much room.
     pub(crate) fn offer(&mut self, slots: u32, room: u32, now: Moment) {
         if slots != u32::MAX {
-            self.notify(Line::Limits, slots, |lack| lack == Lack::Slot);
+            self.notify(Line::Limits, slots, |waiter| waiter.lacks_slot);
         }
         self.notify(Line::Breaker, room.min(MOST_WOKEN), |_| true);
         let is_unused = room > 0 && self.len(Line::Breaker) > 0;
@@ -229,7 +221,7 @@ impl Queue {
     pub(crate) fn watch(&mut self, until: Moment) -> Option<WaiterId> {
         let lines = self.lines.get_or_insert_default();
         lines.watched_until = lines.watched_until.max(Some(until));
-        self.wait(Line::Watchers, None, (Lack::Room, 0))
+        self.wait(Line::Watchers, None, 0, false)
     }
 
     /// Wakes the watchers, if any expects a call to be admitted later than `at`.
@@ -245,9 +237,9 @@ impl Queue {
         self.notify(line, u32::MAX, |_| true);
     }
 
-    fn notify(&mut self, line: Line, first: u32, is_concerned: impl Fn(Lack) -> bool) {
+    fn notify(&mut self, line: Line, first: u32, is_concerned: impl Fn(&Waiter) -> bool) {
         let waiters = self.lines.iter_mut().flat_map(|it| &mut it.waiters[line as usize]);
-        for waiter in waiters.take(first as usize).filter(|waiter| is_concerned(waiter.lack)) {
+        for waiter in waiters.take(first as usize).filter(|waiter| is_concerned(waiter)) {
             waiter.is_notified = true;
             self.to_wake.extend(waiter.waker.take());
         }
