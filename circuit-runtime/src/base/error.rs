@@ -7,7 +7,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use crate::base::shared::Shared;
-use crate::base::time::Span;
+use crate::base::time::{Moment, Span};
 
 /// What a fallback is told: the call's own error, or the breaker's.
 ///
@@ -106,6 +106,11 @@ pub(crate) enum Refusal {
 }
 
 impl Refusal {
+    /// When time alone may end it, which is `NEVER` if it names no wait.
+    pub(crate) fn ends_at(self, now: Moment) -> Moment {
+        self.kind_and_wait().1.map_or(Moment::NEVER, |wait| now.after(wait))
+    }
+
     #[inline]
     pub(crate) fn kind_and_wait(self) -> (CircuitErrorKind, Option<Span>) {
         match self {

@@ -128,10 +128,15 @@ impl Breaker {
         }
     }
 
+    /// [`Self::key`], to keep.
+    #[inline]
+    pub(super) fn label(&self) -> Option<Arc<str>> {
+        self.key.as_ref().map(|key| Arc::clone(&key.label))
+    }
+
     #[inline]
     pub(crate) fn error(&self, kind: CircuitErrorKind, retry_after: Option<Span>) -> CircuitError {
-        let key = self.key.as_ref().map(|key| Arc::clone(&key.label));
-        CircuitError { kind, name: self.dependency.name.clone(), key, retry_after }
+        CircuitError { kind, name: self.dependency.name.clone(), key: self.label(), retry_after }
     }
 
     /// Tells the recorder and the caller's span of something that has happened to a call.

@@ -197,10 +197,6 @@ impl Breaker {
         Some(fault)
     }
 
-    fn label(&self) -> Option<Arc<str>> {
-        self.key.as_ref().map(|key| Arc::clone(&key.label))
-    }
-
     /// Also logs the faults that have ended, and tells the recorder.
     fn edit_faults<R>(&self, edit: impl FnOnce(&mut ByKey) -> R) -> R {
         let table = self.dependency.injections.0.get_or_init(|| {

@@ -139,7 +139,7 @@ fn pass_breaker(
     let has_had_turn = position.is_none() && waiter.is_some() || matches!(kind, Kind::Borrower(_));
     let needs_no_room = has_had_turn || kind == Kind::Polite && breaker.state() == State::Closed;
     let turn = match refusal {
-        Some(refusal) => refusal.kind_and_wait().1.map_or(Moment::NEVER, |wait| now.after(wait)),
+        Some(refusal) => refusal.ends_at(now),
         None if needs_no_room || ahead < room => return Ok(()),
         None if room == 0 => now.after(breaker.next_chance(now)),
         None => now,

@@ -103,7 +103,7 @@ impl Policies {
     pub(crate) fn has_room_at(&self, now: Moment) -> Moment {
         let config = &self.breaker.config;
         if let Some(refusal) = self.breaker.refusal(Kind::First, now) {
-            refusal.kind_and_wait().1.map_or(Moment::NEVER, |wait| now.after(wait))
+            refusal.ends_at(now)
         } else if self.queue.len(Line::Breaker) >= self.room(now).max(1)
             || self.slots.free(config.max_concurrent()) <= self.queue.len(Line::Limits)
         {
@@ -124,7 +124,7 @@ impl Policies {
     pub(crate) fn has_rate_at(&self, cost: u64, now: Moment) -> Moment {
         let ahead = self.queue.cost_ahead(None);
         match self.rate.as_ref().map(|limiter| limiter.check(ahead, cost, now)) {
-            Some(Err(wait)) => wait.map_or(Moment::NEVER, |wait| now.after(wait)),
+            Some(Err(wait)) => Refusal::RateLimited(wait).ends_at(now),
             _ => Moment::LONG_AGO,
         }
     }

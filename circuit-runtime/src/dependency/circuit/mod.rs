@@ -89,17 +89,13 @@ impl Circuit {
         self.update(now, |policies| policies.reconfigure(Arc::clone(config), now));
     }
 
-    pub(crate) fn control(&self, control: Control) {
-        let now = Moment::now();
-        self.update(now, |policies| policies.breaker.control(control, now));
-    }
-
     /// The control that it is under.
     pub(crate) fn held_by(&self) -> Option<Control> {
         Control::behind(self.status().state())
     }
 
-    /// Runs `action` on policies that know the time.
+    /// Runs `action` on policies that know the time. It does not go through [`Self::take`], whose
+    /// closure would not be inlined into a call.
     #[inline(always)]
     pub(crate) fn update<R>(&self, now: Moment, action: impl FnOnce(&mut Policies) -> R) -> R {
         let policies = &mut self.lock().policies;

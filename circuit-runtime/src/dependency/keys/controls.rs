@@ -40,7 +40,7 @@ impl Hold {
         if self.0 == Control::Reset { Self(Control::Reset, reason) } else { self }
     }
 
-    fn put_on(self, circuit: &Circuit) {
+    pub(super) fn put_on(self, circuit: &Circuit) {
         let now = Moment::now();
         circuit.update(now, |it| it.breaker.control_because(self.0, self.1, now));
     }

@@ -85,7 +85,7 @@ impl Log {
             }
             (Some(_), None) => return,
         };
-        let key = breaker.key.as_ref().map(|key| Arc::clone(&key.label));
+        let key = breaker.label();
         entries.push_back(Entry { key, began: change.at, reason: change.reason, progress });
     }
 

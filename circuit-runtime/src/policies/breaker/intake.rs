@@ -20,7 +20,7 @@ pub(super) struct Intake {
 }
 
 impl Machine {
-    /// Follows any change while this many calls wait for the breaker, or have just done so.
+    /// Follows any change while this many calls wait for the breaker.
     pub(crate) fn meter(&mut self, waiting: u32, now: Moment) {
         let is_closed = self.phase == Phase::Closed && !self.is_observing;
         if waiting == 0 || !is_closed || self.ramp.is_some() {

@@ -6,7 +6,7 @@ use super::usual::FIRST_LIMIT;
 use crate::base::time;
 use crate::options::{Config, Opt};
 
-const FIRST: Duration = Duration::from_millis(500);
+pub(super) const FIRST: Duration = Duration::from_millis(500);
 const LONGEST: Duration = Duration::from_secs(2);
 /// Where trials are slow to fail, or are a large part of the traffic.
 const LONGEST_IF_COSTLY: Duration = Duration::from_secs(4);

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::decisions::Entry;
-use super::{Machine, Phase};
+use super::{Machine, Phase, pace};
 use crate::base::time::{Moment, Span};
 use crate::policies::retry::Retries;
 
@@ -12,7 +12,7 @@ use crate::policies::retry::Retries;
 /// make a pause an outage like any other.
 const IN_A_ROW: u32 = 10;
 /// The shortest pause, which is the first wait for a trial.
-const SHORTEST: Duration = Duration::from_millis(500);
+const SHORTEST: Duration = pace::FIRST;
 /// A call that sits out the longest pause has this long besides, for the trial after it.
 const FOR_THE_TRIAL: Duration = Duration::from_secs(2);
 
