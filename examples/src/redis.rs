@@ -31,11 +31,6 @@ impl Redis {
         Ok(server)
     }
 
-    /// Where it listens.
-    pub fn address(&self) -> SocketAddr {
-        self.address
-    }
-
     /// Its address as a `redis://` URL.
     pub fn url(&self) -> String {
         format!("redis://{}", self.address)
