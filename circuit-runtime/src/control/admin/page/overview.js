@@ -14,7 +14,7 @@ function troubleRow({ breaker, kind, label, why, seconds, trial }) {
 function tile({ breaker, kind }) {
   const { calls, worst } = recent(breaker);
   const attributes = { href: `#${query(breaker)}`, class: `tile ${kind}`, "data-id": breaker.name };
-  const waiting = (breaker.waiting ?? 0) + (breaker.all_keys?.waiting ?? 0);
+  const waiting = waitingCalls(breaker);
   const note = faults(breaker).length ? "fault, " : waiting && `${waiting} waiting, `;
   return make("a", attributes, foreign(breaker.name), dim(note, calls ? worst : breaker.state ? "no calls" : "on other replicas"));
 }

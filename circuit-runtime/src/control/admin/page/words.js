@@ -11,6 +11,7 @@ const title = ({ name, key, keyed }) => (typeof key === "string" ? `${name} / ${
 const sum = (numbers) => numbers.reduce((total, it) => total + it, 0);
 const keyCount = (breaker) => sum(Object.values(breaker.keys_by_state ?? {}));
 const tally = (counts) => WORST_FIRST.filter((it) => counts[it]).map((it) => `${counts[it]} ${words(it)}`).join(", ");
+const waitingCalls = (breaker) => (breaker.waiting ?? 0) + (breaker.all_keys?.waiting ?? 0);
 const isTripped = (state) => state === "open" || state === "half_open";
 const isSame = (a, b) => a.name === b.name && a.key === b.key;
 
@@ -86,9 +87,10 @@ function earlierOutage({ state, outage, in_state_seconds, reason }) {
 }
 
 /** What the server has asked for, and how many calls wait, as lines. */
-function delays({ name, paused_seconds, waiting = 0, all_keys: keys }) {
+function delays(breaker) {
+  const { name, paused_seconds, all_keys: keys } = breaker;
   const pause = (it, index) => [index ? ", " : ": ", keyLink({ name, key: it.key }), " (", duration(it.paused_seconds), " left)"];
-  const calls = waiting + (keys?.waiting ?? 0);
+  const calls = waitingCalls(breaker);
   return present([
     typeof paused_seconds === "number" && make("div", {}, "Paused at the server's request, with ", duration(paused_seconds), " left."),
     keys?.paused && make("div", {}, `${plural(keys.paused, "key")} paused at the server's request`, keys.longest_pauses?.map(pause), "."),
