@@ -39,9 +39,14 @@ impl Health for Scripted {
     }
 }
 
-async fn connect(serving: Breaker) -> Channel {
+fn bind() -> (TcpIncoming, String) {
     let incoming = TcpIncoming::bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let url = format!("http://{}", incoming.local_addr().unwrap());
+    (incoming, url)
+}
+
+async fn connect(serving: Breaker) -> Channel {
+    let (incoming, url) = bind();
     let mut server = Server::builder().layer(BreakerLayer::grpc(serving).serving());
     tokio::spawn(server.add_service(HealthServer::new(Scripted)).serve_with_incoming(incoming));
     Channel::from_shared(url).unwrap().connect().await.unwrap()
@@ -185,8 +190,7 @@ where
         + Sync
         + 'static,
 {
-    let incoming = TcpIncoming::bind("127.0.0.1:0".parse().unwrap()).unwrap();
-    let url = format!("http://{}", incoming.local_addr().unwrap());
+    let (incoming, url) = bind();
     tokio::spawn(server.add_service(service).serve_with_incoming(incoming));
     url
 }

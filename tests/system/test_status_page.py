@@ -5,7 +5,7 @@ import re
 import subprocess
 import unittest
 
-from browser import ENTER, ESCAPE, SHIFT, TAB, TOKEN, Browser
+from browser import AUTHORIZED, ENTER, ESCAPE, SHIFT, TAB, Browser
 from harness import eventually, example, fetch, running
 
 GREEN: str = "rgb(26, 127, 55)"
@@ -22,7 +22,7 @@ class StatusPage(Browser):
         return json.loads(fetch(f"{self.page}/breaker?name={name}"))["state"]
 
     def post(self, path: str) -> None:
-        fetch(self.origin + path, b"", {"Authorization": f"Bearer {TOKEN}"})
+        fetch(self.origin + path, b"", AUTHORIZED)
 
     def visit_payments(self) -> None:
         self.visit(f"{self.page}#name=payments")
