@@ -43,7 +43,7 @@ fn every_test_that_a_guarantee_names_exists() {
         include_str!("../../docs/guarantees.md").lines().filter(|line| line.ends_with("` |"));
     let cells = rows.filter_map(|row| row.rsplit(" | ").next());
     let tests: Vec<&str> = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
-    assert!(tests.len() > 30);
+    assert!(tests.len() > 40);
     for test in tests {
         assert!(sources.contains(&format!("fn {test}(")), "there is no test {test}");
     }
