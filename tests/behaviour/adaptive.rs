@@ -3,7 +3,7 @@
 use std::future::pending;
 
 use circuit_runtime::testing::isolate;
-use circuit_runtime::{Config, Permit, Policy, State, circuit_breaker, configure};
+use circuit_runtime::{CallError, Config, Permit, Policy, State, circuit_breaker, configure};
 use circuit_tests::*;
 use futures_util::future::{join_all, try_join_all};
 use serde_json::json;
@@ -159,4 +159,21 @@ async fn the_timeouts_at_the_end_of_a_batch_count_for_their_share_of_it() {
         join_all((0..1_000).map(call)).await;
         assert_eq!(breaker.state(), state);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn slow_failures_open_it_however_much_their_times_vary() {
+    fastrand::seed(21);
+    let breaker = used_to(20).await;
+    let call = async |index: u64| {
+        sleep(ms(10 * index)).await;
+        let fails = !index.is_multiple_of(5);
+        let body = async {
+            sleep(ms(if fails { fastrand::u64(1_000..10_000) } else { 20 })).await;
+            if fails { Err(Fault::Down) } else { Ok(()) }
+        };
+        matches!(breaker.call(body).await, Err(CallError::Circuit(_)))
+    };
+    let first_refused = join_all((0..3_000).map(call)).await.iter().position(|it| *it);
+    assert!(first_refused.is_some_and(|it| it < 1_500), "{first_refused:?}");
 }

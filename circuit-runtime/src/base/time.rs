@@ -15,6 +15,12 @@ pub(crate) struct Moment(pub(crate) i64);
 
 static EPOCH: Lazy<Instant> = Lazy::new(Instant::now);
 
+impl Default for Moment {
+    fn default() -> Self {
+        Self::LONG_AGO
+    }
+}
+
 impl Moment {
     pub(crate) const NEVER: Self = Self(i64::MAX);
     pub(crate) const LONG_AGO: Self = Self(i64::MIN);

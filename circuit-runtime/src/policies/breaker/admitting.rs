@@ -14,8 +14,8 @@ pub(crate) struct Ticket {
     pub(crate) role: Role,
     /// When it began, moved on by nanoseconds so that it is later than every call before it.
     pub(super) stamp: Moment,
-    /// How many calls were watched before it. It wraps.
-    pub(super) number: u32,
+    /// Its place among the calls that were watched.
+    pub(super) number: u64,
     /// It is among the running calls.
     pub(crate) is_watched: bool,
     /// It has answered with a stream.
@@ -250,7 +250,7 @@ impl Machine {
         } else if end.is_some() {
             (self.ramp, self.history.recovered) = (None, end);
             self.history.was_overloaded = false;
-            self.failures.forget_time();
+            self.failure_time = Default::default();
         }
     }
 }

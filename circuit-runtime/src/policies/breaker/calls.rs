@@ -152,14 +152,14 @@ impl Machine {
             if ticket.role != Role::Spared
                 && self.onset.as_ref().is_some_and(|it| began >= it.first_failure)
             {
-                self.failures.note_hang(time);
+                self.failure_time.raise(time);
             }
         } else if it.has_failed() {
             // A trial has to outlive the slowest of an outage's failures, not only the latest.
             if self.phase.is_tripped() {
-                self.failures.note_hang(time);
+                self.failure_time.raise(time);
             } else if self.ramp.as_ref().is_none_or(|ramp| ramp.proof.is_some()) {
-                self.failures.note_time(time);
+                self.failure_time.mix(time);
             }
             if ticket.is_watched && (it.sign.is_some() || age >= self.silence.limit) {
                 self.silence.give_up(ticket.stamp);

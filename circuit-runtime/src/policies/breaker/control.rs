@@ -1,6 +1,6 @@
 //! What a control does to the breaker.
 
-use super::{Audience, Change, Failures, History, Machine, Phase};
+use super::{Audience, Change, Machine, Phase};
 use crate::base::reason::Reason;
 use crate::base::state::Control;
 use crate::base::time::Moment;
@@ -22,7 +22,7 @@ impl Machine {
             Control::ObserveOnly | Control::Reset => Phase::Closed,
         };
         self.catch_up(now);
-        (self.history, self.failures) = (History::default(), Failures::new(now));
+        (self.history, self.failure_time) = Default::default();
         self.pace.reset();
         let from = self.state();
         if std::mem::replace(&mut self.is_observing, control == Control::ObserveOnly) {

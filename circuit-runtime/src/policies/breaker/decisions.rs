@@ -22,7 +22,7 @@ pub(super) struct Entry {
     pub(super) is_for_window: bool,
     pub(super) causes: Causes,
     /// The call's number, if it was overdue.
-    pub(super) overdue: Option<u32>,
+    pub(super) overdue: Option<u64>,
     pub(super) wait: Option<Span>,
     pub(super) began: Moment,
     pub(super) now: Moment,
@@ -34,7 +34,7 @@ impl Machine {
     pub(super) fn count(&mut self, entry @ Entry { sample, now, .. }: Entry) {
         if sample.failed {
             if self.counts().failed == 0 && self.streak == 0 {
-                self.failures.clear(now);
+                self.failures = Default::default();
             }
             self.failures.note(entry.causes, entry.began, entry.overdue);
             self.history.throttle.note_failure(entry.wait, self.streak == 0, now);
@@ -75,12 +75,13 @@ impl Machine {
             }
             let was_trial = ramp.trial.is_some_and(|trial| began >= trial);
             was_trial.then(|| trip::by_one(sample, causes))
-        } else if has_enough && trip::reaches_a_rate(config, counts) {
-            let survivors =
-                config.adaptive().then(|| self.failures.survivors(counts, &self.running, now));
-            trip::on_rates(config, counts, survivors.unwrap_or(0), causes)
         } else {
-            None
+            trip::on_rates(config, counts, causes).filter(|_| has_enough).filter(|it| {
+                let (rate, time) = (config.failure_rate(), self.failure_time.get());
+                !config.adaptive()
+                    || matches!(it, Reason::SlowCalls { .. })
+                    || self.failures.are_dense(counts, rate, &self.running, time, now)
+            })
         };
         reason.inspect(|&reason| self.open(reason, now));
     }
@@ -89,7 +90,7 @@ impl Machine {
     pub(super) fn open(&mut self, reason: Reason, now: Moment) {
         if let Some(calls) = reason.hung_calls() {
             self.overdue_calls = self.overdue_calls.saturating_add(calls);
-            self.failures.note_hang(self.silence.limit);
+            self.failure_time.raise(self.silence.limit);
         }
         self.history.was_overloaded =
             self.ramp.is_some() || self.stretch.is_stretched() || self.is_relapse(reason, now);
@@ -120,7 +121,7 @@ impl Machine {
             Reason::Silence { .. } if self.history.closed_unanswered => false,
             // If it answered at full load for longer than an answer takes, the load is not why it hung.
             Reason::Silence { .. } => self.silence.heard <= recovered.after(self.stretch.latest()),
-            _ => now < recovered.plus(RELAPSE).plus(self.failures.time().saturating_mul(2)),
+            _ => now < recovered.plus(RELAPSE).plus(self.failure_time.get().saturating_mul(2)),
         }
     }
 
@@ -128,11 +129,11 @@ impl Machine {
     pub(super) fn watch_trials(&mut self, now: Moment) {
         let limit = self.usual.overdue_after();
         if self.running.older_than(limit.duration(), now) > 0 {
-            self.failures.note_hang(limit);
+            self.failure_time.raise(limit);
         }
         let outlived =
             self.proof().map_or(0, |proof| self.running.older_than(proof.duration(), now));
-        let outlived = outlived.max(self.streams.proven(self.failures.time(), now));
+        let outlived = outlived.max(self.streams.proven(self.failure_time.get(), now));
         let counts =
             Counts { calls: self.trials.counts.calls + u64::from(outlived), ..self.trials.counts };
         let are_enough = counts.calls >= self.config.half_open_calls().into();
@@ -151,7 +152,7 @@ impl Machine {
         } else if calls == 1 && failed == 1 {
             Some(Reason::TrialFailed(causes))
         } else {
-            trip::on_rates(&self.config, counts, 0, causes)
+            trip::on_rates(&self.config, counts, causes)
         };
         let Some(reason) = verdict else {
             return self.recover(Reason::Recovered { passed: calls - failed, calls }, now);
@@ -195,13 +196,13 @@ impl Machine {
     }
 
     fn close(&mut self, reason: Reason, ramps: bool, now: Moment) {
-        let ramp = Ramp::new(self.proof(), self.failures.time(), self.stretch.mean(), now);
+        let ramp = Ramp::new(self.proof(), self.failure_time.get(), self.stretch.mean(), now);
         self.enter(Phase::Closed, reason, now);
         self.pace.reset();
         self.history.was_overloaded = ramps;
         self.ramp = (ramps && self.config.adaptive()).then(|| Box::new(ramp));
         if self.ramp.is_none() {
-            self.failures.forget_time();
+            self.failure_time = Default::default();
         }
     }
 
@@ -210,7 +211,7 @@ impl Machine {
         // A server that throttles says so at once, however long its answers may take.
         let unknown = self.is_throttled().then_some(Span::new(Duration::MAX));
         let is_hang = self.onset.as_ref().is_some_and(|it| it.reason.hung_calls().is_some());
-        self.failures
+        self.failure_time
             .proof(self.usual.time().or(unknown))
             .filter(|_| !is_hang && self.config.slow_call().is_none())
     }
@@ -218,7 +219,7 @@ impl Machine {
     /// The wait for the next trial, if one is taken or the breaker opens now.
     pub(super) fn next_wait(&mut self, now: Moment) -> Duration {
         let due = self.ramp.as_ref().map_or(self.trials.next_round, |it| it.next_trial);
-        let (failure_time, is_overloaded) = (self.failures.time(), self.history.was_overloaded);
+        let (failure_time, is_overloaded) = (self.failure_time.get(), self.history.was_overloaded);
         self.pace
             .next(&self.config, Cost { unclaimed: now.since(due), failure_time, is_overloaded })
     }

@@ -26,7 +26,7 @@ impl Machine {
         if waiting == 0 || !is_closed || self.ramp.is_some() {
             self.intake = None;
         } else if waiting > BACKLOG && self.intake.is_none() {
-            let ramp = Ramp::new(None, self.failures.time(), Some(UNKNOWN_TIME), now);
+            let ramp = Ramp::new(None, self.failure_time.get(), Some(UNKNOWN_TIME), now);
             self.intake = Some(Box::new(Intake { ramp, running: Running::default() }));
         }
         if let Some(Intake { ramp, running }) = self.intake.as_deref_mut() {

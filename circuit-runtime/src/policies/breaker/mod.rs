@@ -15,6 +15,7 @@ mod intake;
 mod outage;
 mod pace;
 mod pause;
+mod proof;
 mod ramp;
 mod running;
 mod shadow;
@@ -43,6 +44,7 @@ use intake::Intake;
 pub(crate) use outage::Onset;
 use pace::Pace;
 use pause::Throttle;
+use proof::FailureTime;
 use ramp::Ramp;
 use running::Running;
 use silence::Silence;
@@ -163,6 +165,7 @@ pub(crate) struct Machine {
     trials: Trials,
     pace: Pace,
     failures: Failures,
+    failure_time: FailureTime,
     drops: OverdueDrops,
     streams: Streams,
     last_refusal: Moment,
@@ -198,7 +201,8 @@ impl Machine {
             intake: None,
             trials: Trials::new(now),
             pace: Pace::default(),
-            failures: Failures::new(now),
+            failures: Failures::default(),
+            failure_time: FailureTime::default(),
             drops: OverdueDrops::NONE,
             streams: Streams::NEW,
             last_refusal: Moment::LONG_AGO,
@@ -362,7 +366,7 @@ impl Machine {
         self.generation = self.generation.wrapping_add(1);
         self.window.clear();
         self.running.forget(Moment::NEVER);
-        self.failures.clear(at);
+        self.failures = Failures::default();
         self.streams.clear();
         (self.streak, self.ramp, self.trials) = (0, None, Trials::new(due));
         if !phase.is_tripped() {

@@ -29,7 +29,7 @@ struct Cohort {
 #[repr(C)]
 pub(super) struct Running {
     calls: u32,
-    added: u32,
+    added: u64,
     /// Oldest first. None is empty.
     cohorts: ArrayVec<Cohort, COHORTS>,
 }
@@ -47,14 +47,15 @@ impl Running {
 
     /// The calls that began after [`Self::oldest`] and have ended.
     pub(super) fn ended(&self) -> u32 {
-        let begun = self.cohorts.first().map_or(0, |it| self.added.wrapping_sub(it.preceded_by));
+        let begun =
+            self.cohorts.first().map_or(0, |it| (self.added as u32).wrapping_sub(it.preceded_by));
         begun.saturating_sub(self.calls)
     }
 
-    /// Each call must have begun later than the one before. Returns how many came before it.
+    /// Each call must have begun later than the one before. Returns its number.
     #[inline]
-    pub(super) fn add(&mut self, began: Moment) -> u32 {
-        let preceded_by = self.added;
+    pub(super) fn add(&mut self, began: Moment) -> u64 {
+        let preceded_by = self.added as u32;
         match self.cohorts.last_mut() {
             Some(newest) if began <= newest.first.plus(SAME_TIME) => {
                 (newest.last, newest.running) = (began, newest.running + 1);
@@ -66,13 +67,13 @@ impl Running {
                 self.cohorts.push(Cohort { first: began, last: began, preceded_by, running: 1 });
             }
         }
-        (self.calls, self.added) = (self.calls + 1, preceded_by.wrapping_add(1));
-        preceded_by
+        (self.calls, self.added) = (self.calls + 1, self.added + 1);
+        self.added
     }
 
     /// Counts the end of a call that was never added.
     pub(super) fn note_ended(&mut self) {
-        self.added = self.added.wrapping_add(1);
+        self.added += 1;
     }
 
     /// Does nothing for a call that has been forgotten.

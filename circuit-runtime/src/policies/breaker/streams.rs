@@ -158,7 +158,7 @@ impl Machine {
         self.note_reader(ticket, !is_waiting);
         let age = now.span_since(ticket.stamp);
         let proof =
-            if self.admits_every_call() { Duration::ZERO } else { proof(self.failures.time()) };
+            if self.admits_every_call() { Duration::ZERO } else { proof(self.failure_time.get()) };
         if !is_waiting
             && age >= self.silence.limit
             && age.duration() >= proof
