@@ -74,7 +74,6 @@ pub(crate) enum Reason {
     /// A call that was taken for hung, after this long.
     Answered(Span),
     /// The server asked for no calls for this long.
-    #[allow(dead_code, reason = "nothing pauses a breaker yet")]
     Paused(Span),
     Manual(Control),
     /// A control from the fleet, with the stamp of its order.

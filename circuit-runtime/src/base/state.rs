@@ -43,6 +43,12 @@ impl State {
         }
     }
 
+    /// Whether its own rules have it in an outage.
+    #[inline]
+    pub(crate) fn is_tripped(self) -> bool {
+        matches!(self, Self::Open | Self::HalfOpen)
+    }
+
     pub(crate) fn refuses_all(self) -> bool {
         matches!(self, Self::Open | Self::ForcedOpen)
     }

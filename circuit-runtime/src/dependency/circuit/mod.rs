@@ -6,6 +6,7 @@ mod gate;
 
 use std::sync::Arc;
 
+use crate::base::reason::Reason;
 use crate::base::state::{Control, State};
 use crate::base::sync::atomic::AtomicU32;
 use crate::base::sync::{Mutex, MutexGuard, unpoisoned};
@@ -53,7 +54,7 @@ impl Circuit {
         let now = Moment::now();
         let mut policies = Policies::new(config, taken_by_all, now);
         if let Some(control) = control {
-            policies.breaker.control(control, now);
+            policies.breaker.control(control, Reason::Manual(control), now);
             policies.breaker.changes.clear();
         }
         Self {

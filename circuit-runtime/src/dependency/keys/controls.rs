@@ -42,7 +42,7 @@ impl Hold {
 
     pub(super) fn put_on(self, circuit: &Circuit) {
         let now = Moment::now();
-        circuit.update(now, |it| it.breaker.control_because(self.0, self.1, now));
+        circuit.update(now, |it| it.breaker.control(self.0, self.1, now));
     }
 }
 

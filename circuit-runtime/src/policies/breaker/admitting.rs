@@ -2,9 +2,10 @@
 
 use super::streams::Flow;
 use super::trials::Round;
-use super::{Generation, Machine, Phase};
+use super::{Generation, Machine};
 use crate::base::error::Refusal;
 use crate::base::reason::Reason;
+use crate::base::state::State;
 use crate::base::time::{Moment, Span};
 
 /// Proof of admission.
@@ -68,14 +69,14 @@ pub(crate) enum Kind {
 impl Machine {
     #[inline]
     pub(crate) fn admits_every_call(&self) -> bool {
-        matches!(self.phase, Phase::Closed | Phase::Bypassed) && self.ramp.is_none()
+        matches!(self.phase, State::Closed | State::Bypassed) && self.ramp.is_none()
     }
 
     /// Opens the breaker if its calls hang. It comes before each admission and at no other time, as
     /// only new calls show that the old ones are being polled.
     #[inline]
     pub(crate) fn look_for_a_hang(&mut self, now: Moment) {
-        if self.phase == Phase::Closed
+        if self.phase == State::Closed
             && let Some(reason) =
                 self.silence.check(&self.running, self.streams.unread, &self.config, now)
             && self.config.adaptive()
@@ -97,10 +98,10 @@ impl Machine {
     #[inline(never)]
     fn refusal_by_rules(&self, kind: Kind, now: Moment) -> Option<Refusal> {
         match (self.phase, &self.ramp) {
-            (Phase::ForcedOpen, _) => Some(Refusal::Open(None)),
-            (Phase::Open, _) => Some(Refusal::Open(now.until(self.trials.next_round))),
+            (State::ForcedOpen, _) => Some(Refusal::Open(None)),
+            (State::Open, _) => Some(Refusal::Open(now.until(self.trials.next_round))),
             _ if kind == Kind::Borrower(self.generation) => None,
-            (Phase::HalfOpen, _) => {
+            (State::HalfOpen, _) => {
                 let is_refused = kind == Kind::Retry || self.room_by_rules(now) == 0;
                 is_refused.then(|| Refusal::Open(Some(self.next_chance(now))))
             }
@@ -127,8 +128,8 @@ impl Machine {
 
     fn room_by_rules(&self, now: Moment) -> u32 {
         match (self.phase, &self.ramp) {
-            (Phase::ForcedOpen | Phase::Open, _) => 0,
-            (Phase::HalfOpen, _) => {
+            (State::ForcedOpen | State::Open, _) => 0,
+            (State::HalfOpen, _) => {
                 let free = self.trials.free_slots(self.config.half_open_calls());
                 free.max((now >= self.trials.next_round).into())
             }
@@ -172,7 +173,9 @@ impl Machine {
             Ticket { generation: self.generation, role, stamp: self.stamp(now), ..Ticket::NONE };
         if self.is_observing && self.refusal_by_rules(kind, now).is_some() {
             self.note_refusal(kind, now);
-            return self.spare();
+            // It belongs to no generation, so the rules see only the outcomes that they would have seen.
+            let generation = self.generation.wrapping_sub(1);
+            return Ticket { generation, role: Role::Spared, ..Ticket::NONE };
         }
         if self.usual.allow_for(timeout, now) {
             self.silence.limit = self.usual.overdue_after();

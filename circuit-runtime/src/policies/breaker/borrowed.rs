@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Machine, Phase};
+use super::Machine;
 use crate::base::reason::Reason;
 use crate::base::state::Control;
+use crate::base::state::State;
 use crate::base::time::Moment;
 
 /// A success speaks for the dependency for this long, and a recovery is news for this long.
@@ -40,9 +41,9 @@ impl Machine {
             Reason::Recovered { .. } | Reason::Outlived | Reason::Answered(_)
         );
         match self.phase {
-            Phase::Closed if has_recovered && now < self.since.plus(RECENT) => Evidence::Recovered,
-            Phase::Open if is_own => Evidence::Failing,
-            Phase::HalfOpen
+            State::Closed if has_recovered && now < self.since.plus(RECENT) => Evidence::Recovered,
+            State::Open if is_own => Evidence::Failing,
+            State::HalfOpen
                 if is_own
                     && now
                         < self
@@ -64,13 +65,13 @@ impl Machine {
         let is_borrowed = self.history.is_borrowed;
         let opens = match self.phase {
             _ if self.is_observing => false,
-            Phase::Closed => {
+            State::Closed => {
                 let was_reset =
                     matches!(self.reason, Reason::Manual(Control::Reset) | Reason::Expired);
                 !was_reset || now >= self.since.plus(AFTER_RESET)
             }
-            Phase::HalfOpen => is_borrowed && self.trials.counts.failed > 0,
-            Phase::Open if is_borrowed && now < self.since.plus(LONGEST) => {
+            State::HalfOpen => is_borrowed && self.trials.counts.failed > 0,
+            State::Open if is_borrowed && now < self.since.plus(LONGEST) => {
                 self.trials.next_round = lease;
                 false
             }
@@ -79,14 +80,14 @@ impl Machine {
         if opens && !is_served && !self.has_succeeded_lately(now) {
             self.history.is_borrowed = true;
             self.trials.start_over();
-            self.enter(Phase::Open, Reason::Borrowed { failing, voters }, now);
+            self.enter(State::Open, Reason::Borrowed { failing, voters }, now);
             self.trials.next_round = lease;
         }
     }
 
     /// Shortens the wait, because another replica has recovered.
     pub(crate) fn try_soon(&mut self, now: Moment) {
-        if self.phase == Phase::Open {
+        if self.phase == State::Open {
             let until = &mut self.trials.next_round;
             *until = now.plus(SPREAD.mul_f64(fastrand::f64())).min(*until);
         }

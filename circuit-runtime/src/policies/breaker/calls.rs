@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::decisions::Entry;
 use super::window::Sample;
-use super::{Machine, Phase, Role, Ticket, drops, streams};
+use super::{Machine, Role, Ticket, drops, streams};
 use crate::base::reason::Causes;
+use crate::base::state::State;
 use crate::base::time::{Moment, Span};
 use crate::options::Opt;
 
@@ -245,7 +246,7 @@ impl Machine {
                 && self.running.between(now.minus(TOGETHER), Moment::NEVER) == 0;
         match &mut self.ramp {
             Some(ramp) if are_gone => ramp.double_limit(),
-            None if self.phase == Phase::HalfOpen && self.trials.out == 0 => {
+            None if self.phase == State::HalfOpen && self.trials.out == 0 => {
                 self.trials.double_slots()
             }
             _ => return,

@@ -6,8 +6,9 @@ use super::pace::Cost;
 use super::ramp::Ramp;
 use super::usual::FIRST_LIMIT;
 use super::window::{Counts, Sample};
-use super::{Machine, Phase, trip};
+use super::{Machine, trip};
 use crate::base::reason::{Causes, Reason};
+use crate::base::state::State;
 use crate::base::time::{Moment, Span};
 use crate::options::Opt;
 
@@ -42,15 +43,15 @@ impl Machine {
         self.last_outcome = now;
         self.last_success = if sample.failed { self.last_success } else { now };
         match self.phase {
-            Phase::Closed if entry.is_for_window => {
+            State::Closed if entry.is_for_window => {
                 self.streak = if sample.failed { self.streak.saturating_add(1) } else { 0 };
                 self.window.add(sample);
                 if self.ramp.is_some() || !self.window.counts().is_clean() {
                     self.judge_closed(entry);
                 }
             }
-            Phase::Closed if self.ramp.is_some() => self.judge_closed(entry),
-            Phase::Open | Phase::HalfOpen => {
+            State::Closed if self.ramp.is_some() => self.judge_closed(entry),
+            State::Open | State::HalfOpen => {
                 self.trials.counts.add(sample);
                 self.judge_trials(now);
             }
@@ -104,7 +105,7 @@ impl Machine {
             _ => 0,
         });
         let pause = self.begin_pause(now);
-        self.enter(Phase::Open, pause.map_or(reason, Reason::Paused), now);
+        self.enter(State::Open, pause.map_or(reason, Reason::Paused), now);
         if reason.hung_calls().is_some() || matches!(reason, Reason::TrialOverdue(_)) {
             self.streams.note_hang(self.silence.heard);
         }
@@ -166,8 +167,8 @@ impl Machine {
         if let Some(pause) = pause {
             self.trials.next_round = self.trials.next_round.max(now.after(pause));
         }
-        if self.phase == Phase::HalfOpen {
-            self.enter(Phase::Open, pause.map_or(reason, Reason::Paused), now);
+        if self.phase == State::HalfOpen {
+            self.enter(State::Open, pause.map_or(reason, Reason::Paused), now);
         }
     }
 
@@ -197,7 +198,7 @@ impl Machine {
 
     fn close(&mut self, reason: Reason, ramps: bool, now: Moment) {
         let ramp = Ramp::new(self.proof(), self.failure_time.get(), self.stretch.mean(), now);
-        self.enter(Phase::Closed, reason, now);
+        self.enter(State::Closed, reason, now);
         self.pace.reset();
         self.history.was_overloaded = ramps;
         self.ramp = (ramps && self.config.adaptive()).then(|| Box::new(ramp));

@@ -5,7 +5,8 @@
 use super::ramp::Ramp;
 use super::running::Running;
 use super::window::Sample;
-use super::{Machine, Phase, Role};
+use super::{Machine, Role};
+use crate::base::state::State;
 use crate::base::time::{Moment, Span};
 
 /// A shorter line is no rush.
@@ -22,7 +23,7 @@ pub(super) struct Intake {
 impl Machine {
     /// Follows any change while this many calls wait for the breaker.
     pub(crate) fn meter(&mut self, waiting: u32, now: Moment) {
-        let is_closed = self.phase == Phase::Closed && !self.is_observing;
+        let is_closed = self.phase == State::Closed && !self.is_observing;
         if waiting == 0 || !is_closed || self.ramp.is_some() {
             self.intake = None;
         } else if waiting > BACKLOG && self.intake.is_none() {

@@ -18,7 +18,6 @@ mod pause;
 mod proof;
 mod ramp;
 mod running;
-mod shadow;
 mod silence;
 #[cfg_attr(not(feature = "stream"), expect(dead_code))]
 mod streams;
@@ -41,7 +40,7 @@ pub(crate) use calls::{Judgement, Outcome};
 use drops::OverdueDrops;
 use failures::Failures;
 use intake::Intake;
-pub(crate) use outage::Onset;
+pub(crate) use outage::{Audience, Change, Onset};
 use pace::Pace;
 use pause::Throttle;
 use proof::FailureTime;
@@ -63,62 +62,12 @@ const MAX_AGE: Duration = Duration::from_secs(600);
 /// adaptive breaker keeps one for a whole outage, as its trials overlap.
 pub(crate) type Generation = u32;
 
-/// A transition that nobody has been told of yet.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Change {
-    pub(crate) from: State,
-    pub(crate) to: State,
-    pub(crate) reason: Reason,
-    pub(crate) at: Moment,
-    /// It only would have happened, as the breaker observes.
-    pub(crate) is_shadow: bool,
-    pub(crate) audience: Audience,
-    /// Since the outage began.
-    pub(crate) failed_trials: u64,
-}
-
-/// Who hears of a transition. Paced trials come too often for each to be logged.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Audience {
-    All,
-    /// Metrics and whatever waits for a state, but neither logs nor subscribers.
-    Machines,
-    /// Logs and subscribers, to bring them up to date before the outage ends.
-    People,
-}
-
 /// What an adaptive breaker has found out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Learned {
     pub(crate) usual_time: Option<Duration>,
     pub(crate) overdue_after: Option<Duration>,
     pub(crate) ramp_limit: Option<u32>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Phase {
-    Closed,
-    Open,
-    HalfOpen,
-    ForcedOpen,
-    Bypassed,
-}
-
-impl Phase {
-    fn state(self) -> State {
-        match self {
-            Self::Closed => State::Closed,
-            Self::Open => State::Open,
-            Self::HalfOpen => State::HalfOpen,
-            Self::ForcedOpen => State::ForcedOpen,
-            Self::Bypassed => State::Bypassed,
-        }
-    }
-
-    #[inline]
-    fn is_tripped(self) -> bool {
-        matches!(self, Self::Open | Self::HalfOpen)
-    }
 }
 
 /// What earlier outages and recoveries mean for the next. A control wipes it.
@@ -145,8 +94,8 @@ pub(crate) struct Machine {
     ramp: Option<Box<Ramp>>,
     /// Likewise, in place of a ramp.
     intake: Option<Box<Intake>>,
-    phase: Phase,
-    /// The phase refuses nothing, and the state reads `ObserveOnly`.
+    /// The state, or while it observes the one that it would be in.
+    phase: State,
     is_observing: bool,
     /// Calls that have been taken for hung since the metrics were last told.
     pub(crate) overdue_calls: u32,
@@ -175,7 +124,7 @@ pub(crate) struct Machine {
     /// When the phase began. It differs from `since` only while the breaker observes.
     phase_since: Moment,
     history: History,
-    onset: Option<Box<Onset>>,
+    pub(crate) onset: Option<Box<Onset>>,
 }
 
 impl Machine {
@@ -193,7 +142,7 @@ impl Machine {
             usual,
             window: SlidingWindow::new(config.window(), now, now),
             config,
-            phase: Phase::Closed,
+            phase: State::Closed,
             is_observing: false,
             overdue_calls: 0,
             changes: VecDeque::new(),
@@ -217,20 +166,20 @@ impl Machine {
 
     #[inline]
     pub(crate) fn state(&self) -> State {
-        if self.is_observing { State::ObserveOnly } else { self.phase.state() }
+        if self.is_observing { State::ObserveOnly } else { self.phase }
     }
 
     pub(crate) fn counts(&self) -> Counts {
         match (self.phase, &self.onset) {
-            (Phase::HalfOpen, _) => self.trials.counts,
-            (Phase::Open, Some(onset)) if self.is_observing => onset.counts,
+            (State::HalfOpen, _) => self.trials.counts,
+            (State::Open, Some(onset)) if self.is_observing => onset.counts,
             _ => self.window.counts(),
         }
     }
 
     #[inline]
     pub(crate) fn open_until(&self) -> Option<Moment> {
-        (self.phase == Phase::Open && !self.is_observing).then_some(self.trials.next_round)
+        (self.phase == State::Open && !self.is_observing).then_some(self.trials.next_round)
     }
 
     /// Whether it has been ready for trials, and had none, for as long as outcomes are remembered.
@@ -297,9 +246,9 @@ impl Machine {
         if self.phase.is_tripped() {
             self.watch_trials(now);
         }
-        if self.phase == Phase::Open && now >= self.trials.next_round {
+        if self.phase == State::Open && now >= self.trials.next_round {
             self.enter(
-                Phase::HalfOpen,
+                State::HalfOpen,
                 Reason::WaitOver,
                 self.trials.next_round.max(self.phase_since),
             );
@@ -319,14 +268,14 @@ impl Machine {
             |it: &Config| (it.sets_own_pace(), it.open_for(), it.max_open_for(), it.max_pause());
         let has_new_wait = waits(&old) != waits(&self.config);
         match self.phase {
-            Phase::Open if has_new_wait => {
+            State::Open if has_new_wait => {
                 self.trials.next_round = self
                     .phase_since
                     .plus(self.pace.latest(&self.config))
                     .max(self.cap_pause())
                     .max(now);
             }
-            Phase::HalfOpen => {
+            State::HalfOpen => {
                 if let Some(taken) = self.trials.last_taken.filter(|_| has_new_wait) {
                     self.trials.next_round = taken.plus(self.round_time());
                 }
@@ -338,28 +287,20 @@ impl Machine {
         }
     }
 
-    fn enter(&mut self, phase: Phase, reason: Reason, at: Moment) {
-        if self.phase == Phase::Open && phase == Phase::Closed {
-            self.enter(Phase::HalfOpen, reason, at);
+    fn enter(&mut self, phase: State, reason: Reason, at: Moment) {
+        if self.phase == State::Open && phase == State::Closed {
+            self.enter(State::HalfOpen, reason, at);
         }
-        let (from, to) = (self.phase.state(), phase.state());
-        let is_step = self.phase.is_tripped() && phase.is_tripped();
-        let audience = if is_step { self.audience_of_step(phase, at) } else { Audience::All };
-        if is_step && self.config.adaptive() {
+        self.note_change(self.phase, phase, reason, at);
+        if self.phase.is_tripped() && phase.is_tripped() && self.config.adaptive() {
             (self.phase, self.phase_since) = (phase, at);
         } else {
-            if !is_step {
-                self.catch_up(at);
-            }
             self.begin(phase, reason, at);
         }
-        let (is_shadow, failed_trials) =
-            (self.is_observing, if is_step { self.failed_trials() } else { 0 });
-        self.note_change(Change { from, to, reason, at, is_shadow, audience, failed_trials });
     }
 
     /// Starts a generation.
-    fn begin(&mut self, phase: Phase, reason: Reason, at: Moment) {
+    fn begin(&mut self, phase: State, reason: Reason, at: Moment) {
         let due = if self.phase.is_tripped() { self.trials.next_round } else { at };
         (self.phase, self.phase_since) = (phase, at);
         self.note_outage(reason, at);
@@ -371,15 +312,6 @@ impl Machine {
         (self.streak, self.ramp, self.trials) = (0, None, Trials::new(due));
         if !phase.is_tripped() {
             self.silence = Silence::new(self.last_stamp, self.usual.overdue_after());
-        }
-    }
-
-    fn note_change(&mut self, change: Change) {
-        if change.from != change.to {
-            if !change.is_shadow {
-                (self.since, self.reason) = (change.at, change.reason);
-            }
-            self.changes.push_back(change);
         }
     }
 }

@@ -1,15 +1,39 @@
-//! What opened a breaker, kept across failed trials until it closes.
+//! What opened a breaker, and who hears of its transitions until it closes.
 
 use std::time::Duration;
 
+use super::Machine;
 use super::window::Counts;
-use super::{Audience, Change, Machine, Phase};
 use crate::base::reason::Reason;
 use crate::base::state::State;
 use crate::base::time::Moment;
 
 /// Logs and subscribers hear of one paced trial in this time.
 const NEWS_INTERVAL: Duration = Duration::from_secs(30);
+
+/// A transition that nobody has been told of yet.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Change {
+    pub(crate) from: State,
+    pub(crate) to: State,
+    pub(crate) reason: Reason,
+    pub(crate) at: Moment,
+    /// It only would have happened, as the breaker observes.
+    pub(crate) is_shadow: bool,
+    pub(crate) audience: Audience,
+    /// Since the outage began.
+    pub(crate) failed_trials: u64,
+}
+
+/// Who hears of a transition. Paced trials come too often for each to be logged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Audience {
+    All,
+    /// Metrics and whatever waits for a state, but neither logs nor subscribers.
+    Machines,
+    /// Logs and subscribers, to bring them up to date before the outage ends.
+    People,
+}
 
 /// The first opening of an outage.
 #[derive(Clone, Copy, Debug)]
@@ -21,87 +45,70 @@ pub(crate) struct Onset {
     /// When the calls that opened it began to fail.
     pub(super) first_failure: Moment,
     /// How often it has gone back from half-open to open.
-    failed_trials: u64,
+    pub(super) failed_trials: u64,
     /// When logs and subscribers may next hear of a trial.
     next_news: Moment,
-    /// They have not heard of the present one.
-    is_quiet: bool,
+    /// The start of the present trial, if they have not heard of it.
+    untold: Option<Change>,
 }
 
 impl Machine {
-    #[cfg(feature = "admin")]
-    pub(crate) fn onset(&self) -> Option<Onset> {
-        self.onset.as_deref().copied()
-    }
-
     /// The shares of failed and of slow calls: those that opened it, until it has recovered.
     pub(crate) fn ratios(&self) -> [f64; 2] {
-        match (&self.phase, &self.onset) {
-            (Phase::Open | Phase::HalfOpen, Some(onset)) => onset.counts.ratios(),
-            _ => self.counts().ratios(),
-        }
+        let onset = self.onset.as_ref().filter(|_| self.phase.is_tripped());
+        onset.map_or(self.counts(), |it| it.counts).ratios()
     }
 
     /// Follows a change of phase, while the window still holds what led to it.
     pub(super) fn note_outage(&mut self, reason: Reason, at: Moment) {
-        if !matches!(self.phase, Phase::Open | Phase::HalfOpen | Phase::ForcedOpen) {
+        if matches!(self.phase, State::Closed | State::Bypassed) {
             self.onset = None;
         } else if self.onset.is_none() {
-            let of = |failed: u32, calls: u32| Counts {
-                calls: calls.into(),
-                failed: failed.into(),
-                slow: 0,
-            };
             let counts = match reason {
-                Reason::Silence { calls } => of(calls, calls),
-                Reason::Stuck { stuck, calls, .. } => of(stuck, calls),
+                Reason::Silence { calls: failed @ calls }
+                | Reason::Stuck { stuck: failed, calls, .. } => {
+                    Counts { calls: calls.into(), failed: failed.into(), slow: 0 }
+                }
                 _ => self.window.counts(),
             };
+            let (first_failure, next_news, untold) =
+                (self.failures.first().unwrap_or(at), at, None);
             self.onset = Some(Box::new(Onset {
                 at,
                 reason,
                 counts,
-                first_failure: self.failures.first().unwrap_or(at),
+                first_failure,
                 failed_trials: 0,
-                next_news: at,
-                is_quiet: false,
+                next_news,
+                untold,
             }));
         }
     }
 
-    pub(super) fn failed_trials(&self) -> u64 {
-        self.onset.as_ref().map_or(0, |onset| onset.failed_trials)
-    }
-
-    /// Who hears of a step between open and half-open. Where the user has set the pace, all do.
-    pub(super) fn audience_of_step(&mut self, to: Phase, at: Moment) -> Audience {
-        let is_paced = self.config.sets_own_pace();
-        let Some(onset) = &mut self.onset else { return Audience::All };
-        if to == Phase::Open {
-            onset.failed_trials += 1;
-        } else {
-            onset.is_quiet = is_paced && at < onset.next_news;
+    /// Comes before the transition. Where the user has set the pace, everyone hears of each trial.
+    pub(super) fn note_change(&mut self, from: State, to: State, reason: Reason, at: Moment) {
+        let is_shadow = self.is_observing && ![from, to].contains(&State::ObserveOnly);
+        let (audience, failed_trials) = (Audience::All, 0);
+        let mut change = Change { from, to, reason, at, is_shadow, audience, failed_trials };
+        match &mut self.onset {
+            Some(onset) if from.is_tripped() && to.is_tripped() => {
+                onset.failed_trials += u64::from(to == State::Open);
+                change.failed_trials = onset.failed_trials;
+                let is_soon =
+                    to == State::HalfOpen && at < onset.next_news && self.config.sets_own_pace();
+                let untold = is_soon.then_some(Change { audience: Audience::People, ..change });
+                match std::mem::replace(&mut onset.untold, untold).or(untold) {
+                    Some(_) => change.audience = Audience::Machines,
+                    None => onset.next_news = at.plus(NEWS_INTERVAL),
+                }
+            }
+            // Each transition that people hear of starts where the one before it ended.
+            Some(onset) => self.changes.extend(onset.untold.take()),
+            None => {}
         }
-        if onset.is_quiet {
-            return Audience::Machines;
+        if !is_shadow {
+            (self.since, self.reason) = (at, reason);
         }
-        onset.next_news = at.plus(NEWS_INTERVAL);
-        Audience::All
-    }
-
-    /// Comes before the outage ends, so that each transition starts where the one before it ended.
-    pub(super) fn catch_up(&mut self, at: Moment) {
-        let was_quiet = self.onset.as_mut().is_some_and(|it| std::mem::take(&mut it.is_quiet));
-        if was_quiet && self.phase == Phase::HalfOpen {
-            self.changes.push_back(Change {
-                from: State::Open,
-                to: State::HalfOpen,
-                reason: Reason::WaitOver,
-                at,
-                is_shadow: self.is_observing,
-                audience: Audience::People,
-                failed_trials: self.failed_trials(),
-            });
-        }
+        self.changes.push_back(change);
     }
 }

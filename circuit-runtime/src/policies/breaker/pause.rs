@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::decisions::Entry;
-use super::{Machine, Phase, pace};
+use super::{Machine, pace};
+use crate::base::state::State;
 use crate::base::time::{Moment, Span};
 use crate::policies::retry::Retries;
 
@@ -104,7 +105,7 @@ impl Machine {
     pub(crate) fn is_throttled(&self) -> bool {
         !self.admits_every_call()
             && self.history.throttle.is_throttled
-            && self.phase != Phase::ForcedOpen
+            && self.phase != State::ForcedOpen
     }
 
     /// How long a call may wait for it, which is about as long as its retries would have waited for
@@ -112,8 +113,9 @@ impl Machine {
     pub(crate) fn holds_for(&self, retries: Retries) -> Option<Span> {
         let (asked, longest) =
             (self.history.throttle.asked, retries.longest_wait(self.config.max_pause()));
-        let would_wait =
-            self.is_throttled() && self.failed_trials() < IN_A_ROW.into() && asked <= longest;
+        let would_wait = self.is_throttled()
+            && self.onset.as_ref().is_none_or(|it| it.failed_trials < IN_A_ROW.into())
+            && asked <= longest;
         let patience =
             asked.saturating_mul(retries.limit).min(longest).saturating_add(FOR_THE_TRIAL);
         would_wait.then(|| Span::new(patience))
