@@ -100,7 +100,7 @@ fn decide(
         (Purpose::Retry | Purpose::Invited, _) if !waits => Kind::Retry,
         (_, Some(lender)) => Kind::Borrower(lender.generation),
         _ if is_polite => Kind::Polite,
-        _ if waits && breaker.has_intake() => Kind::Metered,
+        _ if waits && breaker.intake.is_some() => Kind::Metered,
         _ => Kind::First,
     };
     if now >= request.deadline {

@@ -70,7 +70,7 @@ impl Policies {
         }
         self.breaker.advance(now);
         let result = action(self);
-        if !self.queue.is_empty() || self.breaker.has_intake() {
+        if !self.queue.is_empty() || self.breaker.intake.is_some() {
             self.offer(self.breaker.generation != generation, now);
         }
         result

@@ -1,15 +1,18 @@
 //! Whether the breaker lets a call through, and as what.
 
+use std::time::Duration;
+
 use super::streams::Flow;
-use super::trials::Round;
-use super::{Generation, Machine};
+use super::usual::FIRST_LIMIT;
+use super::{Generation, Machine, pace, trip};
 use crate::base::error::Refusal;
 use crate::base::reason::Reason;
 use crate::base::state::State;
 use crate::base::time::{Moment, Span};
+use crate::options::Opt;
 
 /// Proof of admission.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Ticket {
     pub(crate) generation: Generation,
     pub(crate) role: Role,
@@ -25,27 +28,16 @@ pub(crate) struct Ticket {
     pub(crate) has_waited: bool,
 }
 
-impl Ticket {
-    pub(crate) const NONE: Self = Self {
-        generation: 0,
-        role: Role::Ordinary,
-        stamp: Moment::LONG_AGO,
-        number: 0,
-        is_watched: false,
-        flow: None,
-        has_waited: false,
-    };
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Role {
+    #[default]
     Ordinary,
     /// Its own outcome stays out of the window.
     Retry,
     /// It was let in from a backlog.
     TakenIn,
     /// A trial call that holds a slot.
-    Trial(Round),
+    Trial,
     /// A call inside a trial, on that trial's slot.
     InsideTrial,
     /// A call that would have been refused, were the breaker not observing.
@@ -88,109 +80,85 @@ impl Machine {
     /// Why it would refuse a call, if it would.
     #[inline]
     pub(crate) fn refusal(&self, kind: Kind, now: Moment) -> Option<Refusal> {
-        if self.admits_every_call() || self.is_observing {
-            None
-        } else {
-            self.refusal_by_rules(kind, now)
-        }
+        let refuses = !self.admits_every_call() && !self.is_observing && self.refuses(kind, now);
+        refuses.then(|| match self.phase {
+            State::ForcedOpen => Refusal::Open(None),
+            State::Open => Refusal::Open(now.until(self.trials.due)),
+            State::HalfOpen => Refusal::Open(Some(self.next_chance(now))),
+            _ => Refusal::Ramp(self.next_chance(now)),
+        })
     }
 
     #[inline(never)]
-    fn refusal_by_rules(&self, kind: Kind, now: Moment) -> Option<Refusal> {
-        match (self.phase, &self.ramp) {
-            (State::ForcedOpen, _) => Some(Refusal::Open(None)),
-            (State::Open, _) => Some(Refusal::Open(now.until(self.trials.next_round))),
-            _ if kind == Kind::Borrower(self.generation) => None,
-            (State::HalfOpen, _) => {
-                let is_refused = kind == Kind::Retry || self.room_by_rules(now) == 0;
-                is_refused.then(|| Refusal::Open(Some(self.next_chance(now))))
-            }
-            (_, Some(ramp)) => {
-                let is_refused = match kind {
-                    Kind::Retry => ramp.limit().is_some(),
-                    Kind::Polite => false,
-                    _ => self.room_by_rules(now) == 0,
-                };
-                is_refused.then(|| Refusal::Ramp(self.next_chance(now)))
-            }
-            (_, None) => None,
+    fn refuses(&self, kind: Kind, now: Moment) -> bool {
+        match kind {
+            _ if self.phase.refuses_all() => true,
+            Kind::Borrower(generation) if generation == self.generation => false,
+            Kind::Retry => self
+                .ramp
+                .as_ref()
+                .map_or(self.phase.is_tripped(), |it| now < it.calm_at(self.failure_time.get())),
+            Kind::Polite if self.ramp.is_some() => false,
+            _ => self.room_by_rules(now) == 0,
         }
     }
 
-    /// How many calls that wait for it it would admit now.
-    pub(crate) fn room(&self, now: Moment) -> u32 {
-        match &self.intake {
-            _ if self.is_observing => u32::MAX,
-            Some(intake) if self.admits_every_call() => intake.ramp.room(&intake.running, now),
-            _ => self.room_by_rules(now),
-        }
-    }
-
-    fn room_by_rules(&self, now: Moment) -> u32 {
+    pub(super) fn room_by_rules(&self, now: Moment) -> u32 {
+        let is_due = now >= self.trials.due;
         match (self.phase, &self.ramp) {
             (State::ForcedOpen | State::Open, _) => 0,
             (State::HalfOpen, _) => {
-                let free = self.trials.free_slots(self.config.half_open_calls());
-                free.max((now >= self.trials.next_round).into())
+                self.trials.free_slots(self.config.half_open_calls()).max(is_due.into())
             }
-            (_, Some(ramp)) => ramp.room(&self.running, now),
-            (_, None) => u32::MAX,
+            (_, ramp) => ramp.as_ref().map_or(u32::MAX, |it| it.room(self.running.calls(), is_due)),
         }
     }
 
     /// When time alone may make room during a recovery: the next trial is due, or the latest call
     /// has outlived the failures or is overdue. An answer can make room sooner.
     pub(crate) fn next_chance(&self, now: Moment) -> Span {
-        let overdue_after = self.usual.overdue_after();
-        let (trial, proof, overdue_after) =
-            match self.ramp.as_deref().or(self.intake.as_ref().map(|it| &it.ramp)) {
-                Some(ramp) => (ramp.next_trial, ramp.proof, ramp.patience(overdue_after)),
-                None => (self.trials.next_round, self.proof(), overdue_after),
-            };
-        let ages = proof.into_iter().chain([overdue_after]).map(|age| self.last_stamp.after(age));
-        ages.chain([trial]).filter_map(|it| now.until(it)).min().unwrap_or(overdue_after)
+        let ages =
+            self.proof().into_iter().chain([self.patience()]).map(|age| self.last_stamp.after(age));
+        ages.chain([self.trials.due])
+            .filter_map(|it| now.until(it))
+            .min()
+            .unwrap_or(self.patience())
     }
 
     /// A call has been refused for what [`Self::refusal`] said.
     pub(crate) fn note_refusal(&mut self, kind: Kind, now: Moment) {
         if kind != Kind::Retry {
             self.last_refusal = now;
-            self.ramp.iter_mut().for_each(|ramp| ramp.refusals += 1);
-            self.note_demand(now);
+            self.ramp.iter_mut().for_each(|it| (it.refusals, it.needed) = (it.refusals + 1, now));
         }
     }
 
     /// A call is being held back for what [`Self::refusal`] said, so a ramp is still needed.
     pub(crate) fn note_demand(&mut self, now: Moment) {
-        self.ramp.iter_mut().for_each(|ramp| ramp.note_demand(now));
+        self.ramp.iter_mut().for_each(|ramp| ramp.needed = now);
     }
 
     /// Admits a call that [`Self::refusal`] has just let through.
     #[inline]
     pub(crate) fn admit(&mut self, kind: Kind, timeout: Option<Span>, now: Moment) -> Ticket {
-        let role = if kind == Kind::Retry { Role::Retry } else { Role::Ordinary };
         let mut ticket =
-            Ticket { generation: self.generation, role, stamp: self.stamp(now), ..Ticket::NONE };
-        if self.is_observing && self.refusal_by_rules(kind, now).is_some() {
+            Ticket { generation: self.generation, stamp: self.stamp(now), ..Ticket::default() };
+        if self.is_observing && self.refuses(kind, now) {
             self.note_refusal(kind, now);
             // It belongs to no generation, so the rules see only the outcomes that they would have seen.
             let generation = self.generation.wrapping_sub(1);
-            return Ticket { generation, role: Role::Spared, ..Ticket::NONE };
+            return Ticket { generation, role: Role::Spared, ..Ticket::default() };
         }
         if self.usual.allow_for(timeout, now) {
             self.silence.limit = self.usual.overdue_after();
         }
-        let borrows = kind == Kind::Borrower(self.generation);
-        let skips_ramp = kind == Kind::Polite && self.ramp.is_some();
-        if !self.admits_every_call() && kind != Kind::Retry && !skips_ramp {
-            ticket.role = self.take_a_slot(borrows, now);
-        } else if kind == Kind::Metered {
-            ticket.role = self.take_in(ticket.stamp, now);
+        if kind != Kind::First || !self.admits_every_call() {
+            ticket.role = self.take_a_slot(kind, ticket.stamp, now);
         }
         // The lender is watched, and hangs whenever the borrower does.
-        ticket.is_watched = kind != Kind::Retry && !borrows && self.config.adaptive();
-        if ticket.is_watched {
-            ticket.number = self.running.add(ticket.stamp);
+        if kind != Kind::Retry && kind != Kind::Borrower(self.generation) && self.config.adaptive()
+        {
+            (ticket.number, ticket.is_watched) = (self.running.add(ticket.stamp), true);
         }
         ticket
     }
@@ -208,52 +176,72 @@ impl Machine {
     }
 
     #[inline(never)]
-    fn take_a_slot(&mut self, borrows: bool, now: Moment) -> Role {
-        match (&self.ramp, borrows) {
-            (Some(_), true) => Role::Ordinary,
-            (None, true) => Role::InsideTrial,
-            (Some(ramp), false) => {
-                let wait = if ramp.has_credit(&self.running) {
-                    self.pace.reset();
-                    self.pace.latest(&self.config)
-                } else {
-                    self.next_wait(now)
-                };
-                let next_trial = now.plus(wait);
-                self.ramp.iter_mut().for_each(|ramp| ramp.admit(&self.running, next_trial, now));
-                Role::Ordinary
-            }
-            (None, false) if self.config.adaptive() => {
-                if now >= self.trials.next_round {
-                    self.trials.start_round();
-                    self.trials.next_round = now.plus(self.next_wait(now));
+    fn take_a_slot(&mut self, kind: Kind, stamp: Moment, now: Moment) -> Role {
+        let (borrows, is_trial) =
+            (kind == Kind::Borrower(self.generation), self.phase == State::HalfOpen);
+        match (&mut self.ramp, &mut self.intake) {
+            _ if kind == Kind::Retry => return Role::Retry,
+            _ if is_trial && borrows => return Role::InsideTrial,
+            _ if is_trial => {
+                self.trials.take(self.config.half_open_calls(), stamp);
+                if now >= self.trials.due || !self.config.adaptive() {
+                    self.put_off_trials(self.waits + u64::from(self.config.adaptive()), now);
                 }
-                Role::Trial(self.trials.take(now))
+                return Role::Trial;
             }
-            (None, false) => {
-                if self.trials.free_slots(self.config.half_open_calls()) == 0 {
-                    self.trials.start_round();
-                }
-                self.trials.next_round = now.plus(self.round_time());
-                Role::Trial(self.trials.take(now))
+            (Some(ramp), _) if !borrows && kind != Kind::Polite => {
+                ramp.admit(self.running.calls(), now);
+                let nth = ramp.trial.map_or(0, |_| self.waits + 1);
+                self.put_off_trials(nth, now);
             }
+            (None, Some(intake)) if kind == Kind::Metered => {
+                intake.ramp.admit(intake.calls, now);
+                (intake.calls, self.trials.due) = (intake.calls + 1, now.after(self.silence.limit));
+                return Role::TakenIn;
+            }
+            _ => {}
+        }
+        Role::Ordinary
+    }
+
+    /// Begins the `nth` wait.
+    pub(super) fn put_off_trials(&mut self, nth: u64, now: Moment) {
+        self.waits = nth;
+        let longest = pace::longest(
+            now.since(self.trials.due),
+            self.failure_time.get(),
+            self.history.was_overloaded,
+        );
+        (self.trials.since, self.trials.due) = (now, now.plus(self.wait(longest)));
+    }
+
+    /// The latest wait, with these options. The classic breaker waits only for trials that never end.
+    pub(super) fn wait(&self, longest: Duration) -> Duration {
+        match self.phase == State::Open || self.config.adaptive() {
+            true => pace::wait(&self.config, self.waits, longest),
+            false if self.config.states(Opt::OpenFor) => self.config.open_for(),
+            false => FIRST_LIMIT,
         }
     }
 
+    /// A call in a queue is not hung before it has taken as long as the failures did.
+    fn patience(&self) -> Span {
+        self.usual.overdue_after().max(Span::new(self.failure_time.get()))
+    }
+
     /// Ends a ramp that is no longer needed, and opens the breaker if its trial hangs.
-    #[inline(never)]
     pub(super) fn watch_ramp(&mut self, now: Moment) {
+        let (proof, patience) = (self.proof(), self.patience());
         let Some(ramp) = &mut self.ramp else { return };
-        let limit = ramp.patience(self.usual.overdue_after());
-        let end = ramp.advance(&self.running, self.usual.overdue_after(), now);
-        let has_hung = ramp.trial.is_some_and(|trial| now >= trial.after(limit))
-            && !ramp.has_credit(&self.running);
-        if has_hung {
-            self.open(Reason::TrialOverdue(limit), now);
-        } else if end.is_some() {
-            (self.ramp, self.history.recovered) = (None, end);
-            self.history.was_overloaded = false;
-            self.failure_time = Default::default();
+        ramp.advance(&self.running, proof, patience, now);
+        let end = ramp.calm_at(self.failure_time.get());
+        if ramp.trial.is_some_and(|it| now >= it.after(patience))
+            && ramp.limit() <= self.running.calls()
+        {
+            self.open(Reason::TrialOverdue(patience), now);
+        } else if now >= end && !trip::is_halfway(&self.config, self.window.counts()) {
+            (self.ramp, self.history.recovered) = (None, Some(end.max(self.last_outcome)));
+            (self.history.was_overloaded, self.failure_time) = Default::default();
         }
     }
 }

@@ -46,10 +46,7 @@ impl Machine {
             State::HalfOpen
                 if is_own
                     && now
-                        < self
-                            .last_outcome
-                            .max(self.trials.last_taken.unwrap_or(self.since))
-                            .plus(STALE) =>
+                        < self.last_outcome.max(self.since).max(self.trials.since).plus(STALE) =>
             {
                 Evidence::Failing
             }
@@ -72,7 +69,7 @@ impl Machine {
             }
             State::HalfOpen => is_borrowed && self.trials.counts.failed > 0,
             State::Open if is_borrowed && now < self.since.plus(LONGEST) => {
-                self.trials.next_round = lease;
+                self.trials.due = lease;
                 false
             }
             _ => false,
@@ -81,14 +78,14 @@ impl Machine {
             self.history.is_borrowed = true;
             self.trials.start_over();
             self.enter(State::Open, Reason::Borrowed { failing, voters }, now);
-            self.trials.next_round = lease;
+            self.trials.due = lease;
         }
     }
 
     /// Shortens the wait, because another replica has recovered.
     pub(crate) fn try_soon(&mut self, now: Moment) {
         if self.phase == State::Open {
-            let until = &mut self.trials.next_round;
+            let until = &mut self.trials.due;
             *until = now.plus(SPREAD.mul_f64(fastrand::f64())).min(*until);
         }
     }

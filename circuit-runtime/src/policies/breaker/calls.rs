@@ -74,10 +74,8 @@ impl Machine {
         if ticket.is_watched {
             self.running.remove(ticket.stamp);
         }
-        if let Role::Trial(round) = ticket.role
-            && ticket.generation == self.generation
-        {
-            self.trials.release(round);
+        if ticket.role == Role::Trial && ticket.generation == self.generation {
+            self.trials.release(ticket.stamp);
         }
         let slow = self.config.slow_call().is_some_and(|limit| took.duration() > limit);
         let (sample, causes) = (Some(Sample { failed: false, slow }), Causes::default());
@@ -159,7 +157,7 @@ impl Machine {
             // A trial has to outlive the slowest of an outage's failures, not only the latest.
             if self.phase.is_tripped() {
                 self.failure_time.raise(time);
-            } else if self.ramp.as_ref().is_none_or(|ramp| ramp.proof.is_some()) {
+            } else if self.ramp.is_none() || self.proof().is_some() {
                 self.failure_time.mix(time);
             }
             if ticket.is_watched && (it.sign.is_some() || age >= self.silence.limit) {
@@ -204,8 +202,11 @@ impl Machine {
         Judgement { sample, sign, causes, outcome, began, now }: Judgement,
         wait: Option<Span>,
     ) {
-        if ticket.role == Role::TakenIn {
-            self.let_out(ticket.stamp, sample.or(sign), now.span_since(began));
+        if let Some(intake) = self.intake.as_mut().filter(|_| ticket.role == Role::TakenIn) {
+            intake.calls = intake.calls.saturating_sub(1);
+            sample
+                .or(sign)
+                .inspect(|&it| intake.ramp.record(&self.config, it, now.span_since(began)));
         }
         let overdue =
             (ticket.is_watched && now >= began.after(self.silence.limit)).then_some(ticket.number);
@@ -247,7 +248,7 @@ impl Machine {
         match &mut self.ramp {
             Some(ramp) if are_gone => ramp.double_limit(),
             None if self.phase == State::HalfOpen && self.trials.out == 0 => {
-                self.trials.double_slots()
+                self.trials.doublings += 1
             }
             _ => return,
         }

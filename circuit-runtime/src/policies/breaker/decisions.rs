@@ -2,15 +2,12 @@
 
 use std::time::Duration;
 
-use super::pace::Cost;
 use super::ramp::Ramp;
-use super::usual::FIRST_LIMIT;
 use super::window::{Counts, Sample};
 use super::{Machine, trip};
 use crate::base::reason::{Causes, Reason};
 use crate::base::state::State;
 use crate::base::time::{Moment, Span};
-use crate::options::Opt;
 
 /// Opening again this soon after closing, not counting the time that failures take, is a relapse.
 const RELAPSE: Duration = Duration::from_secs(30);
@@ -71,9 +68,6 @@ impl Machine {
             Some(Reason::Paused(pause))
         } else if let Some(ramp) = &mut self.ramp {
             ramp.record(config, sample, now.span_since(began));
-            if has_enough && trip::is_halfway(config, counts) {
-                ramp.note_need(now);
-            }
             let was_trial = ramp.trial.is_some_and(|trial| began >= trial);
             was_trial.then(|| trip::by_one(sample, causes))
         } else {
@@ -96,8 +90,7 @@ impl Machine {
         self.history.was_overloaded =
             self.ramp.is_some() || self.stretch.is_stretched() || self.is_relapse(reason, now);
         self.history.is_borrowed = false;
-        let due =
-            self.ramp.as_ref().filter(|ramp| ramp.trial.is_some()).map(|ramp| ramp.next_trial);
+        let is_paced = self.ramp.as_ref().is_some_and(|ramp| ramp.trial.is_some());
         self.history.throttle.keep_latest(match reason {
             Reason::Failures { failed, .. } => failed,
             Reason::Streak(failed, _) => failed.into(),
@@ -109,10 +102,14 @@ impl Machine {
         if reason.hung_calls().is_some() || matches!(reason, Reason::TrialOverdue(_)) {
             self.streams.note_hang(self.silence.heard);
         }
-        // Where only the server's word has opened it, the server's wait is the whole wait.
-        let due = if let Reason::Paused(_) = reason { Some(now) } else { due };
-        let due = due.unwrap_or_else(|| now.plus(self.next_wait(now)));
-        self.trials.next_round = due.max(pause.map_or(due, |it| now.after(it)));
+        if !is_paced {
+            self.trials.due = now;
+            // Where only the server's word has opened it, the server's wait is the whole wait.
+            if !matches!(reason, Reason::Paused(_)) {
+                self.put_off_trials(self.waits + 1, now);
+            }
+        }
+        self.trials.due = self.trials.due.max(pause.map_or(now, |it| now.after(it)));
     }
 
     /// Whether the failures began so soon after it closed that full load may have caused them.
@@ -129,11 +126,10 @@ impl Machine {
     /// Closes a breaker whose trials have outlived the failures.
     pub(super) fn watch_trials(&mut self, now: Moment) {
         let limit = self.usual.overdue_after();
-        if self.running.older_than(limit.duration(), now) > 0 {
+        if self.running.older_than(limit, now) > 0 {
             self.failure_time.raise(limit);
         }
-        let outlived =
-            self.proof().map_or(0, |proof| self.running.older_than(proof.duration(), now));
+        let outlived = self.proof().map_or(0, |proof| self.running.older_than(proof, now));
         let outlived = outlived.max(self.streams.proven(self.failure_time.get(), now));
         let counts =
             Counts { calls: self.trials.counts.calls + u64::from(outlived), ..self.trials.counts };
@@ -159,16 +155,16 @@ impl Machine {
             return self.recover(Reason::Recovered { passed: calls - failed, calls }, now);
         };
         self.trials.start_over();
-        if !self.config.adaptive() {
-            self.trials.next_round = now.plus(self.next_wait(now));
-        }
         self.history.is_borrowed = false;
         let pause = self.begin_pause(now);
-        if let Some(pause) = pause {
-            self.trials.next_round = self.trials.next_round.max(now.after(pause));
-        }
         if self.phase == State::HalfOpen {
             self.enter(State::Open, pause.map_or(reason, Reason::Paused), now);
+        }
+        if !self.config.adaptive() {
+            self.put_off_trials(self.waits + 1, now);
+        }
+        if let Some(pause) = pause {
+            self.trials.due = self.trials.due.max(now.after(pause));
         }
     }
 
@@ -197,9 +193,9 @@ impl Machine {
     }
 
     fn close(&mut self, reason: Reason, ramps: bool, now: Moment) {
-        let ramp = Ramp::new(self.proof(), self.failure_time.get(), self.stretch.mean(), now);
+        let ramp = Ramp::new(self.stretch.mean().or(Some(0.0)), now);
         self.enter(State::Closed, reason, now);
-        self.pace.reset();
+        (self.waits, self.trials.due) = (0, now);
         self.history.was_overloaded = ramps;
         self.ramp = (ramps && self.config.adaptive()).then(|| Box::new(ramp));
         if self.ramp.is_none() {
@@ -215,22 +211,5 @@ impl Machine {
         self.failure_time
             .proof(self.usual.time().or(unknown))
             .filter(|_| !is_hang && self.config.slow_call().is_none())
-    }
-
-    /// The wait for the next trial, if one is taken or the breaker opens now.
-    pub(super) fn next_wait(&mut self, now: Moment) -> Duration {
-        let due = self.ramp.as_ref().map_or(self.trials.next_round, |it| it.next_trial);
-        let (failure_time, is_overloaded) = (self.failure_time.get(), self.history.was_overloaded);
-        self.pace
-            .next(&self.config, Cost { unclaimed: now.since(due), failure_time, is_overloaded })
-    }
-
-    /// How long trials keep their slots, if they never end.
-    pub(super) fn round_time(&self) -> Duration {
-        match self.config.adaptive() {
-            true => self.pace.latest(&self.config),
-            false if self.config.states(Opt::OpenFor) => self.config.open_for(),
-            false => FIRST_LIMIT,
-        }
     }
 }

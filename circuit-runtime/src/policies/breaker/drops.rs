@@ -31,7 +31,7 @@ impl OverdueDrops {
         let is_same_run = now < self.latest.plus(FIRST_LIMIT).after(took);
         let first = if is_same_run { self.first } else { now };
         *self = Self { first, latest: now };
-        now >= first.after(took.times(2)) && running.older_than(took.times(2).duration(), now) == 0
+        now >= first.after(took.times(2)) && running.older_than(took.times(2), now) == 0
     }
 }
 

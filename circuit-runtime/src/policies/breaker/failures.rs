@@ -99,9 +99,11 @@ impl Failures {
                 rate,
             );
         }
-        // More of the calls between them may yet fail, so none is forgotten meanwhile.
-        (self.outcomes, self.began) = (0, now);
-        last - first < present.calls + before.calls || reaches(failed, last - first + 1, rate)
+        if last - first >= present.calls + before.calls {
+            // More of the calls between them may yet fail, so none is forgotten meanwhile.
+            (self.outcomes, self.began) = (0, now);
+        }
+        reaches(failed, last - first + 1, rate)
     }
 }
 

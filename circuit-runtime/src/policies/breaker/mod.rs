@@ -1,6 +1,6 @@
 //! The breaker: its states, and what moves it between them.
 //!
-//! Each adaptive rule is a type of its own: [`Silence`], [`Pace`] with [`Trials`], [`Failures`] and
+//! Each adaptive rule is a type of its own: [`Silence`], [`pace`] with [`Trials`], [`Failures`] and
 //! [`Ramp`]. The owner of a machine calls [`Machine::advance`] before anything else.
 
 mod admitting;
@@ -41,7 +41,6 @@ use drops::OverdueDrops;
 use failures::Failures;
 use intake::Intake;
 pub(crate) use outage::{Audience, Change, Onset};
-use pace::Pace;
 use pause::Throttle;
 use proof::FailureTime;
 use ramp::Ramp;
@@ -93,7 +92,7 @@ pub(crate) struct Machine {
     /// Only a closed breaker has one.
     ramp: Option<Box<Ramp>>,
     /// Likewise, in place of a ramp.
-    intake: Option<Box<Intake>>,
+    pub(crate) intake: Option<Box<Intake>>,
     /// The state, or while it observes the one that it would be in.
     phase: State,
     is_observing: bool,
@@ -112,7 +111,8 @@ pub(crate) struct Machine {
     pub(crate) changes: VecDeque<Change>,
     window: SlidingWindow,
     trials: Trials,
-    pace: Pace,
+    /// The waits for a trial so far.
+    waits: u64,
     failures: Failures,
     failure_time: FailureTime,
     drops: OverdueDrops,
@@ -121,8 +121,6 @@ pub(crate) struct Machine {
     pub(crate) since: Moment,
     pub(crate) reason: Reason,
     created: Moment,
-    /// When the phase began. It differs from `since` only while the breaker observes.
-    phase_since: Moment,
     history: History,
     pub(crate) onset: Option<Box<Onset>>,
 }
@@ -148,8 +146,8 @@ impl Machine {
             changes: VecDeque::new(),
             ramp: None,
             intake: None,
-            trials: Trials::new(now),
-            pace: Pace::default(),
+            trials: Trials::default(),
+            waits: 0,
             failures: Failures::default(),
             failure_time: FailureTime::default(),
             drops: OverdueDrops::NONE,
@@ -158,7 +156,6 @@ impl Machine {
             since: now,
             reason: Reason::Created,
             created: now,
-            phase_since: now,
             history: History::default(),
             onset: None,
         }
@@ -179,7 +176,7 @@ impl Machine {
 
     #[inline]
     pub(crate) fn open_until(&self) -> Option<Moment> {
-        (self.phase == State::Open && !self.is_observing).then_some(self.trials.next_round)
+        (self.phase == State::Open && !self.is_observing).then_some(self.trials.due)
     }
 
     /// Whether it has been ready for trials, and had none, for as long as outcomes are remembered.
@@ -200,7 +197,11 @@ impl Machine {
         Learned {
             usual_time: self.usual.time().map(Span::duration),
             overdue_after: Some(self.silence.limit.duration()),
-            ramp_limit: self.ramp.as_deref().filter(|_| !self.is_observing).and_then(Ramp::limit),
+            ramp_limit: self
+                .ramp
+                .as_deref()
+                .filter(|_| !self.is_observing)
+                .map(|it| it.limit().max(1)),
         }
     }
 
@@ -246,12 +247,8 @@ impl Machine {
         if self.phase.is_tripped() {
             self.watch_trials(now);
         }
-        if self.phase == State::Open && now >= self.trials.next_round {
-            self.enter(
-                State::HalfOpen,
-                Reason::WaitOver,
-                self.trials.next_round.max(self.phase_since),
-            );
+        if self.phase == State::Open && now >= self.trials.due {
+            self.enter(State::HalfOpen, Reason::WaitOver, self.trials.due.max(self.last_outcome));
         }
         let forgotten = self.running.forget(self.silence.horizon(now));
         self.overdue_calls = self.overdue_calls.saturating_add(forgotten);
@@ -266,25 +263,15 @@ impl Machine {
         }
         let waits =
             |it: &Config| (it.sets_own_pace(), it.open_for(), it.max_open_for(), it.max_pause());
-        let has_new_wait = waits(&old) != waits(&self.config);
-        match self.phase {
-            State::Open if has_new_wait => {
-                self.trials.next_round = self
-                    .phase_since
-                    .plus(self.pace.latest(&self.config))
-                    .max(self.cap_pause())
-                    .max(now);
-            }
-            State::HalfOpen => {
-                if let Some(taken) = self.trials.last_taken.filter(|_| has_new_wait) {
-                    self.trials.next_round = taken.plus(self.round_time());
-                }
-                // With fewer trials needed, the outcomes so far may be all there will be.
-                self.judge_trials(now);
-            }
-            _ if !self.config.adaptive() => self.ramp = None,
-            _ => {}
+        if self.phase.is_tripped() && waits(&old) != waits(&self.config) {
+            self.trials.due =
+                self.trials.since.plus(self.wait(pace::LONGEST)).max(self.cap_pause()).max(now);
         }
+        if self.phase == State::HalfOpen {
+            // With fewer trials needed, the outcomes so far may be all there will be.
+            self.judge_trials(now);
+        }
+        self.ramp.take_if(|_| !self.config.adaptive());
     }
 
     fn enter(&mut self, phase: State, reason: Reason, at: Moment) {
@@ -293,7 +280,7 @@ impl Machine {
         }
         self.note_change(self.phase, phase, reason, at);
         if self.phase.is_tripped() && phase.is_tripped() && self.config.adaptive() {
-            (self.phase, self.phase_since) = (phase, at);
+            self.phase = phase;
         } else {
             self.begin(phase, reason, at);
         }
@@ -301,15 +288,15 @@ impl Machine {
 
     /// Starts a generation.
     fn begin(&mut self, phase: State, reason: Reason, at: Moment) {
-        let due = if self.phase.is_tripped() { self.trials.next_round } else { at };
-        (self.phase, self.phase_since) = (phase, at);
+        self.phase = phase;
         self.note_outage(reason, at);
         self.generation = self.generation.wrapping_add(1);
         self.window.clear();
         self.running.forget(Moment::NEVER);
         self.failures = Failures::default();
         self.streams.clear();
-        (self.streak, self.ramp, self.trials) = (0, None, Trials::new(due));
+        (self.streak, self.ramp, self.trials.out) = (0, None, 0);
+        self.trials.start_over();
         if !phase.is_tripped() {
             self.silence = Silence::new(self.last_stamp, self.usual.overdue_after());
         }

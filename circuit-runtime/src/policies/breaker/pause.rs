@@ -18,7 +18,7 @@ const SHORTEST: Duration = pace::FIRST;
 const FOR_THE_TRIAL: Duration = Duration::from_secs(2);
 
 /// What the latest failures have asked for.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Throttle {
     /// A bit for each that named a wait, the latest lowest, and how many of the bits count.
     asking: u32,
@@ -29,15 +29,7 @@ pub(super) struct Throttle {
     asked: Duration,
     /// When the first of those came that nothing else has followed.
     first: Moment,
-    /// The end of the latest pause.
-    until: Moment,
-}
-
-impl Default for Throttle {
-    fn default() -> Self {
-        let (asked, first, until) = (SHORTEST, Moment::LONG_AGO, Moment::LONG_AGO);
-        Self { asking: 0, known: 0, is_throttled: false, asked, first, until }
-    }
+    pause: Range<Moment>,
 }
 
 impl Throttle {
@@ -83,21 +75,21 @@ impl Machine {
             throttle.length(self.config.max_pause()).filter(|_| asking * 2 > throttle.known.into());
         throttle.is_throttled = pause.is_some();
         let pause = pause.filter(|_| throttle.asking & 1 == 1);
-        throttle.until = pause.map_or(Moment::LONG_AGO, |it| now.after(it));
+        throttle.pause = now..pause.map_or(now, |it| now.after(it));
         pause
     }
 
     /// When the pause began and ends, while it is open for one.
     pub(crate) fn pause(&self) -> Option<Range<Moment>> {
-        let until = self.history.throttle.until;
-        (self.open_until().is_some() && until > self.phase_since).then_some(self.phase_since..until)
+        Some(self.history.throttle.pause.clone())
+            .filter(|it| self.open_until().is_some() && !it.is_empty())
     }
 
-    /// Follows new options while it is open. Returns the end of the pause.
+    /// Follows new options. Returns the end of the pause.
     pub(super) fn cap_pause(&mut self) -> Moment {
-        let (longest, until) = (self.config.max_pause(), &mut self.history.throttle.until);
-        *until = self.phase_since.plus(longest.unwrap_or_default()).min(*until);
-        *until
+        let pause = &mut self.history.throttle.pause;
+        pause.end = pause.start.plus(self.config.max_pause().unwrap_or_default()).min(pause.end);
+        pause.end
     }
 
     /// Whether it holds calls back because of a pause, or is recovering from one.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use arrayvec::ArrayVec;
 
-use crate::base::time::{Moment, nanos};
+use crate::base::time::{Moment, Span, nanos};
 
 const COHORTS: usize = 16;
 /// Timers fire a millisecond at a time, so the order of calls this close means nothing.
@@ -103,8 +103,8 @@ impl Running {
     }
 
     /// About how many of them have run for this long.
-    pub(super) fn older_than(&self, age: Duration, now: Moment) -> u32 {
-        self.between(Moment::LONG_AGO, now.minus(age))
+    pub(super) fn older_than(&self, age: Span, now: Moment) -> u32 {
+        self.between(Moment::LONG_AGO, now.minus(age.duration()))
     }
 
     /// Forgets the cohorts that had begun by `moment`, and returns how many calls they held.

@@ -109,7 +109,7 @@ impl Silence {
         now: Moment,
     ) -> Option<Reason> {
         let after = self.stuck_after();
-        let stuck = running.older_than(after.duration(), now).saturating_sub(unread);
+        let stuck = running.older_than(after, now).saturating_sub(unread);
         let calls = stuck.saturating_add(running.ended());
         let is_bad = stuck / 2 >= config.min_calls()
             && f64::from(stuck) * 100.0 >= f64::from(calls) * config.failure_rate();

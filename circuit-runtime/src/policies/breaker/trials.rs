@@ -1,57 +1,59 @@
-//! The slots for trial calls. They are issued in rounds, whether or not earlier trials have ended.
+//! Trial calls. Their slots are issued in rounds, whether or not earlier trials have ended.
 
 use super::window::Counts;
 use crate::base::time::Moment;
 
-/// One issue of the slots. It wraps.
-pub(crate) type Round = u16;
-
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Trials {
     /// The outcomes since the last verdict.
     pub(super) counts: Counts,
-    round: Round,
-    /// Slots held by unfinished trials of this round.
+    /// When this round began, and the slots that its unfinished trials hold.
+    round: Moment,
     pub(super) out: u32,
-    /// The slots for each outcome that is needed.
-    width: u32,
-    /// When the latest trial began.
-    pub(super) last_taken: Option<Moment>,
-    /// When the next round is, or was, due.
-    pub(super) next_round: Moment,
+    /// How often the slots have been doubled since the last verdict.
+    pub(super) doublings: u32,
+    /// When the wait for the next round began, and when it is or was over.
+    pub(super) since: Moment,
+    pub(super) due: Moment,
 }
 
 impl Trials {
-    pub(super) fn new(due: Moment) -> Self {
-        let counts = Counts::default();
-        Self { counts, round: 0, out: 0, width: 1, last_taken: None, next_round: due }
-    }
-
+    /// `needed` outcomes make a verdict.
     pub(super) fn free_slots(&self, needed: u32) -> u32 {
-        let used = self.counts.calls.try_into().unwrap_or(u32::MAX).saturating_add(self.out);
-        needed.saturating_mul(self.width).saturating_sub(used)
+        let slots = u64::from(needed) << self.doublings.min(u32::BITS);
+        slots.saturating_sub(self.counts.calls + u64::from(self.out)).min(u32::MAX.into()) as u32
     }
 
-    pub(super) fn start_round(&mut self) {
-        (self.round, self.out) = (self.round.wrapping_add(1), 0);
+    pub(super) fn take(&mut self, needed: u32, began: Moment) {
+        if self.free_slots(needed) == 0 {
+            (self.round, self.out) = (began, 0);
+        }
+        self.out += 1;
     }
 
-    pub(super) fn take(&mut self, now: Moment) -> Round {
-        (self.out, self.last_taken) = (self.out + 1, Some(now));
-        self.round
-    }
-
-    /// Ends a trial. The slot of an earlier round's trial has been issued again already.
-    pub(super) fn release(&mut self, round: Round) {
-        self.out = self.out.saturating_sub((round == self.round).into());
-    }
-
-    pub(super) fn double_slots(&mut self) {
-        self.width = self.width.saturating_mul(2);
+    /// The slot of an earlier round's trial has been issued again already.
+    pub(super) fn release(&mut self, began: Moment) {
+        self.out = self.out.saturating_sub((began >= self.round).into());
     }
 
     /// Follows a bad verdict.
     pub(super) fn start_over(&mut self) {
-        (self.counts, self.width) = (Counts::default(), 1);
+        (self.counts, self.doublings) = Default::default();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::time::at;
+
+    #[test]
+    fn a_trial_that_was_replaced_frees_no_slot() {
+        let mut trials = Trials::default();
+        [1, 2, 3, 4].into_iter().for_each(|it| trials.take(2, at(it)));
+        for (began, free) in [(2, 0), (3, 1), (1, 1), (4, 2)] {
+            trials.release(at(began));
+            assert_eq!(trials.free_slots(2), free);
+        }
     }
 }
