@@ -186,7 +186,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         {
             recent.add(judgement.has_failed(), now.span_since(self.started), now);
         }
-        let mut outcomes = nested.outcomes(judgement.sample);
+        let mut outcomes = nested.outcomes(judgement.sample());
         let is_retry = self.ticket.role == Role::Retry;
         // Only a first attempt enters the window, so that retries cannot open the breaker.
         outcomes.own.take_if(|_| is_retry || generation != policies.breaker.generation);
@@ -195,7 +195,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         }
         with_outer(self.breaker.borrow(), self.is_nested, |mut outer| {
             if let Some(outer) = &mut outer {
-                outer.nested.note(judgement.sample, nested);
+                outer.nested.note(judgement.sample(), nested);
                 // A trial's outcome is what the breaker is waiting for, so it is never held back.
                 if outer.generation == generation && !self.is_trial() {
                     outcomes = outer.nested.hold(outcomes);

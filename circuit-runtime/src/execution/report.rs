@@ -69,7 +69,7 @@ impl Ended {
     #[inline(always)]
     fn write(self, breaker: &Breaker, to: &Instruments) {
         let Self { outcome, judgement, elapsed, has_learned } = self;
-        let sample = judgement.sample;
+        let sample = judgement.sample();
         to.count(match outcome {
             Outcome::Success => Count::Success,
             Outcome::Failure => Count::Failure,

@@ -240,7 +240,7 @@ impl Machine {
         {
             self.open(Reason::TrialOverdue(patience), now);
         } else if now >= end && !trip::is_halfway(&self.config, self.window.counts()) {
-            (self.ramp, self.history.recovered) = (None, Some(end.max(self.last_outcome)));
+            (self.ramp, self.history.recovered) = (None, end.max(self.last_outcome));
             (self.history.was_overloaded, self.failure_time) = Default::default();
         }
     }

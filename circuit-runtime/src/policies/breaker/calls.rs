@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::decisions::Entry;
+use super::failures::Failures;
+use super::running::SAME_TIME;
 use super::window::Sample;
-use super::{Machine, Role, Ticket, drops, streams};
+use super::{Machine, Role, Ticket, streams};
 use crate::base::reason::Causes;
 use crate::base::state::State;
 use crate::base::time::{Moment, Span};
-use crate::options::Opt;
 
 /// Calls that end this soon after a refusal ended because of it.
 const TOGETHER: Duration = Duration::from_millis(5);
@@ -38,20 +38,23 @@ pub(crate) enum Outcome {
 /// What an ended attempt counts as, before it is recorded.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Judgement {
-    /// What it is to the window.
-    pub(crate) sample: Option<Sample>,
-    /// What it is to a recovery, if it is nothing to the window.
-    sign: Option<Sample>,
-    causes: Causes,
+    sample: Option<Sample>,
+    /// An ignored error or a late drop counts for a recovery, but stays out of the window.
+    is_for_window: bool,
     outcome: Outcome,
     began: Moment,
     now: Moment,
 }
 
 impl Judgement {
+    /// What it is to the window.
+    pub(crate) fn sample(&self) -> Option<Sample> {
+        self.sample.filter(|_| self.is_for_window)
+    }
+
     /// Whether it failed, or its caller gave up on it.
     pub(crate) fn has_failed(&self) -> bool {
-        self.causes != Causes::default()
+        self.sample.is_some_and(|it| it.failed)
     }
 
     pub(crate) fn has_succeeded(&self) -> bool {
@@ -60,7 +63,8 @@ impl Judgement {
 }
 
 impl Machine {
-    /// Frees an ended attempt's slot and learns from it. [`Self::record`] then counts it.
+    /// Frees an ended attempt's slot and learns from it. [`Self::record`] then counts it. A stream's
+    /// `began` leaves out the time in which it was yielding.
     #[inline]
     pub(crate) fn end(
         &mut self,
@@ -69,7 +73,7 @@ impl Machine {
         (began, now): (Moment, Moment),
         timeout: Option<Span>,
     ) -> Judgement {
-        let took = now.span_since(began);
+        let (took, is_adaptive) = (now.span_since(began), self.config.adaptive());
         let age = if ticket.flow.is_some() { self.end_stream(ticket, outcome, now) } else { took };
         if ticket.is_watched {
             self.running.remove(ticket.stamp);
@@ -78,98 +82,41 @@ impl Machine {
             self.trials.release(ticket.stamp);
         }
         let slow = self.config.slow_call().is_some_and(|limit| took.duration() > limit);
-        let (sample, causes) = (Some(Sample { failed: false, slow }), Causes::default());
-        let began = if ticket.flow.is_some() { ticket.stamp } else { began };
-        let judgement = Judgement { sample, sign: None, causes, outcome, began, now };
-        if outcome != Outcome::Success {
-            return self.end_otherwise(ticket, judgement, took, timeout);
-        }
-        self.hear(ticket, age, true, now);
-        judgement
-    }
-
-    /// For a stream, `took` leaves out the time in which it was yielding.
-    #[inline(never)]
-    fn end_otherwise(
-        &mut self,
-        ticket: Ticket,
-        success: Judgement,
-        took: Span,
-        timeout: Option<Span>,
-    ) -> Judgement {
-        let Judgement { outcome, began, now, .. } = success;
-        let (age, is_adaptive) = (now.span_since(began), self.config.adaptive());
-        let failure = success.sample.map(|it| Sample { failed: true, ..it });
-        let mut it = Judgement { sample: None, ..success };
-        match outcome {
-            Outcome::Success | Outcome::Ignored => {
-                self.hear(ticket, age, false, now);
-                it.sign = is_adaptive.then_some(Sample::GOOD);
-            }
-            Outcome::Finished => {
-                self.hear(ticket, age, true, now);
-                it.sign = Some(Sample::GOOD);
-            }
-            // The call would have taken longer still.
-            Outcome::Lost if ticket.role != Role::Retry => {
-                self.usual.learn(age.max(self.usual.time().unwrap_or(age)), now)
-            }
-            Outcome::Lost => {}
+        // Whether it failed, if it counts at all.
+        let (failed, is_for_window) = match outcome {
+            Outcome::Success => (Some(false), true),
+            Outcome::Ignored => (is_adaptive.then_some(false), false),
+            Outcome::Finished => (Some(false), false),
             // Where every reader leaves, no trial would ever pass otherwise.
-            Outcome::Left => {
-                it.sign =
-                    (self.phase.is_tripped() && !self.streams.must_end).then_some(Sample::GOOD)
+            Outcome::Left if self.phase.is_tripped() && !self.streams.must_end => {
+                (Some(false), false)
             }
+            Outcome::Left | Outcome::Lost => (None, false),
             Outcome::Impatient
-                if is_adaptive && Some(age) < self.usual.time() && self.streams.may_take(took) => {}
-            Outcome::Failure => (it.sample, it.causes.error) = (failure, true),
-            Outcome::Timeout | Outcome::Impatient => {
-                (it.sample, it.causes.timeout) = (failure, true)
-            }
-            Outcome::Dropped | Outcome::OutOfTime => {
-                let has_passed =
-                    |limit: Option<Duration>| limit.is_some_and(|it| took.duration() >= it);
-                let is_fixed = !is_adaptive || self.config.states(Opt::AbandonedAfter);
-                let fixed = self.config.abandoned_after();
-                if has_passed(self.config.slow_call()) || is_fixed && has_passed(fixed) {
-                    it.sample = failure;
-                } else if !is_fixed {
-                    let is_late =
-                        drops::is_late(took, &self.usual, timeout.map(Span::duration).or(fixed));
-                    let is_timeout = ticket.is_watched
-                        && took >= self.silence.limit
-                        && self.drops.is_timeout(age, &self.running, now);
-                    (it.sample, it.sign) =
-                        (failure.filter(|_| is_timeout), failure.filter(|_| is_late));
-                }
-                it.causes.abandoned = it.sample.or(it.sign).is_some();
-            }
-        }
-        let time = age.min(self.silence.stuck_after());
-        if it.has_failed() && ticket.generation != self.generation {
-            // The quickest failures open it. The calls that began with them show how long others take.
-            if ticket.role != Role::Spared
-                && self.onset.as_ref().is_some_and(|it| began >= it.first_failure)
+                if is_adaptive && Some(age) < self.usual.time() && self.streams.may_take(took) =>
             {
-                self.failure_time.raise(time);
+                (None, false)
             }
+            Outcome::Failure | Outcome::Timeout | Outcome::Impatient => (Some(true), true),
+            Outcome::Dropped | Outcome::OutOfTime => self.judge_drop(ticket, took, timeout, now),
+        };
+        let sample = failed.map(|failed| Sample { failed, slow: slow && is_for_window });
+        let began = if ticket.flow.is_some() { ticket.stamp } else { began };
+        let it = Judgement { sample, is_for_window, outcome, began, now };
+        if it.has_succeeded() || outcome == Outcome::Ignored {
+            self.hear(ticket, age, it.has_succeeded(), now);
         } else if it.has_failed() {
-            // A trial has to outlive the slowest of an outage's failures, not only the latest.
-            if self.phase.is_tripped() {
-                self.failure_time.raise(time);
-            } else if self.ramp.is_none() || self.proof().is_some() {
-                self.failure_time.mix(time);
-            }
-            if ticket.is_watched && (it.sign.is_some() || age >= self.silence.limit) {
-                self.silence.give_up(ticket.stamp);
-            }
+            self.learn_from_failure(ticket, age, !is_for_window);
+        } else if outcome == Outcome::Lost && ticket.role != Role::Retry {
+            // The call would have taken longer still.
+            self.usual.learn(age.max(self.usual.time().unwrap_or(age)), now);
         }
         it
     }
 
     /// Takes an answer: a success, or an ignored error.
     #[inline(always)]
-    pub(super) fn hear(&mut self, ticket: Ticket, took: Span, is_success: bool, now: Moment) {
+    fn hear(&mut self, ticket: Ticket, took: Span, is_success: bool, now: Moment) {
         // The rules would never have seen it, so they learn nothing from it.
         if ticket.role == Role::Spared {
             return;
@@ -190,6 +137,22 @@ impl Machine {
         }
     }
 
+    #[inline(never)]
+    fn learn_from_failure(&mut self, ticket: Ticket, age: Span, was_given_up: bool) {
+        let time = age.min(self.silence.stuck_after());
+        if self.phase.is_tripped() && ticket.stamp > self.silence.heard {
+            // The quickest failures open it, but a trial has to outlive the slowest.
+            self.failure_time.raise(time);
+        } else if ticket.generation == self.generation
+            && (self.ramp.is_none() || self.proof().is_some())
+        {
+            self.failure_time.mix(time);
+        }
+        if ticket.is_watched && (was_given_up || age >= self.silence.limit) {
+            self.silence.give_up(ticket.stamp);
+        }
+    }
+
     /// Counts the `successes` of calls that were nested in an attempt, and then `own` for itself.
     /// `is_alone` says that it is a first attempt, and that no nested call has counted in its place.
     /// `wait` is what the server asked for.
@@ -199,41 +162,45 @@ impl Machine {
         ticket: Ticket,
         (successes, own): (u8, Option<Sample>),
         is_alone: bool,
-        Judgement { sample, sign, causes, outcome, began, now }: Judgement,
+        Judgement { sample, is_for_window, outcome, began, now }: Judgement,
         wait: Option<Span>,
     ) {
         if let Some(intake) = self.intake.as_mut().filter(|_| ticket.role == Role::TakenIn) {
             intake.calls = intake.calls.saturating_sub(1);
-            sample
-                .or(sign)
-                .inspect(|&it| intake.ramp.record(&self.config, it, now.span_since(began)));
+            sample.inspect(|&it| intake.ramp.record(&self.config, it, now.span_since(began)));
         }
-        let overdue =
-            (ticket.is_watched && now >= began.after(self.silence.limit)).then_some(ticket.number);
-        let entry = |sample, is_for_window| Entry {
-            sample,
-            is_for_window,
-            causes,
-            overdue,
-            wait,
-            began,
-            now,
-        };
-        let last =
-            own.map(|it| entry(it, true)).or(sign.filter(|_| is_alone).map(|it| entry(it, false)));
         for _ in 0..successes {
             if ticket.generation == self.generation {
-                self.count(entry(Sample::GOOD, true));
+                self.count(Sample::GOOD, true, began, now);
             }
         }
-        match last {
+        match own.or(sample.filter(|_| is_alone && !is_for_window)) {
             _ if ticket.generation != self.generation => {}
-            Some(entry) => self.count(entry),
+            Some(sample) => {
+                if sample.failed {
+                    self.note_failure(ticket, outcome, wait, now);
+                }
+                self.count(sample, own.is_some(), began, now);
+            }
             None if is_alone && matches!(outcome, Outcome::Dropped | Outcome::Failure) => {
-                self.make_room_for_a_fan_out(began, now);
+                self.make_room_for_a_fan_out(began, now)
             }
             None => {}
         }
+    }
+
+    #[inline(never)]
+    fn note_failure(&mut self, ticket: Ticket, outcome: Outcome, wait: Option<Span>, now: Moment) {
+        if self.counts().failed == 0 && self.streak == 0 {
+            self.failures = Failures::default();
+        }
+        let (error, abandoned) =
+            (outcome == Outcome::Failure, matches!(outcome, Outcome::Dropped | Outcome::OutOfTime));
+        let causes = Causes { error, abandoned, timeout: !error && !abandoned };
+        let is_overdue =
+            ticket.is_watched && now.plus(SAME_TIME) >= ticket.stamp.after(self.silence.limit);
+        self.failures.note(causes, ticket.stamp, is_overdue.then_some(ticket.number));
+        self.history.throttle.note_failure(wait, self.streak == 0, now);
     }
 
     /// `try_join_all` drops the calls that were admitted as soon as one is refused. If that leaves

@@ -3,35 +3,56 @@
 use std::time::Duration;
 
 use super::running::Running;
-use super::usual::{FIRST_LIMIT, Usual};
+use super::usual::FIRST_LIMIT;
+use super::{Machine, Ticket};
 use crate::base::time::{Moment, Span};
+use crate::options::Opt;
 
 /// A caller who leaves sooner has not given up on the dependency, however quick that usually is.
 const SHORTEST_PATIENCE: Duration = Duration::from_millis(50);
 
-/// Whether a caller who left after `took` gave up. `first_limit` holds until a call has succeeded.
-pub(super) fn is_late(took: Span, usual: &Usual, first_limit: Option<Duration>) -> bool {
-    let limit = usual.time().map(|it| it.duration().max(SHORTEST_PATIENCE)).or(first_limit);
-    limit.is_some_and(|limit| took.duration() >= limit)
-}
-
 /// When the present run of overdue drops began, and its latest.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct OverdueDrops {
     first: Moment,
     latest: Moment,
 }
 
 impl OverdueDrops {
-    pub(super) const NONE: Self = Self { first: Moment::LONG_AGO, latest: Moment::LONG_AGO };
-
     /// Whether this one is a timeout that the callers share. It is not if others wait twice as
     /// long, as they do for long polls, or until there has been time to see whether they do.
-    pub(super) fn is_timeout(&mut self, took: Span, running: &Running, now: Moment) -> bool {
+    fn is_timeout(&mut self, took: Span, running: &Running, now: Moment) -> bool {
         let is_same_run = now < self.latest.plus(FIRST_LIMIT).after(took);
         let first = if is_same_run { self.first } else { now };
         *self = Self { first, latest: now };
         now >= first.after(took.times(2)) && running.older_than(took.times(2), now) == 0
+    }
+}
+
+impl Machine {
+    /// `Some(true)` if the caller who left after `took` gave up, and whether that enters the window.
+    #[inline(never)]
+    pub(super) fn judge_drop(
+        &mut self,
+        ticket: Ticket,
+        took: Span,
+        timeout: Option<Span>,
+        now: Moment,
+    ) -> (Option<bool>, bool) {
+        let (config, age) = (&self.config, now.span_since(ticket.stamp).max(took));
+        let has_passed = |limit: Option<Duration>| limit.is_some_and(|it| took.duration() >= it);
+        let learns = config.adaptive() && !config.states(Opt::AbandonedAfter);
+        let usual = self.usual.time().map(|it| it.duration().max(SHORTEST_PATIENCE));
+        let patience = usual.or(timeout.map(Span::duration)).filter(|_| learns);
+        let is_late = has_passed(patience.or(config.abandoned_after()));
+        let is_overdue = ticket.is_watched && took >= self.silence.limit;
+        let fails = has_passed(config.slow_call())
+            || if learns {
+                is_overdue && self.drops.is_timeout(age, &self.running, now)
+            } else {
+                is_late
+            };
+        ((is_late || fails).then_some(true), fails)
     }
 }
 
@@ -43,7 +64,7 @@ mod tests {
     #[test]
     fn overdue_drops_are_timeouts_once_nobody_has_been_seen_to_wait_longer() {
         let (mut drops, nobody, patient) =
-            (OverdueDrops::NONE, Running::default(), Running::from_iter([0]));
+            (OverdueDrops::default(), Running::default(), Running::from_iter([0]));
         let steps = [
             (2_000, &nobody),
             (5_999, &nobody),

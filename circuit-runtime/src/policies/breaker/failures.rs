@@ -67,11 +67,6 @@ impl Failures {
         }
     }
 
-    /// When the earliest of the window's failures began.
-    pub(super) fn first(&self) -> Option<Moment> {
-        self.blocks.iter().filter_map(|it| it.first).min()
-    }
-
     pub(super) fn causes(&self) -> Causes {
         self.blocks[1].causes.and(self.blocks[0].causes)
     }
@@ -91,7 +86,7 @@ impl Failures {
         let failed = present.failed + before.failed;
         let (first, last) = widest([present.numbers, before.numbers]).unwrap_or_default();
         if 2 * (present.overdue + before.overdue) <= failed {
-            let from = self.first().unwrap_or(now).minus(SAME_TIME);
+            let from = before.first.or(present.first).unwrap_or(now).minus(SAME_TIME);
             let outlived = u64::from(running.between(from, now.minus(time).plus(SAME_TIME)));
             return reaches(
                 window.failed,

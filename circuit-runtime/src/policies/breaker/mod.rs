@@ -73,9 +73,7 @@ pub(crate) struct Learned {
 #[derive(Debug, Default)]
 struct History {
     /// When it last came back to full load.
-    recovered: Option<Moment>,
-    /// It closed on a trial that was still running, and so may have been hanging already.
-    closed_unanswered: bool,
+    recovered: Moment,
     /// Full load has shown itself to be too much, so the next recovery needs a ramp.
     was_overloaded: bool,
     /// It last opened on the evidence of other replicas.
@@ -150,7 +148,7 @@ impl Machine {
             waits: 0,
             failures: Failures::default(),
             failure_time: FailureTime::default(),
-            drops: OverdueDrops::NONE,
+            drops: OverdueDrops::default(),
             streams: Streams::NEW,
             last_refusal: Moment::LONG_AGO,
             since: now,
@@ -245,7 +243,7 @@ impl Machine {
         }
         self.watch_ramp(now);
         if self.phase.is_tripped() {
-            self.watch_trials(now);
+            self.judge_trials(now);
         }
         if self.phase == State::Open && now >= self.trials.due {
             self.enter(State::HalfOpen, Reason::WaitOver, self.trials.due.max(self.last_outcome));
@@ -267,15 +265,14 @@ impl Machine {
             self.trials.due =
                 self.trials.since.plus(self.wait(pace::LONGEST)).max(self.cap_pause()).max(now);
         }
-        if self.phase == State::HalfOpen {
-            // With fewer trials needed, the outcomes so far may be all there will be.
-            self.judge_trials(now);
-        }
         self.ramp.take_if(|_| !self.config.adaptive());
+        self.advance(now);
     }
 
     fn enter(&mut self, phase: State, reason: Reason, at: Moment) {
-        if self.phase == State::Open && phase == State::Closed {
+        if self.phase == phase {
+            return;
+        } else if self.phase == State::Open && phase == State::Closed {
             self.enter(State::HalfOpen, reason, at);
         }
         self.note_change(self.phase, phase, reason, at);

@@ -42,8 +42,6 @@ pub(crate) struct Onset {
     pub(crate) at: Moment,
     pub(crate) reason: Reason,
     pub(crate) counts: Counts,
-    /// When the calls that opened it began to fail.
-    pub(super) first_failure: Moment,
     /// How often it has gone back from half-open to open.
     pub(super) failed_trials: u64,
     /// When logs and subscribers may next hear of a trial.
@@ -71,17 +69,8 @@ impl Machine {
                 }
                 _ => self.window.counts(),
             };
-            let (first_failure, next_news, untold) =
-                (self.failures.first().unwrap_or(at), at, None);
-            self.onset = Some(Box::new(Onset {
-                at,
-                reason,
-                counts,
-                first_failure,
-                failed_trials: 0,
-                next_news,
-                untold,
-            }));
+            let onset = Onset { at, reason, counts, failed_trials: 0, next_news: at, untold: None };
+            self.onset = Some(Box::new(onset));
         }
     }
 

@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use super::decisions::Entry;
 use super::{Machine, pace};
 use crate::base::state::State;
 use crate::base::time::{Moment, Span};
@@ -54,9 +53,9 @@ impl Throttle {
 
 impl Machine {
     /// The pause, if this outcome shows that every call is being asked to wait.
-    pub(super) fn keeps_asking(&self, Entry { wait, began, .. }: Entry) -> Option<Span> {
+    pub(super) fn keeps_asking(&self, began: Moment) -> Option<Span> {
         let (throttle, counts) = (&self.history.throttle, self.window.counts());
-        let in_a_row = wait.and(Some(throttle.asking.trailing_ones().min(self.streak)))?;
+        let in_a_row = throttle.asking.trailing_ones().min(self.streak);
         // Where some tenant is throttled all the time, longer runs come by chance.
         let percent_before =
             counts.failed.saturating_sub(in_a_row.into()) * 100 / counts.calls.max(1);

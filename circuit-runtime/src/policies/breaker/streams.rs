@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use super::decisions::Entry;
 use super::window::Sample;
 use super::{MAX_AGE, Machine, Outcome, Role, Ticket};
-use crate::base::reason::Causes;
 use crate::base::time::{Moment, Span};
 use crate::options::Config;
 
@@ -218,16 +216,7 @@ impl Machine {
     /// A recovery cannot wait for the end of a stream that may have none.
     fn take_as_sound(&mut self, ticket: &Ticket, now: Moment) {
         if ticket.generation == self.generation && !self.admits_every_call() {
-            let (sample, causes) = (Sample::GOOD, Causes::default());
-            self.count(Entry {
-                wait: None,
-                sample,
-                is_for_window: false,
-                causes,
-                overdue: None,
-                began: now,
-                now,
-            });
+            self.count(Sample::GOOD, false, now, now);
         }
     }
 }

@@ -1,7 +1,5 @@
 //! Whether answers have just become far slower, as they do when a queue builds up.
 
-use std::time::Duration;
-
 use crate::base::time::Span;
 
 const FACTOR: f32 = 3.0;
@@ -15,7 +13,6 @@ const MEMORY: f32 = 60.0;
 #[derive(Debug, Default)]
 pub(super) struct Stretch {
     mean: Option<f32>,
-    latest: Option<Span>,
     in_a_row: u8,
 }
 
@@ -23,16 +20,11 @@ impl Stretch {
     /// Takes the time of a call that began `gap` after the newest one that was answered before it.
     #[inline]
     pub(super) fn add(&mut self, time: Span, gap: Span) {
-        self.latest = Some(time);
         let time = time.roughly();
         let mean = self.mean.get_or_insert(time);
         let is_slow = time > (*mean * FACTOR).max(SHORTEST);
         self.in_a_row = if is_slow { self.in_a_row.saturating_add(1) } else { 0 };
         *mean += (time - *mean) * (gap.roughly() / MEMORY.max(*mean * MEMORY)).min(1.0 / 16.0);
-    }
-
-    pub(super) fn latest(&self) -> Span {
-        self.latest.unwrap_or(Span::new(Duration::ZERO))
     }
 
     /// In seconds.

@@ -1,6 +1,6 @@
 //! When outcomes are bad enough to open a breaker.
 
-use super::window::{Counts, Sample};
+use super::window::Counts;
 use crate::base::reason::{Causes, Reason};
 use crate::options::Config;
 
@@ -20,20 +20,15 @@ pub(super) fn on_rates(config: &Config, counts: Counts, causes: Causes) -> Optio
     }
 }
 
-pub(super) fn reaches_a_rate(config: &Config, counts: Counts) -> bool {
-    on_rates(config, counts, Causes::default()).is_some()
+/// Under `consecutive_failures`, one failed trial is a verdict.
+pub(super) fn on_trials(config: &Config, counts: Counts, causes: Causes) -> Option<Reason> {
+    let is_alone = counts.calls == 1 || config.consecutive_failures().is_some();
+    (counts.failed > 0 && is_alone)
+        .then_some(Reason::TrialFailed(causes))
+        .or_else(|| on_rates(config, counts, causes))
 }
 
 /// Whether twice as many failures or slow calls would reach a rate.
 pub(super) fn is_halfway(config: &Config, counts: Counts) -> bool {
-    reaches_a_rate(config, Counts { failed: counts.failed * 2, slow: counts.slow * 2, ..counts })
-}
-
-/// The reason to open for one bad trial.
-pub(super) fn by_one(sample: Sample, causes: Causes) -> Reason {
-    if sample.failed {
-        Reason::TrialFailed(causes)
-    } else {
-        Reason::SlowCalls { slow: 1, calls: 1 }
-    }
+    on_rates(config, Counts { calls: counts.calls / 2, ..counts }, Causes::default()).is_some()
 }

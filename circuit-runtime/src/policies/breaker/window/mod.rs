@@ -27,6 +27,12 @@ pub(crate) struct Counts {
     pub(crate) slow: u64,
 }
 
+impl From<Sample> for Counts {
+    fn from(Sample { failed, slow }: Sample) -> Self {
+        Self { calls: 1, failed: failed.into(), slow: slow.into() }
+    }
+}
+
 impl Counts {
     pub(crate) fn add(&mut self, sample: Sample) {
         self.calls += 1;
