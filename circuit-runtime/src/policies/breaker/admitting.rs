@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::streams::Flow;
+use super::streams::Shape;
 use super::usual::FIRST_LIMIT;
 use super::{Generation, Machine, pace, trip};
 use crate::base::error::Refusal;
@@ -16,14 +16,16 @@ use crate::options::Opt;
 pub(crate) struct Ticket {
     pub(crate) generation: Generation,
     pub(crate) role: Role,
-    /// When it began, moved on by nanoseconds so that it is later than every call before it.
+    /// When it began. No two calls have the same.
     pub(super) stamp: Moment,
     /// Its place among the calls that were watched.
     pub(super) number: u64,
     /// It is among the running calls.
     pub(crate) is_watched: bool,
     /// It has answered with a stream.
-    pub(super) flow: Option<Flow>,
+    pub(super) shape: Option<Shape>,
+    /// That stream is watched, but its reader is not waiting for it.
+    pub(super) is_unread: bool,
     /// Its body has been pending, or is one that blocks.
     pub(crate) has_waited: bool,
 }
@@ -69,8 +71,7 @@ impl Machine {
     #[inline]
     pub(crate) fn look_for_a_hang(&mut self, now: Moment) {
         if self.phase == State::Closed
-            && let Some(reason) =
-                self.silence.check(&self.running, self.streams.unread, &self.config, now)
+            && let Some(reason) = self.silence.check(&self.running, &self.config, now)
             && self.config.adaptive()
         {
             self.open(reason, now);
@@ -110,15 +111,18 @@ impl Machine {
             (State::HalfOpen, _) => {
                 self.trials.free_slots(self.config.half_open_calls()).max(is_due.into())
             }
-            (_, ramp) => ramp.as_ref().map_or(u32::MAX, |it| it.room(self.running.calls(), is_due)),
+            (_, ramp) => ramp.as_ref().map_or(u32::MAX, |it| it.room(self.running.calls, is_due)),
         }
     }
 
     /// When time alone may make room during a recovery: the next trial is due, or the latest call
     /// has outlived the failures or is overdue. An answer can make room sooner.
     pub(crate) fn next_chance(&self, now: Moment) -> Span {
-        let ages =
-            self.proof().into_iter().chain([self.patience()]).map(|age| self.last_stamp.after(age));
+        let ages = self
+            .proof()
+            .into_iter()
+            .chain([self.patience()])
+            .map(|age| self.running.latest.after(age));
         ages.chain([self.trials.due])
             .filter_map(|it| now.until(it))
             .min()
@@ -141,16 +145,20 @@ impl Machine {
     /// Admits a call that [`Self::refusal`] has just let through.
     #[inline]
     pub(crate) fn admit(&mut self, kind: Kind, timeout: Option<Span>, now: Moment) -> Ticket {
-        let mut ticket =
-            Ticket { generation: self.generation, stamp: self.stamp(now), ..Ticket::default() };
+        let mut ticket = Ticket {
+            generation: self.generation,
+            stamp: self.running.stamp(now),
+            ..Ticket::default()
+        };
         if self.is_observing && self.refuses(kind, now) {
             self.note_refusal(kind, now);
             // It belongs to no generation, so the rules see only the outcomes that they would have seen.
             let generation = self.generation.wrapping_sub(1);
             return Ticket { generation, role: Role::Spared, ..Ticket::default() };
         }
-        if self.usual.allow_for(timeout, now) {
-            self.silence.limit = self.usual.overdue_after();
+        // Until enough is known, a call may take as long as its function says.
+        if let Some(timeout) = timeout.filter(|_| !self.usual.is_known()) {
+            self.silence.limit = self.silence.limit.max(timeout);
         }
         if kind != Kind::First || !self.admits_every_call() {
             ticket.role = self.take_a_slot(kind, ticket.stamp, now);
@@ -161,18 +169,6 @@ impl Machine {
             (ticket.number, ticket.is_watched) = (self.running.add(ticket.stamp), true);
         }
         ticket
-    }
-
-    /// Starts to watch a retry or a borrower, whose stream outlasts the call that was watched for it.
-    pub(super) fn watch(&mut self, ticket: &mut Ticket, now: Moment) {
-        ticket.stamp = self.stamp(now);
-        (ticket.number, ticket.is_watched) = (self.running.add(ticket.stamp), true);
-    }
-
-    #[inline]
-    fn stamp(&mut self, now: Moment) -> Moment {
-        self.last_stamp = now.max(Moment(self.last_stamp.0.saturating_add(1)));
-        self.last_stamp
     }
 
     #[inline(never)]
@@ -190,7 +186,7 @@ impl Machine {
                 return Role::Trial;
             }
             (Some(ramp), _) if !borrows && kind != Kind::Polite => {
-                ramp.admit(self.running.calls(), now);
+                ramp.admit(self.running.calls, now);
                 let nth = ramp.trial.map_or(0, |_| self.waits + 1);
                 self.put_off_trials(nth, now);
             }
@@ -226,7 +222,7 @@ impl Machine {
 
     /// A call in a queue is not hung before it has taken as long as the failures did.
     fn patience(&self) -> Span {
-        self.usual.overdue_after().max(Span::new(self.failure_time.get()))
+        self.usual.overdue_after.max(Span::new(self.failure_time.get()))
     }
 
     /// Ends a ramp that is no longer needed, and opens the breaker if its trial hangs.
@@ -236,7 +232,7 @@ impl Machine {
         ramp.advance(&self.running, proof, patience, now);
         let end = ramp.calm_at(self.failure_time.get());
         if ramp.trial.is_some_and(|it| now >= it.after(patience))
-            && ramp.limit() <= self.running.calls()
+            && ramp.limit() <= self.running.calls
         {
             self.open(Reason::TrialOverdue(patience), now);
         } else if now >= end && !trip::is_halfway(&self.config, self.window.counts()) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::failures::Failures;
 use super::running::SAME_TIME;
 use super::window::Sample;
-use super::{Machine, Role, Ticket, streams};
+use super::{Machine, Role, Ticket};
 use crate::base::reason::Causes;
 use crate::base::state::State;
 use crate::base::time::{Moment, Span};
@@ -68,16 +68,17 @@ impl Machine {
     #[inline]
     pub(crate) fn end(
         &mut self,
-        ticket: Ticket,
+        mut ticket: Ticket,
         outcome: Outcome,
         (began, now): (Moment, Moment),
         timeout: Option<Span>,
     ) -> Judgement {
         let (took, is_adaptive) = (now.span_since(began), self.config.adaptive());
-        let age = if ticket.flow.is_some() { self.end_stream(ticket, outcome, now) } else { took };
-        if ticket.is_watched {
-            self.running.remove(ticket.stamp);
-        }
+        let began = ticket.shape.map_or(began, |_| ticket.stamp);
+        let age = now.span_since(began);
+        ticket.has_waited &=
+            !ticket.shape.is_some_and(|it| self.end_stream(ticket, it, outcome, age));
+        self.unwatch(&mut { ticket });
         if ticket.role == Role::Trial && ticket.generation == self.generation {
             self.trials.release(ticket.stamp);
         }
@@ -88,12 +89,12 @@ impl Machine {
             Outcome::Ignored => (is_adaptive.then_some(false), false),
             Outcome::Finished => (Some(false), false),
             // Where every reader leaves, no trial would ever pass otherwise.
-            Outcome::Left if self.phase.is_tripped() && !self.streams.must_end => {
+            Outcome::Left if self.phase.is_tripped() && !self.trials.must_end => {
                 (Some(false), false)
             }
             Outcome::Left | Outcome::Lost => (None, false),
             Outcome::Impatient
-                if is_adaptive && Some(age) < self.usual.time() && self.streams.may_take(took) =>
+                if is_adaptive && Some(age) < self.usual.time && self.streams.may_take(took) =>
             {
                 (None, false)
             }
@@ -101,7 +102,6 @@ impl Machine {
             Outcome::Dropped | Outcome::OutOfTime => self.judge_drop(ticket, took, timeout, now),
         };
         let sample = failed.map(|failed| Sample { failed, slow: slow && is_for_window });
-        let began = if ticket.flow.is_some() { ticket.stamp } else { began };
         let it = Judgement { sample, is_for_window, outcome, began, now };
         if it.has_succeeded() || outcome == Outcome::Ignored {
             self.hear(ticket, age, it.has_succeeded(), now);
@@ -109,7 +109,7 @@ impl Machine {
             self.learn_from_failure(ticket, age, !is_for_window);
         } else if outcome == Outcome::Lost && ticket.role != Role::Retry {
             // The call would have taken longer still.
-            self.usual.learn(age.max(self.usual.time().unwrap_or(age)), now);
+            self.usual.learn(age.max(self.usual.time.unwrap_or(age)), now);
         }
         it
     }
@@ -121,15 +121,17 @@ impl Machine {
         if ticket.role == Role::Spared {
             return;
         }
-        // One that never waited, as from a cache, says nothing of how long the dependency takes.
-        if is_success && ticket.has_waited && !(ticket.flow.is_some() && streams::is_endless(took))
-        {
+        // Neither an answer from a cache nor the stragglers in an outage say how long calls take.
+        let is_newest = ticket.stamp > self.silence.heard;
+        if is_success && ticket.has_waited && (is_newest || !self.phase.is_tripped()) {
             self.usual.learn(took, now);
-            if ticket.stamp > self.silence.heard && self.admits_every_call() {
+            if is_newest && self.admits_every_call() {
                 self.stretch.add(took, ticket.stamp.span_since(self.silence.heard));
             }
         }
-        let is_newest = self.silence.answer(ticket.stamp, self.usual.overdue_after());
+        if is_newest {
+            self.silence.answer(ticket.stamp, self.usual.overdue_after);
+        }
         if ticket.generation != self.generation {
             self.take_back(took, is_newest, now);
         } else if !ticket.is_watched {
@@ -209,7 +211,7 @@ impl Machine {
         if now > self.last_refusal.plus(TOGETHER) || !self.config.adaptive() {
             return;
         }
-        let are_gone = self.running.calls() == 0
+        let are_gone = self.running.calls == 0
             || now <= began.plus(TOGETHER)
                 && self.running.between(now.minus(TOGETHER), Moment::NEVER) == 0;
         match &mut self.ramp {

@@ -87,9 +87,8 @@ impl Machine {
             _ => 0,
         });
         self.stay_open(reason, !is_paced && !matches!(reason, Reason::Paused(_)), now);
-        if reason.hung_calls().is_some() || matches!(reason, Reason::TrialOverdue(_)) {
-            self.streams.note_hang(self.silence.heard);
-        }
+        let is_hang = reason.hung_calls().is_some() || matches!(reason, Reason::TrialOverdue(_));
+        self.trials.must_end = is_hang && self.streams.last_watched > self.silence.heard;
     }
 
     /// Follows any bad verdict. The next trial is put off for a pause, and for a new wait if it `waits`.
@@ -106,11 +105,13 @@ impl Machine {
 
     /// Gives a verdict if enough trials have ended, or have outlived the failures.
     pub(super) fn judge_trials(&mut self, now: Moment) {
-        if self.running.older_than(self.usual.overdue_after(), now) > 0 {
-            self.failure_time.raise(self.usual.overdue_after());
+        if self.running.older_than(self.usual.overdue_after, now) > 0 {
+            self.failure_time.raise(self.usual.overdue_after);
         }
         let outlived = self.proof().map_or(0, |proof| self.running.older_than(proof, now));
-        let outlived = outlived.max(self.streams.proven(self.failure_time.get(), now));
+        let streams =
+            self.running.older_than(self.proof_of_a_stream(), now).min(self.trials.streams);
+        let outlived = outlived.max(if self.trials.must_end { 0 } else { streams });
         let Counts { calls, failed, slow } = self.trials.counts;
         let calls = calls + u64::from(outlived);
         let is_enough = calls >= self.config.half_open_calls().into()
@@ -159,7 +160,7 @@ impl Machine {
         // A server that throttles says so at once, however long its answers may take.
         let unknown = self.is_throttled().then_some(Span::new(Duration::MAX));
         self.failure_time
-            .proof(self.usual.time().or(unknown))
+            .proof(self.usual.time.or(unknown))
             .filter(|_| self.config.slow_call().is_none())
     }
 }

@@ -42,7 +42,7 @@ impl Machine {
         let (config, age) = (&self.config, now.span_since(ticket.stamp).max(took));
         let has_passed = |limit: Option<Duration>| limit.is_some_and(|it| took.duration() >= it);
         let learns = config.adaptive() && !config.states(Opt::AbandonedAfter);
-        let usual = self.usual.time().map(|it| it.duration().max(SHORTEST_PATIENCE));
+        let usual = self.usual.time.map(|it| it.duration().max(SHORTEST_PATIENCE));
         let patience = usual.or(timeout.map(Span::duration)).filter(|_| learns);
         let is_late = has_passed(patience.or(config.abandoned_after()));
         let is_overdue = ticket.is_watched && took >= self.silence.limit;

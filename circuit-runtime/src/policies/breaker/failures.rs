@@ -22,7 +22,7 @@ struct Block {
     overdue: u64,
     numbers: Option<(u64, u64)>,
     /// Streams that are not watched, or whose readers left. They are in no window, but did not fail.
-    healthy: u64,
+    healthy: i64,
 }
 
 #[derive(Debug, Default)]
@@ -56,15 +56,8 @@ impl Failures {
         block.numbers = widest([block.numbers, overdue.map(|it| (it, it))]);
     }
 
-    pub(super) fn note_healthy(&mut self) {
-        self.blocks[0].healthy += 1;
-    }
-
-    /// A stream that was taken for healthy has come to an outcome of its own.
-    pub(super) fn take_back_healthy(&mut self) {
-        if let Some(block) = self.blocks.iter_mut().rev().find(|it| it.healthy > 0) {
-            block.healthy -= 1;
-        }
+    pub(super) fn note_healthy(&mut self, change: i64) {
+        self.blocks[0].healthy += change;
     }
 
     pub(super) fn causes(&self) -> Causes {
@@ -90,7 +83,7 @@ impl Failures {
             let outlived = u64::from(running.between(from, now.minus(time).plus(SAME_TIME)));
             return reaches(
                 window.failed,
-                window.calls + outlived + present.healthy + before.healthy,
+                window.calls + outlived + (present.healthy + before.healthy).max(0) as u64,
                 rate,
             );
         }

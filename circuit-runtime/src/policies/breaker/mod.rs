@@ -97,7 +97,6 @@ pub(crate) struct Machine {
     /// Calls that have been taken for hung since the metrics were last told.
     pub(crate) overdue_calls: u32,
     usual: Usual,
-    last_stamp: Moment,
     last_outcome: Moment,
     last_success: Moment,
     /// Failures in a row.
@@ -125,15 +124,14 @@ pub(crate) struct Machine {
 
 impl Machine {
     pub(crate) fn new(config: Arc<Config>, now: Moment) -> Self {
-        let usual = Usual::new();
+        let usual = Usual::default();
         Self {
-            last_stamp: Moment::LONG_AGO,
             last_outcome: now,
             last_success: Moment::LONG_AGO,
             streak: 0,
             generation: 0,
             stretch: Stretch::default(),
-            silence: Silence::new(Moment::LONG_AGO, usual.overdue_after()),
+            silence: Silence::new(Moment::LONG_AGO, usual.overdue_after),
             running: Running::default(),
             usual,
             window: SlidingWindow::new(config.window(), now, now),
@@ -149,7 +147,7 @@ impl Machine {
             failures: Failures::default(),
             failure_time: FailureTime::default(),
             drops: OverdueDrops::default(),
-            streams: Streams::NEW,
+            streams: Streams::default(),
             last_refusal: Moment::LONG_AGO,
             since: now,
             reason: Reason::Created,
@@ -185,7 +183,7 @@ impl Machine {
     /// The same as [`Self::learned`] for as long as that does not change, and cheaper.
     #[inline]
     pub(crate) fn lessons(&self) -> impl PartialEq + use<> {
-        (self.usual.time(), self.silence.limit, self.ramp.as_deref().map(Ramp::limit))
+        (self.usual.time, self.silence.limit, self.ramp.as_deref().map(Ramp::limit))
     }
 
     pub(crate) fn learned(&self) -> Learned {
@@ -193,7 +191,7 @@ impl Machine {
             return Learned::default();
         }
         Learned {
-            usual_time: self.usual.time().map(Span::duration),
+            usual_time: self.usual.time.map(Span::duration),
             overdue_after: Some(self.silence.limit.duration()),
             ramp_limit: self
                 .ramp
@@ -250,7 +248,6 @@ impl Machine {
         }
         let forgotten = self.running.forget(self.silence.horizon(now));
         self.overdue_calls = self.overdue_calls.saturating_add(forgotten);
-        self.streams.unread = self.streams.unread.min(self.running.calls());
     }
 
     /// Changes the options, keeping the state.
@@ -291,11 +288,9 @@ impl Machine {
         self.window.clear();
         self.running.forget(Moment::NEVER);
         self.failures = Failures::default();
-        self.streams.clear();
-        (self.streak, self.ramp, self.trials.out) = (0, None, 0);
-        self.trials.start_over();
+        (self.streak, self.ramp, self.trials) = (0, None, self.trials.with_the_same_wait());
         if !phase.is_tripped() {
-            self.silence = Silence::new(self.last_stamp, self.usual.overdue_after());
+            self.silence = Silence::new(self.running.latest, self.usual.overdue_after);
         }
     }
 }

@@ -72,7 +72,7 @@ impl Ramp {
         self.hung = running.older_than(patience.min(Span::new(FIRST_LIMIT)), now);
         self.outlived = proof.map(|proof| running.older_than(proof, now));
         let outlived = self.outlived.unwrap_or(0);
-        self.peak = self.peak.max(running.calls().saturating_sub(outlived));
+        self.peak = self.peak.max(running.calls.saturating_sub(outlived));
         self.earned = self.earned.min(RESERVE + 2.0 * self.peak as f32 - outlived as f32);
     }
 
@@ -169,7 +169,7 @@ mod tests {
         let (mut ramp, running) = (Ramp::new(None, at(0)), Running::from_iter([0, 2]));
         let room = [(Some(100), 99), (Some(100), 100), (None, 101)].map(|(proof, now)| {
             ramp.advance(&running, proof.map(span), span(60_000), at(now));
-            ramp.room(running.calls(), false)
+            ramp.room(running.calls, false)
         });
         assert_eq!(room, [0, 2, 0]);
     }

@@ -28,15 +28,22 @@ struct Cohort {
 #[derive(Debug, Default)]
 #[repr(C)]
 pub(super) struct Running {
-    calls: u32,
+    pub(super) calls: u32,
+    /// How many of them are streams that nobody is waiting for.
+    pub(super) unread: u32,
     added: u64,
+    /// The latest stamp.
+    pub(super) latest: Moment,
     /// Oldest first. None is empty.
     cohorts: ArrayVec<Cohort, COHORTS>,
 }
 
 impl Running {
-    pub(super) fn calls(&self) -> u32 {
-        self.calls
+    /// `now`, moved on by nanoseconds so that it is later than every stamp before it.
+    #[inline]
+    pub(super) fn stamp(&mut self, now: Moment) -> Moment {
+        self.latest = now.max(Moment(self.latest.0.saturating_add(1)));
+        self.latest
     }
 
     /// No call that is running began before this.
@@ -90,16 +97,11 @@ impl Running {
 
     /// About how many of them began after `from`, and by `to`.
     pub(super) fn between(&self, from: Moment, to: Moment) -> u32 {
-        let share = |cohort: &Cohort| {
-            let (first, last) = (cohort.first.0.max(from.0 + 1), cohort.last.min(to).0);
-            let length = |first: i64, last: i64| (last - first) as f64 + 1.0;
-            if first > last {
-                0.0
-            } else {
-                length(first, last) / length(cohort.first.0, cohort.last.0)
-            }
+        let part = |it: &Cohort| {
+            let overlap = it.last.min(to).0.saturating_sub(it.first.0.max(from.0 + 1) - 1).max(0);
+            f64::from(it.running) * overlap as f64 / (it.last.0 - it.first.0 + 1) as f64
         };
-        self.cohorts.iter().map(|it| f64::from(it.running) * share(it)).sum::<f64>().round() as u32
+        self.cohorts.iter().map(part).sum::<f64>().round() as u32
     }
 
     /// About how many of them have run for this long.
@@ -112,6 +114,7 @@ impl Running {
         let cohorts = self.cohorts.partition_point(|it| it.last <= moment);
         let calls = self.cohorts.drain(..cohorts).map(|it| it.running).sum();
         self.calls -= calls;
+        self.unread = self.unread.min(self.calls);
         calls
     }
 
@@ -158,14 +161,14 @@ mod tests {
                     ));
                 }
             }
-            assert_eq!(running.calls() as usize, all.len());
+            assert_eq!(running.calls as usize, all.len());
             for age in [100, 1_000, 10_000] {
                 let exact = all.iter().filter(|&&it| it > now - age).count() as u32;
                 let counted = running.between(at(now - age), at(now));
                 assert!(counted.abs_diff(exact) <= 5 + exact / 10, "{counted} for {exact}");
             }
             all.into_iter().for_each(|it| running.remove(at(it)));
-            assert_eq!((running.calls(), running.oldest()), (0, Moment::NEVER));
+            assert_eq!((running.calls, running.oldest()), (0, Moment::NEVER));
         }
     }
 
@@ -174,6 +177,6 @@ mod tests {
         let mut running = Running::from_iter([0, 10, 20]);
         assert_eq!(running.forget(at(10)), 2);
         running.remove(at(10));
-        assert_eq!((running.calls(), running.oldest()), (1, at(20)));
+        assert_eq!((running.calls, running.oldest()), (1, at(20)));
     }
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::running::Running;
+use super::trip::reaches;
 use super::usual::FIRST_LIMIT;
 use crate::base::reason::Reason;
 use crate::base::time::{Moment, Span};
@@ -23,56 +24,48 @@ pub(super) struct Silence {
     pub(super) limit: Span,
     /// The calls since then that ended late and unanswered, and when they began on average.
     given_up: (u32, Moment),
-    /// When a hang was last suspected, and for how long it has been.
-    suspicion: Option<(Moment, Span)>,
+    /// When a hang was last suspected, and when that will be confirmed.
+    suspicion: Option<(Moment, Moment)>,
 }
 
 impl Silence {
     pub(super) fn new(heard: Moment, limit: Span) -> Self {
-        Self { heard, limit, given_up: (0, heard), suspicion: None }
+        Self { heard, limit, given_up: (0, Moment(0)), suspicion: None }
     }
 
-    /// Returns whether no newer call has been answered.
+    /// Follows an answer to the newest call yet.
     #[inline]
-    pub(super) fn answer(&mut self, began: Moment, limit: Span) -> bool {
-        let is_newest = began > self.heard;
-        if is_newest {
-            (self.heard, self.limit, self.given_up.0) = (began, limit, 0);
-        }
-        is_newest
+    pub(super) fn answer(&mut self, began: Moment, limit: Span) {
+        (self.heard, self.limit, self.given_up.0) = (began, limit, 0);
     }
 
     pub(super) fn give_up(&mut self, began: Moment) {
         let (calls, mean) = &mut self.given_up;
         if began > self.heard {
             *calls = calls.saturating_add(1);
-            mean.0 =
-                if *calls == 1 { began.0 } else { mean.0 + (began.0 - mean.0) / i64::from(*calls) };
+            mean.0 += began.0.saturating_sub(mean.0) / i64::from(*calls);
         }
     }
 
     /// Comes before each admission. Returns the reason to open, once a suspicion is confirmed.
-    /// `unread` of the running calls are streams that nobody is waiting for.
     #[inline]
     pub(super) fn check(
         &mut self,
         running: &Running,
-        unread: u32,
         config: &Config,
         now: Moment,
     ) -> Option<Reason> {
+        let suspicion = self.suspicion.take();
         if self.given_up.0 == 0 && now < running.oldest().after(self.limit) {
-            self.suspicion = None;
             return None;
         }
-        let reason = self
-            .unanswered(running, unread, config, now)
-            .or_else(|| self.stuck(running, unread, config, now));
-        let lasted =
-            |(at, before): (Moment, Span)| before.duration() + now.since(at).min(TO_CONFIRM / 2);
-        let lasted = self.suspicion.map(lasted).unwrap_or_default();
-        self.suspicion = reason.map(|_| (now, Span::new(lasted)));
-        reason.filter(|_| lasted >= TO_CONFIRM)
+        let reason =
+            self.unanswered(running, config, now).or_else(|| self.stuck(running, config, now))?;
+        let confirmed = suspicion.map_or(now.plus(TO_CONFIRM), |(at, confirmed)| {
+            confirmed.plus(now.since(at.plus(TO_CONFIRM / 2)))
+        });
+        self.suspicion = Some((now, confirmed));
+        (now >= confirmed).then_some(reason)
     }
 
     /// Running calls that began before this are of no more use as evidence.
@@ -80,40 +73,22 @@ impl Silence {
         now.minus(self.stuck_after().times(STUCK_FACTOR).duration()).min(self.heard)
     }
 
-    fn unanswered(
-        &self,
-        running: &Running,
-        unread: u32,
-        config: &Config,
-        now: Moment,
-    ) -> Option<Reason> {
-        let due = now.minus(self.limit.duration());
-        let overdue = if due > self.heard {
-            running.between(self.heard, due).saturating_sub(unread)
-        } else {
-            0
-        };
+    fn unanswered(&self, running: &Running, config: &Config, now: Moment) -> Option<Reason> {
+        let (due, (given_up, began)) = (now.minus(self.limit.duration()), self.given_up);
         // Callers who left say nothing while others, who began before them, are still waiting.
-        let (given_up, began) = self.given_up;
-        let are_alone = given_up > 0 && running.between(due.max(self.heard), began) == 0;
+        let are_alone = running.between(due.max(self.heard), began) == 0;
+        let overdue = running.between(self.heard, due).saturating_sub(running.unread);
         let calls = overdue.saturating_add(if are_alone { given_up } else { 0 });
         (calls >= config.min_calls()).then_some(Reason::Silence { calls })
     }
 
     /// Calls that never end, beside others that are answered.
-    fn stuck(
-        &self,
-        running: &Running,
-        unread: u32,
-        config: &Config,
-        now: Moment,
-    ) -> Option<Reason> {
+    fn stuck(&self, running: &Running, config: &Config, now: Moment) -> Option<Reason> {
         let after = self.stuck_after();
-        let stuck = running.older_than(after, now).saturating_sub(unread);
+        let stuck = running.older_than(after, now).saturating_sub(running.unread);
         let calls = stuck.saturating_add(running.ended());
-        let is_bad = stuck / 2 >= config.min_calls()
-            && f64::from(stuck) * 100.0 >= f64::from(calls) * config.failure_rate();
-        is_bad.then_some(Reason::Stuck { stuck, calls, after })
+        let is_bad = reaches(stuck.into(), calls.into(), config.failure_rate());
+        (is_bad && stuck / 2 >= config.min_calls()).then_some(Reason::Stuck { stuck, calls, after })
     }
 
     pub(super) fn stuck_after(&self) -> Span {
@@ -131,7 +106,7 @@ mod tests {
         calls
             .iter()
             .copied()
-            .find(|&it| silence.check(running, 0, &Config::default(), at(it)).is_some())
+            .find(|&it| silence.check(running, &Config::default(), at(it)).is_some())
     }
 
     fn answered_at(millis: i64) -> Silence {

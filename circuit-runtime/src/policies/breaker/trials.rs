@@ -12,12 +12,22 @@ pub(super) struct Trials {
     pub(super) out: u32,
     /// How often the slots have been doubled since the last verdict.
     pub(super) doublings: u32,
+    /// The trials that are open as streams.
+    pub(super) streams: u32,
+    /// It opened because watched streams fell silent, so a trial that only stays open proves nothing.
+    pub(super) must_end: bool,
+    /// The streams that have yielded although they were overdue.
+    pub(super) outgrown: u8,
     /// When the wait for the next round began, and when it is or was over.
     pub(super) since: Moment,
     pub(super) due: Moment,
 }
 
 impl Trials {
+    pub(super) fn with_the_same_wait(&self) -> Self {
+        Self { since: self.since, due: self.due, ..Self::default() }
+    }
+
     /// `needed` outcomes make a verdict.
     pub(super) fn free_slots(&self, needed: u32) -> u32 {
         let slots = u64::from(needed) << self.doublings.min(u32::BITS);

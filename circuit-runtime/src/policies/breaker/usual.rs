@@ -7,8 +7,6 @@ use crate::base::time::{Moment, Span};
 
 const KEPT: usize = 64;
 const ENOUGH: usize = 20;
-/// In usual times.
-const LONGEST_TAIL: u32 = 5;
 const SHORTEST_LIMIT: Duration = Duration::from_secs(1);
 /// The limit until enough successes are known, and the most that a mistake raises it to.
 pub(super) const FIRST_LIMIT: Duration = Duration::from_secs(60);
@@ -19,48 +17,25 @@ pub(super) const FIRST_LIMIT: Duration = Duration::from_secs(60);
 pub(super) struct Usual {
     /// The latest successes, in microseconds.
     times: [u32; KEPT],
-    time: Option<Span>,
-    overdue_after: Span,
-    longest_timeout: Option<Span>,
+    /// Their 75th percentile.
+    pub(super) time: Option<Span>,
+    pub(super) overdue_after: Span,
     /// The limit stays at least this high until then.
     mistake: Option<(Span, Moment)>,
     successes: usize,
 }
 
+impl Default for Usual {
+    fn default() -> Self {
+        let overdue_after = Span::new(FIRST_LIMIT);
+        Self { times: [0; KEPT], time: None, overdue_after, mistake: None, successes: 0 }
+    }
+}
+
 impl Usual {
-    pub(super) fn new() -> Self {
-        let (overdue_after, times) = (Span::new(FIRST_LIMIT), [0; KEPT]);
-        Self {
-            successes: 0,
-            time: None,
-            overdue_after,
-            longest_timeout: None,
-            mistake: None,
-            times,
-        }
-    }
-
-    /// The 75th percentile of the latest successes.
     #[inline]
-    pub(super) fn time(&self) -> Option<Span> {
-        self.time
-    }
-
-    #[inline]
-    pub(super) fn overdue_after(&self) -> Span {
-        self.overdue_after
-    }
-
-    /// Until enough is known, a call may take as long as its function says. Returns whether that
-    /// has raised the limit.
-    #[inline]
-    pub(super) fn allow_for(&mut self, timeout: Option<Span>, now: Moment) -> bool {
-        let is_longer = self.successes < ENOUGH && timeout > self.longest_timeout;
-        if is_longer {
-            self.longest_timeout = timeout;
-            self.revise(now);
-        }
-        is_longer
+    pub(super) fn is_known(&self) -> bool {
+        self.successes >= ENOUGH
     }
 
     #[inline]
@@ -80,33 +55,27 @@ impl Usual {
     }
 
     /// The 95th percentile of the latest successes, if enough are known. Where more than one call in
-    /// twenty would hang, hedges raise that for ever, so it is capped.
+    /// twenty would hang, hedges raise that for ever, so it is five usual times at most.
     pub(super) fn tail(&self) -> Option<Span> {
-        let [usual, tail] = self.percentiles([75, 95]);
-        (self.successes >= ENOUGH).then_some(Span::new(tail?.min(usual? * LONGEST_TAIL)))
+        Some(self.percentile(95).min(self.percentile(75).times(5))).filter(|_| self.is_known())
     }
 
-    fn percentiles<const N: usize>(&self, percents: [usize; N]) -> [Option<Duration>; N] {
-        let mut times = self.times;
-        let known = &mut times[..self.successes.min(KEPT)];
-        percents.map(|percent| {
-            let index = (known.len() * percent).div_ceil(100).checked_sub(1)?;
-            Some(Duration::from_micros((*known.select_nth_unstable(index).1).into()))
-        })
+    fn percentile(&self, percent: usize) -> Span {
+        let (mut times, known) = (self.times, self.successes.clamp(1, KEPT));
+        let index = (known * percent).div_ceil(100) - 1;
+        Span::new(Duration::from_micros((*times[..known].select_nth_unstable(index).1).into()))
     }
 
     #[inline(never)]
     fn revise(&mut self, now: Moment) {
-        let [usual, slow] = self.percentiles([75, 90]);
-        let slow = slow.unwrap_or_default();
-        let least = match self.successes < ENOUGH {
-            true => Some(Span::new(FIRST_LIMIT)).max(self.longest_timeout),
-            false => self.mistake.filter(|(_, until)| now < *until).map(|(limit, _)| limit),
-        };
+        let usual = self.percentile(75);
         // The second term keeps a minority of slow calls in mind, for when the quick ones stop.
-        let limit = (usual.unwrap_or_default() * 2).max(slow * 5 / 4).max(SHORTEST_LIMIT);
-        self.time = usual.map(Span::new);
-        self.overdue_after = least.map_or(Span::new(limit), |it| it.max(Span::new(limit)));
+        let limit = (usual.duration() * 2).max(self.percentile(90).duration() * 5 / 4);
+        let limit =
+            Span::new(limit.max(if self.is_known() { SHORTEST_LIMIT } else { FIRST_LIMIT }));
+        self.time = Some(usual).filter(|_| self.successes > 0);
+        self.overdue_after =
+            self.mistake.filter(|it| now < it.1).map_or(limit, |it| it.0.max(limit));
     }
 }
 
@@ -116,7 +85,7 @@ mod tests {
     use crate::base::time::{at, span};
 
     fn after(millis: impl IntoIterator<Item = u64>) -> Usual {
-        let mut usual = Usual::new();
+        let mut usual = Usual::default();
         millis.into_iter().for_each(|it| usual.learn(span(it), at(0)));
         usual
     }
@@ -124,11 +93,11 @@ mod tests {
     #[test]
     fn the_limit_leaves_room_for_most_calls_and_for_a_slow_minority_but_not_for_outliers() {
         let slow_every = |nth: u64| (0..128).map(move |it| if it % nth == 0 { 8_000 } else { 20 });
-        assert_eq!(after([20; 19]).overdue_after(), span(60_000));
-        assert_eq!(after([20; 20]).overdue_after(), span(1_000));
-        assert_eq!(after([3_000; 20]).overdue_after(), span(6_000));
-        assert_eq!(after(slow_every(5)).overdue_after(), span(10_000));
-        assert_eq!(after(slow_every(30)).overdue_after(), span(1_000));
+        assert_eq!(after([20; 19]).overdue_after, span(60_000));
+        assert_eq!(after([20; 20]).overdue_after, span(1_000));
+        assert_eq!(after([3_000; 20]).overdue_after, span(6_000));
+        assert_eq!(after(slow_every(5)).overdue_after, span(10_000));
+        assert_eq!(after(slow_every(30)).overdue_after, span(1_000));
     }
 
     #[test]
@@ -137,7 +106,7 @@ mod tests {
         usual.learn_from_mistake(span(5_000), at(0));
         for (now, limit) in [(599_000, 10_000), (600_000, 1_000)] {
             (0..64).for_each(|_| usual.learn(span(20), at(now)));
-            assert_eq!(usual.overdue_after(), span(limit));
+            assert_eq!(usual.overdue_after, span(limit));
         }
     }
 }
