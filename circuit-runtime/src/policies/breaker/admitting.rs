@@ -235,7 +235,7 @@ impl Machine {
             && ramp.limit() <= self.running.calls
         {
             self.open(Reason::TrialOverdue(patience), now);
-        } else if now >= end && !trip::is_halfway(&self.config, self.window.counts()) {
+        } else if now >= end && !trip::is_halfway(&self.config, self.window.counts) {
             (self.ramp, self.history.recovered) = (None, end.max(self.last_outcome));
             (self.history.was_overloaded, self.failure_time) = Default::default();
         }

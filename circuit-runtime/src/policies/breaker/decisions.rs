@@ -25,14 +25,14 @@ impl Machine {
         self.last_outcome = now;
         self.last_success = if sample.failed { self.last_success } else { now };
         if self.phase.is_tripped() {
-            self.trials.counts.add(sample);
+            self.trials.counts = self.trials.counts.with(sample);
             return self.judge_trials(now);
         }
         if self.phase == State::Closed && is_for_window {
             self.streak = if sample.failed { self.streak.saturating_add(1) } else { 0 };
             self.window.add(sample);
         }
-        if (self.ramp.is_some() || is_for_window && !self.window.counts().is_clean())
+        if (self.ramp.is_some() || is_for_window && !self.window.counts.is_clean())
             && let Some(reason) = self.judge_closed(sample, began, now)
         {
             self.open(reason, now);
@@ -41,7 +41,7 @@ impl Machine {
 
     #[inline(never)]
     fn judge_closed(&mut self, sample: Sample, began: Moment, now: Moment) -> Option<Reason> {
-        let (config, counts) = (&*self.config, self.window.counts());
+        let (config, counts) = (&*self.config, self.window.counts);
         self.failures.slide(config.window(), now);
         let causes = self.failures.causes();
         if config.consecutive_failures().is_some_and(|limit| self.streak >= limit) {
@@ -51,7 +51,8 @@ impl Machine {
         } else if let Some(ramp) = &mut self.ramp {
             ramp.record(config, sample, now.span_since(began));
             let was_trial = ramp.trial.is_some_and(|trial| began >= trial);
-            return trip::on_trials(config, sample.into(), causes).filter(|_| was_trial);
+            return trip::on_trials(config, Counts::default().with(sample), causes)
+                .filter(|_| was_trial);
         }
         let reason = trip::on_rates(config, counts, causes)
             .filter(|_| counts.calls >= config.min_calls().into())?;

@@ -117,7 +117,6 @@ pub(crate) struct Machine {
     last_refusal: Moment,
     pub(crate) since: Moment,
     pub(crate) reason: Reason,
-    created: Moment,
     history: History,
     pub(crate) onset: Option<Box<Onset>>,
 }
@@ -134,7 +133,7 @@ impl Machine {
             silence: Silence::new(Moment::LONG_AGO, usual.overdue_after),
             running: Running::default(),
             usual,
-            window: SlidingWindow::new(config.window(), now, now),
+            window: SlidingWindow::new(config.window(), now),
             config,
             phase: State::Closed,
             is_observing: false,
@@ -151,7 +150,6 @@ impl Machine {
             last_refusal: Moment::LONG_AGO,
             since: now,
             reason: Reason::Created,
-            created: now,
             history: History::default(),
             onset: None,
         }
@@ -166,7 +164,7 @@ impl Machine {
         match (self.phase, &self.onset) {
             (State::HalfOpen, _) => self.trials.counts,
             (State::Open, Some(onset)) if self.is_observing => onset.counts,
-            _ => self.window.counts(),
+            _ => self.window.counts,
         }
     }
 
@@ -254,7 +252,7 @@ impl Machine {
     pub(crate) fn reconfigure(&mut self, config: Arc<Config>, now: Moment) {
         let old = std::mem::replace(&mut self.config, config);
         if old.window() != self.config.window() {
-            self.window = SlidingWindow::new(self.config.window(), self.created, now);
+            self.window = SlidingWindow::new(self.config.window(), self.window.origin);
         }
         let waits =
             |it: &Config| (it.sets_own_pace(), it.open_for(), it.max_open_for(), it.max_pause());

@@ -67,7 +67,7 @@ impl Machine {
                 | Reason::Stuck { stuck: failed, calls, .. } => {
                     Counts { calls: calls.into(), failed: failed.into(), slow: 0 }
                 }
-                _ => self.window.counts(),
+                _ => self.window.counts,
             };
             let onset = Onset { at, reason, counts, failed_trials: 0, next_news: at, untold: None };
             self.onset = Some(Box::new(onset));

@@ -54,7 +54,7 @@ impl Throttle {
 impl Machine {
     /// The pause, if this outcome shows that every call is being asked to wait.
     pub(super) fn keeps_asking(&self, began: Moment) -> Option<Span> {
-        let (throttle, counts) = (&self.history.throttle, self.window.counts());
+        let (throttle, counts) = (&self.history.throttle, self.window.counts);
         let in_a_row = throttle.asking.trailing_ones().min(self.streak);
         // Where some tenant is throttled all the time, longer runs come by chance.
         let percent_before =

@@ -1,12 +1,12 @@
 //! Recent outcomes, counted by calls or by seconds.
 
-mod calls;
-mod seconds;
+use std::collections::VecDeque;
 
 use crate::base::time::Moment;
 use crate::options::Window;
-use calls::LastCalls;
-use seconds::LastSeconds;
+
+/// Longer time windows grow on demand, so that thousands of quiet keys do not each pay for an hour.
+const SECONDS_RESERVED: u64 = 64;
 
 /// The outcome of a call that counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,17 +27,11 @@ pub(crate) struct Counts {
     pub(crate) slow: u64,
 }
 
-impl From<Sample> for Counts {
-    fn from(Sample { failed, slow }: Sample) -> Self {
-        Self { calls: 1, failed: failed.into(), slow: slow.into() }
-    }
-}
-
 impl Counts {
-    pub(crate) fn add(&mut self, sample: Sample) {
-        self.calls += 1;
-        self.failed += u64::from(sample.failed);
-        self.slow += u64::from(sample.slow);
+    pub(super) fn with(self, sample: Sample) -> Self {
+        let (failed, slow) =
+            (self.failed + u64::from(sample.failed), self.slow + u64::from(sample.slow));
+        Self { calls: self.calls + 1, failed, slow }
     }
 
     /// Whether none of the calls failed or was slow.
@@ -46,10 +40,12 @@ impl Counts {
         self.failed == 0 && self.slow == 0
     }
 
-    fn remove(&mut self, old: Self) {
-        self.calls -= old.calls;
-        self.failed -= old.failed;
-        self.slow -= old.slow;
+    fn without(self, old: Self) -> Self {
+        Self {
+            calls: self.calls - old.calls,
+            failed: self.failed - old.failed,
+            slow: self.slow - old.slow,
+        }
     }
 
     /// The shares of the calls that failed and that were slow, from 0 to 1.
@@ -59,48 +55,82 @@ impl Counts {
 }
 
 #[derive(Debug)]
-pub(crate) enum SlidingWindow {
-    Calls(LastCalls),
-    Seconds(LastSeconds),
+enum Kept {
+    /// A ring with two bits for each call, and the place that the next one overwrites.
+    Calls { ring: Box<[u8]>, size: u32, next: u32 },
+    /// Each second that had a call, oldest first, and the present one. That never goes back, even if
+    /// threads report their times out of order.
+    Seconds { seconds: VecDeque<(u64, Counts)>, length: u64, present: u64 },
+}
+
+#[derive(Debug)]
+pub(super) struct SlidingWindow {
+    pub(super) counts: Counts,
+    /// Seconds are counted from here.
+    pub(super) origin: Moment,
+    kept: Kept,
 }
 
 impl SlidingWindow {
-    /// The seconds of a time window are counted from `origin`.
-    pub(crate) fn new(window: Window, origin: Moment, now: Moment) -> Self {
-        match window {
-            Window::Calls(size) => Self::Calls(LastCalls::new(size)),
-            Window::Time(time) => Self::Seconds(LastSeconds::new(time, origin, now)),
-        }
+    pub(super) fn new(window: Window, origin: Moment) -> Self {
+        let kept = match window {
+            Window::Calls(size) => {
+                Kept::Calls { ring: vec![0; size.div_ceil(4) as usize].into(), size, next: 0 }
+            }
+            Window::Time(time) => {
+                let seconds =
+                    VecDeque::with_capacity(time.as_secs().min(SECONDS_RESERVED) as usize);
+                Kept::Seconds { seconds, length: time.as_secs(), present: 0 }
+            }
+        };
+        Self { counts: Counts::default(), origin, kept }
     }
 
     /// Forgets what has grown too old.
     #[inline]
-    pub(crate) fn advance(&mut self, now: Moment) {
-        if let Self::Seconds(window) = self {
-            window.advance(now);
+    pub(super) fn advance(&mut self, now: Moment) {
+        let Kept::Seconds { seconds, length, present } = &mut self.kept else { return };
+        *present = now.since(self.origin).as_secs().max(*present);
+        while let Some(&(_, old)) = seconds.front().filter(|it| *present - it.0 >= *length) {
+            self.counts = self.counts.without(old);
+            seconds.pop_front();
         }
     }
 
     /// Adds an outcome, at the moment that the window last advanced to.
     #[inline]
-    pub(crate) fn add(&mut self, sample: Sample) {
-        match self {
-            Self::Calls(window) => window.add(sample),
-            Self::Seconds(window) => window.add(sample),
+    pub(super) fn add(&mut self, sample: Sample) {
+        match &mut self.kept {
+            Kept::Calls { ring, size, next } => {
+                let (byte, shift) = (&mut ring[*next as usize / 4], *next % 4 * 2);
+                if self.counts.calls == u64::from(*size) {
+                    // If every place holds a good call, it does not matter which is the oldest.
+                    if sample == Sample::GOOD && self.counts.is_clean() {
+                        return;
+                    }
+                    let old = u64::from(*byte >> shift);
+                    self.counts = self.counts.without(Counts {
+                        calls: 1,
+                        failed: old & 1,
+                        slow: old >> 1 & 1,
+                    });
+                }
+                let bits = u8::from(sample.failed) | u8::from(sample.slow) << 1;
+                (*byte, *next) = (*byte & !(0b11 << shift) | bits << shift, (*next + 1) % *size);
+            }
+            Kept::Seconds { seconds, present, .. } => match seconds.back_mut() {
+                Some((second, counts)) if second == present => *counts = counts.with(sample),
+                _ => seconds.push_back((*present, Counts::default().with(sample))),
+            },
         }
+        self.counts = self.counts.with(sample);
     }
 
-    pub(crate) fn clear(&mut self) {
-        match self {
-            Self::Calls(window) => window.clear(),
-            Self::Seconds(window) => window.clear(),
-        }
-    }
-
-    pub(crate) fn counts(&self) -> Counts {
-        match self {
-            Self::Calls(window) => window.counts,
-            Self::Seconds(window) => window.counts,
+    /// The ring is not read again before all of it has been overwritten.
+    pub(super) fn clear(&mut self) {
+        self.counts = Counts::default();
+        if let Kept::Seconds { seconds, .. } = &mut self.kept {
+            seconds.clear();
         }
     }
 }
