@@ -62,21 +62,20 @@ impl Machine {
             self.streams.opening.map_or(took, |it| it.duration() * 7 / 8 + took / 8),
         ));
         ticket.shape = Some(shape);
-        if is_current && self.phase.is_tripped() {
-            self.trials.streams += 1;
-        } else if is_current && self.config.adaptive() && self.streams.spend(shape) {
-            if !ticket.is_watched {
-                // It outlasts the call that was watched for this retry or borrower.
-                ticket.stamp = self.running.stamp(now);
-                (ticket.number, ticket.is_watched) = (self.running.add(ticket.stamp), true);
-            }
-            self.streams.last_watched = self.streams.last_watched.max(ticket.stamp);
-            self.note_reader(ticket, true);
-            return true;
-        } else if is_current {
+        let is_trial = self.phase.is_tripped();
+        if !is_current {
+            return shape == Shape::Bounded;
+        } else if !(is_trial || self.config.adaptive() && self.streams.spend(shape)) {
             self.take_as_sound(ticket, now);
+            return shape == Shape::Bounded;
+        } else if !ticket.is_watched {
+            ticket.stamp = self.running.stamp(now);
+            (ticket.number, ticket.is_watched) = (self.running.add(ticket.stamp), true);
         }
-        shape == Shape::Bounded || is_current && self.trials.must_end
+        self.trials.streams += u32::from(is_trial);
+        self.streams.last_watched = self.streams.last_watched.max(ticket.stamp);
+        self.note_reader(ticket, true);
+        shape == Shape::Bounded || !is_trial || self.trials.must_end
     }
 
     /// The reader has begun to wait, or has been given an item. A stream that yields although it is
