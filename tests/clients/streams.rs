@@ -69,7 +69,7 @@ async fn readers_who_leave_are_neutral_and_do_not_let_a_few_failures_open_it() {
         fail(&breaker, 1);
     }
     assert_eq!((breaker.state(), counts(&breaker)), (State::Closed, (50, 50, 0)));
-    assert!(trip(&breaker) <= 150, "an outage still opens it");
+    assert!(trip(&breaker) <= 200, "an outage still opens it within two windows");
 }
 
 #[tokio::test(start_paused = true)]
@@ -264,4 +264,25 @@ async fn trials_that_broke_off_do_not_make_quiet_subscriptions_a_hang() {
     trip(&breaker);
     assert!(traffic(false, 500, &[(1, Err(Fault::Down))]).await > 40);
     assert!(traffic(false, 2_000, &[(NEVER, Ok(()))]).await > 1_980);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_quiet_trial_passes_in_the_classic_breaker_and_inside_another_call() {
+    #[circuit_breaker(name = "quiet classic", stream = true, adaptive = false, half_open_calls = 1)]
+    async fn classic() -> Answer<Guarded<impl Stream<Item = Answer>>> {
+        Ok(Guarded::new(stream::pending()))
+    }
+
+    #[circuit_breaker(name = "plain", stream = true)]
+    async fn around() -> Answer<Guarded<impl Stream<Item = Answer>>> {
+        plain(vec![(NEVER, Ok(()))]).await
+    }
+
+    let (_guard, breakers) = (isolate(), ["quiet classic", "plain"].map(named));
+    for breaker in &breakers {
+        half_open(breaker).await;
+    }
+    let _trials = (classic().await.unwrap(), around().await.unwrap());
+    advance(ms(1_001)).await;
+    assert_eq!(breakers.map(|it| it.state()), [State::Closed; 2]);
 }

@@ -42,7 +42,7 @@ impl Machine {
     #[inline(never)]
     fn judge_closed(&mut self, sample: Sample, began: Moment, now: Moment) -> Option<Reason> {
         let (config, counts) = (&*self.config, self.window.counts);
-        self.failures.slide(config.window(), now);
+        self.failures.slide(counts);
         let causes = self.failures.causes();
         if config.consecutive_failures().is_some_and(|limit| self.streak >= limit) {
             return Some(Reason::Streak(self.streak, causes));

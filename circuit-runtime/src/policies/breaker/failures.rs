@@ -1,6 +1,6 @@
 //! When and how the window's failures came about, and so how many calls began with them.
 //!
-//! Two blocks take turns, each as long as the window, so together they always cover it.
+//! Two tallies overlap. Each lasts for two windows, so the older always covers the window.
 
 use std::time::Duration;
 
@@ -9,14 +9,12 @@ use super::trip::reaches;
 use super::window::Counts;
 use crate::base::reason::Causes;
 use crate::base::time::Moment;
-use crate::options::Window;
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Block {
+struct Tally {
     /// When its earliest failure began.
     first: Option<Moment>,
     causes: Causes,
-    calls: u64,
     failed: u64,
     /// How many of those were overdue, and the lowest and the highest of their numbers.
     overdue: u64,
@@ -27,41 +25,41 @@ struct Block {
 
 #[derive(Debug, Default)]
 pub(super) struct Failures {
-    /// The present block, and the one before.
-    blocks: [Block; 2],
-    outcomes: u32,
-    began: Moment,
+    older: Tally,
+    newer: Tally,
+    /// The outcomes since the newer began.
+    outcomes: u64,
 }
 
 impl Failures {
     /// Follows an outcome that enters the window.
-    pub(super) fn slide(&mut self, window: Window, now: Moment) {
-        self.blocks[0].calls += 1;
-        self.outcomes = self.outcomes.saturating_add(1);
-        let is_full = match window {
-            Window::Calls(size) => self.outcomes >= size,
-            Window::Time(length) => now >= self.began.plus(length),
-        };
-        if is_full {
-            (self.blocks, self.outcomes, self.began) = ([Block::default(), self.blocks[0]], 0, now);
+    pub(super) fn slide(&mut self, window: Counts) {
+        self.outcomes += 1;
+        if self.outcomes >= window.calls {
+            *self = Self { older: self.newer, ..Self::default() };
         }
     }
 
     /// `overdue` is the call's number, if it was.
     pub(super) fn note(&mut self, causes: Causes, began: Moment, overdue: Option<u64>) {
-        let block = &mut self.blocks[0];
-        block.first = Some(block.first.unwrap_or(began).min(began));
-        (block.causes, block.failed) = (block.causes.and(causes), block.failed + 1);
-        block.overdue += u64::from(overdue.is_some());
-        block.numbers = widest([block.numbers, overdue.map(|it| (it, it))]);
+        for it in [&mut self.older, &mut self.newer] {
+            it.first = Some(it.first.unwrap_or(began).min(began));
+            (it.causes, it.failed) = (it.causes.and(causes), it.failed + 1);
+            if let Some(number) = overdue {
+                let (lowest, highest) = it.numbers.unwrap_or((number, number));
+                (it.overdue, it.numbers) =
+                    (it.overdue + 1, Some((lowest.min(number), highest.max(number))));
+            }
+        }
     }
 
     pub(super) fn note_healthy(&mut self, change: i64) {
-        self.blocks[0].healthy += change;
+        self.older.healthy += change;
+        self.newer.healthy += change;
     }
 
     pub(super) fn causes(&self) -> Causes {
-        self.blocks[1].causes.and(self.blocks[0].causes)
+        self.older.causes
     }
 
     /// Whether the failures reach `rate` percent of the calls that began with them, too. A burst's
@@ -75,28 +73,19 @@ impl Failures {
         time: Duration,
         now: Moment,
     ) -> bool {
-        let [present, before] = self.blocks;
-        let failed = present.failed + before.failed;
-        let (first, last) = widest([present.numbers, before.numbers]).unwrap_or_default();
-        if 2 * (present.overdue + before.overdue) <= failed {
-            let from = before.first.or(present.first).unwrap_or(now).minus(SAME_TIME);
-            let outlived = u64::from(running.between(from, now.minus(time).plus(SAME_TIME)));
-            return reaches(
-                window.failed,
-                window.calls + outlived + (present.healthy + before.healthy).max(0) as u64,
-                rate,
-            );
-        }
-        if last - first >= present.calls + before.calls {
+        let Tally { first, failed, overdue, numbers, healthy, .. } = self.older;
+        let Some((lowest, highest)) = numbers.filter(|_| 2 * overdue > failed) else {
+            let (from, to) =
+                (first.unwrap_or(now).minus(SAME_TIME), now.minus(time).plus(SAME_TIME));
+            let survivors = u64::from(running.between(from, to)) + healthy.max(0).unsigned_abs();
+            return reaches(window.failed, window.calls + survivors, rate);
+        };
+        if highest - lowest >= 2 * window.calls {
             // More of the calls between them may yet fail, so none is forgotten meanwhile.
-            (self.outcomes, self.began) = (0, now);
+            self.outcomes = 0;
         }
-        reaches(failed, last - first + 1, rate)
+        reaches(failed, highest - lowest + 1, rate)
     }
-}
-
-fn widest(ranges: [Option<(u64, u64)>; 2]) -> Option<(u64, u64)> {
-    ranges.into_iter().flatten().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
 }
 
 #[cfg(test)]
@@ -125,7 +114,7 @@ mod tests {
             let mut failures = Failures::default();
             let has_opened = (1..).zip(numbers).any(|(nth, number)| {
                 failures.note(Causes::default(), at(0), Some(number));
-                failures.slide(Window::Calls(100), at(0));
+                failures.slide(Counts { calls: 100, failed: 100, slow: 0 });
                 nth >= 20 && opens(&mut failures, &Running::default())
             });
             assert_eq!(has_opened, expected, "{in_ten}");
