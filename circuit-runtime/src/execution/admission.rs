@@ -5,7 +5,7 @@ use super::plan::Plan;
 use crate::base::error::Refusal;
 use crate::base::state::State;
 use crate::base::time::{Moment, Span};
-use crate::policies::breaker::{Kind, Machine, Ticket};
+use crate::policies::breaker::{Machine, Role, Ticket};
 use crate::policies::concurrency::Slot;
 use crate::policies::queue::{GRACE, Line, WaiterId};
 use crate::policies::{Policies, TOTAL_RECHECK};
@@ -95,13 +95,14 @@ fn decide(
     let is_polite = breaker.is_throttled() && request.patience_in_a_pause(breaker).is_some();
     // A retry that waits for the breaker has to count, as it may be the only call left to be a trial.
     let waits = is_polite || request.plan.wait_while_open.is_some();
-    let kind = match (request.purpose, &lender) {
-        (Purpose::Hedge, _) => Kind::Retry,
-        (Purpose::Retry | Purpose::Invited, _) if !waits => Kind::Retry,
-        (_, Some(lender)) => Kind::Borrower(lender.generation),
-        _ if is_polite => Kind::Polite,
-        _ if waits && breaker.intake.is_some() => Kind::Metered,
-        _ => Kind::First,
+    let role = match (request.purpose, &lender) {
+        (Purpose::Hedge, _) => Role::Retry,
+        (Purpose::Retry | Purpose::Invited, _) if !waits => Role::Retry,
+        (_, Some(lender)) if lender.generation == breaker.generation => Role::Borrower,
+        (_, Some(_)) => Role::First,
+        _ if is_polite => Role::Polite,
+        _ if waits && breaker.intake.is_some() => Role::Metered,
+        _ => Role::First,
     };
     if now >= request.deadline {
         return Err(Denial::Refused(Refusal::Deadline));
@@ -111,8 +112,8 @@ fn decide(
     if is_hedge && !policies.may_hedge(now) {
         return Err(Denial::Refused(Refusal::Full));
     }
-    if kind == Kind::Metered || !policies.breaker.admits_every_call() {
-        pass_breaker(policies, request, kind, now)?;
+    if role == Role::Metered || !policies.breaker.admits_every_call() {
+        pass_breaker(policies, request, role, now)?;
     }
     let slot = match policies.has_limits || lender.is_some() {
         true => pass_limits(policies, request, now, lender)?,
@@ -121,23 +122,23 @@ fn decide(
     if is_hedge {
         policies.budget.spend(now);
     }
-    Ok((policies.breaker.admit(kind, request.plan.patience(), now), slot))
+    Ok((policies.breaker.admit(role, request.plan.patience(), now), slot))
 }
 
 #[inline(never)]
 fn pass_breaker(
     policies: &mut Policies,
     request: &Request<'_>,
-    kind: Kind,
+    role: Role,
     now: Moment,
 ) -> Result<(), Denial> {
     let (room, waiter) = (policies.room(now), request.waiter());
     let Policies { breaker, queue, rate, .. } = policies;
-    let (refusal, position) = (breaker.refusal(kind, now), queue.position(Line::Breaker, waiter));
+    let (refusal, position) = (breaker.refusal(role, now), queue.position(Line::Breaker, waiter));
     let ahead = position.unwrap_or(queue.len(Line::Breaker)).saturating_sub(queue.stalled(now));
     // One that waits for the limits has had its turn, and so has a nested call.
-    let has_had_turn = position.is_none() && waiter.is_some() || matches!(kind, Kind::Borrower(_));
-    let needs_no_room = has_had_turn || kind == Kind::Polite && breaker.state() == State::Closed;
+    let has_had_turn = position.is_none() && waiter.is_some() || role == Role::Borrower;
+    let needs_no_room = has_had_turn || role == Role::Polite && breaker.state() == State::Closed;
     let turn = match refusal {
         Some(refusal) => refusal.ends_at(now),
         None if needs_no_room || ahead < room => return Ok(()),
@@ -150,7 +151,7 @@ fn pass_breaker(
         _ => now.after(patience).min(request.deadline),
     });
     let is_hopeless = |gives_up| {
-        let is_too_long = kind == Kind::Polite && breaker.pause().is_some() && turn >= gives_up;
+        let is_too_long = role == Role::Polite && breaker.pause().is_some() && turn >= gives_up;
         is_too_long || rate.as_ref().is_some_and(|it| it.check(0, request.cost, now) == Err(None))
     };
     if let Some(gives_up) = gives_up.filter(|&it| now < it && !is_hopeless(it))
@@ -162,7 +163,7 @@ fn pass_breaker(
         return Err(Denial::Queued(Queued { id, until, gives_up }));
     }
     refusal.map_or(Ok(()), |refusal| {
-        breaker.note_refusal(kind, now);
+        breaker.note_refusal(role, now);
         Err(Denial::Refused(refusal))
     })
 }

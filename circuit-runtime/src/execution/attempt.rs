@@ -97,7 +97,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
 
     #[inline]
     pub(super) fn is_trial(&self) -> bool {
-        matches!(self.ticket.role, Role::Trial | Role::InsideTrial)
+        self.ticket.is_trial
     }
 
     /// The sooner of its timeout and its deadline.

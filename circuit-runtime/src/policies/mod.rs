@@ -14,7 +14,7 @@ use crate::base::error::Refusal;
 use crate::base::sync::atomic::AtomicU32;
 use crate::base::time::Moment;
 use crate::options::Config;
-use breaker::{Kind, Machine};
+use breaker::{Machine, Role};
 use choice::Recent;
 use concurrency::Slots;
 use queue::{Line, Queue};
@@ -102,7 +102,7 @@ impl Policies {
     /// `LONG_AGO` if they would now, and `NEVER` if time alone will not bring that about.
     pub(crate) fn has_room_at(&self, now: Moment) -> Moment {
         let config = &self.breaker.config;
-        if let Some(refusal) = self.breaker.refusal(Kind::First, now) {
+        if let Some(refusal) = self.breaker.refusal(Role::First, now) {
             refusal.ends_at(now)
         } else if self.queue.len(Line::Breaker) >= self.room(now).max(1)
             || self.slots.free(config.max_concurrent()) <= self.queue.len(Line::Limits)
@@ -156,7 +156,7 @@ impl Policies {
         let last_chance = due.plus(config.max_wait().unwrap_or_default());
         let too_soon =
             || self.rate.as_ref()?.check(0, cost, last_chance).err().map(Refusal::RateLimited);
-        match self.breaker.refusal(Kind::Retry, now).or_else(too_soon) {
+        match self.breaker.refusal(Role::Retry, now).or_else(too_soon) {
             Some(refusal) => Err(Skip::Refused(refusal)),
             None if invited.is_some() || config.retry_budget().is_none() => Ok(()),
             None if self.budget.spend(now) => Ok(()),

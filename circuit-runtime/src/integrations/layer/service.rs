@@ -16,7 +16,7 @@ use super::{
 use crate::base::error::Refusal;
 use crate::base::time::Moment;
 use crate::execution::{Attempt, Timer};
-use crate::policies::breaker::{Kind, Outcome};
+use crate::policies::breaker::{Outcome, Role};
 
 /// How often an unready service asks a recovering breaker for a slot.
 const RECHECK: Duration = Duration::from_millis(10);
@@ -86,7 +86,7 @@ impl<S, C, F, K, R> BreakerService<S, C, F, K, R> {
             self.wake_at_transition(cx);
             let now = Moment::now();
             let refusal = self.layer.breaker.update(now, |it| {
-                it.breaker.refusal(Kind::First, now).inspect(|_| it.breaker.note_demand(now))
+                it.breaker.refusal(Role::First, now).inspect(|_| it.breaker.note_demand(now))
             });
             let wait = match refusal {
                 None => break,

@@ -45,8 +45,7 @@ impl Machine {
             State::Open if is_own => Evidence::Failing,
             State::HalfOpen
                 if is_own
-                    && now
-                        < self.last_outcome.max(self.since).max(self.trials.since).plus(STALE) =>
+                    && now < self.last_outcome.max(self.since).max(self.pace.since).plus(STALE) =>
             {
                 Evidence::Failing
             }
@@ -69,7 +68,7 @@ impl Machine {
             }
             State::HalfOpen => is_borrowed && self.trials.counts.failed > 0,
             State::Open if is_borrowed && now < self.since.plus(LONGEST) => {
-                self.trials.due = lease;
+                self.pace.due = lease;
                 false
             }
             _ => false,
@@ -78,14 +77,14 @@ impl Machine {
             self.history.is_borrowed = true;
             self.trials.start_over();
             self.enter(State::Open, Reason::Borrowed { failing, voters }, now);
-            self.trials.due = lease;
+            self.pace.due = lease;
         }
     }
 
     /// Shortens the wait, because another replica has recovered.
     pub(crate) fn try_soon(&mut self, now: Moment) {
         if self.phase == State::Open {
-            let until = &mut self.trials.due;
+            let until = &mut self.pace.due;
             *until = now.plus(SPREAD.mul_f64(fastrand::f64())).min(*until);
         }
     }

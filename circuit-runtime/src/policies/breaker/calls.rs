@@ -79,7 +79,8 @@ impl Machine {
         ticket.has_waited &=
             !ticket.shape.is_some_and(|it| self.end_stream(ticket, it, outcome, age));
         self.unwatch(&mut { ticket });
-        if ticket.role == Role::Trial && ticket.generation == self.generation {
+        if ticket.is_trial && ticket.role != Role::Borrower && ticket.generation == self.generation
+        {
             self.trials.release(ticket.stamp);
         }
         let slow = self.config.slow_call().is_some_and(|limit| took.duration() > limit);
@@ -167,7 +168,7 @@ impl Machine {
         Judgement { sample, is_for_window, outcome, began, now }: Judgement,
         wait: Option<Span>,
     ) {
-        if let Some(intake) = self.intake.as_mut().filter(|_| ticket.role == Role::TakenIn) {
+        if let Some(intake) = self.intake.as_mut().filter(|_| ticket.role == Role::Metered) {
             intake.calls = intake.calls.saturating_sub(1);
             sample.inspect(|&it| intake.ramp.record(&self.config, it, now.span_since(began)));
         }
@@ -208,7 +209,7 @@ impl Machine {
     /// `try_join_all` drops the calls that were admitted as soon as one is refused. If that leaves
     /// none running, a recovering breaker would never hear of an outcome, so it admits more.
     fn make_room_for_a_fan_out(&mut self, began: Moment, now: Moment) {
-        if now > self.last_refusal.plus(TOGETHER) || !self.config.adaptive() {
+        if now > self.trials.refused.plus(TOGETHER) || !self.config.adaptive() {
             return;
         }
         let are_gone = self.running.calls == 0
@@ -221,6 +222,6 @@ impl Machine {
             }
             _ => return,
         }
-        self.last_refusal = Moment::LONG_AGO;
+        self.trials.refused = Moment::LONG_AGO;
     }
 }

@@ -19,7 +19,7 @@ impl Machine {
         } else if to != State::Closed {
             return self.reason = reason;
         }
-        (self.history, self.failure_time, self.waits) = Default::default();
+        (self.history, self.failure_time, self.pace) = Default::default();
         if std::mem::replace(&mut self.is_observing, to == State::ObserveOnly) {
             // An outage in the shadow refused nothing, so a real one does not go on from it.
             self.onset = None;

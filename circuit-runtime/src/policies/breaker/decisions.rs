@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::pace::Pace;
 use super::ramp::Ramp;
 use super::window::{Counts, Sample};
 use super::{Machine, trip};
@@ -80,7 +81,7 @@ impl Machine {
             self.ramp.is_some() || self.stretch.is_stretched() || is_relapse;
         // A ramp's trial has begun a wait already. Where only the server's word has opened it, the server's wait is the whole wait.
         let is_paced = self.ramp.as_ref().is_some_and(|ramp| ramp.trial.is_some());
-        self.trials.due = if is_paced { self.trials.due } else { now };
+        self.pace.due = if is_paced { self.pace.due } else { now };
         self.history.throttle.keep_latest(match reason {
             Reason::Failures { failed, .. } => failed,
             Reason::Streak(failed, _) => failed.into(),
@@ -99,9 +100,9 @@ impl Machine {
         self.trials.start_over();
         self.enter(State::Open, pause.map_or(reason, Reason::Paused), now);
         if waits {
-            self.put_off_trials(self.waits + 1, now);
+            self.wait_longer(now);
         }
-        self.trials.due = self.trials.due.max(pause.map_or(Moment::LONG_AGO, |it| now.after(it)));
+        self.pace.due = self.pace.due.max(pause.map_or(Moment::LONG_AGO, |it| now.after(it)));
     }
 
     /// Gives a verdict if enough trials have ended, or have outlived the failures.
@@ -148,7 +149,7 @@ impl Machine {
             self.history.recovered = now;
         }
         self.enter(State::Closed, reason, now);
-        (self.waits, self.trials.due) = (0, now);
+        self.pace = Pace::default();
         if self.history.was_overloaded && self.config.adaptive() {
             self.ramp = Some(Box::new(Ramp::new(self.stretch.mean().or(Some(0.0)), now)));
         } else {

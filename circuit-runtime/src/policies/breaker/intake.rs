@@ -33,7 +33,7 @@ impl Machine {
         match self.intake.as_deref() {
             _ if self.is_observing => u32::MAX,
             Some(Intake { ramp, calls }) if self.admits_every_call() => {
-                ramp.room(*calls, true).max((now >= self.trials.due).into())
+                ramp.room(*calls, true).max((now >= self.pace.due).into())
             }
             _ => self.room_by_rules(now),
         }

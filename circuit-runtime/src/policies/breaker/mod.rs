@@ -1,6 +1,6 @@
 //! The breaker: its states, and what moves it between them.
 //!
-//! Each adaptive rule is a type of its own: [`Silence`], [`pace`] with [`Trials`], [`Failures`] and
+//! Each adaptive rule is a type of its own: [`Silence`], [`Pace`] with [`Trials`], [`Failures`] and
 //! [`Ramp`]. The owner of a machine calls [`Machine::advance`] before anything else.
 
 mod admitting;
@@ -35,12 +35,13 @@ use crate::base::reason::Reason;
 use crate::base::state::State;
 use crate::base::time::{Moment, Span};
 use crate::options::{Config, Window};
-pub(crate) use admitting::{Kind, Role, Ticket};
+pub(crate) use admitting::{Role, Ticket};
 pub(crate) use calls::{Judgement, Outcome};
 use drops::OverdueDrops;
 use failures::Failures;
 use intake::Intake;
 pub(crate) use outage::{Audience, Change, Onset};
+use pace::Pace;
 use pause::Throttle;
 use proof::FailureTime;
 use ramp::Ramp;
@@ -108,13 +109,11 @@ pub(crate) struct Machine {
     pub(crate) changes: VecDeque<Change>,
     window: SlidingWindow,
     trials: Trials,
-    /// The waits for a trial so far.
-    waits: u64,
+    pace: Pace,
     failures: Failures,
     failure_time: FailureTime,
     drops: OverdueDrops,
     streams: Streams,
-    last_refusal: Moment,
     pub(crate) since: Moment,
     pub(crate) reason: Reason,
     history: History,
@@ -142,12 +141,11 @@ impl Machine {
             ramp: None,
             intake: None,
             trials: Trials::default(),
-            waits: 0,
+            pace: Pace::default(),
             failures: Failures::default(),
             failure_time: FailureTime::default(),
             drops: OverdueDrops::default(),
             streams: Streams::default(),
-            last_refusal: Moment::LONG_AGO,
             since: now,
             reason: Reason::Created,
             history: History::default(),
@@ -170,7 +168,7 @@ impl Machine {
 
     #[inline]
     pub(crate) fn open_until(&self) -> Option<Moment> {
-        (self.phase == State::Open && !self.is_observing).then_some(self.trials.due)
+        (self.phase == State::Open && !self.is_observing).then_some(self.pace.due)
     }
 
     /// Whether it has been ready for trials, and had none, for as long as outcomes are remembered.
@@ -241,8 +239,8 @@ impl Machine {
         if self.phase.is_tripped() {
             self.judge_trials(now);
         }
-        if self.phase == State::Open && now >= self.trials.due {
-            self.enter(State::HalfOpen, Reason::WaitOver, self.trials.due.max(self.last_outcome));
+        if self.phase == State::Open && now >= self.pace.due {
+            self.enter(State::HalfOpen, Reason::WaitOver, self.pace.due.max(self.last_outcome));
         }
         let forgotten = self.running.forget(self.silence.horizon(now));
         self.overdue_calls = self.overdue_calls.saturating_add(forgotten);
@@ -257,8 +255,11 @@ impl Machine {
         let waits =
             |it: &Config| (it.sets_own_pace(), it.open_for(), it.max_open_for(), it.max_pause());
         if self.phase.is_tripped() && waits(&old) != waits(&self.config) {
-            self.trials.due =
-                self.trials.since.plus(self.wait(pace::LONGEST)).max(self.cap_pause()).max(now);
+            match self.phase == State::Open || self.config.adaptive() {
+                true => self.pace.set_due(&self.config, pace::LONGEST),
+                false => self.pace.hold_slots(&self.config, self.pace.since),
+            }
+            self.pace.due = self.pace.due.max(self.cap_pause()).max(now);
         }
         self.ramp.take_if(|_| !self.config.adaptive());
         self.advance(now);
@@ -286,7 +287,7 @@ impl Machine {
         self.window.clear();
         self.running.forget(Moment::NEVER);
         self.failures = Failures::default();
-        (self.streak, self.ramp, self.trials) = (0, None, self.trials.with_the_same_wait());
+        (self.streak, self.ramp, self.trials) = (0, None, Trials::default());
         if !phase.is_tripped() {
             self.silence = Silence::new(self.running.latest, self.usual.overdue_after);
         }

@@ -18,16 +18,11 @@ pub(super) struct Trials {
     pub(super) must_end: bool,
     /// The streams that have yielded although they were overdue.
     pub(super) outgrown: u8,
-    /// When the wait for the next round began, and when it is or was over.
-    pub(super) since: Moment,
-    pub(super) due: Moment,
+    /// The latest call that was refused.
+    pub(super) refused: Moment,
 }
 
 impl Trials {
-    pub(super) fn with_the_same_wait(&self) -> Self {
-        Self { since: self.since, due: self.due, ..Self::default() }
-    }
-
     /// `needed` outcomes make a verdict.
     pub(super) fn free_slots(&self, needed: u32) -> u32 {
         let slots = u64::from(needed) << self.doublings.min(u32::BITS);
