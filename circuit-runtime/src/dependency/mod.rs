@@ -24,7 +24,7 @@ use {once_cell::sync::OnceCell, tokio::sync::Notify};
 
 use crate::base::shared::Shared;
 use crate::base::sync::{shielded, unpoisoned};
-use crate::base::time::Moment;
+use crate::base::time::{Moment, Span};
 use crate::dependency::circuit::Circuit;
 use crate::dependency::keys::{Key, Keys};
 use crate::options::{Scope, Sources};
@@ -166,9 +166,13 @@ impl Dependency {
     pub(crate) fn publish_readings(&self, to: &Instruments) {
         let read = || self.circuit.peek(|machine| (machine.ratios(), machine.learned()));
         publish_latest(PUBLISH_TRIES, read, |(ratios, learned)| {
-            let Learned { usual_time, overdue_after, ramp_limit } = learned;
+            let Learned { usual_time, overdue_after, ramp_limit, .. } = learned;
             to.set_ratios(ratios);
-            to.set_learned(usual_time, overdue_after, ramp_limit);
+            to.set_learned(
+                usual_time.map(Span::duration),
+                overdue_after.map(Span::duration),
+                ramp_limit,
+            );
         });
     }
 }

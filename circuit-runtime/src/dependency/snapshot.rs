@@ -45,7 +45,7 @@ pub struct Snapshot {
 impl Snapshot {
     pub(super) fn of(Policies { breaker: machine, queue, .. }: &Policies, now: Moment) -> Self {
         let Counts { calls, failed, slow } = machine.counts();
-        let Learned { usual_time, overdue_after, ramp_limit } = machine.learned();
+        let Learned { usual_time, overdue_after, ramp_limit, ramp_refusals } = machine.learned();
         Self {
             state: machine.state(),
             calls,
@@ -55,10 +55,10 @@ impl Snapshot {
             retry_after: machine.open_until().map(|until| until.since(now)),
             paused_for: machine.pause().and_then(|pause| now.until(pause.end)).map(Span::duration),
             waiting: queue.calls(),
-            usual_time,
-            overdue_after,
+            usual_time: usual_time.map(Span::duration),
+            overdue_after: overdue_after.map(Span::duration),
             ramp_limit,
-            ramp_refusals: machine.ramp_refusals(),
+            ramp_refusals,
             reason: machine.reason,
         }
     }

@@ -132,11 +132,11 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         let (breaker, now) = (self.breaker.borrow(), Moment::now());
         let outcome = self.in_time(outcome, now);
         let (judgement, has_learned, has_paused) = breaker.circuit().update(now, |policies| {
-            let before = policies.breaker.lessons();
+            let before = policies.breaker.learned();
             let could_pause = wait.is_some() && policies.breaker.pause().is_none();
             let judgement = self.record(policies, outcome, wait, now);
             let has_paused = could_pause && policies.breaker.pause().is_some();
-            (judgement, before != policies.breaker.lessons(), has_paused)
+            (judgement, before != policies.breaker.learned(), has_paused)
         });
         if has_paused {
             breaker.count(Count::Pause, 0);

@@ -65,9 +65,11 @@ pub(crate) type Generation = u32;
 /// What an adaptive breaker has found out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Learned {
-    pub(crate) usual_time: Option<Duration>,
-    pub(crate) overdue_after: Option<Duration>,
+    pub(crate) usual_time: Option<Span>,
+    pub(crate) overdue_after: Option<Span>,
     pub(crate) ramp_limit: Option<u32>,
+    /// The calls that the present ramp has refused.
+    pub(crate) ramp_refusals: u64,
 }
 
 /// What earlier outages and recoveries mean for the next. A control wipes it.
@@ -176,24 +178,14 @@ impl Machine {
         now >= self.open_until().unwrap_or(self.since).max(self.last_outcome).plus(MAX_AGE)
     }
 
-    /// The same as [`Self::learned`] for as long as that does not change, and cheaper.
     #[inline]
-    pub(crate) fn lessons(&self) -> impl PartialEq + use<> {
-        (self.usual.time, self.silence.limit, self.ramp.as_deref().map(Ramp::limit))
-    }
-
     pub(crate) fn learned(&self) -> Learned {
-        if !self.config.adaptive() {
-            return Learned::default();
-        }
+        let ramp = self.ramp.as_deref().filter(|_| !self.is_observing);
         Learned {
-            usual_time: self.usual.time.map(Span::duration),
-            overdue_after: Some(self.silence.limit.duration()),
-            ramp_limit: self
-                .ramp
-                .as_deref()
-                .filter(|_| !self.is_observing)
-                .map(|it| it.limit().max(1)),
+            usual_time: self.usual.time.filter(|_| self.config.adaptive()),
+            overdue_after: self.config.adaptive().then_some(self.silence.limit),
+            ramp_limit: ramp.map(|it| it.limit().max(1)),
+            ramp_refusals: ramp.map_or(0, |it| it.refusals),
         }
     }
 
@@ -206,11 +198,6 @@ impl Machine {
     /// The time that few calls take longer than.
     pub(crate) fn tail_time(&self) -> Option<Span> {
         self.usual.tail()
-    }
-
-    /// The calls that the present ramp has refused.
-    pub(crate) fn ramp_refusals(&self) -> u64 {
-        self.ramp.as_ref().filter(|_| !self.is_observing).map_or(0, |ramp| ramp.refusals)
     }
 
     /// Applies what the passing of time alone brings about.
