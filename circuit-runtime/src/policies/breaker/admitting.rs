@@ -1,9 +1,8 @@
 //! Whether the breaker lets a call through, and as what.
 
 use super::streams::Shape;
-use super::{Generation, Machine, trip};
+use super::{Generation, Machine};
 use crate::base::error::Refusal;
-use crate::base::reason::Reason;
 use crate::base::state::State;
 use crate::base::time::{Moment, Span};
 
@@ -98,7 +97,7 @@ impl Machine {
     /// When time alone may make room during a recovery: the next trial is due, or the latest call
     /// has outlived the failures or is overdue. An answer can make room sooner.
     pub(crate) fn next_chance(&self, now: Moment) -> Span {
-        let (latest, patience) = (self.running.latest, self.patience());
+        let (latest, patience) = (self.running.latest, self.usual.overdue_after);
         let times = [self.proof().unwrap_or(patience), patience].map(|age| latest.after(age));
         times
             .iter()
@@ -172,26 +171,5 @@ impl Machine {
 
     pub(super) fn wait_longer(&mut self, now: Moment) {
         self.pace.next(&self.config, self.failure_time.get(), self.history.was_overloaded, now);
-    }
-
-    /// A call in a queue is not hung before it has taken as long as the failures did.
-    fn patience(&self) -> Span {
-        self.usual.overdue_after.max(Span::new(self.failure_time.get()))
-    }
-
-    /// Ends a ramp that is no longer needed, and opens the breaker if its trial hangs.
-    pub(super) fn watch_ramp(&mut self, now: Moment) {
-        let (proof, patience) = (self.proof(), self.patience());
-        let Some(ramp) = &mut self.ramp else { return };
-        ramp.advance(&self.running, proof, patience, now);
-        let end = ramp.calm_at(self.failure_time.get());
-        if ramp.trial.is_some_and(|it| now >= it.after(patience))
-            && ramp.limit() <= self.running.calls
-        {
-            self.open(Reason::TrialOverdue(patience), now);
-        } else if now >= end && !trip::is_halfway(&self.config, self.window.counts) {
-            (self.ramp, self.history.recovered) = (None, end.max(self.last_outcome));
-            (self.history.was_overloaded, self.failure_time) = Default::default();
-        }
     }
 }

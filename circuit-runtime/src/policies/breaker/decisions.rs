@@ -65,31 +65,21 @@ impl Machine {
 
     /// Opens a closed breaker.
     pub(super) fn open(&mut self, reason: Reason, now: Moment) {
-        if let Some(calls) = reason.hung_calls() {
+        let (hung, is_asked) = (reason.hung_calls(), matches!(reason, Reason::Paused(_)));
+        if let Some(calls) = hung {
             self.overdue_calls = self.overdue_calls.saturating_add(calls);
             self.failure_time.raise(self.silence.limit);
         }
         // A hang that load has caused shows first in slower answers.
-        let is_relapse = reason.hung_calls().is_none()
-            && now
-                < self
-                    .history
-                    .recovered
-                    .plus(RELAPSE)
-                    .plus(self.failure_time.get().saturating_mul(2));
+        let is_soon = now.since(self.history.recovered) < RELAPSE + 2 * self.failure_time.get();
         self.history.was_overloaded =
-            self.ramp.is_some() || self.stretch.is_stretched() || is_relapse;
-        // A ramp's trial has begun a wait already. Where only the server's word has opened it, the server's wait is the whole wait.
+            self.ramp.is_some() || self.stretch.is_stretched() || is_soon && hung.is_none();
+        // A ramp's trial has begun a wait already, and the server's wait needs none beside it.
         let is_paced = self.ramp.as_ref().is_some_and(|ramp| ramp.trial.is_some());
         self.pace.due = if is_paced { self.pace.due } else { now };
-        self.history.throttle.keep_latest(match reason {
-            Reason::Failures { failed, .. } => failed,
-            Reason::Streak(failed, _) => failed.into(),
-            Reason::TrialFailed(_) | Reason::Paused(_) => u64::MAX,
-            _ => 0,
-        });
-        self.stay_open(reason, !is_paced && !matches!(reason, Reason::Paused(_)), now);
-        let is_hang = reason.hung_calls().is_some() || matches!(reason, Reason::TrialOverdue(_));
+        self.history.throttle.keep_those_behind(reason);
+        self.stay_open(reason, !is_paced && !is_asked, now);
+        let is_hang = hung.is_some() || matches!(reason, Reason::TrialOverdue(_));
         self.trials.must_end = is_hang && self.streams.last_watched > self.silence.heard;
     }
 
@@ -154,6 +144,21 @@ impl Machine {
             self.ramp = Some(Box::new(Ramp::new(self.stretch.mean().or(Some(0.0)), now)));
         } else {
             self.failure_time = Default::default();
+        }
+    }
+
+    /// Ends a ramp that is no longer needed, and opens the breaker if its trial hangs.
+    pub(super) fn watch_ramp(&mut self, now: Moment) {
+        let (proof, limit) = (self.proof(), self.usual.overdue_after);
+        let Some(ramp) = &mut self.ramp else { return };
+        ramp.advance(&self.running, proof, limit, now);
+        let (end, is_spent) =
+            (ramp.calm_at(self.failure_time.get()), ramp.limit() <= self.running.calls);
+        if is_spent && ramp.trial.is_some_and(|it| now >= it.after(limit)) {
+            self.open(Reason::TrialOverdue(limit), now);
+        } else if now >= end && !trip::is_halfway(&self.config, self.window.counts) {
+            (self.ramp, self.history.recovered) = (None, end.max(self.last_outcome));
+            (self.history.was_overloaded, self.failure_time) = Default::default();
         }
     }
 

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::{Machine, pace};
+use crate::base::reason::Reason;
 use crate::base::state::State;
 use crate::base::time::{Moment, Span};
 use crate::policies::retry::Retries;
@@ -11,17 +12,13 @@ use crate::policies::retry::Retries;
 /// This many answers in a row that ask for a wait open the breaker, and this many failed trials
 /// make a pause an outage like any other.
 const IN_A_ROW: u32 = 10;
-/// The shortest pause, which is the first wait for a trial.
-const SHORTEST: Duration = pace::FIRST;
-/// A call that sits out the longest pause has this long besides, for the trial after it.
-const FOR_THE_TRIAL: Duration = Duration::from_secs(2);
 
 /// What the latest failures have asked for.
 #[derive(Debug, Default)]
 pub(super) struct Throttle {
     /// A bit for each that named a wait, the latest lowest, and how many of the bits count.
     asking: u32,
-    known: u8,
+    known: u32,
     /// The breaker last opened, or stayed open, while most of them did.
     is_throttled: bool,
     /// The latest wait that was named.
@@ -37,13 +34,18 @@ impl Throttle {
             self.first = now;
         }
         self.asking = self.asking << 1 | u32::from(wait.is_some());
-        self.known = (self.known + 1).min(IN_A_ROW as u8);
-        self.asked = wait.map_or(self.asked, |it| it.duration().max(SHORTEST));
+        self.known = (self.known + 1).min(IN_A_ROW);
+        self.asked = wait.map_or(self.asked, |it| it.duration().max(pace::FIRST));
     }
 
-    /// The breaker opens on this many failures, so that earlier ones say nothing of why.
-    pub(super) fn keep_latest(&mut self, failures: u64) {
-        self.known = failures.min(self.known.into()) as u8;
+    /// Failures from before those that open the breaker say nothing of why it does.
+    pub(super) fn keep_those_behind(&mut self, reason: Reason) {
+        self.known = self.known.min(match reason {
+            Reason::Failures { failed, .. } => failed as u32,
+            Reason::Streak(failed, _) => failed,
+            Reason::TrialFailed(_) | Reason::Paused(_) => IN_A_ROW,
+            _ => 0,
+        });
     }
 
     fn length(&self, max_pause: Option<Duration>) -> Option<Span> {
@@ -71,7 +73,7 @@ impl Machine {
         let throttle = &mut self.history.throttle;
         let asking = (throttle.asking & ((1 << throttle.known) - 1)).count_ones();
         let pause =
-            throttle.length(self.config.max_pause()).filter(|_| asking * 2 > throttle.known.into());
+            throttle.length(self.config.max_pause()).filter(|_| asking * 2 > throttle.known);
         throttle.is_throttled = pause.is_some();
         let pause = pause.filter(|_| throttle.asking & 1 == 1);
         throttle.pause = now..pause.map_or(now, |it| now.after(it));
@@ -107,8 +109,8 @@ impl Machine {
         let would_wait = self.is_throttled()
             && self.onset.as_ref().is_none_or(|it| it.failed_trials < IN_A_ROW.into())
             && asked <= longest;
-        let patience =
-            asked.saturating_mul(retries.limit).min(longest).saturating_add(FOR_THE_TRIAL);
-        would_wait.then(|| Span::new(patience))
+        let patience = asked.saturating_mul(retries.limit).min(longest);
+        // It has a little longer, for the trial after the pause.
+        would_wait.then(|| Span::new(patience.saturating_add(pace::LONGEST)))
     }
 }

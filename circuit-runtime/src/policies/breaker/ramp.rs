@@ -61,15 +61,15 @@ impl Ramp {
         self.earned + 2.0 * self.outlived.unwrap_or(0) as f32
     }
 
-    /// A call has outlived the failures after `proof`, and is hung after `patience`.
+    /// A call has outlived the failures after `proof`, and is hung after `limit`.
     pub(super) fn advance(
         &mut self,
         running: &Running,
         proof: Option<Span>,
-        patience: Span,
+        limit: Span,
         now: Moment,
     ) {
-        self.hung = running.older_than(patience.min(Span::new(FIRST_LIMIT)), now);
+        self.hung = running.older_than(limit.min(Span::new(FIRST_LIMIT)), now);
         self.outlived = proof.map(|proof| running.older_than(proof, now));
         let outlived = self.outlived.unwrap_or(0);
         self.peak = self.peak.max(running.calls.saturating_sub(outlived));
