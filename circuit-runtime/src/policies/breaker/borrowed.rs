@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use super::Machine;
 use crate::base::reason::Reason;
-use crate::base::state::Control;
-use crate::base::state::State;
+use crate::base::state::{Control, State};
 use crate::base::time::Moment;
 
 /// A success speaks for the dependency for this long, and a recovery is news for this long.

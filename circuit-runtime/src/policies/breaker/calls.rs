@@ -76,9 +76,12 @@ impl Machine {
         let (took, is_adaptive) = (now.span_since(began), self.config.adaptive());
         let began = ticket.shape.map_or(began, |_| ticket.stamp);
         let age = now.span_since(began);
-        ticket.has_waited &=
-            !ticket.shape.is_some_and(|it| self.end_stream(ticket, it, outcome, age));
-        self.unwatch(&mut { ticket });
+        if let Some(shape) = ticket.shape {
+            self.end_stream(&mut ticket, shape, outcome, age);
+        }
+        if ticket.is_watched {
+            self.running.remove(ticket.stamp);
+        }
         if ticket.is_trial && ticket.role != Role::Borrower && ticket.generation == self.generation
         {
             self.trials.release(ticket.stamp);

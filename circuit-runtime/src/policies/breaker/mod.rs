@@ -1,7 +1,7 @@
 //! The breaker: its states, and what moves it between them.
 //!
-//! Each adaptive rule is a type of its own: [`Silence`], [`Pace`] with [`Trials`], [`Failures`] and
-//! [`Ramp`]. The owner of a machine calls [`Machine::advance`] before anything else.
+//! Each adaptive rule is a type of its own: [`Silence`], [`Pace`] with [`Trials`], [`FailureTime`] with
+//! [`Failures`], and [`Ramp`]. The owner of a machine calls [`Machine::advance`] before anything else.
 
 mod admitting;
 #[cfg(feature = "fleet")]

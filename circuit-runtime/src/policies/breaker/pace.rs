@@ -22,7 +22,7 @@ pub(super) struct Pace {
 }
 
 impl Pace {
-    /// Begins a wait that the next one is no longer than.
+    /// Begins the shortest wait, and lets the next be as short.
     pub(super) fn start_over(&mut self, config: &Config, now: Moment) {
         (self.waits, self.since) = (0, now);
         self.set_due(config, LONGEST);

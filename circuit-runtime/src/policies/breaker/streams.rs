@@ -96,29 +96,29 @@ impl Machine {
         Span::new(self.failure_time.get().saturating_mul(3).max(SHORTEST_PROOF))
     }
 
-    /// Comes first at the end of a stream. Returns whether it was a subscription, which says nothing
-    /// about how long answers take.
+    /// Comes first at the end of a stream.
     pub(super) fn end_stream(
         &mut self,
-        ticket: Ticket,
+        ticket: &mut Ticket,
         shape: Shape,
         outcome: Outcome,
         age: Span,
-    ) -> bool {
-        let (is_endless, is_current) =
-            (age.duration() > MAX_AGE, ticket.generation == self.generation);
-        if matches!(outcome, Outcome::Success | Outcome::Finished)
-            && !is_endless
+    ) {
+        self.note_reader(ticket, false);
+        if age.duration() > MAX_AGE {
+            // A subscription says nothing about how long answers take.
+            ticket.has_waited = false;
+        } else if matches!(outcome, Outcome::Success | Outcome::Finished)
             && ticket.role != Role::Spared
         {
             self.streams.earn(shape, &self.config);
         }
-        if is_current {
+        if ticket.generation == self.generation {
             let is_left = matches!(outcome, Outcome::Left | Outcome::Finished | Outcome::Dropped);
             self.trials.streams = self.trials.streams.saturating_sub(1);
+            // One that was not watched has been taken for healthy already.
             self.failures.note_healthy(i64::from(is_left) - i64::from(!ticket.is_watched));
         }
-        is_endless
     }
 
     fn note_reader(&mut self, ticket: &mut Ticket, is_away: bool) {
@@ -129,7 +129,6 @@ impl Machine {
         }
     }
 
-    #[inline]
     pub(crate) fn unwatch(&mut self, ticket: &mut Ticket) {
         if std::mem::take(&mut ticket.is_watched) {
             self.note_reader(ticket, false);

@@ -18,7 +18,7 @@ pub(super) struct Trials {
     pub(super) must_end: bool,
     /// The streams that have yielded although they were overdue.
     pub(super) outgrown: u8,
-    /// The latest call that was refused.
+    /// When a call was last refused.
     pub(super) refused: Moment,
 }
 
