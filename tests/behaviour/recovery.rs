@@ -225,3 +225,14 @@ async fn the_longest_durations_never_overflow() {
     }
     assert_eq!(breaker.state(), State::HalfOpen);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_from_before_the_outage_does_not_lengthen_its_trials() {
+    let breaker = used_to(10_000).await;
+    let old = hold(&breaker, 1, 15_000).await;
+    trip(&breaker);
+    old.into_iter().for_each(Permit::failure);
+    advance(ms(500)).await;
+    let _trial = hold(&breaker, 1, 101).await;
+    assert_eq!(breaker.state(), State::Closed);
+}

@@ -146,7 +146,7 @@ impl Machine {
     #[inline(never)]
     fn learn_from_failure(&mut self, ticket: Ticket, age: Span, was_given_up: bool) {
         let time = age.min(self.silence.stuck_after());
-        if self.phase.is_tripped() && ticket.stamp > self.silence.heard {
+        if self.onset.as_ref().is_some_and(|it| ticket.stamp >= it.first_failure) {
             // The quickest failures open it, but a trial has to outlive the slowest.
             self.failure_time.raise(time);
         } else if ticket.generation == self.generation

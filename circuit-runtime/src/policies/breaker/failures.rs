@@ -58,6 +58,11 @@ impl Failures {
         self.newer.healthy += change;
     }
 
+    /// When the earliest of them began.
+    pub(super) fn first(&self) -> Option<Moment> {
+        self.older.first
+    }
+
     pub(super) fn causes(&self) -> Causes {
         self.older.causes
     }

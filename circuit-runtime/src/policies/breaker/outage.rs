@@ -42,6 +42,8 @@ pub(crate) struct Onset {
     pub(crate) at: Moment,
     pub(crate) reason: Reason,
     pub(crate) counts: Counts,
+    /// When the calls that opened it began to fail.
+    pub(super) first_failure: Moment,
     /// How often it has gone back from half-open to open.
     pub(super) failed_trials: u64,
     /// When logs and subscribers may next hear of a trial.
@@ -69,7 +71,10 @@ impl Machine {
                 }
                 _ => self.window.counts,
             };
-            let onset = Onset { at, reason, counts, failed_trials: 0, next_news: at, untold: None };
+            let (first_failure, next_news, untold) =
+                (self.failures.first().unwrap_or(at), at, None);
+            let onset =
+                Onset { at, reason, counts, first_failure, failed_trials: 0, next_news, untold };
             self.onset = Some(Box::new(onset));
         }
     }
