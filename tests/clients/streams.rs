@@ -286,3 +286,29 @@ async fn a_quiet_trial_passes_in_the_classic_breaker_and_inside_another_call() {
     advance(ms(1_001)).await;
     assert_eq!(breakers.map(|it| it.state()), [State::Closed; 2]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn silent_streams_are_still_noticed_beside_a_few_that_end_or_after_a_short_recovery() {
+    #[circuit_breaker(name = "timed", stream = true, timeout = "2s")]
+    async fn timed(millis: u64) -> Answer<Guarded<impl Stream<Item = Answer>>> {
+        Ok(Guarded::new(items(vec![(millis, Ok(()))])))
+    }
+
+    let refused = async |streams: u32, silent_in_ten: u32| {
+        let mut refused = 0;
+        for nth in 0..streams {
+            let stream = timed(if nth % 10 < silent_in_ten { NEVER } else { 300 }).await;
+            refused += u32::from(stream.map(|it| tokio::spawn(it.count())).is_err());
+            sleep(ms(400)).await;
+        }
+        refused
+    };
+    for (before, silent_in_ten) in [(&[(200, 0)][..], 9), (&[(200, 0), (200, 10), (12, 0)], 10)] {
+        fastrand::seed(21);
+        let _guard = isolate();
+        for &(streams, silent_in_ten) in before {
+            refused(streams, silent_in_ten).await;
+        }
+        assert!(refused(1_000, silent_in_ten).await > 600, "{before:?}");
+    }
+}

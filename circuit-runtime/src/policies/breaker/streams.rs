@@ -26,7 +26,8 @@ pub(crate) enum Shape {
 
 #[derive(Debug, Default)]
 pub(super) struct Streams {
-    /// Each stream that ends well pays for watching two more of its shape.
+    /// Each stream that ends well pays for watching two more of its shape. One that is watched to
+    /// a bad end gives its credit back.
     credit: [u32; 2],
     /// A moving mean of how long streams take to open.
     opening: Option<Span>,
@@ -41,9 +42,9 @@ impl Streams {
     }
 
     /// It keeps enough to show a hang, and too little for streams that turn out quiet to be stuck.
-    fn earn(&mut self, shape: Shape, config: &Config) {
+    fn earn(&mut self, shape: Shape, more: u32, config: &Config) {
         if let Some(credit) = self.credit.get_mut(shape as usize) {
-            *credit = credit.saturating_add(2).min(config.min_calls().saturating_mul(7) / 4);
+            *credit = credit.saturating_add(more).min(config.min_calls().saturating_mul(7) / 4);
         }
     }
 
@@ -64,6 +65,7 @@ impl Machine {
         ticket.shape = Some(shape);
         let is_trial = self.phase.is_tripped();
         if !is_current {
+            self.unwatch(ticket);
             return shape == Shape::Bounded;
         } else if !(is_trial || self.config.adaptive() && self.streams.spend(shape)) {
             self.take_as_sound(ticket, now);
@@ -105,13 +107,13 @@ impl Machine {
         age: Span,
     ) {
         self.note_reader(ticket, false);
-        if age.duration() > MAX_AGE {
-            // A subscription says nothing about how long answers take.
-            ticket.has_waited = false;
-        } else if matches!(outcome, Outcome::Success | Outcome::Finished)
-            && ticket.role != Role::Spared
-        {
-            self.streams.earn(shape, &self.config);
+        // A subscription says nothing about how long answers take.
+        let is_endless = age.duration() > MAX_AGE;
+        ticket.has_waited &= !is_endless;
+        let is_good = matches!(outcome, Outcome::Success | Outcome::Finished) && !is_endless;
+        let refund = u32::from(ticket.is_watched && !ticket.is_trial);
+        if ticket.role != Role::Spared {
+            self.streams.earn(shape, if is_good { 2 } else { refund }, &self.config);
         }
         if ticket.generation == self.generation {
             let is_left = matches!(outcome, Outcome::Left | Outcome::Finished | Outcome::Dropped);
