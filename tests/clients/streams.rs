@@ -312,3 +312,13 @@ async fn silent_streams_are_still_noticed_beside_a_few_that_end_or_after_a_short
         assert!(refused(1_000, silent_in_ten).await > 600, "{before:?}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_trial_that_hangs_does_not_lend_its_age_to_a_stream() {
+    let (_guard, breaker) = (isolate(), named("plain"));
+    accustom(&breaker, 20).await;
+    half_open(&breaker).await;
+    let _hung = hold(&breaker, 1, 5_000).await;
+    let _stream = plain(vec![(10, Err(Fault::Down))]).await.unwrap();
+    assert_eq!(breaker.state(), State::HalfOpen);
+}

@@ -77,7 +77,7 @@ impl Machine {
         let began = ticket.shape.map_or(began, |_| ticket.stamp);
         let age = now.span_since(began);
         if let Some(shape) = ticket.shape {
-            self.end_stream(&mut ticket, shape, outcome, age);
+            self.end_stream(&mut ticket, shape, outcome, now);
         }
         if ticket.is_watched {
             self.running.remove(ticket.stamp);

@@ -101,9 +101,7 @@ impl Machine {
             self.failure_time.raise(self.usual.overdue_after);
         }
         let outlived = self.proof().map_or(0, |proof| self.running.older_than(proof, now));
-        let streams =
-            self.running.older_than(self.proof_of_a_stream(), now).min(self.trials.streams);
-        let outlived = outlived.max(if self.trials.must_end { 0 } else { streams });
+        let outlived = outlived.max(self.proven_streams(now));
         let Counts { calls, failed, slow } = self.trials.counts;
         let calls = calls + u64::from(outlived);
         let is_enough = calls >= self.config.half_open_calls().into()

@@ -74,7 +74,8 @@ impl Machine {
             ticket.stamp = self.running.stamp(now);
             (ticket.number, ticket.is_watched) = (self.running.add(ticket.stamp), true);
         }
-        self.trials.streams += u32::from(is_trial);
+        let (open, since) = self.trials.streams.unwrap_or((0, now));
+        self.trials.streams = is_trial.then_some((open + 1, since));
         self.streams.last_watched = self.streams.last_watched.max(ticket.stamp);
         self.note_reader(ticket, true);
         shape == Shape::Bounded || !is_trial || self.trials.must_end
@@ -93,8 +94,13 @@ impl Machine {
         }
     }
 
-    /// How long a trial stream that need not end has to stay open.
-    pub(super) fn proof_of_a_stream(&self) -> Span {
+    /// The trials that need not end, and have stayed open for long enough to pass.
+    pub(super) fn proven_streams(&self, now: Moment) -> u32 {
+        let open = self.trials.streams.filter(|_| !self.trials.must_end);
+        open.filter(|it| now >= it.1.after(self.proof_of_a_stream())).map_or(0, |it| it.0)
+    }
+
+    fn proof_of_a_stream(&self) -> Span {
         Span::new(self.failure_time.get().saturating_mul(3).max(SHORTEST_PROOF))
     }
 
@@ -104,11 +110,11 @@ impl Machine {
         ticket: &mut Ticket,
         shape: Shape,
         outcome: Outcome,
-        age: Span,
+        now: Moment,
     ) {
         self.note_reader(ticket, false);
         // A subscription says nothing about how long answers take.
-        let is_endless = age.duration() > MAX_AGE;
+        let is_endless = now.since(ticket.stamp) > MAX_AGE;
         ticket.has_waited &= !is_endless;
         let is_good = matches!(outcome, Outcome::Success | Outcome::Finished) && !is_endless;
         let refund = u32::from(ticket.is_watched && !ticket.is_trial);
@@ -117,7 +123,8 @@ impl Machine {
         }
         if ticket.generation == self.generation {
             let is_left = matches!(outcome, Outcome::Left | Outcome::Finished | Outcome::Dropped);
-            self.trials.streams = self.trials.streams.saturating_sub(1);
+            self.trials.streams =
+                self.trials.streams.filter(|it| it.0 > 1).map(|it| (it.0 - 1, now));
             // One that was not watched has been taken for healthy already.
             self.failures.note_healthy(i64::from(is_left) - i64::from(!ticket.is_watched));
         }

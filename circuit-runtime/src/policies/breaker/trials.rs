@@ -12,8 +12,8 @@ pub(super) struct Trials {
     pub(super) out: u32,
     /// How often the slots have been doubled since the last verdict.
     pub(super) doublings: u32,
-    /// The trials that are open as streams.
-    pub(super) streams: u32,
+    /// The trials that are open as streams, and a moment by which the oldest had opened.
+    pub(super) streams: Option<(u32, Moment)>,
     /// It opened because watched streams fell silent, so a trial that only stays open proves nothing.
     pub(super) must_end: bool,
     /// The streams that have yielded although they were overdue.
