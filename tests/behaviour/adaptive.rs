@@ -175,5 +175,37 @@ async fn slow_failures_open_it_however_much_their_times_vary() {
         matches!(breaker.call(body).await, Err(CallError::Circuit(_)))
     };
     let first_refused = join_all((0..3_000).map(call)).await.iter().position(|it| *it);
-    assert!(first_refused.is_some_and(|it| it < 1_500), "{first_refused:?}");
+    assert!(first_refused.is_some_and(|it| it < 1_000), "{first_refused:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_old_call_among_slow_failures_does_not_put_off_the_opening() {
+    let breaker = used_to(20).await;
+    let mut old = hold(&breaker, 1, 0).await;
+    succeed(&breaker, 6_000);
+    let began = tokio::time::Instant::now();
+    for nth in 0.. {
+        let Ok(permit) = breaker.try_acquire() else { break };
+        tokio::spawn(async move {
+            sleep(ms(if nth % 10 < 7 { 2_000 } else { 20 })).await;
+            if nth % 10 < 7 { permit.failure() } else { permit.success() }
+        });
+        if nth == 100 {
+            old.remove(0).failure();
+        }
+        sleep(ms(20)).await;
+        assert!(began.elapsed() < secs(6));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn failures_that_are_excused_still_count_as_slow_calls() {
+    let breaker = build(Config::builder().slow_call(secs(1)).slow_call_rate(50.0));
+    accustom(&breaker, 20).await;
+    let (late, quick): (Vec<_>, _) =
+        (0..).zip(hold(&breaker, 500, 20).await).partition(|it| it.0 % 5 == 0);
+    quick.into_iter().for_each(|it| it.1.success());
+    advance(secs(3)).await;
+    late.into_iter().for_each(|it| it.1.failure());
+    assert_eq!(breaker.snapshot().reason(), "50 of the last 100 calls were slow");
 }

@@ -55,12 +55,20 @@ impl Machine {
             return trip::on_trials(config, Counts::default().with(sample), causes)
                 .filter(|_| was_trial);
         }
-        let reason = trip::on_rates(config, counts, causes)
-            .filter(|_| counts.calls >= config.min_calls().into())?;
+        if counts.calls < config.min_calls().into()
+            || trip::on_rates(config, counts, causes).is_none()
+        {
+            self.failures.last_sound = now;
+            return None;
+        }
         let (rate, time) = (config.failure_rate(), self.failure_time.get());
-        let is_plain = !config.adaptive() || matches!(reason, Reason::SlowCalls { .. });
-        (is_plain || self.failures.are_dense(counts, rate, &self.running, time, now))
-            .then_some(reason)
+        let are_dense =
+            !config.adaptive() || self.failures.are_dense(counts, rate, &self.running, time, now);
+        trip::on_rates(
+            config,
+            if are_dense { counts } else { Counts { failed: 0, ..counts } },
+            causes,
+        )
     }
 
     /// Opens a closed breaker.

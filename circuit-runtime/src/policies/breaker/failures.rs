@@ -29,6 +29,9 @@ pub(super) struct Failures {
     newer: Tally,
     /// The outcomes since the newer began.
     outcomes: u64,
+    /// When the window was last under its rates, and when the newest overdue failure began.
+    pub(super) last_sound: Moment,
+    newest_overdue: Moment,
 }
 
 impl Failures {
@@ -36,12 +39,14 @@ impl Failures {
     pub(super) fn slide(&mut self, window: Counts) {
         self.outcomes += 1;
         if self.outcomes >= window.calls {
-            *self = Self { older: self.newer, ..Self::default() };
+            (self.older, self.outcomes) = (std::mem::take(&mut self.newer), 0);
         }
     }
 
     /// `overdue` is the call's number, if it was.
     pub(super) fn note(&mut self, causes: Causes, began: Moment, overdue: Option<u64>) {
+        self.newest_overdue =
+            overdue.map_or(self.newest_overdue, |_| self.newest_overdue.max(began));
         for it in [&mut self.older, &mut self.newer] {
             it.first = Some(it.first.unwrap_or(began).min(began));
             (it.causes, it.failed) = (it.causes.and(causes), it.failed + 1);
@@ -71,7 +76,7 @@ impl Failures {
     /// quick errors reach the window before its answers, and its timeouts after them.
     /// `time` is how long failures take.
     pub(super) fn are_dense(
-        &mut self,
+        &self,
         window: Counts,
         rate: f64,
         running: &Running,
@@ -85,11 +90,8 @@ impl Failures {
             let survivors = u64::from(running.between(from, to)) + healthy.max(0).unsigned_abs();
             return reaches(window.failed, window.calls + survivors, rate);
         };
-        if highest - lowest >= 2 * window.calls {
-            // More of the calls between them may yet fail, so none is forgotten meanwhile.
-            self.outcomes = 0;
-        }
-        reaches(failed, highest - lowest + 1, rate)
+        // A burst's timeouts are all of calls that began before they filled the window.
+        reaches(failed, highest - lowest + 1, rate) || self.newest_overdue >= self.last_sound
     }
 }
 
@@ -98,7 +100,7 @@ mod tests {
     use super::*;
     use crate::base::time::at;
 
-    fn opens(failures: &mut Failures, running: &Running) -> bool {
+    fn opens(failures: &Failures, running: &Running) -> bool {
         let window = Counts { calls: 2, failed: 2, slow: 0 };
         failures.are_dense(window, 50.0, running, Duration::from_millis(20), at(220))
     }
@@ -107,22 +109,18 @@ mod tests {
     fn only_the_calls_that_began_among_the_failures_have_outlived_them() {
         let mut failures = Failures::default();
         failures.note(Causes::default(), at(100), None);
-        assert!(opens(&mut failures, &Running::from_iter([50, 100, 150, 210])));
-        assert!(!opens(&mut failures, &Running::from_iter([100, 150, 200])));
+        assert!(opens(&failures, &Running::from_iter([50, 100, 150, 210])));
+        assert!(!opens(&failures, &Running::from_iter([100, 150, 200])));
     }
 
     #[test]
-    fn timeouts_count_for_their_share_of_the_calls_in_whatever_order_they_come() {
-        for (in_ten, expected) in [(2, false), (4, false), (6, true), (10, true)] {
-            let mut numbers: Vec<u64> = (0..1_000).filter(|it| it % 10 < in_ten).collect();
-            fastrand::Rng::with_seed(21).shuffle(&mut numbers);
-            let mut failures = Failures::default();
-            let has_opened = (1..).zip(numbers).any(|(nth, number)| {
-                failures.note(Causes::default(), at(0), Some(number));
-                failures.slide(Counts { calls: 100, failed: 100, slow: 0 });
-                nth >= 20 && opens(&mut failures, &Running::default())
-            });
-            assert_eq!(has_opened, expected, "{in_ten}");
+    fn timeouts_count_for_their_share_of_a_burst_and_in_full_if_later_calls_time_out_too() {
+        for (in_ten, began, expected) in [(4, 0, false), (6, 0, true), (1, 9, true)] {
+            let mut failures = Failures { last_sound: at(5), ..Failures::default() };
+            for number in (0..100).filter(|it| it % 10 < in_ten) {
+                failures.note(Causes::default(), at(began), Some(number));
+            }
+            assert_eq!(opens(&failures, &Running::default()), expected, "{in_ten}");
         }
     }
 }
