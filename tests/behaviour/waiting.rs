@@ -10,6 +10,7 @@ use circuit_runtime::{
     with_deadline,
 };
 use circuit_tests::*;
+use futures_util::FutureExt;
 use futures_util::future::{join, join_all};
 use tokio::time::{Instant, advance, sleep, timeout};
 use tower::{Layer, ServiceExt, service_fn};
@@ -330,4 +331,20 @@ async fn readiness_and_estimates_are_true_through_any_weather() {
         }
     }
     assert!(refusals.iter().all(|it| *it > 50), "{refusals:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_few_calls_that_hang_do_not_stall_a_backlog() {
+    let breaker = &used_to(20).await;
+    breaker.force_open();
+    let call = async |nth: u64| {
+        let millis = [(10, 20), (13, 999_000), (30, 20), (2_000, 100)]
+            .into_iter()
+            .find(|it| nth < it.0)
+            .unwrap()
+            .1;
+        let (answer, took) = timed(patiently(breaker, || sleep(ms(millis)).map(Ok))).await;
+        assert!(answer.is_ok() && took < ms(millis) + secs(9), "{nth}: {answer:?} after {took:?}");
+    };
+    join(join_all((0..2_000).map(call)), async { (sleep(secs(1)).await, breaker.reset()) }).await;
 }

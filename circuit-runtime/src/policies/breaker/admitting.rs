@@ -1,6 +1,7 @@
 //! Whether the breaker lets a call through, and as what.
 
 use super::streams::Shape;
+use super::usual::FIRST_LIMIT;
 use super::{Generation, Machine};
 use crate::base::error::Refusal;
 use crate::base::state::State;
@@ -164,8 +165,11 @@ impl Machine {
                 None => self.pace.start_over(&self.config, now),
             }
         } else if let Some(intake) = &mut self.intake {
-            intake.ramp.admit(intake.calls, now);
-            (intake.calls, self.pace.due) = (intake.calls + 1, now.after(self.silence.limit));
+            // If every call that it has let in is overdue, they hold no credit any more.
+            let calls = if now >= self.pace.due { 0 } else { intake.calls };
+            intake.ramp.admit(calls, now);
+            intake.calls = calls + 1;
+            self.pace.due = now.after(self.silence.limit).min(now.plus(FIRST_LIMIT));
         }
     }
 
