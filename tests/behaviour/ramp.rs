@@ -166,3 +166,16 @@ async fn no_retry_is_made_while_the_limit_holds() {
         circuit_runtime::Policy::builder().retries(2).build().unwrap().call(&breaker, body).await;
     assert_eq!(attempts, 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn old_failures_do_not_keep_the_limit_while_nothing_is_called() {
+    for rounds in [1, 20] {
+        let breaker = ramping().await;
+        for _ in 0..rounds {
+            succeed(&breaker, 2);
+            fail(&breaker, 1);
+        }
+        advance(secs(11)).await;
+        assert_eq!(hold(&breaker, 100, 1).await.len(), 100);
+    }
+}

@@ -1,5 +1,6 @@
 //! Whether the breaker lets a call through, and as what.
 
+use super::ramp::calm_after;
 use super::streams::Shape;
 use super::usual::FIRST_LIMIT;
 use super::{Generation, Machine};
@@ -78,7 +79,7 @@ impl Machine {
     fn refuses(&self, role: Role, now: Moment) -> bool {
         match (role, &self.ramp) {
             (Role::Borrower, _) | (Role::Polite, Some(_)) => self.phase.refuses_all(),
-            (Role::Retry, Some(ramp)) => now < ramp.calm_at(self.failure_time.get()),
+            (Role::Retry, Some(ramp)) => now < calm_after(ramp.needed, self.failure_time.get()),
             (Role::Retry, None) => !self.admits_every_call(),
             _ => self.room_by_rules(now) == 0,
         }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::pace::Pace;
-use super::ramp::Ramp;
+use super::ramp::{self, Ramp};
 use super::window::{Counts, Sample};
 use super::{Machine, trip};
 use crate::base::reason::Reason;
@@ -158,11 +158,13 @@ impl Machine {
         let (proof, limit) = (self.proof(), self.usual.overdue_after);
         let Some(ramp) = &mut self.ramp else { return };
         ramp.advance(&self.running, proof, limit, now);
-        let (end, is_spent) =
-            (ramp.calm_at(self.failure_time.get()), ramp.limit() <= self.running.calls);
+        let is_failing = trip::is_halfway(&self.config, self.window.counts);
+        let needed = if is_failing { ramp.needed.max(self.last_outcome) } else { ramp.needed };
+        let end = ramp::calm_after(needed, self.failure_time.get());
+        let is_spent = ramp.limit() <= self.running.calls;
         if is_spent && ramp.trial.is_some_and(|it| now >= it.after(limit)) {
             self.open(Reason::TrialOverdue(limit), now);
-        } else if now >= end && !trip::is_halfway(&self.config, self.window.counts) {
+        } else if now >= end {
             (self.ramp, self.history.recovered) = (None, end.max(self.last_outcome));
             (self.history.was_overloaded, self.failure_time) = Default::default();
         }

@@ -20,6 +20,11 @@ const RECENT: usize = 8;
 /// In seconds. A shorter delay is no sign of a queue.
 const LEAST_DELAY: f32 = 0.025;
 
+/// When a ramp that was last `needed` then may end. Slow failures take longer to show.
+pub(super) fn calm_after(needed: Moment, failure_time: Duration) -> Moment {
+    needed.plus(CALM).plus(failure_time)
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Ramp {
     /// The limit, without the credit of the calls that have outlived the failures.
@@ -50,11 +55,6 @@ impl Ramp {
     /// The calls that it allows in flight.
     pub(super) fn limit(&self) -> u32 {
         self.credit() as u32
-    }
-
-    /// When it may end. Slow failures take longer to show.
-    pub(super) fn calm_at(&self, failure_time: Duration) -> Moment {
-        self.needed.plus(CALM).plus(failure_time)
     }
 
     fn credit(&self) -> f32 {

@@ -30,5 +30,7 @@ pub(super) fn on_trials(config: &Config, counts: Counts, causes: Causes) -> Opti
 
 /// Whether twice as many failures or slow calls would reach a rate.
 pub(super) fn is_halfway(config: &Config, counts: Counts) -> bool {
-    on_rates(config, Counts { calls: counts.calls / 2, ..counts }, Causes::default()).is_some()
+    counts.calls >= config.min_calls().into()
+        && on_rates(config, Counts { calls: counts.calls / 2, ..counts }, Causes::default())
+            .is_some()
 }
