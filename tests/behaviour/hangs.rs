@@ -187,3 +187,15 @@ async fn long_calls_whose_nested_calls_are_answered_are_not_stuck() {
     };
     assert!(join_all((0..50).map(|_| breaker.call(job()))).await.iter().all(Result::is_ok));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_first_answer_does_not_take_the_timeout_from_long_polls() {
+    let (breaker, policy) =
+        (build(Config::builder()), Policy::builder().timeout(secs(600)).build().unwrap());
+    let first = hold(&breaker, 1, 0).await;
+    let _polls = [(); 30].map(|()| start(policy.call(&breaker, pending::<Answer>)));
+    advance(secs(5)).await;
+    first.into_iter().for_each(Permit::success);
+    advance(secs(500)).await;
+    assert!(!finds_a_hang(&breaker).await);
+}

@@ -132,8 +132,10 @@ impl Machine {
             return Ticket { generation, role: Role::Spared, ..Ticket::default() };
         }
         // Until enough is known, a call may take as long as its function says.
-        if let Some(timeout) = timeout.filter(|_| !self.usual.is_known()) {
-            self.silence.limit = self.silence.limit.max(timeout);
+        if let Some(timeout) =
+            timeout.filter(|&it| !self.usual.is_known() && it > self.usual.overdue_after)
+        {
+            (self.usual.overdue_after, self.silence.limit) = (timeout, timeout);
         }
         let (generation, stamp) = (self.generation, self.running.stamp(now));
         let is_trial = self.phase == State::HalfOpen;

@@ -71,8 +71,8 @@ impl Usual {
         let usual = self.percentile(75);
         // The second term keeps a minority of slow calls in mind, for when the quick ones stop.
         let limit = (usual.duration() * 2).max(self.percentile(90).duration() * 5 / 4);
-        let limit =
-            Span::new(limit.max(if self.is_known() { SHORTEST_LIMIT } else { FIRST_LIMIT }));
+        let least = if self.is_known() { Span::new(SHORTEST_LIMIT) } else { self.overdue_after };
+        let limit = Span::new(limit).max(least);
         self.time = Some(usual).filter(|_| self.successes > 0);
         self.overdue_after =
             self.mistake.filter(|it| now < it.1).map_or(limit, |it| it.0.max(limit));
