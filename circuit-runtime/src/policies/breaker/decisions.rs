@@ -47,7 +47,7 @@ impl Machine {
         let causes = self.failures.causes();
         if config.consecutive_failures().is_some_and(|limit| self.streak >= limit) {
             return Some(Reason::Streak(self.streak, causes));
-        } else if let Some(pause) = self.keeps_asking(began) {
+        } else if let Some(pause) = self.keeps_asking(began).filter(|_| sample.failed) {
             return Some(Reason::Paused(pause));
         } else if let Some(ramp) = &mut self.ramp {
             ramp.record(config, sample, now.span_since(began));

@@ -83,7 +83,7 @@ impl Machine {
     /// When the pause began and ends, while it is open for one.
     pub(crate) fn pause(&self) -> Option<Range<Moment>> {
         Some(self.history.throttle.pause.clone())
-            .filter(|it| self.open_until().is_some() && !it.is_empty())
+            .filter(|it| self.open_until().is_some() && it.end > it.start.max(self.since))
     }
 
     /// Follows new options. Returns the end of the pause.
