@@ -16,8 +16,8 @@ pub(crate) struct Ticket {
     pub(crate) is_trial: bool,
     /// When it began. No two calls have the same.
     pub(super) stamp: Moment,
-    /// Its place among the calls that were watched.
-    pub(super) number: u64,
+    /// How many calls were watched before it. It wraps.
+    pub(super) number: u32,
     /// It is among the running calls.
     pub(crate) is_watched: bool,
     /// It has answered with a stream.

@@ -16,9 +16,10 @@ struct Tally {
     first: Option<Moment>,
     causes: Causes,
     failed: u64,
-    /// How many of those were overdue, and the lowest and the highest of their numbers.
+    /// How many of those were overdue, and the lowest and the highest of their numbers. Where
+    /// those wrap, the failures look sparse until later calls fail too.
     overdue: u64,
-    numbers: Option<(u64, u64)>,
+    numbers: Option<(u32, u32)>,
     /// Streams that are not watched, or whose readers left. They are in no window, but did not fail.
     healthy: i64,
 }
@@ -44,7 +45,7 @@ impl Failures {
     }
 
     /// `overdue` is the call's number, if it was.
-    pub(super) fn note(&mut self, causes: Causes, began: Moment, overdue: Option<u64>) {
+    pub(super) fn note(&mut self, causes: Causes, began: Moment, overdue: Option<u32>) {
         self.newest_overdue =
             overdue.map_or(self.newest_overdue, |_| self.newest_overdue.max(began));
         for it in [&mut self.older, &mut self.newer] {
@@ -91,7 +92,8 @@ impl Failures {
             return reaches(window.failed, window.calls + survivors, rate);
         };
         // A burst's timeouts are all of calls that began before they filled the window.
-        reaches(failed, highest - lowest + 1, rate) || self.newest_overdue >= self.last_sound
+        reaches(failed, u64::from(highest - lowest) + 1, rate)
+            || self.newest_overdue >= self.last_sound
     }
 }
 

@@ -31,7 +31,7 @@ pub(super) struct Running {
     pub(super) calls: u32,
     /// How many of them are streams that nobody is waiting for.
     pub(super) unread: u32,
-    added: u64,
+    added: u32,
     /// The latest stamp.
     pub(super) latest: Moment,
     /// Oldest first. None is empty.
@@ -54,15 +54,14 @@ impl Running {
 
     /// The calls that began after [`Self::oldest`] and have ended.
     pub(super) fn ended(&self) -> u32 {
-        let begun =
-            self.cohorts.first().map_or(0, |it| (self.added as u32).wrapping_sub(it.preceded_by));
+        let begun = self.cohorts.first().map_or(0, |it| self.added.wrapping_sub(it.preceded_by));
         begun.saturating_sub(self.calls)
     }
 
-    /// Each call must have begun later than the one before. Returns its number.
+    /// Each call must have begun later than the one before. Returns how many came before it.
     #[inline]
-    pub(super) fn add(&mut self, began: Moment) -> u64 {
-        let preceded_by = self.added as u32;
+    pub(super) fn add(&mut self, began: Moment) -> u32 {
+        let preceded_by = self.added;
         match self.cohorts.last_mut() {
             Some(newest) if began <= newest.first.plus(SAME_TIME) => {
                 (newest.last, newest.running) = (began, newest.running + 1);
@@ -74,13 +73,13 @@ impl Running {
                 self.cohorts.push(Cohort { first: began, last: began, preceded_by, running: 1 });
             }
         }
-        (self.calls, self.added) = (self.calls + 1, self.added + 1);
-        self.added
+        (self.calls, self.added) = (self.calls + 1, preceded_by.wrapping_add(1));
+        preceded_by
     }
 
     /// Counts the end of a call that was never added.
     pub(super) fn note_ended(&mut self) {
-        self.added += 1;
+        self.added = self.added.wrapping_add(1);
     }
 
     /// Does nothing for a call that has been forgotten.
