@@ -89,6 +89,13 @@ impl SlidingWindow {
     /// Forgets what has grown too old.
     #[inline]
     pub(super) fn advance(&mut self, now: Moment) {
+        if matches!(self.kept, Kept::Seconds { .. }) {
+            self.forget(now);
+        }
+    }
+
+    #[inline(never)]
+    fn forget(&mut self, now: Moment) {
         let Kept::Seconds { seconds, length, present } = &mut self.kept else { return };
         *present = now.since(self.origin).as_secs().max(*present);
         while let Some(&(_, old)) = seconds.front().filter(|it| *present - it.0 >= *length) {
