@@ -15,13 +15,13 @@ struct Tally {
     /// When its earliest failure began.
     first: Option<Moment>,
     causes: Causes,
-    failed: u64,
+    failed: u32,
     /// How many of those were overdue, and the lowest and the highest of their numbers. Where
     /// those wrap, the failures look sparse until later calls fail too.
-    overdue: u64,
+    overdue: u32,
     numbers: Option<(u32, u32)>,
     /// Streams that are not watched, or whose readers left. They are in no window, but did not fail.
-    healthy: i64,
+    healthy: i32,
 }
 
 #[derive(Debug, Default)]
@@ -50,18 +50,18 @@ impl Failures {
             overdue.map_or(self.newest_overdue, |_| self.newest_overdue.max(began));
         for it in [&mut self.older, &mut self.newer] {
             it.first = Some(it.first.unwrap_or(began).min(began));
-            (it.causes, it.failed) = (it.causes.and(causes), it.failed + 1);
+            (it.causes, it.failed) = (it.causes.and(causes), it.failed.saturating_add(1));
             if let Some(number) = overdue {
                 let (lowest, highest) = it.numbers.unwrap_or((number, number));
                 (it.overdue, it.numbers) =
-                    (it.overdue + 1, Some((lowest.min(number), highest.max(number))));
+                    (it.overdue.saturating_add(1), Some((lowest.min(number), highest.max(number))));
             }
         }
     }
 
-    pub(super) fn note_healthy(&mut self, change: i64) {
-        self.older.healthy += change;
-        self.newer.healthy += change;
+    pub(super) fn note_healthy(&mut self, change: i32) {
+        self.older.healthy = self.older.healthy.saturating_add(change);
+        self.newer.healthy = self.newer.healthy.saturating_add(change);
     }
 
     /// When the earliest of them began.
@@ -85,14 +85,14 @@ impl Failures {
         now: Moment,
     ) -> bool {
         let Tally { first, failed, overdue, numbers, healthy, .. } = self.older;
-        let Some((lowest, highest)) = numbers.filter(|_| 2 * overdue > failed) else {
+        let Some((lowest, highest)) = numbers.filter(|_| overdue > failed / 2) else {
             let (from, to) =
                 (first.unwrap_or(now).minus(SAME_TIME), now.minus(time).plus(SAME_TIME));
-            let survivors = u64::from(running.between(from, to)) + healthy.max(0).unsigned_abs();
+            let survivors = u64::from(running.between(from, to)) + healthy.max(0) as u64;
             return reaches(window.failed, window.calls + survivors, rate);
         };
         // A burst's timeouts are all of calls that began before they filled the window.
-        reaches(failed, u64::from(highest - lowest) + 1, rate)
+        reaches(failed.into(), u64::from(highest - lowest) + 1, rate)
             || self.newest_overdue >= self.last_sound
     }
 }

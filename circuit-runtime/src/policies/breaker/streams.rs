@@ -126,7 +126,7 @@ impl Machine {
             self.trials.streams =
                 self.trials.streams.filter(|it| it.0 > 1).map(|it| (it.0 - 1, now));
             // One that was not watched has been taken for healthy already.
-            self.failures.note_healthy(i64::from(is_left) - i64::from(!ticket.is_watched));
+            self.failures.note_healthy(i32::from(is_left) - i32::from(!ticket.is_watched));
         }
     }
 
