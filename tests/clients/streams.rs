@@ -69,7 +69,7 @@ async fn readers_who_leave_are_neutral_and_do_not_let_a_few_failures_open_it() {
         fail(&breaker, 1);
     }
     assert_eq!((breaker.state(), counts(&breaker)), (State::Closed, (50, 50, 0)));
-    assert!(trip(&breaker) <= 200, "an outage still opens it within two windows");
+    assert!(trip(&breaker) <= 150, "an outage still opens it");
 }
 
 #[tokio::test(start_paused = true)]

@@ -9,6 +9,7 @@ use super::{Machine, trip};
 use crate::base::reason::Reason;
 use crate::base::state::State;
 use crate::base::time::{Moment, Span};
+use crate::options::Window;
 
 /// Opening again this soon after closing, not counting the time that failures take, is a relapse.
 const RELAPSE: Duration = Duration::from_secs(30);
@@ -43,7 +44,10 @@ impl Machine {
     #[inline(never)]
     fn judge_closed(&mut self, sample: Sample, began: Moment, now: Moment) -> Option<Reason> {
         let (config, counts) = (&*self.config, self.window.counts);
-        self.failures.slide(counts);
+        self.failures.slide(match config.window() {
+            Window::Calls(size) => size.into(),
+            Window::Time(_) => counts.calls,
+        });
         let causes = self.failures.causes();
         if config.consecutive_failures().is_some_and(|limit| self.streak >= limit) {
             return Some(Reason::Streak(self.streak, causes));

@@ -36,10 +36,10 @@ pub(super) struct Failures {
 }
 
 impl Failures {
-    /// Follows an outcome that enters the window.
-    pub(super) fn slide(&mut self, window: Counts) {
+    /// Follows an outcome that enters a window of this many calls.
+    pub(super) fn slide(&mut self, size: u64) {
         self.outcomes += 1;
-        if self.outcomes >= window.calls {
+        if self.outcomes >= size {
             (self.older, self.outcomes) = (std::mem::take(&mut self.newer), 0);
         }
     }
