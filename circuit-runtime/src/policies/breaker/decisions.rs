@@ -151,7 +151,7 @@ impl Machine {
         self.enter(State::Closed, reason, now);
         self.pace = Pace::default();
         if self.history.was_overloaded && self.config.adaptive() {
-            self.ramp = Some(Box::new(Ramp::new(self.stretch.mean().or(Some(0.0)), now)));
+            self.ramp = Some(Box::new(Ramp::new(self.stretch.mean().unwrap_or_default(), now)));
         } else {
             self.failure_time = Default::default();
         }

@@ -9,6 +9,8 @@ use crate::base::time::Moment;
 
 /// A shorter line is no rush.
 const BACKLOG: u32 = 10;
+/// In seconds. The first few answers tell how long one takes with no queue.
+const UNKNOWN_TIME: f32 = 1e6;
 
 #[derive(Debug)]
 pub(crate) struct Intake {
@@ -23,7 +25,7 @@ impl Machine {
         if waiting == 0 || self.state() != State::Closed || self.ramp.is_some() {
             self.intake = None;
         } else if waiting > BACKLOG && self.intake.is_none() {
-            self.intake = Some(Box::new(Intake { ramp: Ramp::new(None, now), calls: 0 }));
+            self.intake = Some(Box::new(Intake { ramp: Ramp::new(UNKNOWN_TIME, now), calls: 0 }));
         }
     }
 

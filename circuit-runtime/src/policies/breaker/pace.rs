@@ -11,10 +11,12 @@ pub(super) const FIRST: Duration = Duration::from_millis(500);
 pub(super) const LONGEST: Duration = Duration::from_secs(2);
 /// Trials alone can keep a small server's queue full, so it gets about one call in this many.
 const SPARING: u32 = 16;
+/// A lengthened wait is cut by up to a fifth.
+const JITTER_DIVISOR: u64 = 5;
 
 #[derive(Debug, Default)]
 pub(super) struct Pace {
-    /// Each is twice the one before, up to a cap, less a random fifth at most.
+    /// Each is twice the one before, up to a cap.
     waits: u32,
     /// When the latest began, and when it is or was over.
     pub(super) since: Moment,
@@ -49,7 +51,7 @@ impl Pace {
         let first = if is_ours { FIRST } else { config.open_for() };
         let is_unstated = is_ours && !config.states(Opt::MaxOpenFor);
         let cap = if is_unstated { longest } else { config.max_open_for().unwrap_or(first) };
-        let wait = time::backoff(first, self.waits.saturating_sub(1), cap, 5);
+        let wait = time::backoff(first, self.waits.saturating_sub(1), cap, JITTER_DIVISOR);
         self.due = self.since.plus(wait.max(first));
     }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::base::time::Span;
 
+const PROOF_FACTOR: u32 = 3;
 /// Quicker failures vary that much for no reason.
 const SHORTEST_PROOF: Duration = Duration::from_millis(100);
 
@@ -26,7 +27,7 @@ impl FailureTime {
 
     /// How long a call has to run to pass for a success. `None` unless answers are known to take far longer.
     pub(super) fn proof(self, usual: Option<Span>) -> Option<Span> {
-        let proof = self.0?.times(3).max(Span::new(SHORTEST_PROOF));
+        let proof = self.0?.times(PROOF_FACTOR).max(Span::new(SHORTEST_PROOF));
         (proof.times(2) < usual?).then_some(proof)
     }
 }

@@ -16,6 +16,8 @@ const FIRST_CREDIT: f32 = 2.0;
 const RESERVE: f32 = 50.0;
 /// The ramp may end when it has not been needed for this long.
 const CALM: Duration = Duration::from_secs(10);
+/// The credit that a success takes from the limit when the queue is long.
+const MOST_TAKEN: f32 = 1.0 / 3.0;
 const RECENT: usize = 8;
 /// In seconds. A shorter delay is no sign of a queue.
 const LEAST_DELAY: f32 = 0.025;
@@ -46,9 +48,9 @@ pub(super) struct Ramp {
 }
 
 impl Ramp {
-    /// `best` is how long answers took before the trouble, in seconds. Without it, the first few tell.
-    pub(super) fn new(best: Option<f32>, now: Moment) -> Self {
-        let (times, best) = ([f32::INFINITY; RECENT], best.unwrap_or(1e6));
+    /// `best` is how long answers took before the trouble, in seconds.
+    pub(super) fn new(best: f32, now: Moment) -> Self {
+        let times = [f32::INFINITY; RECENT];
         Self { earned: FIRST_CREDIT, needed: now, times, best, ..Self::default() }
     }
 
@@ -106,7 +108,7 @@ impl Ramp {
         };
     }
 
-    /// 1 while calls do not queue, and down to minus a third once they wait for longer than they take.
+    /// 1 while calls do not queue, and below 0 once they wait for longer than they take.
     fn headroom(&mut self, time: f32) -> f32 {
         self.times.rotate_right(1);
         self.times[0] = time;
@@ -119,7 +121,7 @@ impl Ramp {
         // A queue holds up every call, so it shows in the fastest of the latest quarter of the limit.
         let latest = self.times.iter().take(limit as usize / 4);
         let delay = latest.fold(time, |a, b| a.min(*b)) - self.best;
-        (1.0 - delay / self.best.max(LEAST_DELAY)).clamp(-1.0 / 3.0, 1.0)
+        (1.0 - delay / self.best.max(LEAST_DELAY)).clamp(-MOST_TAKEN, 1.0)
     }
 }
 
@@ -133,7 +135,7 @@ mod tests {
     /// The limit after 200 rounds, in each of which it is used in full. `server` gives the outcome
     /// and the milliseconds of the nth of so many calls.
     fn settles_at(config: &Config, server: impl Fn(u64, u64) -> (Sample, u64)) -> u64 {
-        let mut ramp = Ramp::new(Some(0.1), at(0));
+        let mut ramp = Ramp::new(0.1, at(0));
         let limit = |ramp: &Ramp| u64::from(ramp.limit()).min(10_000);
         for _ in 0..200 {
             let calls = limit(&ramp);
@@ -166,7 +168,7 @@ mod tests {
 
     #[test]
     fn calls_that_outlive_the_failures_earn_credit_for_as_long_as_those_are_quick() {
-        let (mut ramp, running) = (Ramp::new(None, at(0)), Running::from_iter([0, 2]));
+        let (mut ramp, running) = (Ramp::new(0.1, at(0)), Running::from_iter([0, 2]));
         let room = [(Some(100), 99), (Some(100), 100), (None, 101)].map(|(proof, now)| {
             ramp.advance(&running, proof.map(span), span(60_000), at(now));
             ramp.room(running.calls, false)

@@ -7,6 +7,8 @@ use crate::base::time::{Moment, Span};
 
 const KEPT: usize = 64;
 const ENOUGH: usize = 20;
+/// In usual times.
+const LONGEST_TAIL: u32 = 5;
 const SHORTEST_LIMIT: Duration = Duration::from_secs(1);
 /// The limit until enough successes are known, and the most that a mistake raises it to.
 pub(super) const FIRST_LIMIT: Duration = Duration::from_secs(60);
@@ -55,9 +57,10 @@ impl Usual {
     }
 
     /// The 95th percentile of the latest successes, if enough are known. Where more than one call in
-    /// twenty would hang, hedges raise that for ever, so it is five usual times at most.
+    /// twenty would hang, hedges raise that for ever, so it is capped.
     pub(super) fn tail(&self) -> Option<Span> {
-        Some(self.percentile(95).min(self.percentile(75).times(5))).filter(|_| self.is_known())
+        Some(self.percentile(95).min(self.percentile(75).times(LONGEST_TAIL)))
+            .filter(|_| self.is_known())
     }
 
     fn percentile(&self, percent: usize) -> Span {
