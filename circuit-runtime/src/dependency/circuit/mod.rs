@@ -76,7 +76,7 @@ impl Circuit {
 
     pub(crate) fn state(&self) -> State {
         match self.status().state() {
-            State::Open | State::HalfOpen => self.update(Moment::now(), |it| it.breaker.state()),
+            state if state.is_tripped() => self.update(Moment::now(), |it| it.breaker.state()),
             state => state,
         }
     }

@@ -113,7 +113,8 @@ impl Machine {
     pub(crate) fn note_refusal(&mut self, role: Role, now: Moment) {
         if role != Role::Retry {
             self.trials.refused = now;
-            self.ramp.iter_mut().for_each(|it| (it.refusals, it.needed) = (it.refusals + 1, now));
+            self.ramp.iter_mut().for_each(|ramp| ramp.refusals += 1);
+            self.note_demand(now);
         }
     }
 

@@ -8,6 +8,10 @@ use crate::base::time::Moment;
 impl Machine {
     /// A control that is in force already only changes hands.
     pub(crate) fn control(&mut self, control: Control, reason: Reason, now: Moment) {
+        if Control::behind(self.state()) == Some(control) {
+            self.reason = reason;
+            return;
+        }
         let (to, phase) = match control {
             Control::ForceOpen => (State::ForcedOpen, State::ForcedOpen),
             Control::Bypass => (State::Bypassed, State::Bypassed),
@@ -16,8 +20,6 @@ impl Machine {
         };
         if self.state() != to {
             self.note_change(self.state(), to, reason, now);
-        } else if to != State::Closed {
-            return self.reason = reason;
         }
         (self.history, self.failure_time, self.pace) = Default::default();
         if std::mem::replace(&mut self.is_observing, to == State::ObserveOnly) {

@@ -63,7 +63,7 @@ const MAX_AGE: Duration = Duration::from_secs(600);
 pub(crate) type Generation = u32;
 
 /// What an adaptive breaker has found out.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Learned {
     pub(crate) usual_time: Option<Span>,
     pub(crate) overdue_after: Option<Span>,

@@ -25,9 +25,14 @@ impl FailureTime {
         self.0.map_or(Duration::ZERO, Span::duration)
     }
 
+    /// The age at which a call has outlived the failures, which is `least` or more.
+    pub(super) fn outlived_after(self, least: Duration) -> Span {
+        Span::new(self.get().saturating_mul(PROOF_FACTOR).max(least))
+    }
+
     /// How long a call has to run to pass for a success. `None` unless answers are known to take far longer.
     pub(super) fn proof(self, usual: Option<Span>) -> Option<Span> {
-        let proof = self.0?.times(PROOF_FACTOR).max(Span::new(SHORTEST_PROOF));
+        let proof = self.0.and(Some(self.outlived_after(SHORTEST_PROOF)))?;
         (proof.times(2) < usual?).then_some(proof)
     }
 }

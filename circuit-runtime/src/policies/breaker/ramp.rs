@@ -99,7 +99,8 @@ impl Ramp {
     pub(super) fn record(&mut self, config: &Config, sample: Sample, time: Span) {
         if sample != Sample::GOOD {
             let rate = if sample.failed { config.failure_rate() } else { config.slow_call_rate() };
-            return self.earned -= ((100.0 - rate) / rate).clamp(0.1, 10.0) as f32;
+            self.earned -= ((100.0 - rate) / rate).clamp(0.1, 10.0) as f32;
+            return;
         }
         self.trial = None;
         self.earned = match self.outlived {

@@ -101,7 +101,7 @@ impl Machine {
     }
 
     fn proof_of_a_stream(&self) -> Span {
-        Span::new(self.failure_time.get().saturating_mul(3).max(SHORTEST_PROOF))
+        self.failure_time.outlived_after(SHORTEST_PROOF)
     }
 
     /// Comes first at the end of a stream.
