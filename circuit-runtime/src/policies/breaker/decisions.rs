@@ -51,7 +51,9 @@ impl Machine {
         let causes = self.failures.causes();
         if config.consecutive_failures().is_some_and(|limit| self.streak >= limit) {
             return Some(Reason::Streak(self.streak, causes));
-        } else if let Some(pause) = self.keeps_asking(began).filter(|_| sample.failed) {
+        } else if sample.failed
+            && let Some(pause) = self.keeps_asking(began)
+        {
             return Some(Reason::Paused(pause));
         } else if let Some(ramp) = &mut self.ramp {
             ramp.record(config, sample, now.span_since(began));
@@ -116,11 +118,12 @@ impl Machine {
         let outlived = outlived.max(self.proven_streams(now));
         let Counts { calls, failed, slow } = self.trials.counts;
         let calls = calls + u64::from(outlived);
-        let is_enough = calls >= self.config.half_open_calls().into()
-            || failed > 0 && self.config.consecutive_failures().is_some();
+        let one_decides = failed > 0 && self.config.consecutive_failures().is_some();
+        if calls < self.config.half_open_calls().into() && !one_decides {
+            return;
+        }
         match trip::on_trials(&self.config, Counts { calls, failed, slow }, self.failures.causes())
         {
-            _ if !is_enough => {}
             Some(reason) => self.stay_open(reason, !self.config.adaptive(), now),
             None if outlived > 0 => self.close(Reason::Outlived, now),
             None => self.close(Reason::Recovered { passed: calls - failed, calls }, now),

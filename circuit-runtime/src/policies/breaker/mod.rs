@@ -222,7 +222,9 @@ impl Machine {
                 self.window.clear();
             }
         }
-        self.watch_ramp(now);
+        if self.ramp.is_some() {
+            self.watch_ramp(now);
+        }
         if self.phase.is_tripped() {
             self.judge_trials(now);
         }
