@@ -59,8 +59,7 @@ impl Usual {
     /// The 95th percentile of the latest successes, if enough are known. Where more than one call in
     /// twenty would hang, hedges raise that for ever, so it is capped.
     pub(super) fn tail(&self) -> Option<Span> {
-        Some(self.percentile(95).min(self.percentile(75).times(LONGEST_TAIL)))
-            .filter(|_| self.is_known())
+        self.is_known().then(|| self.percentile(95).min(self.percentile(75).times(LONGEST_TAIL)))
     }
 
     fn percentile(&self, percent: usize) -> Span {
