@@ -3,12 +3,16 @@
 //!
 //!     cargo run --release --example cascade [-- --plot FILE.svg]
 //!     cargo run --release --example cascade -- --choosing
+//!     cargo run --release --example cascade -- --combinations 0..2000
 //!     cargo run --release --example cascade -- --worlds 2000..2020 [--compare] [--replay FILE.csv]
 
 mod chain;
+mod chance;
 mod choosing;
+mod combinations;
 mod dependency;
 mod models;
+mod parallel;
 mod plot;
 mod protection;
 mod report;
@@ -23,6 +27,8 @@ mod traffic;
 mod weather;
 mod worlds;
 
+use std::ops::Range;
+
 use anyhow::{Context, bail, ensure};
 
 use dependency::Behaviour;
@@ -30,7 +36,7 @@ use protection::Protection;
 use scenarios::{Scenario, Target};
 use simulation::Traffic;
 
-const USAGE: &str = "usage: cascade [--plot FILE.svg | --choosing | --worlds FROM..TO [--compare] [--replay FILE.csv]]";
+const USAGE: &str = "usage: cascade [--plot FILE.svg | --choosing | --combinations FROM..TO | --worlds FROM..TO [--compare] [--replay FILE.csv]]";
 const RATE: f64 = 200.0;
 /// Low enough that the hung calls fit in the usual limit on open files.
 const RATE_OVER_SOCKETS: f64 = 50.0;
@@ -42,6 +48,7 @@ fn main() -> anyhow::Result<()> {
     match arguments.iter().map(String::as_str).collect::<Vec<&str>>()[..] {
         [] => {}
         ["--worlds", seeds, ref options @ ..] => return in_worlds(seeds, options),
+        ["--combinations", seeds] => return combinations::print(read_seeds(seeds)?),
         ["--choosing"] => return choosing::print(),
         ["--plot", file] => {
             let brownout = scenarios::brownout(180.0).weather;
@@ -69,10 +76,15 @@ fn main() -> anyhow::Result<()> {
     over_sockets()
 }
 
-fn in_worlds(seeds: &str, options: &[&str]) -> anyhow::Result<()> {
+fn read_seeds(seeds: &str) -> anyhow::Result<Range<u64>> {
     let ends = seeds.split_once("..").and_then(|it| it.0.parse().ok().zip(it.1.parse().ok()));
     let (from, to): (u64, u64) = ends.context("write the seeds as FROM..TO, such as 0..20")?;
     ensure!(from < to && to - from <= MOST_SEEDS, "give from 1 to {MOST_SEEDS} seeds");
+    Ok(from..to)
+}
+
+fn in_worlds(seeds: &str, options: &[&str]) -> anyhow::Result<()> {
+    let seeds = read_seeds(seeds)?;
     let (mut protections, options) = match options {
         ["--compare", rest @ ..] => (Protection::COMPARED.to_vec(), rest),
         _ => (vec![Protection::Nothing, Protection::Ours], options),
@@ -85,7 +97,7 @@ fn in_worlds(seeds: &str, options: &[&str]) -> anyhow::Result<()> {
         ["--replay", file] => Some(traffic::read(file.as_ref())?),
         _ => bail!(USAGE),
     };
-    score::print(&worlds::draw(from..to, MOST_CALLS_IN_A_WORLD, trace.as_ref()), &protections)
+    score::print(&worlds::draw(seeds, MOST_CALLS_IN_A_WORLD, trace.as_ref()), &protections)
 }
 
 fn over_sockets() -> anyhow::Result<()> {

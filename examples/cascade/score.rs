@@ -1,16 +1,13 @@
 //! Scores a protection in a world against no breaker in the same world.
 
 use std::fmt;
-use std::sync::OnceLock;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 
 use crate::dependency::Behaviour;
 use crate::protection::Protection;
-use crate::report;
 use crate::simulation::{Run, Second, run};
 use crate::traffic::Arrivals;
 use crate::worlds::World;
+use crate::{parallel, report};
 
 /// A few seconds hold so few calls of light traffic that chance decides. After a trouble, this many
 /// lost calls are not held against a protection.
@@ -66,27 +63,14 @@ impl fmt::Display for Score {
 
 /// The scores of each world, in the order of `protections`.
 pub fn all(worlds: &[World], protections: &[Protection]) -> Vec<Vec<Score>> {
-    let (scores, next) = (vec![OnceLock::new(); worlds.len()], AtomicUsize::new(0));
-    let work = || {
-        let mut index = next.fetch_add(1, Relaxed);
-        while let Some(world) = worlds.get(index) {
-            let unprotected = run(&world.weather, Protection::Nothing, world.traffic);
-            let score = |&protection| match protection {
-                Protection::Nothing => Score::of(world, &unprotected, &unprotected),
-                _ => {
-                    Score::of(world, &run(&world.weather, protection, world.traffic), &unprotected)
-                }
-            };
-            scores[index].get_or_init(|| protections.iter().map(score).collect());
-            index = next.fetch_add(1, Relaxed);
-        }
-    };
-    std::thread::scope(|scope| {
-        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
-            scope.spawn(work);
-        }
-    });
-    scores.into_iter().filter_map(OnceLock::into_inner).collect()
+    parallel::map(worlds, |world| {
+        let unprotected = run(&world.weather, Protection::Nothing, world.traffic);
+        let score = |&protection| match protection {
+            Protection::Nothing => Score::of(world, &unprotected, &unprotected),
+            _ => Score::of(world, &run(&world.weather, protection, world.traffic), &unprotected),
+        };
+        protections.iter().map(score).collect()
+    })
 }
 
 /// Prints how many worlds of each kind each protection meets, and those that the last one misses.

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use fastrand::Rng;
 
+use crate::chance::gap;
+
 /// The longest file that is replayed, as each second of a run takes memory.
 const LONGEST_TRACE: f64 = 86_400.0;
 const HEADER: &str = "seconds,context_tokens,generated_tokens";
@@ -62,10 +64,6 @@ impl Arrivals {
             Self::Replay(ref all) => all.iter().copied().take_while(|it| it.at < end).collect(),
         }
     }
-}
-
-fn gap(rate: f64, random: &mut Rng) -> f64 {
-    -(1.0 - random.f64()).ln() / rate
 }
 
 /// Reads a file of requests to a language model.

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
+use crate::chance::{between, spread};
 use crate::dependency::Behaviour::{self, *};
 use crate::dependency::Latency;
 use crate::simulation::Traffic;
@@ -154,15 +155,6 @@ pub fn draw(seeds: Range<u64>, most_calls: f64, trace: Option<&Arc<[Arrival]>>) 
         }
     }
     worlds
-}
-
-fn between(random: &mut Rng, range: Range<f64>) -> f64 {
-    range.start + (range.end - range.start) * random.f64()
-}
-
-/// Each order of magnitude is as likely as the next.
-fn spread(random: &mut Rng, range: Range<f64>) -> f64 {
-    between(random, range.start.ln()..range.end.ln()).exp()
 }
 
 fn common(world: &mut World, random: &mut Rng) {
