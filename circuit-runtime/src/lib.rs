@@ -63,6 +63,8 @@ pub use circuit_macros::circuit_breaker;
 
 pub use base::error::{CallError, CircuitError, CircuitErrorKind};
 pub use base::state::State;
+#[cfg(circuit_loom)]
+pub use base::timer::alarm::model::Model as Alarm;
 #[cfg(feature = "admin")]
 pub use control::admin;
 #[cfg(feature = "fleet")]
@@ -74,8 +76,6 @@ pub use control::testing;
 #[cfg(feature = "inject")]
 pub use dependency::inject::Fault;
 pub use dependency::{Breaker, Snapshot};
-#[cfg(circuit_loom)]
-pub use execution::timer::alarm::model::Model as Alarm;
 pub use execution::{WithDeadline, time_left, with_deadline};
 #[doc(hidden)]
 pub use integrations::attribute as call;

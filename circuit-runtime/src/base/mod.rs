@@ -1,4 +1,4 @@
-//! What every other module builds on: time, errors, states and locks.
+//! What every other module builds on: time, timers, errors, states and locks.
 
 pub(crate) mod error;
 pub(crate) mod reason;
@@ -6,3 +6,4 @@ pub(crate) mod shared;
 pub(crate) mod state;
 pub(crate) mod sync;
 pub(crate) mod time;
+pub(crate) mod timer;

@@ -18,7 +18,7 @@ use pin_project_lite::pin_project;
 
 use super::call::{Call, Owner};
 use super::context::Entered;
-use super::timer::Timer;
+use crate::base::timer::Timer;
 
 /// Why the body was dropped before it ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,9 +8,9 @@ use pin_project_lite::pin_project;
 
 use super::call::{Call, Owner};
 use super::hedge::Race;
-use super::timer::Timer;
 use super::verdict::{Hint, Keep, Verdict};
 use crate::base::error::CallError;
+use crate::base::timer::Timer;
 use crate::options::Stated;
 
 /// The provided methods are the defaults of the options of the same names.

@@ -6,8 +6,8 @@ use std::thread;
 
 use super::body::Interrupted;
 use super::call::{Call, Owner};
-use super::timer::Timer;
 use crate::base::time::Span;
+use crate::base::timer::Timer;
 use crate::dependency::inject::Fault;
 
 /// A fault as one attempt meets it.

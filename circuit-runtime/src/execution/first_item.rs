@@ -8,8 +8,8 @@ use pin_project_lite::pin_project;
 use super::call::{Call, Owner};
 use super::context;
 use super::plan::Plan;
-use super::timer::Timer;
 use crate::base::time::{Moment, Span};
+use crate::base::timer::Timer;
 use crate::options::{Opt, Stated};
 
 /// Waits for an answer's first item, and keeps it for the reader.

@@ -21,7 +21,6 @@ mod report;
 mod schedule;
 #[cfg(feature = "stream")]
 mod streaming;
-pub(crate) mod timer;
 mod verdict;
 mod waiting;
 
@@ -41,6 +40,4 @@ pub use first_item::{FirstItem, Opening};
 pub use plan::Plan;
 #[cfg(feature = "stream")]
 pub use streaming::StreamGuard;
-#[cfg(feature = "tower")]
-pub(crate) use timer::Timer;
 pub use verdict::{Hint, Keep, Kept, NotKept};

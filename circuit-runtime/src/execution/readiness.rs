@@ -6,8 +6,8 @@ use std::task::Poll;
 
 use tokio::task::coop;
 
-use super::timer::Timer;
 use crate::base::time::Moment;
+use crate::base::timer::Timer;
 use crate::dependency::Breaker;
 use crate::policies::queue::WaiterId;
 

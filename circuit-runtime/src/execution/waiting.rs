@@ -12,8 +12,8 @@ use tokio::task::coop;
 use super::admission::Queued;
 use super::call::{Call, Owner};
 use super::schedule::Next;
-use super::timer::Timer;
 use crate::base::time::Moment;
+use crate::base::timer::Timer;
 use crate::dependency::Breaker;
 use crate::policies::queue::WaiterId;
 

@@ -15,7 +15,8 @@ use super::{
 };
 use crate::base::error::Refusal;
 use crate::base::time::Moment;
-use crate::execution::{Attempt, Timer};
+use crate::base::timer::Timer;
+use crate::execution::Attempt;
 use crate::policies::breaker::{Outcome, Role};
 
 /// How often an unready service asks a recovering breaker for a slot.
