@@ -51,7 +51,8 @@ async fn a_large_cost_is_not_starved_by_small_ones() {
         complete(89_000, &sent).await.unwrap();
         began.elapsed()
     };
-    assert!(join(join_all((0..8).map(small)), large).await.1 < secs(125));
+    let took = join(join_all((0..8).map(small)), large).await.1;
+    assert!(took < secs(125), "{took:?}");
 }
 
 #[tokio::test(start_paused = true)]

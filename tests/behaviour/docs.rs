@@ -36,6 +36,7 @@ fn every_test_that_a_guarantee_names_exists() {
         "ui",
         "../examples/tests",
         "../examples/cascade",
+        "../examples/cascade/combinations",
     ];
     let sources = folders.into_iter().flat_map(files).filter_map(|it| fs::read_to_string(it).ok());
     let sources: String = sources.collect();

@@ -563,3 +563,31 @@ fn racing_calls_leave_the_gauge_of_calls_in_flight_true() {
         vec![]
     });
 }
+
+#[test]
+fn a_shared_slot_reaches_a_waiter_on_another_key_that_races_its_release() {
+    check(Config::builder().max_concurrent_total(1), |breaker| {
+        let (running, key) = (permit(&breaker.for_key("first")), breaker.for_key("second"));
+        let other = spawn(|| running.success());
+        let waiter = line_up(&key);
+        join(other);
+        assert_eq!(answer(waiter), Poll::Ready(true));
+        let _only = permit(breaker);
+        assert!(key.try_acquire().is_err());
+        vec![]
+    });
+}
+
+#[test]
+fn a_waiter_that_leaves_as_a_shared_slot_is_handed_to_it_passes_the_slot_on() {
+    check(Config::builder().max_concurrent_total(1), |breaker| {
+        let running = permit(breaker);
+        let [leaving, next] = ["leaving", "next"].map(|key| line_up(&breaker.for_key(key)));
+        let other = spawn(|| drop(leaving));
+        running.success();
+        join(other);
+        assert_eq!(answer(next), Poll::Ready(true));
+        permit(breaker).success();
+        vec![]
+    });
+}

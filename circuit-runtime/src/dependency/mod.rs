@@ -10,7 +10,9 @@ pub(crate) mod inject;
 pub(crate) mod keys;
 #[cfg(feature = "admin")]
 pub(crate) mod outage;
+mod readiness;
 mod snapshot;
+mod timekeeper;
 #[cfg(feature = "admin")]
 pub(crate) mod totals;
 
@@ -32,6 +34,8 @@ use crate::policies::breaker::Learned;
 use crate::telemetry::events::Subscribers;
 use crate::telemetry::{Instruments, Meter, publish_latest};
 pub use handle::Breaker;
+#[cfg(feature = "tower")]
+pub(crate) use readiness::Watcher;
 pub use snapshot::Snapshot;
 
 const PUBLISH_TRIES: usize = 4;
@@ -47,7 +51,8 @@ pub(crate) struct Dependency {
     #[cfg(feature = "inject")]
     injections: inject::Injections,
     pub(crate) subscribers: Arc<Subscribers>,
-    /// Notified at each transition, for tower services that are waiting to be ready.
+    /// Notified at each transition, so that a tower service stops waiting for its inner one when the
+    /// breaker opens.
     #[cfg(feature = "tower")]
     pub(crate) changed: OnceCell<Arc<Notify>>,
     sources: RwLock<Arc<Sources>>,

@@ -1,24 +1,33 @@
-//! The order in which the policies are asked to admit an attempt.
+//! Decides whether an attempt is admitted, waits or is refused.
+//!
+//! 1. A call whose deadline has passed is refused.
+//! 2. The breaker is asked, so that no call queues for a limit only to be refused as open.
+//! 3. The limits are asked: the rate, the key's slots, and the slots that all keys share.
+//! 4. At the first obstacle, the call joins the queue if it may still wait for that kind of obstacle.
+//!    Otherwise it is refused. It has taken nothing from any policy so far.
+//! 5. With no obstacle, it takes its slot and its cost, and the breaker gives it a ticket.
 
 use super::context::Context;
+use super::patience::{self, Patience, Stay, Turn};
 use super::plan::Plan;
 use crate::base::error::Refusal;
-use crate::base::state::State;
-use crate::base::time::{Moment, Span};
+use crate::base::time::Moment;
+use crate::policies::Policies;
 use crate::policies::breaker::{Machine, Role, Ticket};
 use crate::policies::concurrency::Slot;
-use crate::policies::queue::{GRACE, Line, WaiterId};
-use crate::policies::{Policies, TOTAL_RECHECK};
+use crate::policies::queue::{Demand, Needs, Obstacle, Tier, WaitsFor};
 
 /// What an attempt asks for.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub(super) struct Request<'a> {
     pub(super) purpose: Purpose,
     pub(super) plan: &'a Plan,
     pub(super) cost: u64,
-    pub(super) may_queue: bool,
-    pub(super) queued: Option<Queued>,
     pub(super) deadline: Moment,
+    /// The retries that its call has made, this one included.
+    pub(super) retries: u32,
+    /// Where its call keeps its patience. `None` for a permit or a hedge, which never wait.
+    pub(super) patience: Option<&'a mut Option<Box<Patience>>>,
 }
 
 /// Why a call makes an attempt.
@@ -26,208 +35,239 @@ pub(super) struct Request<'a> {
 pub(super) enum Purpose {
     First,
     Retry,
-    /// A retry for which the server has named the wait.
-    Invited,
     Hedge,
-}
-
-impl Request<'_> {
-    fn waiter(&self) -> Option<WaiterId> {
-        self.queued.map(|it| it.id)
-    }
-
-    /// How long it waits for a pause, if its function does not say how long to wait.
-    fn patience_in_a_pause(&self, breaker: &Machine) -> Option<Span> {
-        let is_unstated = self.plan.wait_while_open.is_none();
-        breaker.holds_for(self.plan.retries).filter(|_| is_unstated && self.sits_out_pauses())
-    }
-
-    /// Whether it may wait for a breaker that is throttled.
-    #[inline]
-    pub(super) fn sits_out_pauses(&self) -> bool {
-        self.plan.retries.limit > 0 && matches!(self.purpose, Purpose::First | Purpose::Invited)
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Queued {
-    pub(super) id: WaiterId,
-    /// When to ask again, unless it is woken sooner.
-    pub(super) until: Moment,
-    pub(super) gives_up: Moment,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Denial {
     Refused(Refusal),
-    Queued(Queued),
+    /// The call's patience has its place in the queue.
+    Queued,
+}
+
+impl Request<'_> {
+    /// Whether an open breaker would refuse it without a closer look. `is_throttled` says that the
+    /// breaker is open because the server limits its rate.
+    #[inline]
+    pub(super) fn is_refused_while_open(&self, is_throttled: bool, now: Moment) -> bool {
+        let may_wait = self.plan.wait_while_open.is_some()
+            || is_throttled && self.plan.sits_out_pauses()
+            || self.stay().is_some();
+        !may_wait && now < self.deadline
+    }
+
+    #[inline]
+    fn stay(&self) -> Option<Stay> {
+        self.patience.as_ref()?.as_ref()?.stay
+    }
+
+    #[inline]
+    fn waits_for(&self, breaker: &Machine) -> WaitsFor {
+        if self.patience.is_none() {
+            WaitsFor::Limits
+        } else if self.plan.wait_while_open.is_some() {
+            WaitsFor::Outage
+        } else if self.plan.sits_out_pauses()
+            && breaker.pause_to_sit_out(self.plan.retries).is_some()
+        {
+            WaitsFor::Pause
+        } else {
+            WaitsFor::Limits
+        }
+    }
 }
 
 /// `outer` is the attempt on the same circuit that this one is nested in.
 #[inline(always)]
 pub(super) fn admit(
     policies: &mut Policies,
-    request: &Request<'_>,
+    request: &mut Request<'_>,
     now: Moment,
-    outer: Option<&mut Context>,
+    mut outer: Option<&mut Context>,
 ) -> Result<(Ticket, Slot), Denial> {
-    let decision = decide(policies, request, now, outer);
-    if let Some(queued) = request.queued.filter(|_| !matches!(decision, Err(Denial::Queued(_)))) {
-        policies.queue.leave(queued.id);
+    if now < request.deadline {
+        policies.breaker.look_for_a_hang(now);
     }
-    decision
-}
-
-/// Every policy is asked before any gives something, so a refusal by one uses up nothing of another.
-/// The breaker is asked first, so that no call queues only to be refused as open.
-#[inline(always)]
-fn decide(
-    policies: &mut Policies,
-    request: &Request<'_>,
-    now: Moment,
-    outer: Option<&mut Context>,
-) -> Result<(Ticket, Slot), Denial> {
-    let Policies { breaker, slots, .. } = policies;
-    let lender = outer.and_then(|outer| {
-        outer.loan.take_if(|loan| slots.reclaim(*loan));
-        outer.loan.is_none().then_some(outer)
-    });
-    let is_polite = breaker.is_throttled() && request.patience_in_a_pause(breaker).is_some();
-    // A retry that waits for the breaker has to count, as it may be the only call left to be a trial.
-    let waits = is_polite || request.plan.wait_while_open.is_some();
-    let role = match (request.purpose, &lender) {
-        (Purpose::Hedge, _) => Role::Retry,
-        (Purpose::Retry | Purpose::Invited, _) if !waits => Role::Retry,
-        (_, Some(lender)) if lender.generation == breaker.generation => Role::Borrower,
-        (_, Some(_)) => Role::First,
-        _ if is_polite => Role::Polite,
-        _ if waits && breaker.intake.is_some() => Role::Metered,
+    let borrows = outer.as_mut().is_some_and(|outer| outer.can_lend(&mut policies.slots));
+    let lends_its_ticket =
+        outer.as_ref().is_some_and(|it| it.generation == policies.breaker.generation);
+    let waits_for = request.waits_for(&policies.breaker);
+    let role = match request.purpose {
+        Purpose::Hedge => Role::Retry,
+        // A retry that waits for the breaker has to count, as it may be the only call left to be a trial.
+        Purpose::Retry if waits_for == WaitsFor::Limits => Role::Retry,
+        _ if borrows && lends_its_ticket => Role::Borrower,
         _ => Role::First,
     };
-    if now >= request.deadline {
-        return Err(Denial::Refused(Refusal::Deadline));
-    }
-    breaker.look_for_a_hang(now);
-    let is_hedge = request.purpose == Purpose::Hedge;
-    if is_hedge && !policies.may_hedge(now) {
-        return Err(Denial::Refused(Refusal::Full));
-    }
-    if role == Role::Metered || !policies.breaker.admits_every_call() {
-        pass_breaker(policies, request, role, now)?;
-    }
-    let slot = match policies.has_limits || lender.is_some() {
-        true => pass_limits(policies, request, now, lender)?,
-        false => Slot::Uncounted,
+    let has_nothing_to_ask = policies.admits_every_call()
+        && outer.is_none()
+        && now < request.deadline
+        && request.purpose == Purpose::First
+        && request.stay().is_none();
+    let slot = if has_nothing_to_ask {
+        Slot::Uncounted
+    } else {
+        let is_of_backlog = waits_for == WaitsFor::Outage && outer.is_none();
+        let (cost, needs_slot) = (request.cost, !borrows);
+        let needs = Needs { role, cost, needs_slot, waits_for, is_of_backlog, is_call: true };
+        ask_the_policies(policies, request, needs, outer, now)?
     };
+    Ok((policies.breaker.admit(role, request.plan.longest_attempt(), now), slot))
+}
+
+#[inline(never)]
+fn ask_the_policies(
+    policies: &mut Policies,
+    request: &mut Request<'_>,
+    needs: Needs,
+    mut outer: Option<&mut Context>,
+    now: Moment,
+) -> Result<Slot, Denial> {
+    let stay = request.stay();
+    let since = stay.map_or(now, |it| it.since);
+    let is_too_late = now >= last_useful(policies, request, since);
+    if let Some(Stay { place, .. }) = stay {
+        if is_too_late {
+            policies.queue.note_departure(place, now.span_since(since));
+        }
+        policies.queue.leave(place, now);
+    }
+    let is_hedge = request.purpose == Purpose::Hedge;
+    // A waiter that asks again has had its turn, and a nested call's turn was that of the call around it.
+    let ahead = match stay.is_some() || !needs.needs_slot {
+        true => Demand::default(),
+        false => policies.queue.ahead_of_a_newcomer(),
+    };
+    let mut face = |policies: &mut Policies, obstacle: Option<Obstacle>| match obstacle {
+        Some(it) => wait_or_refuse(policies, request, (needs, it), outer.as_deref_mut(), now),
+        None => Ok(()),
+    };
+    let passed = if is_too_late {
+        Err(Denial::Refused(Refusal::Deadline))
+    } else if is_hedge && !policies.may_hedge(now) {
+        Err(Denial::Refused(Refusal::Full))
+    } else {
+        face(policies, policies.obstacle_at_the_breaker(needs, ahead, now)).and_then(|()| {
+            loop {
+                face(policies, policies.obstacle_at_the_limits(needs, ahead, now))?;
+                // Only another key, taking the last shared slot at this very moment, makes it ask again.
+                if !needs.needs_slot {
+                    break Ok(None);
+                } else if let Some(slot) =
+                    policies.slots.take(&policies.breaker.config, ahead.slots)
+                {
+                    break Ok(Some(slot));
+                }
+            }
+        })
+    };
+    let patience = request.patience.as_deref_mut();
+    if !matches!(passed, Err(Denial::Queued)) {
+        patience.into_iter().flatten().for_each(|it| _ = it.end_stay(now));
+    }
+    let borrowed = || outer.map_or(Slot::Uncounted, |it| it.lend(&mut policies.slots));
+    let slot = passed?.unwrap_or_else(borrowed);
+    policies.rate.iter_mut().for_each(|limiter| limiter.take(needs.cost, now));
     if is_hedge {
         policies.budget.spend(now);
     }
-    Ok((policies.breaker.admit(role, request.plan.patience(), now), slot))
+    let drains = policies.queue.note_admission(needs, stay.is_some());
+    if let Some(patience) = request.patience.as_mut().filter(|_| drains || stay.is_some()) {
+        Patience::of(patience, now).turn =
+            Some(Turn { since, drains_since: drains.then_some(now) });
+    }
+    Ok(slot)
 }
 
-#[inline(never)]
-fn pass_breaker(
+fn last_useful(policies: &Policies, request: &Request<'_>, since: Moment) -> Moment {
+    patience::last_useful(request.deadline, policies.breaker.usual_time(), since)
+}
+
+/// `Ok` if the call will wait no longer, and the obstacle is none that a call is refused for.
+fn wait_or_refuse(
     policies: &mut Policies,
-    request: &Request<'_>,
-    role: Role,
+    request: &mut Request<'_>,
+    (needs, obstacle): (Needs, Obstacle),
+    outer: Option<&mut Context>,
     now: Moment,
 ) -> Result<(), Denial> {
-    let (room, waiter) = (policies.room(now), request.waiter());
-    let Policies { breaker, queue, rate, .. } = policies;
-    let (refusal, position) = (breaker.refusal(role, now), queue.position(Line::Breaker, waiter));
-    let ahead = position.unwrap_or(queue.len(Line::Breaker)).saturating_sub(queue.stalled(now));
-    // One that waits for the limits has had its turn, and so has a nested call.
-    let has_had_turn = position.is_none() && waiter.is_some() || role == Role::Borrower;
-    let needs_no_room = has_had_turn || role == Role::Polite && breaker.state() == State::Closed;
-    let turn = match refusal {
-        Some(refusal) => refusal.ends_at(now),
-        None if needs_no_room || ahead < room => return Ok(()),
-        None if room == 0 => now.after(breaker.next_chance(now)),
-        None => now,
-    };
-    let patience = request.plan.wait_while_open.or_else(|| request.patience_in_a_pause(breaker));
-    let gives_up = patience.map(|patience| match request.queued {
-        Some(queued) if queue.is_of_backlog(waiter) => queued.gives_up,
-        _ => now.after(patience).min(request.deadline),
-    });
-    let is_hopeless = |gives_up| {
-        let is_too_long = role == Role::Polite && breaker.pause().is_some() && turn >= gives_up;
-        is_too_long || rate.as_ref().is_some_and(|it| it.check(0, request.cost, now) == Err(None))
-    };
-    if let Some(gives_up) = gives_up.filter(|&it| now < it && !is_hopeless(it))
-        && let Some(id) = queue.wait(Line::Breaker, waiter, request.cost, false)
-    {
-        let in_the_way =
-            if has_had_turn { 0 } else { ahead.saturating_sub(room.saturating_sub(1)) };
-        let until = turn.plus(GRACE.saturating_mul(in_the_way)).min(gives_up);
-        return Err(Denial::Queued(Queued { id, until, gives_up }));
+    if join_the_queue(policies, request, (needs, obstacle), outer, now).is_some() {
+        return Err(Denial::Queued);
     }
-    refusal.map_or(Ok(()), |refusal| {
-        breaker.note_refusal(role, now);
-        Err(Denial::Refused(refusal))
-    })
+    if let Obstacle::Breaker(_) = obstacle {
+        policies.breaker.note_refusal(needs.role, now);
+    }
+    obstacle.refusal().map_or(Ok(()), |refusal| Err(Denial::Refused(refusal)))
 }
 
-/// A call that has waited for the breaker keeps its patience while it waits for these.
-#[inline(never)]
-fn pass_limits(
-    Policies { breaker, slots, rate, queue, .. }: &mut Policies,
-    request: &Request<'_>,
+/// `None` if the call may not wait for this obstacle, could not outwait it, or finds the line full.
+fn join_the_queue(
+    policies: &mut Policies,
+    request: &mut Request<'_>,
+    (needs, obstacle): (Needs, Obstacle),
+    outer: Option<&mut Context>,
     now: Moment,
-    lender: Option<&mut Context>,
-) -> Result<Slot, Denial> {
-    let (limit, total) = (breaker.config.max_concurrent(), breaker.config.max_concurrent_total());
-    let (waiter, needs_slot) = (request.waiter(), lender.is_none());
-    // The waiters may be waiting for the slot that a borrower is about to use.
-    let position = if needs_slot { queue.position(Line::Limits, waiter) } else { Some(0) };
-    let rate_wait =
-        rate.as_ref().and_then(|it| it.check(queue.cost_ahead(position), request.cost, now).err());
-    let lacks_slot = needs_slot && slots.free(limit) <= position.unwrap_or(queue.len(Line::Limits));
-    let lacks_shared_slot =
-        || needs_slot && queue.is_of_backlog(waiter) && slots.are_all_taken(total);
-    if rate_wait.is_some() || lacks_slot || lacks_shared_slot() {
-        let max_wait = breaker.config.max_wait().filter(|_| request.may_queue).unwrap_or_default();
-        let gives_up =
-            request.queued.map_or(now.plus(max_wait).min(request.deadline), |it| it.gives_up);
-        let until = match rate_wait {
-            Some(wait) => wait.map_or(now, |wait| now.after(wait)),
-            None if lacks_slot => gives_up,
-            None => now.plus(TOTAL_RECHECK),
-        };
-        let id = (now < until && until <= gives_up).then(|| {
-            queue.wait(Line::Limits, waiter, request.cost, lacks_slot && rate_wait.is_none())
-        });
-        return Err(match id.flatten() {
-            Some(id) => Denial::Queued(Queued { id, until, gives_up }),
-            None => Denial::Refused(rate_wait.map_or(Refusal::Full, Refusal::RateLimited)),
-        });
+) -> Option<()> {
+    let (old, plan, breaker) = (request.stay(), request.plan, &policies.breaker);
+    let max_wait = breaker.config.max_wait().filter(|_| obstacle.is_a_limit());
+    let never_waits = needs.waits_for == WaitsFor::Limits && max_wait.is_none() && old.is_none();
+    if never_waits || policies.can_never_afford(needs.cost) {
+        return None;
     }
-
-    let slot = match lender {
-        Some(lender) => Slot::Borrowed(*lender.loan.insert(slots.lend(lender.slot))),
-        None => slots.take(limit, total).ok_or(Denial::Refused(Refusal::Full))?,
+    let since = old.map_or(now, |it| it.since);
+    let last_useful = last_useful(policies, request, since);
+    let patience = Patience::of(request.patience.as_mut()?, now);
+    let for_a_pause = old.and_then(|it| it.for_a_pause).or_else(|| {
+        let pause = breaker.pause_to_sit_out(plan.retries)?;
+        let longest = plan.retries.longest_wait(breaker.config.max_pause());
+        let retries = (plan.retries.limit.saturating_sub(request.retries), longest);
+        (needs.waits_for == WaitsFor::Pause).then(|| patience.for_a_pause(pause, retries, since))
+    });
+    let limits = [
+        patience.for_an_outage(plan),
+        for_a_pause.filter(|_| needs.waits_for == WaitsFor::Pause || obstacle.is_a_limit()),
+        max_wait.map(|time| since.plus(time)),
+    ];
+    let gives_up = limits.into_iter().flatten().max()?.min(last_useful);
+    // The end of a pause and of a rate's period are known. A breaker that is open may be reset.
+    let is_hopeless = match obstacle {
+        Obstacle::Rate(Some(wait)) => now.after(wait) > gives_up,
+        _ if needs.waits_for == WaitsFor::Pause => {
+            breaker.pause().is_some_and(|it| it.end >= gives_up)
+        }
+        _ => false,
     };
-    rate.iter_mut().for_each(|limiter| limiter.take(request.cost, now));
-    Ok(slot)
+    if is_hopeless || now >= gives_up {
+        return None;
+    }
+    let tier = match outer {
+        Some(outer) => Tier::Nested(outer.loan(&mut policies.slots)),
+        None if needs.waits_for == WaitsFor::Pause && request.retries > 0 => Tier::Retry,
+        None => Tier::Normal,
+    };
+    let place = policies.queue.join((tier, old.map(|it| it.place)), needs, since)?;
+    patience.stay = Some(Stay { place, since, gives_up, for_a_pause });
+    Some(())
 }
 
 /// Gives back the slot of an attempt that has ended.
 #[inline]
 pub(super) fn release(policies: &mut Policies, ended: &Context, outer: Option<&mut Context>) {
-    if ended.slot != Slot::Uncounted || ended.loan.is_some() {
+    if ended.slot != Slot::Uncounted || ended.is_lent {
         give_back(policies, ended, outer);
     }
 }
 
 #[inline(never)]
 fn give_back(policies: &mut Policies, ended: &Context, outer: Option<&mut Context>) {
-    let slot = ended.loan.map_or(ended.slot, |loan| policies.slots.end_loan(loan, ended.slot));
-    let lent = outer.and_then(|outer| outer.loan.take_if(|loan| slot == Slot::Borrowed(*loan)));
-    if lent.is_none() {
-        policies.slots.release(slot);
+    let Policies { breaker, slots, queue, .. } = policies;
+    let lent = ended.loan.filter(|_| ended.is_lent);
+    let slot = lent.map_or(ended.slot, |loan| slots.end_loan(loan, ended.slot));
+    match outer.filter(|it| it.is_lent && it.loan.map(Slot::Borrowed) == Some(slot)) {
+        Some(lender) => lender.is_lent = false,
+        None => slots.release(slot, &breaker.config, &mut queue.to_wake),
     }
-    if matches!(slot, Slot::Borrowed(_)) {
-        // The next to borrow it may be anywhere in the queue.
-        policies.queue.notify_all(Line::Limits);
+    if let Slot::Borrowed(loan) = slot {
+        queue.wake_borrower(loan);
     }
 }

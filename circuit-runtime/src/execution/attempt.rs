@@ -14,7 +14,7 @@ use crate::base::error::{CircuitError, Refusal};
 use crate::base::time::{Moment, Span};
 use crate::dependency::Breaker;
 use crate::policies::Policies;
-use crate::policies::breaker::{Judgement, Outcome, Role, Ticket};
+use crate::policies::breaker::{Judgement, Outcome, Role, ServerWait, Ticket};
 #[cfg(feature = "stream")]
 use crate::policies::{breaker::Shape, concurrency::Slot};
 use crate::telemetry::Count;
@@ -27,7 +27,7 @@ pub(crate) struct Attempt<B: Borrow<Breaker>> {
     pub(super) started: Moment,
     ticket: Ticket,
     times_out: bool,
-    patience: Option<Span>,
+    longest: Option<Span>,
     handles: Handles,
     /// A recorder heard it begin.
     is_heard: bool,
@@ -41,22 +41,20 @@ pub(crate) struct Attempt<B: Borrow<Breaker>> {
 impl<B: Borrow<Breaker>> Attempt<B> {
     /// The only way in. Until the attempt is suspended, a drop can only be a panic, and so a failure.
     #[inline(always)]
-    pub(super) fn admit(owner: B, request: Request<'_>) -> Result<Self, Denial> {
+    pub(super) fn admit(owner: B, mut request: Request<'_>) -> Result<Self, Denial> {
         let (breaker, now) = (owner.borrow(), Moment::now());
         let circuit = breaker.circuit();
         breaker.key.iter().for_each(|key| key.touch(now));
-        let needs_policies = || {
-            request.queued.is_some()
-                || now >= request.deadline
-                || request.plan.wait_while_open.is_some()
-                || request.sits_out_pauses() && circuit.status().is_throttled()
-        };
-        if let Some(wait) = circuit.wait_left(now).filter(|_| !needs_policies()) {
+        if let Some(wait) = circuit.wait_left(now)
+            && request.is_refused_while_open(circuit.status().is_throttled(), now)
+        {
             return Err(Denial::Refused(Refusal::Open(Some(wait))));
         }
         let is_nested = context::with_enclosing(circuit, |_| ()).is_some();
         let (ticket, slot) = breaker.update(now, |policies| {
-            with_outer(breaker, is_nested, |outer| admission::admit(policies, &request, now, outer))
+            with_outer(breaker, is_nested, |outer| {
+                admission::admit(policies, &mut request, now, outer)
+            })
         })?;
         if ticket.role == Role::Spared && request.purpose == Purpose::First {
             breaker.count(Count::WouldRefuse, 0);
@@ -66,8 +64,8 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             context: Context::new(circuit, ticket.generation, slot, request.deadline),
             started: now,
             ticket,
-            times_out: request.plan.patience() == request.plan.timeout,
-            patience: request.plan.patience(),
+            times_out: request.plan.longest_attempt() == request.plan.timeout,
+            longest: request.plan.longest_attempt(),
             handles: is_heard.then(|| report::begin(&breaker.dependency, now)).flatten(),
             is_heard,
             is_nested,
@@ -113,7 +111,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
 
     #[inline]
     fn times_out_at(&self) -> Moment {
-        self.patience
+        self.longest
             .filter(|_| self.times_out)
             .map_or(Moment::NEVER, |timeout| self.started.after(timeout))
     }
@@ -125,7 +123,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
 
     /// The only way out, with the wait that the server asked for. Any later outcome is ignored.
     #[inline(never)]
-    pub(super) fn finish_asking(&mut self, outcome: Outcome, wait: Option<Span>) {
+    pub(super) fn finish_asking(&mut self, outcome: Outcome, wait: Option<ServerWait>) {
         if self.if_dropped.take().is_none() {
             return;
         }
@@ -174,13 +172,13 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         &self,
         policies: &mut Policies,
         outcome: Outcome,
-        wait: Option<Span>,
+        wait: Option<ServerWait>,
         now: Moment,
     ) -> Judgement {
         let Context { generation, nested, .. } = self.context;
         let had_its_time = outcome == Outcome::OutOfTime && self.had_most_of_the_deadline();
-        let patience = self.patience.filter(|_| !had_its_time);
-        let judgement = policies.breaker.end(self.ticket, outcome, (self.started, now), patience);
+        let longest = self.longest.filter(|_| !had_its_time);
+        let judgement = policies.breaker.end(self.ticket, outcome, (self.started, now), longest);
         if let Some(recent) = &mut policies.recent
             && (judgement.has_failed() || judgement.has_succeeded())
         {
@@ -222,8 +220,8 @@ impl Attempt<Breaker> {
             purpose: Purpose::First,
             plan: &Plan::NONE,
             cost: breaker.cost,
-            may_queue: false,
-            queued: None,
+            retries: 0,
+            patience: None,
             deadline: context::deadline(),
         };
         let mut attempt = Self::admit(breaker.clone(), request).map_err(|denial| {
@@ -259,7 +257,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             started: self.started,
             ticket: self.ticket,
             times_out: false,
-            patience: None,
+            longest: None,
             handles: self.handles.take(),
             is_heard: self.is_heard,
             is_nested: self.is_nested,
@@ -292,7 +290,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
     /// Leaves its concurrency slot to the caller, to release later.
     pub(super) fn take_slot(&mut self) -> Context {
         let held = self.context;
-        (self.context.slot, self.context.loan) = (Slot::Uncounted, None);
+        (self.context.slot, self.context.is_lent) = (Slot::Uncounted, false);
         held
     }
 }

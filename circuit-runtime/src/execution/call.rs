@@ -23,10 +23,9 @@ use super::report;
 use super::schedule::{Next, Schedule};
 use super::verdict::{Failure, Hint, Keep, NotKept, Verdict};
 use crate::base::error::{CallError, CircuitErrorKind, Refusal};
-use crate::base::state::State;
 use crate::base::time::{Moment, Span};
 use crate::dependency::Breaker;
-use crate::policies::breaker::Outcome;
+use crate::policies::breaker::{Outcome, ServerWait};
 use crate::policies::retry::{Caveat, Skip};
 use crate::telemetry::Count;
 
@@ -54,29 +53,30 @@ impl<B: Owner> Call<B> {
     /// Whether an attempt has been admitted, or `None` if the call has to wait and ask again.
     #[inline(never)]
     pub(super) fn try_start(&mut self) -> Option<bool> {
-        let queued = match self.schedule.next {
-            Next::Start(queued) => queued,
-            Next::Pause(_) | Next::Queue(_) => return None,
+        match self.schedule.next {
+            Next::Start => {}
+            Next::Pause(_) | Next::Queue => return None,
             Next::Decide(_) | Next::Done(_) => return Some(false),
-        };
+        }
         let own = self.plan.deadline;
         let deadline = self.schedule.deadline(|| {
             context::deadline().min(own.map_or(Moment::NEVER, |own| Moment::now().after(own)))
         });
         let (purpose, plan, cost) = (self.schedule.purpose, &self.plan, self.breaker.borrow().cost);
-        let request = Request { purpose, plan, cost, may_queue: true, queued, deadline };
-        self.schedule.next = Next::Start(None);
+        let (retries, was_queued) = (self.schedule.retries, self.schedule.stay().is_some());
+        let patience = Some(&mut self.schedule.patience);
+        let request = Request { purpose, plan, cost, deadline, retries, patience };
         match Attempt::admit(self.breaker.clone(), request) {
             Ok(attempt) => self.attempt = Some(attempt),
-            Err(Denial::Queued(queued)) => self.schedule.next = Next::Queue(queued),
+            Err(Denial::Queued) => self.schedule.next = Next::Queue,
             Err(Denial::Refused(refusal)) => self.schedule.next = Next::Done(refusal),
         }
-        let is_queued = matches!(self.schedule.next, Next::Queue(_));
-        if is_queued != queued.is_some() {
+        let is_queued = matches!(self.schedule.next, Next::Queue);
+        if is_queued != was_queued {
             report::waiting(self.breaker.borrow(), is_queued);
         }
         match self.schedule.next {
-            Next::Queue(_) => return None,
+            Next::Queue => return None,
             Next::Done(refusal) => return Some(self.refuse(refusal)),
             _ => {}
         }
@@ -134,7 +134,8 @@ impl<B: Owner> Call<B> {
         };
         let server_wait = ran.as_ref().ok().filter(|_| outcome == Outcome::Failure);
         let server_wait = server_wait.and_then(retry_after).map(Span::new);
-        self.end_attempt(hint.refine(outcome), hint.caveat, server_wait, matches!(ran, Ok(Ok(_))));
+        let asked = server_wait.map(|time| ServerWait { time, is_rate_limit: !hint.is_outage });
+        self.end_attempt(hint.refine(outcome), hint.caveat, asked, matches!(ran, Ok(Ok(_))));
         self.schedule.is_success =
             outcome == Outcome::Success && matches!(ran, Ok(Ok(_))) && !hint.is_rejection;
         let ran = match ran {
@@ -154,7 +155,13 @@ impl<B: Owner> Call<B> {
     }
 
     #[inline]
-    fn end_attempt(&mut self, outcome: Outcome, caveat: Caveat, wait: Option<Span>, is_ok: bool) {
+    fn end_attempt(
+        &mut self,
+        outcome: Outcome,
+        caveat: Caveat,
+        wait: Option<ServerWait>,
+        is_ok: bool,
+    ) {
         let Some(attempt) = &mut self.attempt else { return };
         self.schedule.was_trial = attempt.is_trial();
         // An error that is no failure here may still be one to the caller, who must not repeat it.
@@ -168,6 +175,9 @@ impl<B: Owner> Call<B> {
         } else {
             attempt.finish_asking(outcome, wait);
             self.attempt = None;
+        }
+        if self.schedule.patience.is_some() {
+            self.end_turn(outcome);
         }
     }
 
@@ -183,7 +193,7 @@ impl<B: Owner> Call<B> {
     ) -> Option<Verdict<T, E>> {
         match verdict {
             Verdict::Failed(failure) if self.plan.retries.limit > 0 => {
-                if !self.pause(|| retry_if(&failure.why)) {
+                if !self.schedule_retry(|| retry_if(&failure.why)) {
                     return Some(Verdict::Failed(failure));
                 }
                 kept.replace(Some(failure));
@@ -191,39 +201,6 @@ impl<B: Owner> Call<B> {
             }
             verdict => Some(verdict),
         }
-    }
-
-    /// Begins the pause before a retry, if there is to be one. The retry is admitted after it.
-    fn pause(&mut self, retry_if: impl FnOnce() -> Option<bool>) -> bool {
-        if self.schedule.retries >= self.plan.retries.limit {
-            self.schedule.caveat = Caveat::Retried;
-            return false;
-        }
-        let (breaker, now) = (self.breaker.borrow(), Moment::now());
-        let (retries, waits) = (self.plan.retries, self.plan.wait_while_open.is_some());
-        let invited = self.schedule.server_wait().map(|_| retries);
-        // A trial is an ordinary call to a caller who waits its turn, or whose breaker only observes.
-        self.schedule.was_trial &=
-            !waits && invited.is_none() && breaker.circuit().status().state() != State::ObserveOnly;
-        let max_pause = invited.and_then(|_| breaker.circuit().config().max_pause());
-        let allow = |due| match waits {
-            true => Ok(()),
-            false => breaker.update(now, |it| it.allow_retry(invited, breaker.cost, (due, now))),
-        };
-        let due = self.schedule.retry_at((retries, max_pause), retry_if, now);
-        match due.and_then(|due| allow(due).map(|()| due)) {
-            Ok(due) => self.schedule.pause(due),
-            Err(skip) => self.skip_retry(skip),
-        }
-        matches!(self.schedule.next, Next::Pause(_))
-    }
-
-    fn skip_retry(&mut self, skip: Skip) {
-        // The caller's own `retry_if` may well accept what this function's did not.
-        if !matches!(skip, Skip::Declined | Skip::TimedOut | Skip::Written) {
-            self.schedule.caveat = Caveat::Retried;
-        }
-        self.count(report::skipped(skip));
     }
 
     /// Counts the result of the fallback.
@@ -237,7 +214,7 @@ impl<B: Owner> Call<B> {
     }
 
     #[inline]
-    fn count(&self, count: Count) {
+    pub(super) fn count(&self, count: Count) {
         self.breaker.borrow().count(count, self.schedule.retries);
     }
 }
@@ -245,9 +222,8 @@ impl<B: Owner> Call<B> {
 impl<B: Owner> Drop for Call<B> {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Next::Queue(queued) | Next::Start(Some(queued)) = self.schedule.next {
-            self.breaker.borrow().update(Moment::now(), |it| it.queue.leave(queued.id));
-            report::waiting(self.breaker.borrow(), false);
+        if self.schedule.patience.is_some() {
+            self.stop_waiting();
         }
         if self.schedule.caveat != Caveat::None {
             context::pass_on(self.schedule.caveat);

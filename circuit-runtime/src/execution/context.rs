@@ -11,7 +11,7 @@ use super::nesting::Nested;
 use crate::base::time::Moment;
 use crate::dependency::circuit::Circuit;
 use crate::policies::breaker::Generation;
-use crate::policies::concurrency::{Loan, Slot};
+use crate::policies::concurrency::{Loan, Slot, Slots};
 use crate::policies::retry::Caveat;
 
 /// What an attempt shares with the calls that it makes.
@@ -23,8 +23,10 @@ pub(super) struct Context {
     task: Option<task::Id>,
     pub(super) generation: Generation,
     pub(super) slot: Slot,
-    /// A nested call has the attempt's slots.
+    /// Under which it lends its slot to nested calls, once one has asked for it.
     pub(super) loan: Option<Loan>,
+    /// A nested call has the slot now.
+    pub(super) is_lent: bool,
     pub(super) nested: Nested,
     /// From the failed calls that it made, on any breaker.
     pub(super) caveat: Caveat,
@@ -49,6 +51,7 @@ impl Context {
         generation: 0,
         slot: Slot::Uncounted,
         loan: None,
+        is_lent: false,
         nested: Nested::NONE,
         caveat: Caveat::None,
         has_timed_out: false,
@@ -67,6 +70,21 @@ impl Context {
 
     pub(super) fn of_deadline(deadline: Moment) -> Self {
         Self { circuit: NO_ATTEMPT, deadline, ..Self::NONE }
+    }
+
+    pub(super) fn loan(&mut self, slots: &mut Slots) -> Loan {
+        *self.loan.get_or_insert_with(|| slots.new_loan(self.slot))
+    }
+
+    /// Whether its slot is free for a nested call. The last one to borrow it may have ended elsewhere.
+    pub(super) fn can_lend(&mut self, slots: &mut Slots) -> bool {
+        self.is_lent = self.is_lent && !self.loan.is_some_and(|loan| slots.reclaim(loan));
+        !self.is_lent
+    }
+
+    pub(super) fn lend(&mut self, slots: &mut Slots) -> Slot {
+        self.is_lent = true;
+        Slot::Borrowed(self.loan(slots))
     }
 
     /// Makes this the current context until the guard is dropped.
@@ -91,8 +109,8 @@ impl Context {
     #[inline(always)]
     pub(super) fn leave(&mut self, entered: Entered) {
         CURRENT.with(|current| {
-            let left @ Self { loan, nested, caveat, has_timed_out, .. } = current.get();
-            *self = Self { loan, nested, caveat, has_timed_out, ..*self };
+            let left @ Self { loan, is_lent, nested, caveat, has_timed_out, .. } = current.get();
+            *self = Self { loan, is_lent, nested, caveat, has_timed_out, ..*self };
             current.set(Self { circuit: 0, ..left });
         });
         if entered.is_inside {

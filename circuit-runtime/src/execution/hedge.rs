@@ -181,8 +181,8 @@ impl<B: Owner> Call<B> {
             purpose: Purpose::Hedge,
             plan: &self.plan,
             cost: self.breaker.borrow().cost,
-            may_queue: false,
-            queued: None,
+            retries: self.schedule.retries,
+            patience: None,
             deadline: first.deadline,
         };
         let hedge = Attempt::admit(self.breaker.clone(), request).ok()?;

@@ -13,11 +13,12 @@ mod faults;
 mod first_item;
 mod hedge;
 mod nesting;
+mod patience;
 mod plan;
-mod readiness;
 #[cfg(feature = "stream")]
 mod relay;
 mod report;
+mod retrying;
 mod schedule;
 #[cfg(feature = "stream")]
 mod streaming;

@@ -31,6 +31,7 @@ pub struct Plan {
     pub(super) deadline: Option<Span>,
     pub(super) wait_while_open: Option<Span>,
     pub(super) retries: Retries,
+    has_fallback: bool,
 }
 
 impl Plan {
@@ -44,6 +45,7 @@ impl Plan {
             timeout: span(stated, Opt::Timeout),
             deadline: span(stated, Opt::Deadline),
             wait_while_open: span(stated, Opt::WaitWhileOpen),
+            has_fallback: false,
             retries: Retries {
                 states_max_backoff: find(stated, Opt::MaxBackoff).is_some(),
                 limit: if let Value::Count(limit) = function_value(stated, Opt::Retries) {
@@ -55,6 +57,12 @@ impl Plan {
                 max_backoff: if let Some(it) = span(stated, Opt::MaxBackoff) { it } else { zero },
             },
         }
+    }
+
+    /// The plan of a call that has a fallback, if it does.
+    #[inline]
+    pub(crate) const fn with_fallback(self, has_fallback: bool) -> Self {
+        Self { has_fallback, ..self }
     }
 
     /// This plan, which was made of `stated`, with the breaker's settings laid over it.
@@ -78,6 +86,7 @@ impl Plan {
             Some(tuned) if tuned.of == of => tuned.plan,
             _ => {
                 let plan = breaker.dependency.sources().with_function(stated, Self::of);
+                let plan = plan.with_fallback(self.has_fallback);
                 entries[entry].set(Some(Tuned { of, plan }));
                 plan
             }
@@ -109,9 +118,16 @@ impl Plan {
         self.timeout.is_some() || self.deadline.is_some()
     }
 
+    /// Whether its author would rather wait for a server that limits its rate than be refused. One who
+    /// has written a fallback would not.
+    #[inline]
+    pub(super) fn sits_out_pauses(&self) -> bool {
+        self.retries.limit > 0 && !self.has_fallback
+    }
+
     /// The longest that an attempt may run.
     #[inline]
-    pub(super) fn patience(&self) -> Option<Span> {
+    pub(super) fn longest_attempt(&self) -> Option<Span> {
         match (self.timeout, self.deadline) {
             (Some(timeout), Some(deadline)) => Some(timeout.min(deadline)),
             (one, None) | (None, one) => one,

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::admission::{Purpose, Queued};
+use super::admission::Purpose;
+use super::patience::{Patience, Stay};
 use crate::base::error::Refusal;
 use crate::base::time::{Moment, Span};
 use crate::policies::retry::{self, Caveat, Retries, Skip};
@@ -10,14 +11,14 @@ use crate::policies::retry::{self, Caveat, Retries, Skip};
 /// What a call does when it has no attempt running.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Next {
-    /// Ask for admission. A call that has been queueing shows its position.
-    Start(Option<Queued>),
+    /// Ask for admission.
+    Start,
     /// Decide on a retry. With the wait that the server asked for.
     Decide(Option<Span>),
     /// Wait until then, and start.
     Pause(Moment),
     /// Wait to be woken, and start.
-    Queue(Queued),
+    Queue,
     /// Nothing: its attempt was not admitted.
     Done(Refusal),
 }
@@ -25,6 +26,7 @@ pub(super) enum Next {
 #[derive(Debug)]
 pub(super) struct Schedule {
     pub(super) next: Next,
+    pub(super) patience: Option<Box<Patience>>,
     /// Counts a retry from the moment that it is decided on.
     pub(super) retries: u32,
     /// What makes its latest failure unfit to repeat. It passes to the attempt that made this call.
@@ -44,7 +46,8 @@ pub(super) struct Schedule {
 
 impl Schedule {
     pub(super) const NEW: Self = Self {
-        next: Next::Start(None),
+        next: Next::Start,
+        patience: None,
         retries: 0,
         caveat: Caveat::None,
         purpose: Purpose::First,
@@ -83,15 +86,19 @@ impl Schedule {
     }
 
     pub(super) fn pause(&mut self, until: Moment) {
-        self.purpose = if self.server_wait().is_some() { Purpose::Invited } else { Purpose::Retry };
-        (self.next, self.retries) = (Next::Pause(until), self.retries + 1);
+        self.purpose = Purpose::Retry;
+        (self.next, self.retries) = (Next::Pause(until), self.retries.saturating_add(1));
     }
 
-    pub(super) fn end_wait(&mut self) {
-        match self.next {
-            Next::Pause(_) => self.next = Next::Start(None),
-            Next::Queue(queued) => self.next = Next::Start(Some(queued)),
-            _ => {}
-        }
+    /// Its stay in the queue, if it is there.
+    #[inline]
+    pub(super) fn stay(&self) -> Option<Stay> {
+        self.patience.as_ref()?.stay
+    }
+
+    /// How many of its `limit` of retries are left. Those that an outage has caused use up none.
+    pub(super) fn retries_left(&self, limit: u32) -> u32 {
+        let excused = self.patience.as_ref().map_or(0, |it| it.excused);
+        limit.saturating_sub(self.retries.saturating_sub(excused))
     }
 }

@@ -11,11 +11,14 @@ pub struct Hint {
     pub(crate) caveat: Caveat,
     /// It says no, as a 409 does to the second copy of a request.
     pub(crate) is_rejection: bool,
+    /// The server says that it is down, so a wait that it asks for is not for a rate limit.
+    pub(crate) is_outage: bool,
 }
 
 impl Hint {
     /// Nothing is known.
-    pub const NONE: Self = Self { outcome: None, caveat: Caveat::None, is_rejection: false };
+    pub const NONE: Self =
+        Self { outcome: None, caveat: Caveat::None, is_rejection: false, is_outage: false };
 
     /// The predicates have the last word on whether a result is a failure.
     #[inline]

@@ -9,13 +9,13 @@ use std::time::Instant;
 use pin_project_lite::pin_project;
 use tokio::task::coop;
 
-use super::admission::Queued;
 use super::call::{Call, Owner};
+use super::report;
 use super::schedule::Next;
 use crate::base::time::Moment;
 use crate::base::timer::Timer;
-use crate::dependency::Breaker;
-use crate::policies::queue::WaiterId;
+use crate::policies::breaker::Outcome;
+use crate::policies::queue::Ending;
 
 impl<B: Owner> Call<B> {
     /// Waits for any pause or queue, and says whether an attempt has been admitted.
@@ -55,17 +55,15 @@ impl<B: Owner> Call<B> {
 
     #[cold]
     fn poll_wait(&mut self, mut timer: Pin<&mut Timer>, cx: &mut Context<'_>) -> Poll<()> {
-        match self.schedule.next {
-            Next::Pause(until) => ready!(timer.poll_until(until, cx)),
-            Next::Queue(queued) => {
-                if self.breaker.borrow().poll_turn(queued.id, cx.waker().clone()).is_pending() {
-                    ready!(timer.as_mut().poll_until(queued.until, cx));
-                }
-                timer.stop();
+        if let Some(stay) = self.schedule.stay() {
+            if self.breaker.borrow().poll_turn(stay.place, cx.waker(), false).is_pending() {
+                ready!(timer.as_mut().poll_until(stay.gives_up, cx));
             }
-            _ => {}
+            timer.stop();
+        } else if let Next::Pause(until) = self.schedule.next {
+            ready!(timer.poll_until(until, cx));
         }
-        self.schedule.end_wait();
+        self.schedule.next = Next::Start;
         Poll::Ready(())
     }
 
@@ -82,31 +80,52 @@ impl<B: Owner> Call<B> {
 
     #[cold]
     fn wait_blocking(&mut self) {
-        let began = Moment::now();
-        let unpark = || Waker::from(Arc::new(Unpark(thread::current())));
-        match self.schedule.next {
-            Next::Pause(until) => thread::sleep(until.since(began)),
-            Next::Queue(queued)
-                if self.breaker.borrow().poll_turn(queued.id, unpark()).is_pending() =>
+        if let Some(stay) = self.schedule.stay() {
+            let unpark = Waker::from(Arc::new(Unpark(thread::current())));
+            let (began, parked) = (Moment::now(), Instant::now());
+            let time_left = || stay.gives_up.since(began).checked_sub(parked.elapsed());
+            while let Some(time) = time_left()
+                && self.breaker.borrow().poll_turn(stay.place, &unpark, true).is_pending()
             {
-                let (time, parked) = (queued.until.since(began), Instant::now());
                 thread::park_timeout(time);
-                // A test's paused clock would never come to the end of the wait.
-                if parked.elapsed() >= time && Moment::now() == began {
-                    self.schedule.next = Next::Queue(Queued { gives_up: began, ..queued });
-                }
             }
-            _ => {}
+            // A test's paused clock would never come to the end of the wait.
+            if Moment::now() == began {
+                self.schedule.patience.iter_mut().for_each(|it| it.age_by(parked.elapsed()));
+            }
+        } else if let Next::Pause(until) = self.schedule.next {
+            thread::sleep(until.since(Moment::now()));
         }
-        self.schedule.end_wait();
+        self.schedule.next = Next::Start;
     }
-}
 
-impl Breaker {
-    /// Ready once a waiter should ask again. The waker that this one displaces is dropped after the lock.
-    pub(super) fn poll_turn(&self, id: WaiterId, waker: Waker) -> Poll<()> {
-        let mut waker = Some(waker);
-        self.update(Moment::now(), |it| it.queue.poll(id, &mut waker))
+    /// Tells the queue how an attempt that it let in has ended.
+    #[cold]
+    pub(super) fn end_turn(&mut self, outcome: Outcome) {
+        let Some(turn) = self.schedule.patience.as_mut().and_then(|it| it.turn.take()) else {
+            return;
+        };
+        let now = Moment::now();
+        let ending = match outcome {
+            Outcome::Success | Outcome::Ignored => Ending::Answered,
+            Outcome::Dropped | Outcome::OutOfTime => Ending::Left(now.span_since(turn.since)),
+            _ => Ending::Failed,
+        };
+        self.breaker.borrow().update(now, |it| it.queue.note_end(ending, turn.drains_since, now));
+    }
+
+    /// The call is being dropped.
+    #[cold]
+    pub(super) fn stop_waiting(&mut self) {
+        self.end_turn(Outcome::Dropped);
+        if let Some(stay) = self.schedule.stay() {
+            let now = Moment::now();
+            self.breaker.borrow().update(now, |it| {
+                it.queue.note_departure(stay.place, now.span_since(stay.since));
+                it.queue.leave(stay.place, now);
+            });
+            report::waiting(self.breaker.borrow(), false);
+        }
     }
 }
 

@@ -138,8 +138,8 @@ macro_rules! option_methods {
         }
     };
     (wait_while_open) => {
-        /// How long a call waits, in order, in place of being refused as open. Its retries wait and
-        /// count like first attempts, and spend no budget. `None` means never.
+        /// How long a call may wait in all, for the breaker or its limits, in place of being refused.
+        /// Failures during an outage use up none of its `retries`. `None` means never.
         pub fn wait_while_open(mut self, time: impl Into<Option<Duration>>) -> Self {
             self.options.set_time(Opt::WaitWhileOpen, time.into());
             self

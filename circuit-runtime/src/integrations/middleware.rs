@@ -192,7 +192,7 @@ impl Middleware for BreakerMiddleware {
     ) -> Answer {
         let (mut breaker, url) = ((self.key)(&self.breaker, &request), request.url().clone());
         breaker.cost = self.cost.as_ref().map_or(breaker.cost, |cost| cost(&request));
-        let plan = self.options.plan(&breaker);
+        let plan = self.options.plan(&breaker).with_fallback(self.fallback.is_some());
         let is_write = !is_repeatable(request.method(), request.headers());
         let can_be_replayed = request.body().is_none_or(|body| body.as_bytes().is_some());
         let exchange =

@@ -53,7 +53,6 @@ pub(crate) fn sites_of(name: &str) -> Vec<&'static Site> {
 impl Site {
     /// A site at the caller's location, in the function that declares the type `Inner`.
     #[track_caller]
-    #[cfg_attr(not(feature = "admin"), expect(unused_variables))]
     pub const fn new<Inner>(
         name: &'static str,
         stated: &'static Stated,
@@ -62,7 +61,7 @@ impl Site {
         Self {
             name,
             stated,
-            plan: Plan::of(stated),
+            plan: Plan::of(stated).with_fallback(has_fallback),
             location: Location::caller(),
             #[cfg(feature = "admin")]
             inner_path: std::any::type_name::<Inner>,

@@ -43,6 +43,13 @@ pub enum Callers {
     ReadyPushes(usize),
 }
 
+impl Callers {
+    /// Whether requests arrive whatever becomes of earlier ones.
+    pub fn are_handlers(self) -> bool {
+        matches!(self, Self::Handlers | Self::Impatient(_) | Self::WithDeadline(_))
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub states_failure_rate: bool,
@@ -147,7 +154,12 @@ impl Draw {
             has_fallback: one_in(3, random),
             wait_while_open: random.bool().then(|| time(random, 1.0..300.0)),
             hedge_after: one_in(5, random).then(|| time(random, p90..2.0 * p90)),
-            keys: [1, 1, 4][random.usize(..3)],
+            // One task that waits for one key after another would stand still for the slowest.
+            keys: if one_in(3, random) && !matches!(callers, Callers::ReadyPushes(_)) {
+                4
+            } else {
+                1
+            },
             is_streamed: one_in(4, random),
             is_nested: one_in(6, random),
             ..Options::default()

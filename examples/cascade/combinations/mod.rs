@@ -51,9 +51,13 @@ fn served(requests: &[Ended], during: Range<f64>) -> impl Iterator<Item = &Ended
     requests.iter().filter(move |it| it.is_served && during.contains(&it.ended))
 }
 
-/// After a trouble the two runs make different requests, so their counts differ by chance.
+/// After a trouble the two runs make different requests, so their counts differ by chance. What plain
+/// code serves beyond the demand is a backlog that it has yet to clear, and is no target.
 fn recovers(draw: &Draw, ours: &[Ended], plain: &[Ended]) -> Result<(), String> {
-    let [ours, plain] = [ours, plain].map(|it| served(it, draw.judged.clone()).count() as f64);
+    let [ours, mut plain] = [ours, plain].map(|it| served(it, draw.judged.clone()).count() as f64);
+    if draw.callers.are_handlers() {
+        plain = plain.min(draw.rate * (draw.judged.end - draw.judged.start)).floor();
+    }
     match ours >= 0.95 * plain - 2.0 * plain.sqrt() {
         true => Ok(()),
         false => Err(format!("after the trouble it served {ours}, and plain code {plain}")),
@@ -114,4 +118,11 @@ fn keeps_to_its_options(draw: &Draw, request: &Ended) -> Result<(), String> {
         true => Ok(()),
         false => Err(format!("a call may wait for {allowed:.2} s: {request:.2?}")),
     }
+}
+
+/// The example runs many more.
+#[test]
+fn a_sample_of_random_combinations_holds_all_three_properties() {
+    let broken = broken(0..60);
+    assert!(broken.is_empty(), "{}", broken.join("\n"));
 }

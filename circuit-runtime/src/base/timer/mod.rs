@@ -30,6 +30,11 @@ pin_project! {
 }
 
 impl Timer {
+    /// A running timer that needs no runtime.
+    pub(crate) fn on_the_helper_thread(until: Moment) -> Self {
+        Self::Elsewhere { delay: Delay::new(until.since(Moment::now())) }
+    }
+
     /// Like [`Self::poll_until`], for a limit that most calls never come near.
     #[inline]
     pub(crate) fn poll_limit(
@@ -76,7 +81,7 @@ impl Timer {
     fn start(mut self: Pin<&mut Self>, until: Moment) {
         let sleep = || unconstrained(sleep_until(until.instant()));
         if with_tokio_timer(|| self.set(Self::Tokio { sleep: sleep() })).is_none() {
-            self.set(Self::Elsewhere { delay: Delay::new(until.since(Moment::now())) });
+            self.set(Self::on_the_helper_thread(until));
         }
     }
 }
@@ -95,7 +100,7 @@ fn register(limit: Moment, waker: &Waker) -> Option<Registration> {
 /// The tokio runtime whose timer to try. A panic is the only way in which one says that it was built
 /// without a timer, so where a panic cannot be caught there is none.
 #[inline]
-fn current_runtime() -> Option<runtime::Id> {
+pub(crate) fn current_runtime() -> Option<runtime::Id> {
     cfg!(panic = "unwind").then(|| Some(Handle::try_current().ok()?.id()))?
 }
 

@@ -9,7 +9,7 @@ use crate::policies::Policies;
 const STATE: u32 = 0b111;
 /// There are transitions or overdue calls to announce, or waiters to wake.
 const EVENTS: u32 = 1 << 3;
-/// The server has asked for a wait, which calls with retries sit out.
+/// The server limits its rate and has asked for a wait, which calls with retries sit out.
 const THROTTLED: u32 = 1 << 4;
 
 /// The state and its flags, as they stood together at one time.

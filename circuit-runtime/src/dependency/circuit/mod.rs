@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 use crate::base::reason::Reason;
 use crate::base::state::{Control, State};
-use crate::base::sync::atomic::AtomicU32;
 use crate::base::sync::{Mutex, MutexGuard, unpoisoned};
 use crate::base::time::{Moment, Span};
 use crate::options::Config;
 use crate::policies::Policies;
 use crate::policies::breaker::{Change, Machine};
+use crate::policies::concurrency::Total;
 use gate::Gate;
 pub(crate) use gate::Status;
 
@@ -36,23 +36,19 @@ impl Circuit {
     /// The circuit of a name.
     pub(crate) fn new(config: Arc<Config>) -> Self {
         let control = config.control();
-        Self::starting(config, control, Arc::default())
+        Self::starting(config, control, Total::default())
     }
 
     /// The circuit of one of this one's keys.
     pub(crate) fn new_key(&self, config: Arc<Config>, control: Option<Control>) -> Self {
-        let taken_by_all = Arc::clone(&self.lock().policies.slots.taken_by_all);
-        Self::starting(config, control, taken_by_all)
+        let total = self.lock().policies.slots.total.share();
+        Self::starting(config, control, total)
     }
 
     /// It starts under `control` without a transition.
-    fn starting(
-        config: Arc<Config>,
-        control: Option<Control>,
-        taken_by_all: Arc<AtomicU32>,
-    ) -> Self {
+    fn starting(config: Arc<Config>, control: Option<Control>, total: Total) -> Self {
         let now = Moment::now();
-        let mut policies = Policies::new(config, taken_by_all, now);
+        let mut policies = Policies::new(config, total, now);
         if let Some(control) = control {
             policies.breaker.control(control, Reason::Manual(control), now);
             policies.breaker.changes.clear();

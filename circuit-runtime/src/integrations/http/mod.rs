@@ -24,6 +24,9 @@ pub(crate) use errors::start_of;
 /// How a gRPC server names a wait.
 pub(crate) const PUSHBACK: &str = "grpc-retry-pushback-ms";
 
+/// The gRPC status of a server that limits its rate.
+const RESOURCE_EXHAUSTED: i32 = 8;
+
 pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
 
 /// What a response or an error means.
@@ -35,6 +38,8 @@ pub struct Reading {
     pub retry_after: Option<Duration>,
     caveat: Caveat,
     is_rejection: bool,
+    /// The server says that it is down, as a 5xx does.
+    is_outage: bool,
 }
 
 impl Reading {
@@ -42,7 +47,7 @@ impl Reading {
     pub(crate) const fn of(outcome: Outcome) -> Self {
         let is_timeout = matches!(outcome, Outcome::Timeout | Outcome::Impatient);
         let caveat = if is_timeout { Caveat::TimedOut } else { Caveat::None };
-        Self { outcome, retry_after: None, caveat, is_rejection: false }
+        Self { outcome, retry_after: None, caveat, is_rejection: false, is_outage: false }
     }
 
     /// A failure that a retry would only repeat.
@@ -68,15 +73,20 @@ impl Reading {
 
     /// What the predicates cannot say.
     pub fn hint(self) -> Hint {
-        Hint { outcome: Some(self.outcome), caveat: self.caveat, is_rejection: self.is_rejection }
+        let Self { outcome, caveat, is_rejection, is_outage, .. } = self;
+        Hint { outcome: Some(outcome), caveat, is_rejection, is_outage }
     }
 }
 
 fn of_status(status: StatusCode) -> Reading {
-    match status.as_u16() {
+    let reading = match status.as_u16() {
         501 | 505 => Reading::FINAL,
         408 | 429 | 500..600 => Reading::of(Outcome::Failure),
         code => Reading { is_rejection: code >= 400, ..Reading::of(Outcome::Success) },
+    };
+    Reading {
+        is_outage: reading.is_failure() && status != StatusCode::TOO_MANY_REQUESTS,
+        ..reading
     }
 }
 
@@ -131,5 +141,6 @@ pub(crate) fn of_grpc(code: i32, message: &str) -> Reading {
         0..=16 => Outcome::Success,
         _ => Outcome::Failure,
     };
-    Reading { is_rejection: code != 0, ..Reading::of(outcome) }
+    let is_outage = outcome == Outcome::Failure && code != RESOURCE_EXHAUSTED;
+    Reading { is_rejection: code != 0, is_outage, ..Reading::of(outcome) }
 }

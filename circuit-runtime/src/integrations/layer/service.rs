@@ -4,7 +4,6 @@ use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use tokio::sync::futures::OwnedNotified;
 use tower_layer::Layer;
@@ -13,14 +12,10 @@ use tower_service::Service;
 use super::{
     BreakerFuture, BreakerLayer, CallErrors, Classifier, EveryError, Form, Key, NoKey, Once, Replay,
 };
-use crate::base::error::Refusal;
-use crate::base::time::Moment;
-use crate::base::timer::Timer;
+use crate::dependency::Watcher;
 use crate::execution::Attempt;
-use crate::policies::breaker::{Outcome, Role};
-
-/// How often an unready service asks a recovering breaker for a slot.
-const RECHECK: Duration = Duration::from_millis(10);
+use crate::policies::breaker::Outcome;
+use crate::policies::queue::Needs;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Readiness {
@@ -39,7 +34,7 @@ pub struct BreakerService<S, C = EveryError, F = CallErrors, K = NoKey, R = Once
     layer: BreakerLayer<C, F, K, R>,
     readiness: Readiness,
     transition: Option<Pin<Box<OwnedNotified>>>,
-    timer: Option<Pin<Box<Timer>>>,
+    watcher: Option<Watcher>,
 }
 
 impl<S, C, F, K, R> Layer<S> for BreakerLayer<C, F, K, R> {
@@ -51,7 +46,7 @@ impl<S, C, F, K, R> Layer<S> for BreakerLayer<C, F, K, R> {
             layer: self.clone(),
             readiness: Readiness::Unknown,
             transition: None,
-            timer: None,
+            watcher: None,
         }
     }
 }
@@ -81,25 +76,10 @@ impl<S, C, F, K, R> BreakerService<S, C, F, K, R> {
         }
     }
 
+    /// Waits for the breaker alone. A call over a limit is refused or queues, as it does elsewhere.
     fn poll_breaker(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        self.timer = None;
-        while !self.layer.breaker.circuit().peek(|it| it.admits_every_call()) {
-            self.wake_at_transition(cx);
-            let now = Moment::now();
-            let refusal = self.layer.breaker.update(now, |it| {
-                it.breaker.refusal(Role::First, now).inspect(|_| it.breaker.note_demand(now))
-            });
-            let wait = match refusal {
-                None => break,
-                Some(_) if !self.layer.breaker.circuit().status().state().refuses_all() => RECHECK,
-                Some(Refusal::Open(Some(wait))) => wait.duration(),
-                Some(_) => return Poll::Pending,
-            };
-            ready!(
-                self.timer.insert(Box::pin(Timer::Stopped)).as_mut().poll_until(now.plus(wait), cx)
-            );
-        }
-        Poll::Ready(())
+        let watch = || Watcher::new(self.layer.breaker.clone(), Needs::of_a_watcher(0, false));
+        self.watcher.get_or_insert_with(watch).poll(cx)
     }
 
     /// A service that cannot become ready has failed, although no request reached it.

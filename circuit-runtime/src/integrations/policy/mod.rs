@@ -89,7 +89,7 @@ impl<T, E> Policy<T, E> {
         breaker: &Breaker,
         mut body: impl FnMut() -> Result<T, E>,
     ) -> Result<T, CallError<E>> {
-        self.drive(breaker, || ready(body())).block().1.into_call_result()
+        self.drive(breaker, false, || ready(body())).block().1.into_call_result()
     }
 
     /// Like [`Self::call_or`], for a blocking body and fallback.
@@ -103,7 +103,7 @@ impl<T, E> Policy<T, E> {
         mut body: impl FnMut() -> Result<T, E>,
         fallback: impl FnOnce(CallError<E>) -> Result<T, E>,
     ) -> Result<T, E> {
-        let (mut call, verdict) = self.drive(breaker, || ready(body())).block();
+        let (mut call, verdict) = self.drive(breaker, true, || ready(body())).block();
         verdict.or_fall_back().unwrap_or_else(|why| call.fell_back(fallback(why)))
     }
 }
@@ -120,7 +120,7 @@ impl<T, E, const TIMED: bool> Policy<T, E, TIMED> {
         breaker: &Breaker,
         mut body: impl FnMut() -> F,
     ) -> Result<T, CallError<E>> {
-        self.drive(breaker, move || body().into_future()).await.1.into_call_result()
+        self.drive(breaker, false, move || body().into_future()).await.1.into_call_result()
     }
 
     /// Like [`Self::call`], and awaits `fallback` if the call is refused or fails in the end.
@@ -139,7 +139,7 @@ impl<T, E, const TIMED: bool> Policy<T, E, TIMED> {
         G: IntoFuture<Output = Result<T, E>>,
     {
         let (mut call, answer) = {
-            let (call, verdict) = self.drive(breaker, move || body().into_future()).await;
+            let (call, verdict) = self.drive(breaker, true, move || body().into_future()).await;
             match verdict.or_fall_back() {
                 Ok(result) => return result,
                 Err(why) => (call, fallback(why)),
@@ -152,9 +152,10 @@ impl<T, E, const TIMED: bool> Policy<T, E, TIMED> {
     fn drive<'a, F, M: FnMut() -> F>(
         &'a self,
         breaker: &'a Breaker,
+        has_fallback: bool,
         bodies: M,
     ) -> Driver<&'a Breaker, M, F, &'a Closures<T, E>, Kept<T, E>> {
-        let call = Call::new(breaker, self.options.plan(breaker));
+        let call = Call::new(breaker, self.options.plan(breaker).with_fallback(has_fallback));
         Driver::new(call, bodies, &self.predicates, Kept::default()).hedge(self.options.hedging())
     }
 }

@@ -2,7 +2,6 @@
 
 use super::ramp::calm_after;
 use super::streams::Shape;
-use super::usual::FIRST_LIMIT;
 use super::{Generation, Machine};
 use crate::base::error::Refusal;
 use crate::base::state::State;
@@ -37,10 +36,6 @@ pub(crate) enum Role {
     Borrower,
     /// A retry is never counted, so it can neither be a trial nor spend credit.
     Retry,
-    /// It waits its turn at the intake.
-    Metered,
-    /// It will wait and retry if the server asks, so the ramp after a pause leaves it to the server.
-    Polite,
     /// It would have been refused, were the breaker not observing.
     Spared,
 }
@@ -78,14 +73,24 @@ impl Machine {
     #[inline(never)]
     fn refuses(&self, role: Role, now: Moment) -> bool {
         match (role, &self.ramp) {
-            (Role::Borrower, _) | (Role::Polite, Some(_)) => self.phase.refuses_all(),
+            (Role::Borrower, _) => self.phase.refuses_all(),
             (Role::Retry, Some(ramp)) => now < calm_after(ramp.needed, self.failure_time.get()),
             (Role::Retry, None) => !self.admits_every_call(),
             _ => self.room_by_rules(now) == 0,
         }
     }
 
-    pub(super) fn room_by_rules(&self, now: Moment) -> u32 {
+    /// Whether it admits no more than trials.
+    pub(crate) fn is_down(&self) -> bool {
+        !self.is_observing && (self.phase.is_tripped() || self.phase == State::ForcedOpen)
+    }
+
+    /// How many first attempts it would admit now.
+    pub(crate) fn room(&self, now: Moment) -> u32 {
+        if self.is_observing { u32::MAX } else { self.room_by_rules(now) }
+    }
+
+    fn room_by_rules(&self, now: Moment) -> u32 {
         let is_due = now >= self.pace.due;
         match (self.phase, &self.ramp) {
             (State::ForcedOpen | State::Open, _) => 0,
@@ -143,8 +148,8 @@ impl Machine {
         let mut ticket = Ticket { generation, role, is_trial, stamp, ..Ticket::default() };
         // The lender is watched, and hangs whenever the borrower does.
         if role != Role::Retry && role != Role::Borrower {
-            if role == Role::Metered || !self.admits_every_call() {
-                self.take_a_slot(role, stamp, now);
+            if !self.admits_every_call() {
+                self.take_a_slot(stamp, now);
             }
             if self.config.adaptive() {
                 (ticket.number, ticket.is_watched) = (self.running.add(stamp), true);
@@ -154,26 +159,21 @@ impl Machine {
     }
 
     #[inline(never)]
-    fn take_a_slot(&mut self, role: Role, stamp: Moment, now: Moment) {
+    fn take_a_slot(&mut self, stamp: Moment, now: Moment) {
         if self.phase == State::HalfOpen {
+            self.history.throttle.note_trial(now.after(self.usual.overdue_after));
             self.trials.take(self.config.half_open_calls(), stamp);
             if !self.config.adaptive() {
                 self.pace.hold_slots(&self.config, now);
             } else if now >= self.pace.due {
                 self.wait_longer(now);
             }
-        } else if let Some(ramp) = self.ramp.as_mut().filter(|_| role != Role::Polite) {
+        } else if let Some(ramp) = &mut self.ramp {
             ramp.admit(self.running.calls, now);
             match ramp.trial {
                 Some(_) => self.wait_longer(now),
                 None => self.pace.start_over(&self.config, now),
             }
-        } else if let Some(intake) = &mut self.intake {
-            // If every call that it has let in is overdue, they hold no credit any more.
-            let calls = if now >= self.pace.due { 0 } else { intake.calls };
-            intake.ramp.admit(calls, now);
-            intake.calls = calls + 1;
-            self.pace.due = now.after(self.silence.limit).min(now.plus(FIRST_LIMIT));
         }
     }
 

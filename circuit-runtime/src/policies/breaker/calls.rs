@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::failures::Failures;
 use super::running::SAME_TIME;
 use super::window::Sample;
-use super::{Machine, Role, Ticket};
+use super::{Machine, Role, ServerWait, Ticket};
 use crate::base::reason::Causes;
 use crate::base::state::State;
 use crate::base::time::{Moment, Span};
@@ -125,6 +125,9 @@ impl Machine {
         if ticket.role == Role::Spared {
             return;
         }
+        if is_success {
+            self.newest_success = self.newest_success.max(ticket.stamp);
+        }
         // Neither an answer from a cache nor the stragglers in an outage say how long calls take.
         let is_newest = ticket.stamp > self.silence.heard;
         if is_success && ticket.has_waited && (is_newest || !self.phase.is_tripped()) {
@@ -169,12 +172,8 @@ impl Machine {
         (successes, own): (u8, Option<Sample>),
         is_alone: bool,
         Judgement { sample, is_for_window, outcome, began, now }: Judgement,
-        wait: Option<Span>,
+        wait: Option<ServerWait>,
     ) {
-        if let Some(intake) = self.intake.as_mut().filter(|_| ticket.role == Role::Metered) {
-            intake.calls = intake.calls.saturating_sub(1);
-            sample.inspect(|&it| intake.ramp.record(&self.config, it, now.span_since(began)));
-        }
         for _ in 0..successes {
             if ticket.generation == self.generation {
                 self.count(Sample::GOOD, true, began, now);
@@ -196,7 +195,13 @@ impl Machine {
     }
 
     #[inline(never)]
-    fn note_failure(&mut self, ticket: Ticket, outcome: Outcome, wait: Option<Span>, now: Moment) {
+    fn note_failure(
+        &mut self,
+        ticket: Ticket,
+        outcome: Outcome,
+        wait: Option<ServerWait>,
+        now: Moment,
+    ) {
         if self.counts().failed == 0 && self.streak == 0 {
             self.failures = Failures::default();
         }

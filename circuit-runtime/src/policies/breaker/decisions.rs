@@ -151,6 +151,8 @@ impl Machine {
                 self.onset.as_ref().is_some_and(|it| matches!(it.reason, Reason::Stuck { .. }));
             self.history.recovered = now;
         }
+        // A server that limits its rate will say so again if the load is too much.
+        self.history.was_overloaded &= !self.history.throttle.is_rate_limited();
         self.enter(State::Closed, reason, now);
         self.pace = Pace::default();
         if self.history.was_overloaded && self.config.adaptive() {

@@ -11,7 +11,6 @@ mod control;
 mod decisions;
 mod drops;
 mod failures;
-mod intake;
 mod outage;
 mod pace;
 mod pause;
@@ -39,9 +38,9 @@ pub(crate) use admitting::{Role, Ticket};
 pub(crate) use calls::{Judgement, Outcome};
 use drops::OverdueDrops;
 use failures::Failures;
-use intake::Intake;
 pub(crate) use outage::{Audience, Change, Onset};
 use pace::Pace;
+pub(crate) use pause::ServerWait;
 use pause::Throttle;
 use proof::FailureTime;
 use ramp::Ramp;
@@ -92,8 +91,6 @@ pub(crate) struct Machine {
     pub(crate) config: Arc<Config>,
     /// Only a closed breaker has one.
     ramp: Option<Box<Ramp>>,
-    /// Likewise, in place of a ramp.
-    pub(crate) intake: Option<Box<Intake>>,
     /// The state, or while it observes the one that it would be in.
     phase: State,
     is_observing: bool,
@@ -102,6 +99,8 @@ pub(crate) struct Machine {
     usual: Usual,
     last_outcome: Moment,
     last_success: Moment,
+    /// When the newest call that has succeeded, or has answered with a stream, began.
+    pub(crate) newest_success: Moment,
     /// Failures in a row.
     streak: u32,
     pub(crate) generation: Generation,
@@ -128,6 +127,7 @@ impl Machine {
         Self {
             last_outcome: now,
             last_success: Moment::LONG_AGO,
+            newest_success: Moment::LONG_AGO,
             streak: 0,
             generation: 0,
             stretch: Stretch::default(),
@@ -141,7 +141,6 @@ impl Machine {
             overdue_calls: 0,
             changes: VecDeque::new(),
             ramp: None,
-            intake: None,
             trials: Trials::default(),
             pace: Pace::default(),
             failures: Failures::default(),
@@ -195,6 +194,11 @@ impl Machine {
         now.since(if oldest > self.silence.heard { oldest } else { now })
     }
 
+    /// How long a success usually takes, if there has been one.
+    pub(crate) fn usual_time(&self) -> Option<Span> {
+        self.usual.time
+    }
+
     /// The time that few calls take longer than.
     pub(crate) fn tail_time(&self) -> Option<Span> {
         self.usual.tail()
@@ -227,6 +231,7 @@ impl Machine {
         }
         if self.phase.is_tripped() {
             self.judge_trials(now);
+            self.history.throttle.advance(now);
         }
         if self.phase == State::Open && now >= self.pace.due {
             self.enter(State::HalfOpen, Reason::WaitOver, self.pace.due.max(self.last_outcome));

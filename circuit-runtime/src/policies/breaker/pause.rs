@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use super::{Machine, pace};
 use crate::base::reason::Reason;
-use crate::base::state::State;
 use crate::base::time::{Moment, Span};
 use crate::policies::retry::Retries;
 
@@ -13,29 +12,60 @@ use crate::policies::retry::Retries;
 /// make a pause an outage like any other.
 const IN_A_ROW: u32 = 10;
 
+/// The wait that a failure has asked for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ServerWait {
+    pub(crate) time: Span,
+    /// The server is well and limits its rate. Otherwise it is down, and says when to try again.
+    pub(crate) is_rate_limit: bool,
+}
+
 /// What the latest failures have asked for.
 #[derive(Debug, Default)]
 pub(super) struct Throttle {
     /// A bit for each that named a wait, the latest lowest, and how many of the bits count.
     asking: u32,
     known: u32,
-    /// The breaker last opened, or stayed open, while most of them did.
-    is_throttled: bool,
-    /// The latest wait that was named.
+    /// The breaker last opened, or stayed open, while most of them did and the server was limiting its
+    /// rate. That holds until this moment, when the first trial since then is overdue.
+    rate_limited_until: Option<Moment>,
+    /// The latest wait that was named, and whether it was for a rate limit.
     asked: Duration,
+    is_rate_limit: bool,
     /// When the first of those came that nothing else has followed.
     first: Moment,
     pause: Range<Moment>,
 }
 
 impl Throttle {
-    pub(super) fn note_failure(&mut self, wait: Option<Span>, follows_success: bool, now: Moment) {
+    pub(super) fn note_failure(
+        &mut self,
+        wait: Option<ServerWait>,
+        follows_success: bool,
+        now: Moment,
+    ) {
         if follows_success || self.asking & 1 == 0 {
             self.first = now;
         }
         self.asking = self.asking << 1 | u32::from(wait.is_some());
         self.known = (self.known + 1).min(IN_A_ROW);
-        self.asked = wait.map_or(self.asked, |it| it.duration().max(pace::FIRST));
+        if let Some(ServerWait { time, is_rate_limit }) = wait {
+            (self.asked, self.is_rate_limit) = (time.duration().max(pace::FIRST), is_rate_limit);
+        }
+    }
+
+    /// A server that limits its rate says so at once, so a trial that hangs shows another trouble.
+    pub(super) fn note_trial(&mut self, overdue_at: Moment) {
+        self.rate_limited_until = self.rate_limited_until.map(|it| it.min(overdue_at));
+    }
+
+    pub(super) fn advance(&mut self, now: Moment) {
+        self.rate_limited_until.take_if(|until| *until <= now);
+    }
+
+    #[inline]
+    pub(super) fn is_rate_limited(&self) -> bool {
+        self.rate_limited_until.is_some()
     }
 
     /// Failures from before those that open the breaker say nothing of why it does.
@@ -74,7 +104,8 @@ impl Machine {
         let asking = (throttle.asking & ((1 << throttle.known) - 1)).count_ones();
         let pause =
             throttle.length(self.config.max_pause()).filter(|_| asking * 2 > throttle.known);
-        throttle.is_throttled = pause.is_some();
+        throttle.rate_limited_until =
+            pause.filter(|_| throttle.is_rate_limit).and(Some(Moment::NEVER));
         let pause = pause.filter(|_| throttle.asking & 1 == 1);
         throttle.pause = now..pause.map_or(now, |it| now.after(it));
         pause
@@ -93,24 +124,19 @@ impl Machine {
         pause.end
     }
 
-    /// Whether it holds calls back because of a pause, or is recovering from one.
+    /// Whether it holds calls back because the server limits its rate.
     #[inline]
     pub(crate) fn is_throttled(&self) -> bool {
-        !self.admits_every_call()
-            && self.history.throttle.is_throttled
-            && self.phase != State::ForcedOpen
+        self.phase.is_tripped()
+            && self.history.throttle.is_rate_limited()
+            && self.onset.as_ref().is_none_or(|it| it.failed_trials < IN_A_ROW.into())
     }
 
-    /// How long a call may wait for it, which is about as long as its retries would have waited for
-    /// the server.
-    pub(crate) fn holds_for(&self, retries: Retries) -> Option<Span> {
-        let (asked, longest) =
-            (self.history.throttle.asked, retries.longest_wait(self.config.max_pause()));
-        let would_wait = self.is_throttled()
-            && self.onset.as_ref().is_none_or(|it| it.failed_trials < IN_A_ROW.into())
-            && asked <= longest;
-        let patience = asked.saturating_mul(retries.limit).min(longest);
-        // It has a little longer, for the trial after the pause.
-        would_wait.then(|| Span::new(patience.saturating_add(pace::LONGEST)))
+    /// The wait that the server asks for, if it limits its rate and such retries would wait that long.
+    #[inline]
+    pub(crate) fn pause_to_sit_out(&self, retries: Retries) -> Option<Duration> {
+        let asked = self.history.throttle.asked;
+        let would_wait = || asked <= retries.longest_wait(self.config.max_pause());
+        (self.is_throttled() && !self.is_observing && would_wait()).then_some(asked)
     }
 }

@@ -63,6 +63,7 @@ impl Machine {
             self.streams.opening.map_or(took, |it| it.duration() * 7 / 8 + took / 8),
         ));
         ticket.shape = Some(shape);
+        self.newest_success = self.newest_success.max(ticket.stamp);
         let is_trial = self.phase.is_tripped();
         if !is_current {
             self.unwatch(ticket);

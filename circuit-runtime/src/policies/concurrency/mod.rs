@@ -3,11 +3,14 @@
 //! An attempt lends its slot to one nested call at a time. Usually the nested call ends first, and
 //! gives the slot back. If it has been moved elsewhere, whichever of the two ends last frees it.
 
-use std::num::NonZeroU32;
-use std::sync::Arc;
+mod total;
 
-use crate::base::sync::atomic::AtomicU32;
-use crate::base::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::collections::VecDeque;
+use std::num::NonZeroU32;
+use std::task::Waker;
+
+use crate::options::Config;
+pub(crate) use total::Total;
 
 /// What an attempt holds of the limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,8 +25,8 @@ pub(crate) enum Slot {
     Borrowed(Loan),
 }
 
-/// Tells one loan of a slot from the others.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Tells the loans of one attempt's slot from those of other attempts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Loan(NonZeroU32);
 
 impl Loan {
@@ -34,39 +37,34 @@ impl Loan {
 #[derive(Debug)]
 pub(crate) struct Slots {
     taken: u32,
-    /// Over all keys of the breaker.
-    pub(crate) taken_by_all: Arc<AtomicU32>,
+    pub(crate) total: Total,
     loans: u32,
     /// Loans of which one side has ended, each with the slot that side left.
     half_ended: Vec<(Loan, Slot)>,
 }
 
 impl Slots {
-    pub(crate) fn new(taken_by_all: Arc<AtomicU32>) -> Self {
-        Self { taken: 0, taken_by_all, loans: 0, half_ended: Vec::new() }
+    pub(crate) fn new(total: Total) -> Self {
+        Self { taken: 0, total, loans: 0, half_ended: Vec::new() }
     }
 
     pub(crate) fn free(&self, limit: Option<u32>) -> u32 {
         limit.map_or(u32::MAX, |limit| limit.saturating_sub(self.taken))
     }
 
-    pub(crate) fn are_all_taken(&self, total: Option<u32>) -> bool {
-        total.is_some_and(|total| self.taken_by_all.load(Acquire) >= total)
-    }
-
-    /// Takes a slot that the key has free, unless the keys together are at `total`.
-    pub(crate) fn take(&mut self, limit: Option<u32>, total: Option<u32>) -> Option<Slot> {
-        if let Some(total) = total {
-            self.taken_by_all
-                .fetch_update(AcqRel, Acquire, |it| (it < total).then(|| it + 1))
-                .ok()?;
+    /// Takes a slot that the key has free, unless the keys together have none. `ahead` waiters have
+    /// been offered theirs.
+    pub(crate) fn take(&mut self, config: &Config, ahead: u32) -> Option<Slot> {
+        let total = config.max_concurrent_total();
+        if total.is_some_and(|total| !self.total.take(total, ahead)) {
+            return None;
         }
-        let (of_key, of_all) = (limit.is_some(), total.is_some());
+        let (of_key, of_all) = (config.max_concurrent().is_some(), total.is_some());
         self.taken += u32::from(of_key);
         Some(if of_key || of_all { Slot::Own { of_key, of_all } } else { Slot::Uncounted })
     }
 
-    pub(crate) fn lend(&mut self, slot: Slot) -> Loan {
+    pub(crate) fn new_loan(&mut self, slot: Slot) -> Loan {
         if matches!(slot, Slot::Uncounted | Slot::Borrowed(Loan::UNCOUNTED)) {
             return Loan::UNCOUNTED;
         }
@@ -94,14 +92,19 @@ impl Slots {
         }
     }
 
-    pub(crate) fn release(&mut self, mut slot: Slot) {
+    pub(crate) fn release(
+        &mut self,
+        mut slot: Slot,
+        config: &Config,
+        to_wake: &mut VecDeque<Waker>,
+    ) {
         while let Slot::Borrowed(loan) = slot {
             slot = self.end_loan(loan, Slot::Uncounted);
         }
         if let Slot::Own { of_key, of_all } = slot {
             self.taken -= u32::from(of_key);
             if of_all {
-                self.taken_by_all.fetch_sub(1, AcqRel);
+                self.total.release(config.max_concurrent_total(), to_wake);
             }
         }
     }

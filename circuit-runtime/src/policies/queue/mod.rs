@@ -1,247 +1,365 @@
-//! The calls that wait, in order, to be admitted.
+//! The one line in which calls wait for a breaker or its limits.
 //!
-//! A waiter is given nothing until it asks again, so one that leaves has nothing to give back. It is
-//! admitted once there is enough for it and for all those ahead of it.
+//! 1. A call that may wait joins the line, and sleeps. So does a *watcher*, which is `ready()` or a
+//!    tower service that asks whether it is ready.
+//! 2. After every change, [`Policies::hand_over`](super::Policies) takes waiters from the front for
+//!    as long as there is enough for them. It wakes each with an *offer*, which keeps newcomers from
+//!    taking what the waiter needs.
+//! 3. The waiter comes and asks for admission again. If it fails, it goes back to its old place.
+//! 4. A waiter may not come, because nothing is polling its future. After [`GRACE`] its offer lapses,
+//!    and it is out of the line until it is polled. Each lapse in a row wakes twice as many waiters,
+//!    so a hundred that nobody polls cost the next one a third of a second.
+//! 5. Where time alone will make room, the *timekeeper* is told when. That is one timer for the whole
+//!    line, which works whether or not any waiter is being polled.
+//!
+//! The line is fair because it is in order of arrival, and because whatever comes free is offered
+//! before any newcomer can ask for it. A call that came earlier than its place shows has an earlier
+//! [`Tier`]. The one exception is that [`Order`] serves the newest when the oldest keep leaving.
 
-use std::collections::VecDeque;
-use std::num::NonZeroU64;
+mod drain;
+mod order;
+mod waiter;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use crate::base::time::Moment;
+use tokio::runtime;
 
-/// Nothing may be polling a waiter. Each time this passes with room left unused, one more may pass it.
-pub(crate) const GRACE: Duration = Duration::from_secs(1);
-/// Of the breaker's line, this many are woken at once. Each wakes more as it goes.
-const MOST_WOKEN: u32 = 64;
-/// An empty line keeps room for this many.
-const KEPT_CAPACITY: usize = 64;
+use super::concurrency::Loan;
+use crate::base::time::{Moment, Span};
+use drain::Drain;
+use order::Order;
+pub(crate) use waiter::{Demand, Ending, Needs, Obstacle, Place, Tier, WaitsFor};
 
-/// The lines are apart so that a backlog for the breaker holds up no call that would not wait for it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Line {
-    /// For the rate limit or a slot. It always has a place for one who comes from the breaker's.
-    Limits,
-    Breaker,
-    /// For the news that a call would be admitted. These are not calls.
-    Watchers,
-}
-
-impl Line {
-    pub(crate) const ALL: [Self; 3] = [Self::Limits, Self::Breaker, Self::Watchers];
-
-    fn capacity(self) -> usize {
-        match self {
-            Self::Limits => 4_096,
-            Self::Breaker => 100_000,
-            Self::Watchers => usize::MAX,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct WaiterId(NonZeroU64);
+/// How long an offer is kept for a waiter that does not come for it.
+const GRACE: Duration = Duration::from_millis(50);
+/// The most calls that wait for one breaker or key, and the most of those that have only `max_wait`.
+const MOST_CALLS: u32 = 100_000;
+const MOST_FOR_LIMITS: u32 = 4_096;
+/// Up to this many waiters are no rush for a dependency that has just come back.
+const SMALL_BACKLOG: usize = 10;
 
 #[derive(Debug)]
 struct Waiter {
-    id: WaiterId,
-    cost: u64,
-    /// The costs of its line summed up to its own, from wherever the first one's sum starts. It wraps.
-    sum: u64,
-    /// It has come from the breaker's line.
-    is_promised: bool,
-    /// Otherwise a free slot is no reason to wake it.
-    lacks_slot: bool,
-    is_notified: bool,
+    needs: Needs,
+    since: Moment,
     waker: Option<Waker>,
 }
 
+/// Everything that exists only while somebody waits.
 #[derive(Debug, Default)]
-struct Lines {
-    waiters: [VecDeque<Waiter>; Line::ALL.len()],
-    promised: u32,
-    joined: u64,
-    /// Since when the breaker has had room that nobody in its line has come for.
-    offered: Option<Moment>,
-    /// The latest time for which a watcher has set its timer.
-    watched_until: Option<Moment>,
+struct Line {
+    waiters: BTreeMap<Place, Waiter>,
+    /// The waiters that do not sit out every outage, so that an opening finds them without a search.
+    impatient: BTreeSet<(WaitsFor, Place)>,
+    /// The calls among `waiters`, by what they wait for, and what they cost together.
+    calls: [u32; 3],
+    cost: u64,
+    /// What kept the next waiter from an offer at the last hand-over.
+    obstacle: Option<Obstacle>,
+
+    offers: BTreeMap<Place, Needs>,
+    offered: Demand,
+    /// Watchers that have been told to go ahead. Their calls come as newcomers, so what those will
+    /// need is kept from other waiters but from no newcomer.
+    released: VecDeque<Needs>,
+    expected: Demand,
+    /// When the offers lapse, and how many waiters have been woken in vain since one last came.
+    lapses: Moment,
+    missed: u32,
+
+    order: Order,
+    /// The breaker was down at the last hand-over.
+    was_down: bool,
+    drain: Option<Drain>,
+    /// The timekeeper, with the runtime whose timer it uses.
+    timekeeper: Option<(Waker, Option<runtime::Id>)>,
+    rings_at: Option<Moment>,
 }
 
-impl Lines {
-    fn find(&self, id: WaiterId) -> Option<(Line, usize)> {
-        Line::ALL.into_iter().find_map(|line| {
-            Some((line, self.waiters[line as usize].binary_search_by_key(&id, |it| it.id).ok()?))
-        })
-    }
-}
-
-/// The lines are made for the first waiter, since most breakers have none.
 #[derive(Debug, Default)]
-#[repr(C)]
 pub(crate) struct Queue {
-    lines: Option<Box<Lines>>,
-    /// To be woken once the lock is released. No waker is dropped under it either.
+    line: Option<Box<Line>>,
+    /// To be woken once the lock is released. No waker is dropped under the lock either.
     pub(crate) to_wake: VecDeque<Waker>,
+    joined: u64,
 }
 
 impl Queue {
+    /// Whether nobody waits, and no backlog is draining.
     #[inline]
-    pub(crate) fn is_empty(&self) -> bool {
-        self.lines.as_ref().is_none_or(|it| it.waiters.iter().all(VecDeque::is_empty))
+    pub(crate) fn is_idle(&self) -> bool {
+        self.line.is_none()
     }
 
-    pub(crate) fn len(&self, line: Line) -> u32 {
-        self.lines.as_ref().map_or(0, |it| it.waiters[line as usize].len() as u32)
-    }
-
+    /// The calls that wait.
     pub(crate) fn calls(&self) -> u32 {
-        self.len(Line::Limits) + self.len(Line::Breaker)
+        self.line.as_ref().map_or(0, |it| it.calls.iter().sum::<u32>() + it.offered.calls)
     }
 
-    /// The waiter's position, if it is in this line.
-    pub(crate) fn position(&self, line: Line, waiter: Option<WaiterId>) -> Option<u32> {
-        let (own, index) = self.lines.as_ref()?.find(waiter?)?;
-        (own == line).then_some(index as u32)
+    /// Whether a call is in the line without an offer.
+    pub(crate) fn holds_a_call(&self) -> bool {
+        self.line.as_ref().is_some_and(|it| it.calls != [0; 3])
     }
 
-    /// How many wait for the limits after their turn in the breaker's line.
-    pub(crate) fn promised(&self) -> u32 {
-        self.lines.as_ref().map_or(0, |it| it.promised)
+    pub(crate) fn obstacle(&self) -> Option<Obstacle> {
+        self.line.as_ref()?.obstacle
     }
 
-    /// Whether the waiter is in the breaker's line, or has come from it.
-    pub(crate) fn is_of_backlog(&self, waiter: Option<WaiterId>) -> bool {
-        let found = self.lines.as_ref().and_then(|lines| Some((lines, lines.find(waiter?)?)));
-        found.is_some_and(|(lines, (line, index))| {
-            line == Line::Breaker || lines.waiters[line as usize][index].is_promised
-        })
+    /// What a newcomer has to leave for the waiters. While the limits hold up the line, that is the
+    /// cost of all of it, so that small costs cannot starve a large one.
+    pub(crate) fn ahead_of_a_newcomer(&self) -> Demand {
+        let Some(line) = &self.line else { return Demand::default() };
+        let is_at_limits = line.obstacle.is_some_and(Obstacle::is_a_limit);
+        let cost = line.offered.cost.saturating_add(if is_at_limits { line.cost } else { 0 });
+        Demand { cost, ..line.offered }
     }
 
-    /// What those who wait for the limits cost together: those before `position`, or all.
-    pub(crate) fn cost_ahead(&self, position: Option<u32>) -> u64 {
-        let sum = |waiters: &VecDeque<Waiter>| {
-            let last = position.map_or(waiters.len(), |it| it as usize).checked_sub(1)?;
-            Some(waiters[last].sum.wrapping_sub(waiters[0].sum).wrapping_add(waiters[0].cost))
-        };
-        self.lines.as_ref().and_then(|it| sum(&it.waiters[Line::Limits as usize])).unwrap_or(0)
+    /// What the next waiter has to leave for those that were woken before it.
+    pub(crate) fn ahead_of_the_line(&self) -> Demand {
+        self.line.as_ref().map_or(Demand::default(), |it| it.offered + it.expected)
     }
 
-    /// Keeps a waiter where it is in this line, or puts it at the back. `None` if the line is full.
-    pub(crate) fn wait(
+    /// Adds a waiter that has waited `since` then, at its `old` place if it has had one. `None` if
+    /// the line is full.
+    pub(crate) fn join(
         &mut self,
-        line: Line,
-        waiter: Option<WaiterId>,
-        cost: u64,
-        lacks_slot: bool,
-    ) -> Option<WaiterId> {
-        let position = self.position(line, waiter);
-        let is_promised = line == Line::Limits && self.is_of_backlog(waiter);
-        waiter.filter(|_| position.is_none()).inspect(|&id| self.leave(id));
-        let lines = self.lines.get_or_insert_default();
-        let waiters = &mut lines.waiters[line as usize];
-        if let Some(waiter) = position.map(|index| &mut waiters[index as usize]) {
-            (waiter.lacks_slot, waiter.is_notified) = (lacks_slot, false);
-            return Some(waiter.id);
+        (tier, old): (Tier, Option<Place>),
+        needs: Needs,
+        since: Moment,
+    ) -> Option<Place> {
+        let line = self.line.get_or_insert_default();
+        let is_full = line.calls.iter().sum::<u32>() >= MOST_CALLS
+            || needs.waits_for == WaitsFor::Limits
+                && line.calls[WaitsFor::Limits as usize] >= MOST_FOR_LIMITS;
+        if is_full && needs.is_call && old.is_none() {
+            return None;
         }
-        (waiters.len() < line.capacity() || is_promised).then(|| {
-            let id = WaiterId(NonZeroU64::MIN.saturating_add(lines.joined));
-            lines.joined += 1;
-            lines.promised += u32::from(is_promised);
-            let sum = waiters.back().map_or(cost, |last| last.sum.wrapping_add(cost));
-            waiters.push_back(Waiter {
-                id,
-                cost,
-                sum,
-                is_promised,
-                lacks_slot,
-                is_notified: false,
-                waker: None,
-            });
-            id
-        })
+        self.joined += 1;
+        let place = old.unwrap_or(Place { tier, number: self.joined });
+        if needs.waits_for != WaitsFor::Outage {
+            line.impatient.insert((needs.waits_for, place));
+        }
+        line.calls[needs.waits_for as usize] += u32::from(needs.is_call);
+        line.cost = line.cost.wrapping_add(if needs.is_call { needs.cost } else { 0 });
+        line.waiters.insert(place, Waiter { needs, since, waker: None });
+        Some(place)
     }
 
     /// Ready once the waiter has a reason to ask again. It swaps `waker` for the one from before,
     /// which the caller drops outside the lock.
-    pub(crate) fn poll(&mut self, id: WaiterId, waker: &mut Option<Waker>) -> Poll<()> {
-        let waiter = self.lines.as_mut().and_then(|lines| {
-            let (line, index) = lines.find(id)?;
-            Some(&mut lines.waiters[line as usize][index])
-        });
-        let Some(waiter) = waiter.filter(|waiter| !waiter.is_notified) else {
+    pub(crate) fn poll(&mut self, place: Place, waker: &mut Option<Waker>) -> Poll<()> {
+        let Some(waiter) = self.line.as_mut().and_then(|it| it.waiters.get_mut(&place)) else {
             return Poll::Ready(());
         };
         std::mem::swap(&mut waiter.waker, waker);
         Poll::Pending
     }
 
-    /// The first in the line has to set its timer anew.
-    pub(crate) fn leave(&mut self, id: WaiterId) {
-        let Some(lines) = &mut self.lines else { return };
-        let Some((line, index)) = lines.find(id) else { return };
-        let waiters = &mut lines.waiters[line as usize];
-        if let Some(Waiter { cost, is_promised, waker, .. }) = waiters.remove(index) {
-            // The shorter side closes the gap in the sums.
-            let is_near_front = index < waiters.len() / 2;
-            let (side, change) = if is_near_front {
-                (0..index, cost)
-            } else {
-                (index..waiters.len(), cost.wrapping_neg())
-            };
-            waiters.range_mut(side).for_each(|it| it.sum = it.sum.wrapping_add(change));
-            lines.promised -= u32::from(is_promised);
-            self.to_wake.extend(waker);
+    /// Takes out a waiter that asks again or gives up, along with any offer that it has.
+    pub(crate) fn leave(&mut self, place: Place, now: Moment) {
+        self.wake(place);
+        let Some(line) = &mut self.line else { return };
+        // Tasks run in about the order in which they were woken, so a busy runtime lapses no offer.
+        if line.offers.first_key_value().is_some_and(|(first, _)| *first == place) {
+            line.lapses = now.plus(GRACE);
         }
-        if waiters.is_empty() {
-            waiters.shrink_to(KEPT_CAPACITY);
-        }
-        lines.offered.take_if(|_| line == Line::Breaker);
-        self.notify(line, (line != Line::Watchers).into(), |_| true);
-    }
-
-    /// Tells the first waiters that this many slots are free, and that the breaker has this much room.
-    pub(crate) fn offer(&mut self, slots: u32, room: u32, now: Moment) {
-        if slots != u32::MAX {
-            self.notify(Line::Limits, slots, |waiter| waiter.lacks_slot);
-        }
-        self.notify(Line::Breaker, room.min(MOST_WOKEN), |_| true);
-        let is_unused = room > 0 && self.len(Line::Breaker) > 0;
-        if let Some(lines) = &mut self.lines {
-            lines.offered = is_unused.then(|| lines.offered.unwrap_or(now));
+        if let Some(needs) = line.offers.remove(&place) {
+            line.offered = line.offered - needs.demand();
         }
     }
 
-    /// How many of the first in the breaker's line have missed their turn.
-    pub(crate) fn stalled(&self, now: Moment) -> u32 {
-        let offered = self.lines.as_ref().and_then(|it| it.offered);
-        offered.map_or(0, |since| now.since(since).div_duration_f64(GRACE) as u32)
-    }
-
-    /// Adds a watcher that will look again at `until` by itself.
-    pub(crate) fn watch(&mut self, until: Moment) -> Option<WaiterId> {
-        let lines = self.lines.get_or_insert_default();
-        lines.watched_until = lines.watched_until.max(Some(until));
-        self.wait(Line::Watchers, None, 0, false)
-    }
-
-    /// Wakes the watchers, if any expects a call to be admitted later than `at`.
-    pub(crate) fn tell_watchers(&mut self, at: Moment) {
-        if let Some(lines) = &mut self.lines
-            && lines.watched_until.take_if(|until| at < *until).is_some()
+    /// The waiter at `place` is about to leave unanswered after this long.
+    pub(crate) fn note_departure(&mut self, place: Place, after: Span) {
+        if let Some(line) = &mut self.line
+            && line.oldest().is_none_or(|(oldest, _)| place <= oldest)
         {
-            self.notify(Line::Watchers, u32::MAX, |_| true);
+            line.order.note_departure(after);
         }
     }
 
-    pub(crate) fn notify_all(&mut self, line: Line) {
-        self.notify(line, u32::MAX, |_| true);
+    /// A watcher that waited has been told to go ahead.
+    pub(crate) fn release(&mut self, needs: Needs, now: Moment) {
+        if let Some(line) = &mut self.line {
+            line.start_grace(now);
+            line.released.push_back(needs);
+            line.expected = line.expected + needs.demand();
+        }
     }
 
-    fn notify(&mut self, line: Line, first: u32, is_concerned: impl Fn(&Waiter) -> bool) {
-        let waiters = self.lines.iter_mut().flat_map(|it| &mut it.waiters[line as usize]);
-        for waiter in waiters.take(first as usize).filter(|waiter| is_concerned(waiter)) {
-            waiter.is_notified = true;
-            self.to_wake.extend(waiter.waker.take());
+    /// Follows any admission. Returns whether the call counts towards a draining backlog.
+    pub(crate) fn note_admission(&mut self, needs: Needs, has_waited: bool) -> bool {
+        let Some(line) = &mut self.line else { return false };
+        let watcher = if has_waited { None } else { line.released.pop_front() };
+        if has_waited || watcher.is_some() {
+            line.missed = 0;
+        }
+        line.expected = watcher.map_or(line.expected, |it| line.expected - it.demand());
+        line.drain.as_mut().filter(|_| needs.is_of_backlog).map(Drain::admit).is_some()
+    }
+
+    /// Follows the end of an attempt that has waited, or that has been draining a backlog since then.
+    pub(crate) fn note_end(&mut self, ending: Ending, drains_since: Option<Moment>, now: Moment) {
+        let Some(line) = &mut self.line else { return };
+        match ending {
+            Ending::Answered => line.order.note_answer(),
+            Ending::Left(after) => line.order.note_departure(after),
+            Ending::Failed => {}
+        }
+        if let Some((drain, admitted)) = line.drain.as_mut().zip(drains_since) {
+            drain.record(ending, admitted, now);
+        }
+    }
+
+    /// How many more of a backlog may be let in now.
+    pub(crate) fn room_to_drain(&self) -> u32 {
+        self.line.as_ref().and_then(|it| it.drain.as_ref()).map_or(u32::MAX, Drain::room)
+    }
+
+    /// Wakes the first call that waits in the attempt whose loan has come back.
+    pub(crate) fn wake_borrower(&mut self, loan: Loan) {
+        let tier = Tier::Nested(loan);
+        let nested = Place { tier, number: 0 }..Place { tier, number: u64::MAX };
+        let first = self.line.as_ref().and_then(|it| Some(*it.waiters.range(nested).next()?.0));
+        first.into_iter().for_each(|place| _ = self.wake(place));
+    }
+
+    /// Takes a waiter out of the line with no offer, and has it ask again.
+    pub(crate) fn wake(&mut self, place: Place) -> Option<Needs> {
+        let line = self.line.as_mut()?;
+        let Waiter { needs, waker, .. } = line.waiters.remove(&place)?;
+        line.impatient.remove(&(needs.waits_for, place));
+        line.calls[needs.waits_for as usize] -= u32::from(needs.is_call);
+        line.cost = line.cost.wrapping_sub(if needs.is_call { needs.cost } else { 0 });
+        self.to_wake.extend(waker);
+        Some(needs)
+    }
+}
+
+/// The steps of a hand-over, in their order.
+impl Queue {
+    /// Applies the passing of time. `is_down` says that the breaker admits no more than trials, and
+    /// `usual` is how long the dependency usually takes.
+    pub(super) fn advance(&mut self, is_down: bool, usual: Option<Span>, now: Moment) {
+        let Some(line) = &mut self.line else { return };
+        if std::mem::replace(&mut line.was_down, is_down) || is_down {
+            let is_a_rush = !is_down && line.waiters.len() > SMALL_BACKLOG;
+            line.drain = is_a_rush.then(|| Drain::new(usual, now));
+        }
+        let is_holding = matches!(line.obstacle, Some(Obstacle::Drain));
+        line.drain.take_if(|drain| !drain.advance(is_holding, now));
+        let outstanding = line.offers.len() + line.released.len();
+        if outstanding > 0 && now >= line.lapses {
+            (line.offers, line.offered, line.released, line.expected) = Default::default();
+            let more = line.missed;
+            line.missed = more.saturating_mul(2).saturating_add(outstanding as u32);
+            for _ in 0..more {
+                let Some((place, _)) = self.next(now) else { break };
+                self.wake(place);
+            }
+        }
+    }
+
+    /// Wakes every waiter that does not wait for as much as this.
+    pub(super) fn dismiss(&mut self, needed: WaitsFor) {
+        while let Some(&(waits_for, place)) = self.line.as_ref().and_then(|it| it.impatient.first())
+            && waits_for < needed
+        {
+            self.wake(place);
+        }
+    }
+
+    /// The waiter whose turn it is.
+    pub(super) fn next(&self, now: Moment) -> Option<(Place, Needs)> {
+        let line = self.line.as_ref()?;
+        let (first, oldest) = line.waiters.first_key_value()?;
+        let newest_first = !matches!(first.tier, Tier::Nested(_))
+            && line.order.serves_the_newest(now.span_since(oldest.since));
+        let (place, waiter) = match newest_first {
+            true => line.waiters.range(..=Place { number: u64::MAX, ..*first }).next_back()?,
+            false => (first, oldest),
+        };
+        Some((*place, waiter.needs))
+    }
+
+    pub(super) fn offer(&mut self, place: Place, now: Moment) {
+        if let Some((needs, line)) = self.wake(place).zip(self.line.as_mut()) {
+            line.start_grace(now);
+            line.offers.insert(place, needs);
+            line.offered = line.offered + needs.demand();
+        }
+    }
+
+    /// Ends a hand-over that stopped at `obstacle`, which time alone may remove `at` that moment.
+    /// `holds_shared_slots` says that other keys may be waiting for its offers to lapse.
+    pub(super) fn rest(
+        &mut self,
+        (obstacle, at): (Option<Obstacle>, Moment),
+        holds_shared_slots: bool,
+        now: Moment,
+    ) {
+        let Some(line) = &mut self.line else { return };
+        line.obstacle = obstacle;
+        let has_offers = !line.offers.is_empty() || !line.released.is_empty();
+        if line.waiters.is_empty() && !holds_shared_slots {
+            self.to_wake.extend(line.timekeeper.take().map(|it| it.0));
+            line.rings_at = None;
+            self.line.take_if(|it| !has_offers && it.drain.is_none());
+            return;
+        }
+        let grows = line.drain.as_ref().filter(|_| matches!(obstacle, Some(Obstacle::Drain)));
+        let times = [has_offers.then_some(line.lapses), grows.map(Drain::grows_at), Some(at)];
+        let next = times.into_iter().flatten().filter(|&it| now < it && it != Moment::NEVER).min();
+        // A timer that rings too early does no harm, so it is set anew only when it has to be.
+        let set = line.rings_at.filter(|&it| now < it);
+        let rings_at = set.into_iter().chain(next).min();
+        if std::mem::replace(&mut line.rings_at, rings_at) != rings_at {
+            self.to_wake.extend(line.timekeeper.as_ref().map(|it| it.0.clone()));
+        }
+    }
+}
+
+/// The timekeeper is a waker. Waking it has it hand over, and set its timer for [`Self::rings_at`].
+impl Queue {
+    pub(crate) fn rings_at(&self) -> Option<Moment> {
+        self.line.as_ref()?.rings_at
+    }
+
+    pub(crate) fn timekeeper(&self) -> Option<&Waker> {
+        Some(&self.line.as_ref()?.timekeeper.as_ref()?.0)
+    }
+
+    /// Sees to it that a timekeeper serves a waiter on `runtime`. One runtime may stand still while
+    /// another's tasks wait, so waiters on several share a timekeeper that needs none. `make` is told
+    /// whether to use the waiter's runtime.
+    pub(crate) fn keep_time(
+        &mut self,
+        runtime: Option<runtime::Id>,
+        make: impl FnOnce(bool) -> Waker,
+    ) {
+        let Some(line) = &mut self.line else { return };
+        let runtime = match &line.timekeeper {
+            Some((_, own)) if own.is_none() || *own == runtime => return,
+            Some(_) => None,
+            None => runtime,
+        };
+        let new = make(runtime.is_some());
+        self.to_wake.push_back(new.clone());
+        self.to_wake.extend(line.timekeeper.replace((new, runtime)).map(|it| it.0));
+    }
+}
+
+impl Line {
+    /// The longest waiter among those that are not nested.
+    fn oldest(&self) -> Option<(Place, &Waiter)> {
+        let first = self.waiters.range(Place { tier: Tier::Retry, number: 0 }..).next();
+        first.map(|(place, waiter)| (*place, waiter))
+    }
+
+    fn start_grace(&mut self, now: Moment) {
+        if self.offers.is_empty() && self.released.is_empty() {
+            self.lapses = now.plus(GRACE);
         }
     }
 }

@@ -62,7 +62,9 @@ impl RateLimiter {
         if cost > calls {
             return Err(None);
         }
-        let ahead = ahead.saturating_add(rest);
+        // If this call goes before those ahead of it, it renews the time of a group that they count on.
+        let slack = if ahead > 0 { u64::from(self.group()) - 1 } else { 0 };
+        let ahead = ahead.saturating_add(rest + slack);
         let earlier = (self.taken + ahead % calls).checked_sub(calls);
         let free = earlier.map_or(now, |call| self.times[self.index(call)].plus(period).max(now));
         let periods = (ahead / calls).try_into().unwrap_or(u32::MAX);

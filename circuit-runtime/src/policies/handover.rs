@@ -1,0 +1,117 @@
+//! What keeps a call from being admitted, and how whatever comes free is offered to the waiters.
+
+use super::Policies;
+use super::breaker::Role;
+use super::queue::{Demand, Needs, Obstacle, Place, Tier, WaitsFor};
+use crate::base::time::Moment;
+
+impl Policies {
+    /// The first thing in the way of a call, if it leaves the others what they need `ahead` of it.
+    pub(crate) fn obstacle(&self, needs: Needs, ahead: Demand, now: Moment) -> Option<Obstacle> {
+        self.obstacle_at_the_breaker(needs, ahead, now)
+            .or_else(|| self.obstacle_at_the_limits(needs, ahead, now))
+    }
+
+    /// A call that would not wait for the breaker passes those that do.
+    pub(crate) fn obstacle_at_the_breaker(
+        &self,
+        needs: Needs,
+        ahead: Demand,
+        now: Moment,
+    ) -> Option<Obstacle> {
+        let takes_turns = needs.role == Role::First && needs.waits_for != WaitsFor::Limits;
+        if let Some(refusal) = self.breaker.refusal(needs.role, now) {
+            Some(Obstacle::Breaker(refusal))
+        } else if takes_turns && self.breaker.room(now) <= ahead.room {
+            Some(Obstacle::Offered)
+        } else if needs.is_of_backlog && self.queue.room_to_drain() <= ahead.backlog {
+            Some(Obstacle::Drain)
+        } else {
+            None
+        }
+    }
+
+    pub(crate) fn obstacle_at_the_limits(
+        &self,
+        needs: Needs,
+        ahead: Demand,
+        now: Moment,
+    ) -> Option<Obstacle> {
+        let config = &self.breaker.config;
+        let lacks_shared = |limit| !self.slots.total.has_one(limit, ahead.slots);
+        if let Some(Err(wait)) = self.rate.as_ref().map(|it| it.check(ahead.cost, needs.cost, now))
+        {
+            Some(Obstacle::Rate(wait))
+        } else if !needs.needs_slot {
+            None
+        } else if self.slots.free(config.max_concurrent()) <= ahead.slots {
+            Some(Obstacle::Slot)
+        } else {
+            config.max_concurrent_total().is_some_and(lacks_shared).then_some(Obstacle::SharedSlot)
+        }
+    }
+
+    /// Whether the cost is over the whole rate limit, so that no wait would help.
+    pub(crate) fn can_never_afford(&self, cost: u64) -> bool {
+        self.rate.as_ref().is_some_and(|limiter| cost > limiter.rate.0.into())
+    }
+
+    /// Whether a call would be admitted now, after all that wait.
+    pub(crate) fn is_ready(&self, cost: u64, now: Moment) -> bool {
+        let (needs, ahead) = (Needs::of_a_watcher(cost, true), self.queue.ahead_of_a_newcomer());
+        !self.queue.holds_a_call() && self.obstacle(needs, ahead, now).is_none()
+    }
+
+    /// A watcher asks, perhaps again from its `old` place. Returns its place if it has to wait.
+    pub(crate) fn watch(&mut self, needs: Needs, old: Option<Place>, now: Moment) -> Option<Place> {
+        old.inspect(|&place| self.queue.leave(place, now));
+        let may_go = match old {
+            _ if self.can_never_afford(needs.cost) => return None,
+            Some(_) => self.obstacle(needs, Demand::default(), now).is_none(),
+            None if needs.needs_slot => self.is_ready(needs.cost, now),
+            None => self.breaker.refusal(needs.role, now).is_none(),
+        };
+        if !may_go {
+            return self.queue.join((Tier::Normal, old), needs, now);
+        }
+        old.inspect(|_| self.queue.release(needs, now));
+        None
+    }
+
+    /// Makes offers to as many waiters as there is enough for. It follows every change.
+    #[inline(never)]
+    pub(super) fn hand_over(&mut self, now: Moment) {
+        self.queue.advance(self.breaker.is_down(), self.breaker.usual_time(), now);
+        let needed = if self.breaker.is_throttled() { WaitsFor::Pause } else { WaitsFor::Outage };
+        if self.breaker.state().refuses_all() {
+            self.queue.dismiss(needed);
+        }
+        let total = self.breaker.config.max_concurrent_total();
+        let obstacle = loop {
+            let Some((place, needs)) = self.queue.next(now) else { break None };
+            let ahead = self.queue.ahead_of_the_line();
+            match self.obstacle(needs, ahead, now) {
+                // These waiters are going to be refused.
+                Some(Obstacle::Rate(None)) => _ = self.queue.wake(place),
+                Some(Obstacle::Breaker(_)) if needs.waits_for < needed => {
+                    _ = self.queue.wake(place)
+                }
+                None | Some(Obstacle::SharedSlot) => {
+                    let holds =
+                        |it| self.slots.total.hold(it, ahead.slots, self.queue.timekeeper());
+                    if !total.filter(|_| needs.needs_slot).is_none_or(holds) {
+                        break Some(Obstacle::SharedSlot);
+                    }
+                    self.queue.offer(place, now);
+                }
+                obstacle => break obstacle,
+            }
+        };
+        let wants_more = matches!(obstacle, Some(Obstacle::SharedSlot));
+        let needed = self.queue.ahead_of_the_line().slots;
+        self.slots.total.settle(total, (needed, wants_more), &mut self.queue.to_wake);
+        let ends_at = obstacle.and_then(Obstacle::refusal).map(|it| it.ends_at(now));
+        let holds_shared_slots = total.is_some() && needed > 0;
+        self.queue.rest((obstacle, ends_at.unwrap_or(Moment::NEVER)), holds_shared_slots, now);
+    }
+}

@@ -1,0 +1,40 @@
+//! Whether the line is served from its front or from its back.
+//!
+//! Suppose that callers leave after 3 s, by a timeout that the breaker cannot see, and that the line
+//! is 3 s long. The call at the front is then always about to leave, so whatever it is given is
+//! wasted, and the line never gets shorter. The newest waiter still has all its time.
+
+use crate::base::time::Span;
+
+/// This many departures with no answer between them turn the order round, until the line is empty.
+const DEPARTURES: u32 = 3;
+/// A waiter that has stayed this many times longer than any that left is evidently a patient one.
+const PATIENT: u32 = 2;
+
+#[derive(Debug, Default)]
+pub(super) struct Order {
+    departures: u32,
+    /// The longest that any of those had stayed.
+    longest_stay: Option<Span>,
+}
+
+impl Order {
+    /// The longest waiter has left, or a call has left after its wait and before its answer.
+    pub(super) fn note_departure(&mut self, after: Span) {
+        self.departures = self.departures.saturating_add(1);
+        self.longest_stay = self.longest_stay.max(Some(after));
+    }
+
+    /// A call has been answered after its wait.
+    pub(super) fn note_answer(&mut self) {
+        if self.departures < DEPARTURES {
+            *self = Self::default();
+        }
+    }
+
+    /// `longest_wait` is that of the waiter at the front.
+    pub(super) fn serves_the_newest(&self, longest_wait: Span) -> bool {
+        self.departures >= DEPARTURES
+            && self.longest_stay.is_some_and(|stay| longest_wait <= stay.times(PATIENT))
+    }
+}

@@ -1,0 +1,151 @@
+//! What a waiter is to the queue: its place, what it needs, and what is in its way.
+
+use std::ops::{Add, Sub};
+
+use crate::base::error::Refusal;
+use crate::base::time::Span;
+use crate::policies::breaker::Role;
+use crate::policies::concurrency::Loan;
+
+/// Waiters of an earlier tier go before all those of a later one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Tier {
+    /// A call inside an attempt of the same breaker, which lends its slot under this loan.
+    Nested(Loan),
+    /// A retry that sits out a pause. Behind the calls that came while it slept, it would find the
+    /// server's quota spent again each time.
+    Retry,
+    Normal,
+}
+
+/// Where a waiter stands in the line. No two have the same place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Place {
+    pub(super) tier: Tier,
+    pub(super) number: u64,
+}
+
+/// The most that a waiter sits out. Each includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum WaitsFor {
+    /// The rate limit and the limits on calls in flight, as under `max_wait`.
+    Limits,
+    /// A pause that the server has asked for because it limits its rate.
+    Pause,
+    /// Any time for which the breaker is open, as under `wait_while_open`.
+    Outage,
+}
+
+/// What a call, or the call that a watcher has in mind, needs in order to be admitted.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Needs {
+    pub(crate) role: Role,
+    pub(crate) cost: u64,
+    /// It borrows no slot from a call around it.
+    pub(crate) needs_slot: bool,
+    pub(crate) waits_for: WaitsFor,
+    /// After an outage, it is let in only as fast as the backlog drains.
+    pub(crate) is_of_backlog: bool,
+    /// It is no watcher.
+    pub(crate) is_call: bool,
+}
+
+impl Needs {
+    /// The needs of `ready()`.
+    pub(crate) fn of_a_watcher(cost: u64, needs_slot: bool) -> Self {
+        let (role, waits_for) = (Role::First, WaitsFor::Outage);
+        Self { role, cost, needs_slot, waits_for, is_of_backlog: false, is_call: false }
+    }
+
+    pub(super) fn demand(self) -> Demand {
+        Demand {
+            calls: self.is_call.into(),
+            room: (self.role == Role::First).into(),
+            backlog: self.is_of_backlog.into(),
+            slots: self.needs_slot.into(),
+            cost: self.cost,
+        }
+    }
+}
+
+/// The needs of several waiters, added up.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Demand {
+    pub(super) calls: u32,
+    /// Of the breaker: trials, or places in a ramp.
+    pub(crate) room: u32,
+    pub(crate) backlog: u32,
+    pub(crate) slots: u32,
+    /// It wraps, as costs matter only under a rate limit, which keeps them small.
+    pub(crate) cost: u64,
+}
+
+impl Add for Demand {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            calls: self.calls + other.calls,
+            room: self.room + other.room,
+            backlog: self.backlog + other.backlog,
+            slots: self.slots + other.slots,
+            cost: self.cost.wrapping_add(other.cost),
+        }
+    }
+}
+
+impl Sub for Demand {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self {
+            calls: self.calls - other.calls,
+            room: self.room - other.room,
+            backlog: self.backlog - other.backlog,
+            slots: self.slots - other.slots,
+            cost: self.cost.wrapping_sub(other.cost),
+        }
+    }
+}
+
+/// Why a call cannot be admitted now.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Obstacle {
+    /// The breaker refuses it.
+    Breaker(Refusal),
+    /// The breaker has room, but has offered all of it to other waiters.
+    Offered,
+    /// The backlog of an outage is being let in no faster.
+    Drain,
+    /// With the time until the rate allows it, unless its cost is over the whole limit.
+    Rate(Option<Span>),
+    /// The key has `max_concurrent` calls in flight.
+    Slot,
+    /// All keys together have `max_concurrent_total` calls in flight.
+    SharedSlot,
+}
+
+impl Obstacle {
+    pub(crate) fn is_a_limit(self) -> bool {
+        matches!(self, Self::Rate(_) | Self::Slot | Self::SharedSlot)
+    }
+
+    /// What a call that does not wait is told. `None` if the obstacle only keeps waiters in order.
+    pub(crate) fn refusal(self) -> Option<Refusal> {
+        match self {
+            Self::Breaker(refusal) => Some(refusal),
+            Self::Offered | Self::Drain => None,
+            Self::Rate(wait) => Some(Refusal::RateLimited(wait)),
+            Self::Slot | Self::SharedSlot => Some(Refusal::Full),
+        }
+    }
+}
+
+/// How the attempt of a call that has waited came to its end.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Ending {
+    Answered,
+    Failed,
+    /// Its caller left, or its deadline came, this long after it began to wait.
+    Left(Span),
+}
