@@ -1,4 +1,5 @@
-//! A queue consumer that stops while its dependency is down, and resumes by itself.
+//! A queue consumer that stops while its dependency is down, and resumes by itself. It gives up on
+//! the letters that the mailer can never send, and on no others.
 //!
 //!     cargo run --example consumer
 //!
@@ -20,12 +21,14 @@ use redis::streams::StreamReadOptions;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-const MESSAGES: u32 = 2_000;
+const MESSAGES: u32 = 4_000;
+/// The mailer answers these letters with an error whenever it is asked.
+const POISON: [&str; 3] = ["100", "300", "1500"];
 const WORKERS: u32 = 32;
 
-#[circuit_breaker(name = "mailer", protocol = http, timeout = "2s", retries = 1_000, deadline = "10m", wait_while_open = "10m")]
+#[circuit_breaker(name = "mailer", protocol = http, timeout = "2s", retries = 3, retry_if = |_| true, wait_while_open = "1h")]
 async fn deliver(client: &reqwest::Client, url: &str, letter: &str) -> anyhow::Result<()> {
-    let request = client.post(url).header("idempotency-key", letter);
+    let request = client.post(url).header("idempotency-key", letter).body(letter.to_owned());
     request.send().await?.error_for_status()?;
     Ok(())
 }
@@ -58,12 +61,15 @@ static DELIVERED: AtomicU32 = AtomicU32::new(0);
 /// A mailer that is down for three seconds, once it has had a third of the letters.
 async fn start_mailer() -> io::Result<String> {
     static OUTAGE: std::sync::OnceLock<std::time::Instant> = std::sync::OnceLock::new();
-    let post = async || {
+    let post = async |letter: String| {
         sleep(Duration::from_millis(20)).await;
         let outage = (DELIVERED.load(Relaxed) >= MESSAGES / 3)
             .then(|| OUTAGE.get_or_init(std::time::Instant::now).elapsed());
         if outage.is_some_and(|so_far| so_far < Duration::from_secs(3)) {
             return StatusCode::SERVICE_UNAVAILABLE;
+        }
+        if POISON.contains(&letter.as_str()) {
+            return StatusCode::INTERNAL_SERVER_ERROR;
         }
         DELIVERED.fetch_add(1, Relaxed);
         StatusCode::OK
@@ -95,6 +101,6 @@ async fn main() -> anyhow::Result<()> {
     let (delivered, dead) = (DELIVERED.load(Relaxed), queue.xlen("dead").await?);
     println!("{delivered} of {MESSAGES} letters delivered, {dead} dead-lettered");
     let unacknowledged = queue.xpending("letters", "mailers").await?.count();
-    ensure!((delivered, dead, unacknowledged) == (MESSAGES, 0, 0));
+    ensure!((delivered, dead, unacknowledged) == (MESSAGES - POISON.len() as u32, POISON.len(), 0));
     Ok(())
 }

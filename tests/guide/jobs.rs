@@ -36,6 +36,15 @@ async fn server(statuses: &'static [u16]) -> (String, std::sync::Arc<AtomicU32>)
     (format!("http://{address}"), requests)
 }
 
+/// Waits for a real server to bring something about.
+async fn until(mut is_so: impl AsyncFnMut() -> bool) {
+    let began = std::time::Instant::now();
+    while !is_so().await {
+        assert!(began.elapsed().as_secs() < 120, "it did not come about in two minutes");
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    }
+}
+
 job! { call_an_http_api
     #[tokio::test]
     async fn a_503_is_retried_and_a_404_is_not() {
@@ -82,18 +91,50 @@ job! { stream_from_an_llm_with_failover
 }
 
 job! { consume_a_queue
-    #[tokio::test(start_paused = true)]
-    async fn messages_stay_in_the_queue_until_the_dependency_is_back() {
-        let (_guard, (sender, queue)) = (isolate(), channel(8));
-        let mailer = circuit_runtime::breaker("mailer").unwrap();
-        mailer.force_open();
-        sender.send("hello".to_owned()).await.unwrap();
-        let consumer = tokio::spawn(consume(queue));
-        tokio::time::sleep(std::time::Duration::from_secs(3_600)).await;
-        assert_eq!(sender.capacity(), 7);
-        drop(sender);
-        mailer.reset();
-        assert_eq!((consumer.await.unwrap().len(), mailer.snapshot().calls), (0, 1));
+    #[tokio::test]
+    #[ignore = "needs Redis"]
+    async fn it_gives_up_on_poison_and_on_nothing_else_through_a_long_outage() {
+        use std::{collections::BTreeSet, sync::Mutex, time::Duration};
+        use tokio::time::sleep;
+
+        let (_guard, store) = (isolate(), circuit_examples::redis::Redis::start().unwrap());
+        let (delivered, is_up) = (Arc::new(Mutex::new(BTreeSet::new())), Arc::new(AtomicU32::new(1)));
+        let (sent, up) = (delivered.clone(), is_up.clone());
+        let post = async move |letter: String| {
+            sleep(Duration::from_millis(20)).await;
+            let is_sent = up.load(Relaxed) == 1 && !letter.ends_with("50");
+            sent.lock().unwrap().extend(is_sent.then_some(letter));
+            if is_sent { StatusCode::OK } else { StatusCode::INTERNAL_SERVER_ERROR }
+        };
+        let address = circuit_examples::serve(axum::Router::new().fallback(post), 0).await.unwrap();
+        let client = redis::Client::open(store.url()).unwrap();
+        let mut queue = client.get_multiplexed_async_connection().await.unwrap();
+        queue.xgroup_create_mkstream("letters", "mailers", "0").await.unwrap();
+        for letter in 0..1_000 {
+            queue.xadd("letters", "*", &[("letter", letter)]).await.unwrap();
+        }
+        let url = format!("http://{address}");
+        let _workers: tokio::task::JoinSet<_> = (0..16).map(|it| work(client.clone(), url.clone(), it)).collect();
+
+        until(async || delivered.lock().unwrap().len() >= 300).await;
+        is_up.store(0, Relaxed);
+        sleep(Duration::from_secs(2)).await;
+        // No worker is talking to Redis by now, so the rest of the outage can pass on virtual time.
+        tokio::time::pause();
+        sleep(Duration::from_secs(1_200)).await;
+        tokio::time::resume();
+        assert!(queue.xpending("letters", "mailers").await.unwrap().count() <= 16);
+        is_up.store(1, Relaxed);
+
+        // A poison letter that is left when the queue runs dry is told apart by the next good ones.
+        until(async || {
+            queue.xadd("letters", "*", &[("letter", 0)]).await.unwrap();
+            delivered.lock().unwrap().len() == 990 && queue.xlen("dead").await.unwrap() == 10
+        })
+        .await;
+        let dead = queue.xrange_all("dead").await.unwrap().ids;
+        let dead: BTreeSet<u32> = dead.iter().map(|it| it.get("letter").unwrap()).collect();
+        assert_eq!(dead, (50..1_000).step_by(100).collect());
     }
 }
 
