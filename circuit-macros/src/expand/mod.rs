@@ -219,7 +219,7 @@ impl Expansion<'_> {
         }
     }
 
-    /// Where a failure is kept during the pause after it.
+    /// Where a failure is kept during the backoff after it.
     fn keeper(&self) -> TokenStream {
         let Names { runtime, returns, .. } = self.names;
         // Whether a type that is left to inference is `Send` cannot be known yet.

@@ -84,7 +84,7 @@ pub enum CircuitErrorKind {
     /// The call's deadline came. If the body had begun, it was dropped.
     DeadlineExceeded,
     /// The body ran and failed, and its retry was then refused. The body's own result is lost, since
-    /// it is not `Send` and so could not be kept across the pause.
+    /// it is not `Send` and so could not be kept across the backoff.
     RetryRefused,
     /// The attempt was failed on purpose, by `Breaker::inject`. The body did not run.
     Injected,

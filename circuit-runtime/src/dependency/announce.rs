@@ -41,10 +41,10 @@ impl Breaker {
         self.circuit().announce(|change| {
             #[cfg(feature = "admin")]
             self.log_outage(change);
-            if change.audience != Audience::People {
+            if change.audience != Audience::Logs {
                 self.note(change);
             }
-            if change.audience == Audience::Machines {
+            if change.audience == Audience::Metrics {
                 return;
             }
             told = told.saturating_add(1);

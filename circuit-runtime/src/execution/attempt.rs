@@ -56,7 +56,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
                 admission::admit(policies, &mut request, now, outer)
             })
         })?;
-        if ticket.role == Role::Spared && request.purpose == Purpose::First {
+        if ticket.role == Role::Shadow && request.purpose == Purpose::First {
             breaker.count(Count::WouldRefuse, 0);
         }
         let is_heard = breaker.dependency.meter.is_heard();

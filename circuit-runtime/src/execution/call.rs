@@ -55,7 +55,7 @@ impl<B: Owner> Call<B> {
     pub(super) fn try_start(&mut self) -> Option<bool> {
         match self.schedule.next {
             Next::Start => {}
-            Next::Pause(_) | Next::Queue => return None,
+            Next::Backoff(_) | Next::Queue => return None,
             Next::Decide(_) | Next::Done(_) => return Some(false),
         }
         let own = self.plan.deadline;

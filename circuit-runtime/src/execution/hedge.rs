@@ -97,7 +97,7 @@ impl<B: Owner, F> Race<B, F> {
         if self.other.is_some() {
             self.as_mut().swap(call);
             self.as_mut().drop_body(call);
-            call.attempt.take().iter_mut().for_each(|loser| loser.finish(Outcome::Lost));
+            call.attempt.take().iter_mut().for_each(|loser| loser.finish(Outcome::LostRace));
             self.swap(call);
         }
     }

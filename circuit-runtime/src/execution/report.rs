@@ -75,10 +75,11 @@ impl Ended {
             Outcome::Failure => Count::Failure,
             Outcome::Timeout => Count::Timeout,
             Outcome::Ignored => Count::Ignored,
-            Outcome::Impatient if judgement.has_failed() => Count::Timeout,
-            Outcome::Impatient | Outcome::Finished | Outcome::Left | Outcome::Lost => {
-                Count::Cancelled
-            }
+            Outcome::ClientTimeout if judgement.has_failed() => Count::Timeout,
+            Outcome::ClientTimeout
+            | Outcome::ReadEnough
+            | Outcome::LeftQuiet
+            | Outcome::LostRace => Count::Cancelled,
             Outcome::OutOfTime => Count::DeadlineExceeded,
             Outcome::Dropped if judgement.has_failed() => Count::Abandoned,
             Outcome::Dropped => Count::Cancelled,

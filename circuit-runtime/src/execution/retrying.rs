@@ -10,11 +10,11 @@ use crate::base::state::State;
 use crate::base::time::Moment;
 use crate::policies::retry::{Caveat, Skip};
 
-/// The least pause before a retry that uses up none of `retries`, so that such retries cannot spin.
-const LEAST_PAUSE_IN_AN_OUTAGE: Duration = Duration::from_millis(100);
+/// The least backoff before a retry that uses up none of `retries`, so that such retries cannot spin.
+const LEAST_BACKOFF_IN_AN_OUTAGE: Duration = Duration::from_millis(100);
 
 impl<B: Owner> Call<B> {
-    /// Begins the pause before a retry, and returns whether there is to be one. `retry_if` gives
+    /// Begins the backoff before a retry, and returns whether there is to be one. `retry_if` gives
     /// `None` if the function does not state it.
     pub(super) fn schedule_retry(&mut self, retry_if: impl FnOnce() -> Option<bool>) -> bool {
         let (retries_left, now) =
@@ -26,19 +26,19 @@ impl<B: Owner> Call<B> {
         }
         match self.next_retry(retries_left, retry_if, now) {
             Err(skip) => self.skip_retry(skip),
-            Ok(due) if self.plan.wait_while_open.is_none() => self.schedule.pause(due),
+            Ok(due) if self.plan.wait_while_open.is_none() => self.schedule.back_off(due),
             Ok(due) => {
-                let later = due.max(now.plus(LEAST_PAUSE_IN_AN_OUTAGE));
+                let later = due.max(now.plus(LEAST_BACKOFF_IN_AN_OUTAGE));
                 let is_excused = outage_until.is_some_and(|until| later <= until);
                 Patience::of(&mut self.schedule.patience, now).note_failure(is_excused, now);
                 match (is_excused, retries_left) {
-                    (true, _) => self.schedule.pause(later),
+                    (true, _) => self.schedule.back_off(later),
                     (false, 0) => self.schedule.caveat = Caveat::Retried,
-                    (false, _) => self.schedule.pause(due),
+                    (false, _) => self.schedule.back_off(due),
                 }
             }
         }
-        matches!(self.schedule.next, Next::Pause(_))
+        matches!(self.schedule.next, Next::Backoff(_))
     }
 
     /// When `wait_while_open` runs out, if the call has it and its failure is an outage's.

@@ -16,7 +16,7 @@ pub(super) enum Next {
     /// Decide on a retry. With the wait that the server asked for.
     Decide(Option<Span>),
     /// Wait until then, and start.
-    Pause(Moment),
+    Backoff(Moment),
     /// Wait to be woken, and start.
     Queue,
     /// Nothing: its attempt was not admitted.
@@ -78,16 +78,16 @@ impl Schedule {
         }
         retry::check(self.caveat, retry_if)?;
         let server_wait = self.server_wait().map(Span::duration);
-        plan.pause(self.retries, (server_wait, max_pause), (now, self.deadline))
+        plan.backoff_end(self.retries, (server_wait, max_pause), (now, self.deadline))
     }
 
     pub(super) fn server_wait(&self) -> Option<Span> {
         if let Next::Decide(wait) = self.next { wait } else { None }
     }
 
-    pub(super) fn pause(&mut self, until: Moment) {
+    pub(super) fn back_off(&mut self, until: Moment) {
         self.purpose = Purpose::Retry;
-        (self.next, self.retries) = (Next::Pause(until), self.retries.saturating_add(1));
+        (self.next, self.retries) = (Next::Backoff(until), self.retries.saturating_add(1));
     }
 
     /// Its stay in the queue, if it is there.

@@ -98,7 +98,7 @@ impl Watch {
     fn finish(&mut self, outcome: Outcome, silent_since: Option<Moment>) {
         let Some(mut attempt) = self.attempt.take() else { return };
         let since =
-            silent_since.filter(|_| matches!(outcome, Outcome::Dropped | Outcome::Impatient));
+            silent_since.filter(|_| matches!(outcome, Outcome::Dropped | Outcome::ClientTimeout));
         attempt.started = since.unwrap_or_else(Moment::now).minus(self.took);
         attempt.finish(outcome);
     }
@@ -194,9 +194,9 @@ impl StreamGuard {
             (breaker.error(CircuitErrorKind::TimedOut, None), *is_limit_stated);
         // The server has had the request, so the function that reads the answer must not repeat it.
         context::pass_on(Caveat::TimedOut);
-        self.end_each(
-            |it| if is_stated || it.should_end { Outcome::Timeout } else { Outcome::Left },
-        );
+        self.end_each(|it| {
+            if is_stated || it.should_end { Outcome::Timeout } else { Outcome::LeftQuiet }
+        });
         Poll::Ready(Err(error))
     }
 
@@ -242,8 +242,8 @@ impl Drop for StreamGuard {
         self.end_each(|watch| match (is_waiting, watch.shape) {
             (true, _) if watch.should_end => Outcome::Dropped,
             (false, Some(Shape::Bounded) | None) => Outcome::Success,
-            (false, _) if has_yielded => Outcome::Finished,
-            _ => Outcome::Left,
+            (false, _) if has_yielded => Outcome::ReadEnough,
+            _ => Outcome::LeftQuiet,
         });
     }
 }

@@ -25,7 +25,7 @@ impl Hint {
     pub(super) fn refine(self, outcome: Outcome) -> Outcome {
         match (outcome, self.outcome) {
             (Outcome::Success, Some(finer @ Outcome::Ignored))
-            | (Outcome::Failure, Some(finer @ Outcome::Impatient)) => finer,
+            | (Outcome::Failure, Some(finer @ Outcome::ClientTimeout)) => finer,
             _ => outcome,
         }
     }
@@ -78,7 +78,7 @@ impl<T, E> Verdict<T, E> {
     }
 }
 
-/// Where a driver keeps a failure during the pause after it, in case the retry is refused.
+/// Where a driver keeps a failure during the backoff after it, in case the retry is refused.
 pub trait Keep<T, E> {
     /// Puts a failure in, or nothing, and returns what was there.
     fn replace(&mut self, failure: Option<Failure<T, E>>) -> Option<Failure<T, E>>;

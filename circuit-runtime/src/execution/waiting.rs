@@ -18,7 +18,7 @@ use crate::policies::breaker::Outcome;
 use crate::policies::queue::Ending;
 
 impl<B: Owner> Call<B> {
-    /// Waits for any pause or queue, and says whether an attempt has been admitted.
+    /// Waits for any backoff or queue, and says whether an attempt has been admitted.
     #[inline(always)]
     pub fn start(&mut self) -> Start<'_, B> {
         Start { call: self, timer: Timer::Stopped }
@@ -60,7 +60,7 @@ impl<B: Owner> Call<B> {
                 ready!(timer.as_mut().poll_until(stay.gives_up, cx));
             }
             timer.stop();
-        } else if let Next::Pause(until) = self.schedule.next {
+        } else if let Next::Backoff(until) = self.schedule.next {
             ready!(timer.poll_until(until, cx));
         }
         self.schedule.next = Next::Start;
@@ -93,7 +93,7 @@ impl<B: Owner> Call<B> {
             if Moment::now() == began {
                 self.schedule.patience.iter_mut().for_each(|it| it.age_by(parked.elapsed()));
             }
-        } else if let Next::Pause(until) = self.schedule.next {
+        } else if let Next::Backoff(until) = self.schedule.next {
             thread::sleep(until.since(Moment::now()));
         }
         self.schedule.next = Next::Start;

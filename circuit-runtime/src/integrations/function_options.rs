@@ -131,7 +131,7 @@ macro_rules! option_methods {
         }
     };
     (deadline) => {
-        /// The limit on a whole call, with its waits, attempts and pauses. `None` means never.
+        /// The limit on a whole call, with its waits, attempts and backoffs. `None` means never.
         pub fn deadline(mut self, time: impl Into<Option<Duration>>) -> Self {
             self.options.set_time(Opt::Deadline, time.into());
             self
@@ -168,14 +168,14 @@ macro_rules! option_methods {
             $finish(self)
         }
     };
-    (pauses) => {
-        /// The first pause. It doubles, and each pause is drawn from its upper half. Default: 100 ms.
+    (backoffs) => {
+        /// The wait before the first retry. It doubles, and each wait is drawn from its upper half. Default: 100 ms.
         pub fn backoff(mut self, time: Duration) -> Self {
             self.options.set_time(Opt::Backoff, Some(time));
             self
         }
 
-        /// The longest pause, even if the server asks for more. Default: 10 s, or `backoff` if that
+        /// The longest wait before a retry, even if the server asks for more. Default: 10 s, or `backoff` if that
         /// is longer, and the breaker's `max_pause` for a wait that the server asks for.
         pub fn max_backoff(mut self, time: Duration) -> Self {
             self.options.set_time(Opt::MaxBackoff, Some(time));

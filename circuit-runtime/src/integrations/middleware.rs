@@ -88,7 +88,7 @@ impl BreakerMiddleware {
         self
     }
 
-    option_methods!(timeout, deadline, idle_timeout, pauses, wait_while_open, build);
+    option_methods!(timeout, deadline, idle_timeout, backoffs, wait_while_open, build);
     option_methods!(first_item_timeout -> Self, std::convert::identity);
 
     option_methods!(hedge_after -> Self, std::convert::identity);

@@ -15,7 +15,7 @@ pub trait KeepIfSend<T, E> {
 
 impl<R, T: Send, E: Send> KeepIfSend<T, E> for Returns<R, T, E> {}
 
-/// Held across a pause, any other result would keep the future from being `Send`.
+/// Held across a backoff, any other result would keep the future from being `Send`.
 pub trait KeepNothing {
     /// Nowhere to keep a failure.
     #[inline]

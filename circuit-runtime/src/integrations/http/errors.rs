@@ -101,7 +101,7 @@ fn of_one(error: &(dyn Error + 'static)) -> Option<Reading> {
                 None if error.is_redirect() => Reading::FINAL,
                 // The error does not say whether the request's timeout or the client's has passed.
                 None if error.is_timeout() && CircuitError::find(error).is_none() => {
-                    Reading::of(Outcome::Impatient)
+                    Reading::of(Outcome::ClientTimeout)
                 }
                 None if error.is_timeout() => Reading::of(Outcome::Timeout),
                 None => Reading::of(Outcome::Failure),
@@ -115,7 +115,7 @@ fn of_one(error: &(dyn Error + 'static)) -> Option<Reading> {
             return status.get(..3)?.parse().ok().map(super::of_status);
         }
         match message.as_str() {
-            "operation timed out" => return Some(Reading::of(Outcome::Impatient)),
+            "operation timed out" => return Some(Reading::of(Outcome::ClientTimeout)),
             other if other.starts_with("error following redirect") => return Some(Reading::FINAL),
             other if other.starts_with("builder error") => {
                 return Some(Reading::of(Outcome::Ignored));

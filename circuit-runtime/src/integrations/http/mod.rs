@@ -45,7 +45,7 @@ pub struct Reading {
 impl Reading {
     /// The client's own timeout is no safer to repeat than ours.
     pub(crate) const fn of(outcome: Outcome) -> Self {
-        let is_timeout = matches!(outcome, Outcome::Timeout | Outcome::Impatient);
+        let is_timeout = matches!(outcome, Outcome::Timeout | Outcome::ClientTimeout);
         let caveat = if is_timeout { Caveat::TimedOut } else { Caveat::None };
         Self { outcome, retry_after: None, caveat, is_rejection: false, is_outage: false }
     }
@@ -63,7 +63,7 @@ impl Reading {
 
     /// The default of `failure_if`.
     pub fn is_failure(self) -> bool {
-        matches!(self.outcome, Outcome::Failure | Outcome::Timeout | Outcome::Impatient)
+        matches!(self.outcome, Outcome::Failure | Outcome::Timeout | Outcome::ClientTimeout)
     }
 
     /// The default of `ignore`.
@@ -135,7 +135,7 @@ pub(crate) fn of_grpc(code: i32, message: &str) -> Reading {
         // Cancelled, which is also how tonic reports its timeouts.
         1 if !message.contains("Timeout expired") => Outcome::Ignored,
         // DeadlineExceeded.
-        1 | 4 => Outcome::Impatient,
+        1 | 4 => Outcome::ClientTimeout,
         // Unknown, ResourceExhausted, Internal, Unavailable and DataLoss.
         2 | 8 | 13..=15 => Outcome::Failure,
         0..=16 => Outcome::Success,

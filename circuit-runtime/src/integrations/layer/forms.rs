@@ -29,7 +29,7 @@ pub trait Form<Request, T, E> {
     }
 
     /// The caller's own timeout, if the request states one.
-    fn patience(_request: &Request) -> Option<Duration> {
+    fn client_timeout(_request: &Request) -> Option<Duration> {
         None
     }
 

@@ -117,9 +117,11 @@ impl<T, E, C: Classifier<T, E>> Predicates<T, E> for Rules<C> {
 
     fn hint(&self, result: &Result<T, E>) -> Hint {
         match result {
-            Err(_) if Moment::now() >= self.gives_up => {
-                Hint { outcome: Some(Outcome::Impatient), caveat: Caveat::TimedOut, ..Hint::NONE }
-            }
+            Err(_) if Moment::now() >= self.gives_up => Hint {
+                outcome: Some(Outcome::ClientTimeout),
+                caveat: Caveat::TimedOut,
+                ..Hint::NONE
+            },
             _ => self.classifier.hint(result),
         }
     }
@@ -147,7 +149,8 @@ where
         let rules = Rules {
             classifier: Arc::clone(&layer.classifier),
             is_write: F::is_write(&request),
-            gives_up: F::patience(&request).map_or(Moment::NEVER, |it| Moment::now().plus(it)),
+            gives_up: F::client_timeout(&request)
+                .map_or(Moment::NEVER, |it| Moment::now().plus(it)),
         };
         let hedging = layer.options.hedging().filter(|_| !rules.is_write);
         let unsent = Unsent {

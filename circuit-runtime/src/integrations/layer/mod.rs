@@ -150,7 +150,7 @@ impl<C, F, K, R> BreakerLayer<C, F, K, R> {
 }
 
 impl<C, F, K> BreakerLayer<C, F, K, Retrying> {
-    option_methods!(pauses);
+    option_methods!(backoffs);
 
     /// The failures to retry: a closure on `&CallError<E>`. Default: all but timeouts.
     pub fn retry_if<P>(self, ask: P) -> BreakerLayer<With<C, RetryIf<P>>, F, K, Retrying> {

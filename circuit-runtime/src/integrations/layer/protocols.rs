@@ -25,7 +25,7 @@ pub trait Protocol {
     fn read<B>(response: &Response<B>) -> Reading;
     fn awaits_trailers<B>(response: &Response<B>) -> bool;
     fn is_repeatable<B>(request: &Request<B>) -> bool;
-    fn patience<B>(_request: &Request<B>) -> Option<Duration> {
+    fn client_timeout<B>(_request: &Request<B>) -> Option<Duration> {
         None
     }
     fn refusal<B: Default>(error: CircuitError) -> Response<B>;
@@ -78,7 +78,7 @@ impl Protocol for Grpc {
         true
     }
 
-    fn patience<B>(request: &Request<B>) -> Option<Duration> {
+    fn client_timeout<B>(request: &Request<B>) -> Option<Duration> {
         let text = request.headers().get("grpc-timeout")?.to_str().ok()?;
         let (number, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
         let units =
@@ -164,8 +164,8 @@ macro_rules! watches_bodies {
             !P::is_repeatable(request)
         }
 
-        fn patience(request: &Request<In>) -> Option<Duration> {
-            P::patience(request)
+        fn client_timeout(request: &Request<In>) -> Option<Duration> {
+            P::client_timeout(request)
         }
 
         fn response(

@@ -31,7 +31,7 @@ impl<T, E, const TIMED: bool> PolicyBuilder<T, E, TIMED> {
         self.timed()
     }
 
-    /// The limit on a whole call, with its waits, attempts and pauses. `None` means never.
+    /// The limit on a whole call, with its waits, attempts and backoffs. `None` means never.
     pub fn deadline(mut self, time: impl Into<Option<Duration>>) -> PolicyBuilder<T, E, true> {
         self.options.set_time(Opt::Deadline, time.into());
         self.timed()
@@ -43,7 +43,7 @@ impl<T, E, const TIMED: bool> PolicyBuilder<T, E, TIMED> {
         self
     }
 
-    option_methods!(pauses, wait_while_open);
+    option_methods!(backoffs, wait_while_open);
     option_methods!(hedge_after -> PolicyBuilder<T, E, true>, Self::timed);
 
     fn timed(self) -> PolicyBuilder<T, E, true> {

@@ -79,7 +79,7 @@ pub struct Policy<T, E, const TIMED: bool = false> {
 }
 
 impl<T, E> Policy<T, E> {
-    /// Like [`Self::call`], for a blocking body. Pauses between attempts block the thread.
+    /// Like [`Self::call`], for a blocking body. Waits between attempts block the thread.
     ///
     /// # Errors
     ///

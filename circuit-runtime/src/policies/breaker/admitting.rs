@@ -37,7 +37,7 @@ pub(crate) enum Role {
     /// A retry is never counted, so it can neither be a trial nor spend credit.
     Retry,
     /// It would have been refused, were the breaker not observing.
-    Spared,
+    Shadow,
 }
 
 impl Machine {
@@ -135,7 +135,7 @@ impl Machine {
             self.note_refusal(role, now);
             // It belongs to no generation, so the rules see only the outcomes that they would have seen.
             let generation = self.generation.wrapping_sub(1);
-            return Ticket { generation, role: Role::Spared, ..Ticket::default() };
+            return Ticket { generation, role: Role::Shadow, ..Ticket::default() };
         }
         // Until enough is known, a call may take as long as its function says.
         if let Some(timeout) =

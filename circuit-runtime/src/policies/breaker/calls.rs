@@ -26,13 +26,13 @@ pub(crate) enum Outcome {
     /// At its deadline, which is judged as a drop: the time may have been spent elsewhere.
     OutOfTime,
     /// By a timeout of its caller's own, which is a failure unless it was shorter than the usual time.
-    Impatient,
+    ClientTimeout,
     /// A stream, by a reader who had what it wanted.
-    Finished,
+    ReadEnough,
     /// A stream that may be quiet by nature, by its reader.
-    Left,
+    LeftQuiet,
     /// Because the other attempt of a hedged call has answered.
-    Lost,
+    LostRace,
 }
 
 /// What an ended attempt counts as, before it is recorded.
@@ -58,7 +58,7 @@ impl Judgement {
     }
 
     pub(crate) fn has_succeeded(&self) -> bool {
-        matches!(self.outcome, Outcome::Success | Outcome::Finished)
+        matches!(self.outcome, Outcome::Success | Outcome::ReadEnough)
     }
 }
 
@@ -91,18 +91,18 @@ impl Machine {
         let (failed, is_for_window) = match outcome {
             Outcome::Success => (Some(false), true),
             Outcome::Ignored => (is_adaptive.then_some(false), false),
-            Outcome::Finished => (Some(false), false),
+            Outcome::ReadEnough => (Some(false), false),
             // Where every reader leaves, no trial would ever pass otherwise.
-            Outcome::Left if self.phase.is_tripped() && !self.trials.must_end => {
+            Outcome::LeftQuiet if self.phase.is_tripped() && !self.trials.must_end => {
                 (Some(false), false)
             }
-            Outcome::Left | Outcome::Lost => (None, false),
-            Outcome::Impatient
+            Outcome::LeftQuiet | Outcome::LostRace => (None, false),
+            Outcome::ClientTimeout
                 if is_adaptive && Some(age) < self.usual.time && self.streams.may_take(took) =>
             {
                 (None, false)
             }
-            Outcome::Failure | Outcome::Timeout | Outcome::Impatient => (Some(true), true),
+            Outcome::Failure | Outcome::Timeout | Outcome::ClientTimeout => (Some(true), true),
             Outcome::Dropped | Outcome::OutOfTime => self.judge_drop(ticket, took, timeout, now),
         };
         let sample = failed.map(|failed| Sample { failed, slow: slow && is_for_window });
@@ -111,7 +111,7 @@ impl Machine {
             self.hear(ticket, age, it.has_succeeded(), now);
         } else if it.has_failed() {
             self.learn_from_failure(ticket, age, !is_for_window);
-        } else if outcome == Outcome::Lost && ticket.role != Role::Retry {
+        } else if outcome == Outcome::LostRace && ticket.role != Role::Retry {
             // The call would have taken longer still.
             self.usual.learn(age.max(self.usual.time.unwrap_or(age)), now);
         }
@@ -122,7 +122,7 @@ impl Machine {
     #[inline(always)]
     fn hear(&mut self, ticket: Ticket, took: Span, is_success: bool, now: Moment) {
         // The rules would never have seen it, so they learn nothing from it.
-        if ticket.role == Role::Spared {
+        if ticket.role == Role::Shadow {
             return;
         }
         if is_success {

@@ -30,9 +30,9 @@ pub(crate) struct Change {
 pub(crate) enum Audience {
     All,
     /// Metrics and whatever waits for a state, but neither logs nor subscribers.
-    Machines,
+    Metrics,
     /// Logs and subscribers, to bring them up to date before the outage ends.
-    People,
+    Logs,
 }
 
 /// The first opening of an outage.
@@ -90,9 +90,9 @@ impl Machine {
                 change.failed_trials = onset.failed_trials;
                 let is_soon =
                     to == State::HalfOpen && at < onset.next_news && self.config.sets_own_pace();
-                let untold = is_soon.then_some(Change { audience: Audience::People, ..change });
+                let untold = is_soon.then_some(Change { audience: Audience::Logs, ..change });
                 match std::mem::replace(&mut onset.untold, untold).or(untold) {
-                    Some(_) => change.audience = Audience::Machines,
+                    Some(_) => change.audience = Audience::Metrics,
                     None => onset.next_news = at.plus(NEWS_INTERVAL),
                 }
             }

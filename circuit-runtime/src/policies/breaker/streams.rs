@@ -117,13 +117,14 @@ impl Machine {
         // A subscription says nothing about how long answers take.
         let is_endless = now.since(ticket.stamp) > MAX_AGE;
         ticket.has_waited &= !is_endless;
-        let is_good = matches!(outcome, Outcome::Success | Outcome::Finished) && !is_endless;
+        let is_good = matches!(outcome, Outcome::Success | Outcome::ReadEnough) && !is_endless;
         let refund = u32::from(ticket.is_watched && !ticket.is_trial);
-        if ticket.role != Role::Spared {
+        if ticket.role != Role::Shadow {
             self.streams.earn(shape, if is_good { 2 } else { refund }, &self.config);
         }
         if ticket.generation == self.generation {
-            let is_left = matches!(outcome, Outcome::Left | Outcome::Finished | Outcome::Dropped);
+            let is_left =
+                matches!(outcome, Outcome::LeftQuiet | Outcome::ReadEnough | Outcome::Dropped);
             self.trials.streams =
                 self.trials.streams.filter(|it| it.0 > 1).map(|it| (it.0 - 1, now));
             // One that was not watched has been taken for healthy already.

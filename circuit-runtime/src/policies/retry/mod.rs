@@ -1,4 +1,4 @@
-//! Whether a failed call is tried again, and how long it pauses first.
+//! Whether a failed call is tried again, and how long it backs off first.
 
 mod budget;
 
@@ -8,7 +8,7 @@ use crate::base::error::Refusal;
 use crate::base::time::{self, Moment, Span};
 pub(crate) use budget::Budget;
 
-/// Each pause is drawn from its upper half.
+/// Each backoff is drawn from its upper half.
 const JITTER_DIVISOR: u64 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,8 +71,8 @@ impl Retries {
         max_pause.max(self.max_backoff.duration())
     }
 
-    /// When the pause after `retried` retries ends.
-    pub(crate) fn pause(
+    /// When the backoff after `retried` retries ends.
+    pub(crate) fn backoff_end(
         self,
         retried: u32,
         (server_wait, max_pause): (Option<Duration>, Option<Duration>),
