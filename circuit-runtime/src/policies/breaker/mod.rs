@@ -6,23 +6,37 @@
 mod admitting;
 #[cfg(feature = "fleet")]
 pub(crate) mod borrowed;
+#[path = "ending.rs"]
 mod calls;
 mod control;
+#[path = "transitions.rs"]
 mod decisions;
+#[path = "tracker/drops.rs"]
 mod drops;
+#[path = "closed/failures.rs"]
 mod failures;
+#[path = "journal.rs"]
 mod outage;
 mod pace;
+#[path = "throttle.rs"]
 mod pause;
+#[path = "tracker/failure_time.rs"]
 mod proof;
+#[path = "recovery/ramp.rs"]
 mod ramp;
+#[path = "tracker/running.rs"]
 mod running;
+#[path = "tracker/silence.rs"]
 mod silence;
 #[cfg_attr(not(feature = "stream"), expect(dead_code))]
+#[path = "tracker/streams.rs"]
 mod streams;
+#[path = "recovery/slowdown.rs"]
 mod stretch;
+#[path = "down/trials.rs"]
 mod trials;
 mod trip;
+#[path = "tracker/usual.rs"]
 mod usual;
 pub(crate) mod window;
 
