@@ -202,7 +202,8 @@ impl Machine {
         wait: Option<ServerWait>,
         now: Moment,
     ) {
-        if self.counts().failed == 0 && self.streak == 0 {
+        let counts = if self.phase.is_tripped() { self.trials.counts } else { self.window.counts };
+        if counts.failed == 0 && self.streak == 0 {
             self.failures = Failures::default();
         }
         let (error, abandoned) =

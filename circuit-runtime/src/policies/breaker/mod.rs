@@ -269,7 +269,9 @@ impl Machine {
             }
             self.pace.due = self.pace.due.max(self.cap_pause()).max(now);
         }
-        self.ramp.take_if(|_| !self.config.adaptive());
+        if self.ramp.take_if(|_| !self.config.adaptive()).is_some() {
+            self.pace = Pace::default();
+        }
         self.advance(now);
     }
 

@@ -175,7 +175,7 @@ impl Machine {
             self.open(Reason::TrialOverdue(limit), now);
         } else if now >= end {
             (self.ramp, self.history.recovered) = (None, end.max(self.last_outcome));
-            (self.history.was_overloaded, self.failure_time) = Default::default();
+            (self.history.was_overloaded, self.failure_time, self.pace) = Default::default();
         }
     }
 
