@@ -30,7 +30,7 @@ impl Breaker {
         while let Some(waker) = self.circuit().take(|it| it.queue.to_wake.pop_front()) {
             shielded(|| waker.wake());
         }
-        let overdue = self.circuit().take(|it| std::mem::take(&mut it.breaker.overdue_calls));
+        let overdue = self.circuit().take(|it| it.breaker.journal_mut().take_overdue_calls());
         if overdue > 0 {
             self.dependency.report(|to| {
                 to.count_many(Count::Overdue, overdue);

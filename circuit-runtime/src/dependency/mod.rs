@@ -142,7 +142,7 @@ impl Dependency {
     /// Sets the gauges, again if they changed meanwhile: threads may write in any order, and the
     /// last to write must leave the truth.
     pub(crate) fn publish_gauges(&self, to: &Instruments) {
-        let read = || self.circuit.peek(|machine| (machine.generation, machine.state()));
+        let read = || self.circuit.peek(|machine| (machine.generation(), machine.state()));
         loop {
             let latest = read();
             to.set_state(latest.1);

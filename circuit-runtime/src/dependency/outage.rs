@@ -28,8 +28,8 @@ impl Breaker {
     /// `Some` while it is open, half-open or forced open, or observes and would be open.
     pub(crate) fn outage(&self) -> Option<Outage> {
         let now = Moment::now();
-        let Onset { at, reason, counts, .. } =
-            self.circuit().peek(|machine| machine.onset.as_deref().copied())?;
+        let Onset { at, reason, counts } =
+            self.circuit().peek(|machine| machine.journal().onset())?;
         let Counts { calls, failed, slow } = counts;
         Some(Outage { lasted: now.since(at), reason: reason.to_string(), calls, failed, slow })
     }

@@ -51,7 +51,7 @@ impl Snapshot {
             calls,
             failed,
             slow,
-            in_state_for: now.since(machine.since),
+            in_state_for: now.since(machine.journal().since()),
             retry_after: machine.open_until().map(|until| until.since(now)),
             paused_for: machine.pause().and_then(|pause| now.until(pause.end)).map(Span::duration),
             waiting: queue.calls(),
@@ -59,7 +59,7 @@ impl Snapshot {
             overdue_after: overdue_after.map(Span::duration),
             ramp_limit,
             ramp_refusals,
-            reason: machine.reason,
+            reason: machine.journal().reason(),
         }
     }
 

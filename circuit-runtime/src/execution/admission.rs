@@ -90,7 +90,7 @@ pub(super) fn admit(
     }
     let borrows = outer.as_mut().is_some_and(|outer| outer.can_lend(&mut policies.slots));
     let lends_its_ticket =
-        outer.as_ref().is_some_and(|it| it.generation == policies.breaker.generation);
+        outer.as_ref().is_some_and(|it| it.generation == policies.breaker.generation());
     let waits_for = request.waits_for(&policies.breaker);
     let role = match request.purpose {
         Purpose::Hedge => Role::Retry,
@@ -154,7 +154,7 @@ fn ask_the_policies(
                 if !needs.needs_slot {
                     break Ok(None);
                 } else if let Some(slot) =
-                    policies.slots.take(&policies.breaker.config, ahead.slots)
+                    policies.slots.take(policies.breaker.config(), ahead.slots)
                 {
                     break Ok(Some(slot));
                 }
@@ -209,7 +209,7 @@ fn join_the_queue(
     now: Moment,
 ) -> Option<()> {
     let (old, plan, breaker) = (request.stay(), request.plan, &policies.breaker);
-    let max_wait = breaker.config.max_wait().filter(|_| obstacle.is_a_limit());
+    let max_wait = breaker.config().max_wait().filter(|_| obstacle.is_a_limit());
     let never_waits = needs.waits_for == WaitsFor::Limits && max_wait.is_none() && old.is_none();
     if never_waits || policies.can_never_afford(needs.cost) {
         return None;
@@ -219,7 +219,7 @@ fn join_the_queue(
     let patience = Patience::of(request.patience.as_mut()?, now);
     let for_a_pause = old.and_then(|it| it.for_a_pause).or_else(|| {
         let pause = breaker.pause_to_sit_out(plan.retries)?;
-        let longest = plan.retries.longest_wait(breaker.config.max_pause());
+        let longest = plan.retries.longest_wait(breaker.config().max_pause());
         let retries = (plan.retries.limit.saturating_sub(request.retries), longest);
         (needs.waits_for == WaitsFor::Pause).then(|| patience.for_a_pause(pause, retries, since))
     });
@@ -265,7 +265,7 @@ fn give_back(policies: &mut Policies, ended: &Context, outer: Option<&mut Contex
     let slot = lent.map_or(ended.slot, |loan| slots.end_loan(loan, ended.slot));
     match outer.filter(|it| it.is_lent && it.loan.map(Slot::Borrowed) == Some(slot)) {
         Some(lender) => lender.is_lent = false,
-        None => slots.release(slot, &breaker.config, &mut queue.to_wake),
+        None => slots.release(slot, breaker.config(), &mut queue.to_wake),
     }
     if let Slot::Borrowed(loan) = slot {
         queue.wake_borrower(loan);

@@ -26,6 +26,8 @@ pub(crate) struct Attempt<B: Borrow<Breaker>> {
     pub(super) context: Context,
     pub(super) started: Moment,
     ticket: Ticket,
+    /// Its body has been pending, or is one that blocks.
+    has_waited: bool,
     times_out: bool,
     longest: Option<Span>,
     handles: Handles,
@@ -64,6 +66,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             context: Context::new(circuit, ticket.generation, slot, request.deadline),
             started: now,
             ticket,
+            has_waited: false,
             times_out: request.plan.longest_attempt() == request.plan.timeout,
             longest: request.plan.longest_attempt(),
             handles: is_heard.then(|| report::begin(&breaker.dependency, now)).flatten(),
@@ -79,7 +82,8 @@ impl<B: Borrow<Breaker>> Attempt<B> {
     /// The attempt goes on while its caller has control.
     #[inline]
     pub(super) fn suspend(&mut self) {
-        (self.ticket.has_waited, self.if_dropped) = (true, Some(Outcome::Dropped));
+        (self.has_waited, self.ticket.is_timed) = (true, true);
+        self.if_dropped = Some(Outcome::Dropped);
     }
 
     /// Code of the attempt is about to run.
@@ -90,7 +94,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
 
     /// A hedge that ends first was the quicker of two, so its time would teach too short a one.
     pub(super) fn hide_time(&mut self) {
-        (self.ticket.has_waited, self.times_out) = (false, false);
+        (self.ticket.is_timed, self.times_out) = (false, false);
     }
 
     #[inline]
@@ -151,7 +155,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
     /// that has waited may have been ready in time, and only been polled late.
     #[inline]
     fn in_time(&self, outcome: Outcome, now: Moment) -> Outcome {
-        let has_blocked = !self.ticket.has_waited && now > self.times_out_at();
+        let has_blocked = !self.has_waited && now > self.times_out_at();
         match outcome {
             Outcome::Success | Outcome::Failure if has_blocked => Outcome::Timeout,
             Outcome::Failure if now >= self.context.deadline => Outcome::OutOfTime,
@@ -178,7 +182,8 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         let Context { generation, nested, .. } = self.context;
         let had_its_time = outcome == Outcome::OutOfTime && self.had_most_of_the_deadline();
         let longest = self.longest.filter(|_| !had_its_time);
-        let judgement = policies.breaker.end(self.ticket, outcome, (self.started, now), longest);
+        let mut ticket = self.ticket;
+        let judgement = policies.breaker.end(&mut ticket, outcome, (self.started, now), longest);
         if let Some(recent) = &mut policies.recent
             && (judgement.has_failed() || judgement.has_succeeded())
         {
@@ -187,7 +192,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         let mut outcomes = nested.outcomes(judgement.sample());
         let is_retry = self.ticket.role == Role::Retry;
         // Only a first attempt enters the window, so that retries cannot open the breaker.
-        outcomes.own.take_if(|_| is_retry || generation != policies.breaker.generation);
+        outcomes.own.take_if(|_| is_retry || generation != policies.breaker.generation());
         if !is_retry {
             policies.earn_retries();
         }
@@ -203,10 +208,10 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         });
         let is_alone = !is_retry && !nested.counted;
         policies.breaker.record(
-            self.ticket,
+            &ticket,
             (outcomes.successes, outcomes.own),
             is_alone,
-            judgement,
+            &judgement,
             wait,
         );
         judgement
@@ -250,12 +255,13 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         });
         self.context.deadline = Moment::NEVER;
         self.context.nested.pass_stream_on();
-        self.ticket.has_waited = !self.context.nested.counted;
+        self.ticket.is_timed = !self.context.nested.counted;
         Attempt {
             breaker: self.breaker.borrow().clone(),
             context: self.context,
             started: self.started,
             ticket: self.ticket,
+            has_waited: true,
             times_out: false,
             longest: None,
             handles: self.handles.take(),

@@ -45,7 +45,7 @@ impl<B: Owner> Call<B> {
     fn waits_out_an_outage_until(&self) -> Option<Moment> {
         let patience = self.schedule.patience.as_ref()?;
         let until = patience.for_an_outage(&self.plan)?;
-        let newest_success = self.breaker.borrow().circuit().peek(|it| it.newest_success);
+        let newest_success = self.breaker.borrow().circuit().peek(|it| it.newest_success());
         patience.is_in_an_outage(newest_success).then_some(until)
     }
 

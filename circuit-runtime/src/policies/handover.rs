@@ -37,7 +37,7 @@ impl Policies {
         ahead: Demand,
         now: Moment,
     ) -> Option<Obstacle> {
-        let config = &self.breaker.config;
+        let config = self.breaker.config();
         let lacks_shared = |limit| !self.slots.total.has_one(limit, ahead.slots);
         if let Some(Err(wait)) = self.rate.as_ref().map(|it| it.check(ahead.cost, needs.cost, now))
         {
@@ -86,7 +86,7 @@ impl Policies {
         if self.breaker.state().refuses_all() {
             self.queue.dismiss(needed);
         }
-        let total = self.breaker.config.max_concurrent_total();
+        let total = self.breaker.config().max_concurrent_total();
         let obstacle = loop {
             let Some((place, needs)) = self.queue.next(now) else { break None };
             let ahead = self.queue.ahead_of_the_line();

@@ -92,13 +92,13 @@ impl Policies {
     /// Follows the end of a first attempt.
     #[inline]
     pub(crate) fn earn_retries(&mut self) {
-        self.budget.earn(|| self.breaker.config.retry_budget());
+        self.budget.earn(|| self.breaker.config().retry_budget());
     }
 
     /// Whether the breaker limits nothing, and the budget has a retry to spare.
     pub(crate) fn may_hedge(&mut self, now: Moment) -> bool {
         self.breaker.admits_every_call()
-            && (self.breaker.config.retry_budget().is_none() || self.budget.has_one(now))
+            && (self.breaker.config().retry_budget().is_none() || self.budget.has_one(now))
     }
 
     /// Spends the budget on a retry that is `due` later, unless that is plainly going to be refused.
@@ -111,7 +111,7 @@ impl Policies {
         (due, now): (Moment, Moment),
     ) -> Result<(), Skip> {
         let waits = sits_out.is_some_and(|it| self.breaker.pause_to_sit_out(it).is_some());
-        let config = &self.breaker.config;
+        let config = self.breaker.config();
         let last_chance = due.plus(config.max_wait().unwrap_or_default());
         let too_soon =
             || self.rate.as_ref()?.check(0, cost, last_chance).err().map(Refusal::RateLimited);

@@ -19,8 +19,7 @@ pub(crate) struct Status(u32);
 impl Status {
     #[inline]
     fn of(Policies { breaker, queue, .. }: &Policies) -> Self {
-        let has_events =
-            !breaker.changes.is_empty() || breaker.overdue_calls > 0 || !queue.to_wake.is_empty();
+        let has_events = breaker.journal().has_news() || !queue.to_wake.is_empty();
         let is_throttled = breaker.is_throttled();
         let flag = |flag: u32, is_set: bool| if is_set { flag } else { 0 };
         Self(breaker.state() as u32 | flag(EVENTS, has_events) | flag(THROTTLED, is_throttled))

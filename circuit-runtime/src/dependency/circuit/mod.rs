@@ -51,7 +51,7 @@ impl Circuit {
         let mut policies = Policies::new(config, total, now);
         if let Some(control) = control {
             policies.breaker.control(control, Reason::Manual(control), now);
-            policies.breaker.changes.clear();
+            policies.breaker.journal_mut().take_change();
         }
         Self {
             gate: Gate::new(&policies),
@@ -78,7 +78,7 @@ impl Circuit {
     }
 
     pub(crate) fn config(&self) -> Arc<Config> {
-        Arc::clone(&self.lock().policies.breaker.config)
+        Arc::clone(self.lock().policies.breaker.config())
     }
 
     pub(crate) fn reconfigure(&self, config: &Arc<Config>) {
@@ -123,7 +123,7 @@ impl Circuit {
         if std::mem::replace(&mut locked.announcing, true) {
             return;
         }
-        while let Some(change) = locked.policies.breaker.changes.pop_front() {
+        while let Some(change) = locked.policies.breaker.journal_mut().take_change() {
             self.gate.copy(&locked.policies);
             drop(locked);
             tell(change);

@@ -48,7 +48,7 @@ impl Hold {
 
 /// The stamp of the fleet's order that holds a circuit.
 pub(super) fn order_of(circuit: &Circuit) -> Option<u64> {
-    circuit.held_by().and_then(|_| circuit.peek(|machine| machine.reason.order()))
+    circuit.held_by().and_then(|_| circuit.peek(|machine| machine.journal().reason().order()))
 }
 
 impl Table {

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use super::Machine;
+use super::down::Down;
+use super::phase::Phase;
 use crate::base::reason::Reason;
 use crate::base::state::{Control, State};
 use crate::base::time::Moment;
@@ -34,18 +36,16 @@ pub(crate) enum Evidence {
 
 impl Machine {
     pub(crate) fn evidence(&self, now: Moment) -> Evidence {
-        let is_own = !self.history.is_borrowed && !self.is_observing;
-        let has_recovered = matches!(
-            self.reason,
-            Reason::Recovered { .. } | Reason::Outlived | Reason::Answered(_)
-        );
-        match self.phase {
-            State::Closed if has_recovered && now < self.since.plus(RECENT) => Evidence::Recovered,
-            State::Open if is_own => Evidence::Failing,
-            State::HalfOpen
-                if is_own
-                    && now < self.last_outcome.max(self.since).max(self.pace.since).plus(STALE) =>
-            {
+        let (since, reason) = (self.journal.since(), self.journal.reason());
+        let has_recovered =
+            matches!(reason, Reason::Recovered { .. } | Reason::Outlived | Reason::Answered(_));
+        let is_current = |down: &Down| {
+            let latest = self.last_outcome.max(since).max(down.waiting_since());
+            down.state() == State::Open || now < latest.plus(STALE)
+        };
+        match &self.phase {
+            Phase::Closed(_) if has_recovered && now < since.plus(RECENT) => Evidence::Recovered,
+            Phase::Down(it) if !it.is_borrowed() && !self.is_observing && is_current(it) => {
                 Evidence::Failing
             }
             _ if self.has_succeeded_lately(now) => Evidence::Healthy,
@@ -55,36 +55,38 @@ impl Machine {
 
     /// Opens, or stays open, because `failing` of `voters` replicas have been open since `began`.
     pub(crate) fn borrow_opening(&mut self, failing: u32, voters: u32, began: Moment, now: Moment) {
-        let is_served = self.streak == 0 && self.last_success >= began;
+        let is_failing = self.phase.closed().is_some_and(|it| it.streak() > 0);
+        let is_served = !is_failing && self.last_success >= began || self.has_succeeded_lately(now);
         let lease = now.plus(LEASE + SPREAD.mul_f64(fastrand::f64()));
-        let is_borrowed = self.history.is_borrowed;
-        let opens = match self.phase {
-            _ if self.is_observing => false,
-            State::Closed => {
-                let was_reset =
-                    matches!(self.reason, Reason::Manual(Control::Reset) | Reason::Expired);
-                !was_reset || now >= self.since.plus(AFTER_RESET)
+        let (since, reason) = (self.journal.since(), Reason::Borrowed { failing, voters });
+        let was_reset =
+            matches!(self.journal.reason(), Reason::Manual(Control::Reset) | Reason::Expired);
+        match &mut self.phase {
+            _ if self.is_observing => {}
+            Phase::Closed(_) if !is_served && (!was_reset || now >= since.plus(AFTER_RESET)) => {
+                self.go_down(reason, now);
+                self.phase.down_mut().into_iter().for_each(|down| down.borrow(lease));
             }
-            State::HalfOpen => is_borrowed && self.trials.counts.failed > 0,
-            State::Open if is_borrowed && now < self.since.plus(LONGEST) => {
-                self.pace.due = lease;
-                false
+            Phase::Down(down) if down.is_borrowed() && down.state() == State::Open => {
+                if now < since.plus(LONGEST) {
+                    down.borrow(lease);
+                }
             }
-            _ => false,
-        };
-        if opens && !is_served && !self.has_succeeded_lately(now) {
-            self.history.is_borrowed = true;
-            self.trials.start_over();
-            self.enter(State::Open, Reason::Borrowed { failing, voters }, now);
-            self.pace.due = lease;
+            Phase::Down(down)
+                if down.is_borrowed() && down.trials().counts().failed > 0 && !is_served =>
+            {
+                down.trials_mut().start_over();
+                down.borrow(lease);
+                self.note_stage(State::HalfOpen, reason, now);
+            }
+            _ => {}
         }
     }
 
     /// Shortens the wait, because another replica has recovered.
     pub(crate) fn try_soon(&mut self, now: Moment) {
-        if self.phase == State::Open {
-            let until = &mut self.pace.due;
-            *until = now.plus(SPREAD.mul_f64(fastrand::f64())).min(*until);
+        if let Some(down) = self.phase.down_mut().filter(|it| it.state() == State::Open) {
+            down.try_by(now.plus(SPREAD.mul_f64(fastrand::f64())));
         }
     }
 

@@ -1,14 +1,14 @@
-//! What opened a breaker, and who hears of its transitions until it closes.
+//! The breaker's transitions, until metrics, logs and subscribers have been told of them.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::Machine;
 use super::window::Counts;
 use crate::base::reason::Reason;
 use crate::base::state::State;
 use crate::base::time::Moment;
 
-/// Logs and subscribers hear of one paced trial in this time.
+/// Logs and subscribers hear of one failed trial in this time, unless the user has set the pace.
 const NEWS_INTERVAL: Duration = Duration::from_secs(30);
 
 /// A transition that nobody has been told of yet.
@@ -25,7 +25,7 @@ pub(crate) struct Change {
     pub(crate) failed_trials: u64,
 }
 
-/// Who hears of a transition. Paced trials come too often for each to be logged.
+/// Who hears of a transition. Trials come too often for each to be logged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Audience {
     All,
@@ -35,69 +35,123 @@ pub(crate) enum Audience {
     Logs,
 }
 
-/// The first opening of an outage.
+/// The first opening of an outage. It stands until the breaker closes, also through `force_open`.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(not(feature = "admin"), allow(dead_code))]
 pub(crate) struct Onset {
     pub(crate) at: Moment,
     pub(crate) reason: Reason,
     pub(crate) counts: Counts,
-    /// When the calls that opened it began to fail.
-    pub(super) first_failure: Moment,
-    /// How often it has gone back from half-open to open.
-    pub(super) failed_trials: u64,
+}
+
+#[derive(Debug)]
+struct Outage {
+    onset: Onset,
+    /// How often the breaker has gone back from half-open to open.
+    failed_trials: u64,
     /// When logs and subscribers may next hear of a trial.
     next_news: Moment,
     /// The start of the present trial, if they have not heard of it.
     untold: Option<Change>,
 }
 
-impl Machine {
-    /// The shares of failed and of slow calls: those that opened it, until it has recovered.
-    pub(crate) fn ratios(&self) -> [f64; 2] {
-        let onset = self.onset.as_ref().filter(|_| self.phase.is_tripped());
-        onset.map_or(self.counts(), |it| it.counts).ratios()
+#[derive(Debug)]
+pub(crate) struct Journal {
+    changes: VecDeque<Change>,
+    /// Calls that have been taken for hung since the metrics were last told.
+    overdue_calls: u32,
+    /// When and why the breaker entered its state.
+    since: Moment,
+    reason: Reason,
+    outage: Option<Box<Outage>>,
+}
+
+impl Journal {
+    pub(super) fn new(now: Moment) -> Self {
+        let (changes, reason) = (VecDeque::new(), Reason::Created);
+        Self { changes, overdue_calls: 0, since: now, reason, outage: None }
     }
 
-    /// Follows a change of phase, while the window still holds what led to it.
-    pub(super) fn note_outage(&mut self, reason: Reason, at: Moment) {
-        if matches!(self.phase, State::Closed | State::Bypassed) {
-            self.onset = None;
-        } else if self.onset.is_none() {
-            let counts = match reason {
-                Reason::Silence { calls: failed @ calls }
-                | Reason::Stuck { stuck: failed, calls, .. } => {
-                    Counts { calls: calls.into(), failed: failed.into(), slow: 0 }
-                }
-                _ => self.window.counts,
-            };
-            let (first_failure, next_news, untold) =
-                (self.failures.first().unwrap_or(at), at, None);
-            let onset =
-                Onset { at, reason, counts, first_failure, failed_trials: 0, next_news, untold };
-            self.onset = Some(Box::new(onset));
-        }
+    pub(crate) fn since(&self) -> Moment {
+        self.since
     }
 
-    /// Comes before the transition. Where the user has set the pace, everyone hears of each trial.
-    pub(super) fn note_change(&mut self, from: State, to: State, reason: Reason, at: Moment) {
-        let is_shadow = self.is_observing && ![from, to].contains(&State::ObserveOnly);
+    pub(crate) fn reason(&self) -> Reason {
+        self.reason
+    }
+
+    pub(crate) fn onset(&self) -> Option<Onset> {
+        self.outage.as_ref().map(|it| it.onset)
+    }
+
+    pub(super) fn failed_trials(&self) -> u64 {
+        self.outage.as_ref().map_or(0, |it| it.failed_trials)
+    }
+
+    #[inline]
+    pub(crate) fn has_news(&self) -> bool {
+        !self.changes.is_empty() || self.overdue_calls > 0
+    }
+
+    pub(crate) fn take_change(&mut self) -> Option<Change> {
+        self.changes.pop_front()
+    }
+
+    pub(crate) fn take_overdue_calls(&mut self) -> u32 {
+        std::mem::take(&mut self.overdue_calls)
+    }
+
+    pub(super) fn count_overdue(&mut self, calls: u32) {
+        self.overdue_calls = self.overdue_calls.saturating_add(calls);
+    }
+
+    pub(super) fn set_reason(&mut self, reason: Reason) {
+        self.reason = reason;
+    }
+
+    /// Does nothing during an outage. `window` is what the window held when the breaker opened.
+    pub(super) fn begin_outage(&mut self, reason: Reason, window: Counts, at: Moment) {
+        let counts = match reason {
+            Reason::Silence { calls: failed @ calls }
+            | Reason::Stuck { stuck: failed, calls, .. } => {
+                Counts { calls: calls.into(), failed: failed.into(), slow: 0 }
+            }
+            _ => window,
+        };
+        let onset = Onset { at, reason, counts };
+        let new = || Box::new(Outage { onset, failed_trials: 0, next_news: at, untold: None });
+        self.outage.get_or_insert_with(new);
+    }
+
+    pub(super) fn end_outage(&mut self) {
+        self.outage = None;
+    }
+
+    /// Notes a transition. With `spares_logs`, most failed trials reach only the metrics.
+    pub(super) fn note(
+        &mut self,
+        (from, to): (State, State),
+        reason: Reason,
+        at: Moment,
+        is_shadow: bool,
+        spares_logs: bool,
+    ) {
+        debug_assert_ne!(from, to);
         let (audience, failed_trials) = (Audience::All, 0);
         let mut change = Change { from, to, reason, at, is_shadow, audience, failed_trials };
-        match &mut self.onset {
-            Some(onset) if from.is_tripped() && to.is_tripped() => {
-                onset.failed_trials += u64::from(to == State::Open);
-                change.failed_trials = onset.failed_trials;
-                let is_soon =
-                    to == State::HalfOpen && at < onset.next_news && self.config.sets_own_pace();
+        match &mut self.outage {
+            Some(outage) if from.is_tripped() && to.is_tripped() => {
+                outage.failed_trials += u64::from(to == State::Open);
+                change.failed_trials = outage.failed_trials;
+                let is_soon = to == State::HalfOpen && at < outage.next_news && spares_logs;
                 let untold = is_soon.then_some(Change { audience: Audience::Logs, ..change });
-                match std::mem::replace(&mut onset.untold, untold).or(untold) {
+                match std::mem::replace(&mut outage.untold, untold).or(untold) {
                     Some(_) => change.audience = Audience::Metrics,
-                    None => onset.next_news = at.plus(NEWS_INTERVAL),
+                    None => outage.next_news = at.plus(NEWS_INTERVAL),
                 }
             }
-            // Each transition that people hear of starts where the one before it ended.
-            Some(onset) => self.changes.extend(onset.untold.take()),
+            // Each transition that the logs hear of starts where the one before it ended.
+            Some(outage) => self.changes.extend(outage.untold.take()),
             None => {}
         }
         if !is_shadow {

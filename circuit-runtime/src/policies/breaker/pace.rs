@@ -1,64 +1,77 @@
-//! The wait between trials.
+//! How long the breaker waits between trials.
 
 use std::time::Duration;
 
-use super::usual::FIRST_LIMIT;
+use super::tracker::FIRST_LIMIT;
 use crate::base::time::{self, Moment};
 use crate::options::{Config, Opt};
 
 pub(super) const FIRST: Duration = Duration::from_millis(500);
-/// The wait grows to this, or to twice this where trials are slow to fail or much of the traffic.
+/// The wait grows to this. It grows to twice this where trials are slow to fail, or where calls are so
+/// few that trials would be much of the traffic.
 pub(super) const LONGEST: Duration = Duration::from_secs(2);
-/// Trials alone can keep a small server's queue full, so it gets about one call in this many.
+/// Trials alone can keep a small server's queue full, so an overloaded one gets about one call in this many.
 const SPARING: u32 = 16;
-/// A lengthened wait is cut by up to a fifth.
+/// A lengthened wait is cut by up to a fifth, so that replicas do not try together.
 const JITTER_DIVISOR: u64 = 5;
 
-#[derive(Debug, Default)]
+/// What makes trials costly.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Conditions {
+    /// How long a call takes to fail.
+    pub(super) failure_time: Duration,
+    pub(super) is_overloaded: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Pace {
-    /// Each is twice the one before, up to a cap.
+    /// How many waits there have been. Each is twice as long as the one before, up to a cap.
     waits: u32,
-    /// When the latest began, and when it is or was over.
-    pub(super) since: Moment,
-    pub(super) due: Moment,
+    /// When the latest wait began.
+    since: Moment,
 }
 
 impl Pace {
-    /// Begins the shortest wait, and lets the next be as short.
-    pub(super) fn start_over(&mut self, config: &Config, now: Moment) {
-        (self.waits, self.since) = (0, now);
-        self.set_due(config, LONGEST);
+    pub(super) fn since(self) -> Moment {
+        self.since
     }
 
+    /// Begins the shortest wait, lets the next be as short, and returns when it is over.
+    pub(super) fn start_over(&mut self, config: &Config, now: Moment) -> Moment {
+        *self = Self { waits: 0, since: now };
+        self.due(config, LONGEST)
+    }
+
+    /// Begins the wait that follows one which `ended` then, and returns when it is over.
     pub(super) fn next(
         &mut self,
         config: &Config,
-        failure_time: Duration,
-        is_overloaded: bool,
+        Conditions { failure_time, is_overloaded }: Conditions,
+        ended: Moment,
         now: Moment,
-    ) {
-        // Where calls are few, a trial is due for long before one comes.
-        let unclaimed = now.since(self.due);
+    ) -> Moment {
+        // Where calls are few, a trial is due for a long time before a call comes to make it.
+        let unclaimed = now.since(ended);
         let longest = LONGEST + 2 * (unclaimed + failure_time).min(LONGEST / 2);
         let to_drain = (unclaimed * SPARING).min(failure_time).min(FIRST_LIMIT);
-        (self.waits, self.since) = (self.waits.saturating_add(1), now);
-        self.set_due(config, if is_overloaded { longest.max(to_drain) } else { longest });
+        *self = Self { waits: self.waits.saturating_add(1), since: now };
+        self.due(config, if is_overloaded { longest.max(to_drain) } else { longest })
     }
 
-    /// `longest` is the cap of our own pace.
-    pub(super) fn set_due(&mut self, config: &Config, longest: Duration) {
+    /// When the present wait is over. `longest` is the cap unless the user has stated one.
+    pub(super) fn due(self, config: &Config, longest: Duration) -> Moment {
         let is_ours = config.sets_own_pace();
         let first = if is_ours { FIRST } else { config.open_for() };
         let is_unstated = is_ours && !config.states(Opt::MaxOpenFor);
         let cap = if is_unstated { longest } else { config.max_open_for().unwrap_or(first) };
         let wait = time::backoff(first, self.waits.saturating_sub(1), cap, JITTER_DIVISOR);
-        self.due = self.since.plus(wait.max(first));
+        self.since.plus(wait.max(first))
     }
 
-    /// A half-open classic breaker waits only to replace trials that never end.
-    pub(super) fn hold_slots(&mut self, config: &Config, since: Moment) {
-        let wait = if config.states(Opt::OpenFor) { config.open_for() } else { FIRST_LIMIT };
-        (self.since, self.due) = (since, since.plus(wait));
+    /// Begins the wait after which trials that have not ended are replaced, and returns when it is over.
+    pub(super) fn replace_trials(&mut self, config: &Config, since: Moment) -> Moment {
+        self.since = since;
+        since.plus(if config.states(Opt::OpenFor) { config.open_for() } else { FIRST_LIMIT })
     }
 }
 
@@ -76,11 +89,12 @@ mod tests {
             (1_000, 30_000, false, 4_000),
             (1_000, 30_000, true, 16_000),
         ] {
-            let mut pace = Pace { due: at(0), ..Pace::default() };
+            let (mut pace, mut due) = (Pace::default(), at(0));
+            let conditions = Conditions { failure_time: ms(failure_time), is_overloaded };
             let waits = [(); 9].map(|()| {
-                let now = pace.due.plus(ms(unclaimed));
-                pace.next(&Config::default(), ms(failure_time), is_overloaded, now);
-                pace.due.since(now)
+                let now = due.plus(ms(unclaimed));
+                due = pace.next(&Config::default(), conditions, due, now);
+                due.since(now)
             });
             assert_eq!(waits[0], ms(500));
             assert!((ms(last * 4 / 5)..=ms(last)).contains(&waits[8]), "{waits:?}");

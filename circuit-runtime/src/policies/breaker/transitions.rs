@@ -1,190 +1,242 @@
 //! Counts outcomes, and decides when they, or their absence, open or close the breaker.
 
-use std::time::Duration;
-
-use super::pace::Pace;
-use super::ramp::{self, Ramp};
+use super::closed::Closed;
+use super::down::{Down, Trials};
+use super::phase::Phase;
+use super::ticket::Weight;
 use super::window::{Counts, Sample};
 use super::{Machine, trip};
 use crate::base::reason::Reason;
-use crate::base::state::State;
+use crate::base::state::{Control, State};
 use crate::base::time::{Moment, Span};
-use crate::options::Window;
-
-/// Opening again this soon after closing, not counting the time that failures take, is a relapse.
-const RELAPSE: Duration = Duration::from_secs(30);
 
 impl Machine {
     /// Counts one outcome of this generation, and acts on it.
     #[inline]
-    pub(super) fn count(
-        &mut self,
-        sample: Sample,
-        is_for_window: bool,
-        began: Moment,
-        now: Moment,
-    ) {
+    pub(super) fn count(&mut self, weight: Weight, began: Moment, now: Moment) {
+        let (Weight::Full(sample) | Weight::ForRecovery(sample)) = weight else { return };
         self.last_outcome = now;
         self.last_success = if sample.failed { self.last_success } else { now };
-        if self.phase.is_tripped() {
-            self.trials.counts = self.trials.counts.with(sample);
-            return self.judge_trials(now);
-        }
-        if self.phase == State::Closed && is_for_window {
-            self.streak = if sample.failed { self.streak.saturating_add(1) } else { 0 };
-            self.window.add(sample);
-        }
-        if (self.ramp.is_some() || is_for_window && !self.window.counts.is_clean())
-            && let Some(reason) = self.judge_closed(sample, began, now)
-        {
-            self.open(reason, now);
+        match &mut self.phase {
+            Phase::Down(down) => {
+                down.trials_mut().add(sample);
+                self.judge_trials(now);
+            }
+            Phase::Closed(closed) => {
+                let is_for_window = matches!(weight, Weight::Full(_));
+                if is_for_window {
+                    closed.add(sample);
+                }
+                if (self.recovery.ramp().is_some() || is_for_window && !closed.counts().is_clean())
+                    && let Some(reason) = self.judge_closed(sample, began, now)
+                {
+                    self.open(reason, now);
+                }
+            }
+            Phase::ForcedOpen | Phase::Bypassed => {}
         }
     }
 
+    /// The reason to open a closed breaker, after the outcome of a call that `began` then.
     #[inline(never)]
     fn judge_closed(&mut self, sample: Sample, began: Moment, now: Moment) -> Option<Reason> {
-        let (config, counts) = (&*self.config, self.window.counts);
-        self.failures.slide(match config.window() {
-            Window::Calls(size) => size.into(),
-            Window::Time(_) => counts.calls,
-        });
-        let causes = self.failures.causes();
-        if config.consecutive_failures().is_some_and(|limit| self.streak >= limit) {
-            return Some(Reason::Streak(self.streak, causes));
-        } else if sample.failed
-            && let Some(pause) = self.keeps_asking(began)
-        {
-            return Some(Reason::Paused(pause));
-        } else if let Some(ramp) = &mut self.ramp {
-            ramp.record(config, sample, now.span_since(began));
-            let was_trial = ramp.trial.is_some_and(|trial| began >= trial);
-            return trip::on_trials(config, Counts::default().with(sample), causes)
-                .filter(|_| was_trial);
+        let (config, closed) = (&*self.config, self.phase.closed_mut()?);
+        closed.slide(config);
+        let pause = || self.throttle.keeps_asking(config, (closed, self.calls.running()), began);
+        let paused = || sample.failed.then(pause).flatten().map(Reason::Paused);
+        if let Some(reason) = closed.judge_streak(config).or_else(paused) {
+            return Some(reason);
         }
-        if counts.calls < config.min_calls().into()
-            || trip::on_rates(config, counts, causes).is_none()
-        {
-            self.failures.last_sound = now;
-            return None;
-        }
-        let (rate, time) = (config.failure_rate(), self.failure_time.get());
-        let are_dense =
-            !config.adaptive() || self.failures.are_dense(counts, rate, &self.running, time, now);
-        trip::on_rates(
-            config,
-            if are_dense { counts } else { Counts { failed: 0, ..counts } },
-            causes,
-        )
+        let Some(ramp) = self.recovery.ramp_mut() else {
+            return closed.judge_rates(
+                config,
+                self.rules.watches_calls.then_some(&self.calls),
+                now,
+            );
+        };
+        ramp.record(config, sample, now.span_since(began));
+        let as_a_trial = trip::on_trials(config, Counts::default().with(sample), closed.causes());
+        as_a_trial.filter(|_| ramp.is_trial(began))
     }
 
-    /// Opens a closed breaker.
+    /// Opens a closed breaker on its own evidence.
+    #[inline(never)]
     pub(super) fn open(&mut self, reason: Reason, now: Moment) {
-        let (hung, is_asked) = (reason.hung_calls(), matches!(reason, Reason::Paused(_)));
+        let hung = reason.hung_calls();
         if let Some(calls) = hung {
-            self.overdue_calls = self.overdue_calls.saturating_add(calls);
-            self.failure_time.raise(self.silence.limit);
+            self.journal.count_overdue(calls);
+            self.calls.raise_failure_time(self.calls.hung_after());
         }
-        // A hang that load has caused shows first in slower answers.
-        let is_soon = now.since(self.history.recovered) < RELAPSE + 2 * self.failure_time.get();
-        self.history.was_overloaded =
-            self.ramp.is_some() || self.stretch.is_stretched() || is_soon && hung.is_none();
-        // A ramp's trial has begun a wait already, and the server's wait needs none beside it.
-        let is_paced = self.ramp.as_ref().is_some_and(|ramp| ramp.trial.is_some());
-        self.pace.due = if is_paced { self.pace.due } else { now };
-        self.history.throttle.keep_those_behind(reason);
-        self.stay_open(reason, !is_paced && !is_asked, now);
+        self.recovery.note_opening(reason, self.calls.failure_time(), now);
+        self.throttle.note_opening(reason);
         let is_hang = hung.is_some() || matches!(reason, Reason::TrialOverdue(_));
-        self.trials.must_end = is_hang && self.streams.last_watched > self.silence.heard;
+        let streams_must_end = is_hang && self.calls.has_silent_streams();
+        let (asked, conditions) = (self.throttle.asked(&self.config), self.conditions());
+        let has_begun_a_wait = self.go_down(asked.pause.map_or(reason, Reason::Paused), now);
+        let Some(down) = self.phase.down_mut() else { return };
+        down.reopen(asked, now);
+        if !has_begun_a_wait && !matches!(reason, Reason::Paused(_)) {
+            down.wait_longer(&self.config, conditions, now);
+        }
+        down.keep_the_pause();
+        if streams_must_end {
+            down.trials_mut().require_streams_to_end();
+        }
     }
 
-    /// Follows any bad verdict. The next trial is put off for a pause, and for a new wait if it `waits`.
-    fn stay_open(&mut self, reason: Reason, waits: bool, now: Moment) {
-        let pause = self.begin_pause(now);
-        self.history.is_borrowed = false;
-        self.trials.start_over();
-        self.enter(State::Open, pause.map_or(reason, Reason::Paused), now);
-        if waits {
-            self.wait_longer(now);
-        }
-        self.pace.due = self.pace.due.max(pause.map_or(Moment::LONG_AGO, |it| now.after(it)));
+    /// Begins an outage. Returns whether a ramp's trial has begun the wait for the next trial already.
+    pub(super) fn go_down(&mut self, reason: Reason, now: Moment) -> bool {
+        debug_assert_eq!(self.phase.state(), State::Closed);
+        let first_failure = self.phase.closed().and_then(Closed::first_failure).unwrap_or(now);
+        let (pace, next_trial) = self.recovery.stop_ramp();
+        let down = Down::new(reason, first_failure, pace, next_trial.unwrap_or(now));
+        self.note_change(State::Closed, State::Open, reason, now);
+        self.begin(Phase::Down(Box::new(down)), reason, now);
+        next_trial.is_some()
     }
 
     /// Gives a verdict if enough trials have ended, or have outlived the failures.
+    #[inline(never)]
     pub(super) fn judge_trials(&mut self, now: Moment) {
-        if self.running.older_than(self.usual.overdue_after, now) > 0 {
-            self.failure_time.raise(self.usual.overdue_after);
-        }
-        let outlived = self.proof().map_or(0, |proof| self.running.older_than(proof, now));
-        let outlived = outlived.max(self.proven_streams(now));
-        let Counts { calls, failed, slow } = self.trials.counts;
-        let calls = calls + u64::from(outlived);
-        let one_decides = failed > 0 && self.config.consecutive_failures().is_some();
-        if calls < self.config.half_open_calls().into() && !one_decides {
+        self.calls.take_overdue_calls_for_failures(now);
+        let Some(trials) = self.phase.down().map(Down::trials) else { return };
+        let older_than = |age| self.calls.running().older_than(age, now);
+        let outlived = self.outlives_failures_after().map_or(0, older_than);
+        let outlived = outlived.max(trials.streams_open_for(self.calls.stream_passes_after(), now));
+        let counts =
+            Counts { calls: trials.counts().calls + u64::from(outlived), ..trials.counts() };
+        let one_decides = counts.failed > 0 && self.config.consecutive_failures().is_some();
+        if counts.calls < self.config.half_open_calls().into() && !one_decides {
             return;
         }
-        match trip::on_trials(&self.config, Counts { calls, failed, slow }, self.failures.causes())
-        {
-            Some(reason) => self.stay_open(reason, !self.config.adaptive(), now),
+        let (passed, calls) = (counts.calls - counts.failed, counts.calls);
+        match trip::on_trials(&self.config, counts, trials.causes()) {
+            Some(reason) => self.stay_open(reason, now),
             None if outlived > 0 => self.close(Reason::Outlived, now),
-            None => self.close(Reason::Recovered { passed: calls - failed, calls }, now),
+            None => self.close(Reason::Recovered { passed, calls }, now),
         }
     }
 
-    /// A call from before the opening has succeeded. It closes the breaker if it was taken for hung.
+    /// The trials have failed. Where trials overlap, the wait for the next began when they did.
+    fn stay_open(&mut self, reason: Reason, now: Moment) {
+        let (asked, conditions) = (self.throttle.asked(&self.config), self.conditions());
+        let Some(down) = self.phase.down_mut() else { return };
+        let from = down.state();
+        down.reopen(asked, now);
+        if !self.rules.overlaps_trials {
+            down.wait_longer(&self.config, conditions, now);
+        }
+        down.keep_the_pause();
+        self.note_stage(from, asked.pause.map_or(reason, Reason::Paused), now);
+    }
+
+    /// Follows a step of an outage `from` that state, which may have been no change at all.
+    pub(super) fn note_stage(&mut self, from: State, reason: Reason, at: Moment) {
+        let to = self.phase.state();
+        debug_assert!(from.is_tripped() && to.is_tripped());
+        if from == to {
+            return;
+        }
+        self.note_change(from, to, reason, at);
+        if let Some(down) = self.phase.down_mut().filter(|_| !self.rules.overlaps_trials) {
+            *down.trials_mut() = Trials::default();
+            self.start_generation();
+        }
+    }
+
+    /// A call from before the opening has been answered. It closes the breaker if it was taken for hung.
     #[cold]
-    pub(super) fn take_back(&mut self, took: Span, is_newest: bool, now: Moment) {
-        let was_mistaken = match self.onset.as_ref().map(|onset| onset.reason) {
+    pub(super) fn take_back_a_hang(&mut self, took: Span, is_newest: bool, now: Moment) {
+        let was_mistaken = match self.phase.down().map(Down::cause) {
             Some(Reason::Silence { .. }) => is_newest,
             Some(Reason::Stuck { after, .. }) => took >= after,
             _ => false,
         };
-        if was_mistaken && self.phase.is_tripped() {
-            self.usual.learn_from_mistake(took, now);
+        if was_mistaken {
+            self.calls.learn_from_a_mistake(took, now);
             self.close(Reason::Answered(took), now);
         }
     }
 
     fn close(&mut self, reason: Reason, now: Moment) {
-        if !matches!(reason, Reason::Answered(_)) {
-            // Stuck calls take so long to show again that no relapse would be seen.
-            self.history.was_overloaded |=
-                self.onset.as_ref().is_some_and(|it| matches!(it.reason, Reason::Stuck { .. }));
-            self.history.recovered = now;
+        let Some(down) = self.phase.down() else { return };
+        self.recovery.note_closing(down.cause(), reason, down.is_rate_limited(), now);
+        if down.state() == State::Open {
+            self.note_change(State::Open, State::HalfOpen, reason, now);
         }
-        // A server that limits its rate will say so again if the load is too much.
-        self.history.was_overloaded &= !self.history.throttle.is_rate_limited();
-        self.enter(State::Closed, reason, now);
-        self.pace = Pace::default();
-        if self.history.was_overloaded && self.config.adaptive() {
-            self.ramp = Some(Box::new(Ramp::new(self.stretch.mean().unwrap_or_default(), now)));
+        self.note_change(State::HalfOpen, State::Closed, reason, now);
+        self.begin(self.new_closed(now), reason, now);
+        if self.recovery.is_overloaded() && self.rules.ramps {
+            self.recovery.start_ramp(now);
         } else {
-            self.failure_time = Default::default();
+            self.calls.forget_failure_time();
         }
     }
 
-    /// Ends a ramp that is no longer needed, and opens the breaker if its trial hangs.
+    /// Ends a ramp that is no longer needed, and opens the breaker if the ramp's trial hangs.
     pub(super) fn watch_ramp(&mut self, now: Moment) {
-        let (proof, limit) = (self.proof(), self.usual.overdue_after);
-        let Some(ramp) = &mut self.ramp else { return };
-        ramp.advance(&self.running, proof, limit, now);
-        let is_failing = trip::is_halfway(&self.config, self.window.counts);
-        let needed = if is_failing { ramp.needed.max(self.last_outcome) } else { ramp.needed };
-        let end = ramp::calm_after(needed, self.failure_time.get());
-        let is_spent = ramp.limit() <= self.running.calls;
-        if is_spent && ramp.trial.is_some_and(|it| now >= it.after(limit)) {
-            self.open(Reason::TrialOverdue(limit), now);
+        let (outlived, overdue) = (self.outlives_failures_after(), self.calls.overdue_after());
+        let (Some(ramp), Some(closed)) = (self.recovery.ramp_mut(), self.phase.closed()) else {
+            return;
+        };
+        ramp.advance(self.calls.running(), outlived, overdue, now);
+        let is_failing = trip::is_halfway(&self.config, closed.counts());
+        let end =
+            ramp.may_end_at(is_failing.then_some(self.last_outcome), self.calls.failure_time());
+        if ramp.has_hung_trial(self.calls.running().calls(), overdue, now) {
+            self.open(Reason::TrialOverdue(overdue), now);
         } else if now >= end {
-            (self.ramp, self.history.recovered) = (None, end.max(self.last_outcome));
-            (self.history.was_overloaded, self.failure_time, self.pace) = Default::default();
+            self.recovery.finish_ramp(end.max(self.last_outcome));
+            self.calls.forget_failure_time();
         }
     }
 
-    /// How long a call has to run to pass for a success. None does if it may yet be a `slow_call`.
-    pub(super) fn proof(&self) -> Option<Span> {
-        // A server that throttles says so at once, however long its answers may take.
-        let unknown = self.is_throttled().then_some(Span::new(Duration::MAX));
-        self.failure_time
-            .proof(self.usual.time.or(unknown))
-            .filter(|_| self.config.slow_call().is_none())
+    /// Applies a control. One that is in force already only changes hands.
+    pub(crate) fn control(&mut self, control: Control, reason: Reason, now: Moment) {
+        if Control::behind(self.state()) == Some(control) {
+            return self.journal.set_reason(reason);
+        }
+        let (to, phase) = match control {
+            Control::ForceOpen => (State::ForcedOpen, Phase::ForcedOpen),
+            Control::Bypass => (State::Bypassed, Phase::Bypassed),
+            Control::ObserveOnly => (State::ObserveOnly, self.new_closed(now)),
+            Control::Reset => (State::Closed, self.new_closed(now)),
+        };
+        if self.state() != to {
+            self.note_change(self.state(), to, reason, now);
+        }
+        self.throttle = Default::default();
+        self.recovery.forget();
+        self.calls.forget_failure_time();
+        if std::mem::replace(&mut self.is_observing, to == State::ObserveOnly) {
+            // An outage that was only observed refused nothing, so a real one does not go on from it.
+            self.journal.end_outage();
+        }
+        self.begin(phase, reason, now);
+    }
+
+    fn new_closed(&self, now: Moment) -> Phase {
+        Phase::Closed(Closed::new(&self.config, self.created, now))
+    }
+
+    fn begin(&mut self, phase: Phase, reason: Reason, at: Moment) {
+        let counts = self.phase.closed().map(Closed::counts).unwrap_or_default();
+        match phase {
+            Phase::Closed(_) | Phase::Bypassed => self.journal.end_outage(),
+            Phase::Down(_) | Phase::ForcedOpen => self.journal.begin_outage(reason, counts, at),
+        }
+        self.phase = phase;
+        self.start_generation();
+    }
+
+    fn start_generation(&mut self) {
+        debug_assert!(self.recovery.ramp().is_none());
+        self.generation = self.generation.wrapping_add(1);
+        self.calls.start_generation(self.phase.down().is_some());
+    }
+
+    fn note_change(&mut self, from: State, to: State, reason: Reason, at: Moment) {
+        let is_shadow = self.is_observing && ![from, to].contains(&State::ObserveOnly);
+        self.journal.note((from, to), reason, at, is_shadow, self.config.sets_own_pace());
     }
 }

@@ -10,14 +10,16 @@ pub(super) fn reaches(part: u64, whole: u64, percent: f64) -> bool {
 }
 
 pub(super) fn on_rates(config: &Config, counts: Counts, causes: Causes) -> Option<Reason> {
-    let Counts { calls, failed, slow } = counts;
-    if reaches(failed, calls, config.failure_rate()) {
-        Some(Reason::Failures { failed, calls, causes })
-    } else if config.slow_call().is_some() && reaches(slow, calls, config.slow_call_rate()) {
-        Some(Reason::SlowCalls { slow, calls })
-    } else {
-        None
+    let Counts { calls, failed, .. } = counts;
+    match reaches(failed, calls, config.failure_rate()) {
+        true => Some(Reason::Failures { failed, calls, causes }),
+        false => on_slow_calls(config, counts),
     }
+}
+
+pub(super) fn on_slow_calls(config: &Config, Counts { calls, slow, .. }: Counts) -> Option<Reason> {
+    let are_many = config.slow_call().is_some() && reaches(slow, calls, config.slow_call_rate());
+    are_many.then_some(Reason::SlowCalls { slow, calls })
 }
 
 /// Under `consecutive_failures`, one failed trial is a verdict.

@@ -65,9 +65,9 @@ enum Kept {
 
 #[derive(Debug)]
 pub(super) struct SlidingWindow {
-    pub(super) counts: Counts,
+    counts: Counts,
     /// Seconds are counted from here.
-    pub(super) origin: Moment,
+    origin: Moment,
     kept: Kept,
 }
 
@@ -84,6 +84,11 @@ impl SlidingWindow {
             }
         };
         Self { counts: Counts::default(), origin, kept }
+    }
+
+    #[inline]
+    pub(super) fn counts(&self) -> Counts {
+        self.counts
     }
 
     /// Forgets what has grown too old.
@@ -131,6 +136,7 @@ impl SlidingWindow {
             },
         }
         self.counts = self.counts.with(sample);
+        debug_assert!(self.counts.failed.max(self.counts.slow) <= self.counts.calls);
     }
 
     /// The ring is not read again before all of it has been overwritten.

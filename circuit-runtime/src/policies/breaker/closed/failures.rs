@@ -4,11 +4,11 @@
 
 use std::time::Duration;
 
-use super::running::{Running, SAME_TIME};
-use super::trip::reaches;
-use super::window::Counts;
 use crate::base::reason::Causes;
 use crate::base::time::Moment;
+use crate::policies::breaker::tracker::{Running, SAME_TIME};
+use crate::policies::breaker::trip::reaches;
+use crate::policies::breaker::window::Counts;
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Tally {
@@ -31,7 +31,7 @@ pub(super) struct Failures {
     /// The outcomes since the newer began.
     outcomes: u64,
     /// When the window was last under its rates, and when the newest overdue failure began.
-    pub(super) last_sound: Moment,
+    last_sound: Moment,
     newest_overdue: Moment,
 }
 
@@ -57,6 +57,11 @@ impl Failures {
                     (it.overdue.saturating_add(1), Some((lowest.min(number), highest.max(number))));
             }
         }
+    }
+
+    /// The window is under its rates.
+    pub(super) fn note_sound(&mut self, now: Moment) {
+        self.last_sound = now;
     }
 
     pub(super) fn note_healthy(&mut self, change: i32) {

@@ -1,28 +1,42 @@
 //! Trial calls. Their slots are issued in rounds, whether or not earlier trials have ended.
 
-use super::window::Counts;
-use crate::base::time::Moment;
+use crate::base::reason::Causes;
+use crate::base::time::{Moment, Span};
+use crate::policies::breaker::window::{Counts, Sample};
+
+/// After streams have fallen silent, this many trials that go on yielding for longer than any usual
+/// stream show that streams have become longer. A single one may only be on its way to falling silent.
+const OUTGROWN_TO_PASS: u8 = 3;
 
 #[derive(Debug, Default)]
-pub(super) struct Trials {
-    /// The outcomes since the last verdict.
-    pub(super) counts: Counts,
+pub(crate) struct Trials {
+    /// The outcomes since the last verdict, and the ways in which they failed.
+    counts: Counts,
+    causes: Causes,
     /// When this round began, and the slots that its unfinished trials hold.
     round: Moment,
-    pub(super) out: u32,
+    out: u32,
     /// How often the slots have been doubled since the last verdict.
-    pub(super) doublings: u32,
-    /// The trials that are open as streams, and a moment by which the oldest had opened.
-    pub(super) streams: Option<(u32, Moment)>,
-    /// It opened because watched streams fell silent, so a trial that only stays open proves nothing.
-    pub(super) must_end: bool,
-    /// The streams that have yielded although they were overdue.
-    pub(super) outgrown: u8,
+    doublings: u32,
     /// When a call was last refused.
-    pub(super) refused: Moment,
+    refused: Moment,
+    /// The trials that are open as streams, and a moment by which the oldest of them had opened.
+    streams: Option<(u32, Moment)>,
+    /// The breaker opened because streams fell silent, so a trial that only stays open proves nothing.
+    streams_must_end: bool,
+    /// The streams that have yielded an item although they were overdue.
+    outgrown: u8,
 }
 
 impl Trials {
+    pub(crate) fn counts(&self) -> Counts {
+        self.counts
+    }
+
+    pub(crate) fn causes(&self) -> Causes {
+        self.causes
+    }
+
     /// `needed` outcomes make a verdict.
     pub(super) fn free_slots(&self, needed: u32) -> u32 {
         let slots = u64::from(needed) << self.doublings.min(u32::BITS);
@@ -36,14 +50,74 @@ impl Trials {
         self.out += 1;
     }
 
-    /// The slot of an earlier round's trial has been issued again already.
-    pub(super) fn release(&mut self, began: Moment) {
+    /// A trial of an earlier round frees nothing, as its slot has been issued again already.
+    pub(crate) fn release(&mut self, began: Moment) {
         self.out = self.out.saturating_sub((began >= self.round).into());
     }
 
+    /// Comes before [`Self::add`] for a failure.
+    pub(crate) fn note_failure(&mut self, causes: Causes) {
+        self.causes = if self.counts.failed == 0 { causes } else { self.causes.and(causes) };
+    }
+
+    pub(crate) fn add(&mut self, sample: Sample) {
+        self.counts = self.counts.with(sample);
+    }
+
+    pub(crate) fn forget(&mut self) {
+        self.counts = Counts::default();
+    }
+
     /// Follows a bad verdict.
-    pub(super) fn start_over(&mut self) {
+    pub(crate) fn start_over(&mut self) {
         (self.counts, self.doublings) = Default::default();
+    }
+
+    pub(crate) fn note_refusal(&mut self, now: Moment) {
+        self.refused = now;
+    }
+
+    /// A trial has been dropped. If a refusal `since` then was the cause and no trial is left, the
+    /// next round has twice the slots.
+    pub(crate) fn make_room_for_a_fan_out(&mut self, since: Moment) {
+        if self.refused >= since && self.out == 0 {
+            (self.doublings, self.refused) = (self.doublings + 1, Moment::LONG_AGO);
+        }
+    }
+}
+
+#[cfg_attr(not(feature = "stream"), allow(dead_code))]
+impl Trials {
+    pub(crate) fn require_streams_to_end(&mut self) {
+        self.streams_must_end = true;
+    }
+
+    pub(crate) fn streams_must_end(&self) -> bool {
+        self.streams_must_end
+    }
+
+    pub(crate) fn open_stream(&mut self, now: Moment) {
+        let (open, since) = self.streams.unwrap_or((0, now));
+        self.streams = Some((open + 1, since));
+    }
+
+    pub(crate) fn end_stream(&mut self, now: Moment) {
+        self.streams = self.streams.filter(|it| it.0 > 1).map(|it| (it.0 - 1, now));
+    }
+
+    pub(crate) fn note_outgrown(&mut self) {
+        self.outgrown = self.outgrown.saturating_add(1);
+    }
+
+    /// Whether a stream that is still going counts as a success.
+    pub(crate) fn accepts_open_streams(&self) -> bool {
+        !self.streams_must_end || self.outgrown >= OUTGROWN_TO_PASS
+    }
+
+    /// How many streams need not end, and have stayed open for this long.
+    pub(crate) fn streams_open_for(&self, time: Span, now: Moment) -> u32 {
+        let open = self.streams.filter(|_| !self.streams_must_end);
+        open.filter(|it| now >= it.1.after(time)).map_or(0, |it| it.0)
     }
 }
 

@@ -1,15 +1,16 @@
-//! After a relapse, successes pay for calls.
+//! Gives an overloaded dependency its traffic back, as fast as its successes pay for.
 //!
-//! Each call in flight holds one credit of a limit. A success gives it back with another, and a
-//! failure keeps it. When none is left, one call at a time is let through at the pace of trials.
+//! Each call in flight holds one *credit* of a limit. A success gives its credit back and earns another,
+//! unless answers are slow enough to show a queue. A failure keeps its credit. When none is left, one
+//! call at a time is let through as a trial, and if that fails the breaker opens.
 
 use std::time::Duration;
 
-use super::running::Running;
-use super::usual::FIRST_LIMIT;
-use super::window::Sample;
 use crate::base::time::{Moment, Span};
 use crate::options::Config;
+use crate::policies::breaker::pace::{Conditions, Pace};
+use crate::policies::breaker::tracker::{FIRST_LIMIT, Running};
+use crate::policies::breaker::window::Sample;
 
 const FIRST_CREDIT: f32 = 2.0;
 /// The most credit that is kept beyond twice the load, so that a new outage soon uses it up.
@@ -22,26 +23,27 @@ const RECENT: usize = 8;
 /// In seconds. A shorter delay is no sign of a queue.
 const LEAST_DELAY: f32 = 0.025;
 
-/// When a ramp that was last `needed` then may end. Slow failures take longer to show.
-pub(super) fn calm_after(needed: Moment, failure_time: Duration) -> Moment {
-    needed.plus(CALM).plus(failure_time)
-}
-
 #[derive(Debug, Default)]
-pub(super) struct Ramp {
+pub(crate) struct Ramp {
     /// The limit, without the credit of the calls that have outlived the failures.
     earned: f32,
     /// How many those are, where failures are quick enough for that.
     outlived: Option<u32>,
-    /// Overdue calls. They hold credit, but load nothing that could be spared.
+    /// Calls that are probably hung. They still count towards the limit, but refusing other calls
+    /// would not help them.
     hung: u32,
-    /// The most calls that have been in doubt at once.
+    /// The most calls that have been in flight at once without having outlived the failures.
     peak: u32,
     /// When a call went without credit, if nothing has been answered since.
-    pub(super) trial: Option<Moment>,
-    pub(super) refusals: u64,
-    /// When it last held a call back.
-    pub(super) needed: Moment,
+    trial: Option<Moment>,
+    pace: Pace,
+    /// When another call may go without credit.
+    next_trial: Moment,
+    /// How many calls it has refused, and when it refused the last.
+    refusals: u64,
+    refused: Moment,
+    /// When it last held a call back, by refusing it or by keeping it waiting.
+    needed: Moment,
     /// In seconds: the latest successes, newest first, and how long one takes with no queue.
     times: [f32; RECENT],
     best: f32,
@@ -55,48 +57,105 @@ impl Ramp {
     }
 
     /// The calls that it allows in flight.
-    pub(super) fn limit(&self) -> u32 {
+    pub(crate) fn limit(&self) -> u32 {
         self.credit() as u32
+    }
+
+    pub(crate) fn refusals(&self) -> u64 {
+        self.refusals
+    }
+
+    pub(crate) fn next_trial(&self) -> Moment {
+        self.next_trial
+    }
+
+    /// The pace of its trials, and when the next is due if one is out.
+    pub(super) fn pace(&self) -> (Pace, Option<Moment>) {
+        (self.pace, self.trial.and(Some(self.next_trial)))
+    }
+
+    /// Whether a call that `began` then went without credit, and nothing has been answered since.
+    pub(crate) fn is_trial(&self, began: Moment) -> bool {
+        self.trial.is_some_and(|trial| began >= trial)
+    }
+
+    /// Whether its trial is `overdue`, and the `calls` in flight leave it no credit to go on with.
+    pub(crate) fn has_hung_trial(&self, calls: u32, overdue: Span, now: Moment) -> bool {
+        self.limit() <= calls && self.trial.is_some_and(|it| now >= it.after(overdue))
+    }
+
+    /// When it may end, if it is not needed again. Many calls were `failing` until then. Failures that
+    /// take longer also take longer to show.
+    pub(crate) fn may_end_at(&self, failing: Option<Moment>, failure_time: Duration) -> Moment {
+        self.needed.max(failing.unwrap_or_default()).plus(CALM).plus(failure_time)
+    }
+
+    /// Whether it has held no call back for a while, so that it can spare room for retries.
+    pub(crate) fn is_calm(&self, failure_time: Duration, now: Moment) -> bool {
+        now >= self.may_end_at(None, failure_time)
+    }
+
+    pub(crate) fn note_refusal(&mut self, now: Moment) {
+        (self.refusals, self.refused) = (self.refusals + 1, now);
+        self.note_demand(now);
+    }
+
+    pub(crate) fn note_demand(&mut self, now: Moment) {
+        self.needed = now;
     }
 
     fn credit(&self) -> f32 {
         self.earned + 2.0 * self.outlived.unwrap_or(0) as f32
     }
 
-    /// A call has outlived the failures after `proof`, and is hung after `limit`.
-    pub(super) fn advance(
+    /// A call has outlived the failures at the age `outlives`, and is hung after `limit`.
+    pub(crate) fn advance(
         &mut self,
         running: &Running,
-        proof: Option<Span>,
+        outlives: Option<Span>,
         limit: Span,
         now: Moment,
     ) {
         self.hung = running.older_than(limit.min(Span::new(FIRST_LIMIT)), now);
-        self.outlived = proof.map(|proof| running.older_than(proof, now));
+        self.outlived = outlives.map(|age| running.older_than(age, now));
         let outlived = self.outlived.unwrap_or(0);
-        self.peak = self.peak.max(running.calls.saturating_sub(outlived));
+        self.peak = self.peak.max(running.calls().saturating_sub(outlived));
         self.earned = self.earned.min(RESERVE + 2.0 * self.peak as f32 - outlived as f32);
     }
 
-    /// The calls that may go beside `calls`. If a trial `is_due` and none of those may still earn
+    /// The calls that may go beside `calls`. If a trial is due and none of those may still earn
     /// credit, one goes without.
-    pub(super) fn room(&self, calls: u32, is_due: bool) -> u32 {
-        let has_trial = is_due && self.outlived.unwrap_or(0).max(self.hung) >= calls;
+    pub(crate) fn room(&self, calls: u32, now: Moment) -> u32 {
+        let has_trial =
+            now >= self.next_trial && self.outlived.unwrap_or(0).max(self.hung) >= calls;
         self.limit().saturating_sub(calls).max(has_trial.into())
     }
 
     /// Admits a call beside `calls`.
-    pub(super) fn admit(&mut self, calls: u32, now: Moment) {
+    pub(crate) fn admit(
+        &mut self,
+        calls: u32,
+        config: &Config,
+        conditions: Conditions,
+        now: Moment,
+    ) {
         self.trial = (self.limit() <= calls).then_some(now);
         self.earned += (calls as f32 + 1.0 - self.credit()).max(0.0);
+        self.next_trial = match self.trial {
+            Some(_) => self.pace.next(config, conditions, self.next_trial, now),
+            None => self.pace.start_over(config, now),
+        };
     }
 
-    pub(super) fn double_limit(&mut self) {
-        self.earned = 2.0 * self.earned.max(1.0);
+    /// Its calls have been dropped. If a refusal `since` then was the cause, it doubles the limit.
+    pub(crate) fn make_room_for_a_fan_out(&mut self, since: Moment) {
+        if self.refused >= since {
+            (self.earned, self.refused) = (2.0 * self.earned.max(1.0), Moment::LONG_AGO);
+        }
     }
 
     /// A bad call costs as much as makes the limit hold still at the breaker's threshold.
-    pub(super) fn record(&mut self, config: &Config, sample: Sample, time: Span) {
+    pub(crate) fn record(&mut self, config: &Config, sample: Sample, time: Span) {
         if sample != Sample::GOOD {
             let rate = if sample.failed { config.failure_rate() } else { config.slow_call_rate() };
             self.earned -= ((100.0 - rate) / rate).clamp(0.1, 10.0) as f32;
@@ -170,9 +229,10 @@ mod tests {
     #[test]
     fn calls_that_outlive_the_failures_earn_credit_for_as_long_as_those_are_quick() {
         let (mut ramp, running) = (Ramp::new(0.1, at(0)), Running::from_iter([0, 2]));
-        let room = [(Some(100), 99), (Some(100), 100), (None, 101)].map(|(proof, now)| {
-            ramp.advance(&running, proof.map(span), span(60_000), at(now));
-            ramp.room(running.calls, false)
+        ramp.next_trial = Moment::NEVER;
+        let room = [(Some(100), 99), (Some(100), 100), (None, 101)].map(|(outlives, now)| {
+            ramp.advance(&running, outlives.map(span), span(60_000), at(now));
+            ramp.room(running.calls(), at(now))
         });
         assert_eq!(room, [0, 2, 0]);
     }

@@ -11,12 +11,12 @@ const SHORTEST: f32 = 0.1;
 const MEMORY: f32 = 60.0;
 
 #[derive(Debug, Default)]
-pub(super) struct Stretch {
+pub(super) struct Slowdown {
     mean: Option<f32>,
     in_a_row: u8,
 }
 
-impl Stretch {
+impl Slowdown {
     /// Takes the time of a call that began `gap` after the newest one that was answered before it.
     #[inline]
     pub(super) fn add(&mut self, time: Span, gap: Span) {
@@ -32,7 +32,7 @@ impl Stretch {
         self.mean
     }
 
-    pub(super) fn is_stretched(&self) -> bool {
+    pub(super) fn has_slowed(&self) -> bool {
         self.in_a_row >= IN_A_ROW
     }
 }
@@ -43,14 +43,14 @@ mod tests {
     use crate::base::time::span;
 
     #[test]
-    fn a_growing_queue_is_a_stretch_but_one_slow_answer_or_a_lasting_change_is_not() {
-        let is_stretched = |times: &[u64], gap| {
-            let mut stretch = Stretch::default();
-            [50; 100].iter().chain(times).for_each(|&it| stretch.add(span(it), span(gap)));
-            stretch.is_stretched()
+    fn a_growing_queue_is_a_slowdown_but_one_slow_answer_or_a_lasting_change_is_not() {
+        let has_slowed = |times: &[u64], gap| {
+            let mut slowdown = Slowdown::default();
+            [50; 100].iter().chain(times).for_each(|&it| slowdown.add(span(it), span(gap)));
+            slowdown.has_slowed()
         };
-        assert!(is_stretched(&(50..5_000).collect::<Vec<_>>(), 1));
-        assert!(!is_stretched(&[5_000], 1));
-        assert!(!is_stretched(&[500; 200], 1_000));
+        assert!(has_slowed(&(50..5_000).collect::<Vec<_>>(), 1));
+        assert!(!has_slowed(&[5_000], 1));
+        assert!(!has_slowed(&[500; 200], 1_000));
     }
 }

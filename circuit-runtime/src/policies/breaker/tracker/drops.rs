@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use super::running::Running;
-use super::usual::FIRST_LIMIT;
-use super::{Machine, Ticket};
+use super::{FIRST_LIMIT, Tracker};
 use crate::base::time::{Moment, Span};
-use crate::options::Opt;
+use crate::options::{Config, Opt};
+use crate::policies::breaker::ticket::{Ticket, Weight};
+use crate::policies::breaker::window::Sample;
 
 /// A caller who leaves sooner has not given up on the dependency, however quick that usually is.
-const SHORTEST_PATIENCE: Duration = Duration::from_millis(50);
+const SHORTEST_WAIT: Duration = Duration::from_millis(50);
 
 /// When the present run of overdue drops began, and its latest.
 #[derive(Debug, Default)]
@@ -29,30 +30,36 @@ impl OverdueDrops {
     }
 }
 
-impl Machine {
-    /// `Some(true)` if the caller who left after `took` gave up, and whether that enters the window.
+impl Tracker {
+    /// What it counts as that a caller left after waiting for `took`, which may have been `slow`.
+    /// `may_learn` says that the usual time can stand in for `abandoned_after`.
     #[inline(never)]
-    pub(super) fn judge_drop(
+    pub(crate) fn weigh_drop(
         &mut self,
-        ticket: Ticket,
-        took: Span,
+        ticket: &Ticket,
+        (config, may_learn): (&Config, bool),
+        (took, slow): (Span, bool),
         timeout: Option<Span>,
         now: Moment,
-    ) -> (Option<bool>, bool) {
-        let (config, age) = (&self.config, now.span_since(ticket.stamp).max(took));
+    ) -> Weight {
         let has_passed = |limit: Option<Duration>| limit.is_some_and(|it| took.duration() >= it);
-        let learns = config.adaptive() && !config.states(Opt::AbandonedAfter);
-        let usual = self.usual.time.map(|it| it.duration().max(SHORTEST_PATIENCE));
-        let patience = usual.or(timeout.map(Span::duration)).filter(|_| learns);
-        let is_late = has_passed(patience.or(config.abandoned_after()));
-        let is_overdue = ticket.is_watched && took >= self.silence.limit;
+        let learns = may_learn && !config.states(Opt::AbandonedAfter);
+        let usual = self.usual.time().map(|it| it.duration().max(SHORTEST_WAIT));
+        let long_enough = usual.or(timeout.map(Span::duration)).filter(|_| learns);
+        let is_late = has_passed(long_enough.or(config.abandoned_after()));
+        let is_overdue = ticket.is_watched && took >= self.silence.limit();
+        let age = now.span_since(ticket.stamp).max(took);
         let fails = has_passed(config.slow_call())
             || if learns {
                 is_overdue && self.drops.is_timeout(age, &self.running, now)
             } else {
                 is_late
             };
-        ((is_late || fails).then_some(true), fails)
+        match (fails, is_late) {
+            (true, _) => Weight::Full(Sample { failed: true, slow }),
+            (false, true) => Weight::ForRecovery(Sample { failed: true, slow: false }),
+            (false, false) => Weight::Nothing,
+        }
     }
 }
 

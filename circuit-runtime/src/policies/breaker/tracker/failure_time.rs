@@ -1,12 +1,16 @@
-//! Outliving the failures is a sign of life.
+//! How long failures take, and so when a running call has outlived them.
+//!
+//! Suppose that a model answers in 30 s, and fails in 50 ms during an outage. A trial that is still
+//! running after 150 ms has evidently got through, so the breaker closes without waiting for its answer.
 
 use std::time::Duration;
 
 use crate::base::time::Span;
 
-const PROOF_FACTOR: u32 = 3;
+/// A call has outlived the failures when it has run for this many times as long.
+const FACTOR: u32 = 3;
 /// Quicker failures vary that much for no reason.
-const SHORTEST_PROOF: Duration = Duration::from_millis(100);
+const SHORTEST: Duration = Duration::from_millis(100);
 
 /// A moving mean of how long the last few failures took.
 #[derive(Clone, Copy, Debug, Default)]
@@ -27,13 +31,13 @@ impl FailureTime {
 
     /// The age at which a call has outlived the failures, which is `least` or more.
     pub(super) fn outlived_after(self, least: Duration) -> Span {
-        Span::new(self.get().saturating_mul(PROOF_FACTOR).max(least))
+        Span::new(self.get().saturating_mul(FACTOR).max(least))
     }
 
     /// How long a call has to run to pass for a success. `None` unless answers are known to take far longer.
-    pub(super) fn proof(self, usual: Option<Span>) -> Option<Span> {
-        let proof = self.0.and(Some(self.outlived_after(SHORTEST_PROOF)))?;
-        (proof.times(2) < usual?).then_some(proof)
+    pub(super) fn sign_of_life(self, usual: Option<Span>) -> Option<Span> {
+        let age = self.0.and(Some(self.outlived_after(SHORTEST)))?;
+        (age.times(2) < usual?).then_some(age)
     }
 }
 
@@ -44,7 +48,7 @@ mod tests {
 
     #[test]
     fn a_call_proves_life_only_where_answers_are_slower_than_failures() {
-        for (failure, usual, proof) in [
+        for (failure, usual, age) in [
             (2, Some(9_000), Some(100)),
             (500, Some(9_000), Some(1_500)),
             (500, Some(900), None),
@@ -52,7 +56,7 @@ mod tests {
         ] {
             let mut time = FailureTime::default();
             time.mix(span(failure));
-            assert_eq!(time.proof(usual.map(span)), proof.map(span));
+            assert_eq!(time.sign_of_life(usual.map(span)), age.map(span));
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::base::time::{Moment, Span, nanos};
 
 const COHORTS: usize = 16;
 /// Timers fire a millisecond at a time, so the order of calls this close means nothing.
-pub(super) const SAME_TIME: Duration = Duration::from_millis(1);
+pub(crate) const SAME_TIME: Duration = Duration::from_millis(1);
 /// Cohorts are taken to be this much older than they are, as no rule looks closer.
 const LEAST_AGE: Duration = Duration::from_millis(100);
 
@@ -27,18 +27,42 @@ struct Cohort {
 /// In this order, the counts lie beside the cohorts that are in use.
 #[derive(Debug, Default)]
 #[repr(C)]
-pub(super) struct Running {
-    pub(super) calls: u32,
+pub(crate) struct Running {
+    calls: u32,
     /// How many of them are streams that nobody is waiting for.
-    pub(super) unread: u32,
+    unread: u32,
     added: u32,
     /// The latest stamp.
-    pub(super) latest: Moment,
+    latest: Moment,
     /// Oldest first. None is empty.
     cohorts: ArrayVec<Cohort, COHORTS>,
 }
 
 impl Running {
+    #[inline]
+    pub(crate) fn calls(&self) -> u32 {
+        self.calls
+    }
+
+    /// When the latest call began, whether or not it is still running.
+    pub(crate) fn latest(&self) -> Moment {
+        self.latest
+    }
+
+    pub(super) fn unread(&self) -> u32 {
+        self.unread
+    }
+
+    pub(super) fn note_unread(&mut self, change: i32) {
+        self.unread = self.unread.saturating_add_signed(change);
+    }
+
+    pub(crate) fn is_consistent(&self) -> bool {
+        self.cohorts.iter().map(|it| it.running).sum::<u32>() == self.calls
+            && self.cohorts.iter().all(|it| it.running > 0 && it.first <= it.last)
+            && self.cohorts.is_sorted_by(|older, newer| older.last < newer.first)
+    }
+
     /// `now`, moved on by nanoseconds so that it is later than every stamp before it.
     #[inline]
     pub(super) fn stamp(&mut self, now: Moment) -> Moment {
@@ -95,7 +119,7 @@ impl Running {
     }
 
     /// About how many of them began after `from`, and by `to`.
-    pub(super) fn between(&self, from: Moment, to: Moment) -> u32 {
+    pub(crate) fn between(&self, from: Moment, to: Moment) -> u32 {
         let part = |it: &Cohort| {
             let overlap = it.last.min(to).0.saturating_sub(it.first.0.max(from.0 + 1) - 1).max(0);
             f64::from(it.running) * overlap as f64 / (it.last.0 - it.first.0 + 1) as f64
@@ -104,7 +128,7 @@ impl Running {
     }
 
     /// About how many of them have run for this long.
-    pub(super) fn older_than(&self, age: Span, now: Moment) -> u32 {
+    pub(crate) fn older_than(&self, age: Span, now: Moment) -> u32 {
         self.between(Moment::LONG_AGO, now.minus(age.duration()))
     }
 

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::running::Running;
-use super::trip::reaches;
 use super::usual::FIRST_LIMIT;
 use crate::base::reason::Reason;
 use crate::base::time::{Moment, Span};
 use crate::options::Config;
+use crate::policies::breaker::trip::reaches;
 
 /// A suspicion has to last this long. Each gap between calls counts for half of it at most, so
 /// time in which the process stood still confirms nothing.
@@ -18,10 +18,10 @@ const STUCK_FACTOR: u32 = 3;
 #[derive(Debug)]
 pub(super) struct Silence {
     /// When the newest call that was answered began.
-    pub(super) heard: Moment,
+    heard: Moment,
     /// The overdue limit as it stood then. In a hang only the slow stragglers still succeed, and
     /// they would go on raising it.
-    pub(super) limit: Span,
+    limit: Span,
     /// The calls since then that ended late and unanswered, and when they began on average.
     given_up: (u32, Moment),
     /// When a hang was last suspected, and when that will be confirmed.
@@ -31,6 +31,20 @@ pub(super) struct Silence {
 impl Silence {
     pub(super) fn new(heard: Moment, limit: Span) -> Self {
         Self { heard, limit, given_up: (0, Moment(0)), suspicion: None }
+    }
+
+    #[inline]
+    pub(super) fn heard(&self) -> Moment {
+        self.heard
+    }
+
+    #[inline]
+    pub(super) fn limit(&self) -> Span {
+        self.limit
+    }
+
+    pub(super) fn set_limit(&mut self, limit: Span) {
+        self.limit = limit;
     }
 
     /// Follows an answer to the newest call yet.
@@ -77,7 +91,7 @@ impl Silence {
         let (due, (given_up, began)) = (now.minus(self.limit.duration()), self.given_up);
         // Callers who left say nothing while others, who began before them, are still waiting.
         let are_alone = running.between(due.max(self.heard), began) == 0;
-        let overdue = running.between(self.heard, due).saturating_sub(running.unread);
+        let overdue = running.between(self.heard, due).saturating_sub(running.unread());
         let calls = overdue.saturating_add(if are_alone { given_up } else { 0 });
         (calls >= config.min_calls()).then_some(Reason::Silence { calls })
     }
@@ -85,7 +99,7 @@ impl Silence {
     /// Calls that never end, beside others that are answered.
     fn stuck(&self, running: &Running, config: &Config, now: Moment) -> Option<Reason> {
         let after = self.stuck_after();
-        let stuck = running.older_than(after, now).saturating_sub(running.unread);
+        let stuck = running.older_than(after, now).saturating_sub(running.unread());
         let calls = stuck.saturating_add(running.ended());
         let is_bad = reaches(stuck.into(), calls.into(), config.failure_rate());
         (is_bad && stuck / 2 >= config.min_calls()).then_some(Reason::Stuck { stuck, calls, after })

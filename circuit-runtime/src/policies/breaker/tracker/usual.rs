@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::MAX_AGE;
 use crate::base::time::{Moment, Span};
+use crate::policies::breaker::MAX_AGE;
 
 const KEPT: usize = 64;
 const ENOUGH: usize = 20;
@@ -11,7 +11,7 @@ const ENOUGH: usize = 20;
 const LONGEST_TAIL: u32 = 5;
 const SHORTEST_LIMIT: Duration = Duration::from_secs(1);
 /// The limit until enough successes are known, and the most that a mistake raises it to.
-pub(super) const FIRST_LIMIT: Duration = Duration::from_secs(60);
+pub(crate) const FIRST_LIMIT: Duration = Duration::from_secs(60);
 
 /// In this order, the count lies beside the breaker's other fields that every call writes.
 #[derive(Debug)]
@@ -20,8 +20,8 @@ pub(super) struct Usual {
     /// The latest successes, in microseconds.
     times: [u32; KEPT],
     /// Their 75th percentile.
-    pub(super) time: Option<Span>,
-    pub(super) overdue_after: Span,
+    time: Option<Span>,
+    overdue_after: Span,
     /// The limit stays at least this high until then.
     mistake: Option<(Span, Moment)>,
     successes: usize,
@@ -36,7 +36,25 @@ impl Default for Usual {
 
 impl Usual {
     #[inline]
-    pub(super) fn is_known(&self) -> bool {
+    pub(super) fn time(&self) -> Option<Span> {
+        self.time
+    }
+
+    #[inline]
+    pub(super) fn overdue_after(&self) -> Span {
+        self.overdue_after
+    }
+
+    /// Raises the limit to a function's `timeout` while few successes are known. Returns whether it did.
+    #[inline]
+    pub(super) fn allow_for(&mut self, timeout: Span) -> bool {
+        let is_raised = !self.is_known() && timeout > self.overdue_after;
+        self.overdue_after = if is_raised { timeout } else { self.overdue_after };
+        is_raised
+    }
+
+    #[inline]
+    fn is_known(&self) -> bool {
         self.successes >= ENOUGH
     }
 

@@ -1,0 +1,117 @@
+//! What a closed breaker knows of recent outcomes, and whether they are bad enough to open it.
+
+mod failures;
+
+use super::tracker::Tracker;
+use super::trip;
+use super::window::{Counts, Sample, SlidingWindow};
+use crate::base::reason::{Causes, Reason};
+use crate::base::time::Moment;
+use crate::options::{Config, Window};
+use failures::Failures;
+
+#[derive(Debug)]
+pub(super) struct Closed {
+    window: SlidingWindow,
+    /// Failures in a row.
+    streak: u32,
+    failures: Failures,
+}
+
+impl Closed {
+    /// A time window's seconds are counted from `origin`.
+    pub(super) fn new(config: &Config, origin: Moment, now: Moment) -> Self {
+        let mut window = SlidingWindow::new(config.window(), origin);
+        window.advance(now);
+        Self { window, streak: 0, failures: Failures::default() }
+    }
+
+    #[inline]
+    pub(super) fn counts(&self) -> Counts {
+        self.window.counts()
+    }
+
+    #[inline]
+    pub(super) fn streak(&self) -> u32 {
+        self.streak
+    }
+
+    pub(super) fn causes(&self) -> Causes {
+        self.failures.causes()
+    }
+
+    /// When the earliest of the window's failures began.
+    pub(super) fn first_failure(&self) -> Option<Moment> {
+        self.failures.first()
+    }
+
+    #[inline]
+    pub(super) fn advance(&mut self, now: Moment) {
+        self.window.advance(now);
+    }
+
+    /// No call has ended for a long time. A time window forgets by itself.
+    pub(super) fn forget(&mut self, config: &Config) {
+        if matches!(config.window(), Window::Calls(_)) {
+            self.window.clear();
+        }
+    }
+
+    pub(super) fn resize(&mut self, config: &Config, origin: Moment) {
+        self.window = SlidingWindow::new(config.window(), origin);
+    }
+
+    /// Comes before [`Self::add`] for a failure. `overdue` is the call's number, if it was overdue.
+    pub(super) fn note_failure(&mut self, causes: Causes, began: Moment, overdue: Option<u32>) {
+        if self.counts().failed == 0 && self.streak == 0 {
+            self.failures = Failures::default();
+        }
+        self.failures.note(causes, began, overdue);
+    }
+
+    /// Counts streams that are in no window but have not failed, or takes some off that count.
+    pub(super) fn note_healthy_streams(&mut self, change: i32) {
+        self.failures.note_healthy(change);
+    }
+
+    #[inline]
+    pub(super) fn add(&mut self, sample: Sample) {
+        self.streak = if sample.failed { self.streak.saturating_add(1) } else { 0 };
+        self.window.add(sample);
+    }
+
+    /// Comes before the outcomes are judged.
+    pub(super) fn slide(&mut self, config: &Config) {
+        self.failures.slide(match config.window() {
+            Window::Calls(size) => size.into(),
+            Window::Time(_) => self.counts().calls,
+        });
+    }
+
+    pub(super) fn judge_streak(&self, config: &Config) -> Option<Reason> {
+        let is_too_long = config.consecutive_failures().is_some_and(|limit| self.streak >= limit);
+        is_too_long.then(|| Reason::Streak(self.streak, self.causes()))
+    }
+
+    /// The reason to open, if the window has reached a rate. With the `calls` that are running,
+    /// failures count only for their share of the calls that began with them.
+    pub(super) fn judge_rates(
+        &mut self,
+        config: &Config,
+        calls: Option<&Tracker>,
+        now: Moment,
+    ) -> Option<Reason> {
+        let (counts, causes) = (self.counts(), self.causes());
+        let has_enough = counts.calls >= config.min_calls().into();
+        let Some(reason) = has_enough.then(|| trip::on_rates(config, counts, causes)).flatten()
+        else {
+            self.failures.note_sound(now);
+            return None;
+        };
+        let are_dense = |calls: &Tracker| {
+            let (rate, time) = (config.failure_rate(), calls.failure_time());
+            self.failures.are_dense(counts, rate, calls.running(), time, now)
+        };
+        if calls.is_none_or(are_dense) { Some(reason) } else { trip::on_slow_calls(config, counts) }
+    }
+}

@@ -1,0 +1,188 @@
+//! An outage: from an opening, through any number of trials, until the breaker closes.
+
+mod trials;
+
+use std::ops::Range;
+
+use super::pace::{self, Conditions, Pace};
+use super::throttle::Asked;
+use crate::base::reason::Reason;
+use crate::base::state::State;
+use crate::base::time::Moment;
+use crate::options::Config;
+pub(super) use trials::Trials;
+
+#[derive(Clone, Copy, Debug)]
+enum Stage {
+    /// Every call is refused until then.
+    Open { until: Moment },
+    /// Trials are admitted. From `next_round` on, more are admitted although earlier ones are still out.
+    HalfOpen { next_round: Moment },
+}
+
+#[derive(Debug)]
+pub(super) struct Down {
+    stage: Stage,
+    /// Why it opened, and when the calls that opened it began to fail.
+    cause: Reason,
+    first_failure: Moment,
+    pace: Pace,
+    trials: Trials,
+    /// When the pause that the server has asked for began and ends.
+    pause: Option<Range<Moment>>,
+    /// The server is limiting its rate. That holds until this moment, when a trial is overdue.
+    rate_limited_until: Option<Moment>,
+    /// It last opened on the evidence of other replicas.
+    is_borrowed: bool,
+}
+
+impl Down {
+    /// Starts as open `until` then.
+    pub(super) fn new(cause: Reason, first_failure: Moment, pace: Pace, until: Moment) -> Self {
+        Self {
+            stage: Stage::Open { until },
+            cause,
+            first_failure,
+            pace,
+            trials: Trials::default(),
+            pause: None,
+            rate_limited_until: None,
+            is_borrowed: false,
+        }
+    }
+
+    #[inline]
+    pub(super) fn state(&self) -> State {
+        match self.stage {
+            Stage::Open { .. } => State::Open,
+            Stage::HalfOpen { .. } => State::HalfOpen,
+        }
+    }
+
+    #[inline]
+    pub(super) fn open_until(&self) -> Option<Moment> {
+        if let Stage::Open { until } = self.stage { Some(until) } else { None }
+    }
+
+    /// When time alone allows another trial.
+    pub(super) fn next_trial(&self) -> Moment {
+        let (Stage::Open { until: next } | Stage::HalfOpen { next_round: next }) = self.stage;
+        next
+    }
+
+    fn set_next_trial(&mut self, at: Moment) {
+        let (Stage::Open { until: next } | Stage::HalfOpen { next_round: next }) = &mut self.stage;
+        *next = at;
+    }
+
+    pub(super) fn cause(&self) -> Reason {
+        self.cause
+    }
+
+    pub(super) fn first_failure(&self) -> Moment {
+        self.first_failure
+    }
+
+    pub(super) fn trials(&self) -> &Trials {
+        &self.trials
+    }
+
+    pub(super) fn trials_mut(&mut self) -> &mut Trials {
+        &mut self.trials
+    }
+
+    pub(super) fn pause(&self) -> Option<Range<Moment>> {
+        self.pause.clone().filter(|it| !it.is_empty() && self.open_until().is_some())
+    }
+
+    #[inline]
+    pub(super) fn is_rate_limited(&self) -> bool {
+        self.rate_limited_until.is_some()
+    }
+
+    /// How many trials it would admit now.
+    pub(super) fn room(&self, config: &Config, now: Moment) -> u32 {
+        let Stage::HalfOpen { next_round } = self.stage else { return 0 };
+        self.trials.free_slots(config.half_open_calls()).max((now >= next_round).into())
+    }
+
+    /// A server that limits its rate says so at once, so a trial that hangs shows another trouble.
+    pub(super) fn advance(&mut self, now: Moment) {
+        self.rate_limited_until.take_if(|until| *until <= now);
+    }
+
+    pub(super) fn half_open(&mut self) {
+        debug_assert_eq!(self.state(), State::Open);
+        self.stage = Stage::HalfOpen { next_round: self.next_trial() };
+    }
+
+    /// Admits a trial that will be overdue at `overdue_at`.
+    pub(super) fn admit(&mut self, config: &Config, stamp: Moment, overdue_at: Moment) {
+        debug_assert_eq!(self.state(), State::HalfOpen);
+        self.rate_limited_until = self.rate_limited_until.map(|it| it.min(overdue_at));
+        self.trials.take(config.half_open_calls(), stamp);
+    }
+
+    /// Puts the next trial off by the next wait of the pace.
+    pub(super) fn wait_longer(&mut self, config: &Config, conditions: Conditions, now: Moment) {
+        let next = self.pace.next(config, conditions, self.next_trial(), now);
+        self.set_next_trial(next);
+    }
+
+    /// Where trials do not overlap, another round begins only to replace trials that never end.
+    pub(super) fn wait_for_this_round(&mut self, config: &Config, now: Moment) {
+        let next = self.pace.replace_trials(config, now);
+        self.set_next_trial(next);
+    }
+
+    /// Follows any bad verdict. `asked` is the wait that the latest failures have asked for.
+    pub(super) fn reopen(&mut self, asked: Asked, now: Moment) {
+        self.stage = Stage::Open { until: self.next_trial() };
+        self.trials.start_over();
+        self.is_borrowed = false;
+        self.pause = asked.pause.map(|time| now..now.after(time));
+        self.rate_limited_until = asked.is_rate_limited.then_some(Moment::NEVER);
+    }
+
+    /// Stays open for at least as long as the server has asked.
+    pub(super) fn keep_the_pause(&mut self) {
+        let end = self.pause.as_ref().map_or(Moment::LONG_AGO, |it| it.end);
+        self.set_next_trial(self.next_trial().max(end));
+    }
+
+    /// Applies new options to the wait that is in progress, counted from when it began.
+    pub(super) fn reconfigure(&mut self, config: &Config, overlaps_trials: bool, now: Moment) {
+        let next = match self.stage {
+            Stage::HalfOpen { .. } if !overlaps_trials => {
+                self.pace.replace_trials(config, self.pace.since())
+            }
+            _ => self.pace.due(config, pace::LONGEST),
+        };
+        if let Some(pause) = &mut self.pause {
+            pause.end = pause.end.min(pause.start.plus(config.max_pause().unwrap_or_default()));
+        }
+        self.set_next_trial(next.max(now));
+        self.keep_the_pause();
+    }
+}
+
+#[cfg(feature = "fleet")]
+impl Down {
+    pub(super) fn is_borrowed(&self) -> bool {
+        self.is_borrowed
+    }
+
+    /// When the latest wait for a trial began.
+    pub(super) fn waiting_since(&self) -> Moment {
+        self.pace.since()
+    }
+
+    /// Opens, or stays open, until then on the evidence of other replicas.
+    pub(super) fn borrow(&mut self, until: Moment) {
+        (self.stage, self.is_borrowed) = (Stage::Open { until }, true);
+    }
+
+    pub(super) fn try_by(&mut self, moment: Moment) {
+        self.set_next_trial(self.next_trial().min(moment));
+    }
+}

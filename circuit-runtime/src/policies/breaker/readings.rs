@@ -1,0 +1,158 @@
+//! What the rest of the runtime can ask of the breaker without changing it.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::closed::Closed;
+use super::down::Down;
+use super::journal::Journal;
+use super::window::Counts;
+use super::{Generation, MAX_AGE, Machine, Ticket};
+use crate::base::state::State;
+use crate::base::time::{Moment, Span};
+use crate::options::Config;
+use crate::policies::retry::Retries;
+
+/// After this many failed trials, a pause has become an outage that no call sits out.
+const MOST_TRIALS_IN_A_PAUSE: u64 = 10;
+
+/// What an adaptive breaker has found out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Learned {
+    pub(crate) usual_time: Option<Span>,
+    pub(crate) overdue_after: Option<Span>,
+    pub(crate) ramp_limit: Option<u32>,
+    /// The calls that the present ramp has refused.
+    pub(crate) ramp_refusals: u64,
+}
+
+impl Machine {
+    #[inline]
+    pub(crate) fn config(&self) -> &Arc<Config> {
+        &self.config
+    }
+
+    #[inline]
+    pub(crate) fn journal(&self) -> &Journal {
+        &self.journal
+    }
+
+    #[inline]
+    pub(crate) fn state(&self) -> State {
+        if self.is_observing { State::ObserveOnly } else { self.phase.state() }
+    }
+
+    #[inline]
+    pub(crate) fn generation(&self) -> Generation {
+        self.generation
+    }
+
+    /// Whether the breaker has neither opened nor closed since it gave out this ticket.
+    #[inline]
+    pub(crate) fn is_current(&self, ticket: &Ticket) -> bool {
+        ticket.generation == self.generation
+    }
+
+    /// Whether it admits no more than trials.
+    pub(crate) fn is_down(&self) -> bool {
+        self.state().is_tripped() || self.state() == State::ForcedOpen
+    }
+
+    /// Whether it observes, and would otherwise be open or half-open.
+    pub(crate) fn would_open(&self) -> bool {
+        self.is_observing && self.phase.down().is_some()
+    }
+
+    #[inline]
+    pub(crate) fn open_until(&self) -> Option<Moment> {
+        self.phase.down()?.open_until().filter(|_| !self.is_observing)
+    }
+
+    /// The outcomes that it is judging: the window's, or the trials' while it is half-open.
+    pub(crate) fn counts(&self) -> Counts {
+        match self.phase.down() {
+            Some(down) if down.state() == State::HalfOpen => down.trials().counts(),
+            Some(_) if self.is_observing => self.opening_counts(),
+            _ => self.phase.closed().map(Closed::counts).unwrap_or_default(),
+        }
+    }
+
+    /// The shares of failed and of slow calls: those that opened it, until it has recovered.
+    pub(crate) fn ratios(&self) -> [f64; 2] {
+        if self.phase.down().is_some() { self.opening_counts() } else { self.counts() }.ratios()
+    }
+
+    fn opening_counts(&self) -> Counts {
+        self.journal.onset().map(|it| it.counts).unwrap_or_default()
+    }
+
+    /// Whether it has been ready for trials, and had none, for as long as outcomes are remembered.
+    pub(crate) fn is_abandoned(&self, now: Moment) -> bool {
+        now >= self
+            .open_until()
+            .unwrap_or(self.journal.since())
+            .max(self.last_outcome)
+            .plus(MAX_AGE)
+    }
+
+    #[inline]
+    pub(crate) fn learned(&self) -> Learned {
+        let ramp = self.recovery.ramp().filter(|_| !self.is_observing);
+        let calls = self.rules.watches_calls.then_some(&self.calls);
+        Learned {
+            usual_time: calls.and_then(|it| it.usual_time()),
+            overdue_after: calls.map(|it| it.hung_after()),
+            ramp_limit: ramp.map(|it| it.limit().max(1)),
+            ramp_refusals: ramp.map_or(0, |it| it.refusals()),
+        }
+    }
+
+    /// How long a success usually takes, if there has been one.
+    pub(crate) fn usual_time(&self) -> Option<Span> {
+        self.calls.usual_time()
+    }
+
+    /// The time that few calls take longer than.
+    pub(crate) fn tail_time(&self) -> Option<Span> {
+        self.calls.tail_time()
+    }
+
+    /// When the newest call that has succeeded began.
+    pub(crate) fn newest_success(&self) -> Moment {
+        self.calls.newest_success()
+    }
+
+    /// The age of the oldest running call, if no call that began after it has been answered.
+    pub(crate) fn silence(&self, now: Moment) -> Duration {
+        self.calls.silence(now)
+    }
+
+    /// When the pause that the server asked for began and ends, while the breaker is open for it.
+    pub(crate) fn pause(&self) -> Option<Range<Moment>> {
+        self.phase.down()?.pause().filter(|_| !self.is_observing)
+    }
+
+    /// Whether it holds calls back because the server limits its rate.
+    #[inline]
+    pub(crate) fn is_throttled(&self) -> bool {
+        self.phase.down().is_some_and(Down::is_rate_limited)
+            && self.journal.failed_trials() < MOST_TRIALS_IN_A_PAUSE
+    }
+
+    /// The wait that the server asks for, if it limits its rate and such retries would wait that long.
+    #[inline]
+    pub(crate) fn pause_to_sit_out(&self, retries: Retries) -> Option<Duration> {
+        let asked =
+            (self.is_throttled() && !self.is_observing).then(|| self.throttle.latest_wait())?;
+        (asked <= retries.longest_wait(self.config.max_pause())).then_some(asked)
+    }
+
+    /// How long a call has to run to pass for a success. None passes if it may yet be a `slow_call`.
+    pub(super) fn outlives_failures_after(&self) -> Option<Span> {
+        // A server that limits its rate says so at once, however long its answers may take.
+        self.calls
+            .outlives_failures_after(self.is_throttled())
+            .filter(|_| self.rules.slow_call.is_none())
+    }
+}

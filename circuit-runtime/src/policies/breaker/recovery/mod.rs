@@ -1,0 +1,99 @@
+//! Recovery from overload.
+//!
+//! A server that has failed under load answers a single trial well, and fails again as soon as all its
+//! traffic is back. So the breaker looks for signs that load was the cause. If it finds one, it closes
+//! with a [`Ramp`] that gives the traffic back gradually.
+
+mod ramp;
+mod slowdown;
+
+use std::time::Duration;
+
+use super::pace::Pace;
+use crate::base::reason::Reason;
+use crate::base::time::{Moment, Span};
+pub(super) use ramp::Ramp;
+use slowdown::Slowdown;
+
+/// Opening again this soon after closing, not counting the time that failures take, is a *relapse*.
+const RELAPSE: Duration = Duration::from_secs(30);
+
+#[derive(Debug, Default)]
+pub(super) struct Recovery {
+    /// It exists only while the breaker is closed.
+    ramp: Option<Box<Ramp>>,
+    slowdown: Slowdown,
+    /// When the dependency last got all its traffic back.
+    recovered: Moment,
+    /// Full load has shown itself to be too much, so the next closing needs a ramp.
+    is_overloaded: bool,
+}
+
+impl Recovery {
+    #[inline]
+    pub(super) fn ramp(&self) -> Option<&Ramp> {
+        self.ramp.as_deref()
+    }
+
+    #[inline]
+    pub(super) fn ramp_mut(&mut self) -> Option<&mut Ramp> {
+        self.ramp.as_deref_mut()
+    }
+
+    pub(super) fn is_overloaded(&self) -> bool {
+        self.is_overloaded
+    }
+
+    /// A call that began `gap` after the last one to be answered has succeeded under full load.
+    #[inline]
+    pub(super) fn note_answer(&mut self, took: Span, gap: Span) {
+        self.slowdown.add(took, gap);
+    }
+
+    /// The breaker opens on its own evidence, which may show overload.
+    pub(super) fn note_opening(&mut self, reason: Reason, failure_time: Duration, now: Moment) {
+        // A hang that load has caused shows first in slower answers, so no hang is a relapse by itself.
+        let is_soon = now.since(self.recovered) < RELAPSE + 2 * failure_time;
+        let is_relapse = is_soon && reason.hung_calls().is_none();
+        self.is_overloaded = self.ramp.is_some() || self.slowdown.has_slowed() || is_relapse;
+    }
+
+    /// Ends any ramp, as the breaker opens. Gives the pace of the ramp's trials, and when the next is
+    /// due if one is out.
+    pub(super) fn stop_ramp(&mut self) -> (Pace, Option<Moment>) {
+        self.ramp.take().map_or((Pace::default(), None), |ramp| ramp.pace())
+    }
+
+    /// The breaker closes for `reason` after an outage that had this `cause`.
+    pub(super) fn note_closing(
+        &mut self,
+        cause: Reason,
+        reason: Reason,
+        is_rate_limited: bool,
+        now: Moment,
+    ) {
+        if !matches!(reason, Reason::Answered(_)) {
+            // Stuck calls take so long to show again that no relapse would be seen.
+            self.is_overloaded |= matches!(cause, Reason::Stuck { .. });
+            self.recovered = now;
+        }
+        // A server that limits its rate will say so again if the load is too much.
+        self.is_overloaded &= !is_rate_limited;
+    }
+
+    pub(super) fn start_ramp(&mut self, now: Moment) {
+        debug_assert!(self.ramp.is_none() && self.is_overloaded);
+        self.ramp = Some(Box::new(Ramp::new(self.slowdown.mean().unwrap_or_default(), now)));
+    }
+
+    /// The ramp has not been needed since `recovered`.
+    pub(super) fn finish_ramp(&mut self, recovered: Moment) {
+        debug_assert!(self.ramp.is_some());
+        (self.ramp, self.recovered, self.is_overloaded) = (None, recovered, false);
+    }
+
+    /// A person has taken over, so earlier outages say nothing about the next.
+    pub(super) fn forget(&mut self) {
+        (self.ramp, self.recovered, self.is_overloaded) = Default::default();
+    }
+}

@@ -1,0 +1,231 @@
+//! Tracks calls: how long they usually take, which are running, and whether those hang.
+
+mod drops;
+mod failure_time;
+mod running;
+mod silence;
+mod streams;
+mod usual;
+
+use std::time::Duration;
+
+use super::ticket::Ticket;
+use crate::base::reason::Reason;
+use crate::base::time::{Moment, Span};
+use crate::options::Config;
+use drops::OverdueDrops;
+use failure_time::FailureTime;
+pub(super) use running::{Running, SAME_TIME};
+use silence::Silence;
+use streams::Streams;
+pub(super) use usual::FIRST_LIMIT;
+use usual::Usual;
+
+/// The fields that every call writes lie together, from the end of `usual` to the start of `running`.
+/// Each cache line that they span has to move between cores while the lock is held.
+#[derive(Debug)]
+#[repr(C)]
+pub(super) struct Tracker {
+    drops: OverdueDrops,
+    streams: Streams,
+    failure_time: FailureTime,
+    usual: Usual,
+    /// When the newest call that has succeeded, or has answered with a stream, began.
+    newest_success: Moment,
+    silence: Silence,
+    running: Running,
+}
+
+/// Questions.
+impl Tracker {
+    pub(super) fn new() -> Self {
+        let usual = Usual::default();
+        Self {
+            drops: OverdueDrops::default(),
+            streams: Streams::default(),
+            failure_time: FailureTime::default(),
+            newest_success: Moment::LONG_AGO,
+            silence: Silence::new(Moment::LONG_AGO, usual.overdue_after()),
+            running: Running::default(),
+            usual,
+        }
+    }
+
+    #[inline]
+    pub(super) fn running(&self) -> &Running {
+        &self.running
+    }
+
+    /// The 75th percentile of the latest successes.
+    #[inline]
+    pub(super) fn usual_time(&self) -> Option<Span> {
+        self.usual.time()
+    }
+
+    /// The time that few successes take longer than.
+    pub(super) fn tail_time(&self) -> Option<Span> {
+        self.usual.tail()
+    }
+
+    /// The age at which a call is overdue, by everything that is known. Trials are held to this.
+    pub(super) fn overdue_after(&self) -> Span {
+        self.usual.overdue_after()
+    }
+
+    /// [`Self::overdue_after`] as it stood at the newest answer. A hang is judged by this.
+    #[inline]
+    pub(super) fn hung_after(&self) -> Span {
+        self.silence.limit()
+    }
+
+    /// About how long the latest failures took.
+    pub(super) fn failure_time(&self) -> Duration {
+        self.failure_time.get()
+    }
+
+    /// The age at which a running call has outlived the failures, if answers take far longer than that.
+    /// `answers_are_slow` says to assume so while no success is known.
+    pub(super) fn outlives_failures_after(&self, answers_are_slow: bool) -> Option<Span> {
+        let assumed = answers_are_slow.then_some(Span::new(Duration::MAX));
+        self.failure_time.sign_of_life(self.usual.time().or(assumed))
+    }
+
+    pub(super) fn newest_success(&self) -> Moment {
+        self.newest_success
+    }
+
+    /// The age of the oldest running call, if no call that began after it has been answered.
+    pub(super) fn silence(&self, now: Moment) -> Duration {
+        let oldest = self.running.oldest();
+        now.since(if oldest > self.silence.heard() { oldest } else { now })
+    }
+
+    #[inline]
+    pub(super) fn may_have_overdue_calls(&self, now: Moment) -> bool {
+        now >= self.running.oldest().after(self.silence.limit())
+    }
+
+    /// The call's number, if it is watched and was overdue when it ended.
+    pub(super) fn number_if_overdue(&self, ticket: &Ticket, now: Moment) -> Option<u32> {
+        let is_overdue = now.plus(SAME_TIME) >= ticket.stamp.after(self.silence.limit());
+        (ticket.is_watched && is_overdue).then_some(ticket.number)
+    }
+
+    /// Whether the call began after every call that has been answered.
+    #[inline]
+    pub(super) fn is_newest(&self, ticket: &Ticket) -> bool {
+        ticket.stamp > self.silence.heard()
+    }
+}
+
+/// Events.
+impl Tracker {
+    /// The reason to open, if calls hang. Each use counts as a new call that confirms the suspicion.
+    #[inline]
+    pub(super) fn find_a_hang(&mut self, config: &Config, now: Moment) -> Option<Reason> {
+        self.silence.check(&self.running, config, now)
+    }
+
+    /// A call begins, which may run for as long as `timeout`. Returns its stamp.
+    #[inline]
+    pub(super) fn begin(&mut self, timeout: Option<Span>, now: Moment) -> Moment {
+        // Until enough is known, a call may take as long as its function says.
+        if let Some(timeout) = timeout
+            && self.usual.allow_for(timeout)
+        {
+            self.silence.set_limit(timeout);
+        }
+        self.running.stamp(now)
+    }
+
+    #[inline]
+    pub(super) fn watch(&mut self, ticket: &mut Ticket) {
+        debug_assert!(!ticket.is_watched);
+        (ticket.number, ticket.is_watched) = (self.running.add(ticket.stamp), true);
+    }
+
+    #[inline]
+    pub(super) fn end(&mut self, ticket: &Ticket) {
+        if ticket.is_watched {
+            self.running.remove(ticket.stamp);
+        }
+    }
+
+    /// Learns how long a success `took`. Returns how long after the last answered call this one began.
+    #[inline]
+    pub(super) fn learn(&mut self, ticket: &Ticket, took: Span, now: Moment) -> Span {
+        self.usual.learn(took, now);
+        ticket.stamp.span_since(self.silence.heard())
+    }
+
+    /// A call has been answered, with a success or an ignored error.
+    #[inline]
+    pub(super) fn hear(&mut self, ticket: &Ticket, is_success: bool, is_current: bool) {
+        if is_success {
+            self.newest_success = self.newest_success.max(ticket.stamp);
+        }
+        if self.is_newest(ticket) {
+            self.silence.answer(ticket.stamp, self.usual.overdue_after());
+        }
+        if is_current && !ticket.is_watched {
+            self.running.note_ended();
+        }
+    }
+
+    /// A hedge has beaten this attempt, which would have taken longer than its `age`.
+    pub(super) fn learn_from_a_lost_race(&mut self, age: Span, now: Moment) {
+        self.usual.learn(age.max(self.usual.time().unwrap_or(age)), now);
+    }
+
+    /// A call that was taken for hung has succeeded after this long.
+    pub(super) fn learn_from_a_mistake(&mut self, took: Span, now: Moment) {
+        self.usual.learn_from_mistake(took, now);
+    }
+
+    /// A call has failed after this long, among others that succeed.
+    pub(super) fn average_failure_time(&mut self, age: Span) {
+        self.failure_time.mix(age.min(self.silence.stuck_after()));
+    }
+
+    /// A call of an outage has failed, or hung, for this long. The quickest failures open the breaker,
+    /// but a trial has to outlive the slowest.
+    pub(super) fn raise_failure_time(&mut self, age: Span) {
+        self.failure_time.raise(age.min(self.silence.stuck_after()));
+    }
+
+    /// A running call that is overdue is as bad as a failure that took that long.
+    pub(super) fn take_overdue_calls_for_failures(&mut self, now: Moment) {
+        if self.running.older_than(self.overdue_after(), now) > 0 {
+            self.failure_time.raise(self.overdue_after());
+        }
+    }
+
+    pub(super) fn forget_failure_time(&mut self) {
+        self.failure_time = FailureTime::default();
+    }
+
+    /// A call has ended with no answer. It adds to the silence if it was overdue, or its caller `gave_up`.
+    pub(super) fn note_unanswered(&mut self, ticket: &Ticket, age: Span, gave_up: bool) {
+        if ticket.is_watched && (gave_up || age >= self.silence.limit()) {
+            self.silence.give_up(ticket.stamp);
+        }
+    }
+
+    /// Forgets the signs of a hang, which have grown too old.
+    pub(super) fn forget_silence(&mut self) {
+        self.silence = Silence::new(self.silence.heard(), self.silence.limit());
+    }
+
+    /// Stops watching calls that have run for so long that they are no more evidence. Returns how many.
+    pub(super) fn forget_stuck_calls(&mut self, now: Moment) -> u32 {
+        self.running.forget(self.silence.horizon(now))
+    }
+
+    /// The calls of earlier generations are watched no longer. Outside an outage, the silence ends too.
+    pub(super) fn start_generation(&mut self, is_down: bool) {
+        self.running.forget(Moment::NEVER);
+        if !is_down {
+            self.silence = Silence::new(self.running.latest(), self.usual.overdue_after());
+        }
+    }
+}
