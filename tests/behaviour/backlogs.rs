@@ -4,21 +4,13 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use circuit_runtime::testing::isolate;
-use circuit_runtime::{Breaker, CallError, Config, Policy, circuit_breaker};
+use circuit_runtime::{Breaker, Config, Policy, circuit_breaker};
 use circuit_tests::*;
 use futures_util::future::{join, join_all, try_join};
 use futures_util::stream::{self, BoxStream, FuturesUnordered};
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
-
-async fn patiently<F: Future<Output = Answer>>(
-    breaker: &Breaker,
-    body: impl FnMut() -> F,
-) -> Answer {
-    let policy = Policy::builder().wait_while_open(secs(3_600)).build().unwrap();
-    policy.call(breaker, body).await.map_err(CallError::into_error)
-}
 
 async fn takes(time: Duration) -> Answer {
     sleep(time).map(Ok).await

@@ -15,6 +15,7 @@ mod deadlines;
 mod docs;
 mod events;
 mod fallbacks;
+mod handover;
 mod hangs;
 mod hedging;
 mod injecting;

@@ -1,32 +1,17 @@
 //! `wait_while_open`, `is_ready` and `ready`.
 
 use std::cell::{Cell, RefCell};
-use std::time::Duration;
 
 use circuit_runtime::CircuitErrorKind::{DeadlineExceeded, Open};
 use circuit_runtime::testing::isolate;
 use circuit_runtime::{
-    Breaker, BreakerLayer, CallError, Config, Policy, State, circuit_breaker, configure,
-    with_deadline,
+    Breaker, BreakerLayer, Config, Policy, State, circuit_breaker, configure, with_deadline,
 };
 use circuit_tests::*;
 use futures_util::FutureExt;
 use futures_util::future::{join, join_all};
 use tokio::time::{Instant, advance, sleep, timeout};
 use tower::{Layer, ServiceExt, service_fn};
-
-async fn patiently<F: Future<Output = Answer>>(
-    breaker: &Breaker,
-    body: impl FnMut() -> F,
-) -> Answer {
-    let policy = Policy::builder().wait_while_open(secs(300)).build().unwrap();
-    policy.call(breaker, body).await.map_err(CallError::into_error)
-}
-
-async fn timed<R>(work: impl Future<Output = R>) -> (R, Duration) {
-    let began = Instant::now();
-    (work.await, began.elapsed())
-}
 
 async fn ok() -> Answer {
     sleep(ms(10)).await;

@@ -10,7 +10,8 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use circuit_runtime::{
-    Breaker, CircuitError, CircuitErrorKind, Config, ConfigBuilder, Permit, Settings,
+    Breaker, CallError, CircuitError, CircuitErrorKind, Config, ConfigBuilder, Permit, Policy,
+    Settings,
 };
 
 pub use log::Log;
@@ -122,6 +123,21 @@ pub async fn finds_a_hang(breaker: &Breaker) -> bool {
         tokio::time::advance(ms(100)).await;
     }
     breaker.try_acquire().is_err()
+}
+
+/// Makes a call that waits for up to five minutes.
+pub async fn patiently<F: Future<Output = Answer>>(
+    breaker: &Breaker,
+    body: impl FnMut() -> F,
+) -> Answer {
+    let policy = Policy::builder().wait_while_open(secs(300)).build().unwrap();
+    policy.call(breaker, body).await.map_err(CallError::into_error)
+}
+
+/// What some work gives, and how long it took on tokio's clock.
+pub async fn timed<R>(work: impl Future<Output = R>) -> (R, Duration) {
+    let began = tokio::time::Instant::now();
+    (work.await, began.elapsed())
 }
 
 /// The window's calls, failures and slow calls.

@@ -3,6 +3,8 @@
 //! No waiter can have that job, since its future may not be polled for as long as others wait. The
 //! timekeeper is a waker and no task: it does its work inside `wake`.
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
@@ -59,12 +61,10 @@ impl Timekeeper {
             .circuit()
             .take(|it| it.queue.timekeeper().filter(is_this).and(it.queue.rings_at()))
     }
-}
 
-impl Wake for Timekeeper {
     /// Starting a timer can ring it, so that is done with no lock held. Threads may then store their
     /// timers in any order, and each goes on until it has seen that the right one is stored.
-    fn wake(self: Arc<Self>) {
+    fn tick(self: Arc<Self>) {
         self.hand_over();
         loop {
             let wanted = self.wanted();
@@ -73,6 +73,35 @@ impl Wake for Timekeeper {
             }
             let new = wanted.map(|moment| (moment, self.start_timer(moment)));
             let _old = std::mem::replace(&mut *unpoisoned(self.set.lock()), new);
+        }
+    }
+}
+
+thread_local! {
+    /// While a timekeeper is at work on this thread, the others that it has woken.
+    static WOKEN: RefCell<Option<VecDeque<Arc<Timekeeper>>>> = const { RefCell::new(None) };
+}
+
+impl Wake for Timekeeper {
+    /// A shared slot can pass through thousands of keys, each of which wakes the next. They take
+    /// turns here, since that many calls inside each other would overflow the stack.
+    fn wake(self: Arc<Self>) {
+        let is_first = WOKEN.try_with(|woken| match &mut *woken.borrow_mut() {
+            Some(others) => {
+                others.push_back(Arc::clone(&self));
+                false
+            }
+            none => none.replace(VecDeque::new()).is_none(),
+        });
+        // The list is gone only while the thread exits.
+        let Ok(is_first) = is_first else { return self.tick() };
+        let mut next = is_first.then_some(self);
+        while let Some(timekeeper) = next {
+            shielded(|| timekeeper.tick());
+            next = WOKEN.with_borrow_mut(|woken| woken.as_mut()?.pop_front());
+        }
+        if is_first {
+            WOKEN.set(None);
         }
     }
 }

@@ -128,7 +128,7 @@ fn ask_the_policies(
     let is_too_late = now >= last_useful(policies, request, since);
     if let Some(Stay { place, .. }) = stay {
         if is_too_late {
-            policies.queue.note_departure(place, now.span_since(since));
+            policies.queue.note_departure(place, now.span_since(since), now);
         }
         policies.queue.leave(place, now);
     }
@@ -164,6 +164,9 @@ fn ask_the_policies(
     let patience = request.patience.as_deref_mut();
     if !matches!(passed, Err(Denial::Queued)) {
         patience.into_iter().flatten().for_each(|it| _ = it.end_stay(now));
+    }
+    if let (Err(Denial::Refused(_)), Some(stay)) = (passed, stay) {
+        policies.queue.pass_on(stay.place);
     }
     let borrowed = || outer.map_or(Slot::Uncounted, |it| it.lend(&mut policies.slots));
     let slot = passed?.unwrap_or_else(borrowed);
@@ -241,6 +244,7 @@ fn join_the_queue(
         return None;
     }
     let tier = match outer {
+        Some(_) if !needs.needs_slot => Tier::Borrower,
         Some(outer) => Tier::Nested(outer.loan(&mut policies.slots)),
         None if needs.waits_for == WaitsFor::Pause && request.retries > 0 => Tier::Retry,
         None => Tier::Normal,

@@ -121,8 +121,9 @@ impl<B: Owner> Call<B> {
         if let Some(stay) = self.schedule.stay() {
             let now = Moment::now();
             self.breaker.borrow().update(now, |it| {
-                it.queue.note_departure(stay.place, now.span_since(stay.since));
+                it.queue.note_departure(stay.place, now.span_since(stay.since), now);
                 it.queue.leave(stay.place, now);
+                it.queue.pass_on(stay.place);
             });
             report::waiting(self.breaker.borrow(), false);
         }

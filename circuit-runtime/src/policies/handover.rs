@@ -87,18 +87,31 @@ impl Policies {
             self.queue.dismiss(needed);
         }
         let total = self.breaker.config().max_concurrent_total();
+        let mut is_backlog_held = false;
         let obstacle = loop {
-            let Some((place, needs)) = self.queue.next(now) else { break None };
+            let next = match is_backlog_held {
+                true => self.queue.next_beside_the_backlog(),
+                false => self.queue.next(now),
+            };
+            let Some((place, needs)) = next else {
+                break is_backlog_held.then_some(Obstacle::Drain);
+            };
             let ahead = self.queue.ahead_of_the_line();
             match self.obstacle(needs, ahead, now) {
+                Some(Obstacle::Drain) => is_backlog_held = true,
                 // These waiters are going to be refused.
                 Some(Obstacle::Rate(None)) => _ = self.queue.wake(place),
                 Some(Obstacle::Breaker(_)) if needs.waits_for < needed => {
                     _ = self.queue.wake(place)
                 }
                 None | Some(Obstacle::SharedSlot) => {
-                    let holds =
-                        |it| self.slots.total.hold(it, ahead.slots, self.queue.timekeeper());
+                    let holds = |it| {
+                        self.slots.total.hold(
+                            it,
+                            self.queue.offered_slots(),
+                            self.queue.timekeeper(),
+                        )
+                    };
                     if !total.filter(|_| needs.needs_slot).is_none_or(holds) {
                         break Some(Obstacle::SharedSlot);
                     }
@@ -108,10 +121,9 @@ impl Policies {
             }
         };
         let wants_more = matches!(obstacle, Some(Obstacle::SharedSlot));
-        let needed = self.queue.ahead_of_the_line().slots;
+        let needed = self.queue.offered_slots();
         self.slots.total.settle(total, (needed, wants_more), &mut self.queue.to_wake);
         let ends_at = obstacle.and_then(Obstacle::refusal).map(|it| it.ends_at(now));
-        let holds_shared_slots = total.is_some() && needed > 0;
-        self.queue.rest((obstacle, ends_at.unwrap_or(Moment::NEVER)), holds_shared_slots, now);
+        self.queue.rest(obstacle, ends_at.unwrap_or(Moment::NEVER), now);
     }
 }

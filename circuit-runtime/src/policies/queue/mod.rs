@@ -8,7 +8,8 @@
 //! 3. The waiter comes and asks for admission again. If it fails, it goes back to its old place.
 //! 4. A waiter may not come, because nothing is polling its future. After [`GRACE`] its offer lapses,
 //!    and it is out of the line until it is polled. Each lapse in a row wakes twice as many waiters,
-//!    so a hundred that nobody polls cost the next one a third of a second.
+//!    so a hundred that nobody polls cost the next one a third of a second. Keys that wait for
+//!    `max_concurrent_total` each take their own 50 ms.
 //! 5. Where time alone will make room, the *timekeeper* is told when. That is one timer for the whole
 //!    line, which works whether or not any waiter is being polled.
 //!
@@ -137,7 +138,7 @@ impl Queue {
             return None;
         }
         self.joined += 1;
-        let place = old.unwrap_or(Place { tier, number: self.joined });
+        let place = Place { tier, number: old.map_or(self.joined, |it| it.number) };
         if needs.waits_for != WaitsFor::Outage {
             line.impatient.insert((needs.waits_for, place));
         }
@@ -171,11 +172,19 @@ impl Queue {
     }
 
     /// The waiter at `place` is about to leave unanswered after this long.
-    pub(crate) fn note_departure(&mut self, place: Place, after: Span) {
+    pub(crate) fn note_departure(&mut self, place: Place, after: Span, now: Moment) {
         if let Some(line) = &mut self.line
-            && line.oldest().is_none_or(|(oldest, _)| place <= oldest)
+            && line.oldest().is_none_or(|oldest| place <= oldest)
         {
-            line.order.note_departure(after);
+            line.order.note_departure(after, now);
+        }
+    }
+
+    /// The waiter that was at `place` has left for good. If it was woken to borrow a slot, the next
+    /// call in the same attempt can have that.
+    pub(crate) fn pass_on(&mut self, place: Place) {
+        if let Tier::Nested(loan) = place.tier {
+            self.wake_borrower(loan);
         }
     }
 
@@ -204,7 +213,7 @@ impl Queue {
         let Some(line) = &mut self.line else { return };
         match ending {
             Ending::Answered => line.order.note_answer(),
-            Ending::Left(after) => line.order.note_departure(after),
+            Ending::Left(after) => line.order.note_departure(after, now),
             Ending::Failed => {}
         }
         if let Some((drain, admitted)) = line.drain.as_mut().zip(drains_since) {
@@ -247,7 +256,8 @@ impl Queue {
             let is_a_rush = !is_down && line.waiters.len() > SMALL_BACKLOG;
             line.drain = is_a_rush.then(|| Drain::new(usual, now));
         }
-        let is_holding = matches!(line.obstacle, Some(Obstacle::Drain));
+        line.order.advance(now);
+        let is_holding = line.calls[WaitsFor::Outage as usize] > 0;
         line.drain.take_if(|drain| !drain.advance(is_holding, now));
         let outstanding = line.offers.len() + line.released.len();
         if outstanding > 0 && now >= line.lapses {
@@ -274,13 +284,25 @@ impl Queue {
     pub(super) fn next(&self, now: Moment) -> Option<(Place, Needs)> {
         let line = self.line.as_ref()?;
         let (first, oldest) = line.waiters.first_key_value()?;
-        let newest_first = !matches!(first.tier, Tier::Nested(_))
-            && line.order.serves_the_newest(now.span_since(oldest.since));
+        let newest_first =
+            first.tier >= Tier::Retry && line.order.serves_the_newest(now.span_since(oldest.since));
         let (place, waiter) = match newest_first {
             true => line.waiters.range(..=Place { number: u64::MAX, ..*first }).next_back()?,
             false => (first, oldest),
         };
         Some((*place, waiter.needs))
+    }
+
+    /// The first waiter that is no part of an outage's backlog.
+    pub(super) fn next_beside_the_backlog(&self) -> Option<(Place, Needs)> {
+        let line = self.line.as_ref()?;
+        let (_, place) = line.impatient.first()?;
+        Some((*place, line.waiters.get(place)?.needs))
+    }
+
+    /// How many slots have been offered to waiters that have yet to come.
+    pub(super) fn offered_slots(&self) -> u32 {
+        self.line.as_ref().map_or(0, |it| it.offered.slots)
     }
 
     pub(super) fn offer(&mut self, place: Place, now: Moment) {
@@ -292,23 +314,17 @@ impl Queue {
     }
 
     /// Ends a hand-over that stopped at `obstacle`, which time alone may remove `at` that moment.
-    /// `holds_shared_slots` says that other keys may be waiting for its offers to lapse.
-    pub(super) fn rest(
-        &mut self,
-        (obstacle, at): (Option<Obstacle>, Moment),
-        holds_shared_slots: bool,
-        now: Moment,
-    ) {
+    pub(super) fn rest(&mut self, obstacle: Option<Obstacle>, at: Moment, now: Moment) {
         let Some(line) = &mut self.line else { return };
         line.obstacle = obstacle;
         let has_offers = !line.offers.is_empty() || !line.released.is_empty();
-        if line.waiters.is_empty() && !holds_shared_slots {
+        if line.waiters.is_empty() && line.offers.is_empty() {
             self.to_wake.extend(line.timekeeper.take().map(|it| it.0));
             line.rings_at = None;
             self.line.take_if(|it| !has_offers && it.drain.is_none());
             return;
         }
-        let grows = line.drain.as_ref().filter(|_| matches!(obstacle, Some(Obstacle::Drain)));
+        let grows = line.drain.as_ref().filter(|_| !line.waiters.is_empty());
         let times = [has_offers.then_some(line.lapses), grows.map(Drain::grows_at), Some(at)];
         let next = times.into_iter().flatten().filter(|&it| now < it && it != Moment::NEVER).min();
         // A timer that rings too early does no harm, so it is set anew only when it has to be.
@@ -352,9 +368,8 @@ impl Queue {
 
 impl Line {
     /// The longest waiter among those that are not nested.
-    fn oldest(&self) -> Option<(Place, &Waiter)> {
-        let first = self.waiters.range(Place { tier: Tier::Retry, number: 0 }..).next();
-        first.map(|(place, waiter)| (*place, waiter))
+    fn oldest(&self) -> Option<Place> {
+        self.waiters.range(Place { tier: Tier::Retry, number: 0 }..).next().map(|it| *it.0)
     }
 
     fn start_grace(&mut self, now: Moment) {

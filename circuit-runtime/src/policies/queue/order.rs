@@ -4,11 +4,12 @@
 //! is 3 s long. The call at the front is then always about to leave, so whatever it is given is
 //! wasted, and the line never gets shorter. The newest waiter still has all its time.
 
-use crate::base::time::Span;
+use crate::base::time::{Moment, Span};
 
-/// This many departures with no answer between them turn the order round, until the line is empty.
+/// This many departures with no answer between them turn the order round.
 const DEPARTURES: u32 = 3;
 /// A waiter that has stayed this many times longer than any that left is evidently a patient one.
+/// When nobody has left for as long, the order turns back.
 const PATIENT: u32 = 2;
 
 #[derive(Debug, Default)]
@@ -16,11 +17,13 @@ pub(super) struct Order {
     departures: u32,
     /// The longest that any of those had stayed.
     longest_stay: Option<Span>,
+    latest: Moment,
 }
 
 impl Order {
     /// The longest waiter has left, or a call has left after its wait and before its answer.
-    pub(super) fn note_departure(&mut self, after: Span) {
+    pub(super) fn note_departure(&mut self, after: Span, now: Moment) {
+        self.latest = now;
         self.departures = self.departures.saturating_add(1);
         self.longest_stay = self.longest_stay.max(Some(after));
     }
@@ -28,6 +31,12 @@ impl Order {
     /// A call has been answered after its wait.
     pub(super) fn note_answer(&mut self) {
         if self.departures < DEPARTURES {
+            *self = Self::default();
+        }
+    }
+
+    pub(super) fn advance(&mut self, now: Moment) {
+        if self.longest_stay.is_some_and(|stay| now > self.latest.after(stay.times(PATIENT))) {
             *self = Self::default();
         }
     }

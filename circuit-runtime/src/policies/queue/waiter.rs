@@ -10,7 +10,10 @@ use crate::policies::concurrency::Loan;
 /// Waiters of an earlier tier go before all those of a later one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Tier {
-    /// A call inside an attempt of the same breaker, which lends its slot under this loan.
+    /// A nested call that has the slot of the attempt around it. Those that wait for that slot must
+    /// not hold it up.
+    Borrower,
+    /// A call inside an attempt of the same breaker, whose slot another call has under this loan.
     Nested(Loan),
     /// A retry that sits out a pause. Behind the calls that came while it slept, it would find the
     /// server's quota spent again each time.
