@@ -148,6 +148,7 @@ impl Expansion<'_> {
             #key
             #cost
             let mut #call = #site.call(#breaker);
+            #call.tune(#site.stated);
             let #verdict = #attempts;
             #result
         }

@@ -27,10 +27,10 @@ impl Moment {
 
     #[inline]
     pub(crate) fn now() -> Self {
-        let (epoch, now) = (*EPOCH, Instant::now());
-        match now.checked_duration_since(epoch) {
+        let (epoch, now) = (*EPOCH, Instant::now().into_std());
+        match now.checked_duration_since(epoch.into_std()) {
             Some(after) => Self(nanos(after)),
-            None => Self(-nanos(epoch.duration_since(now))),
+            None => Self(-nanos(epoch.into_std().duration_since(now))),
         }
     }
 
@@ -61,7 +61,7 @@ impl Moment {
     /// Like [`Self::since`], without the division that a `Duration` takes.
     #[inline]
     pub(crate) fn span_since(self, earlier: Self) -> Span {
-        Span::of_nanos(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
+        Span::of_nanos(self.max(earlier).0.abs_diff(earlier.0).min(i64::MAX.unsigned_abs()))
     }
 
     /// The wait for `later`, unless it has come.
@@ -122,7 +122,11 @@ impl fmt::Debug for Span {
 
 #[inline]
 pub(crate) const fn nanos(time: Duration) -> i64 {
-    if time.as_nanos() > i64::MAX as u128 { i64::MAX } else { time.as_nanos() as i64 }
+    const SECOND: i64 = 1_000_000_000;
+    match time.as_secs() < (i64::MAX / SECOND) as u64 {
+        true => time.as_secs() as i64 * SECOND + time.subsec_nanos() as i64,
+        false => i64::MAX,
+    }
 }
 
 /// A moment this many milliseconds after the epoch.

@@ -13,6 +13,7 @@ use super::report::{self, Ended, Handles};
 use crate::base::error::{CircuitError, Refusal};
 use crate::base::time::{Moment, Span};
 use crate::dependency::Breaker;
+use crate::dependency::circuit::Circuit;
 use crate::policies::Policies;
 use crate::policies::breaker::{Judgement, Outcome, Role, ServerWait, Ticket};
 #[cfg(feature = "stream")]
@@ -41,9 +42,17 @@ pub(crate) struct Attempt<B: Borrow<Breaker>> {
 }
 
 impl<B: Borrow<Breaker>> Attempt<B> {
-    /// The only way in. Until the attempt is suspended, a drop can only be a panic, and so a failure.
+    /// The only way in. It puts the attempt in `place`, which must be empty, so that nothing has to move
+    /// it. Until the attempt is suspended, a drop can only be a panic, and so a failure.
     #[inline(always)]
-    pub(super) fn admit(owner: B, mut request: Request<'_>) -> Result<Self, Denial> {
+    pub(super) fn admit(
+        place: &mut Option<Self>,
+        owner: &B,
+        request: &mut Request<'_>,
+    ) -> Result<(), Denial>
+    where
+        B: Clone,
+    {
         let (breaker, now) = (owner.borrow(), Moment::now());
         let circuit = breaker.circuit();
         breaker.key.iter().for_each(|key| key.touch(now));
@@ -52,31 +61,51 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         {
             return Err(Denial::Refused(Refusal::Open(Some(wait))));
         }
-        let is_nested = context::with_enclosing(circuit, |_| ()).is_some();
-        let (ticket, slot) = breaker.update(now, |policies| {
-            with_outer(breaker, is_nested, |outer| {
-                admission::admit(policies, &mut request, now, outer)
-            })
-        })?;
-        if ticket.role == Role::Shadow && request.purpose == Purpose::First {
+        let admitted = context::with_outer(
+            circuit,
+            #[inline(always)]
+            |outer| {
+                let is_nested = outer.is_some();
+                let (ticket, slot) = circuit.update(
+                    now,
+                    #[inline(always)]
+                    |it| admission::admit(it, request, now, outer),
+                )?;
+                let longest = request.plan.longest_attempt();
+                let before = place.replace(Self {
+                    breaker: owner.clone(),
+                    context: Context::new(circuit, ticket.generation, slot, request.deadline),
+                    started: now,
+                    ticket,
+                    has_waited: false,
+                    times_out: longest == request.plan.timeout,
+                    longest,
+                    handles: None,
+                    is_heard: false,
+                    is_nested,
+                    #[cfg(feature = "inject")]
+                    strike: None,
+                    if_dropped: Some(Outcome::Failure),
+                });
+                debug_assert!(before.is_none());
+                std::mem::forget(before);
+                Ok(())
+            },
+        );
+        breaker.announce();
+        admitted?;
+        let Some(attempt) = place else { return Ok(()) };
+        if attempt.ticket.role == Role::Shadow && request.purpose == Purpose::First {
             breaker.count(Count::WouldRefuse, 0);
         }
-        let is_heard = breaker.dependency.meter.is_heard();
-        Ok(Self {
-            context: Context::new(circuit, ticket.generation, slot, request.deadline),
-            started: now,
-            ticket,
-            has_waited: false,
-            times_out: request.plan.longest_attempt() == request.plan.timeout,
-            longest: request.plan.longest_attempt(),
-            handles: is_heard.then(|| report::begin(&breaker.dependency, now)).flatten(),
-            is_heard,
-            is_nested,
-            #[cfg(feature = "inject")]
-            strike: breaker.draw_fault().map(Strike::from),
-            if_dropped: Some(Outcome::Failure),
-            breaker: owner,
-        })
+        if breaker.dependency.meter.is_heard() {
+            (attempt.handles, attempt.is_heard) = (report::begin(&breaker.dependency, now), true);
+        }
+        #[cfg(feature = "inject")]
+        {
+            attempt.strike = breaker.draw_fault().map(Strike::from);
+        }
+        Ok(())
     }
 
     /// The attempt goes on while its caller has control.
@@ -131,23 +160,60 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         if self.if_dropped.take().is_none() {
             return;
         }
-        let (breaker, now) = (self.breaker.borrow(), Moment::now());
-        let outcome = self.in_time(outcome, now);
-        let (judgement, has_learned, has_paused) = breaker.circuit().update(now, |policies| {
-            let before = policies.breaker.learned();
-            let could_pause = wait.is_some() && policies.breaker.pause().is_none();
-            let judgement = self.record(policies, outcome, wait, now);
-            let has_paused = could_pause && policies.breaker.pause().is_some();
-            (judgement, before != policies.breaker.learned(), has_paused)
-        });
+        let now = Moment::now();
+        // The same code serves both, but most of it folds away for a success.
+        match self.in_time(outcome, now) {
+            Outcome::Success => self.account(Outcome::Success, None, now),
+            outcome => self.account_for_no_success(outcome, wait, now),
+        }
+    }
+
+    #[inline(never)]
+    fn account_for_no_success(&mut self, outcome: Outcome, wait: Option<ServerWait>, now: Moment) {
+        self.account(outcome, wait, now);
+    }
+
+    #[inline(always)]
+    fn account(&mut self, outcome: Outcome, wait: Option<ServerWait>, now: Moment) {
+        let had_its_time = outcome == Outcome::OutOfTime && self.had_most_of_the_deadline();
+        let longest = self.longest.filter(|_| !had_its_time);
+        let Self { breaker, ticket, context, started, is_nested, .. } = self;
+        let breaker: &Breaker = (*breaker).borrow();
+        let circuit = breaker.circuit();
+        let (judgement, has_learned, has_paused) = circuit.update(
+            now,
+            #[inline(always)]
+            |policies| {
+                let (before, was_ramping) =
+                    (policies.breaker.learned_times(), policies.breaker.is_ramping());
+                let could_pause = wait.is_some() && policies.breaker.pause().is_none();
+                let judgement = policies.breaker.end(ticket, outcome, (*started, now), longest);
+                if let Some(recent) = &mut policies.recent
+                    && (judgement.has_failed() || judgement.has_succeeded())
+                {
+                    recent.add(judgement.has_failed(), now.span_since(*started), now);
+                }
+                record(policies, (ticket, context), is_nested.then_some(circuit), &judgement, wait);
+                let has_paused = could_pause && policies.breaker.pause().is_some();
+                (judgement, was_ramping || before != policies.breaker.learned_times(), has_paused)
+            },
+        );
         if has_paused {
             breaker.count(Count::Pause, 0);
         }
         #[cfg(feature = "admin")]
         breaker.dependency.totals.count_attempt(judgement.has_failed());
-        let ended =
-            Ended { outcome, judgement, elapsed: now.span_since(self.started), has_learned };
-        ended.report(breaker, self.is_heard.then(|| self.handles.take()), now);
+        let is_heard = breaker.dependency.meter.is_heard();
+        if is_heard || self.is_heard {
+            let ended =
+                Ended { outcome, judgement, elapsed: now.span_since(self.started), has_learned };
+            ended.report(breaker, self.is_heard.then(|| self.handles.take()), is_heard, now);
+        }
+        match outcome {
+            Outcome::Timeout => breaker.trace(Count::Timeout, 0),
+            Outcome::OutOfTime => breaker.trace(Count::DeadlineExceeded, 0),
+            _ => {}
+        }
         breaker.announce();
     }
 
@@ -169,59 +235,44 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         let had = self.context.deadline.span_since(self.started);
         deadline::allowance(self.context.deadline).is_some_and(|all| had.times(4) >= all.times(3))
     }
+}
 
-    /// Tells the policies of the outcome.
-    #[inline(always)]
-    fn record(
-        &self,
-        policies: &mut Policies,
-        outcome: Outcome,
-        wait: Option<ServerWait>,
-        now: Moment,
-    ) -> Judgement {
-        let Context { generation, nested, .. } = self.context;
-        let had_its_time = outcome == Outcome::OutOfTime && self.had_most_of_the_deadline();
-        let longest = self.longest.filter(|_| !had_its_time);
-        let mut ticket = self.ticket;
-        let judgement = policies.breaker.end(&mut ticket, outcome, (self.started, now), longest);
-        if let Some(recent) = &mut policies.recent
-            && (judgement.has_failed() || judgement.has_succeeded())
-        {
-            recent.add(judgement.has_failed(), now.span_since(self.started), now);
-        }
-        let mut outcomes = nested.outcomes(judgement.sample());
-        let is_retry = self.ticket.role == Role::Retry;
-        // Only a first attempt enters the window, so that retries cannot open the breaker.
-        outcomes.own.take_if(|_| is_retry || generation != policies.breaker.generation());
-        if !is_retry {
-            policies.earn_retries();
-        }
-        with_outer(self.breaker.borrow(), self.is_nested, |mut outer| {
-            if let Some(outer) = &mut outer {
-                outer.nested.note(judgement.sample(), nested);
-                // A trial's outcome is what the breaker is waiting for, so it is never held back.
-                if outer.generation == generation && !self.is_trial() {
-                    outcomes = outer.nested.hold(outcomes);
-                }
-            }
-            admission::release(policies, &self.context, outer);
-        });
-        let is_alone = !is_retry && !nested.counted;
-        policies.breaker.record(
-            &ticket,
-            (outcomes.successes, outcomes.own),
-            is_alone,
-            &judgement,
-            wait,
-        );
-        judgement
+/// Counts an attempt that has ended, and frees its slot. `nested_in` is its circuit, if it began inside
+/// another attempt on that circuit.
+#[inline(always)]
+fn record(
+    policies: &mut Policies,
+    (ticket, context): (&Ticket, &Context),
+    nested_in: Option<&Circuit>,
+    judgement: &Judgement,
+    wait: Option<ServerWait>,
+) {
+    let mut outcomes = context.nested.outcomes(judgement.sample());
+    let is_retry = ticket.role == Role::Retry;
+    // Only a first attempt enters the window, so that retries cannot open the breaker.
+    outcomes.own.take_if(|_| is_retry || !policies.breaker.is_current(ticket));
+    if !is_retry {
+        policies.earn_retries();
     }
+    let in_outer = |outer: &mut Context| {
+        outer.nested.note(judgement.sample(), context.nested);
+        admission::release(policies, context, Some(outer));
+        // A trial's outcome is what the breaker is waiting for, so it is never held back.
+        let may_hold = outer.generation == ticket.generation && !ticket.is_trial;
+        if may_hold { outer.nested.hold(outcomes) } else { outcomes }
+    };
+    match nested_in.and_then(|circuit| context::with_enclosing(circuit, in_outer)) {
+        Some(rest) => outcomes = rest,
+        None => admission::release(policies, context, None),
+    }
+    let is_alone = !is_retry && !context.nested.counted;
+    policies.breaker.record(ticket, (outcomes.successes, outcomes.own), is_alone, judgement, wait);
 }
 
 impl Attempt<Breaker> {
     /// Admits an attempt whose body the caller runs, and which neither waits nor is retried.
     pub(crate) fn acquire(breaker: &Breaker) -> Result<Self, CircuitError> {
-        let request = Request {
+        let mut request = Request {
             purpose: Purpose::First,
             plan: &Plan::NONE,
             cost: breaker.cost,
@@ -229,12 +280,14 @@ impl Attempt<Breaker> {
             patience: None,
             deadline: context::deadline(),
         };
-        let mut attempt = Self::admit(breaker.clone(), request).map_err(|denial| {
+        let mut place = None;
+        Self::admit(&mut place, breaker, &mut request).map_err(|denial| {
             let Denial::Refused(refusal) = denial else { unreachable!("it may not queue") };
             report::refusal(breaker, refusal);
             let (kind, wait) = refusal.kind_and_wait();
             breaker.error(kind, wait)
         })?;
+        let mut attempt = place.expect("it has been admitted");
         #[cfg(feature = "inject")]
         if let Some(Strike::Fail) = attempt.strike {
             attempt.finish(Outcome::Failure);
@@ -307,19 +360,5 @@ impl<B: Borrow<Breaker>> Drop for Attempt<B> {
         if let Some(outcome) = self.if_dropped {
             self.finish(outcome);
         }
-    }
-}
-
-/// Runs `action` with the attempt that this one is nested in, if it still is.
-#[inline(always)]
-fn with_outer<R>(
-    breaker: &Breaker,
-    is_nested: bool,
-    mut action: impl FnMut(Option<&mut Context>) -> R,
-) -> R {
-    let nested = || context::with_enclosing(breaker.circuit(), |outer| action(Some(outer)));
-    match is_nested.then(nested).flatten() {
-        Some(result) => result,
-        None => action(None),
     }
 }

@@ -25,6 +25,7 @@ use super::verdict::{Failure, Hint, Keep, NotKept, Verdict};
 use crate::base::error::{CallError, CircuitErrorKind, Refusal};
 use crate::base::time::{Moment, Span};
 use crate::dependency::Breaker;
+use crate::options::Stated;
 use crate::policies::breaker::{Outcome, ServerWait};
 use crate::policies::retry::{Caveat, Skip};
 use crate::telemetry::Count;
@@ -50,6 +51,12 @@ impl<B: Owner> Call<B> {
         Self { attempt: None, breaker, plan, schedule: Schedule::NEW }
     }
 
+    /// Lays the breaker's settings over a plan that was made of `stated`.
+    #[inline(always)]
+    pub fn tune(&mut self, stated: &Stated) {
+        self.plan.tune(self.breaker.borrow(), stated);
+    }
+
     /// Whether an attempt has been admitted, or `None` if the call has to wait and ask again.
     #[inline(never)]
     pub(super) fn try_start(&mut self) -> Option<bool> {
@@ -63,11 +70,11 @@ impl<B: Owner> Call<B> {
             context::deadline().min(own.map_or(Moment::NEVER, |own| Moment::now().after(own)))
         });
         let (purpose, plan, cost) = (self.schedule.purpose, &self.plan, self.breaker.borrow().cost);
-        let (retries, was_queued) = (self.schedule.retries, self.schedule.stay().is_some());
+        let (retries, was_queued) = (self.schedule.retries, self.schedule.is_queued());
         let patience = Some(&mut self.schedule.patience);
-        let request = Request { purpose, plan, cost, deadline, retries, patience };
-        match Attempt::admit(self.breaker.clone(), request) {
-            Ok(attempt) => self.attempt = Some(attempt),
+        let mut request = Request { purpose, plan, cost, deadline, retries, patience };
+        match Attempt::admit(&mut self.attempt, &self.breaker, &mut request) {
+            Ok(()) => {}
             Err(Denial::Queued) => self.schedule.next = Next::Queue,
             Err(Denial::Refused(refusal)) => self.schedule.next = Next::Done(refusal),
         }
@@ -154,7 +161,7 @@ impl<B: Owner> Call<B> {
         Verdict::Failed(Failure { why, value })
     }
 
-    #[inline]
+    #[inline(always)]
     fn end_attempt(
         &mut self,
         outcome: Outcome,

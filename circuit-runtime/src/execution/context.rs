@@ -3,7 +3,7 @@
 //! A context is current only while its body is being polled or dropped, so whatever runs then is
 //! part of that call. The contexts around it wait on a stack.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 
 use tokio::task;
 
@@ -39,8 +39,8 @@ pub(super) struct Context {
 const NO_ATTEMPT: usize = 1;
 
 thread_local! {
-    /// Kept apart from the rest, so that a call inside no other touches only a plain cell.
-    static CURRENT: Cell<Context> = const { Cell::new(Context::NONE) };
+    /// Kept apart from the rest, so that a call inside no other touches nothing that needs dropping.
+    static CURRENT: RefCell<Context> = const { RefCell::new(Context::NONE) };
     static AROUND: RefCell<Vec<Context>> = const { RefCell::new(Vec::new()) };
 }
 
@@ -97,25 +97,30 @@ impl Context {
     /// whoever polls the call.
     #[inline(always)]
     pub(super) fn enter(&self) -> Entered {
-        let is_inside = is_inside_any();
-        if is_inside {
-            push();
-        }
-        CURRENT.set(Self { task: task::try_id(), ..*self });
-        Entered { is_inside }
+        let task = task::try_id();
+        with_current(|current| {
+            let is_inside = current.circuit != 0;
+            if is_inside {
+                push(current);
+            }
+            *current = *self;
+            current.task = task;
+            Entered { is_inside }
+        })
     }
 
     /// Restores the context from before, and keeps what nested calls did to this one.
     #[inline(always)]
     pub(super) fn leave(&mut self, entered: Entered) {
-        CURRENT.with(|current| {
-            let left @ Self { loan, is_lent, nested, caveat, has_timed_out, .. } = current.get();
-            *self = Self { loan, is_lent, nested, caveat, has_timed_out, ..*self };
-            current.set(Self { circuit: 0, ..left });
+        with_current(|current| {
+            let Self { loan, is_lent, nested, caveat, has_timed_out, .. } = *current;
+            (self.loan, self.is_lent, self.nested) = (loan, is_lent, nested);
+            (self.caveat, self.has_timed_out) = (caveat, has_timed_out);
+            current.circuit = 0;
+            if entered.is_inside {
+                pop(current);
+            }
         });
-        if entered.is_inside {
-            pop();
-        }
     }
 }
 
@@ -138,22 +143,29 @@ impl Drop for Guard<'_> {
     }
 }
 
+/// No code of the user's runs inside `action`, so the context is never borrowed twice.
+#[inline(always)]
+fn with_current<R>(action: impl FnOnce(&mut Context) -> R) -> R {
+    // Unlike `with`, this is always inlined.
+    CURRENT.try_with(|current| action(&mut current.borrow_mut())).expect("it has no destructor")
+}
+
 // `AROUND` is gone only while the thread exits. Calls made then count as not nested.
 #[cold]
-fn push() {
-    let _ = AROUND.try_with(|around| around.borrow_mut().push(CURRENT.get()));
+fn push(current: &Context) {
+    let _ = AROUND.try_with(|around| around.borrow_mut().push(*current));
 }
 
 #[cold]
-fn pop() {
+fn pop(current: &mut Context) {
     if let Ok(Some(context)) = AROUND.try_with(|around| around.borrow_mut().pop()) {
-        CURRENT.set(context);
+        *current = context;
     }
 }
 
 #[inline(always)]
 pub(super) fn is_inside_any() -> bool {
-    CURRENT.with(|current| current.get().circuit != 0)
+    with_current(|current| current.circuit != 0)
 }
 
 /// Runs `action` on the nearest enclosing attempt on `circuit`, if there is one.
@@ -163,6 +175,21 @@ pub(super) fn with_enclosing<R>(
     action: impl FnOnce(&mut Context) -> R,
 ) -> Option<R> {
     if is_inside_any() { with_nearest(|it| it.circuit == address(circuit), action) } else { None }
+}
+
+/// Runs `action` with the nearest enclosing attempt on `circuit`, if there is one.
+/// It works on a copy, so that `action` is compiled only once.
+#[inline(always)]
+pub(super) fn with_outer<R>(
+    circuit: &Circuit,
+    action: impl FnOnce(Option<&mut Context>) -> R,
+) -> R {
+    let mut outer = with_enclosing(circuit, |it| *it);
+    let result = action(outer.as_mut());
+    if let Some(outer) = &outer {
+        with_enclosing(circuit, |it| *it = *outer);
+    }
+    result
 }
 
 /// Each context holds the nearest of the deadlines around it.
@@ -207,12 +234,10 @@ fn with_nearest<R>(
     is_wanted: impl Fn(&Context) -> bool,
     action: impl FnOnce(&mut Context) -> R,
 ) -> Option<R> {
-    let (mut current, task) = (CURRENT.get(), task::try_id());
+    let task = task::try_id();
     let is_wanted = |context: &Context| context.task == task && is_wanted(context);
-    if is_wanted(&current) {
-        let result = action(&mut current);
-        CURRENT.set(current);
-        return Some(result);
+    if with_current(|current| is_wanted(current)) {
+        return Some(with_current(action));
     }
     let search = |around: &RefCell<Vec<Context>>| {
         around.borrow_mut().iter_mut().rev().find(|it| is_wanted(it)).map(action)

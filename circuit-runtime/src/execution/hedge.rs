@@ -177,7 +177,7 @@ impl<B: Owner> Call<B> {
     /// A hedge that cannot start at once is not made.
     fn admit_hedge(&self) -> Option<Attempt<B>> {
         let first = &self.attempt.as_ref()?.context;
-        let request = Request {
+        let mut request = Request {
             purpose: Purpose::Hedge,
             plan: &self.plan,
             cost: self.breaker.borrow().cost,
@@ -185,9 +185,10 @@ impl<B: Owner> Call<B> {
             patience: None,
             deadline: first.deadline,
         };
-        let hedge = Attempt::admit(self.breaker.clone(), request).ok()?;
+        let mut hedge = None;
+        Attempt::admit(&mut hedge, &self.breaker, &mut request).ok()?;
         self.breaker.borrow().count(Count::Hedge, 0);
-        Some(hedge)
+        hedge
     }
 }
 

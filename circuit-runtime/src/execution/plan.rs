@@ -65,12 +65,11 @@ impl Plan {
         Self { has_fallback, ..self }
     }
 
-    /// This plan, which was made of `stated`, with the breaker's settings laid over it.
-    #[inline]
-    pub(crate) fn tuned(&self, breaker: &Breaker, stated: &Stated) -> Self {
-        match breaker.dependency.tuning() {
-            Some(tuning) => self.with_settings(tuning, breaker, stated),
-            None => *self,
+    /// Lays the breaker's settings over this plan, which was made of `stated`.
+    #[inline(always)]
+    pub(crate) fn tune(&mut self, breaker: &Breaker, stated: &Stated) {
+        if let Some(tuning) = breaker.dependency.tuning() {
+            *self = self.with_settings(tuning, breaker, stated);
         }
     }
 

@@ -39,10 +39,16 @@ pub(super) fn begin(dependency: &Dependency, now: Moment) -> Handles {
 
 impl Ended {
     /// Counts the attempt out if it was counted in, and reports how it ended.
+    /// `is_heard` says that a recorder listens on this thread.
     #[inline]
-    pub(super) fn report(self, breaker: &Breaker, counted: Option<Handles>, now: Moment) {
+    pub(super) fn report(
+        self,
+        breaker: &Breaker,
+        counted: Option<Handles>,
+        is_heard: bool,
+        now: Moment,
+    ) {
         let (dependency, meter) = (&*breaker.dependency, &breaker.dependency.meter);
-        let is_heard = meter.is_heard();
         if counted.is_some() {
             meter.add_in_flight(-1);
         }
@@ -59,11 +65,6 @@ impl Ended {
                 None => {}
             }
         });
-        match self.outcome {
-            Outcome::Timeout => breaker.trace(Count::Timeout, 0),
-            Outcome::OutOfTime => breaker.trace(Count::DeadlineExceeded, 0),
-            _ => {}
-        }
     }
 
     #[inline(always)]

@@ -96,6 +96,11 @@ impl Schedule {
         self.patience.as_ref()?.stay
     }
 
+    #[inline]
+    pub(super) fn is_queued(&self) -> bool {
+        self.patience.as_ref().is_some_and(|it| it.stay.is_some())
+    }
+
     /// How many of its `limit` of retries are left. Those that an outage has caused use up none.
     pub(super) fn retries_left(&self, limit: u32) -> u32 {
         let excused = self.patience.as_ref().map_or(0, |it| it.excused);

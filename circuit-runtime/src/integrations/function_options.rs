@@ -109,7 +109,9 @@ impl FunctionOptions {
     }
 
     pub(super) fn plan(&self, breaker: &Breaker) -> Plan {
-        self.in_force().1.tuned(breaker, self.stated())
+        let mut plan = self.in_force().1;
+        plan.tune(breaker, self.stated());
+        plan
     }
 }
 

@@ -96,10 +96,11 @@ impl Site {
         breaker.hold_key(&key)
     }
 
-    /// A call of the function through `breaker`, which is its own or one key of that.
+    /// A call of the function through `breaker`, which is its own or one key of that. The caller
+    /// tunes it where it stands, which spares a copy.
     #[inline(always)]
     pub fn call<'a>(&self, breaker: &'a Breaker) -> Call<&'a Breaker> {
-        Call::new(breaker, self.plan.tuned(breaker, self.stated))
+        Call::new(breaker, self.plan)
     }
 
     #[inline]

@@ -17,7 +17,7 @@ const THROTTLED: u32 = 1 << 4;
 pub(crate) struct Status(u32);
 
 impl Status {
-    #[inline]
+    #[inline(always)]
     fn of(Policies { breaker, queue, .. }: &Policies) -> Self {
         let has_events = breaker.journal().has_news() || !queue.to_wake.is_empty();
         let is_throttled = breaker.is_throttled();
@@ -59,7 +59,7 @@ impl Gate {
         Self { status: AtomicU32::new(Status::of(policies).0), open_until: AtomicI64::new(0) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn copy(&self, policies: &Policies) {
         if let Some(until) = policies.breaker.open_until() {
             self.open_until.store(until.0, Relaxed);

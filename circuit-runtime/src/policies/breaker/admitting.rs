@@ -90,7 +90,7 @@ impl Machine {
     }
 
     /// Admits a call that [`Self::refusal`] has just let through, and that may run for `timeout`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn admit(&mut self, role: Role, timeout: Option<Span>, now: Moment) -> Ticket {
         debug_assert!(self.refusal(role, now).is_none());
         if self.is_observing && self.refuses(role, now) {

@@ -16,7 +16,7 @@ const TOGETHER: Duration = Duration::from_millis(5);
 impl Machine {
     /// Frees an ended attempt's slot and learns from it. [`Self::record`] then counts it. A stream's
     /// `began` leaves out the time in which it was yielding. `timeout` is the longest that it could run.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn end(
         &mut self,
         ticket: &mut Ticket,
@@ -119,7 +119,7 @@ impl Machine {
     /// Counts the `successes` of calls that were nested in an attempt, and then `own` for itself.
     /// `is_alone` says that it is a first attempt, and that no nested call has counted in its place.
     /// `wait` is what the server asked for.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn record(
         &mut self,
         ticket: &Ticket,
@@ -128,10 +128,8 @@ impl Machine {
         &Judgement { weight, outcome, began, now }: &Judgement,
         wait: Option<ServerWait>,
     ) {
-        for _ in 0..successes {
-            if self.is_current(ticket) {
-                self.count(Weight::Full(Sample::GOOD), began, now);
-            }
+        if successes > 0 {
+            self.count_successes(ticket, successes, began, now);
         }
         if !self.is_current(ticket) {
             return;
@@ -150,6 +148,15 @@ impl Machine {
             self.note_failure(ticket, outcome, wait, now);
         }
         self.count(weight, began, now);
+    }
+
+    #[inline(never)]
+    fn count_successes(&mut self, ticket: &Ticket, successes: u8, began: Moment, now: Moment) {
+        for _ in 0..successes {
+            if self.is_current(ticket) {
+                self.count(Weight::Full(Sample::GOOD), began, now);
+            }
+        }
     }
 
     #[inline(never)]

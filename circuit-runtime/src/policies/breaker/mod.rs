@@ -57,6 +57,8 @@ pub(crate) struct Machine {
     throttle: Throttle,
     journal: Journal,
     phase: Phase,
+    /// Before this moment the passing of time brings nothing about, so calls need not look.
+    quiet_until: Moment,
     /// It runs every rule, but refuses no call for them.
     is_observing: bool,
     generation: Generation,
@@ -74,6 +76,7 @@ impl Machine {
             phase: Phase::Closed(Closed::new(&config, now, now)),
             config,
             created: now,
+            quiet_until: Moment::LONG_AGO,
             is_observing: false,
             generation: 0,
             last_outcome: now,
@@ -91,18 +94,18 @@ impl Machine {
     }
 
     /// Applies what the passing of time alone brings about.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn advance(&mut self, now: Moment) {
-        self.phase.closed_mut().into_iter().for_each(|closed| closed.advance(now));
-        let is_stale = now >= self.last_outcome.plus(MAX_AGE);
-        if is_stale || !self.admits_every_call() || self.calls.may_have_overdue_calls(now) {
-            self.advance_slowly(is_stale, now);
+        if now >= self.quiet_until {
+            self.apply_time(now);
         }
         self.assert_invariants();
     }
 
     #[inline(never)]
-    fn advance_slowly(&mut self, is_stale: bool, now: Moment) {
+    fn apply_time(&mut self, now: Moment) {
+        self.phase.closed_mut().into_iter().for_each(|closed| closed.advance(now));
+        let is_stale = now >= self.last_outcome.plus(MAX_AGE);
         if is_stale && self.rules.forgets {
             self.last_outcome = now;
             self.calls.forget_silence();
@@ -125,7 +128,18 @@ impl Machine {
                 self.note_stage(State::Open, Reason::WaitOver, until.max(self.last_outcome));
             }
         }
-        self.journal.count_overdue(self.calls.forget_stuck_calls(now));
+        if self.calls.may_have_overdue_calls(now) {
+            self.journal.count_overdue(self.calls.forget_stuck_calls(now));
+        }
+        let next_second = self.phase.closed().map_or(Moment::NEVER, Closed::next_change);
+        self.quiet_until = match self.admits_every_call() {
+            true => self
+                .calls
+                .none_overdue_until(now)
+                .min(next_second)
+                .min(self.last_outcome.plus(MAX_AGE)),
+            false => Moment::LONG_AGO,
+        };
     }
 
     /// Changes the options, keeping the state.
@@ -147,7 +161,7 @@ impl Machine {
         if !self.rules.ramps {
             self.recovery.stop_ramp();
         }
-        self.advance(now);
+        self.apply_time(now);
     }
 
     #[inline]
@@ -159,6 +173,7 @@ impl Machine {
             state.is_tripped() || state == State::ForcedOpen
         );
         debug_assert!(!self.is_observing || state == State::Closed || state.is_tripped());
+        debug_assert!(self.admits_every_call() || self.quiet_until == Moment::LONG_AGO);
         debug_assert!(self.calls.running().is_consistent());
     }
 }

@@ -6,6 +6,7 @@ use crate::base::state::State;
 
 /// While the breaker only observes, this is the phase that it would be in.
 #[derive(Debug)]
+#[repr(u8)]
 pub(super) enum Phase {
     Closed(Closed),
     /// Open or half-open, from an opening until the breaker closes again.

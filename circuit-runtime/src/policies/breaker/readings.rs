@@ -108,6 +108,17 @@ impl Machine {
         }
     }
 
+    /// Changes whenever [`Self::learned`] does, outside a ramp, and is cheaper to compare.
+    #[inline]
+    pub(crate) fn learned_times(&self) -> (Option<Span>, Span) {
+        (self.calls.usual_time(), self.calls.hung_after())
+    }
+
+    #[inline]
+    pub(crate) fn is_ramping(&self) -> bool {
+        self.recovery.ramp().is_some()
+    }
+
     /// How long a success usually takes, if there has been one.
     pub(crate) fn usual_time(&self) -> Option<Span> {
         self.calls.usual_time()

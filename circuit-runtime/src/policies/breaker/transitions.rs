@@ -12,7 +12,7 @@ use crate::base::time::{Moment, Span};
 
 impl Machine {
     /// Counts one outcome of this generation, and acts on it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn count(&mut self, weight: Weight, began: Moment, now: Moment) {
         let (Weight::Full(sample) | Weight::ForRecovery(sample)) = weight else { return };
         self.last_outcome = now;
@@ -231,7 +231,7 @@ impl Machine {
 
     fn start_generation(&mut self) {
         debug_assert!(self.recovery.ramp().is_none());
-        self.generation = self.generation.wrapping_add(1);
+        (self.generation, self.quiet_until) = (self.generation.wrapping_add(1), Moment::LONG_AGO);
         self.calls.start_generation(self.phase.down().is_some());
     }
 

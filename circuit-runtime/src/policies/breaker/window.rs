@@ -1,6 +1,7 @@
 //! Recent outcomes, counted by calls or by seconds.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use crate::base::time::Moment;
 use crate::options::Window;
@@ -92,15 +93,7 @@ impl SlidingWindow {
     }
 
     /// Forgets what has grown too old.
-    #[inline]
     pub(super) fn advance(&mut self, now: Moment) {
-        if matches!(self.kept, Kept::Seconds { .. }) {
-            self.forget(now);
-        }
-    }
-
-    #[inline(never)]
-    fn forget(&mut self, now: Moment) {
         let Kept::Seconds { seconds, length, present } = &mut self.kept else { return };
         *present = now.since(self.origin).as_secs().max(*present);
         while let Some(&(_, old)) = seconds.front().filter(|it| *present - it.0 >= *length) {
@@ -109,17 +102,30 @@ impl SlidingWindow {
         }
     }
 
+    /// When a time window moves on by a second.
+    pub(super) fn next_second(&self) -> Moment {
+        match self.kept {
+            Kept::Seconds { present, .. } => self.origin.plus(Duration::from_secs(present + 1)),
+            Kept::Calls { .. } => Moment::NEVER,
+        }
+    }
+
     /// Adds an outcome, at the moment that the window last advanced to.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(&mut self, sample: Sample) {
+        // If every place holds a good call, it does not matter which is the oldest.
+        let is_full =
+            matches!(self.kept, Kept::Calls { size, .. } if self.counts.calls == u64::from(size));
+        if !(sample == Sample::GOOD && is_full && self.counts.is_clean()) {
+            self.push(sample);
+        }
+    }
+
+    fn push(&mut self, sample: Sample) {
         match &mut self.kept {
             Kept::Calls { ring, size, next } => {
                 let (byte, shift) = (&mut ring[*next as usize / 4], *next % 4 * 2);
                 if self.counts.calls == u64::from(*size) {
-                    // If every place holds a good call, it does not matter which is the oldest.
-                    if sample == Sample::GOOD && self.counts.is_clean() {
-                        return;
-                    }
                     let old = u64::from(*byte >> shift);
                     self.counts = self.counts.without(Counts {
                         calls: 1,
@@ -128,7 +134,10 @@ impl SlidingWindow {
                     });
                 }
                 let bits = u8::from(sample.failed) | u8::from(sample.slow) << 1;
-                (*byte, *next) = (*byte & !(0b11 << shift) | bits << shift, (*next + 1) % *size);
+                (*byte, *next) = (
+                    *byte & !(0b11 << shift) | bits << shift,
+                    if *next + 1 < *size { *next + 1 } else { 0 },
+                );
             }
             Kept::Seconds { seconds, present, .. } => match seconds.back_mut() {
                 Some((second, counts)) if second == present => *counts = counts.with(sample),

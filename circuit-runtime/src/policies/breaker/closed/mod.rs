@@ -50,6 +50,11 @@ impl Closed {
         self.window.advance(now);
     }
 
+    /// When time alone next changes the window.
+    pub(super) fn next_change(&self) -> Moment {
+        self.window.next_second()
+    }
+
     /// No call has ended for a long time. A time window forgets by itself.
     pub(super) fn forget(&mut self, config: &Config) {
         if matches!(config.window(), Window::Calls(_)) {

@@ -19,7 +19,7 @@ pub(super) use running::{Running, SAME_TIME};
 use silence::Silence;
 use streams::Streams;
 pub(super) use usual::FIRST_LIMIT;
-use usual::Usual;
+use usual::{SHORTEST_LIMIT, Usual};
 
 /// The fields that every call writes lie together, from the end of `usual` to the start of `running`.
 /// Each cache line that they span has to move between cores while the lock is held.
@@ -103,6 +103,11 @@ impl Tracker {
     #[inline]
     pub(super) fn may_have_overdue_calls(&self, now: Moment) -> bool {
         now >= self.running.oldest().after(self.silence.limit())
+    }
+
+    /// A moment before which no call that is running, or begins from `now` on, can be overdue.
+    pub(super) fn none_overdue_until(&self, now: Moment) -> Moment {
+        self.running.oldest().min(now).plus(SHORTEST_LIMIT)
     }
 
     /// The call's number, if it is watched and was overdue when it ended.

@@ -66,7 +66,7 @@ impl Running {
     /// `now`, moved on by nanoseconds so that it is later than every stamp before it.
     #[inline]
     pub(super) fn stamp(&mut self, now: Moment) -> Moment {
-        self.latest = now.max(Moment(self.latest.0.saturating_add(1)));
+        self.latest = now.max(Moment(self.latest.0 + 1));
         self.latest
     }
 
@@ -113,7 +113,9 @@ impl Running {
         self.calls -= 1;
         self.cohorts[index].running -= 1;
         if self.cohorts[index].running == 0 {
-            self.cohorts[index..].rotate_left(1);
+            if index + 1 < self.cohorts.len() {
+                self.cohorts.copy_within(index + 1.., index);
+            }
             self.cohorts.pop();
         }
     }

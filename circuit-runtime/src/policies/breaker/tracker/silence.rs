@@ -69,10 +69,18 @@ impl Silence {
         config: &Config,
         now: Moment,
     ) -> Option<Reason> {
-        let suspicion = self.suspicion.take();
-        if self.given_up.0 == 0 && now < running.oldest().after(self.limit) {
+        if self.given_up.0 == 0
+            && self.suspicion.is_none()
+            && now < running.oldest().after(self.limit)
+        {
             return None;
         }
+        self.examine(running, config, now)
+    }
+
+    #[inline(never)]
+    fn examine(&mut self, running: &Running, config: &Config, now: Moment) -> Option<Reason> {
+        let suspicion = self.suspicion.take();
         let reason =
             self.unanswered(running, config, now).or_else(|| self.stuck(running, config, now))?;
         let confirmed = suspicion.map_or(now.plus(TO_CONFIRM), |(at, confirmed)| {

@@ -9,7 +9,7 @@ const KEPT: usize = 64;
 const ENOUGH: usize = 20;
 /// In usual times.
 const LONGEST_TAIL: u32 = 5;
-const SHORTEST_LIMIT: Duration = Duration::from_secs(1);
+pub(super) const SHORTEST_LIMIT: Duration = Duration::from_secs(1);
 /// The limit until enough successes are known, and the most that a mistake raises it to.
 pub(crate) const FIRST_LIMIT: Duration = Duration::from_secs(60);
 
