@@ -7,6 +7,7 @@ use super::Breaker;
 use crate::base::state::State;
 use crate::base::sync::shielded;
 use crate::base::time::Moment;
+use crate::dependency::circuit::Circuit;
 use crate::dependency::keys::Key;
 use crate::policies::breaker::{Audience, Change};
 use crate::telemetry::Count;
@@ -20,7 +21,13 @@ impl Breaker {
     /// Follows every use of the circuit that may have caused a transition.
     #[inline]
     pub(crate) fn announce(&self) {
-        if self.circuit().status().has_events() {
+        self.announce_on(self.circuit());
+    }
+
+    /// Like [`Self::announce`], for a caller that has this handle's circuit at hand.
+    #[inline(always)]
+    pub(crate) fn announce_on(&self, circuit: &Circuit) {
+        if circuit.status().has_events() {
             self.announce_events();
         }
     }

@@ -140,13 +140,13 @@ impl Breaker {
     }
 
     /// Tells the recorder and the caller's span of something that has happened to a call.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn count(&self, count: Count, retry: u32) {
         self.dependency.report(|to| to.count(count));
         self.trace(count, retry);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn trace(&self, count: Count, retry: u32) {
         telemetry::trace(count, self.name(), self.key(), retry);
     }

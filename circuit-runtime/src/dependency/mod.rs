@@ -115,15 +115,20 @@ impl Dependency {
     }
 
     /// Calls `write` with handles into the recorder, if there is one.
-    #[inline]
-    pub(crate) fn report(&self, mut write: impl FnMut(&Instruments)) {
+    #[inline(always)]
+    pub(crate) fn report(&self, write: impl FnMut(&Instruments)) {
         if self.meter.is_heard() {
-            shielded(|| self.with_instruments(Moment::now(), |to| write(to)));
+            self.report_to_the_recorder(write);
         }
     }
 
+    #[inline(never)]
+    fn report_to_the_recorder(&self, mut write: impl FnMut(&Instruments)) {
+        shielded(|| self.with_instruments(Moment::now(), |to| write(to)));
+    }
+
     /// Calls `write` with handles that are good at `now`. This runs the recorder's code.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn with_instruments(&self, now: Moment, write: impl FnMut(&Arc<Instruments>)) {
         self.meter.with_leased(now, || self.renew_instruments(now), write);
     }

@@ -21,6 +21,8 @@ use crate::policies::queue::{Demand, Needs, Obstacle, Tier, WaitsFor};
 #[derive(Debug)]
 pub(super) struct Request<'a> {
     pub(super) purpose: Purpose,
+    /// It asks again from its place in the queue.
+    pub(super) is_queued: bool,
     pub(super) plan: &'a Plan,
     pub(super) cost: u64,
     pub(super) deadline: Moment,
@@ -52,7 +54,7 @@ impl Request<'_> {
     pub(super) fn is_refused_while_open(&self, is_throttled: bool, now: Moment) -> bool {
         let may_wait = self.plan.wait_while_open.is_some()
             || is_throttled && self.plan.sits_out_pauses()
-            || self.stay().is_some();
+            || self.is_queued;
         !may_wait && now < self.deadline
     }
 
@@ -61,7 +63,35 @@ impl Request<'_> {
         self.patience.as_ref()?.as_ref()?.stay
     }
 
-    #[inline]
+    /// A copy, so that the request itself can stay in registers.
+    #[inline(always)]
+    fn reborrow(&mut self) -> Request<'_> {
+        Request { patience: self.patience.as_deref_mut(), ..*self }
+    }
+
+    fn needs(&self, policies: &mut Policies, outer: Option<&mut Context>) -> Needs {
+        let (waits_for, is_nested) = (self.waits_for(&policies.breaker), outer.is_some());
+        let lender = outer.and_then(|it| it.can_lend(&mut policies.slots).then_some(it));
+        let role = match (self.purpose, &lender) {
+            (Purpose::Hedge, _) => Role::Retry,
+            // A retry that waits for the breaker has to count, as it may be the only call left to be a trial.
+            (Purpose::Retry, _) if waits_for == WaitsFor::Limits => Role::Retry,
+            (_, Some(lender)) if lender.generation == policies.breaker.generation() => {
+                Role::Borrower
+            }
+            _ => Role::First,
+        };
+        let is_of_backlog = waits_for == WaitsFor::Outage && !is_nested;
+        Needs {
+            role,
+            cost: self.cost,
+            needs_slot: lender.is_none(),
+            waits_for,
+            is_of_backlog,
+            is_call: true,
+        }
+    }
+
     fn waits_for(&self, breaker: &Machine) -> WaitsFor {
         if self.patience.is_none() {
             WaitsFor::Limits
@@ -83,46 +113,32 @@ pub(super) fn admit(
     policies: &mut Policies,
     request: &mut Request<'_>,
     now: Moment,
-    mut outer: Option<&mut Context>,
+    outer: Option<&mut Context>,
 ) -> Result<(Ticket, Slot), Denial> {
     if now < request.deadline {
         policies.breaker.look_for_a_hang(now);
     }
-    let borrows = outer.as_mut().is_some_and(|outer| outer.can_lend(&mut policies.slots));
-    let lends_its_ticket =
-        outer.as_ref().is_some_and(|it| it.generation == policies.breaker.generation());
-    let waits_for = request.waits_for(&policies.breaker);
-    let role = match request.purpose {
-        Purpose::Hedge => Role::Retry,
-        // A retry that waits for the breaker has to count, as it may be the only call left to be a trial.
-        Purpose::Retry if waits_for == WaitsFor::Limits => Role::Retry,
-        _ if borrows && lends_its_ticket => Role::Borrower,
-        _ => Role::First,
-    };
     let has_nothing_to_ask = policies.admits_every_call()
         && outer.is_none()
         && now < request.deadline
         && request.purpose == Purpose::First
-        && request.stay().is_none();
-    let slot = if has_nothing_to_ask {
-        Slot::Uncounted
-    } else {
-        let is_of_backlog = waits_for == WaitsFor::Outage && outer.is_none();
-        let (cost, needs_slot) = (request.cost, !borrows);
-        let needs = Needs { role, cost, needs_slot, waits_for, is_of_backlog, is_call: true };
-        ask_the_policies(policies, request, needs, outer, now)?
+        && !request.is_queued;
+    let (role, slot) = match has_nothing_to_ask {
+        true => (Role::First, Slot::Uncounted),
+        false => ask_the_policies(policies, request.reborrow(), outer, now)?,
     };
-    Ok((policies.breaker.admit(role, request.plan.longest_attempt(), now), slot))
+    Ok((policies.breaker.admit(role, request.plan.longest_attempt, now), slot))
 }
 
 #[inline(never)]
 fn ask_the_policies(
     policies: &mut Policies,
-    request: &mut Request<'_>,
-    needs: Needs,
+    mut request: Request<'_>,
     mut outer: Option<&mut Context>,
     now: Moment,
-) -> Result<Slot, Denial> {
+) -> Result<(Role, Slot), Denial> {
+    let request = &mut request;
+    let needs = request.needs(policies, outer.as_deref_mut());
     let stay = request.stay();
     let since = stay.map_or(now, |it| it.since);
     let is_too_late = now >= last_useful(policies, request, since);
@@ -179,7 +195,7 @@ fn ask_the_policies(
         Patience::of(patience, now).turn =
             Some(Turn { since, drains_since: drains.then_some(now) });
     }
-    Ok(slot)
+    Ok((needs.role, slot))
 }
 
 fn last_useful(policies: &Policies, request: &Request<'_>, since: Moment) -> Moment {

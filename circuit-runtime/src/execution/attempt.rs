@@ -71,7 +71,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
                     #[inline(always)]
                     |it| admission::admit(it, request, now, outer),
                 )?;
-                let longest = request.plan.longest_attempt();
+                let longest = request.plan.longest_attempt;
                 let before = place.replace(Self {
                     breaker: owner.clone(),
                     context: Context::new(circuit, ticket.generation, slot, request.deadline),
@@ -92,7 +92,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
                 Ok(())
             },
         );
-        breaker.announce();
+        breaker.announce_on(circuit);
         admitted?;
         let Some(attempt) = place else { return Ok(()) };
         if attempt.ticket.role == Role::Shadow && request.purpose == Purpose::First {
@@ -214,7 +214,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             Outcome::OutOfTime => breaker.trace(Count::DeadlineExceeded, 0),
             _ => {}
         }
-        breaker.announce();
+        breaker.announce_on(circuit);
     }
 
     /// A result that comes too late stays the caller's, but does not count as what it says. A body
@@ -274,6 +274,7 @@ impl Attempt<Breaker> {
     pub(crate) fn acquire(breaker: &Breaker) -> Result<Self, CircuitError> {
         let mut request = Request {
             purpose: Purpose::First,
+            is_queued: false,
             plan: &Plan::NONE,
             cost: breaker.cost,
             retries: 0,

@@ -94,6 +94,7 @@ impl<'a, B: Owner> Scope<'a, B> {
     }
 
     /// A body that may not be safe to drop has no limit.
+    #[inline(never)]
     fn poll_time_limit(
         &mut self,
         timer: Pin<&mut Timer>,

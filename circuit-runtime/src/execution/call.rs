@@ -58,45 +58,63 @@ impl<B: Owner> Call<B> {
     }
 
     /// Whether an attempt has been admitted, or `None` if the call has to wait and ask again.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn try_start(&mut self) -> Option<bool> {
         match self.schedule.next {
-            Next::Start => {}
-            Next::Backoff(_) | Next::Queue => return None,
-            Next::Decide(_) | Next::Done(_) => return Some(false),
+            Next::Begin => self.begin(),
+            Next::Start => self.ask_again(),
+            Next::Backoff(_) | Next::Queue => None,
+            Next::Decide(_) | Next::Done(_) => Some(false),
         }
-        let own = self.plan.deadline;
-        let deadline = self.schedule.deadline(|| {
-            context::deadline().min(own.map_or(Moment::NEVER, |own| Moment::now().after(own)))
-        });
-        let (purpose, plan, cost) = (self.schedule.purpose, &self.plan, self.breaker.borrow().cost);
-        let (retries, was_queued) = (self.schedule.retries, self.schedule.is_queued());
-        let patience = Some(&mut self.schedule.patience);
-        let mut request = Request { purpose, plan, cost, deadline, retries, patience };
-        match Attempt::admit(&mut self.attempt, &self.breaker, &mut request) {
-            Ok(()) => {}
-            Err(Denial::Queued) => self.schedule.next = Next::Queue,
-            Err(Denial::Refused(refusal)) => self.schedule.next = Next::Done(refusal),
+    }
+
+    /// Asks for the first time. This and [`Self::ask_again`] are the same code, but here most of it folds away.
+    #[inline(never)]
+    fn begin(&mut self) -> Option<bool> {
+        let own = self.plan.deadline.map_or(Moment::NEVER, |own| Moment::now().after(own));
+        self.schedule.deadline = context::deadline().min(own);
+        self.ask(Purpose::First, false)
+    }
+
+    #[inline(never)]
+    fn ask_again(&mut self) -> Option<bool> {
+        let purpose = if self.schedule.retries > 0 { Purpose::Retry } else { Purpose::First };
+        self.ask(purpose, self.schedule.is_queued())
+    }
+
+    #[inline(always)]
+    fn ask(&mut self, purpose: Purpose, is_queued: bool) -> Option<bool> {
+        let Schedule { deadline, retries, ref mut patience, .. } = self.schedule;
+        let (plan, cost, patience) = (&self.plan, self.breaker.borrow().cost, Some(patience));
+        let mut request = Request { purpose, is_queued, plan, cost, deadline, retries, patience };
+        let decision = Attempt::admit(&mut self.attempt, &self.breaker, &mut request);
+        let has_to_wait = matches!(decision, Err(Denial::Queued));
+        if has_to_wait != is_queued {
+            report::waiting(self.breaker.borrow(), has_to_wait);
         }
-        let is_queued = matches!(self.schedule.next, Next::Queue);
-        if is_queued != was_queued {
-            report::waiting(self.breaker.borrow(), is_queued);
+        match decision {
+            Ok(()) => {
+                self.schedule.next = Next::Start;
+                if purpose == Purpose::Retry {
+                    self.count(Count::Retry);
+                }
+                Some(true)
+            }
+            Err(Denial::Queued) => {
+                self.schedule.next = Next::Queue;
+                None
+            }
+            Err(Denial::Refused(refusal)) => {
+                self.schedule.next = Next::Done(refusal);
+                Some(self.refuse(refusal, purpose))
+            }
         }
-        match self.schedule.next {
-            Next::Queue => return None,
-            Next::Done(refusal) => return Some(self.refuse(refusal)),
-            _ => {}
-        }
-        if purpose != Purpose::First {
-            self.count(Count::Retry);
-        }
-        Some(true)
     }
 
     /// Returns `false`, for an attempt that was not admitted.
-    #[inline]
-    fn refuse(&mut self, refusal: Refusal) -> bool {
-        if self.schedule.retries > 0 {
+    #[inline(always)]
+    fn refuse(&mut self, refusal: Refusal, purpose: Purpose) -> bool {
+        if purpose == Purpose::Retry {
             self.skip_retry(Skip::Refused(refusal));
         } else {
             report::refusal(self.breaker.borrow(), refusal);
@@ -105,7 +123,7 @@ impl<B: Owner> Call<B> {
     }
 
     /// The verdict if an attempt was not admitted. For a call that has run, that is its last failure.
-    #[inline]
+    #[inline(always)]
     pub fn refused<T, E>(&self, kept: &mut impl Keep<T, E>) -> Verdict<T, E> {
         Verdict::Failed(kept.replace(None).unwrap_or_else(|| {
             let (kind, wait) = match self.schedule.next {

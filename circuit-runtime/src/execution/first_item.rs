@@ -23,7 +23,7 @@ impl<B: Owner> Call<B> {
     /// Gives each attempt as long as `first_item_timeout`, if that is on.
     pub fn expect_first_item(&mut self, stated: &Stated) -> Option<Opening> {
         let limit = Plan::limit(self.breaker.borrow(), stated, Opt::FirstItemTimeout)??;
-        Some(Opening(self.plan.timeout.replace(limit)))
+        Some(Opening(self.plan.replace_timeout(limit)))
     }
 }
 

@@ -179,6 +179,7 @@ impl<B: Owner> Call<B> {
         let first = &self.attempt.as_ref()?.context;
         let mut request = Request {
             purpose: Purpose::Hedge,
+            is_queued: false,
             plan: &self.plan,
             cost: self.breaker.borrow().cost,
             retries: self.schedule.retries,

@@ -29,6 +29,8 @@ thread_local! {
 pub struct Plan {
     pub(super) timeout: Option<Span>,
     pub(super) deadline: Option<Span>,
+    /// The shorter of those two, which is the longest that an attempt may run.
+    pub(super) longest_attempt: Option<Span>,
     pub(super) wait_while_open: Option<Span>,
     pub(super) retries: Retries,
     has_fallback: bool,
@@ -41,9 +43,11 @@ impl Plan {
     /// What a function states, with the built-in values for the rest.
     pub(crate) const fn of(stated: &Stated) -> Self {
         let zero = Span::new(Duration::ZERO);
+        let (timeout, deadline) = (span(stated, Opt::Timeout), span(stated, Opt::Deadline));
         Self {
-            timeout: span(stated, Opt::Timeout),
-            deadline: span(stated, Opt::Deadline),
+            timeout,
+            deadline,
+            longest_attempt: shorter(timeout, deadline),
             wait_while_open: span(stated, Opt::WaitWhileOpen),
             has_fallback: false,
             retries: Retries {
@@ -63,6 +67,13 @@ impl Plan {
     #[inline]
     pub(crate) const fn with_fallback(self, has_fallback: bool) -> Self {
         Self { has_fallback, ..self }
+    }
+
+    /// Gives each attempt this long, and returns the timeout from before.
+    #[cfg(any(feature = "stream", feature = "tower"))]
+    pub(super) fn replace_timeout(&mut self, timeout: Span) -> Option<Span> {
+        self.longest_attempt = shorter(Some(timeout), self.deadline);
+        self.timeout.replace(timeout)
     }
 
     /// Lays the breaker's settings over this plan, which was made of `stated`.
@@ -114,7 +125,7 @@ impl Plan {
 
     #[inline]
     pub(super) fn is_safe_to_drop(&self) -> bool {
-        self.timeout.is_some() || self.deadline.is_some()
+        self.longest_attempt.is_some()
     }
 
     /// Whether its author would rather wait for a server that limits its rate than be refused. One who
@@ -123,14 +134,13 @@ impl Plan {
     pub(super) fn sits_out_pauses(&self) -> bool {
         self.retries.limit > 0 && !self.has_fallback
     }
+}
 
-    /// The longest that an attempt may run.
-    #[inline]
-    pub(super) fn longest_attempt(&self) -> Option<Span> {
-        match (self.timeout, self.deadline) {
-            (Some(timeout), Some(deadline)) => Some(timeout.min(deadline)),
-            (one, None) | (None, one) => one,
-        }
+const fn shorter(one: Option<Span>, other: Option<Span>) -> Option<Span> {
+    match (one, other) {
+        (Some(a), Some(b)) if a.duration().as_nanos() <= b.duration().as_nanos() => one,
+        (_, None) => one,
+        _ => other,
     }
 }
 

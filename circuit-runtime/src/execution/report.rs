@@ -25,6 +25,7 @@ pub(super) struct Ended {
 }
 
 /// Counts an attempt as in flight. A recorder has to be listening.
+#[inline]
 pub(super) fn begin(dependency: &Dependency, now: Moment) -> Handles {
     dependency.meter.add_in_flight(1);
     let mut own = None;
@@ -40,7 +41,7 @@ pub(super) fn begin(dependency: &Dependency, now: Moment) -> Handles {
 impl Ended {
     /// Counts the attempt out if it was counted in, and reports how it ended.
     /// `is_heard` says that a recorder listens on this thread.
-    #[inline]
+    #[inline(always)]
     pub(super) fn report(
         self,
         breaker: &Breaker,
@@ -48,23 +49,51 @@ impl Ended {
         is_heard: bool,
         now: Moment,
     ) {
-        let (dependency, meter) = (&*breaker.dependency, &breaker.dependency.meter);
+        let meter = &breaker.dependency.meter;
         if counted.is_some() {
             meter.add_in_flight(-1);
         }
         // The recorder that heard it begin may be local to another thread.
-        let held = counted.and_then(|own| own.or_else(|| (!is_heard).then(|| meter.kept())?));
+        match counted.and_then(|own| own.or_else(|| (!is_heard).then(|| meter.kept())?)) {
+            Some(held) => self.report_to_held(breaker, held, is_heard, now),
+            None if is_heard => self.report_to_current(breaker, now),
+            None => {}
+        }
+    }
+
+    #[inline(always)]
+    fn report_to_current(self, breaker: &Breaker, now: Moment) {
+        let dependency = &*breaker.dependency;
         shielded(|| {
-            held.iter().for_each(|held| meter.publish_in_flight(held));
-            match held.filter(|held| held.is_leased(now)) {
-                Some(held) => self.write(breaker, &held),
-                None if is_heard => dependency.with_instruments(now, |to| {
-                    meter.publish_in_flight(to);
+            dependency.with_instruments(
+                now,
+                #[inline(always)]
+                |to| {
+                    dependency.meter.publish_in_flight(to);
                     self.write(breaker, to);
-                }),
-                None => {}
+                },
+            );
+        });
+    }
+
+    #[inline(never)]
+    fn report_to_held(
+        self,
+        breaker: &Breaker,
+        held: Arc<Instruments>,
+        is_heard: bool,
+        now: Moment,
+    ) {
+        let is_leased = held.is_leased(now);
+        shielded(move || {
+            breaker.dependency.meter.publish_in_flight(&held);
+            if is_leased {
+                self.write(breaker, &held);
             }
         });
+        if !is_leased && is_heard {
+            self.report_to_current(breaker, now);
+        }
     }
 
     #[inline(always)]
@@ -97,7 +126,7 @@ impl Ended {
 }
 
 /// Counts a call that never ran.
-#[inline]
+#[inline(always)]
 pub(super) fn refusal(breaker: &Breaker, refusal: Refusal) {
     context::with_enclosing(breaker.circuit(), |outer| outer.nested.note_refusal());
     #[cfg(feature = "admin")]

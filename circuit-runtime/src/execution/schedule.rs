@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use super::admission::Purpose;
 use super::patience::{Patience, Stay};
 use crate::base::error::Refusal;
 use crate::base::time::{Moment, Span};
@@ -10,8 +9,11 @@ use crate::policies::retry::{self, Caveat, Retries, Skip};
 
 /// What a call does when it has no attempt running.
 #[derive(Clone, Copy, Debug)]
+#[repr(u8)]
 pub(super) enum Next {
-    /// Ask for admission.
+    /// Ask for admission for the first time.
+    Begin,
+    /// Ask again, after a backoff or a stay in the queue.
     Start,
     /// Decide on a retry. With the wait that the server asked for.
     Decide(Option<Span>),
@@ -31,8 +33,6 @@ pub(super) struct Schedule {
     pub(super) retries: u32,
     /// What makes its latest failure unfit to repeat. It passes to the attempt that made this call.
     pub(super) caveat: Caveat,
-    /// Of the attempt that is running or comes next.
-    pub(super) purpose: Purpose,
     /// Its latest attempt gave what was asked for, and not just a healthy answer.
     pub(super) is_success: bool,
     pub(super) was_trial: bool,
@@ -41,30 +41,21 @@ pub(super) struct Schedule {
     /// A success is not the end of its attempt.
     pub(super) streams: bool,
     /// It is set when the call first asks for admission.
-    deadline: Moment,
+    pub(super) deadline: Moment,
 }
 
 impl Schedule {
     pub(super) const NEW: Self = Self {
-        next: Next::Start,
+        next: Next::Begin,
         patience: None,
         retries: 0,
         caveat: Caveat::None,
-        purpose: Purpose::First,
         is_success: false,
         was_trial: false,
         has_yielded: false,
         streams: false,
-        deadline: Moment::LONG_AGO,
+        deadline: Moment::NEVER,
     };
-
-    #[inline]
-    pub(super) fn deadline(&mut self, first: impl FnOnce() -> Moment) -> Moment {
-        if self.deadline == Moment::LONG_AGO {
-            self.deadline = first();
-        }
-        self.deadline
-    }
 
     /// When the retry after a failure is due. `retry_if` gives `None` if the function does not state it.
     pub(super) fn retry_at(
@@ -86,7 +77,6 @@ impl Schedule {
     }
 
     pub(super) fn back_off(&mut self, until: Moment) {
-        self.purpose = Purpose::Retry;
         (self.next, self.retries) = (Next::Backoff(until), self.retries.saturating_add(1));
     }
 

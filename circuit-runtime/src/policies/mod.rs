@@ -56,24 +56,34 @@ impl Policies {
         self.breaker.reconfigure(config, now);
     }
 
-    /// Tells the policies the time, runs `action`, and passes on to the waiters what has changed.
+    /// Tells the policies the time, runs `action`, and passes on to the waiters what has changed. Also
+    /// returns whether there may have been a transition, or anything else to announce.
     #[inline(always)]
-    pub(crate) fn update<R>(&mut self, now: Moment, action: impl FnOnce(&mut Self) -> R) -> R {
-        if self.queue.is_idle() {
-            self.breaker.advance(now);
-        } else {
-            self.advance_with_waiters(now);
+    pub(crate) fn update<R>(
+        &mut self,
+        now: Moment,
+        action: impl FnOnce(&mut Self) -> R,
+    ) -> (R, bool) {
+        let was_quiet = self.is_quiet(now);
+        if !was_quiet {
+            self.advance(now);
         }
         let result = action(self);
+        self.breaker.assert_invariants();
         if !self.queue.is_idle() {
             self.hand_over(now);
         }
-        result
+        (result, !(was_quiet && self.breaker.is_quiet(now) && self.queue.to_wake.is_empty()))
+    }
+
+    #[inline(always)]
+    fn is_quiet(&self, now: Moment) -> bool {
+        self.breaker.is_quiet(now) && self.queue.is_idle()
     }
 
     /// What time has freed goes to the waiters, before any newcomer can ask for it.
     #[inline(never)]
-    fn advance_with_waiters(&mut self, now: Moment) {
+    fn advance(&mut self, now: Moment) {
         if let Some(Obstacle::Breaker(_)) = self.queue.obstacle() {
             self.breaker.note_demand(now);
         }

@@ -82,14 +82,19 @@ impl Meter {
     }
 
     /// Calls `write` with the handles in use if they are still good, and otherwise with new ones.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn with_leased(
         &self,
         now: Moment,
         renew: impl FnOnce() -> Arc<Instruments>,
         mut write: impl FnMut(&Arc<Instruments>),
     ) {
-        if !cache::with(self.id, now, &mut write) {
+        if !cache::with(
+            self.id,
+            now,
+            #[inline(always)]
+            |it| write(it),
+        ) {
             let instruments = self.kept().filter(|it| it.is_leased(now)).unwrap_or_else(renew);
             write(&instruments);
             cache::put(instruments);

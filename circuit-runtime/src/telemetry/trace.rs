@@ -14,23 +14,18 @@ thread_local! {
 }
 
 /// Tells of something that has been counted. `retry` numbers a [`Count::Retry`], from 1.
-#[inline(never)]
+#[inline(always)]
 pub(crate) fn trace(count: Count, name: &str, key: Option<&str>, retry: u32) {
-    if IS_TRACING.replace(true) {
-        return;
-    }
-    shielded(|| emit(count, name, key, retry));
-    IS_TRACING.set(false);
-}
-
-fn emit(count: Count, name: &str, key: Option<&str>, retry: u32) {
     // Names and keys are fields and not part of the message, so that subscribers escape them.
     macro_rules! event {
         ($($rest:tt)*) => {
-            tracing::debug!(target: "circuit_runtime::call", name, key, $($rest)*)
+            if !IS_TRACING.replace(true) {
+                shielded(#[inline(always)] move || tracing::debug!(target: "circuit_runtime::call", name, key, $($rest)*));
+                IS_TRACING.set(false);
+            }
         };
     }
-    let label = || COUNTS[count as usize].1.first().map_or("", |&(_, value)| value);
+    let label = move || COUNTS[count as usize].1.first().map_or("", |&(_, value)| value);
     match count {
         Count::Retry => event!(retry, "circuit breaker retried a call"),
         Count::Hedge => event!("circuit breaker hedged a call"),

@@ -59,7 +59,7 @@ impl Gate {
         Self { status: AtomicU32::new(Status::of(policies).0), open_until: AtomicI64::new(0) }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn copy(&self, policies: &Policies) {
         if let Some(until) = policies.breaker.open_until() {
             self.open_until.store(until.0, Relaxed);

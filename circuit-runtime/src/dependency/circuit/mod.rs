@@ -96,8 +96,10 @@ impl Circuit {
     #[inline(always)]
     pub(crate) fn update<R>(&self, now: Moment, action: impl FnOnce(&mut Policies) -> R) -> R {
         let policies = &mut self.lock().policies;
-        let result = policies.update(now, action);
-        self.gate.copy(policies);
+        let (result, is_eventful) = policies.update(now, action);
+        if is_eventful {
+            self.gate.copy(policies);
+        }
         result
     }
 

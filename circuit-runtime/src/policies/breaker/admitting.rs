@@ -100,11 +100,12 @@ impl Machine {
             return Ticket { generation, role: Role::Shadow, ..Ticket::default() };
         }
         let (generation, stamp) = (self.generation, self.calls.begin(timeout, now));
-        let is_trial = self.phase.state() == State::HalfOpen;
+        let is_recovering = !self.admits_every_call();
+        let is_trial = is_recovering && self.phase.state() == State::HalfOpen;
         let mut ticket = Ticket { generation, role, is_trial, stamp, ..Ticket::default() };
         // A borrower needs no watching: the attempt around it is watched, and hangs whenever it does.
         if role == Role::First {
-            if !self.admits_every_call() {
+            if is_recovering {
                 self.admit_during_a_recovery(stamp, now);
             }
             if self.rules.watches_calls {

@@ -46,7 +46,7 @@ use tracker::Tracker;
 const MAX_AGE: Duration = Duration::from_secs(600);
 
 /// One breaker. It passes events to the types that own the rules, and makes the transitions that they
-/// call for. Its owner calls [`Machine::advance`] before anything else.
+/// call for. Its owner calls [`Machine::advance`] before anything else, unless the breaker is quiet.
 #[derive(Debug)]
 #[repr(C)]
 pub(crate) struct Machine {
@@ -93,17 +93,14 @@ impl Machine {
         &mut self.journal
     }
 
-    /// Applies what the passing of time alone brings about.
+    /// Whether it admits every call, and [`Self::advance`] has nothing to do. A transition ends that.
     #[inline(always)]
-    pub(crate) fn advance(&mut self, now: Moment) {
-        if now >= self.quiet_until {
-            self.apply_time(now);
-        }
-        self.assert_invariants();
+    pub(crate) fn is_quiet(&self, now: Moment) -> bool {
+        now < self.quiet_until
     }
 
-    #[inline(never)]
-    fn apply_time(&mut self, now: Moment) {
+    /// Applies what the passing of time alone brings about.
+    pub(crate) fn advance(&mut self, now: Moment) {
         self.phase.closed_mut().into_iter().for_each(|closed| closed.advance(now));
         let is_stale = now >= self.last_outcome.plus(MAX_AGE);
         if is_stale && self.rules.forgets {
@@ -161,11 +158,11 @@ impl Machine {
         if !self.rules.ramps {
             self.recovery.stop_ramp();
         }
-        self.apply_time(now);
+        self.advance(now);
     }
 
     #[inline]
-    fn assert_invariants(&self) {
+    pub(crate) fn assert_invariants(&self) {
         let state = self.phase.state();
         debug_assert!(self.recovery.ramp().is_none() || state == State::Closed && self.rules.ramps);
         debug_assert_eq!(
