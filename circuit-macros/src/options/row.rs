@@ -59,6 +59,8 @@ pub(crate) struct Row {
     pub(super) example: &'static str,
     /// The built-in value as a settings file takes it. Without one, the option is off.
     default: Option<&'static str>,
+    /// The built-in value under `adaptive = false`, where that is another.
+    classic: Option<&'static str>,
     can_be_off: bool,
     /// It is about all of a breaker's keys together, so no key has a value of its own.
     spans_keys: bool,
@@ -79,6 +81,7 @@ impl Row {
             takes,
             example,
             default: None,
+            classic: None,
             can_be_off: false,
             spans_keys: false,
             needs: None,
@@ -98,6 +101,10 @@ impl Row {
 
     pub(super) const fn default(self, value: &'static str) -> Self {
         Self { default: Some(value), ..self }
+    }
+
+    pub(super) const fn classic(self, value: &'static str) -> Self {
+        Self { classic: Some(value), ..self }
     }
 
     pub(super) const fn or_off(self) -> Self {
@@ -128,7 +135,8 @@ impl Row {
             |value: Option<TokenStream>| value.map_or(quote!(None), |it| quote!(Some(#it)));
         let [needs, at_least] = [self.needs, self.at_least]
             .map(|other| option(other.map(variant_of).map(|other| quote!(Opt::#other))));
-        let default = option(self.default.map(|text| quote!(#text)));
+        let [default, classic] = [self.default, self.classic.or(self.default)]
+            .map(|text| option(text.map(|text| quote!(#text))));
         let rule = if self.takes.is_value() { format!("{:?}", self.takes) } else { "Code".into() };
         let [rule, scope] = [rule, format!("{:?}", self.scope)].map(|it| format_ident!("{it}"));
         let variant = variant_of(name);
@@ -138,6 +146,7 @@ impl Row {
             rule: Rule::#rule,
             example: #example,
             default: #default,
+            classic: #classic,
             can_be_off: #can_be_off,
             spans_keys: #spans_keys,
             elsewhere: &[#(#elsewhere),*],

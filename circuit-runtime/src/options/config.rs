@@ -50,7 +50,10 @@ impl Config {
     /// Whether the breaker adapts to the dependency, or is the classic one.
     #[inline]
     pub fn adaptive(&self) -> bool {
-        matches!(self.given(Opt::Adaptive), Value::Switch(true))
+        matches!(
+            self.values[Opt::Adaptive.slot()].unwrap_or(Opt::Adaptive.built_in()),
+            Value::Switch(true)
+        )
     }
 
     /// The percentage of failures that opens the breaker.
@@ -117,11 +120,7 @@ impl Config {
     /// The trial calls that decide on recovery.
     pub fn half_open_calls(&self) -> u32 {
         let calls: u32 = self.given(Opt::HalfOpenCalls).count().unwrap_or_default();
-        match self.states(Opt::HalfOpenCalls) {
-            true => calls,
-            false if self.adaptive() => 1,
-            false => calls.min(self.min_calls()),
-        }
+        if self.states(Opt::HalfOpenCalls) { calls } else { calls.min(self.min_calls()) }
     }
 
     /// The limit on calls in flight.
@@ -156,7 +155,7 @@ impl Config {
     /// The longest that the breaker stays open because the server asks for a wait. The classic
     /// breaker has none unless it is stated.
     pub fn max_pause(&self) -> Option<Duration> {
-        self.given(Opt::MaxPause).time().filter(|_| self.adaptive() || self.states(Opt::MaxPause))
+        self.given(Opt::MaxPause).time()
     }
 
     /// The retries that are allowed, as a percentage of calls.
@@ -175,22 +174,27 @@ impl Config {
     }
 
     #[inline]
+    fn stated_or_default(&self, option: Opt) -> Value {
+        let default = || if self.adaptive() { option.built_in() } else { option.classic() };
+        self.values[option.slot()].unwrap_or_else(default)
+    }
+
+    /// Where a value is learned, the breaker starts from the classic one.
+    #[inline]
     fn given(&self, option: Opt) -> Value {
-        self.values[option.slot()].unwrap_or(option.built_in())
+        match self.stated_or_default(option) {
+            Value::Learned => option.classic(),
+            value => value,
+        }
     }
 
     /// The value in force, which for some options depends on others.
     pub(super) fn effective(&self, option: Opt) -> Value {
         match option {
-            Opt::OpenFor | Opt::MaxOpenFor if self.sets_own_pace() && !self.states(option) => {
-                Value::Learned
-            }
             Opt::MinCalls => Value::Count(self.min_calls()),
             Opt::HalfOpenCalls => Value::Count(self.half_open_calls()),
-            Opt::MaxOpenFor => self.max_open_for().map_or(Value::Off, Value::Time),
-            Opt::MaxPause => self.max_pause().map_or(Value::Off, Value::Time),
-            Opt::AbandonedAfter if self.adaptive() && !self.states(option) => Value::Learned,
-            _ => self.given(option),
+            Opt::MaxOpenFor if self.max_open_for().is_none() => Value::Off,
+            _ => self.stated_or_default(option),
         }
     }
 

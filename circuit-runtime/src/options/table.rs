@@ -4,7 +4,7 @@
 //! them too and cannot depend on this crate.
 
 use super::rules::{Checked, Rule};
-use super::{Input, Value};
+use super::{Input, Value, text};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Scope {
@@ -20,6 +20,7 @@ struct Row {
     rule: Rule,
     example: &'static str,
     default: Option<&'static str>,
+    classic: Option<&'static str>,
     can_be_off: bool,
     #[cfg_attr(not(feature = "settings"), expect(dead_code))]
     spans_keys: bool,
@@ -43,7 +44,8 @@ macro_rules! declare {
 
         const ALL: &[Opt] = &[$(Opt::$variant,)*];
         const ROWS: &[Row] = &[$($row,)*];
-        const BUILT_IN: &[Value] = &[$($row.built_in(),)*];
+        const BUILT_IN: &[Value] = &[$($row.read($row.default),)*];
+        const CLASSIC: &[Value] = &[$($row.read($row.classic),)*];
     };
 }
 
@@ -62,8 +64,11 @@ const SLOTS: [usize; ROWS.len() + 1] = {
 };
 
 impl Row {
-    const fn built_in(&self) -> Value {
-        let Some(text) = self.default else { return Value::Off };
+    const fn read(&self, default: Option<&str>) -> Value {
+        let Some(text) = default else { return Value::Off };
+        if text::is_word(text, "learned") {
+            return Value::Learned;
+        }
         match self.rule.check(Input::Text(text), self.can_be_off) {
             Ok(value) => value,
             Err(remedy) => panic!("{}", remedy),
@@ -99,6 +104,11 @@ impl Opt {
     #[inline]
     pub(crate) const fn built_in(self) -> Value {
         BUILT_IN[self as usize]
+    }
+
+    /// The built-in value of the classic breaker, which learns nothing.
+    pub(super) const fn classic(self) -> Value {
+        CLASSIC[self as usize]
     }
 
     #[cfg(feature = "settings")]
