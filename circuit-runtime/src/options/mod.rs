@@ -24,6 +24,8 @@ pub(crate) use sources::{Declaration, Setting, Sources};
 pub(crate) use table::ADVICE;
 pub use table::Opt;
 pub(crate) use table::Scope;
+#[cfg(all(feature = "admin", any(feature = "fleet", feature = "inject")))]
+pub(crate) use text::duration;
 pub use value::{Input, Value};
 
 /// Checked options, as one piece of code wrote them.

@@ -59,7 +59,7 @@ pub(super) const fn number(text: &str, suffix: &str) -> Option<f64> {
 }
 
 /// Reads `"250ms"`, `"1.5 s"` or `"1m30s"`. A duration too long for `Duration` saturates.
-pub(super) const fn duration(text: &str) -> Option<Duration> {
+pub(crate) const fn duration(text: &str) -> Option<Duration> {
     let mut rest = text.as_bytes();
     let mut nanos: u128 = 0;
     loop {

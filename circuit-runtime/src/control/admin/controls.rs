@@ -99,8 +99,8 @@ impl Action {
 #[cfg(any(feature = "fleet", feature = "inject"))]
 pub(super) fn time(name: &str, text: Option<&str>) -> Result<Option<Duration>, Problem> {
     let remedy =
-        |_| Problem::bad_request(format!("`{name}` is a time with its unit, such as 500ms or 15m"));
-    text.map(|text| humantime::parse_duration(text).map_err(remedy)).transpose()
+        || Problem::bad_request(format!("`{name}` is a time with its unit, such as 500ms or 15m"));
+    text.map(|text| crate::options::duration(text).ok_or_else(remedy)).transpose()
 }
 
 /// Returns the receipt, with its scope.
