@@ -16,16 +16,22 @@ use std::time::Duration;
 use super::function_options::{FunctionOptions, option_methods};
 use crate::dependency::Breaker;
 use crate::options::Opt;
-pub use classify::{Classifier, EveryError};
+pub use classify::Classifier;
+#[doc(hidden)]
+pub use classify::EveryError;
 use classify::{Ignore, RetryAfter, RetryIf, With};
 use forms::Form;
+#[doc(hidden)]
 pub use forms::{BoxErrors, CallErrors};
 pub use future::BreakerFuture;
 #[cfg(feature = "tonic")]
+#[doc(hidden)]
 pub use protocols::Grpc;
 #[cfg(feature = "http")]
+#[doc(hidden)]
 pub use protocols::{Http, Speaks};
 use requests::Replay;
+#[doc(hidden)]
 pub use requests::{Costs, Key, NoKey, Once, Retrying};
 pub use service::BreakerService;
 
@@ -33,6 +39,9 @@ pub use service::BreakerService;
 ///
 /// For HTTP and gRPC, start from `BreakerLayer::http` or `BreakerLayer::grpc`. The service must be
 /// `Clone`, as each response takes a copy with it.
+///
+/// The type parameters record which methods were used, and are inferred. To keep a guarded service in
+/// a struct, box it with tower's `BoxCloneSyncService`.
 ///
 /// ```
 /// use circuit_runtime::{BreakerLayer, Config};

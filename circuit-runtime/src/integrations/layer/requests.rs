@@ -14,7 +14,7 @@ pub trait Key<Request> {
     fn breaker(&self, named: &Breaker, request: &Request) -> Breaker;
 }
 
-/// The default [`Key`].
+/// The default key.
 #[derive(Clone, Copy, Debug)]
 pub struct NoKey;
 
