@@ -3,13 +3,13 @@
 use std::borrow::Borrow;
 
 use super::admission::{self, Denial, Purpose, Request};
-use super::body::Interrupted;
 use super::context::{self, Context};
 use super::deadline;
 #[cfg(feature = "inject")]
 use super::faults::Strike;
 use super::plan::Plan;
 use super::report::{self, Ended, Handles};
+use super::verdict::Interrupted;
 use crate::base::error::{CircuitError, Refusal};
 use crate::base::time::{Moment, Span};
 use crate::dependency::Breaker;

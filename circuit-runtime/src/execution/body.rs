@@ -18,20 +18,8 @@ use pin_project_lite::pin_project;
 
 use super::call::{Call, Owner};
 use super::context::Entered;
+use super::verdict::Interrupted;
 use crate::base::timer::Timer;
-
-/// Why the body was dropped before it ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Interrupted {
-    /// It was never begun.
-    Refused,
-    /// It outlasted `timeout`.
-    TimedOut,
-    /// The call's deadline came.
-    Deadline,
-    /// An injected fault took its place.
-    Injected,
-}
 
 impl<B: Owner> Call<B> {
     /// Comes before an async body is made.

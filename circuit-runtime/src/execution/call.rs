@@ -16,12 +16,11 @@ use std::time::Duration;
 
 use super::admission::{Denial, Purpose, Request};
 use super::attempt::Attempt;
-use super::body::Interrupted;
 use super::context;
 use super::plan::Plan;
 use super::report;
 use super::schedule::{Next, Schedule};
-use super::verdict::{Failure, Hint, Keep, NotKept, Verdict};
+use super::verdict::{Failure, Hint, Interrupted, Keep, NotKept, Verdict};
 use crate::base::error::{CallError, CircuitErrorKind, Refusal};
 use crate::base::time::{Moment, Span};
 use crate::dependency::Breaker;

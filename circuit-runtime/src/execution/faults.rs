@@ -4,8 +4,8 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::thread;
 
-use super::body::Interrupted;
 use super::call::{Call, Owner};
+use super::verdict::Interrupted;
 use crate::base::time::Span;
 use crate::base::timer::Timer;
 use crate::dependency::inject::Fault;

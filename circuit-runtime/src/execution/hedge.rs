@@ -9,10 +9,9 @@ use pin_project_lite::pin_project;
 
 use super::admission::{Purpose, Request};
 use super::attempt::Attempt;
-use super::body::Interrupted;
 use super::call::{Call, Owner};
 use super::plan::Plan;
-use super::verdict::Verdict;
+use super::verdict::{Interrupted, Verdict};
 use crate::base::time::{Moment, Span};
 use crate::base::timer::Timer;
 use crate::options::{Opt, Stated, Value};

@@ -26,7 +26,6 @@ mod verdict;
 mod waiting;
 
 pub(crate) use attempt::Attempt;
-pub use body::Interrupted;
 pub use call::Call;
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 pub(crate) use context::note_write;
@@ -41,4 +40,4 @@ pub use first_item::{FirstItem, Opening};
 pub use plan::Plan;
 #[cfg(feature = "stream")]
 pub use streaming::StreamGuard;
-pub use verdict::{Hint, Keep, Kept, NotKept};
+pub use verdict::{Hint, Interrupted, Keep, Kept, NotKept};

@@ -4,6 +4,19 @@ use crate::base::error::CallError;
 use crate::policies::breaker::Outcome;
 use crate::policies::retry::Caveat;
 
+/// Why the body was dropped before it ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Interrupted {
+    /// It was never begun.
+    Refused,
+    /// It outlasted `timeout`.
+    TimedOut,
+    /// The call's deadline came.
+    Deadline,
+    /// An injected fault took its place.
+    Injected,
+}
+
 /// What a protocol knows of a result, beyond whether it is a failure.
 #[derive(Clone, Copy, Debug)]
 pub struct Hint {
