@@ -1,5 +1,7 @@
 //! How a dependency behaves. Times are in seconds.
 
+use std::ops::Range;
+
 use fastrand::Rng;
 
 use crate::weather::Weather;
@@ -56,6 +58,12 @@ pub enum Behaviour {
     Stalls,
     /// This share of calls fails after this long.
     Fails(f64, f64),
+    /// One route is broken. This share of calls fails, after that share of the time of an answer.
+    FailsLikeAnswers(f64, f64),
+    /// The calls that are in flight when the trouble begins all fail at that instant.
+    ResetsConnections,
+    /// The weather's server is in trouble, and has capacity for this share.
+    IsLoaded(f64),
     /// This share of calls never ends.
     NeverAnswers(f64),
     /// Every answer falls silent when this share of it has been sent.
@@ -76,11 +84,15 @@ impl Behaviour {
     /// The share of the demand that it can serve, when `progress` of the trouble has passed.
     pub fn capacity(self, progress: f64) -> f64 {
         match self {
-            Self::Answers | Self::Slows(_) | Self::Stalls => 1.0,
+            Self::Answers | Self::Slows(_) | Self::Stalls | Self::ResetsConnections => 1.0,
+            // Whatever its share, the other routes are well.
+            Self::FailsLikeAnswers(..) => 1.0,
             Self::Fails(share, _) | Self::NeverAnswers(share) => 1.0 - share,
             Self::FallsSilent(_) | Self::BreaksOff | Self::RefusesConnections => 0.0,
             Self::Queues(first, last) => first + (last - first) * progress,
-            Self::Quota(capacity) | Self::QuotaEachSecond(capacity) => capacity,
+            Self::IsLoaded(capacity) | Self::Quota(capacity) | Self::QuotaEachSecond(capacity) => {
+                capacity
+            }
         }
     }
 }
@@ -91,6 +103,7 @@ pub struct Call {
     pub seed: u64,
     /// How long a healthy answer takes, if the traffic says so.
     pub work: Option<f64>,
+    pub fails_after: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -122,11 +135,22 @@ impl Dependency {
         let (errors, error_time) = weather.errors;
         let (after, is_ok) = match behaviour {
             _ if random.f64() < errors => (error_time, false),
+            _ if call.fails_after.is_some() && behaviour.capacity(0.0) > 0.0 => {
+                (work * call.fails_after.unwrap_or_default(), false)
+            }
+            Behaviour::FailsLikeAnswers(share, time) if random.f64() < share => {
+                (work * time, false)
+            }
             Behaviour::Fails(share, time) if random.f64() < share => (time, false),
             Behaviour::NeverAnswers(share) if random.f64() < share => {
                 return Reply { after: None, is_ok: false, flows_for: None };
             }
-            Behaviour::Answers | Behaviour::Fails(..) | Behaviour::NeverAnswers(_) => (work, true),
+            Behaviour::Answers
+            | Behaviour::Fails(..)
+            | Behaviour::FailsLikeAnswers(..)
+            | Behaviour::ResetsConnections
+            | Behaviour::IsLoaded(_)
+            | Behaviour::NeverAnswers(_) => (work, true),
             Behaviour::FallsSilent(share) => {
                 return Reply { after: None, is_ok: false, flows_for: Some(work * share) };
             }
@@ -148,6 +172,14 @@ impl Dependency {
             Behaviour::Quota(_) => self.spend(per_second, now, work),
             Behaviour::QuotaEachSecond(_) => self.spend(per_second, now.floor(), work),
         };
+        let is_cut = |it: &&(Range<f64>, Behaviour)| {
+            matches!(it.1, Behaviour::ResetsConnections) && (now..now + after).contains(&it.0.start)
+        };
+        let (after, is_ok) = weather
+            .troubles
+            .iter()
+            .find(is_cut)
+            .map_or((after, is_ok), |it| (it.0.start - now, false));
         Reply { after: Some(after), is_ok, flows_for: is_ok.then_some(after) }
     }
 

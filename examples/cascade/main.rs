@@ -4,7 +4,9 @@
 //!     cargo run --release --example cascade [-- --plot FILE.svg]
 //!     cargo run --release --example cascade -- --choosing
 //!     cargo run --release --example cascade -- --combinations 0..2000
-//!     cargo run --release --example cascade -- --worlds 2000..2020 [--compare] [--replay FILE.csv]
+//!     cargo run --release --example cascade -- --worlds 2000..2020 [FAMILY] [--compare | --stated] [--replay FILE.csv]
+//!
+//! `FAMILY` is `whole`, `partial` or `loaded`. `--stated` runs `failure_rate = 50` in place of a name alone.
 
 mod chain;
 mod chance;
@@ -18,6 +20,7 @@ mod protection;
 mod report;
 mod scenarios;
 mod score;
+mod server;
 mod simulation;
 mod sockets;
 mod streams;
@@ -35,8 +38,9 @@ use dependency::Behaviour;
 use protection::Protection;
 use scenarios::{Scenario, Target};
 use simulation::Traffic;
+use worlds::Family;
 
-const USAGE: &str = "usage: cascade [--plot FILE.svg | --choosing | --combinations FROM..TO | --worlds FROM..TO [--compare] [--replay FILE.csv]]";
+const USAGE: &str = "usage: cascade [--plot FILE.svg | --choosing | --combinations FROM..TO | --worlds FROM..TO [whole | partial | loaded] [--compare | --stated] [--replay FILE.csv]]";
 const RATE: f64 = 200.0;
 /// Low enough that the hung calls fit in the usual limit on open files.
 const RATE_OVER_SOCKETS: f64 = 50.0;
@@ -85,8 +89,15 @@ fn read_seeds(seeds: &str) -> anyhow::Result<Range<u64>> {
 
 fn in_worlds(seeds: &str, options: &[&str]) -> anyhow::Result<()> {
     let seeds = read_seeds(seeds)?;
+    let (families, options): (&[Family], _) = match options {
+        ["whole", rest @ ..] => (&[Family::Whole], rest),
+        ["partial", rest @ ..] => (&[Family::Partial], rest),
+        ["loaded", rest @ ..] => (&[Family::Loaded], rest),
+        _ => (&Family::ALL, options),
+    };
     let (mut protections, options) = match options {
         ["--compare", rest @ ..] => (Protection::COMPARED.to_vec(), rest),
+        ["--stated", rest @ ..] => (vec![Protection::Nothing, Protection::SpeltOut], rest),
         _ => (vec![Protection::Nothing, Protection::Ours], options),
     };
     if protections.len() > 2 {
@@ -97,7 +108,12 @@ fn in_worlds(seeds: &str, options: &[&str]) -> anyhow::Result<()> {
         ["--replay", file] => Some(traffic::read(file.as_ref())?),
         _ => bail!(USAGE),
     };
-    score::print(&worlds::draw(seeds, MOST_CALLS_IN_A_WORLD, trace.as_ref()), &protections)
+    let print = |&family| {
+        let worlds = worlds::draw(family, seeds.clone(), MOST_CALLS_IN_A_WORLD, trace.as_ref());
+        score::print(&worlds, &protections)
+    };
+    // Every table is printed before the first miss is reported.
+    families.iter().map(print).collect::<Vec<_>>().into_iter().collect()
 }
 
 fn over_sockets() -> anyhow::Result<()> {

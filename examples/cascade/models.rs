@@ -73,7 +73,7 @@ impl Drop for InFlight<'_> {
     }
 }
 
-/// All replicas of a run share these.
+/// Each replica has its own.
 #[derive(Default)]
 pub struct Models {
     throttle: Mutex<Throttle>,

@@ -97,7 +97,7 @@ impl Protection {
             Self::DotNet => ".NET (model)",
             Self::Throttle => "SRE throttle (model)",
             Self::Gradient => "Gradient2 (model)",
-            Self::SpeltOut => "with a rate and a fallback",
+            Self::SpeltOut => "circuit with `failure_rate = 50`",
             Self::Ours => "circuit",
         }
     }

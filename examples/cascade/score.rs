@@ -6,7 +6,7 @@ use crate::dependency::Behaviour;
 use crate::protection::Protection;
 use crate::simulation::{Run, Second, run};
 use crate::traffic::Arrivals;
-use crate::worlds::World;
+use crate::worlds::{Family, World};
 use crate::{parallel, report};
 
 /// A few seconds hold so few calls of light traffic that chance decides. After a trouble, this many
@@ -36,17 +36,30 @@ impl Score {
             Arrivals::Pool { workers, rest } => {
                 sum(run, false, |it| it.refused) * rest / f64::from(workers)
             }
+            // With no breaker, this server may never come back.
+            _ if world.family == Family::Loaded => {
+                (sum(run, false, |it| it.arrived) * (1.0 - weather.errors.0) - served(run, false))
+                    / rate
+            }
             _ => (served(unprotected, false) - served(run, false)) / rate,
         };
         let capacity = match weather.troubles[..] {
-            [(ref time, Behaviour::Queues(share, _))] => (time.end - time.start) * share * rate,
+            [(ref time, Behaviour::Queues(share, _) | Behaviour::IsLoaded(share))] => {
+                (time.end - time.start) * share * rate
+            }
             _ => served(unprotected, true),
         };
         let chance = if world.is_healthy() { 0.0 } else { CHANCE / rate };
         let lost = (lost, world.may_lose + chance);
-        let may_reach = world.may_reach.0 + world.may_reach.1 * sum(run, true, |it| it.arrived);
-        let reached = (sum(run, true, |it| it.reached), may_reach);
-        let served = (served(run, true) / capacity.max(1.0), world.must_serve);
+        let mut may_reach = world.may_reach.0 + world.may_reach.1 * sum(run, true, |it| it.arrived);
+        let mut must_serve = world.must_serve;
+        if run.protection != Protection::SpeltOut && world.most_fail {
+            (may_reach, must_serve) = (f64::INFINITY, 0.95);
+        } else if run.protection != Protection::SpeltOut {
+            may_reach += world.may_reach_by_default;
+        }
+        let reached = (sum(run, true, |it| it.reached), may_reach * f64::from(1 + weather.retries));
+        let served = (served(run, true) / capacity.max(1.0), must_serve);
         let is_met = lost.0 <= lost.1 && reached.0 <= reached.1 && served.0 >= served.1;
         Self { is_met, lost, reached, served }
     }
@@ -90,6 +103,14 @@ pub fn print(worlds: &[World], protections: &[Protection]) -> anyhow::Result<()>
     let last = scored.iter().filter_map(|(world, scores)| Some((world, scores.last()?)));
     let missed: Vec<_> = last.filter(|(_, score)| !score.is_met).collect();
     missed.iter().for_each(|(world, score)| println!("{world}\n    {score}"));
+    if worlds[0].family == Family::Loaded {
+        let is_near_capacity =
+            |it: &&(&World, Vec<Score>)| it.1.last().is_some_and(|it| it.served.0 >= 0.8);
+        println!(
+            "{} serve 80% of their capacity\n",
+            scored.iter().filter(is_near_capacity).count()
+        );
+    }
     anyhow::ensure!(!missed.iter().any(|it| it.0.is_healthy()), "a healthy world was missed");
     anyhow::ensure!(missed.len() * 20 <= worlds.len(), "over 5% of the worlds were missed");
     Ok(())

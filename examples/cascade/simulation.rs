@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use crate::dependency::{Behaviour, Call, Dependency};
 use crate::models::Models;
 use crate::protection::{Answer, Error, Protection};
+use crate::server::Server;
 use crate::sockets::Sockets;
 use crate::streams;
 use crate::traffic::{Arrival, Arrivals};
@@ -53,7 +54,9 @@ pub struct Simulation {
     weather: Weather,
     began: Instant,
     dependency: Mutex<Dependency>,
-    models: Models,
+    server: Option<Server>,
+    /// One for each replica.
+    models: Vec<Models>,
     seconds: Mutex<Vec<Second>>,
 }
 
@@ -70,7 +73,10 @@ impl Simulation {
     pub async fn answer(&self, call: Call) -> Answer {
         let reply = self.dependency.lock().unwrap().reply(&self.weather, call, self.now());
         let Some(after) = reply.after else { return pending().await };
-        sleep(Duration::from_secs_f64(after)).await;
+        match self.server.as_ref().filter(|_| reply.is_ok) {
+            Some(server) => server.serve(after).await,
+            None => sleep(Duration::from_secs_f64(after)).await,
+        }
         if reply.is_ok { Ok(()) } else { Err(Error::Failed) }
     }
 
@@ -82,8 +88,9 @@ impl Simulation {
             streams::open(reply).await
         };
         match protection {
-            Protection::Ours | Protection::SpeltOut => streams::read(streams::guarded(open)).await,
-            _ => protection.guard((None, arrived), &self.models, streams::read(open)).await,
+            Protection::Ours => streams::read(streams::guarded(open)).await,
+            Protection::SpeltOut => streams::read(streams::spelt_out(open)).await,
+            _ => protection.guard((None, arrived), &self.models[0], streams::read(open)).await,
         }
     }
 
@@ -117,7 +124,8 @@ async fn send_traffic(weather: &Weather, protection: Protection, traffic: Traffi
         weather: weather.clone(),
         began: Instant::now(),
         dependency: Mutex::new(Dependency::new(traffic.rate)),
-        models: Models::default(),
+        server: weather.server.map(|model| Server::new(model, weather.troubles[0].0.clone())),
+        models: (0..traffic.replicas).map(|_| Models::default()).collect(),
         seconds: Mutex::new(vec![Second::default(); weather.end as usize]),
     });
     let sockets = match traffic.over_sockets {
@@ -127,16 +135,27 @@ async fn send_traffic(weather: &Weather, protection: Protection, traffic: Traffi
         false => None,
     };
     let mut random = Rng::with_seed(traffic.seed.wrapping_mul(0x9e37_79b9));
-    for Arrival { at, work } in weather.arrivals.draw(traffic.rate, weather.end, &mut random) {
-        if at > simulation.now() {
-            sleep_until(simulation.began + Duration::from_secs_f64(at)).await;
+    let mut arrivals = weather.arrivals.draw(traffic.rate, weather.end, &mut random);
+    weather
+        .bad_client
+        .iter()
+        .for_each(|it| it.join(&mut arrivals, traffic.rate, weather.end, &mut random));
+    if simulation.server.is_some() {
+        let it = Arc::clone(&simulation);
+        tokio::spawn(async move {
+            it.server.as_ref()?.run(it.began, it.weather.end + 60.0).map(Some).await
+        });
+    }
+    for arrival in arrivals {
+        if arrival.at > simulation.now() {
+            sleep_until(simulation.began + Duration::from_secs_f64(arrival.at)).await;
         }
         let replica = (traffic.replicas > 1).then(|| random.u32(..traffic.replicas));
         let (simulation, sockets, mut random) =
             (Arc::clone(&simulation), sockets.clone(), random.fork());
         tokio::spawn(async move {
             loop {
-                request(&simulation, sockets.as_deref(), protection, replica, work, &mut random)
+                request(&simulation, sockets.as_deref(), protection, replica, arrival, &mut random)
                     .await;
                 let Arrivals::Pool { rest, .. } = simulation.weather.arrivals else { break };
                 sleep(Duration::from_secs_f64(rest)).await;
@@ -157,7 +176,7 @@ async fn request(
     sockets: Option<&Sockets>,
     protection: Protection,
     replica: Option<u32>,
-    work: Option<f64>,
+    Arrival { work, fails_after, .. }: Arrival,
     random: &mut Rng,
 ) {
     let patience = match simulation.weather.caller {
@@ -167,15 +186,19 @@ async fn request(
     let arrived = simulation.now();
     simulation.count(arrived, |second| second.arrived += 1);
     let mut call = || {
-        let call = Call { seed: random.u64(..), work };
+        let call = Call { seed: random.u64(..), work, fails_after };
         if simulation.weather.is_streamed {
             return simulation.stream(protection, call, arrived).boxed();
         }
         protection
-            .guard((replica, arrived), &simulation.models, simulation.send(sockets, call, arrived))
+            .guard(
+                (replica, arrived),
+                &simulation.models[replica.unwrap_or(0) as usize],
+                simulation.send(sockets, call, arrived),
+            )
             .boxed()
     };
-    let answer = match (simulation.weather.caller, patience) {
+    let mut answer = match (simulation.weather.caller, patience) {
         (Caller::Races, _) => {
             tokio::select! { biased; first = call() => first, second = call() => second }
         }
@@ -184,6 +207,9 @@ async fn request(
         }
         (_, None) => call().await,
     };
+    for _ in 0..simulation.weather.retries {
+        answer = if answer.is_ok() { break } else { call().await };
+    }
     simulation.count(arrived, |second| {
         second.ended += 1;
         second.served += u32::from(answer.is_ok());

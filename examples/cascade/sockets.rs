@@ -20,7 +20,7 @@ pub struct Sockets {
 impl Sockets {
     pub async fn start(simulation: Arc<Simulation>) -> anyhow::Result<Self> {
         let answer = move || async move {
-            let call = Call { seed: fastrand::u64(..), work: None };
+            let call = Call { seed: fastrand::u64(..), work: None, fails_after: None };
             simulation.answer(call).await.or(Err(StatusCode::SERVICE_UNAVAILABLE))
         };
         let server = circuit_examples::serve(axum::Router::new().fallback(answer), 0).await?;

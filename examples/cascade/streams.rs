@@ -37,6 +37,11 @@ pub async fn guarded(open: impl Future<Output = Opened>) -> Opened {
     open.await
 }
 
+#[circuit_breaker(name = "spelt-out", failure_rate = 50, stream = true)]
+pub async fn spelt_out(open: impl Future<Output = Opened>) -> Opened {
+    open.await
+}
+
 pub async fn read(open: impl Future<Output = Opened>) -> Answer {
     open.await?.try_collect().await
 }

@@ -9,6 +9,7 @@ use crate::protection::Protection;
 use crate::report::Figures;
 use crate::simulation::{Traffic, run};
 use crate::weather::{Caller, Weather};
+use crate::worlds::Family;
 use crate::{scenarios, score, worlds};
 
 /// `SEEDS=20 cargo test --release --example cascade` tries more.
@@ -50,7 +51,7 @@ fn a_name_meets_every_target_at_300_calls_a_second() {
 /// The example runs many more, and longer ones.
 #[test]
 fn a_sample_of_random_worlds_meets_its_targets() {
-    let worlds = worlds::draw(500..502, 30_000.0, None);
+    let worlds = Family::ALL.map(|it| worlds::draw(it, 500..502, 30_000.0, None)).concat();
     let mut missed = Vec::new();
     for (world, scores) in worlds.iter().zip(score::all(&worlds, &[Protection::Ours])) {
         assert!(scores[0].is_met || !world.is_healthy(), "{world}: {}", scores[0]);
@@ -117,7 +118,7 @@ fn retries_add_at_most_a_quarter_to_heavy_traffic() {
 /// A false recovery would be followed by a relapse, and so by a ramp that nothing needs.
 #[test]
 fn no_trial_passes_by_outliving_only_the_quickest_of_slow_failures() {
-    let mut worlds = worlds::draw(24..25, 30_000.0, None);
+    let mut worlds = worlds::draw(Family::Whole, 24..25, 30_000.0, None);
     worlds.retain(|world| world.kind == "Streams break off half way");
     let score = score::all(&worlds, &[Protection::Ours])[0][0];
     assert!(score.is_met, "{score}");

@@ -1,5 +1,6 @@
 //! When calls arrive. Times are in seconds.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -17,6 +18,35 @@ pub struct Arrival {
     pub at: f64,
     /// How long a healthy answer takes, if that is not left to the dependency.
     pub work: Option<f64>,
+    /// It is a bad client's. It fails, after this share of the time that an answer takes.
+    pub fails_after: Option<f64>,
+}
+
+impl Arrival {
+    fn new(at: f64, work: Option<f64>) -> Self {
+        Self { at, work, fails_after: None }
+    }
+}
+
+/// A client all of whose calls fail, as when it asks for missing items.
+#[derive(Clone, Debug)]
+pub struct BadClient {
+    pub during: Range<f64>,
+    /// Its calls, as a multiple of everyone else's.
+    pub volume: f64,
+    pub arrivals: Arrivals,
+    /// How long an error takes, as a share of an answer's time.
+    pub time: f64,
+}
+
+impl BadClient {
+    /// Adds its calls to the others, which come at this rate.
+    pub fn join(&self, others: &mut Vec<Arrival>, rate: f64, end: f64, random: &mut Rng) {
+        let own = self.arrivals.draw(rate * self.volume, end, random).into_iter();
+        let own = own.filter(|it| self.during.contains(&it.at));
+        others.extend(own.map(|it| Arrival { fails_after: Some(self.time), ..it }));
+        others.sort_by(|a, b| a.at.total_cmp(&b.at));
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -44,7 +74,7 @@ impl Arrivals {
     pub fn draw(&self, rate: f64, end: f64, random: &mut Rng) -> Vec<Arrival> {
         let mut poisson = |rate: f64, work: Option<f64>| {
             let times = std::iter::successors(Some(0.0), |at| Some(at + gap(rate, random)));
-            times.take_while(|at| *at < end).map(|at| Arrival { at, work }).collect::<Vec<_>>()
+            times.take_while(|at| *at < end).map(|at| Arrival::new(at, work)).collect::<Vec<_>>()
         };
         match *self {
             Self::Poisson => poisson(rate, None),
@@ -60,7 +90,7 @@ impl Arrivals {
                 all.sort_by(|a, b| a.at.total_cmp(&b.at));
                 all
             }
-            Self::Pool { workers, .. } => vec![Arrival { at: 0.0, work: None }; workers as usize],
+            Self::Pool { workers, .. } => vec![Arrival::new(0.0, None); workers as usize],
             Self::Replay(ref all) => all.iter().copied().take_while(|it| it.at < end).collect(),
         }
     }
@@ -84,7 +114,7 @@ fn parse(text: &str) -> anyhow::Result<Arc<[Arrival]>> {
             anyhow::bail!("line {number} must be three numbers from 0 to a billion");
         };
         ensure!(at <= LONGEST_TRACE, "line {number} is past the limit of {LONGEST_TRACE} seconds");
-        all.push(Arrival { at, work: Some(0.3 + 0.0002 * context + 0.03 * generated) });
+        all.push(Arrival::new(at, Some(0.3 + 0.0002 * context + 0.03 * generated)));
     }
     all.sort_by(|a, b| a.at.total_cmp(&b.at));
     ensure!(all.last().is_some_and(|it| it.at >= 1_800.0), "it must span at least 1,800 seconds");
@@ -98,7 +128,7 @@ mod tests {
     #[test]
     fn a_file_is_read_as_saved_or_refused_with_its_line() {
         let saved = format!("\u{feff}{HEADER}\r\n1800, 0, 10\r\n\r\n2.5,1000,0\r\n");
-        let expected = [(2.5, 0.5), (1800.0, 0.6)].map(|(at, it)| Arrival { at, work: Some(it) });
+        let expected = [(2.5, 0.5), (1800.0, 0.6)].map(|(at, it)| Arrival::new(at, Some(it)));
         assert_eq!(*parse(&saved).unwrap(), expected);
         for (rows, cause) in [("1,2", "line 2"), ("1,2,3\nNaN,1,1", "line 3"), ("", "1,800")] {
             let error = parse(&format!("{HEADER}\n{rows}")).unwrap_err().to_string();

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use crate::dependency::{Behaviour, Latency};
-use crate::traffic::Arrivals;
+use crate::server::Model;
+use crate::traffic::{Arrivals, BadClient};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Caller {
@@ -27,6 +28,11 @@ pub struct Weather {
     pub caller: Caller,
     pub arrivals: Arrivals,
     pub is_streamed: bool,
+    pub bad_client: Option<BadClient>,
+    /// A server with cores, whose answers slow down with load.
+    pub server: Option<Model>,
+    /// How often the caller repeats a call that has failed or been refused.
+    pub retries: u32,
 }
 
 impl Weather {
@@ -39,6 +45,9 @@ impl Weather {
             caller: Caller::Waits,
             arrivals: Arrivals::Poisson,
             is_streamed: false,
+            bad_client: None,
+            server: None,
+            retries: 0,
         }
     }
 
@@ -58,8 +67,10 @@ impl Weather {
         behaviour.capacity((now - start) / (end - start))
     }
 
-    /// Whether it is in a trouble that began with too little capacity for most of the demand.
+    /// Whether it is in a trouble that began with too little capacity for most of the demand, or in
+    /// one of a loaded server.
     pub fn is_sick(&self, now: f64) -> bool {
-        self.at(now).0.capacity(0.0) <= 0.5
+        let (behaviour, _) = self.at(now);
+        behaviour.capacity(0.0) <= 0.5 || matches!(behaviour, Behaviour::IsLoaded(_))
     }
 }

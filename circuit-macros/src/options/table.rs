@@ -6,7 +6,7 @@ use super::row::Takes::*;
 #[rustfmt::skip]
 pub(super) const OPTIONS: &[Row] = &[
     Row::breaker("name", Name, "\"payments\""),
-    Row::breaker("failure_rate", Percent, "50").default("50").elsewhere(&["failureRateThreshold"]),
+    Row::breaker("failure_rate", Percent, "50").default("learned").classic("50").elsewhere(&["failureRateThreshold"]),
     Row::breaker("window", Window, "100").default("100").elsewhere(&["slidingWindowSize", "slidingWindow", "windowSize"]),
     Row::breaker("min_calls", Count, "20").default("20").elsewhere(&["minimumNumberOfCalls"]),
     Row::breaker("consecutive_failures", Count, "5").or_off(),

@@ -30,7 +30,7 @@ impl Breaker {
         let now = Moment::now();
         let Onset { at, reason, counts } =
             self.circuit().peek(|machine| machine.journal().onset())?;
-        let Counts { calls, failed, slow } = counts;
+        let Counts { calls, failed, slow, .. } = counts;
         Some(Outage { lasted: now.since(at), reason: reason.to_string(), calls, failed, slow })
     }
 }

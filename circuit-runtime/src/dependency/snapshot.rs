@@ -44,7 +44,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub(super) fn of(Policies { breaker: machine, queue, .. }: &Policies, now: Moment) -> Self {
-        let Counts { calls, failed, slow } = machine.counts();
+        let Counts { calls, failed, slow, .. } = machine.counts();
         let Learned { usual_time, overdue_after, ramp_limit, ramp_refusals } = machine.learned();
         Self {
             state: machine.state(),

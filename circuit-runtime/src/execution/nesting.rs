@@ -51,7 +51,7 @@ impl Nested {
 
     /// Takes note of a nested attempt, and of the calls that were nested in that.
     pub(super) fn note(&mut self, sample: Option<Sample>, deeper: Self) {
-        let Sample { failed, slow } = sample.unwrap_or(Sample::GOOD);
+        let Sample { failed, slow, .. } = sample.unwrap_or(Sample::GOOD);
         self.counted |= deeper.counted || sample.is_some();
         self.failed |= deeper.failed || failed;
         self.slow |= deeper.slow || slow;

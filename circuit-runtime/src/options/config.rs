@@ -56,7 +56,8 @@ impl Config {
         )
     }
 
-    /// The percentage of failures that opens the breaker.
+    /// The percentage of failures that opens the breaker. Unless it is stated, an adaptive breaker
+    /// applies it only to timeouts and slow failures, and to other errors once successes have stopped.
     pub fn failure_rate(&self) -> f64 {
         self.given(Opt::FailureRate).percent().unwrap_or_default()
     }

@@ -59,7 +59,7 @@ impl Machine {
         let slow = self.rules.slow_call.is_some_and(|limit| took > limit);
         let passes_a_trial = Weight::ForRecovery(Sample::GOOD);
         match outcome {
-            Outcome::Success => Weight::Full(Sample { failed: false, slow }),
+            Outcome::Success => Weight::Full(Sample { slow, ..Sample::GOOD }),
             Outcome::Ignored if self.rules.overlaps_trials => passes_a_trial,
             Outcome::ReadEnough => passes_a_trial,
             // Where every reader leaves, no trial would ever pass otherwise.
@@ -75,7 +75,15 @@ impl Machine {
                 Weight::Nothing
             }
             Outcome::Failure | Outcome::Timeout | Outcome::ClientTimeout => {
-                Weight::Full(Sample { failed: true, slow })
+                // A stream that breaks has wasted all the time that it ran for.
+                let is_quick = outcome == Outcome::Failure
+                    && ticket.shape.is_none()
+                    && !self.calls.is_slow_failure(age, self.recovery.have_answers_slowed());
+                Weight::Full(Sample {
+                    failed: true,
+                    slow,
+                    ordinary: is_quick && self.rules.tolerates_errors,
+                })
             }
             Outcome::Dropped | Outcome::OutOfTime => {
                 let options = (&*self.config, self.rules.watches_calls);
@@ -98,7 +106,7 @@ impl Machine {
                 self.recovery.note_answer(took, gap);
             }
         }
-        self.calls.hear(ticket, is_success, self.is_current(ticket));
+        self.calls.hear(ticket, is_success, self.is_current(ticket), now);
         if !self.is_current(ticket) {
             self.take_back_a_hang(took, is_newest, now);
         }
@@ -113,7 +121,9 @@ impl Machine {
         } else if self.is_current(ticket) && is_typical {
             self.calls.average_failure_time(age);
         }
-        self.calls.note_unanswered(ticket, age, gave_up);
+        if ticket.role != Role::Shadow {
+            self.calls.note_unanswered(ticket, age, gave_up);
+        }
     }
 
     /// Counts the `successes` of calls that were nested in an attempt, and then `own` for itself.

@@ -114,7 +114,7 @@ impl Journal {
         let counts = match reason {
             Reason::Silence { calls: failed @ calls }
             | Reason::Stuck { stuck: failed, calls, .. } => {
-                Counts { calls: calls.into(), failed: failed.into(), slow: 0 }
+                Counts { calls: calls.into(), failed: failed.into(), ..Counts::default() }
             }
             _ => window,
         };

@@ -1,7 +1,7 @@
 //! The one place where the classic breaker and the adaptive one differ.
 
 use crate::base::time::Span;
-use crate::options::Config;
+use crate::options::{Config, Opt};
 
 /// Which rules are in force. The numbers are those of the [module's list](super).
 #[derive(Clone, Copy, Debug)]
@@ -15,6 +15,8 @@ pub(super) struct Rules {
     pub(super) ramps: bool,
     /// Outcomes are forgotten after ten idle minutes. Rule 6.
     pub(super) forgets: bool,
+    /// Ordinary errors open it only once successes have stopped, as no `failure_rate` is stated.
+    pub(super) tolerates_errors: bool,
     /// The option of this name, which every call reads.
     pub(super) slow_call: Option<Span>,
 }
@@ -27,6 +29,7 @@ impl Rules {
             overlaps_trials: is_adaptive,
             ramps: is_adaptive,
             forgets: is_adaptive,
+            tolerates_errors: is_adaptive && !config.states(Opt::FailureRate),
             slow_call,
         }
     }

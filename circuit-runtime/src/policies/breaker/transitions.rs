@@ -47,12 +47,9 @@ impl Machine {
         if let Some(reason) = closed.judge_streak(config).or_else(paused) {
             return Some(reason);
         }
-        let Some(ramp) = self.recovery.ramp_mut() else {
-            return closed.judge_rates(
-                config,
-                self.rules.watches_calls.then_some(&self.calls),
-                now,
-            );
+        let calls = self.rules.watches_calls.then_some(&self.calls);
+        let Some(ramp) = self.recovery.ramp_mut().filter(|_| !sample.ordinary) else {
+            return closed.judge_rates(config, calls, self.recovery.ramp().is_some(), now);
         };
         ramp.record(config, sample, now.span_since(began));
         let as_a_trial = trip::on_trials(config, Counts::default().with(sample), closed.causes());
@@ -180,7 +177,7 @@ impl Machine {
             return;
         };
         ramp.advance(self.calls.running(), outlived, overdue, now);
-        let is_failing = trip::is_halfway(&self.config, closed.counts());
+        let is_failing = trip::is_halfway(&self.config, closed.counts().without_ordinary_errors());
         let end =
             ramp.may_end_at(is_failing.then_some(self.last_outcome), self.calls.failure_time());
         if ramp.has_hung_trial(self.calls.running().calls(), overdue, now) {

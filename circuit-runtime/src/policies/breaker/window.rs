@@ -14,11 +14,16 @@ const SECONDS_RESERVED: u64 = 64;
 pub(crate) struct Sample {
     pub(crate) failed: bool,
     pub(crate) slow: bool,
+    /// It is an *ordinary error*: a failure that kept its caller waiting no longer than an answer does.
+    /// Only a breaker that tolerates those tells them from other failures.
+    pub(crate) ordinary: bool,
 }
 
 impl Sample {
     /// A call that neither failed nor was slow.
-    pub(crate) const GOOD: Self = Self { failed: false, slow: false };
+    pub(crate) const GOOD: Self = Self { failed: false, slow: false, ordinary: false };
+    /// A failure that counts in full.
+    pub(crate) const FAILED: Self = Self { failed: true, ..Self::GOOD };
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,13 +31,23 @@ pub(crate) struct Counts {
     pub(crate) calls: u64,
     pub(crate) failed: u64,
     pub(crate) slow: u64,
+    /// Those of the failures that were ordinary errors.
+    pub(crate) ordinary: u64,
 }
 
 impl Counts {
     pub(super) fn with(self, sample: Sample) -> Self {
-        let (failed, slow) =
-            (self.failed + u64::from(sample.failed), self.slow + u64::from(sample.slow));
-        Self { calls: self.calls + 1, failed, slow }
+        Self {
+            calls: self.calls + 1,
+            failed: self.failed + u64::from(sample.failed),
+            slow: self.slow + u64::from(sample.slow),
+            ordinary: self.ordinary + u64::from(sample.ordinary),
+        }
+    }
+
+    /// The same calls, if the ordinary errors among them had not failed.
+    pub(super) fn without_ordinary_errors(self) -> Self {
+        Self { failed: self.failed - self.ordinary, ordinary: 0, ..self }
     }
 
     /// Whether none of the calls failed or was slow.
@@ -46,6 +61,7 @@ impl Counts {
             calls: self.calls - old.calls,
             failed: self.failed - old.failed,
             slow: self.slow - old.slow,
+            ordinary: self.ordinary - old.ordinary,
         }
     }
 
@@ -57,7 +73,7 @@ impl Counts {
 
 #[derive(Debug)]
 enum Kept {
-    /// A ring with two bits for each call, and the place that the next one overwrites.
+    /// A ring with four bits for each call, and the place that the next one overwrites.
     Calls { ring: Box<[u8]>, size: u32, next: u32 },
     /// Each second that had a call, oldest first, and the present one. That never goes back, even if
     /// threads report their times out of order.
@@ -76,7 +92,7 @@ impl SlidingWindow {
     pub(super) fn new(window: Window, origin: Moment) -> Self {
         let kept = match window {
             Window::Calls(size) => {
-                Kept::Calls { ring: vec![0; size.div_ceil(4) as usize].into(), size, next: 0 }
+                Kept::Calls { ring: vec![0; size.div_ceil(2) as usize].into(), size, next: 0 }
             }
             Window::Time(time) => {
                 let seconds =
@@ -124,18 +140,21 @@ impl SlidingWindow {
     fn push(&mut self, sample: Sample) {
         match &mut self.kept {
             Kept::Calls { ring, size, next } => {
-                let (byte, shift) = (&mut ring[*next as usize / 4], *next % 4 * 2);
+                let (byte, shift) = (&mut ring[*next as usize / 2], *next % 2 * 4);
                 if self.counts.calls == u64::from(*size) {
                     let old = u64::from(*byte >> shift);
                     self.counts = self.counts.without(Counts {
                         calls: 1,
                         failed: old & 1,
                         slow: old >> 1 & 1,
+                        ordinary: old >> 2 & 1,
                     });
                 }
-                let bits = u8::from(sample.failed) | u8::from(sample.slow) << 1;
+                let bits = u8::from(sample.failed)
+                    | u8::from(sample.slow) << 1
+                    | u8::from(sample.ordinary) << 2;
                 (*byte, *next) = (
-                    *byte & !(0b11 << shift) | bits << shift,
+                    *byte & !(0b1111 << shift) | bits << shift,
                     if *next + 1 < *size { *next + 1 } else { 0 },
                 );
             }
@@ -146,6 +165,7 @@ impl SlidingWindow {
         }
         self.counts = self.counts.with(sample);
         debug_assert!(self.counts.failed.max(self.counts.slow) <= self.counts.calls);
+        debug_assert!(self.counts.ordinary <= self.counts.failed);
     }
 
     /// The ring is not read again before all of it has been overwritten.

@@ -108,7 +108,7 @@ mod tests {
     use crate::base::time::at;
 
     fn opens(failures: &Failures, running: &Running) -> bool {
-        let window = Counts { calls: 2, failed: 2, slow: 0 };
+        let window = Counts { calls: 2, failed: 2, ..Counts::default() };
         failures.are_dense(window, 50.0, running, Duration::from_millis(20), at(220))
     }
 

@@ -99,24 +99,32 @@ impl Closed {
     }
 
     /// The reason to open, if the window has reached a rate. With the `calls` that are running,
-    /// failures count only for their share of the calls that began with them.
+    /// failures count only for their share of the calls that began with them. While it `is_ramping`,
+    /// the ramp deals with every failure but the ordinary errors.
     pub(super) fn judge_rates(
         &mut self,
         config: &Config,
         calls: Option<&Tracker>,
+        is_ramping: bool,
         now: Moment,
     ) -> Option<Reason> {
-        let (counts, causes) = (self.counts(), self.causes());
+        let (counts, causes, rate) = (self.counts(), self.causes(), config.failure_rate());
         let has_enough = counts.calls >= config.min_calls().into();
         let Some(reason) = has_enough.then(|| trip::on_rates(config, counts, causes)).flatten()
         else {
             self.failures.note_sound(now);
             return None;
         };
-        let are_dense = |calls: &Tracker| {
-            let (rate, time) = (config.failure_rate(), calls.failure_time());
-            self.failures.are_dense(counts, rate, calls.running(), time, now)
-        };
-        if calls.is_none_or(are_dense) { Some(reason) } else { trip::on_slow_calls(config, counts) }
+        let Some(calls) = calls else { return Some(reason) };
+        let without_errors =
+            trip::reaches(counts.without_ordinary_errors().failed, counts.calls, rate);
+        let is_outage = without_errors && !is_ramping
+            || counts.ordinary > 0 && calls.have_successes_stopped(now);
+        if is_outage
+            && self.failures.are_dense(counts, rate, calls.running(), calls.failure_time(), now)
+        {
+            return Some(reason);
+        }
+        trip::on_slow_calls(config, counts).filter(|_| !is_ramping)
     }
 }

@@ -44,6 +44,10 @@ impl Recovery {
         self.is_overloaded
     }
 
+    pub(super) fn have_answers_slowed(&self) -> bool {
+        self.slowdown.has_slowed()
+    }
+
     /// A call that began `gap` after the last one to be answered has succeeded under full load.
     #[inline]
     pub(super) fn note_answer(&mut self, took: Span, gap: Span) {

@@ -190,8 +190,6 @@ mod tests {
     use super::*;
     use crate::base::time::{at, span};
 
-    const FAILURE: Sample = Sample { failed: true, slow: false };
-
     /// The limit after 200 rounds, in each of which it is used in full. `server` gives the outcome
     /// and the milliseconds of the nth of so many calls.
     fn settles_at(config: &Config, server: impl Fn(u64, u64) -> (Sample, u64)) -> u64 {
@@ -208,7 +206,7 @@ mod tests {
 
     #[test]
     fn against_a_quota_it_settles_where_the_failures_are_at_the_threshold() {
-        let quota = |nth, _| (if nth < 30 { Sample::GOOD } else { FAILURE }, 100);
+        let quota = |nth, _| (if nth < 30 { Sample::GOOD } else { Sample::FAILED }, 100);
         assert_eq!(settles_at(&Config::default(), quota), 60);
         let strict = Config::builder().failure_rate(40.0).build().unwrap();
         assert!((49..=50).contains(&settles_at(&strict, quota)));

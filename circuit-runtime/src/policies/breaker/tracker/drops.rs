@@ -56,8 +56,8 @@ impl Tracker {
                 is_late
             };
         match (fails, is_late) {
-            (true, _) => Weight::Full(Sample { failed: true, slow }),
-            (false, true) => Weight::ForRecovery(Sample { failed: true, slow: false }),
+            (true, _) => Weight::Full(Sample { slow, ..Sample::FAILED }),
+            (false, true) => Weight::ForRecovery(Sample::FAILED),
             (false, false) => Weight::Nothing,
         }
     }

@@ -10,7 +10,7 @@ use crate::base::time::Span;
 /// A call has outlived the failures when it has run for this many times as long.
 const FACTOR: u32 = 3;
 /// Quicker failures vary that much for no reason.
-const SHORTEST: Duration = Duration::from_millis(100);
+pub(super) const SHORTEST_LIFE: Duration = Duration::from_millis(100);
 
 /// A moving mean of how long the last few failures took.
 #[derive(Clone, Copy, Debug, Default)]
@@ -36,7 +36,7 @@ impl FailureTime {
 
     /// How long a call has to run to pass for a success. `None` unless answers are known to take far longer.
     pub(super) fn sign_of_life(self, usual: Option<Span>) -> Option<Span> {
-        let age = self.0.and(Some(self.outlived_after(SHORTEST)))?;
+        let age = self.0.and(Some(self.outlived_after(SHORTEST_LIFE)))?;
         (age.times(2) < usual?).then_some(age)
     }
 }

@@ -5,6 +5,7 @@ mod failure_time;
 mod running;
 mod silence;
 mod streams;
+mod successes;
 mod usual;
 
 use std::time::Duration;
@@ -14,12 +15,16 @@ use crate::base::reason::Reason;
 use crate::base::time::{Moment, Span};
 use crate::options::Config;
 use drops::OverdueDrops;
-use failure_time::FailureTime;
+use failure_time::{FailureTime, SHORTEST_LIFE};
 pub(super) use running::{Running, SAME_TIME};
 use silence::Silence;
 use streams::Streams;
+use successes::Successes;
 pub(super) use usual::FIRST_LIMIT;
 use usual::{SHORTEST_LIMIT, Usual};
+
+/// A quicker failure wastes too little of its caller's time to be slow, however quick answers are.
+const SHORTEST_SLOW_FAILURE: Duration = Duration::from_millis(250);
 
 /// The fields that every call writes lie together, from the end of `usual` to the start of `running`.
 /// Each cache line that they span has to move between cores while the lock is held.
@@ -30,8 +35,7 @@ pub(super) struct Tracker {
     streams: Streams,
     failure_time: FailureTime,
     usual: Usual,
-    /// When the newest call that has succeeded, or has answered with a stream, began.
-    newest_success: Moment,
+    successes: Successes,
     silence: Silence,
     running: Running,
 }
@@ -44,7 +48,7 @@ impl Tracker {
             drops: OverdueDrops::default(),
             streams: Streams::default(),
             failure_time: FailureTime::default(),
-            newest_success: Moment::LONG_AGO,
+            successes: Successes::default(),
             silence: Silence::new(Moment::LONG_AGO, usual.overdue_after()),
             running: Running::default(),
             usual,
@@ -91,7 +95,25 @@ impl Tracker {
     }
 
     pub(super) fn newest_success(&self) -> Moment {
-        self.newest_success
+        self.successes.newest()
+    }
+
+    /// Whether calls go on failing, and none has succeeded for far longer than usual. Where answers are
+    /// slow, a call that has outlived the failures and is not overdue may be the next success.
+    pub(super) fn have_successes_stopped(&self, now: Moment) -> bool {
+        self.successes.stopped(now).is_some_and(|first_failure| {
+            let overdue = now.minus(self.hung_after().duration());
+            let outlived = now.minus(self.failure_time.outlived_after(SHORTEST_LIFE).duration());
+            self.running.between(first_failure.max(overdue), outlived) == 0
+        })
+    }
+
+    /// Whether a failure kept its caller waiting for much longer than answers do. If answers `have_slowed`
+    /// in a queue, they take nearly as long as the client's timeout, and are no measure of it.
+    pub(super) fn is_slow_failure(&self, age: Span, have_slowed: bool) -> bool {
+        let long = self.usual.longer_than_most().min(self.hung_after());
+        let long = self.usual.time().filter(|_| have_slowed).unwrap_or(long);
+        age >= long.max(Span::new(SHORTEST_SLOW_FAILURE))
     }
 
     /// The age of the oldest running call, if no call that began after it has been answered.
@@ -165,9 +187,15 @@ impl Tracker {
 
     /// A call has been answered, with a success or an ignored error.
     #[inline]
-    pub(super) fn hear(&mut self, ticket: &Ticket, is_success: bool, is_current: bool) {
+    pub(super) fn hear(
+        &mut self,
+        ticket: &Ticket,
+        is_success: bool,
+        is_current: bool,
+        now: Moment,
+    ) {
         if is_success {
-            self.newest_success = self.newest_success.max(ticket.stamp);
+            self.successes.note_success(ticket.stamp, now);
         }
         if self.is_newest(ticket) {
             self.silence.answer(ticket.stamp, self.usual.overdue_after());
@@ -211,6 +239,7 @@ impl Tracker {
 
     /// A call has ended with no answer. It adds to the silence if it was overdue, or its caller `gave_up`.
     pub(super) fn note_unanswered(&mut self, ticket: &Ticket, age: Span, gave_up: bool) {
+        self.successes.note_failure(ticket.stamp);
         if ticket.is_watched && (gave_up || age >= self.silence.limit()) {
             self.silence.give_up(ticket.stamp);
         }
@@ -229,6 +258,7 @@ impl Tracker {
     /// The calls of earlier generations are watched no longer. Outside an outage, the silence ends too.
     pub(super) fn start_generation(&mut self, is_down: bool) {
         self.running.forget(Moment::NEVER);
+        self.successes.interrupt();
         if !is_down {
             self.silence = Silence::new(self.running.latest(), self.usual.overdue_after());
         }

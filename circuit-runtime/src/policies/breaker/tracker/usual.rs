@@ -21,6 +21,8 @@ pub(super) struct Usual {
     times: [u32; KEPT],
     /// Their 75th percentile.
     time: Option<Span>,
+    /// A time that few of them come near. A call is overdue after this, or after a second if that is later.
+    longer_than_most: Span,
     overdue_after: Span,
     /// The limit stays at least this high until then.
     mistake: Option<(Span, Moment)>,
@@ -30,7 +32,14 @@ pub(super) struct Usual {
 impl Default for Usual {
     fn default() -> Self {
         let overdue_after = Span::new(FIRST_LIMIT);
-        Self { times: [0; KEPT], time: None, overdue_after, mistake: None, successes: 0 }
+        Self {
+            times: [0; KEPT],
+            time: None,
+            longer_than_most: overdue_after,
+            overdue_after,
+            mistake: None,
+            successes: 0,
+        }
     }
 }
 
@@ -43,6 +52,10 @@ impl Usual {
     #[inline]
     pub(super) fn overdue_after(&self) -> Span {
         self.overdue_after
+    }
+
+    pub(super) fn longer_than_most(&self) -> Span {
+        self.longer_than_most
     }
 
     /// Raises the limit to a function's `timeout` while few successes are known. Returns whether it did.
@@ -92,7 +105,8 @@ impl Usual {
         // The second term keeps a minority of slow calls in mind, for when the quick ones stop.
         let limit = (usual.duration() * 2).max(self.percentile(90).duration() * 5 / 4);
         let least = if self.is_known() { Span::new(SHORTEST_LIMIT) } else { self.overdue_after };
-        let limit = Span::new(limit).max(least);
+        self.longer_than_most = Span::new(limit);
+        let limit = self.longer_than_most.max(least);
         self.time = Some(usual).filter(|_| self.successes > 0);
         self.overdue_after =
             self.mistake.filter(|it| now < it.1).map_or(limit, |it| it.0.max(limit));

@@ -2,6 +2,9 @@
 //!
 //! Times are in seconds, and losses in seconds' worth of traffic.
 
+mod loaded;
+mod partial;
+
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -21,12 +24,37 @@ const TO_NOTICE: f64 = 200.0;
 const TO_NOTICE_A_HANG: f64 = 30.0;
 
 type Trouble = fn(&mut World, &mut Rng);
+type Kind = (&'static str, Trouble);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    /// The dependency is well, or is in trouble as a whole.
+    Whole,
+    /// Some calls fail, and the rest are healthy.
+    Partial,
+    /// The server slows down with load.
+    Loaded,
+}
+
+impl Family {
+    pub const ALL: [Self; 3] = [Self::Whole, Self::Partial, Self::Loaded];
+
+    /// Its kinds, each with a number of its own to mix into the seed.
+    fn kinds(self) -> impl Iterator<Item = (u64, Kind)> {
+        let (first, kinds): (u64, &[Kind]) = match self {
+            Self::Whole => (0, &KINDS),
+            Self::Partial => (32, &partial::KINDS),
+            Self::Loaded => (64, &loaded::KINDS),
+        };
+        (first..).zip(kinds.iter().copied())
+    }
+}
 
 /// The troubles that other kinds of traffic meet in turn.
 const COMMON: [Trouble; 5] = [|_, _| (), some_fail, outage, hang, quota];
 
 #[rustfmt::skip]
-const KINDS: [(&str, Trouble); 22] = [
+const KINDS: [Kind; 22] = [
     ("No trouble", |_, _| ()),
     ("A job adds slow calls, again and again", |world, random| job(world, random, false)),
     ("Slow batches take turns with the other calls", |world, random| job(world, random, true)),
@@ -53,6 +81,7 @@ const KINDS: [(&str, Trouble); 22] = [
 
 #[derive(Clone, Debug)]
 pub struct World {
+    pub family: Family,
     pub kind: &'static str,
     pub weather: Weather,
     pub traffic: Traffic,
@@ -60,6 +89,10 @@ pub struct World {
     pub may_lose: f64,
     /// The calls that may reach a sick dependency: this many, and this share of those that arrive.
     pub may_reach: (f64, f64),
+    /// Without a stated `failure_rate`, quick errors may reach a dead dependency this many more times.
+    pub may_reach_by_default: f64,
+    /// Most calls fail and the rest are healthy. A stated `failure_rate` has to open, and the default must not.
+    pub most_fail: bool,
     /// The share of a sick dependency's capacity that has to be served.
     pub must_serve: f64,
     median: f64,
@@ -67,7 +100,7 @@ pub struct World {
 }
 
 impl World {
-    fn new(kind: &'static str, seed: u64, random: &mut Rng) -> Self {
+    fn new(family: Family, kind: &'static str, seed: u64, random: &mut Rng) -> Self {
         let (rate, median) = (spread(random, 1.0..300.0), spread(random, 0.002..30.0));
         let sigma = if random.bool() { 0.25 } else { 1.0 };
         let outliers = if random.u8(..4) == 0 { 0.01 } else { 0.0 };
@@ -75,11 +108,14 @@ impl World {
         let p90 = median * (1.28_f64 * sigma).exp();
         let healthy = Weather::healthy(Latency::LogNormal { median, sigma, outliers });
         Self {
+            family,
             kind,
             weather: Weather { errors, end: (60.0 + 3.0 * p90 + 40.0 / rate).ceil(), ..healthy },
             traffic: Traffic::new(rate, seed),
             may_lose: 0.0,
             may_reach: (0.0, 1.0),
+            may_reach_by_default: 0.0,
+            most_fail: false,
             must_serve: 0.0,
             median,
             p90,
@@ -130,20 +166,28 @@ impl fmt::Display for World {
         let Self { kind, weather, traffic: Traffic { rate, seed, .. }, median, p90, .. } = self;
         let (errors, trouble, caller) = (weather.errors.0, weather.troubles.last(), weather.caller);
         write!(f, "{kind}, seed {seed}: {rate:.2} calls a second, median {median:.3} s, ")?;
-        write!(f, "p90 {p90:.3} s, {errors:.2} fail, {trouble:.2?}, {caller:.1?}")
+        write!(f, "p90 {p90:.3} s, {errors:.2} fail, {trouble:.2?}, {caller:.1?}")?;
+        weather.bad_client.iter().try_for_each(|it| write!(f, ", {it:.1?}"))?;
+        weather.server.iter().try_for_each(|it| write!(f, ", {it:.2?}"))
     }
 }
 
 /// A world of each kind for each seed. A long world has its rate lowered to about `most_calls`.
-pub fn draw(seeds: Range<u64>, most_calls: f64, trace: Option<&Arc<[Arrival]>>) -> Vec<World> {
-    let replayed = trace.map(|_| ("Replayed traffic", common as Trouble));
+pub fn draw(
+    family: Family,
+    seeds: Range<u64>,
+    most_calls: f64,
+    trace: Option<&Arc<[Arrival]>>,
+) -> Vec<World> {
+    let replayed = trace.filter(|_| family == Family::Whole);
+    let replayed = replayed.map(|_| (KINDS.len() as u64, ("Replayed traffic", common as Trouble)));
     let mut worlds = Vec::new();
-    for (index, (kind, trouble)) in (0..).zip(KINDS.into_iter().chain(replayed)) {
+    for (index, (kind, trouble)) in family.kinds().chain(replayed) {
         for seed in seeds.clone() {
             let trace = trace.filter(|_| index == KINDS.len() as u64);
             let draw = |slower: f64| {
                 let random = &mut Rng::with_seed(seed << 8 | index).fork();
-                let mut world = World::new(kind, seed, random);
+                let mut world = World::new(family, kind, seed, random);
                 world.traffic.rate /= slower;
                 trace.inspect(|trace| world.replay(trace, random));
                 trouble(&mut world, random);
@@ -151,7 +195,10 @@ pub fn draw(seeds: Range<u64>, most_calls: f64, trace: Option<&Arc<[Arrival]>>) 
                 world
             };
             let whole = draw(1.0);
-            worlds.push(draw((whole.traffic.rate * whole.weather.end / most_calls).max(1.0)));
+            let volume = 1.0 + whole.weather.bad_client.map_or(0.0, |it| it.volume);
+            worlds.push(draw(
+                (volume * whole.traffic.rate * whole.weather.end / most_calls).max(1.0),
+            ));
         }
     }
     worlds
@@ -188,12 +235,13 @@ fn most_fail(world: &mut World, random: &mut Rng) {
     let behaviour = Fails(between(random, 0.7..0.85), world.weather.errors.1);
     let length = world.add(behaviour, 180.0 + 10.0 * world.p90);
     world.allow(TO_NOTICE + length.max(0.25 * length * world.rate_of_one()));
-    world.may_lose = 6.0;
+    (world.may_lose, world.most_fail) = (6.0, true);
 }
 
 fn fail_quickly(world: &mut World, length: f64) {
     let length = world.add(Fails(1.0, world.weather.errors.1), length);
     world.allow(TO_NOTICE + length);
+    world.may_reach_by_default += (2.0 + 4.0 * world.p90) * world.traffic.rate;
 }
 
 fn outage(world: &mut World, random: &mut Rng) {

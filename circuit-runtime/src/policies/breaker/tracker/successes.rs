@@ -1,0 +1,98 @@
+//! How often successes come, and so whether they have stopped.
+//!
+//! One client may flood a healthy dependency with requests for missing items. Nine calls in ten then
+//! fail, but the other calls succeed as often as they did before. Only a real outage stops them.
+//!
+//! A success counts here only if it began after all earlier ones. Slow calls from before an outage
+//! go on succeeding for a long time, and say nothing about the present.
+
+use std::time::Duration;
+
+use crate::base::time::{Moment, Span};
+
+/// Successes have stopped when none has come for this many times the usual gap between two.
+const GAPS: f32 = 12.0;
+/// Nor for this long, and with more than this many failures meanwhile.
+const SHORTEST_STOP: Duration = Duration::from_millis(500);
+const FAILURES: u32 = 10;
+/// The usual gap is a mean over about this many.
+const KEPT: u8 = 16;
+/// Traffic that comes in bursts has a few long gaps among many short ones. The longest gap up to this
+/// length is expected again, with a quarter to spare, for twice as long.
+const LONGEST_RHYTHM: Duration = Duration::from_secs(30);
+
+#[derive(Debug, Default)]
+pub(super) struct Successes {
+    /// When the newest success began, and when it came.
+    newest: Moment,
+    heard: Moment,
+    /// In seconds, and how many gaps it rests on.
+    usual_gap: f32,
+    gaps: u8,
+    /// The breaker has opened or closed since the newest success, so the next gap is no usual one.
+    is_interrupted: bool,
+    /// The failures that began since the newest success came.
+    failures: u32,
+    /// When the first of those began.
+    first_failure: Moment,
+    /// The longest recent gap in seconds, and until when it is remembered.
+    longest_gap: (f32, Moment),
+}
+
+impl Successes {
+    pub(super) fn newest(&self) -> Moment {
+        self.newest
+    }
+
+    #[inline(always)]
+    pub(super) fn note_success(&mut self, began: Moment, now: Moment) {
+        if began <= self.newest {
+            return;
+        }
+        if !std::mem::take(&mut self.is_interrupted) && self.heard != Moment::LONG_AGO {
+            self.learn(now.span_since(self.heard), now);
+        }
+        (self.newest, self.heard, self.failures) = (began, now, 0);
+    }
+
+    #[inline(always)]
+    fn learn(&mut self, gap: Span, now: Moment) {
+        let seconds = gap.roughly();
+        self.gaps = KEPT.min(self.gaps + 1);
+        self.usual_gap += (seconds - self.usual_gap) / f32::from(self.gaps);
+        if gap > Span::new(SHORTEST_STOP / 2)
+            && gap <= Span::new(LONGEST_RHYTHM)
+            && seconds * 1.25 >= self.longest_gap(now)
+        {
+            self.longest_gap = (seconds, now.plus(2 * LONGEST_RHYTHM));
+        }
+    }
+
+    fn longest_gap(&self, now: Moment) -> f32 {
+        if now < self.longest_gap.1 { self.longest_gap.0 } else { 0.0 }
+    }
+
+    pub(super) fn note_failure(&mut self, began: Moment) {
+        if began >= self.heard {
+            self.first_failure = if self.failures == 0 { began } else { self.first_failure };
+            self.failures = self.failures.saturating_add(1);
+        }
+    }
+
+    /// The breaker has opened or closed.
+    pub(super) fn interrupt(&mut self) {
+        (self.is_interrupted, self.failures) = (true, 0);
+    }
+
+    /// When the failures began that no success has followed, if successes have stopped.
+    pub(super) fn stopped(&self, now: Moment) -> Option<Moment> {
+        // A mean of few gaps may be far too short.
+        let doubt = (f32::from(KEPT) / f32::from(self.gaps.max(1))).sqrt();
+        let expected = (GAPS * doubt * self.usual_gap).max(1.25 * self.longest_gap(now));
+        let silence = now.span_since(self.heard);
+        let has_stopped = self.failures > FAILURES
+            && silence >= Span::new(SHORTEST_STOP)
+            && silence.roughly() >= expected;
+        (has_stopped || self.heard == Moment::LONG_AGO).then_some(self.first_failure)
+    }
+}
