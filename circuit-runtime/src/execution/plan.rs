@@ -145,7 +145,7 @@ const fn shorter(one: Option<Span>, other: Option<Span>) -> Option<Span> {
 }
 
 const fn span(stated: &Stated, option: Opt) -> Option<Span> {
-    if let Value::Time(time) = function_value(stated, option) {
+    if let Some(time) = function_value(stated, option).time() {
         Some(Span::new(time))
     } else {
         None

@@ -47,7 +47,10 @@ impl ConfigBuilder {
         self.set(Opt::Adaptive, Some(Input::Switch(on)))
     }
 
-    /// Opens at this percentage of failures or more, from 1 to 100. Default: 50.
+    /// Opens at this percentage of failures or more, from 1 to 100.
+    ///
+    /// Default: timeouts and slow failures open it at 50%, and other errors only once successes have
+    /// stopped. For the classic breaker it is 50.
     pub fn failure_rate(self, percent: f64) -> Self {
         self.set(Opt::FailureRate, Some(Input::Number(percent)))
     }

@@ -65,7 +65,7 @@ impl Config {
     /// The outcomes that rates are worked out over.
     pub fn window(&self) -> Window {
         match self.given(Opt::Window) {
-            Value::Time(time) => Window::Time(time),
+            Value::Time(nanos) => Window::Time(Duration::from_nanos(nanos)),
             calls => Window::Calls(calls.count().unwrap_or_default()),
         }
     }

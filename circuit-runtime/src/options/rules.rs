@@ -8,7 +8,8 @@ use crate::base::state::State;
 use crate::base::time::nanos;
 
 const MAX_WINDOW_CALLS: u32 = 100_000;
-const MAX_WINDOW_SECONDS: u64 = 3_600;
+const SECOND: u64 = 1_000_000_000;
+const MAX_WINDOW_NANOS: u64 = 3_600 * SECOND;
 
 /// A value, or the remedy for a bad one.
 pub(super) type Checked = Result<Value, &'static str>;
@@ -116,7 +117,7 @@ const fn time(input: Input<'_>, zero: bool) -> Checked {
         Some(time) if time.is_zero() && !zero => {
             Err("this duration cannot be zero: write one such as \"500ms\" or \"30s\"")
         }
-        Some(time) => Ok(Value::Time(time)),
+        Some(time) => Ok(Value::Time(nanos(time).unsigned_abs())),
         None if number(input).is_some() => {
             Err("a duration needs a unit: write a string such as \"500ms\", \"30s\" or \"2m\"")
         }
@@ -129,11 +130,7 @@ const fn time(input: Input<'_>, zero: bool) -> Checked {
 const fn window(input: Input<'_>) -> Checked {
     match (count(input, false), time(input, false)) {
         (Ok(calls @ Value::Count(..=MAX_WINDOW_CALLS)), _) => Ok(calls),
-        (_, Ok(Value::Time(time)))
-            if time.subsec_nanos() == 0 && time.as_secs() <= MAX_WINDOW_SECONDS =>
-        {
-            Ok(Value::Time(time))
-        }
+        (_, Ok(time @ Value::Time(nanos @ ..=MAX_WINDOW_NANOS))) if nanos % SECOND == 0 => Ok(time),
         _ => Err(
             "a window is 1 to 100000 calls, or whole seconds from 1s to 1h: write 100 or \"60s\"",
         ),

@@ -54,8 +54,8 @@ pub enum Value {
         /// The period, in nanoseconds, which keeps every value in two words.
         nanos: u64,
     },
-    /// A duration.
-    Time(Duration),
+    /// A duration, in nanoseconds for the same reason.
+    Time(u64),
 }
 
 impl Value {
@@ -66,7 +66,7 @@ impl Value {
 
     /// Whether both are durations, and this is the shorter.
     pub(crate) const fn is_shorter_than(self, other: Self) -> bool {
-        matches!((self, other), (Self::Time(a), Self::Time(b)) if a.as_nanos() < b.as_nanos())
+        matches!((self, other), (Self::Time(a), Self::Time(b)) if a < b)
     }
 
     pub(crate) const fn percent(self) -> Option<f64> {
@@ -85,7 +85,7 @@ impl Value {
 
     pub(crate) const fn time(self) -> Option<Duration> {
         match self {
-            Self::Time(time) => Some(time),
+            Self::Time(nanos) => Some(Duration::from_nanos(nanos)),
             _ => None,
         }
     }
@@ -101,7 +101,7 @@ impl fmt::Display for Value {
             Self::Percent(percent) => write!(f, "{percent}"),
             Self::Rate { calls, nanos } => Input::Rate(*calls, Duration::from_nanos(*nanos)).fmt(f),
             Self::Count(count) => write!(f, "{count}"),
-            Self::Time(time) => write!(f, "{time:?}"),
+            Self::Time(nanos) => write!(f, "{:?}", Duration::from_nanos(*nanos)),
         }
     }
 }

@@ -7,6 +7,7 @@
 //! locked while it is held.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::task::Waker;
 
@@ -16,7 +17,7 @@ use crate::base::sync::{Mutex, unpoisoned};
 struct Pool {
     taken: u32,
     /// The timekeepers of the keys that wait, by their numbers.
-    line: BTreeMap<u64, Waker>,
+    line: BTreeMap<NonZeroU64, Waker>,
     joined: u64,
 }
 
@@ -27,7 +28,7 @@ pub(crate) struct Total {
     /// The slots that this key has taken for waiters that have yet to come.
     held: u32,
     /// Its number in the line. If the line lacks that number, the key has been handed a slot.
-    number: Option<u64>,
+    number: Option<NonZeroU64>,
 }
 
 impl Total {
@@ -63,7 +64,8 @@ impl Total {
         }
         if let Some(timekeeper) = timekeeper.filter(|_| self.number.is_none()) {
             pool.joined += 1;
-            pool.line.insert(*self.number.insert(pool.joined), timekeeper.clone());
+            let number = self.number.insert(NonZeroU64::MIN.saturating_add(pool.joined));
+            pool.line.insert(*number, timekeeper.clone());
         }
         false
     }

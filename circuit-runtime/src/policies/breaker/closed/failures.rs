@@ -12,14 +12,14 @@ use crate::policies::breaker::window::Counts;
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Tally {
-    /// When its earliest failure began.
-    first: Option<Moment>,
+    /// When its earliest failure began, if any has `failed`.
+    first: Moment,
     causes: Causes,
     failed: u32,
     /// How many of those were overdue, and the lowest and the highest of their numbers. Where
     /// those wrap, the failures look sparse until later calls fail too.
     overdue: u32,
-    numbers: Option<(u32, u32)>,
+    numbers: (u32, u32),
     /// Streams that are not watched, or whose readers left. They are in no window, but did not fail.
     healthy: i32,
 }
@@ -49,12 +49,12 @@ impl Failures {
         self.newest_overdue =
             overdue.map_or(self.newest_overdue, |_| self.newest_overdue.max(began));
         for it in [&mut self.older, &mut self.newer] {
-            it.first = Some(it.first.unwrap_or(began).min(began));
+            it.first = if it.failed == 0 { began } else { it.first.min(began) };
             (it.causes, it.failed) = (it.causes.and(causes), it.failed.saturating_add(1));
             if let Some(number) = overdue {
-                let (lowest, highest) = it.numbers.unwrap_or((number, number));
+                let (lowest, highest) = if it.overdue == 0 { (number, number) } else { it.numbers };
                 (it.overdue, it.numbers) =
-                    (it.overdue.saturating_add(1), Some((lowest.min(number), highest.max(number))));
+                    (it.overdue.saturating_add(1), (lowest.min(number), highest.max(number)));
             }
         }
     }
@@ -71,7 +71,7 @@ impl Failures {
 
     /// When the earliest of them began.
     pub(super) fn first(&self) -> Option<Moment> {
-        self.older.first
+        (self.older.failed > 0).then_some(self.older.first)
     }
 
     pub(super) fn causes(&self) -> Causes {
@@ -89,13 +89,13 @@ impl Failures {
         time: Duration,
         now: Moment,
     ) -> bool {
-        let Tally { first, failed, overdue, numbers, healthy, .. } = self.older;
-        let Some((lowest, highest)) = numbers.filter(|_| overdue > failed / 2) else {
+        let Tally { failed, overdue, numbers: (lowest, highest), healthy, .. } = self.older;
+        if overdue <= failed / 2 {
             let (from, to) =
-                (first.unwrap_or(now).minus(SAME_TIME), now.minus(time).plus(SAME_TIME));
+                (self.first().unwrap_or(now).minus(SAME_TIME), now.minus(time).plus(SAME_TIME));
             let survivors = u64::from(running.between(from, to)) + healthy.max(0) as u64;
             return reaches(window.failed, window.calls + survivors, rate);
-        };
+        }
         // A burst's timeouts are all of calls that began before they filled the window.
         reaches(failed.into(), u64::from(highest - lowest) + 1, rate)
             || self.newest_overdue >= self.last_sound
