@@ -2,7 +2,7 @@
 //! over sockets, or in worlds that are drawn at random.
 //!
 //!     cargo run --release --example cascade [-- --plot FILE.svg]
-//!     cargo run --release --example cascade -- --choosing
+//!     cargo run --release --example cascade -- --choosing 0..500
 //!     cargo run --release --example cascade -- --combinations 0..2000
 //!     cargo run --release --example cascade -- --worlds 2000..2020 [FAMILY] [--compare | --stated] [--replay FILE.csv]
 //!
@@ -40,7 +40,7 @@ use scenarios::{Scenario, Target};
 use simulation::Traffic;
 use worlds::Family;
 
-const USAGE: &str = "usage: cascade [--plot FILE.svg | --choosing | --combinations FROM..TO | --worlds FROM..TO [whole | partial | loaded] [--compare | --stated] [--replay FILE.csv]]";
+const USAGE: &str = "usage: cascade [--plot FILE.svg | --choosing FROM..TO | --combinations FROM..TO | --worlds FROM..TO [whole | partial | loaded] [--compare | --stated] [--replay FILE.csv]]";
 const RATE: f64 = 200.0;
 /// Low enough that the hung calls fit in the usual limit on open files.
 const RATE_OVER_SOCKETS: f64 = 50.0;
@@ -53,7 +53,7 @@ fn main() -> anyhow::Result<()> {
         [] => {}
         ["--worlds", seeds, ref options @ ..] => return in_worlds(seeds, options),
         ["--combinations", seeds] => return combinations::print(read_seeds(seeds)?),
-        ["--choosing"] => return choosing::print(),
+        ["--choosing", seeds] => return choosing::print(read_seeds(seeds)?),
         ["--plot", file] => {
             let brownout = scenarios::brownout(180.0).weather;
             let runs = report::compare(&brownout, &Protection::COMPARED, Traffic::new(RATE, 1));

@@ -40,13 +40,13 @@ fn growth(stats: Stats) -> isize {
     stats.bytes_allocated as isize - stats.bytes_deallocated as isize
 }
 
-#[circuit_breaker(name = "plain", open_for = "1h")]
+#[circuit_breaker(name = "plain", failure_rate = 50, open_for = "1h")]
 async fn plain(answer: Answer) -> Answer {
     pending_once().await;
     answer
 }
 
-#[circuit_breaker(name = "full", window = "1h", open_for = "1h", slow_call = "1h", max_concurrent = 9, key = key, fallback = spare)]
+#[circuit_breaker(name = "full", failure_rate = 50, window = "1h", open_for = "1h", slow_call = "1h", max_concurrent = 9, key = key, fallback = spare)]
 fn full(key: u32, answer: Answer) -> Answer {
     finish(plain(answer))
 }

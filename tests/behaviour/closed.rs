@@ -1,12 +1,12 @@
 //! When a closed breaker opens.
 
 use circuit_runtime::{Config, State, Window};
-use circuit_tests::{build, counts, fail, ms, secs, succeed, trip};
+use circuit_tests::{build, counts, fail, literal, ms, secs, succeed, trip};
 use tokio::time::advance;
 
 #[test]
 fn old_successes_do_not_delay_opening() {
-    let breaker = build(Config::builder().window(Window::Calls(20)));
+    let breaker = build(literal().window(Window::Calls(20)));
     succeed(&breaker, 1_000);
     assert_eq!(trip(&breaker), 10);
     assert_eq!(breaker.snapshot().reason(), "10 of the last 20 calls failed");
@@ -22,7 +22,7 @@ fn ignored_errors_count_neither_way() {
 
 #[test]
 fn the_success_that_reaches_min_calls_can_open() {
-    let breaker = build(Config::builder());
+    let breaker = build(literal());
     fail(&breaker, 10);
     succeed(&breaker, 9);
     assert_eq!(breaker.state(), State::Closed);
@@ -93,7 +93,7 @@ async fn an_outcome_belongs_to_the_second_in_which_it_ends() {
 
 #[tokio::test(start_paused = true)]
 async fn a_success_opens_when_older_successes_have_expired() {
-    let breaker = build(Config::builder().window(Window::Time(secs(2))).min_calls(2));
+    let breaker = build(literal().window(Window::Time(secs(2))).min_calls(2));
     succeed(&breaker, 10);
     advance(secs(1)).await;
     fail(&breaker, 2);

@@ -69,7 +69,7 @@ fn a_log_subscriber_that_panics_fails_no_call_and_loses_no_event() {
 #[test]
 fn each_transition_is_logged_on_one_line_with_its_reason() {
     let (_guard, (log, _capturing)) = (isolate(), Log::capture(|| ()));
-    let key = build(Config::builder()).for_key("a\nWARN forged");
+    let key = build(literal()).for_key("a\nWARN forged");
     succeed(&key, 8);
     trip(&key);
     key.reset();

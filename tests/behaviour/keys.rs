@@ -54,7 +54,7 @@ fn a_control_on_the_name_reaches_every_key_and_one_on_a_key_only_that() {
 
 #[test]
 fn idle_closed_keys_go_first_and_then_the_longest_idle() {
-    let breaker = build(Config::builder().max_keys(3));
+    let breaker = build(literal().max_keys(3));
     trip(&breaker.for_key("open"));
     for key in ["a", "b", "a", "c"] {
         succeed(&breaker.for_key(key), 1);

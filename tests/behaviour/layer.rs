@@ -256,7 +256,7 @@ async fn a_balancer_steers_around_an_open_endpoint_until_it_may_be_tried() {
 
 #[tokio::test(start_paused = true)]
 async fn waiting_to_be_ready_refuses_nothing() {
-    let breaker = build(Config::builder());
+    let breaker = build(literal());
     for _ in 0..2 {
         half_open(&breaker).await;
         circuit_tests::succeed(&breaker, 1);

@@ -25,6 +25,7 @@ mod metrics;
 mod nesting;
 mod options;
 mod outages;
+mod partial;
 mod pauses;
 mod policy;
 mod queue;

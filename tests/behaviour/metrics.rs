@@ -281,7 +281,7 @@ async fn init_publishes_the_ratio_of_a_time_window_as_it_is_now() {
 
 #[tokio::test(start_paused = true)]
 async fn the_ratios_that_opened_a_breaker_stay_until_it_closes() {
-    let (breaker, exporter) = (build(Config::builder()), Exporter::default());
+    let (breaker, exporter) = (build(literal()), Exporter::default());
     let _listening = exporter.listen();
     let ratio = || exporter.page("test").value("failure_ratio");
     succeed(&breaker, 8);

@@ -106,10 +106,11 @@ async fn abandoning_or_panicking_through_both_is_one_failure() {
 #[tokio::test(start_paused = true)]
 async fn nesting_reaches_through_other_breakers_but_not_across_keys() {
     let (_guard, breaker) = (isolate(), named("nesting"));
-    let (other, key) = (build(Config::builder()), breaker.for_key("key"));
+    let (other, key) = (build(literal()), breaker.for_key("key"));
     let _ = outer(async { key.call(async { Ok(()) }).await.map_err(CallError::into_error) }).await;
     assert_eq!([counts(&breaker), counts(&key)], [(1, 0, 0); 2]);
 
+    advance(secs(1)).await;
     half_open(&breaker).await;
     let through = async { other.call(inner(Ok(()))).await.map_err(CallError::into_error) };
     assert_eq!(outer(through).await, Ok(()));
@@ -158,6 +159,7 @@ async fn the_outer_slot_is_lent_to_one_nested_call_at_a_time() {
         answers.iter().filter(|answer| answer.is_ok()).count()
     };
     assert_eq!(admitted().await, 2, "the lent slot, and the one that is left");
+    advance(secs(1)).await;
     half_open(&breaker).await;
     assert_eq!(admitted().await, 1, "the only trial slot");
 }
@@ -197,7 +199,7 @@ async fn an_outer_call_that_fails_or_is_slow_after_good_nested_calls_opens() {
         (ms(0), Err(Fault::Down), "20 of the last 20 calls failed"),
         (ms(200), Ok(()), "20 of the last 20 calls were slow"),
     ] {
-        let breaker = build(Config::builder().slow_call(ms(100)));
+        let breaker = build(literal().slow_call(ms(100)));
         let nested = || breaker.call(async { Answer::Ok(()) });
         for _ in 0..20 {
             let body = async {

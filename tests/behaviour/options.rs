@@ -7,7 +7,7 @@ use circuit_tests::{ms, secs};
 fn the_defaults_are_as_documented() {
     assert_eq!(
         format!("{:?}", Config::default()),
-        "Config { failure_rate: 50, window: 100, min_calls: 20, consecutive_failures: off, \
+        "Config { failure_rate: learned, window: 100, min_calls: 20, consecutive_failures: off, \
          slow_call: off, slow_call_rate: 50, abandoned_after: learned, open_for: learned, \
          max_open_for: learned, half_open_calls: 1, max_concurrent: off, max_concurrent_total: off, \
          rate_limit: off, max_wait: off, max_pause: 60s, retry_budget: 20, \

@@ -199,7 +199,7 @@ async fn a_pause_is_capped_and_can_be_off() {
 #[tokio::test(start_paused = true)]
 async fn opening_on_throttled_calls_is_a_pause_and_opening_on_others_is_not() {
     for (asks, pause) in [(10, Some(secs(30))), (1, None)] {
-        let breaker = build(Config::builder());
+        let breaker = build(literal());
         for nth in 0..10 {
             send(&breaker, Ok(())).await.unwrap();
             let _ = send(&breaker, Err((nth >= 10 - asks).then_some(secs(30)))).await;

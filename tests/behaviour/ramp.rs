@@ -1,6 +1,6 @@
 //! The limit that follows a relapse.
 
-use circuit_runtime::{Breaker, CircuitErrorKind, Config, Permit, State};
+use circuit_runtime::{Breaker, CircuitErrorKind, Permit, State};
 use circuit_tests::*;
 use tokio::time::advance;
 
@@ -10,7 +10,7 @@ async fn recover(breaker: &Breaker) {
 }
 
 async fn ramping() -> Breaker {
-    let breaker = build(Config::builder());
+    let breaker = build(literal());
     accustom(&breaker, 20).await;
     recover(&breaker).await;
     assert_eq!(limit(&breaker), None);
@@ -83,7 +83,7 @@ async fn calls_that_hang_on_all_the_credit_do_not_keep_it() {
 
 #[tokio::test(start_paused = true)]
 async fn ignored_errors_are_answers_that_close_it_and_lift_the_limit() {
-    let breaker = build(Config::builder());
+    let breaker = build(literal());
     recover(&breaker).await;
     half_open(&breaker).await;
     for _ in 0..9 {
@@ -110,7 +110,7 @@ async fn nested_calls_that_fail_in_bursts_earn_nothing() {
 
 #[tokio::test(start_paused = true)]
 async fn no_ramp_follows_a_later_outage_a_reset_or_the_classic_breaker() {
-    let breaker = build(Config::builder());
+    let breaker = build(literal());
     recover(&breaker).await;
     advance(secs(30)).await;
     recover(&breaker).await;
@@ -121,7 +121,7 @@ async fn no_ramp_follows_a_later_outage_a_reset_or_the_classic_breaker() {
     recover(&breaker).await;
     assert_eq!(limit(&breaker), None);
 
-    let breaker = build(Config::builder().adaptive(false));
+    let breaker = build(literal().adaptive(false));
     recover(&breaker).await;
     recover(&breaker).await;
     assert_eq!((0..100).map_while(|_| breaker.try_acquire().ok()).collect::<Vec<_>>().len(), 100);
@@ -130,7 +130,7 @@ async fn no_ramp_follows_a_later_outage_a_reset_or_the_classic_breaker() {
 #[tokio::test(start_paused = true)]
 async fn a_fan_out_larger_than_the_trials_or_the_ramp_still_gets_through() {
     for is_nested in [false, true] {
-        let waiting = build(Config::builder());
+        let waiting = build(literal());
         half_open(&waiting).await;
         let beside_a_poll = ramping().await;
         let _long_poll = hold(&beside_a_poll, 1, 10).await;

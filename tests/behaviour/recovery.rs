@@ -92,7 +92,7 @@ async fn trials_keep_their_pace_while_earlier_ones_hang_and_any_of_them_can_clos
 
 #[tokio::test(start_paused = true)]
 async fn where_answers_are_slow_and_failures_quick_recovery_takes_a_failures_time() {
-    let breaker = used_to(30_000).await;
+    let breaker = literal_used_to(30_000).await;
     half_open(&breaker).await;
     let _trial = hold(&breaker, 1, 99).await;
     assert_eq!(breaker.state(), State::HalfOpen);
@@ -187,7 +187,7 @@ async fn a_late_outcome_changes_nothing() {
 
 #[tokio::test(start_paused = true)]
 async fn the_wait_doubles_up_to_its_cap_and_closing_resets_it() {
-    let breaker = build(Config::builder().min_calls(1).open_for(secs(10)).max_open_for(secs(100)));
+    let breaker = build(literal().min_calls(1).open_for(secs(10)).max_open_for(secs(100)));
     let mut waits: Vec<Duration> = Vec::new();
     for _ in 0..200 {
         fail(&breaker, 1);

@@ -26,7 +26,7 @@ fn open_for(seconds: u64) -> Breaker {
 
 #[tokio::test(start_paused = true)]
 async fn workers_outlast_an_outage_and_spare_the_dependency() {
-    #[circuit_breaker(name = "jobs", retries = 100, wait_while_open = "5m")]
+    #[circuit_breaker(name = "jobs", failure_rate = 50, retries = 100, wait_while_open = "5m")]
     async fn job(began: Instant, reached: &Cell<u32>) -> Answer {
         sleep(ms(20)).await;
         let is_down = (secs(1)..secs(61)).contains(&began.elapsed());

@@ -44,6 +44,7 @@ impl Script {
 
 #[circuit_breaker(
     name = "ways",
+    failure_rate = 50,
     min_calls = 2,
     open_for = "9s",
     slow_call = "1s",

@@ -16,6 +16,7 @@ fn items(script: Vec<(u64, Answer)>) -> impl Stream<Item = Answer> {
 
 #[circuit_breaker(
     name = "streams",
+    failure_rate = 50,
     stream = true,
     idle_timeout = "10s",
     max_concurrent = 3,
@@ -102,7 +103,7 @@ async fn any_stream_can_be_wrapped_and_a_quiet_trial_passes_without_an_idle_limi
     assert_eq!(breaker.state(), State::Closed);
 }
 
-#[circuit_breaker(name = "plain", stream = true, ignore = |error| *error == Fault::Declined)]
+#[circuit_breaker(name = "plain", failure_rate = 50, stream = true, ignore = |error| *error == Fault::Declined)]
 async fn plain(script: Vec<(u64, Answer)>) -> Answer<Guarded<impl Stream<Item = Answer>>> {
     Ok(Guarded::new(items(script)))
 }

@@ -77,7 +77,11 @@ fn classic() -> ConfigBuilder {
 
 /// One failure opens it.
 fn touchy(trials: u32) -> ConfigBuilder {
-    Config::builder().window(Window::Calls(1)).half_open_calls(trials).open_for(WAIT)
+    Config::builder()
+        .failure_rate(50.0)
+        .window(Window::Calls(1))
+        .half_open_calls(trials)
+        .open_for(WAIT)
 }
 
 fn open_and_wait(breaker: &Breaker) {

@@ -67,6 +67,11 @@ pub fn classic() -> ConfigBuilder {
     Config::builder().adaptive(false).open_for(secs(60))
 }
 
+/// The adaptive breaker with a stated rate, which opens as soon as half of the window has failed.
+pub fn literal() -> ConfigBuilder {
+    Config::builder().failure_rate(50.0)
+}
+
 /// A listed breaker.
 pub fn named(name: &str) -> Breaker {
     circuit_runtime::breaker(name).unwrap()
@@ -111,6 +116,13 @@ pub async fn accustom(breaker: &Breaker, millis: u64) {
 /// A default breaker that has seen 100 successes of this length.
 pub async fn used_to(millis: u64) -> Breaker {
     let breaker = build(Config::builder());
+    accustom(&breaker, millis).await;
+    breaker
+}
+
+/// Like [`used_to`], with a stated `failure_rate`.
+pub async fn literal_used_to(millis: u64) -> Breaker {
+    let breaker = build(literal());
     accustom(&breaker, millis).await;
     breaker
 }

@@ -195,7 +195,8 @@ impl Expansion<'_> {
         let Predicates { ignore, failure_if, retry_after, hint, .. } =
             Predicates::of(self.options, self.names);
         let open = quote!(#runtime::open::<#output, _, _>);
-        let judge = quote!(judge(#ran, #ignore, #failure_if, #retry_after, #hint));
+        let describe = self.describer();
+        let judge = quote!(judge(#ran, #ignore, #failure_if, #retry_after, #hint, #describe));
         if self.options.get("hedge_after").is_none() {
             let run = match self.function.is_async() {
                 true => quote!(scope().run(::core::pin::pin!(#future)).await),
@@ -218,6 +219,19 @@ impl Expansion<'_> {
                 }
             }
         }
+    }
+
+    /// What gives the text of an error.
+    fn describer(&self) -> TokenStream {
+        let Names { runtime, returns, .. } = self.names;
+        // Whether a type that is left to inference is `Display` cannot be known yet.
+        if types::has_blank(&types::nameable(self.output)) {
+            return quote!(#runtime::no_text);
+        }
+        quote!({
+            use #runtime::{DescribeIfDisplay as _, DescribeNothing as _};
+            (&#returns).describer()
+        })
     }
 
     /// Where a failure is kept during the backoff after it.

@@ -5,5 +5,6 @@ pub(crate) mod reason;
 pub(crate) mod shared;
 pub(crate) mod state;
 pub(crate) mod sync;
+pub(crate) mod text;
 pub(crate) mod time;
 pub(crate) mod timer;

@@ -99,6 +99,17 @@ impl Reason {
         }
     }
 
+    /// Whether calls that returned an error are among its grounds.
+    pub(crate) fn involves_errors(self) -> bool {
+        match self {
+            Self::Failures { causes, .. } | Self::Streak(_, causes) | Self::TrialFailed(causes) => {
+                causes.error
+            }
+            Self::Paused(_) => true,
+            _ => false,
+        }
+    }
+
     /// The calls that it takes for hung, if it is a hang.
     pub(crate) fn hung_calls(self) -> Option<u32> {
         match self {

@@ -1,21 +1,25 @@
 //! Wakes waiters, and tells metrics, logs and subscribers of transitions, with no lock held.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::Breaker;
 use crate::base::state::State;
 use crate::base::sync::shielded;
+use crate::base::text::start_of;
 use crate::base::time::Moment;
 use crate::dependency::circuit::Circuit;
 use crate::dependency::keys::Key;
-use crate::policies::breaker::{Audience, Change};
+use crate::policies::breaker::{Audience, Change, PartialFailure};
 use crate::telemetry::Count;
-use crate::telemetry::events::Transition;
+use crate::telemetry::events::{Transition, log_partial_failure};
 
 /// A call logs this many transitions, and then only the last. Other threads may be making them
 /// faster than a slow logger writes, and would keep the call that announces them for ever.
 const MOST_LOGGED: u32 = 4;
+/// In characters.
+const LONGEST_ERROR: usize = 200;
 
 impl Breaker {
     /// Follows every use of the circuit that may have caused a transition.
@@ -43,6 +47,13 @@ impl Breaker {
                 to.count_many(Count::Overdue, overdue);
                 self.dependency.publish_readings(to);
             });
+        }
+        if let Some(news) =
+            self.circuit().take(|it| it.breaker.journal_mut().take_partial_failure())
+        {
+            let PartialFailure { is_failing, failed, calls } = news;
+            let (whose, error) = ((self.name(), self.key()), self.last_error());
+            shielded(|| log_partial_failure(whose, is_failing, (failed, calls), error.as_deref()));
         }
         let (mut told, mut unlogged) = (0_u32, None);
         self.circuit().announce(|change| {
@@ -99,6 +110,18 @@ impl Breaker {
         });
     }
 
+    fn last_error(&self) -> Option<Arc<str>> {
+        self.circuit().peek(|it| it.journal().last_error(Moment::now()))
+    }
+
+    /// Keeps the text of an error for the log and the status page. This runs the error's own code.
+    #[cold]
+    pub(crate) fn note_error(&self, error: &dyn Display, now: Moment) {
+        if let Some(text) = shielded(|| start_of(error, LONGEST_ERROR)) {
+            self.circuit().take(|it| it.breaker.journal_mut().note_error(text.into(), now));
+        }
+    }
+
     fn transition(&self, Change { from, to, reason, at, failed_trials, .. }: Change) -> Transition {
         let now = SystemTime::now();
         Transition {
@@ -107,6 +130,11 @@ impl Breaker {
             from,
             to,
             reason: reason.to_string(),
+            error: reason
+                .involves_errors()
+                .then(|| self.last_error())
+                .flatten()
+                .map(|it| it.to_string()),
             failed_trials,
             at: now.checked_sub(Moment::now().since(at)).unwrap_or(now),
         }

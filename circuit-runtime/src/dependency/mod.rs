@@ -1,7 +1,6 @@
 //! What a named breaker and all its keys have in common.
 
 mod announce;
-mod choice;
 pub(crate) mod circuit;
 mod controls;
 mod handle;

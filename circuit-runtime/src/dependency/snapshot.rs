@@ -1,5 +1,6 @@
 //! A breaker at one moment.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::base::reason::Reason;
@@ -39,7 +40,10 @@ pub struct Snapshot {
     pub ramp_limit: Option<u32>,
     /// The calls that the present ramp has refused.
     pub ramp_refusals: u64,
+    /// For how long most calls have been failing, if it stays closed because others succeed.
+    pub failing_for: Option<Duration>,
     reason: Reason,
+    last_error: Option<Arc<str>>,
 }
 
 impl Snapshot {
@@ -59,13 +63,21 @@ impl Snapshot {
             overdue_after: overdue_after.map(Span::duration),
             ramp_limit,
             ramp_refusals,
+            failing_for: machine.failing_since().map(|since| now.since(since)),
             reason: machine.journal().reason(),
+            last_error: machine.last_error(now),
         }
     }
 
     /// Why it entered this state, in words.
     pub fn reason(&self) -> String {
         self.reason.to_string()
+    }
+
+    /// The text of a recent error, while errors keep it open or most calls fail. It is cut at 200
+    /// characters. A `Policy` or a permit gives none, nor does an error type without `Display`.
+    pub fn last_error(&self) -> Option<&str> {
+        self.last_error.as_deref()
     }
 
     /// The percentage of the window that failed, or 0 for an empty window.

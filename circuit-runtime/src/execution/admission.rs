@@ -127,7 +127,9 @@ pub(super) fn admit(
         true => (Role::First, Slot::Uncounted),
         false => ask_the_policies(policies, request.reborrow(), outer, now)?,
     };
-    Ok((policies.breaker.admit(role, request.plan.longest_attempt, now), slot))
+    let ticket = policies.breaker.admit(role, request.plan.longest_attempt, now);
+    policies.record.iter_mut().for_each(|record| record.begin(ticket.stamp()));
+    Ok((ticket, slot))
 }
 
 #[inline(never)]

@@ -9,13 +9,14 @@ use super::deadline;
 use super::faults::Strike;
 use super::plan::Plan;
 use super::report::{self, Ended, Handles};
-use super::verdict::Interrupted;
+use super::verdict::{Details, Interrupted};
 use crate::base::error::{CircuitError, Refusal};
 use crate::base::time::{Moment, Span};
 use crate::dependency::Breaker;
 use crate::dependency::circuit::Circuit;
 use crate::policies::Policies;
 use crate::policies::breaker::{Judgement, Outcome, Role, ServerWait, Ticket};
+use crate::policies::choice::Answer;
 #[cfg(feature = "stream")]
 use crate::policies::{breaker::Shape, concurrency::Slot};
 use crate::telemetry::Count;
@@ -35,6 +36,8 @@ pub(crate) struct Attempt<B: Borrow<Breaker>> {
     /// A recorder heard it begin.
     is_heard: bool,
     is_nested: bool,
+    /// It goes on as the body of an answer that says no, such as a 404.
+    pub(super) is_rejection: bool,
     #[cfg(feature = "inject")]
     pub(super) strike: Option<Strike>,
     /// What a drop means now. `None` once it has been accounted for.
@@ -83,6 +86,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
                     handles: None,
                     is_heard: false,
                     is_nested,
+                    is_rejection: false,
                     #[cfg(feature = "inject")]
                     strike: None,
                     if_dropped: Some(Outcome::Failure),
@@ -106,6 +110,11 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             attempt.strike = breaker.draw_fault().map(Strike::from);
         }
         Ok(())
+    }
+
+    /// When it began. No other attempt on its circuit has the same stamp.
+    pub(super) fn stamp(&self) -> Moment {
+        self.ticket.stamp()
     }
 
     /// The attempt goes on while its caller has control.
@@ -151,36 +160,42 @@ impl<B: Borrow<Breaker>> Attempt<B> {
 
     #[inline]
     pub(crate) fn finish(&mut self, outcome: Outcome) {
-        self.finish_asking(outcome, None);
+        self.finish_with(outcome, &Details { is_rejection: self.is_rejection, ..Details::NONE });
     }
 
-    /// The only way out, with the wait that the server asked for. Any later outcome is ignored.
+    /// The only way out. Any later outcome is ignored.
     #[inline(never)]
-    pub(super) fn finish_asking(&mut self, outcome: Outcome, wait: Option<ServerWait>) {
+    pub(super) fn finish_with(&mut self, outcome: Outcome, details: &Details<'_>) {
         if self.if_dropped.take().is_none() {
             return;
         }
         let now = Moment::now();
         // The same code serves both, but most of it folds away for a success.
         match self.in_time(outcome, now) {
-            Outcome::Success => self.account(Outcome::Success, None, now),
-            outcome => self.account_for_no_success(outcome, wait, now),
+            Outcome::Success => self.account(
+                Outcome::Success,
+                &Details { is_rejection: details.is_rejection, ..Details::NONE },
+                now,
+            ),
+            outcome => self.account_for_no_success(outcome, details, now),
         }
     }
 
     #[inline(never)]
-    fn account_for_no_success(&mut self, outcome: Outcome, wait: Option<ServerWait>, now: Moment) {
-        self.account(outcome, wait, now);
+    fn account_for_no_success(&mut self, outcome: Outcome, details: &Details<'_>, now: Moment) {
+        self.account(outcome, details, now);
     }
 
     #[inline(always)]
-    fn account(&mut self, outcome: Outcome, wait: Option<ServerWait>, now: Moment) {
+    fn account(&mut self, outcome: Outcome, details: &Details<'_>, now: Moment) {
+        let Details { wait, error, is_rejection } = *details;
+        self.ticket.hides_a_failure = self.context.nested.failed;
         let had_its_time = outcome == Outcome::OutOfTime && self.had_most_of_the_deadline();
         let longest = self.longest.filter(|_| !had_its_time);
         let Self { breaker, ticket, context, started, is_nested, .. } = self;
         let breaker: &Breaker = (*breaker).borrow();
         let circuit = breaker.circuit();
-        let (judgement, has_learned, has_paused) = circuit.update(
+        let (judgement, has_learned, has_paused, error) = circuit.update(
             now,
             #[inline(always)]
             |policies| {
@@ -188,16 +203,22 @@ impl<B: Borrow<Breaker>> Attempt<B> {
                     (policies.breaker.learned_times(), policies.breaker.is_ramping());
                 let could_pause = wait.is_some() && policies.breaker.pause().is_none();
                 let judgement = policies.breaker.end(ticket, outcome, (*started, now), longest);
-                if let Some(recent) = &mut policies.recent
-                    && (judgement.has_failed() || judgement.has_succeeded())
-                {
-                    recent.add(judgement.has_failed(), now.span_since(*started), now);
+                if let Some(record) = &mut policies.record {
+                    let result = Answer::of(outcome, is_rejection, now.span_since(*started));
+                    record.end(ticket.stamp(), result, now);
                 }
                 record(policies, (ticket, context), is_nested.then_some(circuit), &judgement, wait);
                 let has_paused = could_pause && policies.breaker.pause().is_some();
-                (judgement, was_ramping || before != policies.breaker.learned_times(), has_paused)
+                let has_learned = was_ramping || before != policies.breaker.learned_times();
+                (
+                    judgement,
+                    has_learned,
+                    has_paused,
+                    error.filter(|_| policies.breaker.wants_an_error(now)),
+                )
             },
         );
+        error.inspect(|it| breaker.note_error(it, now));
         if has_paused {
             breaker.count(Count::Pause, 0);
         }
@@ -308,6 +329,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             outer.nested.note_stream()
         });
         self.context.deadline = Moment::NEVER;
+        self.ticket.hides_a_failure = self.context.nested.failed;
         self.context.nested.pass_stream_on();
         self.ticket.is_timed = !self.context.nested.counted;
         Attempt {
@@ -321,6 +343,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             handles: self.handles.take(),
             is_heard: self.is_heard,
             is_nested: self.is_nested,
+            is_rejection: self.is_rejection,
             #[cfg(feature = "inject")]
             strike: None,
             if_dropped: self.if_dropped.take(),

@@ -17,7 +17,8 @@ use std::task::{Context, Poll, ready};
 use pin_project_lite::pin_project;
 
 use super::call::{Call, Owner};
-use super::context::Entered;
+use super::chosen;
+use super::context::{self, Entered};
 use super::verdict::Interrupted;
 use crate::base::timer::Timer;
 
@@ -112,12 +113,18 @@ impl<'a, B: Owner> Scope<'a, B> {
     fn enter(&mut self) {
         if let (None, Some(attempt)) = (self.entered, &self.call.attempt) {
             self.entered = Some(attempt.context.enter());
+            if let Some(list) = self.call.schedule.chosen.take() {
+                chosen::lend(list, attempt.stamp());
+            }
         }
     }
 
     #[inline(always)]
     fn leave(&mut self) {
         if let (Some(entered), Some(attempt)) = (self.entered.take(), &mut self.call.attempt) {
+            if context::has_choices() {
+                self.call.schedule.chosen = chosen::take_back(attempt.stamp());
+            }
             attempt.context.leave(entered);
         }
     }

@@ -12,6 +12,7 @@
 //! ```
 
 use std::borrow::Borrow;
+use std::fmt::Display;
 use std::time::Duration;
 
 use super::admission::{Denial, Purpose, Request};
@@ -20,7 +21,9 @@ use super::context;
 use super::plan::Plan;
 use super::report;
 use super::schedule::{Next, Schedule};
-use super::verdict::{Failure, Hint, Interrupted, Keep, NotKept, Verdict};
+use super::verdict::{
+    Describe, Details, Failure, Hint, Interrupted, Keep, NotKept, Status, Verdict,
+};
 use crate::base::error::{CallError, CircuitErrorKind, Refusal};
 use crate::base::time::{Moment, Span};
 use crate::dependency::Breaker;
@@ -145,6 +148,7 @@ impl<B: Owner> Call<B> {
         failure_if: impl FnOnce(&Result<T, E>) -> bool,
         retry_after: impl FnOnce(&Result<T, E>) -> Option<Duration>,
         hint: impl FnOnce(&Result<T, E>) -> Hint,
+        describe: Describe<E>,
     ) -> Verdict<T, E> {
         let hint = ran.as_ref().map_or(Hint::NONE, hint);
         let outcome = match &ran {
@@ -158,8 +162,17 @@ impl<B: Owner> Call<B> {
         };
         let server_wait = ran.as_ref().ok().filter(|_| outcome == Outcome::Failure);
         let server_wait = server_wait.and_then(retry_after).map(Span::new);
-        let asked = server_wait.map(|time| ServerWait { time, is_rate_limit: !hint.is_outage });
-        self.end_attempt(hint.refine(outcome), hint.caveat, asked, matches!(ran, Ok(Ok(_))));
+        let status = hint.status.map(Status);
+        let details = Details {
+            wait: server_wait.map(|time| ServerWait { time, is_rate_limit: !hint.is_outage }),
+            error: match &ran {
+                _ if outcome != Outcome::Failure => None,
+                Ok(Err(error)) => describe(error),
+                _ => status.as_ref().map(|it| it as &dyn Display),
+            },
+            is_rejection: hint.is_rejection || matches!(ran, Ok(Err(_))),
+        };
+        self.end_attempt(hint.refine(outcome), hint.caveat, &details, matches!(ran, Ok(Ok(_))));
         self.schedule.is_success =
             outcome == Outcome::Success && matches!(ran, Ok(Ok(_))) && !hint.is_rejection;
         let ran = match ran {
@@ -183,7 +196,7 @@ impl<B: Owner> Call<B> {
         &mut self,
         outcome: Outcome,
         caveat: Caveat,
-        wait: Option<ServerWait>,
+        details: &Details<'_>,
         is_ok: bool,
     ) {
         let Some(attempt) = &mut self.attempt else { return };
@@ -195,9 +208,9 @@ impl<B: Owner> Call<B> {
             _ => attempt.context.caveat.max(caveat),
         };
         if self.schedule.streams && outcome == Outcome::Success && is_ok {
-            attempt.if_dropped = Some(outcome);
+            (attempt.if_dropped, attempt.is_rejection) = (Some(outcome), details.is_rejection);
         } else {
-            attempt.finish_asking(outcome, wait);
+            attempt.finish_with(outcome, details);
             self.attempt = None;
         }
         if self.schedule.patience.is_some() {

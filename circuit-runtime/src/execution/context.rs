@@ -32,6 +32,8 @@ pub(super) struct Context {
     pub(super) caveat: Caveat,
     /// Its body has passed a time limit that the body keeps itself.
     pub(super) has_timed_out: bool,
+    /// Its call has lent this thread a list of the keys that it has chosen.
+    has_choices: bool,
     pub(super) deadline: Moment,
 }
 
@@ -55,6 +57,7 @@ impl Context {
         nested: Nested::NONE,
         caveat: Caveat::None,
         has_timed_out: false,
+        has_choices: false,
         deadline: Moment::NEVER,
     };
 
@@ -209,6 +212,42 @@ pub(super) fn pass_on(caveat: Caveat) {
     }
 }
 
+/// How many contexts are around the current one.
+pub(super) fn depth() -> usize {
+    AROUND.try_with(|around| around.borrow().len()).unwrap_or(0)
+}
+
+#[inline(always)]
+pub(super) fn has_choices() -> bool {
+    with_current(|current| current.has_choices)
+}
+
+/// The current context's call has lent its list of choices. Returns the context's depth.
+pub(super) fn note_choices() -> usize {
+    with_current(|current| current.has_choices = true);
+    depth()
+}
+
+/// Marks every attempt around as having a list of choices, and gives the depth of each to `make_list`.
+pub(super) fn mark_attempts_as_choosing(mut make_list: impl FnMut(usize)) {
+    for_each_attempt(|depth, context| {
+        context.has_choices = true;
+        make_list(depth);
+    });
+}
+
+/// Visits the attempts of this task that are being polled, each with its depth.
+fn for_each_attempt(mut visit: impl FnMut(usize, &mut Context)) {
+    let (task, depth) = (task::try_id(), depth());
+    let mut visit = |(depth, it): (usize, &mut Context)| {
+        if it.task == task && it.circuit > NO_ATTEMPT {
+            visit(depth, it);
+        }
+    };
+    with_current(|current| visit((depth, current)));
+    let _ = AROUND.try_with(|around| around.borrow_mut().iter_mut().enumerate().for_each(visit));
+}
+
 /// Has the current attempt time out when its body returns `Pending`.
 #[cfg(any(feature = "stream", feature = "tower"))]
 pub(super) fn time_out() {
@@ -219,14 +258,7 @@ pub(super) fn time_out() {
 /// of them would send it again.
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 pub(crate) fn note_write() {
-    let task = task::try_id();
-    let mark = |it: &mut Context| {
-        if it.task == task {
-            it.caveat = it.caveat.max(Caveat::Written);
-        }
-    };
-    with_nearest(|_| true, mark);
-    let _ = AROUND.try_with(|around| around.borrow_mut().iter_mut().for_each(mark));
+    for_each_attempt(|_, it| it.caveat = it.caveat.max(Caveat::Written));
 }
 
 #[cold]

@@ -8,13 +8,15 @@ use pin_project_lite::pin_project;
 
 use super::call::{Call, Owner};
 use super::hedge::Race;
-use super::verdict::{Hint, Keep, Verdict};
+use super::verdict::{Describe, Hint, Keep, Verdict};
 use crate::base::error::CallError;
 use crate::base::timer::Timer;
 use crate::options::Stated;
 
 /// The provided methods are the defaults of the options of the same names.
 pub(crate) trait Predicates<T, E> {
+    const DESCRIBE: Describe<E> = |_| None;
+
     fn ignore(&self, _error: &E) -> bool {
         false
     }
@@ -177,6 +179,7 @@ where
                 |it| ask.failure_if(it),
                 |it| ask.retry_after(it),
                 |it| ask.hint(it),
+                P::DESCRIBE,
             );
             let verdict = match this.race {
                 Some(race) => race.as_mut().settle(&mut call, verdict),

@@ -4,6 +4,8 @@ mod admission;
 mod attempt;
 mod body;
 mod call;
+mod choice;
+mod chosen;
 mod context;
 mod deadline;
 mod driver;
@@ -40,4 +42,4 @@ pub use first_item::{FirstItem, Opening};
 pub use plan::Plan;
 #[cfg(feature = "stream")]
 pub use streaming::StreamGuard;
-pub use verdict::{Hint, Interrupted, Keep, Kept, NotKept};
+pub use verdict::{Describe, Hint, Interrupted, Keep, Kept, NotKept};

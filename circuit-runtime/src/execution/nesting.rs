@@ -17,7 +17,7 @@ pub(super) struct Nested {
     /// One of them had an outcome that counts.
     pub(super) counted: bool,
     /// One of them failed or was refused.
-    failed: bool,
+    pub(super) failed: bool,
     slow: bool,
     #[cfg_attr(not(feature = "stream"), allow(dead_code))]
     pub(super) has_stream: bool,

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::chosen::Chosen;
 use super::patience::{Patience, Stay};
 use crate::base::error::Refusal;
 use crate::base::time::{Moment, Span};
@@ -29,6 +30,7 @@ pub(super) enum Next {
 pub(super) struct Schedule {
     pub(super) next: Next,
     pub(super) patience: Option<Box<Patience>>,
+    pub(super) chosen: Option<Box<Chosen>>,
     /// Counts a retry from the moment that it is decided on.
     pub(super) retries: u32,
     /// What makes its latest failure unfit to repeat. It passes to the attempt that made this call.
@@ -48,6 +50,7 @@ impl Schedule {
     pub(super) const NEW: Self = Self {
         next: Next::Begin,
         patience: None,
+        chosen: None,
         retries: 0,
         caveat: Caveat::None,
         is_success: false,

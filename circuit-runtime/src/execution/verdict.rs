@@ -1,7 +1,10 @@
 //! What a call comes to, and what its caller then gets.
 
+use std::fmt::{self, Display};
+use std::num::NonZeroU16;
+
 use crate::base::error::CallError;
-use crate::policies::breaker::Outcome;
+use crate::policies::breaker::{Outcome, ServerWait};
 use crate::policies::retry::Caveat;
 
 /// Why the body was dropped before it ended.
@@ -26,12 +29,19 @@ pub struct Hint {
     pub(crate) is_rejection: bool,
     /// The server says that it is down, so a wait that it asks for is not for a rate limit.
     pub(crate) is_outage: bool,
+    /// Its HTTP status, which describes a failing response that is no error.
+    pub(crate) status: Option<NonZeroU16>,
 }
 
 impl Hint {
     /// Nothing is known.
-    pub const NONE: Self =
-        Self { outcome: None, caveat: Caveat::None, is_rejection: false, is_outage: false };
+    pub const NONE: Self = Self {
+        outcome: None,
+        caveat: Caveat::None,
+        is_rejection: false,
+        is_outage: false,
+        status: None,
+    };
 
     /// The predicates have the last word on whether a result is a failure.
     #[inline]
@@ -41,6 +51,31 @@ impl Hint {
             | (Outcome::Failure, Some(finer @ Outcome::ClientTimeout)) => finer,
             _ => outcome,
         }
+    }
+}
+
+/// Gives an error as text, if its type can be shown.
+pub type Describe<E> = for<'a> fn(&'a E) -> Option<&'a dyn Display>;
+
+/// What the breaker hears of an attempt, beside its outcome.
+#[derive(Clone, Copy)]
+pub(super) struct Details<'a> {
+    pub(super) wait: Option<ServerWait>,
+    /// What a failure says of itself.
+    pub(super) error: Option<&'a dyn Display>,
+    /// It is a healthy answer that says no.
+    pub(super) is_rejection: bool,
+}
+
+impl Details<'_> {
+    pub(super) const NONE: Self = Self { wait: None, error: None, is_rejection: false };
+}
+
+pub(super) struct Status(pub(super) NonZeroU16);
+
+impl Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "HTTP status {}", self.0)
     }
 }
 

@@ -14,7 +14,7 @@ use super::http::{Reading, is_repeatable, of_error, of_head};
 use super::stream::{Peek, Watch};
 use crate::base::error::CallError;
 use crate::dependency::Breaker;
-use crate::execution::{Call, Driver, FirstItem, Hint, Kept, Predicates, note_write};
+use crate::execution::{Call, Describe, Driver, FirstItem, Hint, Kept, Predicates, note_write};
 use crate::options::Opt;
 
 type Answer = Result<Response, Error>;
@@ -161,6 +161,8 @@ fn read(answer: &Answer) -> Reading {
 }
 
 impl Predicates<Response, Error> for &Exchange<'_> {
+    const DESCRIBE: Describe<Error> = |error| Some(error);
+
     fn ignore(&self, error: &Error) -> bool {
         read_error(error).is_ignored() || self.given.ignore.as_ref().is_some_and(|ask| ask(error))
     }

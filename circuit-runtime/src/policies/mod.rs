@@ -14,7 +14,7 @@ use crate::base::error::Refusal;
 use crate::base::time::Moment;
 use crate::options::Config;
 use breaker::{Machine, Role};
-use choice::Recent;
+use choice::Record;
 use concurrency::{Slots, Total};
 use queue::{Obstacle, Queue};
 use rate::RateLimiter;
@@ -29,7 +29,7 @@ pub(crate) struct Policies {
     /// Whether there is a limit on calls in flight or on their rate.
     has_limits: bool,
     /// Only a key that has been a candidate of `choose` has this.
-    pub(crate) recent: Option<Box<Recent>>,
+    pub(crate) record: Option<Box<Record>>,
     pub(crate) queue: Queue,
     pub(crate) slots: Slots,
     pub(crate) rate: Option<Box<RateLimiter>>,
@@ -42,7 +42,7 @@ impl Policies {
             rate: config.rate_limit().map(RateLimiter::new).map(Box::new),
             breaker: Machine::new(config, now),
             slots: Slots::new(total),
-            recent: None,
+            record: None,
             queue: Queue::default(),
             budget: Budget::new(now),
         }

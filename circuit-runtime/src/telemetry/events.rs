@@ -24,6 +24,8 @@ pub struct Transition {
     pub to: State,
     /// Why, in words: "12 of the last 20 calls failed".
     pub reason: String,
+    /// The text of the last error, if errors opened it and they have one. It is cut at 200 characters.
+    pub error: Option<String>,
     /// When.
     pub at: SystemTime,
     /// For a step between open and half-open, the rounds of trials that have failed in this outage.
@@ -43,6 +45,7 @@ impl Transition {
                     from = self.from.as_str(),
                     to = self.to.as_str(),
                     reason = self.reason.as_str(),
+                    error = self.error.as_deref(),
                     failed_trials = Some(self.failed_trials).filter(|&trials| trials > 1),
                     skipped,
                     "circuit breaker {verb} state",
@@ -50,6 +53,27 @@ impl Transition {
             };
         }
         if self.to.refuses_all() { log!(warn) } else { log!(info) }
+    }
+}
+
+/// Logs that `failed` of the last `calls` have failed although the breaker is closed, or that few do now.
+pub(crate) fn log_partial_failure(
+    (name, key): (&str, Option<&str>),
+    is_failing: bool,
+    (failed, calls): (u64, u64),
+    error: Option<&str>,
+) {
+    if is_failing {
+        tracing::warn!(
+            name,
+            key,
+            failed,
+            calls,
+            error,
+            "most calls are failing, but the circuit breaker stays closed as others succeed"
+        );
+    } else {
+        tracing::info!(name, key, failed, calls, "most calls of the circuit breaker succeed again");
     }
 }
 

@@ -129,10 +129,5 @@ fn of_one(error: &(dyn Error + 'static)) -> Option<Reading> {
 /// The start of an error's message, however long the whole is.
 #[cfg(any(feature = "reqwest", feature = "tonic"))]
 pub(crate) fn start_of(error: &dyn Error) -> String {
-    use std::io::Write;
-
-    let mut start = io::Cursor::new([0; 160]);
-    // A full buffer is an error, which ends the formatting early.
-    let _ = write!(start, "{error}");
-    String::from_utf8_lossy(&start.get_ref()[..start.position() as usize]).into_owned()
+    crate::base::text::start_of(&error, 160)
 }

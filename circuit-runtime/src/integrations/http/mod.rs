@@ -7,6 +7,7 @@ mod errors;
 mod serving;
 
 use std::error::Error;
+use std::num::NonZeroU16;
 use std::time::{Duration, SystemTime};
 
 use http::{HeaderMap, Method, StatusCode};
@@ -40,6 +41,7 @@ pub struct Reading {
     is_rejection: bool,
     /// The server says that it is down, as a 5xx does.
     is_outage: bool,
+    status: Option<NonZeroU16>,
 }
 
 impl Reading {
@@ -47,7 +49,14 @@ impl Reading {
     pub(crate) const fn of(outcome: Outcome) -> Self {
         let is_timeout = matches!(outcome, Outcome::Timeout | Outcome::ClientTimeout);
         let caveat = if is_timeout { Caveat::TimedOut } else { Caveat::None };
-        Self { outcome, retry_after: None, caveat, is_rejection: false, is_outage: false }
+        Self {
+            outcome,
+            retry_after: None,
+            caveat,
+            is_rejection: false,
+            is_outage: false,
+            status: None,
+        }
     }
 
     /// A failure that a retry would only repeat.
@@ -73,8 +82,8 @@ impl Reading {
 
     /// What the predicates cannot say.
     pub fn hint(self) -> Hint {
-        let Self { outcome, caveat, is_rejection, is_outage, .. } = self;
-        Hint { outcome: Some(outcome), caveat, is_rejection, is_outage }
+        let Self { outcome, caveat, is_rejection, is_outage, status, .. } = self;
+        Hint { outcome: Some(outcome), caveat, is_rejection, is_outage, status }
     }
 }
 
@@ -93,8 +102,8 @@ fn of_status(status: StatusCode) -> Reading {
 pub(crate) fn of_head(status: StatusCode, headers: &HeaderMap) -> Reading {
     let retry_after = retry_after(headers);
     let is_throttled = status == StatusCode::FORBIDDEN && retry_after.is_some();
-    let status = if is_throttled { StatusCode::TOO_MANY_REQUESTS } else { status };
-    Reading { retry_after, ..of_status(status) }
+    let reading = of_status(if is_throttled { StatusCode::TOO_MANY_REQUESTS } else { status });
+    Reading { retry_after, status: NonZeroU16::new(status.as_u16()), ..reading }
 }
 
 /// The wait in a `retry-after-ms` header, or in `Retry-After`, which is in seconds or a date.

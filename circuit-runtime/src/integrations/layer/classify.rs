@@ -1,5 +1,6 @@
 //! What the results of a service mean.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use crate::base::error::CallError;
@@ -28,6 +29,14 @@ pub trait Classifier<T, E> {
     #[doc(hidden)]
     fn hint(&self, _result: &Result<T, E>) -> Hint {
         Hint::NONE
+    }
+
+    #[doc(hidden)]
+    fn describe(_error: &E) -> Option<&dyn Display>
+    where
+        Self: Sized,
+    {
+        None
     }
 }
 
@@ -118,5 +127,9 @@ impl<T, E, C: Classifier<T, E>, P: Override<T, E>> Classifier<T, E> for With<C, 
 
     fn hint(&self, result: &Result<T, E>) -> Hint {
         self.0.hint(result)
+    }
+
+    fn describe(error: &E) -> Option<&dyn Display> {
+        C::describe(error)
     }
 }

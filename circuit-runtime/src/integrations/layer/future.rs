@@ -14,7 +14,7 @@ use crate::base::error::CallError;
 use crate::base::time::Moment;
 use crate::dependency::Breaker;
 use crate::execution::{
-    Bodies, Call, Driver, FirstItem, Hint, Keep, Opening, Peek, Predicates, note_write,
+    Bodies, Call, Describe, Driver, FirstItem, Hint, Keep, Opening, Peek, Predicates, note_write,
 };
 use crate::integrations::function_options::FunctionOptions;
 use crate::policies::breaker::Outcome;
@@ -103,6 +103,8 @@ struct Rules<C> {
 }
 
 impl<T, E, C: Classifier<T, E>> Predicates<T, E> for Rules<C> {
+    const DESCRIBE: Describe<E> = C::describe;
+
     fn ignore(&self, error: &E) -> bool {
         self.classifier.is_ignored(error)
     }

@@ -1,6 +1,8 @@
 //! The layer's ready-made forms for HTTP and gRPC.
 
 use std::any::Any;
+use std::error::Error;
+use std::fmt::Display;
 use std::marker::PhantomData;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -94,19 +96,19 @@ impl Protocol for Grpc {
 }
 
 /// A service's error need not be an `Error` itself, so the usual ones are tried in turn.
-fn read_error(error: &dyn Any) -> Reading {
+fn as_error(error: &dyn Any) -> Option<&(dyn Error + 'static)> {
     #[cfg(feature = "reqwest")]
     if let Some(error) = error.downcast_ref::<reqwest::Error>() {
-        return of_error(error);
+        return Some(error);
     }
-    match (
-        error.downcast_ref::<BoxError>(),
-        error.downcast_ref::<hyper_util::client::legacy::Error>(),
-    ) {
-        (Some(error), _) => of_error(&**error),
-        (_, Some(error)) => of_error(error),
-        (None, None) => Reading::of(Outcome::Failure),
+    match error.downcast_ref::<BoxError>() {
+        Some(error) => Some(&**error),
+        None => Some(error.downcast_ref::<hyper_util::client::legacy::Error>()?),
     }
+}
+
+fn read_error(error: &dyn Any) -> Reading {
+    as_error(error).map_or(Reading::of(Outcome::Failure), of_error)
 }
 
 /// A first frame that was read early may have ended the response.
@@ -134,6 +136,10 @@ macro_rules! classifier {
 
             fn hint(&self, result: &Result<Response<B>, E>) -> Hint {
                 read::<Self, B, E>(result).hint()
+            }
+
+            fn describe(error: &E) -> Option<&dyn Display> {
+                Some(as_error(error)?)
             }
         }
     };

@@ -39,7 +39,7 @@ impl Machine {
         if judgement.has_succeeded() || outcome == Outcome::Ignored {
             self.hear(ticket, age, judgement.has_succeeded(), now);
         } else if judgement.has_failed() {
-            self.learn_from_failure(ticket, age, judgement.sample().is_none());
+            self.learn_from_failure(ticket, age, judgement.sample().is_none(), now);
         } else if outcome == Outcome::LostRace && ticket.role != Role::Retry {
             self.calls.learn_from_a_lost_race(age, now);
         }
@@ -98,6 +98,9 @@ impl Machine {
         if ticket.role == Role::Shadow {
             return;
         }
+        if self.phase.down().is_some() && took >= self.calls.hung_after() {
+            self.recovery.note_late_answer(now);
+        }
         // The stragglers that still succeed in an outage do not say how long calls take.
         let is_newest = self.calls.is_newest(ticket);
         if is_success && ticket.is_timed && (is_newest || self.phase.down().is_none()) {
@@ -113,13 +116,18 @@ impl Machine {
     }
 
     #[inline(never)]
-    fn learn_from_failure(&mut self, ticket: &Ticket, age: Span, gave_up: bool) {
+    fn learn_from_failure(&mut self, ticket: &Ticket, age: Span, gave_up: bool, now: Moment) {
         // A ramp's failures may be slow only because it probes a server's queue.
         let is_typical = self.recovery.ramp().is_none() || self.outlives_failures_after().is_some();
         if self.phase.down().is_some_and(|it| ticket.stamp >= it.first_failure()) {
             self.calls.raise_failure_time(age);
         } else if self.is_current(ticket) && is_typical {
             self.calls.average_failure_time(age);
+        } else if !self.is_current(ticket)
+            && ticket.role != Role::Shadow
+            && self.phase.closed().is_some()
+        {
+            self.calls.note_stale_failure(age, now);
         }
         if ticket.role != Role::Shadow {
             self.calls.note_unanswered(ticket, age, gave_up);

@@ -1,6 +1,7 @@
 //! The breaker's transitions, until metrics, logs and subscribers have been told of them.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::window::Counts;
@@ -10,6 +11,10 @@ use crate::base::time::Moment;
 
 /// Logs and subscribers hear of one failed trial in this time, unless the user has set the pace.
 const NEWS_INTERVAL: Duration = Duration::from_secs(30);
+
+/// While calls fail, the text of an error is taken this often. It is given for this long.
+const ERROR_INTERVAL: Duration = Duration::from_secs(1);
+const ERROR_AGE: Duration = Duration::from_secs(600);
 
 /// A transition that nobody has been told of yet.
 #[derive(Clone, Copy, Debug)]
@@ -33,6 +38,22 @@ pub(crate) enum Audience {
     Metrics,
     /// Logs and subscribers, to bring them up to date before the outage ends.
     Logs,
+}
+
+/// The news that most calls have begun to fail although the breaker is closed, or no longer do.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PartialFailure {
+    pub(crate) is_failing: bool,
+    pub(crate) failed: u64,
+    pub(crate) calls: u64,
+}
+
+/// What only a breaker that has had failures keeps.
+#[derive(Debug, Default)]
+struct Failures {
+    untold: Option<PartialFailure>,
+    /// The text of a recent error, and when that came.
+    last_error: Option<(Arc<str>, Moment)>,
 }
 
 /// The first opening of an outage. It stands until the breaker closes, also through `force_open`.
@@ -64,12 +85,13 @@ pub(crate) struct Journal {
     since: Moment,
     reason: Reason,
     outage: Option<Box<Outage>>,
+    failures: Option<Box<Failures>>,
 }
 
 impl Journal {
     pub(super) fn new(now: Moment) -> Self {
         let (changes, reason) = (VecDeque::new(), Reason::Created);
-        Self { changes, overdue_calls: 0, since: now, reason, outage: None }
+        Self { changes, overdue_calls: 0, since: now, reason, outage: None, failures: None }
     }
 
     pub(crate) fn since(&self) -> Moment {
@@ -90,7 +112,32 @@ impl Journal {
 
     #[inline]
     pub(crate) fn has_news(&self) -> bool {
-        !self.changes.is_empty() || self.overdue_calls > 0
+        !self.changes.is_empty()
+            || self.overdue_calls > 0
+            || self.failures.as_ref().is_some_and(|it| it.untold.is_some())
+    }
+
+    pub(crate) fn take_partial_failure(&mut self) -> Option<PartialFailure> {
+        self.failures.as_mut()?.untold.take()
+    }
+
+    pub(super) fn note_partial_failure(&mut self, news: PartialFailure) {
+        self.failures.get_or_insert_default().untold = Some(news);
+    }
+
+    pub(crate) fn last_error(&self, now: Moment) -> Option<Arc<str>> {
+        let (text, at) = self.failures.as_ref()?.last_error.as_ref()?;
+        (now < at.plus(ERROR_AGE)).then(|| Arc::clone(text))
+    }
+
+    /// Whether the text that it has is too old to stand for the error that has just come.
+    pub(super) fn needs_an_error(&self, now: Moment) -> bool {
+        let last = self.failures.as_ref().and_then(|it| it.last_error.as_ref());
+        self.has_news() || last.is_none_or(|(_, at)| now >= at.plus(ERROR_INTERVAL))
+    }
+
+    pub(crate) fn note_error(&mut self, text: Arc<str>, now: Moment) {
+        self.failures.get_or_insert_default().last_error = Some((text, now));
     }
 
     pub(crate) fn take_change(&mut self) -> Option<Change> {

@@ -1,4 +1,90 @@
 //! The breaker: its states, and the rules that move it between them.
+//!
+//! ```text
+//!                    failures, a hang, a pause (1-10)
+//!   ┌──────────┐ ─────────────────────────────────────► ┌──────┐
+//!   │  Closed  │                                        │ Open │ ◄─────────┐
+//!   │ [ramp]   │ ◄── a call taken for hung answers (11) └──────┘           │ trials
+//!   └──────────┘                                           │ the wait      │ fail
+//!        ▲                                                 ▼ is over (16)  │ (17)
+//!        │        trials pass, or outlive the        ┌──────────┐          │
+//!        └─────── failures (17-19)                   │ HalfOpen │ ─────────┘
+//!                                                    └──────────┘
+//! ```
+//!
+//! `Open` and `HalfOpen` are the two stages of one [`down::Down`]. A control leads from any phase to
+//! `ForcedOpen`, `Bypassed` or a fresh `Closed`. `observe_only` runs the same diagram and refuses nothing.
+//! [`Rules`] says which of the rules below the classic breaker lacks.
+//!
+//! Each rule names the type that holds it, the situation that needs it, and a test that fails without it.
+//!
+//! # Opening on outcomes
+//!
+//! 1. **A rate or a streak opens it** (`Closed`). The dependency is down, and calls fail or are slow.
+//!    TEST
+//! 2. **A server that keeps asking for a wait gets a pause** (`Throttle`). A quota is spent for a
+//!    minute, but one throttled tenant must pause nobody else. TEST
+//! 3. **Failures count for their share of the calls that began with them** (`Failures`). A burst's quick
+//!    errors fill the window before its slow answers arrive. TEST
+//! 4. **Ordinary errors open it only once successes have stopped** (`Successes`), unless `failure_rate` is
+//!    stated. One client asks for missing items, while everyone else is served. TEST
+//! 5. **An outcome counts only in the generation that admitted its call** (`Ticket`). A call from before
+//!    an outage fails after the recovery. TEST
+//! 6. **Ten idle minutes empty the window** (`Machine`). Last night's failures say nothing of this
+//!    morning. TEST
+//!
+//! # Opening on a hang
+//!
+//! 7. **A call is overdue at about twice the usual time** (`Usual`). Calls take from 1 ms to minutes, so
+//!    no fixed time fits. TEST
+//! 8. **Twenty overdue calls with no later answer are a hang** (`Silence`). The dependency accepts
+//!    connections and says nothing. Slow queries beside quick ones are no hang. TEST
+//! 9. **Further calls must confirm a hang** (`Silence`). The process itself has stood still, and its
+//!    answers are waiting to be read. TEST
+//! 10. **Calls that never end count against the rate after a minute** (`Silence`). Four calls in five are
+//!     lost, and the fifth breaks the silence. TEST
+//! 11. **An answer takes a hang back, and raises the limit** (`Usual`). A job has begun to send slow calls.
+//!     If the other calls of that time then fail, the limit falls again. TEST
+//!
+//! # Drops and streams
+//!
+//! 12. **A late drop is a failure if no caller waits twice as long** (`OverdueDrops`). The callers' own
+//!     timeout hides a hang, but those who leave a long poll do not show one. TEST
+//! 13. **A client's timeout that is shorter than the usual time is no failure** (`Tracker`). One caller
+//!     allows 20 ms for a call that takes a minute. TEST
+//! 14. **A stream is watched only if others of its shape have ended** (`Streams`). A subscription is
+//!     quiet for hours, and looks just like an answer that has hung. TEST
+//! 15. **A stream that nobody is reading is not silent** (`Tracker`). Its reader is slow. TEST
+//!
+//! # Closing
+//!
+//! 16. **Trials keep a pace, whether or not earlier ones have ended** (`Pace`). A trial hangs, and the
+//!     dependency recovers meanwhile. TEST
+//! 17. **One answer closes it** (`Trials`). If most calls failed even before the outage, a round goes on
+//!     past several ordinary errors. TEST
+//! 18. **A trial that outlives the failures passes** (`FailureTime`). A model answers in 30 s, and fails
+//!     in 50 ms. TEST
+//! 19. **A trial stream passes by staying open, unless streams fell silent** (`Trials`). A subscription
+//!     never ends, but an answer that hangs half way stays open too. TEST
+//! 20. **Trials that a refusal has cancelled double the next round** (`Trials`, `Ramp`). `try_join_all`
+//!     drops the one admitted call as soon as the second is refused. TEST
+//!
+//! # Recovering from overload
+//!
+//! 21. **A relapse, or slower answers before the opening, show overload** (`Recovery`, `Slowdown`). A
+//!     small server answers a trial, and fails again under all its traffic. TEST
+//! 22. **It then closes with a ramp, in which successes pay for calls** (`Ramp`). The server can take a
+//!     third of the demand. TEST
+//! 23. **Slow answers lower the ramp's limit** (`Ramp`). The server queues calls instead of failing them.
+//!     TEST
+//! 24. **A ramp with no credit left makes trials, and a bad one opens the breaker** (`Ramp`). The server
+//!     has gone down altogether. TEST
+//! 25. **A ramp ends after ten calm seconds** (`Ramp`). The server has grown, or the demand has gone. TEST
+//!
+//! # In a fleet
+//!
+//! 26. **A replica with no recent success opens when the others have** (`Down`). A quiet replica would
+//!     need minutes to see an outage by itself. TEST
 
 mod admitting;
 #[cfg(feature = "fleet")]
@@ -32,7 +118,7 @@ use closed::Closed;
 use journal::Journal;
 #[cfg(feature = "admin")]
 pub(crate) use journal::Onset;
-pub(crate) use journal::{Audience, Change};
+pub(crate) use journal::{Audience, Change, PartialFailure};
 use phase::Phase;
 pub(crate) use readings::Learned;
 use recovery::Recovery;

@@ -59,6 +59,26 @@ impl Machine {
         self.state().is_tripped() || self.state() == State::ForcedOpen
     }
 
+    /// Since when most calls have been failing, if it is closed because others succeed.
+    pub(crate) fn failing_since(&self) -> Option<Moment> {
+        self.phase.closed()?.failing_since()
+    }
+
+    /// Whether to take the text of the error that has just come. A few errors are not worth that cost.
+    pub(crate) fn wants_an_error(&self, now: Moment) -> bool {
+        let is_unwell = |it: &Closed| it.counts().failed * 4 > it.counts().calls || it.streak() > 1;
+        self.phase.closed().is_none_or(is_unwell) && self.journal.needs_an_error(now)
+    }
+
+    /// The text of a recent error, if errors are what ails it.
+    pub(crate) fn last_error(&self, now: Moment) -> Option<Arc<str>> {
+        let is_for_errors =
+            |down: &Down| down.cause().involves_errors() || self.journal.reason().involves_errors();
+        let is_ailing =
+            self.failing_since().is_some() || self.phase.down().is_some_and(is_for_errors);
+        self.journal.last_error(now).filter(|_| is_ailing)
+    }
+
     /// Whether it observes, and would otherwise be open or half-open.
     pub(crate) fn would_open(&self) -> bool {
         self.is_observing && self.phase.down().is_some()
@@ -132,11 +152,6 @@ impl Machine {
     /// When the newest call that has succeeded began.
     pub(crate) fn newest_success(&self) -> Moment {
         self.calls.newest_success()
-    }
-
-    /// The age of the oldest running call, if no call that began after it has been answered.
-    pub(crate) fn silence(&self, now: Moment) -> Duration {
-        self.calls.silence(now)
     }
 
     /// When the pause that the server asked for began and ends, while the breaker is open for it.

@@ -15,7 +15,7 @@ pub(super) struct Rules {
     pub(super) ramps: bool,
     /// Outcomes are forgotten after ten idle minutes. Rule 6.
     pub(super) forgets: bool,
-    /// Ordinary errors open it only once successes have stopped, as no `failure_rate` is stated.
+    /// Ordinary errors open it only once successes have stopped, as no `failure_rate` is stated. Rule 4.
     pub(super) tolerates_errors: bool,
     /// The option of this name, which every call reads.
     pub(super) slow_call: Option<Span>,

@@ -25,6 +25,15 @@ pub(crate) struct Ticket {
     pub(super) is_unread: bool,
     /// Its duration says how long the dependency takes. That of an answer from a cache does not.
     pub(crate) is_timed: bool,
+    /// A call inside it has failed, so its own success may be only a fallback's.
+    pub(crate) hides_a_failure: bool,
+}
+
+impl Ticket {
+    #[inline]
+    pub(crate) fn stamp(&self) -> Moment {
+        self.stamp
+    }
 }
 
 /// What an attempt is to the breaker.

@@ -2,6 +2,7 @@
 
 use super::closed::Closed;
 use super::down::{Down, Trials};
+use super::journal::PartialFailure;
 use super::phase::Phase;
 use super::ticket::Weight;
 use super::window::{Counts, Sample};
@@ -19,27 +20,43 @@ impl Machine {
         self.last_success = if sample.failed { self.last_success } else { now };
         match &mut self.phase {
             Phase::Down(down) => {
-                down.trials_mut().add(sample);
-                self.judge_trials(now);
+                if !down.trials_mut().excuses(sample) {
+                    down.trials_mut().add(sample);
+                    self.judge_trials(now);
+                }
             }
             Phase::Closed(closed) => {
                 let is_for_window = matches!(weight, Weight::Full(_));
                 if is_for_window {
                     closed.add(sample);
                 }
-                if (self.recovery.ramp().is_some() || is_for_window && !closed.counts().is_clean())
-                    && let Some(reason) = self.judge_closed(sample, began, now)
-                {
-                    self.open(reason, now);
+                if self.recovery.ramp().is_some() || is_for_window && !closed.counts().is_clean() {
+                    self.judge_closed(sample, began, now);
                 }
             }
             Phase::ForcedOpen | Phase::Bypassed => {}
         }
     }
 
-    /// The reason to open a closed breaker, after the outcome of a call that `began` then.
+    /// Follows the outcome of a call that `began` then, while the breaker is closed and not all is well.
     #[inline(never)]
-    fn judge_closed(&mut self, sample: Sample, began: Moment, now: Moment) -> Option<Reason> {
+    fn judge_closed(&mut self, sample: Sample, began: Moment, now: Moment) {
+        if let Some(reason) = self.reason_to_open(sample, began, now) {
+            self.open(reason, now);
+        } else if let Some(closed) = self.phase.closed_mut().filter(|_| self.rules.tolerates_errors)
+            && closed.look_for_a_partial_failure(&self.config, self.calls.newest_success(), now)
+        {
+            let (is_failing, counts) = (closed.failing_since().is_some(), closed.counts());
+            self.journal.note_partial_failure(PartialFailure {
+                is_failing,
+                failed: counts.failed,
+                calls: counts.calls,
+            });
+            self.quiet_until = Moment::LONG_AGO;
+        }
+    }
+
+    fn reason_to_open(&mut self, sample: Sample, began: Moment, now: Moment) -> Option<Reason> {
         let (config, closed) = (&*self.config, self.phase.closed_mut()?);
         closed.slide(config);
         let pause = || self.throttle.keeps_asking(config, (closed, self.calls.running()), began);
@@ -69,6 +86,7 @@ impl Machine {
         let is_hang = hung.is_some() || matches!(reason, Reason::TrialOverdue(_));
         let streams_must_end = is_hang && self.calls.has_silent_streams();
         let (asked, conditions) = (self.throttle.asked(&self.config), self.conditions());
+        let was_partial = self.phase.closed().is_some_and(|it| it.failing_since().is_some());
         let has_begun_a_wait = self.go_down(asked.pause.map_or(reason, Reason::Paused), now);
         let Some(down) = self.phase.down_mut() else { return };
         down.reopen(asked, now);
@@ -76,6 +94,9 @@ impl Machine {
             down.wait_longer(&self.config, conditions, now);
         }
         down.keep_the_pause();
+        if was_partial {
+            down.trials_mut().expect_errors();
+        }
         if streams_must_end {
             down.trials_mut().require_streams_to_end();
         }

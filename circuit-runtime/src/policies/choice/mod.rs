@@ -1,62 +1,71 @@
-//! How much of the traffic a key deserves, beside the others that could take it.
+//! Which of several keys gets a call.
 //!
-//! What a key has done fades with time and not with calls, so one that is avoided is tried again.
+//! 1. Each key has a weight of 1, unless its record is worse than that of the others together by more
+//!    than chance explains. So an error that all of them give, or a slow call now and then, moves no traffic.
+//! 2. Two keys are drawn by their weights.
+//! 3. The one with fewer calls in flight for its weight gets the call.
+
+mod record;
 
 use std::time::Duration;
 
-use crate::base::time::{Moment, Span};
+pub(crate) use record::{Answer, Load, Record, Tally};
 
-/// The time in which an outcome loses all but a third of its weight.
-const MEMORY: Duration = Duration::from_secs(3);
-/// Each key is taken to have had this many successes, as quick as those of the quickest.
-const BENEFIT_OF_THE_DOUBT: f32 = 1.0;
-/// A key that fails one call in forty gets about half the share of a sound one.
+/// A difference counts only beyond this many standard errors.
+const CHANCE: f32 = 2.0;
+/// A key that misses one call in forty more than the others has about half their weight.
 const SOUNDNESS: i32 = 30;
-/// In seconds. Times that differ by less than this differ by chance.
-const LEAST_TIME: f32 = 0.001;
+/// A key that is twice as slow as the others has a quarter of their weight.
+const QUICKNESS: f32 = 2.0;
+/// A call in flight is late after this long, or after this many times the usual time.
+const LATE: (Duration, f32) = (Duration::from_secs(3), 4.0);
 
-/// A key's latest outcomes.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Recent {
-    answered: f32,
-    failed: f32,
-    /// The sum of the answers' times, in seconds.
-    time: f32,
-    at: Moment,
+/// The weight of the key with the tally at `index`, from 0 to 1.
+pub(crate) fn weight(tallies: &[Tally], index: usize) -> f32 {
+    let others = tallies.iter().enumerate().filter(|it| it.0 != index);
+    let (own, others) = (tallies[index], others.fold(Tally::default(), |sum, it| sum + *it.1));
+    let weight = (1.0 - more_misses(own, others)).powi(SOUNDNESS)
+        * (-QUICKNESS * more_time(tallies, own, others)).exp();
+    weight.max(f32::MIN_POSITIVE)
 }
 
-impl Recent {
-    pub(crate) fn new(now: Moment) -> Self {
-        Self { answered: 0.0, failed: 0.0, time: 0.0, at: now }
-    }
+/// By how much its share of misses is higher. Each side is taken to have had one more call, like the others'.
+fn more_misses(own: Tally, others: Tally) -> f32 {
+    let usual = others.misses / (others.hits + others.misses + 1.0);
+    let calls = own.hits + own.misses + 1.0;
+    let error = (usual * (1.0 - usual) / calls).sqrt();
+    ((own.misses + usual) / calls - usual - CHANCE * error).clamp(0.0, 1.0)
+}
 
-    pub(crate) fn at(self, now: Moment) -> Self {
-        let kept = (-now.since(self.at).div_duration_f32(MEMORY)).exp();
-        let [answered, failed, time] = [self.answered, self.failed, self.time].map(|it| it * kept);
-        Self { answered, failed, time, at: now.max(self.at) }
-    }
+/// The logarithm of how many times slower it is.
+fn more_time(all: &[Tally], own: Tally, others: Tally) -> f32 {
+    let Some((time, usual)) = own.mean_time().zip(others.mean_time()) else { return 0.0 };
+    let scatter = |it: &Tally| it.mean_time().map_or(0.0, |mean| it.squares - mean * it.times);
+    let variance = all.iter().map(scatter).sum::<f32>().max(0.0) / (own.hits + others.hits);
+    let calls = own.hits + 1.0;
+    ((time - usual) * own.hits / calls - CHANCE * (variance / calls).sqrt()).max(0.0)
+}
 
-    pub(crate) fn add(&mut self, has_failed: bool, time: Span, now: Moment) {
-        *self = self.at(now);
-        if has_failed {
-            self.failed += 1.0;
-        } else {
-            (self.answered, self.time) = (self.answered + 1.0, self.time + time.roughly());
+/// The age at which a call in flight is late.
+pub(crate) fn late_after(tallies: &[Tally]) -> Duration {
+    let usual = tallies.iter().fold(Tally::default(), |sum, it| sum + *it).mean_time();
+    let scaled = Duration::try_from_secs_f32(usual.map_or(0.0, f32::exp) * LATE.1);
+    scaled.unwrap_or_default().max(LATE.0)
+}
+
+/// Draws an index by these weights, leaving one out. `None` if there is no other.
+pub(crate) fn draw(weights: &[f32], except: Option<usize>) -> Option<usize> {
+    let (mut drawn, mut total) = (None, 0.0);
+    for (index, weight) in weights.iter().enumerate().filter(|it| Some(it.0) != except) {
+        total += weight;
+        if fastrand::f32() * total <= *weight {
+            drawn = Some(index);
         }
     }
+    drawn
+}
 
-    /// In seconds, if it has answered.
-    pub(crate) fn mean_time(self) -> Option<f32> {
-        self.answered.is_normal().then(|| self.time / self.answered)
-    }
-
-    /// From 0 to 1. `best` is the least mean time of any key, and `silence` how long this one has
-    /// left its calls unanswered.
-    pub(crate) fn weight(self, best: f32, silence: Duration) -> f32 {
-        let answered = self.answered + BENEFIT_OF_THE_DOUBT;
-        let time =
-            ((self.time + best * BENEFIT_OF_THE_DOUBT) / answered).max(silence.as_secs_f32());
-        let quickness = (best + LEAST_TIME) / (time + LEAST_TIME);
-        (answered / (answered + self.failed)).powi(SOUNDNESS) * quickness * quickness
-    }
+/// The lower cost gets the call. Chance decides between keys that are nearly alike.
+pub(crate) fn cost(weight: f32, load: Load) -> f32 {
+    (load.calls as f32 + 0.5 + fastrand::f32()) / weight
 }

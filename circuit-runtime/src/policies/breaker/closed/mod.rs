@@ -1,6 +1,7 @@
 //! What a closed breaker knows of recent outcomes, and whether they are bad enough to open it.
 
 mod failures;
+mod partial;
 
 use super::tracker::Tracker;
 use super::trip;
@@ -9,6 +10,7 @@ use crate::base::reason::{Causes, Reason};
 use crate::base::time::Moment;
 use crate::options::{Config, Window};
 use failures::Failures;
+use partial::Partial;
 
 #[derive(Debug)]
 pub(super) struct Closed {
@@ -16,6 +18,7 @@ pub(super) struct Closed {
     /// Failures in a row.
     streak: u32,
     failures: Failures,
+    partial: Partial,
 }
 
 impl Closed {
@@ -23,7 +26,7 @@ impl Closed {
     pub(super) fn new(config: &Config, origin: Moment, now: Moment) -> Self {
         let mut window = SlidingWindow::new(config.window(), origin);
         window.advance(now);
-        Self { window, streak: 0, failures: Failures::default() }
+        Self { window, streak: 0, failures: Failures::default(), partial: Partial::No }
     }
 
     #[inline]
@@ -48,6 +51,26 @@ impl Closed {
     #[inline]
     pub(super) fn advance(&mut self, now: Moment) {
         self.window.advance(now);
+    }
+
+    /// Since when most calls have been failing, while others succeed.
+    pub(super) fn failing_since(&self) -> Option<Moment> {
+        self.partial.since().filter(|_| !self.counts().is_clean())
+    }
+
+    /// Follows an outcome that has not opened the breaker. Returns whether a partial failure has begun
+    /// or ended with it.
+    pub(super) fn look_for_a_partial_failure(
+        &mut self,
+        config: &Config,
+        newest_success: Moment,
+        now: Moment,
+    ) -> bool {
+        let (counts, rate, before) = (self.counts(), config.failure_rate(), self.partial.since());
+        let has_reached = counts.calls >= config.min_calls().into()
+            && trip::reaches(counts.failed, counts.calls, rate);
+        self.partial.follow((counts, rate), has_reached, newest_success, now);
+        self.partial.since().is_some() != before.is_some()
     }
 
     /// When time alone next changes the window.

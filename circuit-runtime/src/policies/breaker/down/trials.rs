@@ -8,11 +8,17 @@ use crate::policies::breaker::window::{Counts, Sample};
 /// stream show that streams have become longer. A single one may only be on its way to falling silent.
 const OUTGROWN_TO_PASS: u8 = 3;
 
+/// Where most calls failed even before the outage, most trials will fail after it too. So each round
+/// may go on past this many ordinary errors.
+const ERRORS_IN_A_ROUND: u8 = 15;
+
 #[derive(Debug, Default)]
 pub(crate) struct Trials {
     /// The outcomes since the last verdict, and the ways in which they failed.
     counts: Counts,
     causes: Causes,
+    /// The ordinary errors that have been passed over since the last verdict, if those are expected.
+    excused: Option<u8>,
     /// When this round began, and the slots that its unfinished trials hold.
     round: Moment,
     out: u32,
@@ -60,6 +66,17 @@ impl Trials {
         self.causes = if self.counts.failed == 0 { causes } else { self.causes.and(causes) };
     }
 
+    pub(crate) fn expect_errors(&mut self) {
+        self.excused = Some(0);
+    }
+
+    /// Whether to pass over this outcome, and let another call be the trial.
+    pub(crate) fn excuses(&mut self, sample: Sample) -> bool {
+        let excused =
+            self.excused.as_mut().filter(|it| sample.ordinary && **it < ERRORS_IN_A_ROUND);
+        excused.map(|it| *it += 1).is_some()
+    }
+
     pub(crate) fn add(&mut self, sample: Sample) {
         self.counts = self.counts.with(sample);
     }
@@ -71,6 +88,7 @@ impl Trials {
     /// Follows a bad verdict.
     pub(crate) fn start_over(&mut self) {
         (self.counts, self.doublings) = Default::default();
+        self.excused = self.excused.and(Some(0));
     }
 
     pub(crate) fn note_refusal(&mut self, now: Moment) {

@@ -25,6 +25,8 @@ pub(super) struct Recovery {
     slowdown: Slowdown,
     /// When the dependency last got all its traffic back.
     recovered: Moment,
+    /// When an overdue call last succeeded during an outage, which closes the breaker.
+    answered_late: Moment,
     /// Full load has shown itself to be too much, so the next closing needs a ramp.
     is_overloaded: bool,
 }
@@ -54,11 +56,17 @@ impl Recovery {
         self.slowdown.add(took, gap);
     }
 
+    pub(super) fn note_late_answer(&mut self, now: Moment) {
+        self.answered_late = now;
+    }
+
     /// The breaker opens on its own evidence, which may show overload.
     pub(super) fn note_opening(&mut self, reason: Reason, failure_time: Duration, now: Moment) {
-        // A hang that load has caused shows first in slower answers, so no hang is a relapse by itself.
-        let is_soon = now.since(self.recovered) < RELAPSE + 2 * failure_time;
-        let is_relapse = is_soon && reason.hung_calls().is_none();
+        // A hang that load has caused shows first in slower answers. So a hang is a relapse only if the
+        // last one ended in a late answer, and now answers are later still.
+        let recovered = reason.hung_calls().map_or(self.recovered, |_| Moment::LONG_AGO);
+        let closed = recovered.max(self.answered_late);
+        let is_relapse = now.since(closed) < RELAPSE + 2 * failure_time;
         self.is_overloaded = self.ramp.is_some() || self.slowdown.has_slowed() || is_relapse;
     }
 
@@ -98,6 +106,6 @@ impl Recovery {
 
     /// A person has taken over, so earlier outages say nothing about the next.
     pub(super) fn forget(&mut self) {
-        (self.ramp, self.recovered, self.is_overloaded) = Default::default();
+        (self.ramp, self.recovered, self.answered_late, self.is_overloaded) = Default::default();
     }
 }

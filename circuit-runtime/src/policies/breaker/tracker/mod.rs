@@ -116,12 +116,6 @@ impl Tracker {
         age >= long.max(Span::new(SHORTEST_SLOW_FAILURE))
     }
 
-    /// The age of the oldest running call, if no call that began after it has been answered.
-    pub(super) fn silence(&self, now: Moment) -> Duration {
-        let oldest = self.running.oldest();
-        now.since(if oldest > self.silence.heard() { oldest } else { now })
-    }
-
     #[inline]
     pub(super) fn may_have_overdue_calls(&self, now: Moment) -> bool {
         now >= self.running.oldest().after(self.silence.limit())
@@ -194,7 +188,7 @@ impl Tracker {
         is_current: bool,
         now: Moment,
     ) {
-        if is_success {
+        if is_success && !ticket.hides_a_failure {
             self.successes.note_success(ticket.stamp, now);
         }
         if self.is_newest(ticket) {
@@ -213,6 +207,14 @@ impl Tracker {
     /// A call that was taken for hung has succeeded after this long.
     pub(super) fn learn_from_a_mistake(&mut self, took: Span, now: Moment) {
         self.usual.learn_from_mistake(took, now);
+    }
+
+    /// A call from before the breaker closed has failed after this long. If the breaker closed on a late
+    /// answer, that one was only the first out of a queue, so calls are held to the old limit again.
+    pub(super) fn note_stale_failure(&mut self, age: Span, now: Moment) {
+        if self.usual.take_back_a_mistake(age, now) {
+            self.silence.set_limit(self.usual.overdue_after());
+        }
     }
 
     /// A call has failed after this long, among others that succeed.

@@ -30,7 +30,7 @@ impl Tracker {
         let took = now.since(ticket.stamp);
         let mean = self.streams.opening.map_or(took, |it| it.duration() * 7 / 8 + took / 8);
         self.streams.opening = Some(Span::new(mean));
-        if ticket.role != Role::Shadow {
+        if ticket.role != Role::Shadow && !ticket.hides_a_failure {
             self.successes.note_success(ticket.stamp, now);
         }
         ticket.shape = Some(shape);

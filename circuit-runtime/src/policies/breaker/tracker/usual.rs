@@ -87,6 +87,15 @@ impl Usual {
         self.revise(now);
     }
 
+    /// Takes back the last mistake, if a call has now failed at a greater `age`. Returns whether it did.
+    pub(super) fn take_back_a_mistake(&mut self, age: Span, now: Moment) -> bool {
+        let was_no_mistake = self.mistake.take_if(|(limit, _)| age.times(2) > *limit).is_some();
+        if was_no_mistake {
+            self.revise(now);
+        }
+        was_no_mistake
+    }
+
     /// The 95th percentile of the latest successes, if enough are known. Where more than one call in
     /// twenty would hang, hedges raise that for ever, so it is capped.
     pub(super) fn tail(&self) -> Option<Span> {

@@ -1,0 +1,198 @@
+//! What a key has done lately, and which of its calls are in flight.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::ops::{Add, Range};
+use std::time::Duration;
+
+use crate::base::time::{Moment, Span, nanos};
+use crate::policies::breaker::Outcome;
+
+/// The time in which an outcome loses all but a third of its weight. Outcomes fade with time and not
+/// with calls, so a key that is avoided is tried again.
+const MEMORY: Duration = Duration::from_secs(3);
+/// Where calls are rare, each choice counts for only this much time, or nothing would be remembered.
+const LONGEST_STEP: Duration = Duration::from_millis(100);
+/// In seconds. Times that differ by less than this differ by chance.
+const LEAST_TIME: f32 = 0.001;
+/// Calls in flight are counted by the slice of time in which they began, for this many slices that have any.
+const SLICE: Duration = Duration::from_millis(250);
+const MOST_SLICES: usize = 256;
+/// A key with a call unanswered gets another as a probe, once it has been passed over this often.
+const CHOICES_FOR_A_PROBE: u32 = 50;
+/// If it has left several calls unanswered, or has never answered, a probe takes this many times more
+/// choices, and this many times longer.
+const AFTER_SEVERAL: (u32, u32) = (16, 3);
+/// A trial that has been given to one caller is kept from the others for this long, or until it is made.
+const CLAIM: Duration = Duration::from_secs(1);
+
+/// What the end of a call says about its key.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Answer {
+    /// A real success, after this long.
+    Hit(Span),
+    /// A failure, a rejection, or a caller who left. Its time says nothing: errors are often quick.
+    Miss,
+    Nothing,
+}
+
+impl Answer {
+    #[inline]
+    pub(crate) fn of(outcome: Outcome, is_rejection: bool, took: Span) -> Self {
+        match outcome {
+            Outcome::Success | Outcome::ReadEnough if !is_rejection => Self::Hit(took),
+            Outcome::LeftQuiet | Outcome::LostRace => Self::Nothing,
+            _ => Self::Miss,
+        }
+    }
+}
+
+/// Outcomes, each with the weight that it has left.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Tally {
+    pub(super) hits: f32,
+    pub(super) misses: f32,
+    /// The logarithms of the hits' times, and their squares. A few very slow calls hardly move those.
+    pub(super) times: f32,
+    pub(super) squares: f32,
+}
+
+impl Tally {
+    /// Counts the unanswered calls as misses.
+    pub(crate) fn under(self, load: Load) -> Self {
+        Self { misses: self.misses + load.unanswered as f32, ..self }
+    }
+
+    fn scaled(self, by: f32) -> Self {
+        let [hits, misses, times, squares] =
+            [self.hits, self.misses, self.times, self.squares].map(|it| it * by);
+        Self { hits, misses, times, squares }
+    }
+
+    /// The mean of the times' logarithms, if there is enough of a hit left to give one.
+    pub(super) fn mean_time(self) -> Option<f32> {
+        (self.hits > 0.01).then(|| self.times / self.hits)
+    }
+}
+
+impl Add for Tally {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            hits: self.hits + other.hits,
+            misses: self.misses + other.misses,
+            times: self.times + other.times,
+            squares: self.squares + other.squares,
+        }
+    }
+}
+
+/// A key's calls in flight.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Load {
+    pub(super) calls: u32,
+    /// Those that are late, with no later call answered. They look like a hang.
+    pub(super) unanswered: u32,
+}
+
+#[derive(Debug)]
+pub(crate) struct Record {
+    tally: Tally,
+    /// When the tally last faded.
+    faded: Moment,
+    in_flight: BTreeMap<i64, u32>,
+    /// When the newest call that has succeeded began.
+    newest_hit: Moment,
+    /// The choices that it has been part of since it last got a call.
+    passed_over: u32,
+    claimed_until: Moment,
+}
+
+impl Record {
+    pub(crate) fn new(now: Moment) -> Self {
+        Self {
+            tally: Tally::default(),
+            faded: now,
+            in_flight: BTreeMap::new(),
+            newest_hit: Moment::LONG_AGO,
+            passed_over: 0,
+            claimed_until: Moment::LONG_AGO,
+        }
+    }
+
+    #[inline(never)]
+    pub(crate) fn begin(&mut self, stamp: Moment) {
+        *self.in_flight.entry(slice(stamp)).or_default() += 1;
+        if self.in_flight.len() > MOST_SLICES {
+            self.in_flight.pop_first();
+        }
+        (self.passed_over, self.claimed_until) = (0, Moment::LONG_AGO);
+    }
+
+    #[inline(never)]
+    pub(crate) fn end(&mut self, stamp: Moment, answer: Answer, now: Moment) {
+        if let Entry::Occupied(mut calls) = self.in_flight.entry(slice(stamp)) {
+            *calls.get_mut() -= 1;
+            if *calls.get() == 0 {
+                calls.remove();
+            }
+        }
+        self.tally = self.fade(now)
+            + match answer {
+                Answer::Hit(took) => {
+                    self.newest_hit = self.newest_hit.max(stamp);
+                    let time = (took.roughly() + LEAST_TIME).ln();
+                    Tally { hits: 1.0, misses: 0.0, times: time, squares: time * time }
+                }
+                Answer::Miss => Tally { misses: 1.0, ..Tally::default() },
+                Answer::Nothing => Tally::default(),
+            };
+    }
+
+    /// It is a candidate in a choice.
+    pub(crate) fn compete(&mut self, now: Moment) -> Tally {
+        self.passed_over = self.passed_over.saturating_add(1);
+        self.fade(now)
+    }
+
+    fn fade(&mut self, now: Moment) -> Tally {
+        let passed = now.since(self.faded).min(LONGEST_STEP);
+        self.tally = self.tally.scaled((-passed.div_duration_f32(MEMORY)).exp());
+        self.faded = self.faded.max(now);
+        self.tally
+    }
+
+    /// Its calls in flight, if few calls take longer than `long`.
+    ///
+    /// A call that is older than that may be one that never ends, on a replica that is well. So it counts
+    /// only until a later call has succeeded. If there has been no later call, the key gets one.
+    pub(crate) fn load(&self, long: Duration, now: Moment) -> Load {
+        let (old, heard) = (slice(now.minus(long)), slice(self.newest_hit) + 1);
+        let count = |slices: Range<i64>| self.in_flight.range(slices).map(|it| it.1).sum::<u32>();
+        let (unanswered, recent) = (count(heard.min(old)..old), count(old..i64::MAX));
+        let has_been_well = unanswered <= 1 && self.newest_hit != Moment::LONG_AGO;
+        let (rarer, later) = if has_been_well { (1, 1) } else { AFTER_SEVERAL };
+        let is_due = self.passed_over >= CHOICES_FOR_A_PROBE * rarer
+            && count(slice(now.minus(long.saturating_mul(later)))..i64::MAX) == 0;
+        let unanswered = if is_due { 0 } else { unanswered };
+        Load { calls: recent + unanswered, unanswered }
+    }
+
+    /// Whether a call that may well fail would be a small share of the traffic.
+    pub(crate) fn may_be_probed(&self) -> bool {
+        self.passed_over >= CHOICES_FOR_A_PROBE
+    }
+
+    pub(crate) fn is_claimed(&self, now: Moment) -> bool {
+        now < self.claimed_until
+    }
+
+    pub(crate) fn claim(&mut self, now: Moment) {
+        self.claimed_until = now.plus(CLAIM);
+    }
+}
+
+fn slice(moment: Moment) -> i64 {
+    moment.0.div_euclid(nanos(SLICE))
+}
