@@ -293,3 +293,31 @@ tests:
       - eval_time: 2m
         alertname: CircuitBreakerOptionsConflict
         exp_alerts: []
+
+  - name: most calls failing fires while the breaker is closed, but not for a few errors or an open breaker
+    interval: 1m
+    input_series:
+      - series: 'circuit_breaker_calls_total{job="shop", instance="a", name="items", outcome="failure"}'
+        values: 0+900x10 9000x10
+      - series: 'circuit_breaker_calls_total{job="shop", instance="a", name="items", outcome="success"}'
+        values: 0+100x21
+      - series: 'circuit_breaker_calls_total{job="shop", instance="a", name="noisy", outcome="failure"}'
+        values: 0+300x21
+      - series: 'circuit_breaker_calls_total{job="shop", instance="a", name="noisy", outcome="success"}'
+        values: 0+700x21
+      - series: 'circuit_breaker_calls_total{job="shop", instance="a", name="quiet", outcome="failure"}'
+        values: 0+1x21
+      - series: 'circuit_breaker_calls_total{job="shop", instance="a", name="down", outcome="failure"}'
+        values: 0+30x21
+      - series: 'circuit_breaker_calls_total{job="shop", instance="a", name="down", outcome="rejected_open"}'
+        values: 0+900x21
+    alert_rule_test:
+      - eval_time: 8m
+        alertname: CircuitBreakerMostCallsFailing
+        exp_alerts:
+          - exp_labels: { job: shop, name: items, severity: critical }
+            exp_annotations:
+              summary: Most calls to items fail on 1 replica(s), though its breaker is closed
+      - eval_time: 17m
+        alertname: CircuitBreakerMostCallsFailing
+        exp_alerts: []

@@ -48,6 +48,21 @@ groups:
         annotations:
           summary: "{{ $labels.name }} opened 4 times or more in 15 minutes on {{ $value }} replica(s)"
 
+      # A breaker with no stated `failure_rate` stays closed while some calls succeed, so no state shows this.
+      - alert: CircuitBreakerMostCallsFailing
+        expr: |
+          count by (job, name) (
+            sum without (outcome) (rate(circuit_breaker_calls_total{outcome=~"failure|timeout"}[5m]))
+            / sum without (outcome) (rate(circuit_breaker_calls_total{outcome=~"success|failure|timeout"}[5m])) > 0.5
+            and sum without (outcome) (increase(circuit_breaker_calls_total{outcome="failure"}[5m])) >= 20
+            unless sum without (outcome) (increase(circuit_breaker_calls_total{outcome="rejected_open"}[5m])) > 0
+          )
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Most calls to {{ $labels.name }} fail on {{ $value }} replica(s), though its breaker is closed"
+
       # Users feel the share of the whole service, so this one is summed over the replicas.
       - alert: CircuitBreakerFallbacksFailing
         expr: |

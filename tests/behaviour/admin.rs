@@ -217,7 +217,10 @@ async fn the_overview_says_what_became_of_the_settings() {
     let overview = get(&router, "/breakers").await;
     let settings = &overview["settings"];
     assert_eq!([&settings["applied"], &settings["refused"]], [1, 1]);
-    assert_eq!(settings["last_applied"]["changes"], json!([r#""shop" failure_rate: 50 -> 25"#]));
+    assert_eq!(
+        settings["last_applied"]["changes"],
+        json!([r#""shop" failure_rate: learned -> 25"#])
+    );
     assert!(settings["last_refused"]["problems"][0].as_str().unwrap().contains("shpo"));
     assert_eq!(overview.get("fleet"), Some(&Value::Null));
 }
@@ -412,4 +415,26 @@ async fn each_function_has_its_name_its_own_options_and_its_fallback() {
 
     let till: Till<fn() -> String> = Till(String::new);
     assert_eq!([till.quote().await, till.refund(), cash_up()], [Ok(()), Ok(()), Ok(())]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_partial_failure_is_shown_to_all_and_its_error_only_with_the_token() {
+    #[circuit_breaker(name = "items")]
+    fn item(nth: u32) -> Answer {
+        if nth.is_multiple_of(4) { Ok(()) } else { Err(Fault::Declined) }
+    }
+
+    let (_guard, router) = (isolate(), admin::router_with_controls(TOKEN).unwrap());
+    for nth in 0..1_000 {
+        let _ = (item(nth), tokio::time::advance(ms(10)).await);
+    }
+    let bearer = format!("Bearer {TOKEN}");
+    for (authorization, error) in [(None, Value::Null), (Some(&*bearer), "declined".into())] {
+        let (_, items) = send(&router, "GET /breaker?name=items", authorization).await;
+        let seconds = items["failing_seconds"].as_f64().map(f64::round);
+        assert_eq!(
+            (&items["state"], seconds, &items["last_error"]),
+            (&"closed".into(), Some(10.0), &error)
+        );
+    }
 }

@@ -40,7 +40,8 @@ const SERVICES: [&str; 12] = [
 const REGIONS: [&str; 5] = ["asia", "eu-north", "eu-west", "us-east", "us-west"];
 
 fn breaker(name: &str) -> Breaker {
-    register(name, Config::builder().open_for(secs(600)).build().unwrap()).unwrap()
+    register(name, Config::builder().failure_rate(50.0).open_for(secs(600)).build().unwrap())
+        .unwrap()
 }
 
 struct Orders;
@@ -78,7 +79,9 @@ async fn subtle_trouble() {
     sleep(ms(250)).await;
     slow_calls.into_iter().for_each(|call| call.success());
 
-    let brief = || Config::builder().open_for(ms(20)).max_open_for(ms(20)).build().unwrap();
+    let brief = || {
+        Config::builder().failure_rate(50.0).open_for(ms(20)).max_open_for(ms(20)).build().unwrap()
+    };
     let (mail, tax) = (register("mail", brief()).unwrap(), register("tax", brief()).unwrap());
     for _ in 0..2 {
         trip(&mail);

@@ -1,5 +1,5 @@
 //! Serves `/metrics` for a service with the troubles that leave its breakers closed: a ramp that
-//! never ends, a spent retry budget, refused settings and conflicting options.
+//! never ends, a partial failure, a spent retry budget, refused settings and conflicting options.
 //!
 //! Prints the address.
 
@@ -7,7 +7,7 @@ use std::thread;
 
 use axum::routing::get;
 use circuit_runtime::{Breaker, Config, Permit, State, circuit_breaker, configure, register};
-use circuit_tests::{Answer, Fault, ms, named, settings, succeed};
+use circuit_tests::{Answer, Fault, fail, ms, named, settings, succeed};
 use metrics_exporter_prometheus::PrometheusBuilder;
 
 #[circuit_breaker(name = "retried", retries = 1, backoff = "1ms")]
@@ -23,7 +23,9 @@ fn disputed() -> Answer {
 
 /// A breaker ramps after its second outage in a row.
 fn ramping() -> Breaker {
-    let breaker = register("ramping", Config::builder().open_for(ms(1)).build().unwrap()).unwrap();
+    let breaker =
+        register("ramping", Config::builder().failure_rate(50.0).open_for(ms(1)).build().unwrap())
+            .unwrap();
     for _ in 0..2 {
         while breaker.state() == State::Closed {
             breaker.try_acquire().unwrap().failure();
@@ -44,6 +46,7 @@ async fn main() {
     configure(settings(misspelt)).unwrap_err();
     named("retried").observe_only();
     let ramping = ramping();
+    let partial = register("partial", Config::default()).unwrap();
     thread::spawn(move || {
         loop {
             // Two calls of each round are served, as under a quota.
@@ -51,6 +54,8 @@ async fn main() {
                 (0..8).filter_map(|_| ramping.try_acquire().ok()).collect();
             calls.drain(..calls.len().min(2)).for_each(Permit::success);
             calls.into_iter().for_each(Permit::failure);
+            succeed(&partial, 1);
+            fail(&partial, 3);
             retried().unwrap_err();
             thread::sleep(ms(10));
         }

@@ -36,7 +36,7 @@ impl History {
     pub(super) fn recent(&self, details: bool) -> Value {
         self.catch_up();
         let entry = |transition: &Transition| {
-            let Transition { name, key, from, to, reason, at, failed_trials } = transition;
+            let Transition { name, key, from, to, reason, at, failed_trials, .. } = transition;
             json!({
                 "name": name,
                 "keyed": key.is_some(),

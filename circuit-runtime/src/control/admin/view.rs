@@ -33,7 +33,7 @@ pub(super) fn detail(breaker: &Breaker, details: bool) -> Value {
         return summary;
     }
     let mut detail = if breaker.key().is_some() {
-        with_faults(status(breaker, &breaker.quiet_snapshot()), breaker, true)
+        with_faults(status(breaker, &breaker.quiet_snapshot(), true), breaker, true)
     } else {
         let keys = breaker.key_snapshots();
         let mut detail = with_keys(breaker, &keys, true);
@@ -59,7 +59,7 @@ fn with_keys(breaker: &Breaker, keys: &[Key], details: bool) -> Value {
     let longest_outage = not_closed.filter_map(|(key, _)| Some(key.outage()?.lasted)).max();
     let conflicts = breaker.dependency.sources().problems(breaker.name());
 
-    let mut status = status(breaker, &breaker.snapshot());
+    let mut status = status(breaker, &breaker.snapshot(), details);
     status["keys_by_state"] = json!(by_state);
     status["all_keys"] = json!({
         "calls": sum(|it| it.calls),
@@ -68,6 +68,8 @@ fn with_keys(breaker: &Breaker, keys: &[Key], details: bool) -> Value {
         "waiting": sum(|it| it.waiting.into()),
         "paused": sum(|it| it.paused_for.is_some().into()),
         "longest_pauses": details.then(|| paused(keys)),
+        "failing": sum(|it| it.failing_for.is_some().into()),
+        "last_error": keys.iter().find_map(|(_, it)| it.last_error()).filter(|_| details),
         "ramping": sum(|it| it.ramp_limit.is_some().into()),
         "would_open": keys.iter().filter(|(key, snapshot)| would_open(key, snapshot)).count(),
         "longest_outage_seconds": longest_outage.map(|time| time.as_secs_f64()),
@@ -140,7 +142,7 @@ fn worst_first(mut keys: Vec<Key>, wanted: &str) -> Value {
     let rank = |snapshot: &Snapshot| {
         let state = match snapshot.state {
             State::Open | State::ForcedOpen => 0,
-            State::Closed if snapshot.ramp_limit.is_none() => 2,
+            State::Closed if snapshot.ramp_limit.is_none() && snapshot.failing_for.is_none() => 2,
             _ => 1,
         };
         (state, Reverse(snapshot.failure_rate().max(snapshot.slow_call_rate()).ceil() as u32))
@@ -151,7 +153,7 @@ fn worst_first(mut keys: Vec<Key>, wanted: &str) -> Value {
     keys.sort_unstable_by(|(a, of_a), (b, of_b)| {
         (is_other(a), rank(of_a), a.key()).cmp(&(is_other(b), rank(of_b), b.key()))
     });
-    keys.iter().take(KEYS_LISTED).map(|(key, snapshot)| status(key, snapshot)).collect()
+    keys.iter().take(KEYS_LISTED).map(|(key, snapshot)| status(key, snapshot, true)).collect()
 }
 
 /// Asking tells a breaker the time, which an open key is not to be told by a reader.
@@ -159,7 +161,8 @@ fn would_open(breaker: &Breaker, snapshot: &Snapshot) -> bool {
     snapshot.state == State::ObserveOnly && breaker.would_open()
 }
 
-fn status(breaker: &Breaker, snapshot: &Snapshot) -> Value {
+/// An error's text may hold anything, so it is among the `details` that need the token.
+fn status(breaker: &Breaker, snapshot: &Snapshot, details: bool) -> Value {
     let outage = breaker.outage().map(|it| {
         json!({
             "seconds": it.lasted.as_secs_f64(),
@@ -177,6 +180,8 @@ fn status(breaker: &Breaker, snapshot: &Snapshot) -> Value {
         "since": ago(snapshot.in_state_for),
         "in_state_seconds": snapshot.in_state_for.as_secs_f64(),
         "outage": outage,
+        "failing_seconds": snapshot.failing_for.map(|time| time.as_secs_f64()),
+        "last_error": snapshot.last_error().filter(|_| details),
         "would_open": would_open(breaker, snapshot),
         "next_trial_seconds": snapshot.retry_after.map(|wait| wait.as_secs_f64()),
         "paused_seconds": snapshot.paused_for.map(|wait| wait.as_secs_f64()),

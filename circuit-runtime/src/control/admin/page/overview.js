@@ -24,10 +24,10 @@ function showBreakers() {
   const others = Object.keys((overview.fleet?.connected && overview.fleet.breakers) || {}).filter((it) => !names.has(it));
   const all = [...overview.breakers, ...others.map((name) => absent({ name }))].map((breaker) => ({ breaker, ...condition(breaker) }));
   const count = (state) => all.filter((it) => it.state === state).length;
-  const troubled = all.length - count("closed") - count("ramping");
+  const troubled = all.length - count("closed") - count("ramping") - count("failing");
   const headline = troubled ? `${troubled} of ${all.length} breakers not closed` : all.length ? "All breakers closed" : "No breakers";
-  const ramping = count("ramping") ? `, ${count("ramping")} ramping` : "";
-  document.title = outOfTouch ? "No answer: state unknown" : headline + ramping;
+  const unwell = ["failing", "ramping"].filter(count).map((it) => `, ${count(it)} ${it}`).join("");
+  document.title = outOfTouch ? "No answer: state unknown" : headline + unwell;
   fill("headline", document.title);
   const injected = all.flatMap((it) => faults(it.breaker));
   fillOrHide("faults", injected.length && [make("strong", {}, "Faults are being injected on purpose."), injected]);

@@ -1,6 +1,6 @@
 // What the numbers mean, in words.
 
-const WORST_FIRST = ["open", "forced_open", "half_open", "bypassed", "observe_only", "ramping", "closed"];
+const WORST_FIRST = ["open", "forced_open", "half_open", "failing", "bypassed", "observe_only", "ramping", "closed"];
 const FAULTS_SHOWN = 3;
 
 const words = (state) => state.replace("_", state === "half_open" ? "-" : " ");
@@ -52,10 +52,13 @@ function recent(breaker) {
   return { calls, failed, slow, worst, unwell: Math.max(failed, slow) / (calls || 1) };
 }
 
+/** A closed breaker is "failing" while most of its calls fail, and "ramping" while it gives traffic back. */
+const ownCondition = (it) => (typeof it.failing_seconds === "number" ? "failing" : it.ramp_limit ? "ramping" : (it.state ?? "closed"));
+
 /** The worst that is true of a breaker and its keys, or else of its other replicas. Rows, tiles and the panel all show this. */
 function condition(breaker) {
-  const own = breaker.ramp_limit ? "ramping" : (breaker.state ?? "closed");
-  const keys = { ...breaker.keys_by_state, ramping: breaker.all_keys?.ramping };
+  const own = ownCondition(breaker);
+  const keys = { ...breaker.keys_by_state, failing: breaker.all_keys?.failing, ramping: breaker.all_keys?.ramping };
   const { states: replicas = {}, keys: theirKeys = {} } = inFleet(breaker);
   const here = WORST_FIRST.find((it) => it === own || keys[it]);
   const state = ["closed", "ramping"].includes(here) ? WORST_FIRST.find((it) => it === here || replicas[it] || theirKeys[it]) : here;
@@ -65,7 +68,7 @@ function condition(breaker) {
   const ownPart = breaker.state ? `${words(own)} on this replica` : breaker.unlisted ? "not listed by this replica" : "not in use on this replica";
   if (state === own) {
     // Trials do not restart an outage's clock. A control has a clock of its own.
-    const seconds = (isTripped(state) && breaker.outage?.seconds) || breaker.in_state_seconds;
+    const seconds = (isTripped(state) && breaker.outage?.seconds) || breaker.failing_seconds || breaker.in_state_seconds;
     return { ...found, label: words(state), why: breaker.state ? ownReason(breaker) : ownPart, seconds, trial: breaker.next_trial_seconds };
   }
   if (!keys[state]) return { ...found, label: `${replicas[state] ? "" : "keys "}${words(state)} in the fleet`, why: ownPart };
@@ -75,6 +78,7 @@ function condition(breaker) {
 }
 
 function ownReason(breaker) {
+  if (ownCondition(breaker) === "failing") return `${breaker.failed} of the last ${breaker.calls} calls failed, but it refuses none, since others succeed`;
   if (breaker.ramp_limit) return `allows ${plural(breaker.ramp_limit, "call")} at once after a relapse, and has refused ${breaker.ramp_refusals}`;
   if (breaker.would_open) return `${breaker.reason}, and would be open now`;
   return (isTripped(breaker.state) && breaker.outage?.reason) || breaker.reason;
@@ -86,12 +90,13 @@ function earlierOutage({ state, outage, in_state_seconds, reason }) {
   return isEarlier && ["The outage began ", duration(outage.seconds), ` ago: ${outage.reason}.`];
 }
 
-/** What the server has asked for, and how many calls wait, as lines. */
+/** The last error, what the server has asked for, and how many calls wait, as lines. */
 function delays(breaker) {
   const { name, paused_seconds, all_keys: keys } = breaker;
   const pause = (it, index) => [index ? ", " : ": ", keyLink({ name, key: it.key }), " (", duration(it.paused_seconds), " left)"];
-  const calls = waitingCalls(breaker);
+  const [calls, error] = [waitingCalls(breaker), breaker.last_error ?? keys?.last_error];
   return present([
+    error && make("div", {}, "Last error: ", foreign(error)),
     typeof paused_seconds === "number" && make("div", {}, "Paused at the server's request, with ", duration(paused_seconds), " left."),
     keys?.paused && make("div", {}, `${plural(keys.paused, "key")} paused at the server's request`, keys.longest_pauses?.map(pause), "."),
     calls && make("div", {}, `${plural(calls, "call")} waiting.`),
