@@ -195,6 +195,19 @@ job! { guard_a_database
     }
 }
 
+job! { read_from_replicas
+    #[tokio::test]
+    async fn every_read_is_served_while_one_replica_hangs_and_another_fails() {
+        let (_guard, client) = (isolate(), Client::new());
+        let [hangs, fails, is_well] = [server(&[0]).await, server(&[503]).await, server(&[200]).await];
+        let replicas = [hangs.0, fails.0, is_well.0];
+        for id in 0..300 {
+            assert_eq!(product(&client, &replicas, id).await.unwrap(), format!("/{id}"));
+        }
+        assert!(hangs.1.load(Relaxed) + fails.1.load(Relaxed) < 15);
+    }
+}
+
 job! { operate_a_fleet
     #[tokio::test]
     #[ignore = "needs Redis"]
