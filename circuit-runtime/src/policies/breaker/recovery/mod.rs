@@ -25,7 +25,7 @@ pub(super) struct Recovery {
     slowdown: Slowdown,
     /// When the dependency last got all its traffic back.
     recovered: Moment,
-    /// When an overdue call last succeeded during an outage, which closes the breaker.
+    /// When an overdue call was last answered during an outage. It is kept only if that closed the breaker.
     answered_late: Moment,
     /// Full load has shown itself to be too much, so the next closing needs a ramp.
     is_overloaded: bool,
@@ -84,6 +84,9 @@ impl Recovery {
         is_rate_limited: bool,
         now: Moment,
     ) {
+        if self.answered_late < now {
+            self.answered_late = Moment::LONG_AGO;
+        }
         if !matches!(reason, Reason::Answered(_)) {
             // Stuck calls take so long to show again that no relapse would be seen.
             self.is_overloaded |= matches!(cause, Reason::Stuck { .. });
