@@ -155,6 +155,16 @@ async fn neither_quiet_subscriptions_nor_unread_streams_are_a_hang() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_few_failures_among_subscriptions_that_stay_open_are_no_partial_failure() {
+    let _guard = isolate();
+    for _ in 0..30 {
+        traffic(true, 1, &[(0, Err(Fault::Down))]).await;
+        traffic(true, 9, &endless()).await;
+    }
+    assert_eq!(named("idle").snapshot().failing_for, None);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_error_item_can_be_ignored_and_a_success_is_learned_once_at_the_end() {
     let (_guard, breaker) = (isolate(), named("plain"));
     for (last, expected) in [(Err(Fault::Declined), (0, 0, 0)), (Ok(()), (1, 0, 0))] {

@@ -44,7 +44,7 @@ impl Machine {
         if let Some(reason) = self.reason_to_open(sample, began, now) {
             self.open(reason, now);
         } else if let Some(closed) = self.phase.closed_mut().filter(|_| self.rules.tolerates_errors)
-            && closed.look_for_a_partial_failure(&self.config, self.calls.newest_success(), now)
+            && closed.look_for_a_partial_failure(&self.config, &self.calls, now)
         {
             let (is_failing, counts) = (closed.failing_since().is_some(), closed.counts());
             self.journal.note_partial_failure(PartialFailure {

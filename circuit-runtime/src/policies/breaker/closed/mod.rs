@@ -63,13 +63,16 @@ impl Closed {
     pub(super) fn look_for_a_partial_failure(
         &mut self,
         config: &Config,
-        newest_success: Moment,
+        calls: &Tracker,
         now: Moment,
     ) -> bool {
-        let (counts, rate, before) = (self.counts(), config.failure_rate(), self.partial.since());
-        let has_reached = counts.calls >= config.min_calls().into()
-            && trip::reaches(counts.failed, counts.calls, rate);
-        self.partial.follow((counts, rate), has_reached, newest_success, now);
+        let (counts, before) = (self.counts(), self.partial.since());
+        let reaches = |rate: f64| {
+            counts.calls >= config.min_calls().into()
+                && self.failures.are_dense(counts, rate, calls.running(), calls.failure_time(), now)
+                && trip::reaches(counts.failed, counts.calls, rate)
+        };
+        self.partial.follow(reaches, config.failure_rate(), calls.newest_success(), now);
         self.partial.since().is_some() != before.is_some()
     }
 

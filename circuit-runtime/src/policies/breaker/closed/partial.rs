@@ -3,8 +3,6 @@
 use std::time::Duration;
 
 use crate::base::time::Moment;
-use crate::policies::breaker::trip::reaches;
-use crate::policies::breaker::window::Counts;
 
 /// Every outage begins with a window full of failures. It is a partial failure only if a call that
 /// began this much later has succeeded.
@@ -23,19 +21,19 @@ pub(super) enum Partial {
 }
 
 impl Partial {
-    /// Follows an outcome that has not opened the breaker. `has_reached` says that the window's
-    /// failures are at the rate, and `newest_success` is when the newest success began.
+    /// Follows an outcome that has not opened the breaker. `reaches` says whether the failures are at
+    /// a percentage, and `newest_success` is when the newest success began.
     pub(super) fn follow(
         &mut self,
-        (counts, rate): (Counts, f64),
-        has_reached: bool,
+        reaches: impl Fn(f64) -> bool,
+        rate: f64,
         newest_success: Moment,
         now: Moment,
     ) {
         *self = match *self {
-            _ if !reaches(counts.failed, counts.calls, rate * OVER_AT) => Self::No,
-            Self::No if has_reached => Self::Suspected(now),
-            Self::Suspected(since) if has_reached && newest_success >= since.plus(TO_CONFIRM) => {
+            _ if !reaches(rate * OVER_AT) => Self::No,
+            Self::No if reaches(rate) => Self::Suspected(now),
+            Self::Suspected(since) if reaches(rate) && newest_success >= since.plus(TO_CONFIRM) => {
                 Self::Confirmed(since)
             }
             unchanged => unchanged,
