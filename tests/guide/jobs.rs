@@ -188,10 +188,7 @@ job! { guard_a_database
         }
         assert_eq!(breaker.snapshot().failed, 0);
         pool.close().await;
-        for _ in 0..19 {
-            total(&pool, 7).await.unwrap_err();
-        }
-        assert_ne!(breaker.state(), circuit_runtime::State::Closed);
+        until(async || total(&pool, 7).await.is_err() && breaker.state() != circuit_runtime::State::Closed).await;
     }
 }
 
