@@ -68,7 +68,8 @@ impl Machine {
                 self.phase.down_mut().into_iter().for_each(|down| down.borrow(lease));
             }
             Phase::Down(down) if down.is_borrowed() && down.state() == State::Open => {
-                if now < since.plus(LONGEST) {
+                let may_renew = now < since.plus(LONGEST);
+                if may_renew {
                     down.borrow(lease);
                 }
             }
