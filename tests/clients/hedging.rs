@@ -21,7 +21,9 @@ async fn slow_at_first() -> String {
 
 #[tokio::test]
 async fn only_requests_that_are_safe_to_repeat_are_hedged() {
-    for (method, answer) in [(Method::GET, "1"), (Method::POST, "0")] {
+    for (method, answer) in
+        [(Method::GET, "1"), (Method::POST, "0"), (Method::PUT, "0"), (Method::DELETE, "0")]
+    {
         let hedged = BreakerMiddleware::new(build(Config::builder())).hedge_after(ms(20));
         let hedged = ClientBuilder::new(client()).with(hedged).build();
         let response = hedged.request(method.clone(), slow_at_first().await).send().await.unwrap();
@@ -51,7 +53,9 @@ async fn a_hedged_function_does_not_repeat_a_write_that_it_has_sent() {
 
     let guarded =
         ClientBuilder::new(client()).with(BreakerMiddleware::new(build(Config::builder()))).build();
-    for (method, answer) in [(Method::GET, "1"), (Method::POST, "0")] {
+    for (method, answer) in
+        [(Method::GET, "1"), (Method::POST, "0"), (Method::PUT, "0"), (Method::DELETE, "0")]
+    {
         let response = send(&guarded, method, &slow_at_first().await).await.unwrap();
         assert_eq!(response.text().await.unwrap(), answer);
     }
@@ -89,4 +93,25 @@ async fn only_one_attempt_gets_as_far_as_a_write() {
     };
     policy.call(&build(Config::builder()), read_then_write).await.unwrap();
     assert_eq!(posts.get(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hedges_not_found_does_not_wait_for_a_first_attempt_that_hangs() {
+    #[circuit_breaker(name = "hedged miss", hedge_after = "50ms", timeout = "5s", ignore = |_| true)]
+    async fn find(attempts: &std::cell::Cell<u64>) -> std::io::Result<()> {
+        tokio::time::sleep(secs(attempts.replace(0))).await;
+        Err(std::io::ErrorKind::NotFound.into())
+    }
+
+    let (result, took) = timed(find(&60.into())).await;
+    assert_eq!((result.unwrap_err().kind(), took), (std::io::ErrorKind::NotFound, ms(50)));
+
+    let waits = std::cell::Cell::new(60);
+    let server = service_fn(async |_: axum::http::Request<()>| {
+        tokio::time::sleep(secs(waits.replace(0))).await;
+        axum::http::Response::builder().status(404).body(String::new())
+    });
+    let layer = BreakerLayer::http(build(Config::builder())).hedge_after(ms(50));
+    let (response, took) = timed(layer.layer(server).oneshot(axum::http::Request::new(()))).await;
+    assert_eq!((response.unwrap().status().as_u16(), took), (404, ms(50)));
 }

@@ -173,8 +173,8 @@ impl<B: Owner> Call<B> {
             is_rejection: hint.is_rejection || matches!(ran, Ok(Err(_))),
         };
         self.end_attempt(hint.refine(outcome), hint.caveat, &details, matches!(ran, Ok(Ok(_))));
-        self.schedule.is_success =
-            outcome == Outcome::Success && matches!(ran, Ok(Ok(_))) && !hint.is_rejection;
+        self.schedule.is_answered =
+            matches!(outcome, Outcome::Success | Outcome::Ignored) && !hint.is_conflict;
         let ran = match ran {
             Ok(result) if outcome != Outcome::Failure => return Verdict::Passed(result),
             failed => failed,

@@ -30,6 +30,8 @@ pub(super) struct Context {
     pub(super) nested: Nested,
     /// From the failed calls that it made, on any breaker.
     pub(super) caveat: Caveat,
+    /// It has sent a request that changes something, so no hedge may run beside it.
+    pub(super) has_written: bool,
     /// Its body has passed a time limit that the body keeps itself.
     pub(super) has_timed_out: bool,
     /// Its call has lent this thread a list of the keys that it has chosen.
@@ -56,6 +58,7 @@ impl Context {
         is_lent: false,
         nested: Nested::NONE,
         caveat: Caveat::None,
+        has_written: false,
         has_timed_out: false,
         has_choices: false,
         deadline: Moment::NEVER,
@@ -116,9 +119,10 @@ impl Context {
     #[inline(always)]
     pub(super) fn leave(&mut self, entered: Entered) {
         with_current(|current| {
-            let Self { loan, is_lent, nested, caveat, has_timed_out, .. } = *current;
+            let Self { loan, is_lent, nested, caveat, has_written, has_timed_out, .. } = *current;
             (self.loan, self.is_lent, self.nested) = (loan, is_lent, nested);
-            (self.caveat, self.has_timed_out) = (caveat, has_timed_out);
+            (self.caveat, self.has_written, self.has_timed_out) =
+                (caveat, has_written, has_timed_out);
             current.circuit = 0;
             if entered.is_inside {
                 pop(current);
@@ -254,11 +258,27 @@ pub(super) fn time_out() {
     with_nearest(|it| it.circuit != NO_ATTEMPT, |own| own.has_timed_out = true);
 }
 
-/// Tells every attempt around that a write is being sent. Whatever fails after that, a retry of any
-/// of them would send it again.
+/// How a request may be sent a second time.
 #[cfg(any(feature = "reqwest", feature = "tower"))]
-pub(crate) fn note_write() {
-    for_each_attempt(|_, it| it.caveat = it.caveat.max(Caveat::Written));
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Repeat {
+    /// Even while the first copy is still on its way, as a hedge is.
+    AtAnyTime,
+    /// Only after the first copy has failed. The losing copy of a hedged `PUT` could arrive late, and
+    /// overwrite what a later request has stored.
+    AfterFailure,
+    /// Not at all, as with a `POST` that has no idempotency key.
+    Never,
+}
+
+/// Tells every attempt around that a request is being sent. A retry or a hedge of any of them would
+/// send it again.
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+pub(crate) fn note_request(repeat: Repeat) {
+    if repeat != Repeat::AtAnyTime {
+        let caveat = if repeat == Repeat::Never { Caveat::Written } else { Caveat::None };
+        for_each_attempt(|_, it| (it.has_written, it.caveat) = (true, it.caveat.max(caveat)));
+    }
 }
 
 #[cold]

@@ -1,4 +1,4 @@
-//! Runs a second attempt beside one that is slow. The first success wins.
+//! Runs a second attempt beside one that is slow. The first answer wins.
 //!
 //! A call has room for one attempt, so the two take turns in it, each while its body is polled.
 
@@ -16,7 +16,6 @@ use crate::base::time::{Moment, Span};
 use crate::base::timer::Timer;
 use crate::options::{Opt, Stated, Value};
 use crate::policies::breaker::Outcome;
-use crate::policies::retry::Caveat;
 use crate::telemetry::Count;
 
 pin_project! {
@@ -71,14 +70,14 @@ impl<B: Owner, F> Race<B, F> {
         *this.due = call.attempt.as_ref().zip(after).map(|(first, it)| first.started.after(it));
     }
 
-    /// Gives the verdict back unless it is no success and the other attempt is still running.
+    /// Gives the verdict back unless it is no answer and the other attempt is still running.
     pub(super) fn settle<T, E>(
         mut self: Pin<&mut Self>,
         call: &mut Call<B>,
         verdict: Verdict<T, E>,
     ) -> Option<Verdict<T, E>> {
         if let Some(other) =
-            self.as_mut().project().other.as_mut().filter(|_| !call.schedule.is_success)
+            self.as_mut().project().other.as_mut().filter(|_| !call.schedule.is_answered)
         {
             other.context.caveat = other.context.caveat.max(call.schedule.caveat);
             call.attempt = None;
@@ -145,7 +144,7 @@ impl<B: Owner, F: Future> Race<B, F> {
             let Some(body) = lane.body.as_pin_mut() else { return Poll::Ready(None) };
             let polled = call.scope().poll(body, lane.timer, cx);
             // Once one attempt has sent a write, no other may go on to send it again.
-            if call.attempt.as_ref().is_some_and(|it| it.context.caveat >= Caveat::Written) {
+            if call.attempt.as_ref().is_some_and(|it| it.context.has_written) {
                 *self.as_mut().project().due = None;
                 self.as_mut().drop_other(call);
             }

@@ -30,7 +30,7 @@ mod waiting;
 pub(crate) use attempt::Attempt;
 pub use call::Call;
 #[cfg(any(feature = "reqwest", feature = "tower"))]
-pub(crate) use context::note_write;
+pub(crate) use context::{Repeat, note_request};
 pub use deadline::{WithDeadline, time_left, with_deadline};
 #[cfg(feature = "tower")]
 pub(crate) use driver::Bodies;

@@ -35,8 +35,9 @@ pub(super) struct Schedule {
     pub(super) retries: u32,
     /// What makes its latest failure unfit to repeat. It passes to the attempt that made this call.
     pub(super) caveat: Caveat,
-    /// Its latest attempt gave what was asked for, and not just a healthy answer.
-    pub(super) is_success: bool,
+    /// Its latest attempt gave an answer that a second copy of the request would give too: a success,
+    /// or a healthy "no" such as "not found".
+    pub(super) is_answered: bool,
     pub(super) was_trial: bool,
     /// It was refused, and has let other tasks run since.
     pub(super) has_yielded: bool,
@@ -53,7 +54,7 @@ impl Schedule {
         chosen: None,
         retries: 0,
         caveat: Caveat::None,
-        is_success: false,
+        is_answered: false,
         was_trial: false,
         has_yielded: false,
         streams: false,

@@ -25,8 +25,10 @@ pub enum Interrupted {
 pub struct Hint {
     pub(crate) outcome: Option<Outcome>,
     pub(crate) caveat: Caveat,
-    /// It says no, as a 409 does to the second copy of a request.
+    /// It is a healthy answer that says no, such as a 404.
     pub(crate) is_rejection: bool,
+    /// It may say no only because another copy of the request is being carried out, as a 409 does.
+    pub(crate) is_conflict: bool,
     /// The server says that it is down, so a wait that it asks for is not for a rate limit.
     pub(crate) is_outage: bool,
     /// Its HTTP status, which describes a failing response that is no error.
@@ -39,6 +41,7 @@ impl Hint {
         outcome: None,
         caveat: Caveat::None,
         is_rejection: false,
+        is_conflict: false,
         is_outage: false,
         status: None,
     };

@@ -163,8 +163,8 @@ macro_rules! option_methods {
         }
     };
     (hedge_after -> $out:ty, $finish:path) => {
-        /// Starts a second attempt if the first is still out, and takes the first good answer. It
-        /// spends the retry budget. An HTTP request is hedged only if it is safe to repeat.
+        /// Starts a second attempt if the first is still out, and takes the first answer. It spends the
+        /// retry budget. An HTTP request is hedged only if it has a safe method or an `Idempotency-Key`.
         pub fn hedge_after(mut self, after: impl Into<crate::integrations::function_options::HedgeAfter>) -> $out {
             self.options.set_hedge(after.into());
             $finish(self)

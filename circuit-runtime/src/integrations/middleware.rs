@@ -10,11 +10,13 @@ use reqwest_middleware::{Error, Middleware, Next};
 
 use super::closures::Closures;
 use super::function_options::{FunctionOptions, option_methods};
-use super::http::{Reading, is_repeatable, of_error, of_head};
+use super::http::{Reading, how_to_repeat, of_error, of_head};
 use super::stream::{Peek, Watch};
 use crate::base::error::CallError;
 use crate::dependency::Breaker;
-use crate::execution::{Call, Describe, Driver, FirstItem, Hint, Kept, Predicates, note_write};
+use crate::execution::{
+    Call, Describe, Driver, FirstItem, Hint, Kept, Predicates, Repeat, note_request,
+};
 use crate::options::Opt;
 
 type Answer = Result<Response, Error>;
@@ -195,14 +197,17 @@ impl Middleware for BreakerMiddleware {
         let (mut breaker, url) = ((self.key)(&self.breaker, &request), request.url().clone());
         breaker.cost = self.cost.as_ref().map_or(breaker.cost, |cost| cost(&request));
         let plan = self.options.plan(&breaker).with_fallback(self.fallback.is_some());
-        let is_write = !is_repeatable(request.method(), request.headers());
+        let repeat = how_to_repeat(request.method(), request.headers());
         let can_be_replayed = request.body().is_none_or(|body| body.as_bytes().is_some());
-        let exchange =
-            Exchange { given: &self.predicates, may_be_retried: !is_write && can_be_replayed };
+        let exchange = Exchange {
+            given: &self.predicates,
+            may_be_retried: repeat != Repeat::Never && can_be_replayed,
+        };
         let mut call = Call::new(&breaker, plan);
         call.expect_stream();
         let opening = call.expect_first_item(self.options.stated());
-        let hedging = self.options.hedging().filter(|_| exchange.may_be_retried);
+        let hedging =
+            self.options.hedging().filter(|_| repeat == Repeat::AtAnyTime && can_be_replayed);
         let (repeats, spare) =
             (plan.has_retries() || hedging.is_some(), hedging.map(|_| extensions.clone()));
         // The lock lends the extensions to one attempt at a time. A hedge gets a copy.
@@ -212,9 +217,7 @@ impl Middleware for BreakerMiddleware {
             let request = std::mem::replace(&mut request, copy).expect("only a copy is retried");
             let (next, extensions) = (next.clone(), extensions.try_lock());
             let copy = spare.as_ref().filter(|_| extensions.is_err()).cloned();
-            if is_write {
-                note_write();
-            }
+            note_request(repeat);
             let send = async move {
                 match extensions {
                     Ok(mut extensions) => next.run(request, *extensions).await,

@@ -25,6 +25,8 @@ pub(crate) use errors::start_of;
 /// How a gRPC server names a wait.
 pub(crate) const PUSHBACK: &str = "grpc-retry-pushback-ms";
 
+const IDEMPOTENCY_KEY: &str = "idempotency-key";
+
 /// The gRPC status of a server that limits its rate.
 const RESOURCE_EXHAUSTED: i32 = 8;
 
@@ -39,6 +41,7 @@ pub struct Reading {
     pub retry_after: Option<Duration>,
     caveat: Caveat,
     is_rejection: bool,
+    is_conflict: bool,
     /// The server says that it is down, as a 5xx does.
     is_outage: bool,
     status: Option<NonZeroU16>,
@@ -54,6 +57,7 @@ impl Reading {
             retry_after: None,
             caveat,
             is_rejection: false,
+            is_conflict: false,
             is_outage: false,
             status: None,
         }
@@ -82,8 +86,8 @@ impl Reading {
 
     /// What the predicates cannot say.
     pub fn hint(self) -> Hint {
-        let Self { outcome, caveat, is_rejection, is_outage, status, .. } = self;
-        Hint { outcome: Some(outcome), caveat, is_rejection, is_outage, status }
+        let Self { outcome, caveat, is_rejection, is_conflict, is_outage, status, .. } = self;
+        Hint { outcome: Some(outcome), caveat, is_rejection, is_conflict, is_outage, status }
     }
 }
 
@@ -91,7 +95,11 @@ fn of_status(status: StatusCode) -> Reading {
     let reading = match status.as_u16() {
         501 | 505 => Reading::FINAL,
         408 | 429 | 500..600 => Reading::of(Outcome::Failure),
-        code => Reading { is_rejection: code >= 400, ..Reading::of(Outcome::Success) },
+        code => Reading {
+            is_rejection: code >= 400,
+            is_conflict: matches!(code, 409 | 412 | 423 | 425),
+            ..Reading::of(Outcome::Success)
+        },
     };
     Reading {
         is_outage: reading.is_failure() && status != StatusCode::TOO_MANY_REQUESTS,
@@ -126,9 +134,22 @@ fn number_of(text: &str, unit: f64) -> Option<Duration> {
     Some(Duration::try_from_secs_f64(number * unit).unwrap_or(Duration::MAX))
 }
 
-/// Whether a request may be repeated after it has reached the server.
+/// Whether a request may be repeated after it has reached the server and failed.
 pub fn is_repeatable(method: &Method, headers: &HeaderMap) -> bool {
-    method.is_idempotent() || headers.contains_key("idempotency-key")
+    method.is_idempotent() || headers.contains_key(IDEMPOTENCY_KEY)
+}
+
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+pub(crate) fn how_to_repeat(method: &Method, headers: &HeaderMap) -> crate::execution::Repeat {
+    use crate::execution::Repeat;
+
+    if method.is_safe() || headers.contains_key(IDEMPOTENCY_KEY) {
+        Repeat::AtAnyTime
+    } else if is_repeatable(method, headers) {
+        Repeat::AfterFailure
+    } else {
+        Repeat::Never
+    }
 }
 
 /// What a gRPC call's `grpc-status` means. Without one it has failed.
@@ -151,5 +172,7 @@ pub(crate) fn of_grpc(code: i32, message: &str) -> Reading {
         _ => Outcome::Failure,
     };
     let is_outage = outcome == Outcome::Failure && code != RESOURCE_EXHAUSTED;
-    Reading { is_rejection: code != 0, is_outage, ..Reading::of(outcome) }
+    // Cancelled, AlreadyExists and Aborted.
+    let is_conflict = matches!(code, 1 | 6 | 10);
+    Reading { is_rejection: code != 0, is_conflict, is_outage, ..Reading::of(outcome) }
 }

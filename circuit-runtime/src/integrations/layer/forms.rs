@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::base::error::{CallError, CircuitError};
 use crate::dependency::Breaker;
-use crate::execution::Call;
+use crate::execution::{Call, Repeat};
 use crate::options::Stated;
 
 pub(super) type BoxError = Box<dyn Error + Send + Sync>;
@@ -23,9 +23,8 @@ pub trait Form<Request, T, E> {
 
     fn prepare(_call: &mut Call<Breaker>) {}
 
-    /// Whether the request is unsafe to repeat.
-    fn is_write(_request: &Request) -> bool {
-        false
+    fn how_to_repeat(_request: &Request) -> Repeat {
+        Repeat::AtAnyTime
     }
 
     /// The caller's own timeout, if the request states one.

@@ -14,7 +14,8 @@ use crate::base::error::CallError;
 use crate::base::time::Moment;
 use crate::dependency::Breaker;
 use crate::execution::{
-    Bodies, Call, Describe, Driver, FirstItem, Hint, Keep, Opening, Peek, Predicates, note_write,
+    Bodies, Call, Describe, Driver, FirstItem, Hint, Keep, Opening, Peek, Predicates, Repeat,
+    note_request,
 };
 use crate::integrations::function_options::FunctionOptions;
 use crate::policies::breaker::Outcome;
@@ -60,7 +61,8 @@ struct Unsent<S: Service<Request>, Request> {
     /// What the next attempt sends, and whether that service is ready.
     next: Option<((S, Request), bool)>,
     copy: fn(&Request) -> Option<Request>,
-    sends_a_write: bool,
+    /// What the attempts around this call are told of its request.
+    repeat: Repeat,
     opening: Option<Opening>,
     peek: Peek<S::Response, S::Error>,
 }
@@ -69,9 +71,7 @@ impl<S: Service<Request> + Clone, Request> Bodies<Body<S, Request>> for Unsent<S
     fn next(&mut self) -> Body<S, Request> {
         let (parts, is_ready) = self.next.take().expect("only a copy is retried");
         self.next = (self.copy)(&parts.1).map(|copy| ((parts.0.clone(), copy), false));
-        if self.sends_a_write {
-            note_write();
-        }
+        note_request(self.repeat);
         FirstItem::new(Sending::Unsent { parts: Some(parts), is_ready }, self.opening, self.peek)
     }
 
@@ -148,15 +148,16 @@ where
         let plan = layer.options.plan(&breaker);
         let mut call = Call::new(breaker, plan);
         F::prepare(&mut call);
+        let repeat = F::how_to_repeat(&request);
         let rules = Rules {
             classifier: Arc::clone(&layer.classifier),
-            is_write: F::is_write(&request),
+            is_write: repeat == Repeat::Never,
             gives_up: F::client_timeout(&request)
                 .map_or(Moment::NEVER, |it| Moment::now().plus(it)),
         };
-        let hedging = layer.options.hedging().filter(|_| !rules.is_write);
+        let hedging = layer.options.hedging().filter(|_| repeat == Repeat::AtAnyTime);
         let unsent = Unsent {
-            sends_a_write: rules.is_write && !F::SERVES,
+            repeat: if F::SERVES { Repeat::AtAnyTime } else { repeat },
             opening: call.expect_first_item(layer.options.stated()),
             peek: F::poll_peek,
             next: Some(((service, request), is_ready)),

@@ -14,9 +14,9 @@ use super::forms::{BoxError, Form};
 use super::{BreakerLayer, Classifier};
 use crate::base::error::CircuitError;
 use crate::dependency::Breaker;
-use crate::execution::{Call, Hint};
+use crate::execution::{Call, Hint, Repeat};
 use crate::integrations::function_options::option_methods;
-use crate::integrations::http::{Reading, is_repeatable, of_error, of_head};
+use crate::integrations::http::{Reading, how_to_repeat, of_error, of_head};
 use crate::integrations::stream::body::{guard_body, poll_first_frame};
 use crate::integrations::stream::{Dialect, Guarded};
 use crate::options::{Opt, Stated};
@@ -26,7 +26,7 @@ use crate::policies::breaker::Outcome;
 pub trait Protocol {
     fn read<B>(response: &Response<B>) -> Reading;
     fn awaits_trailers<B>(response: &Response<B>) -> bool;
-    fn is_repeatable<B>(request: &Request<B>) -> bool;
+    fn how_to_repeat<B>(request: &Request<B>) -> Repeat;
     fn client_timeout<B>(_request: &Request<B>) -> Option<Duration> {
         None
     }
@@ -46,8 +46,8 @@ impl Protocol for Http {
         false
     }
 
-    fn is_repeatable<B>(request: &Request<B>) -> bool {
-        is_repeatable(request.method(), request.headers())
+    fn how_to_repeat<B>(request: &Request<B>) -> Repeat {
+        how_to_repeat(request.method(), request.headers())
     }
 
     fn refusal<B: Default>(error: CircuitError) -> Response<B> {
@@ -76,8 +76,8 @@ impl Protocol for Grpc {
     }
 
     /// Giving the layer retries is what says so.
-    fn is_repeatable<B>(_: &Request<B>) -> bool {
-        true
+    fn how_to_repeat<B>(_: &Request<B>) -> Repeat {
+        Repeat::AtAnyTime
     }
 
     fn client_timeout<B>(request: &Request<B>) -> Option<Duration> {
@@ -166,8 +166,8 @@ macro_rules! watches_bodies {
             call.expect_stream();
         }
 
-        fn is_write(request: &Request<In>) -> bool {
-            !P::is_repeatable(request)
+        fn how_to_repeat(request: &Request<In>) -> Repeat {
+            P::how_to_repeat(request)
         }
 
         fn client_timeout(request: &Request<In>) -> Option<Duration> {
