@@ -38,6 +38,60 @@ async fn a_status_that_names_a_wait_is_retried_after_it() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_headers_of_well_known_apis_name_a_wait_or_forbid_the_retry() {
+    #[circuit_breaker(name = "known", protocol = http, retries = 1, backoff = "0s")]
+    async fn get(status: u16, headers: &str, sent: &Cell<u32>) -> anyhow::Result<()> {
+        sent.set(sent.get() + 1);
+        // 1,700,000,000 seconds after 1970.
+        let headers = format!("date: Tue, 14 Nov 2023 22:13:20 GMT; {headers}");
+        let pairs = headers.split("; ").filter_map(|it| it.split_once(": "));
+        let headers = pairs.map(|it| (it.0.parse().unwrap(), it.1.parse().unwrap())).collect();
+        Ok(StatusError::check(status.try_into()?, &headers)?)
+    }
+
+    // The requests that are sent, the milliseconds between them, and whether it is a failure.
+    #[rustfmt::skip]
+    let table = [
+        (403, "x-ratelimit-remaining: 0; x-ratelimit-reset: 1700000042", (2, 42_000, 1)),
+        (403, "x-ratelimit-remaining: 0; x-ratelimit-reset: 1700003600", (1, 0, 1)),
+        (403, "x-ratelimit-remaining: 9; x-ratelimit-reset: 1700000042", (1, 0, 0)),
+        (404, "x-ratelimit-remaining: 0; x-ratelimit-reset: 1700000042", (1, 0, 0)),
+        (429, "x-ratelimit-remaining: 0; x-ratelimit-reset: 7", (2, 7_000, 1)),
+        (429, "x-ratelimit-remaining: 0; x-ratelimit-reset: 7; retry-after: 2", (2, 2_000, 1)),
+        (429, "x-ratelimit-remaining: 0; x-ratelimit-reset: 99999999999999999999999", (2, 0, 1)),
+        (429, "x-ratelimit-remaining-tokens: 0; x-ratelimit-reset-tokens: 0m6.5s; x-ratelimit-remaining-requests: 0; x-ratelimit-reset-requests: 20ms", (2, 6_500, 1)),
+        (429, "anthropic-ratelimit-tokens-remaining: 0; anthropic-ratelimit-tokens-reset: 2023-11-14T22:13:29Z", (2, 9_000, 1)),
+        (500, "stripe-should-retry: false", (1, 0, 1)),
+        (429, "x-should-retry: false", (1, 0, 1)),
+        (500, "x-should-retry: true", (2, 0, 1)),
+        (999, "", (2, 0, 1)),
+    ];
+    for (status, headers, expected) in table {
+        let (_guard, sent, began) = (isolate(), Cell::new(0), Instant::now());
+        get(status, headers, &sent).await.unwrap_err();
+        let seen = (sent.get(), began.elapsed().as_millis(), counts(&named("known")).1);
+        assert_eq!(seen, expected, "{status} {headers}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_grpc_call_that_may_have_been_carried_out_is_a_failure_but_is_not_retried() {
+    use tonic::Code::*;
+
+    #[circuit_breaker(name = "codes", protocol = grpc, retries = 1)]
+    async fn check(code: tonic::Code, sent: &Cell<u32>) -> Result<(), tonic::Status> {
+        sent.set(sent.get() + 1);
+        Err(tonic::Status::new(code, ""))
+    }
+
+    for (code, expected) in [(Unknown, 1), (Internal, 1), (DataLoss, 1), (Unavailable, 2)] {
+        let (_guard, sent) = (isolate(), Cell::new(0));
+        check(code, &sent).await.unwrap_err();
+        assert_eq!((sent.get(), counts(&named("codes")).1), (expected, 1), "{code}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn grpc_pushback_is_a_wait_or_forbids_the_retry() {
     fn status(pushback: &str, sent: &Cell<u32>) -> tonic::Status {
         sent.set(sent.get() + 1);

@@ -15,10 +15,15 @@ pub(super) fn of_status(status: &Status) -> Reading {
     of_code(status.code(), status.message(), status.source().is_some()).with_pushback(pushback)
 }
 
-/// tonic also says `Cancelled` when the connection closes, and then gives the cause as the source.
+/// tonic also says `Cancelled` or `Unknown` when the connection closes, and then gives the cause as the
+/// source. That is a transport error, and no status of the server's.
 fn of_code(code: Code, message: &str, has_source: bool) -> Reading {
     let reading = of_grpc(code.into(), message);
-    if reading.is_ignored() && has_source { Reading::of(Outcome::Failure) } else { reading }
+    if has_source && (reading.is_ignored() || code == Code::Unknown) {
+        Reading::of(Outcome::Failure)
+    } else {
+        reading
+    }
 }
 
 /// An error without a status is a failure.

@@ -1,14 +1,16 @@
 //! What HTTP's statuses and errors say about a dependency. Needs the feature `http`.
 //!
-//! A transport error, a 5xx, a 408, a 429 and a 403 that asks for a wait are failures. Any other status
+//! A transport error, a status of 500 or more, a 408, a 429 and a 403 that asks for a wait are failures. Any other status
 //! is a healthy answer.
 
 mod errors;
+mod providers;
 mod serving;
+mod waits;
 
 use std::error::Error;
 use std::num::NonZeroU16;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use http::{HeaderMap, Method, StatusCode};
 
@@ -21,6 +23,8 @@ pub use errors::error_for_status;
 pub(crate) use errors::of_error;
 #[cfg(feature = "tonic")]
 pub(crate) use errors::start_of;
+use waits::number_of;
+pub use waits::retry_after;
 
 /// How a gRPC server names a wait.
 pub(crate) const PUSHBACK: &str = "grpc-retry-pushback-ms";
@@ -64,7 +68,7 @@ impl Reading {
     }
 
     /// A failure that a retry would only repeat.
-    const FINAL: Self = Self { caveat: Caveat::Final, ..Self::of(Outcome::Failure) };
+    pub(crate) const FINAL: Self = Self { caveat: Caveat::Final, ..Self::of(Outcome::Failure) };
 
     /// gRPC takes a pushback that is negative or malformed for a request not to retry.
     pub(crate) fn with_pushback(self, pushback: Option<&str>) -> Self {
@@ -94,7 +98,7 @@ impl Reading {
 fn of_status(status: StatusCode) -> Reading {
     let reading = match status.as_u16() {
         501 | 505 => Reading::FINAL,
-        408 | 429 | 500..600 => Reading::of(Outcome::Failure),
+        408 | 429 | 500.. => Reading::of(Outcome::Failure),
         code => Reading {
             is_rejection: code >= 400,
             is_conflict: matches!(code, 409 | 412 | 423 | 425),
@@ -108,30 +112,16 @@ fn of_status(status: StatusCode) -> Reading {
 }
 
 pub(crate) fn of_head(status: StatusCode, headers: &HeaderMap) -> Reading {
-    let retry_after = retry_after(headers);
-    let is_throttled = status == StatusCode::FORBIDDEN && retry_after.is_some();
+    let may_be_throttled = matches!(status.as_u16(), 403 | 429);
+    let for_a_quota = || may_be_throttled.then(|| waits::until_quotas_reset(headers)).flatten();
+    let retry_after = retry_after(headers).or_else(for_a_quota);
+    let is_throttled = may_be_throttled && retry_after.is_some();
     let reading = of_status(if is_throttled { StatusCode::TOO_MANY_REQUESTS } else { status });
-    Reading { retry_after, status: NonZeroU16::new(status.as_u16()), ..reading }
-}
-
-/// The wait in a `retry-after-ms` header, or in `Retry-After`, which is in seconds or a date.
-pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let text = |name| Some(headers.get(name)?.to_str().ok()?.trim());
-    let in_units = |name, unit| number_of(text(name)?, unit);
-    if let Some(wait) = in_units("retry-after-ms", 1e-3).or_else(|| in_units("retry-after", 1.0)) {
-        return Some(wait);
-    }
-    let until = httpdate::parse_http_date(text("retry-after")?).ok()?;
-    // A date is on the server's clock, which may differ from ours.
-    let sent = text("date").and_then(|date| httpdate::parse_http_date(date).ok());
-    Some(until.duration_since(sent.unwrap_or_else(SystemTime::now)).unwrap_or_default())
-}
-
-/// A plain number of some unit, which is given in seconds. One that is too large saturates.
-fn number_of(text: &str, unit: f64) -> Option<Duration> {
-    let is_plain = text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
-    let number: f64 = text.parse().ok().filter(|_| is_plain)?;
-    Some(Duration::try_from_secs_f64(number * unit).unwrap_or(Duration::MAX))
+    let says_no =
+        |name| waits::text(headers, name).is_some_and(|it| it.eq_ignore_ascii_case("false"));
+    let is_final = reading.is_failure() && providers::SHOULD_RETRY.into_iter().any(says_no);
+    let caveat = if is_final { Caveat::Final } else { reading.caveat };
+    Reading { retry_after, caveat, status: NonZeroU16::new(status.as_u16()), ..reading }
 }
 
 /// Whether a request may be repeated after it has reached the server and failed.
@@ -161,18 +151,20 @@ pub(crate) fn of_trailers(trailers: Option<&HeaderMap>) -> Reading {
 }
 
 pub(crate) fn of_grpc(code: i32, message: &str) -> Reading {
-    let outcome = match code {
+    let reading = match code {
         // Cancelled, which is also how tonic reports its timeouts.
-        1 if !message.contains("Timeout expired") => Outcome::Ignored,
+        1 if !message.contains("Timeout expired") => Reading::of(Outcome::Ignored),
         // DeadlineExceeded.
-        1 | 4 => Outcome::ClientTimeout,
-        // Unknown, ResourceExhausted, Internal, Unavailable and DataLoss.
-        2 | 8 | 13..=15 => Outcome::Failure,
-        0..=16 => Outcome::Success,
-        _ => Outcome::Failure,
+        1 | 4 => Reading::of(Outcome::ClientTimeout),
+        // ResourceExhausted and Unavailable.
+        8 | 14 => Reading::of(Outcome::Failure),
+        // Unknown, Internal and DataLoss. The server may have carried out part of the call.
+        2 | 13 | 15 => Reading::FINAL,
+        0..=16 => Reading::of(Outcome::Success),
+        _ => Reading::FINAL,
     };
-    let is_outage = outcome == Outcome::Failure && code != RESOURCE_EXHAUSTED;
+    let is_outage = reading.outcome == Outcome::Failure && code != RESOURCE_EXHAUSTED;
     // Cancelled, AlreadyExists and Aborted.
     let is_conflict = matches!(code, 1 | 6 | 10);
-    Reading { is_rejection: code != 0, is_conflict, is_outage, ..Reading::of(outcome) }
+    Reading { is_rejection: code != 0, is_conflict, is_outage, ..reading }
 }

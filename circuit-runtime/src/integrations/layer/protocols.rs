@@ -66,9 +66,12 @@ impl Protocol for Grpc {
         if response.headers().contains_key("grpc-status") {
             return crate::integrations::http::of_trailers(Some(response.headers()));
         }
-        // A proxy answered. gRPC takes any other status for `Unavailable`, `Internal` or `Unknown`.
-        let is_healthy = matches!(response.status().as_u16(), 200 | 401 | 403 | 404);
-        Reading::of(if is_healthy { Outcome::Success } else { Outcome::Failure })
+        // A proxy answered. These follow gRPC's own table of HTTP statuses.
+        match response.status().as_u16() {
+            200 | 401 | 403 | 404 => Reading::of(Outcome::Success),
+            429 | 502..=504 => Reading::of(Outcome::Failure),
+            _ => Reading::FINAL,
+        }
     }
 
     fn awaits_trailers<B>(response: &Response<B>) -> bool {
