@@ -61,7 +61,7 @@ async fn a_stream_fails_once_if_it_breaks_or_is_silent_but_not_for_a_slow_reader
 }
 
 #[tokio::test(start_paused = true)]
-async fn readers_who_leave_are_neutral_and_do_not_let_a_few_failures_open_it() {
+async fn readers_who_leave_are_successes_and_do_not_let_a_few_failures_open_it() {
     let (_guard, breaker) = (isolate(), named("streams"));
     for _ in 0..50 {
         for _ in 0..5 {
@@ -69,7 +69,7 @@ async fn readers_who_leave_are_neutral_and_do_not_let_a_few_failures_open_it() {
         }
         fail(&breaker, 1);
     }
-    assert_eq!((breaker.state(), counts(&breaker)), (State::Closed, (50, 50, 0)));
+    assert_eq!((breaker.state(), counts(&breaker)), (State::Closed, (100, 17, 0)));
     assert!(trip(&breaker) <= 150, "an outage still opens it");
 }
 

@@ -154,3 +154,16 @@ async fn a_timeout_that_streams_outlast_is_a_failure_if_they_open_far_sooner() {
     assert!(send(client().get(server.url("hang")).timeout(ms(1_050))).await.is_err());
     assert_eq!(counts(&named("table")), (2, 1, 0));
 }
+
+#[tokio::test]
+async fn a_chunked_body_that_is_dropped_unread_is_a_success() {
+    let (server, breaker) =
+        (Server::start().await, build(circuit_runtime::Config::builder().consecutive_failures(5)));
+    let client =
+        ClientBuilder::new(client()).with(BreakerMiddleware::new(breaker.clone()).no_key()).build();
+    for status in [[200; 9].as_slice(), &[503]].concat().repeat(10) {
+        let response = client.get(server.url(&format!("stall/{status}"))).send().await.unwrap();
+        assert_eq!((response.status().as_u16(), response.content_length()), (status, None));
+    }
+    assert_eq!((breaker.state(), counts(&breaker)), (State::Closed, (100, 10, 0)));
+}

@@ -106,10 +106,7 @@ impl Ended {
             Outcome::Timeout => Count::Timeout,
             Outcome::Ignored => Count::Ignored,
             Outcome::ClientTimeout if judgement.has_failed() => Count::Timeout,
-            Outcome::ClientTimeout
-            | Outcome::ReadEnough
-            | Outcome::LeftQuiet
-            | Outcome::LostRace => Count::Cancelled,
+            Outcome::ClientTimeout | Outcome::LeftQuiet | Outcome::LostRace => Count::Cancelled,
             Outcome::OutOfTime => Count::DeadlineExceeded,
             Outcome::Dropped if judgement.has_failed() => Count::Abandoned,
             Outcome::Dropped => Count::Cancelled,

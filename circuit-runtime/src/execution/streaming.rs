@@ -69,7 +69,7 @@ impl<B: Owner> Call<B> {
         StreamGuard(Some(Box::new(Open {
             watches: vec![watch],
             silent_since: None,
-            has_yielded: false,
+            has_answered: false,
             relay,
         })))
     }
@@ -129,7 +129,8 @@ struct Open {
     watches: Vec<Watch>,
     /// Since when the reader has been waiting. A slow reader is not a silent stream.
     silent_since: Option<Moment>,
-    has_yielded: bool,
+    /// The reader has had an item, or a status that may be all that it wants.
+    has_answered: bool,
     relay: Option<Arc<Relay>>,
 }
 
@@ -202,11 +203,17 @@ impl StreamGuard {
 
     pub(crate) fn note_item(&mut self) {
         let Some(open) = &mut self.0 else { return };
-        (open.silent_since, open.has_yielded) = (None, true);
+        (open.silent_since, open.has_answered) = (None, true);
         open.watches
             .iter_mut()
             .flat_map(|it| &mut it.attempt)
             .for_each(|it| it.follow_stream(false));
+    }
+
+    /// The head of a response is an answer by itself, so a reader that drops the body has been served.
+    #[cfg(feature = "http")]
+    pub(crate) fn note_head(&mut self) {
+        self.0.iter_mut().for_each(|open| open.has_answered = true);
     }
 
     /// The first error counts, and the stream keeps its slots and its time limits.
@@ -238,11 +245,11 @@ impl StreamGuard {
 impl Drop for StreamGuard {
     fn drop(&mut self) {
         let Some(open) = &self.0 else { return };
-        let (is_waiting, has_yielded) = (open.silent_since.is_some(), open.has_yielded);
+        let (is_waiting, has_answered) = (open.silent_since.is_some(), open.has_answered);
         self.end_each(|watch| match (is_waiting, watch.shape) {
             (true, _) if watch.should_end => Outcome::Dropped,
             (false, Some(Shape::Bounded) | None) => Outcome::Success,
-            (false, _) if has_yielded => Outcome::ReadEnough,
+            (false, _) if has_answered => Outcome::Success,
             _ => Outcome::LeftQuiet,
         });
     }

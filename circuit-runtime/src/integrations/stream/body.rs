@@ -74,6 +74,9 @@ fn add_guard<B: Body>(
         None => Shape::Unknown,
     };
     body.guard.add(guard, shape);
+    if !is_events && body.dialect != Dialect::Grpc {
+        body.guard.note_head();
+    }
     if let Some(reading) = read::<()>(&None, true, body.dialect).filter(|_| body.has_ended()) {
         body.guard.end(reading.outcome);
     }

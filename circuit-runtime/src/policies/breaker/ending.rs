@@ -61,7 +61,6 @@ impl Machine {
         match outcome {
             Outcome::Success => Weight::Full(Sample { slow, ..Sample::GOOD }),
             Outcome::Ignored if self.rules.overlaps_trials => passes_a_trial,
-            Outcome::ReadEnough => passes_a_trial,
             // Where every reader leaves, no trial would ever pass otherwise.
             Outcome::LeftQuiet
                 if self.phase.down().is_some_and(|it| !it.trials().streams_must_end()) =>

@@ -51,16 +51,14 @@ impl Machine {
         // A subscription says nothing about how long answers take.
         let is_endless = now.since(ticket.stamp) > MAX_AGE;
         ticket.is_timed &= !is_endless;
-        let has_ended_well =
-            matches!(outcome, Outcome::Success | Outcome::ReadEnough) && !is_endless;
+        let has_ended_well = outcome == Outcome::Success && !is_endless;
         if ticket.role != Role::Shadow {
             self.calls.earn_for_watching(ticket, shape, has_ended_well, &self.config);
         }
         if self.is_current(ticket) {
             self.phase.down_mut().into_iter().for_each(|down| down.trials_mut().end_stream(now));
             // A stream that was not watched has been counted as healthy already.
-            let is_left =
-                matches!(outcome, Outcome::LeftQuiet | Outcome::ReadEnough | Outcome::Dropped);
+            let is_left = matches!(outcome, Outcome::LeftQuiet | Outcome::Dropped);
             let change = i32::from(is_left) - i32::from(!ticket.is_watched);
             self.phase.closed_mut().into_iter().for_each(|it| it.note_healthy_streams(change));
         }

@@ -75,8 +75,6 @@ pub(crate) enum Outcome {
     OutOfTime,
     /// The client's own timeout ended it, which is a failure unless that was shorter than the usual time.
     ClientTimeout,
-    /// The reader of a stream dropped it after reading what it wanted.
-    ReadEnough,
     /// The reader left a quiet stream, which may be a subscription with nothing to say.
     LeftQuiet,
     /// The other attempt of a hedged call has answered.
@@ -117,6 +115,6 @@ impl Judgement {
 
     #[inline]
     pub(crate) fn has_succeeded(&self) -> bool {
-        matches!(self.outcome, Outcome::Success | Outcome::ReadEnough)
+        self.outcome == Outcome::Success
     }
 }

@@ -40,7 +40,7 @@ impl Answer {
     #[inline]
     pub(crate) fn of(outcome: Outcome, is_rejection: bool, took: Span) -> Self {
         match outcome {
-            Outcome::Success | Outcome::ReadEnough if !is_rejection => Self::Hit(took),
+            Outcome::Success if !is_rejection => Self::Hit(took),
             Outcome::LeftQuiet | Outcome::LostRace => Self::Nothing,
             _ => Self::Miss,
         }
