@@ -73,6 +73,7 @@ use options::Options;
 /// | `stream` | off | `true` watches the returned stream to its end; needs the feature `stream` |
 /// | `idle_timeout` | as `timeout` | how long a stream or a body may stay silent |
 /// | `first_item_timeout` | off | makes its first item part of the attempt, with this limit on the two |
+/// | `classify_event` | built in | from `http::Event` to `Option<http::EventKind>`: what a server-sent event means |
 /// | `key` | none | a `Display` expression over the parameters; each value has its own state |
 /// | `cost` | 1 | an integer expression over the parameters: what each attempt takes from `rate_limit` |
 /// | `crate` | `::circuit_runtime` | the path of a renamed or re-exported runtime |

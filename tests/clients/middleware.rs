@@ -142,7 +142,7 @@ async fn a_body_holds_its_slot_and_fails_if_it_stalls_or_breaks() {
     assert!(broken.text().await.is_err());
     assert_eq!(counts(&breaker), (2, 2, 0));
     drop(client.get(server.url("stall")).send().await.unwrap());
-    assert_eq!(counts(&breaker), (2, 2, 0), "a reader that leaves is neutral");
+    assert_eq!(counts(&breaker), (3, 2, 0), "a reader that leaves has been served");
     succeed(&breaker, 1);
 }
 

@@ -16,6 +16,9 @@ pub(super) fn check(options: &Options, function: &Function, output: &Type) -> sy
     {
         let message = if name == "hedge_after" {
             "`hedge_after` needs an `async fn`, because it runs the body twice at once".to_owned()
+        } else if name == "classify_event" {
+            "`classify_event` needs an `async fn`, because only async bodies are read as events"
+                .to_owned()
         } else {
             format!(
                 "`{name}` needs an `async fn`, because blocking code cannot be stopped from outside: \

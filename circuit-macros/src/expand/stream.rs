@@ -46,6 +46,10 @@ pub(super) fn around(attempts: TokenStream, expansion: &Expansion<'_>) -> TokenS
 
 pub(super) fn with_first_item(body: TokenStream, options: &Options, names: &Names) -> TokenStream {
     let (runtime, opening) = (&names.runtime, local("opening"));
+    let body = match options.get("classify_event") {
+        Some(rule) => quote!(#runtime::protocol::classifying(#rule, #body)),
+        None => body,
+    };
     match options.get("first_item_timeout") {
         Some(_) => quote!(#runtime::streams::first_item(#opening, #body)),
         None => body,

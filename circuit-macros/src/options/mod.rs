@@ -90,6 +90,14 @@ impl Options {
             );
             return Err(Error::new(name.span(), message));
         }
+        if let Some(Given { name, .. }) = self.given("classify_event")
+            && self.protocol() != Some("http")
+        {
+            return Err(Error::new(
+                name.span(),
+                "`classify_event` reads HTTP bodies: add `protocol = http`",
+            ));
+        }
         // What a breaker's option needs may be stated on another function, so the runtime checks it.
         for Given { name, row, .. } in self.iter().filter(|it| it.row.scope == Scope::Function) {
             if let Some(Row { name: needed, example, .. }) = row.needs.and_then(names::find)

@@ -42,6 +42,7 @@ pub(super) const OPTIONS: &[Row] = &[
     Row::function("stream", Flag, "true"),
     Row::function("idle_timeout", Time, "\"30s\"").or_off(),
     Row::function("first_item_timeout", Time, "\"20s\"").or_off().async_only(),
+    Row::function("classify_event", Predicate, "|event| (event.name == \"oops\").then_some(EventKind::Failure)").async_only(),
     Row::function("key", Expression, "host"),
     Row::function("cost", Expression, "prompt.len()"),
     Row::function("crate", Crate, "::circuit_runtime"),

@@ -53,8 +53,11 @@ impl<B: Owner> Call<B> {
         let stated_limit = Plan::limit(&breaker, stated, Opt::IdleTimeout);
         let idle_timeout =
             stated_limit.or_else(|| Plan::limit(&breaker, stated, Opt::Timeout)).flatten();
+        let took = attempt.as_ref().map_or(Duration::ZERO, |it| now.since(it.started));
+        let first_item_timeout = Plan::limit(&breaker, stated, Opt::FirstItemTimeout).flatten();
         let watch = Watch {
-            took: attempt.as_ref().map_or(Duration::ZERO, |it| now.since(it.started)),
+            took,
+            for_first_item: first_item_timeout.map(|it| it.duration().saturating_sub(took)),
             breaker,
             attempt,
             held: None,
@@ -65,7 +68,7 @@ impl<B: Owner> Call<B> {
             ignore: None,
             timer: None,
         };
-        let relay = idle_timeout.map(|_| Arc::default());
+        let relay = idle_timeout.or(first_item_timeout).map(|_| Arc::default());
         StreamGuard(Some(Box::new(Open {
             watches: vec![watch],
             silent_since: None,
@@ -85,6 +88,9 @@ struct Watch {
     /// The time to open, which stands for the attempt's duration in `slow_call` and the metrics.
     took: Duration,
     idle_timeout: Option<Span>,
+    /// What is left of `first_item_timeout`, until an item comes. It matters only for a body that was
+    /// handed over early, because it began with too much filler to hold back.
+    for_first_item: Option<Duration>,
     /// The limit is not just that of `timeout`, so passing it is a failure whatever the stream is.
     is_limit_stated: bool,
     /// `None` until the breaker has been told of the stream.
@@ -105,7 +111,8 @@ impl Watch {
 
     /// A stream that has yielded lately goes on, so the timer may have been started too early.
     fn is_out_of_time(&mut self, since: Moment, cx: &mut Context<'_>) -> bool {
-        let Some(limit) = self.idle_timeout.map(|it| since.after(it)) else { return false };
+        let limits = self.idle_timeout.map(Span::duration).into_iter().chain(self.for_first_item);
+        let Some(limit) = limits.min().map(|it| since.plus(it)) else { return false };
         let timer = self.timer.get_or_insert_with(|| Box::pin(Timer::Stopped));
         while timer.as_mut().poll_limit(limit, cx).is_ready() {
             if Moment::now() >= limit {
@@ -190,9 +197,11 @@ impl StreamGuard {
         let Some(late) = open.watches.iter_mut().position(|it| it.is_out_of_time(since, cx)) else {
             return Poll::Pending;
         };
-        let Watch { breaker, is_limit_stated, .. } = &open.watches[late];
-        let (error, is_stated) =
-            (breaker.error(CircuitErrorKind::TimedOut, None), *is_limit_stated);
+        let Watch { breaker, is_limit_stated, for_first_item, .. } = &open.watches[late];
+        let (error, is_stated) = (
+            breaker.error(CircuitErrorKind::TimedOut, None),
+            *is_limit_stated || for_first_item.is_some(),
+        );
         // The server has had the request, so the function that reads the answer must not repeat it.
         context::pass_on(Caveat::TimedOut);
         self.end_each(|it| {
@@ -202,18 +211,27 @@ impl StreamGuard {
     }
 
     pub(crate) fn note_item(&mut self) {
-        let Some(open) = &mut self.0 else { return };
-        (open.silent_since, open.has_answered) = (None, true);
-        open.watches
-            .iter_mut()
-            .flat_map(|it| &mut it.attempt)
-            .for_each(|it| it.follow_stream(false));
+        self.note_answer();
+        self.note_filler();
     }
 
-    /// The head of a response is an answer by itself, so a reader that drops the body has been served.
-    #[cfg(feature = "http")]
-    pub(crate) fn note_head(&mut self) {
+    /// The reader has had an item, or the head of a response that is an answer by itself. If it drops
+    /// the stream now, it has been served.
+    pub(crate) fn note_answer(&mut self) {
         self.0.iter_mut().for_each(|open| open.has_answered = true);
+        self.watches().for_each(|it| it.for_first_item = None);
+    }
+
+    /// Bytes have come, which ends the silence for every limit but `first_item_timeout`.
+    pub(crate) fn note_filler(&mut self) {
+        let Some(open) = &mut self.0 else { return };
+        let silent_since = open.silent_since.take();
+        for watch in &mut open.watches {
+            if let Some((left, since)) = watch.for_first_item.as_mut().zip(silent_since) {
+                *left = left.saturating_sub(Moment::now().since(since));
+            }
+            watch.attempt.iter_mut().for_each(|it| it.follow_stream(false));
+        }
     }
 
     /// The first error counts, and the stream keeps its slots and its time limits.

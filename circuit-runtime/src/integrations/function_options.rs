@@ -30,11 +30,18 @@ impl From<Duration> for HedgeAfter {
 #[derive(Clone, Default)]
 pub(super) struct FunctionOptions(Arc<Given>);
 
+/// The option `classify_event`, as a response carries it.
+#[cfg(feature = "http")]
+pub(super) type EventRule = super::http::events::OwnRule;
+#[cfg(not(feature = "http"))]
+pub(super) type EventRule = std::convert::Infallible;
+
 #[derive(Default)]
 struct Given {
     values: Unchecked,
     /// The predicates that need another option.
     predicates: Vec<Opt>,
+    event_rule: Option<EventRule>,
     in_force: OnceCell<(Box<Stated>, Plan)>,
 }
 
@@ -60,9 +67,20 @@ impl FunctionOptions {
         self.edit(|it| it.predicates.push(option));
     }
 
+    #[cfg(all(feature = "http", any(feature = "reqwest", feature = "tower")))]
+    pub(super) fn set_event_rule(&mut self, rule: super::http::ClassifyEvent) {
+        self.edit(|it| it.event_rule = Some(super::http::events::OwnRule(rule)));
+    }
+
+    #[cfg(any(feature = "reqwest", feature = "tower"))]
+    pub(super) fn event_rule(&self) -> Option<EventRule> {
+        self.0.event_rule
+    }
+
     fn edit(&mut self, edit: impl FnOnce(&mut Given)) {
         let (values, predicates) = (self.0.values.clone(), self.0.predicates.clone());
-        let mut given = Given { values, predicates, in_force: OnceCell::new() };
+        let mut given =
+            Given { values, predicates, event_rule: self.0.event_rule, in_force: OnceCell::new() };
         edit(&mut given);
         self.0 = Arc::new(given);
     }
@@ -155,11 +173,19 @@ macro_rules! option_methods {
         }
     };
     (first_item_timeout -> $out:ty, $finish:path) => {
-        /// Makes the first chunk of a good response part of its attempt, with this limit on the two.
-        /// An answer that fails before then can be retried. The reader still gets the chunk.
+        /// Makes the first item of a good response part of its attempt, with this limit on the two.
+        /// That is its first chunk, or its first server-sent event with content. An answer that fails
+        /// before then can be retried. The reader still gets every byte.
         pub fn first_item_timeout(mut self, time: impl Into<Option<Duration>>) -> $out {
             self.options.set_time(Opt::FirstItemTimeout, time.into());
             $finish(self)
+        }
+    };
+    (classify_event) => {
+        /// Says what a server-sent event means. `None` leaves the event to the built-in rules.
+        pub fn classify_event(mut self, rule: crate::integrations::http::ClassifyEvent) -> Self {
+            self.options.set_event_rule(rule);
+            self
         }
     };
     (hedge_after -> $out:ty, $finish:path) => {

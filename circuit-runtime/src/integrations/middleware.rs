@@ -10,7 +10,7 @@ use reqwest_middleware::{Error, Middleware, Next};
 
 use super::closures::Closures;
 use super::function_options::{FunctionOptions, option_methods};
-use super::http::{Reading, how_to_repeat, of_error, of_head};
+use super::http::{Reading, how_to_repeat, of_error, of_response};
 use super::stream::{Peek, Watch};
 use crate::base::error::CallError;
 use crate::dependency::Breaker;
@@ -90,7 +90,15 @@ impl BreakerMiddleware {
         self
     }
 
-    option_methods!(timeout, deadline, idle_timeout, backoffs, wait_while_open, build);
+    option_methods!(
+        timeout,
+        deadline,
+        idle_timeout,
+        backoffs,
+        wait_while_open,
+        classify_event,
+        build
+    );
     option_methods!(first_item_timeout -> Self, std::convert::identity);
 
     option_methods!(hedge_after -> Self, std::convert::identity);
@@ -159,7 +167,7 @@ fn read_error(error: &Error) -> Reading {
 fn read(answer: &Answer) -> Reading {
     answer
         .as_ref()
-        .map_or_else(read_error, |response| of_head(response.status(), response.headers()))
+        .map_or_else(read_error, |it| of_response(it.status(), it.headers(), it.extensions()))
 }
 
 impl Predicates<Response, Error> for &Exchange<'_> {
@@ -219,10 +227,14 @@ impl Middleware for BreakerMiddleware {
             let copy = spare.as_ref().filter(|_| extensions.is_err()).cloned();
             note_request(repeat);
             let send = async move {
-                match extensions {
-                    Ok(mut extensions) => next.run(request, *extensions).await,
-                    Err(_) => next.run(request, &mut copy.unwrap_or_default()).await,
+                let mut response = match extensions {
+                    Ok(mut extensions) => next.run(request, *extensions).await?,
+                    Err(_) => next.run(request, &mut copy.unwrap_or_default()).await?,
+                };
+                if let Some(rule) = self.options.event_rule() {
+                    response.extensions_mut().insert(rule);
                 }
+                Ok(response)
             };
             FirstItem::new(send, opening, Response::poll_peek)
         };

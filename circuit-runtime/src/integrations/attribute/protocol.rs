@@ -7,14 +7,15 @@ use std::error::Error;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
-use http::{HeaderMap, StatusCode};
+use http::{Extensions, HeaderMap, StatusCode};
 
 use crate::execution::StreamGuard;
-use crate::integrations::http::{Reading, of_error, of_head};
+use crate::integrations::http::events::OwnRule;
+use crate::integrations::http::{ClassifyEvent, Reading, of_error, of_response};
 use crate::integrations::stream::Watch;
 use crate::policies::breaker::Outcome;
 
-type Head<'a> = Option<(StatusCode, &'a HeaderMap)>;
+type Head<'a> = Option<(StatusCode, &'a HeaderMap, &'a Extensions)>;
 type Cause<'a> = Option<&'a (dyn Error + 'static)>;
 
 /// Stands for the type of a value.
@@ -26,7 +27,7 @@ pub fn probe<T>(_value: &T) -> Probe<T> {
     Probe(PhantomData)
 }
 
-/// A value's status and headers, if it is a response.
+/// A value's status, headers and extensions, if it is a response.
 pub trait AsHead<T> {
     /// See the trait.
     fn head<'a>(&self, _value: &'a T) -> Head<'a> {
@@ -36,14 +37,14 @@ pub trait AsHead<T> {
 
 impl<B> AsHead<http::Response<B>> for &&Probe<http::Response<B>> {
     fn head<'a>(&self, response: &'a http::Response<B>) -> Head<'a> {
-        Some((response.status(), response.headers()))
+        Some((response.status(), response.headers(), response.extensions()))
     }
 }
 
 #[cfg(feature = "reqwest")]
 impl AsHead<reqwest::Response> for &Probe<reqwest::Response> {
     fn head<'a>(&self, response: &'a reqwest::Response) -> Head<'a> {
-        Some((response.status(), response.headers()))
+        Some((response.status(), response.headers(), response.extensions()))
     }
 }
 
@@ -109,9 +110,9 @@ impl<T> MaybeWatch<T> for Probe<T> {}
 /// What a result means in HTTP.
 pub fn http(result: Result<Head<'_>, Cause<'_>>) -> Reading {
     match result {
-        Ok(head) => {
-            head.map_or(Reading::of(Outcome::Success), |(status, headers)| of_head(status, headers))
-        }
+        Ok(head) => head.map_or(Reading::of(Outcome::Success), |(status, headers, more)| {
+            of_response(status, headers, more)
+        }),
         Err(cause) => cause.map_or(Reading::of(Outcome::Failure), of_error),
     }
 }
@@ -125,4 +126,37 @@ pub fn grpc(result: Result<Head<'_>, Cause<'_>>) -> Reading {
             cause.map_or(Reading::of(Outcome::Failure), crate::integrations::grpc::of_error)
         }
     }
+}
+
+/// A response whose body can be read as events.
+#[diagnostic::on_unimplemented(
+    message = "`classify_event` cannot read the events of `{Self}`",
+    note = "return a `reqwest::Response`, an axum response or an `http::Response<Guarded<_>>`"
+)]
+pub trait HasEvents {
+    /// The response's extensions.
+    fn extensions(&mut self) -> &mut Extensions;
+}
+
+impl<B> HasEvents for http::Response<B> {
+    fn extensions(&mut self) -> &mut Extensions {
+        self.extensions_mut()
+    }
+}
+
+#[cfg(feature = "reqwest")]
+impl HasEvents for reqwest::Response {
+    fn extensions(&mut self) -> &mut Extensions {
+        self.extensions_mut()
+    }
+}
+
+/// Runs the body, and leaves the function's `classify_event` with its response.
+pub async fn classifying<T: HasEvents, E>(
+    rule: ClassifyEvent,
+    body: impl Future<Output = Result<T, E>>,
+) -> Result<T, E> {
+    let mut response = body.await?;
+    response.extensions().insert(OwnRule(rule));
+    Ok(response)
 }

@@ -4,6 +4,7 @@
 //! is a healthy answer.
 
 mod errors;
+pub(crate) mod events;
 mod providers;
 mod serving;
 mod waits;
@@ -12,7 +13,7 @@ use std::error::Error;
 use std::num::NonZeroU16;
 use std::time::Duration;
 
-use http::{HeaderMap, Method, StatusCode};
+use http::{Extensions, HeaderMap, Method, StatusCode};
 
 use crate::execution::Hint;
 use crate::policies::breaker::Outcome;
@@ -23,6 +24,7 @@ pub use errors::error_for_status;
 pub(crate) use errors::of_error;
 #[cfg(feature = "tonic")]
 pub(crate) use errors::start_of;
+pub use events::{ClassifyEvent, Event, EventKind};
 use waits::number_of;
 pub use waits::retry_after;
 
@@ -109,6 +111,15 @@ fn of_status(status: StatusCode) -> Reading {
         is_outage: reading.is_failure() && status != StatusCode::TOO_MANY_REQUESTS,
         ..reading
     }
+}
+
+/// A first item that was read early may have said more than the head does. It is then in the extensions.
+pub(crate) fn of_response(
+    status: StatusCode,
+    headers: &HeaderMap,
+    extensions: &Extensions,
+) -> Reading {
+    extensions.get().copied().unwrap_or_else(|| of_head(status, headers))
 }
 
 pub(crate) fn of_head(status: StatusCode, headers: &HeaderMap) -> Reading {

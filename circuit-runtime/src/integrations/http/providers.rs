@@ -31,3 +31,36 @@ pub(super) const QUOTAS: [(&str, &str, Reset); 7] = [
 /// With the value `false`, these say that a retry would get the same answer. The first is Stripe's, and
 /// OpenAI and Anthropic send the second.
 pub(super) const SHOULD_RETRY: [&str; 2] = ["stripe-should-retry", "x-should-retry"];
+
+/// Events that only keep a stream alive or open an answer. Each name is an event's own, or its data's `type`.
+#[rustfmt::skip]
+pub(super) const FILLER_EVENTS: [&str; 9] = [
+    // Anthropic
+    "ping", "message_start", "content_block_start",
+    // OpenAI's Responses API
+    "keepalive", "response.created", "response.queued", "response.in_progress",
+    "response.output_item.added", "response.content_part.added",
+];
+
+/// Events that report an error, named in the same way. The second is OpenAI's.
+pub(super) const ERROR_EVENTS: [&str; 2] = ["error", "response.failed"];
+
+/// Where an event's data holds its error, as JSON pointers: for Anthropic, Gemini and OpenAI's chat
+/// completions; for `response.failed`; and for the `error` event of OpenAI's Responses API.
+pub(super) const ERROR_PLACES: [&str; 3] = ["/error", "/response/error", ""];
+
+/// How the `type` or `code` of an error begins if the caller was at fault. Gemini gives an HTTP status as its `code`.
+#[rustfmt::skip]
+pub(super) const CALLERS_FAULTS: [&str; 14] = [
+    // Anthropic and OpenAI
+    "invalid_",
+    // Anthropic
+    "authentication_error", "billing_error", "not_found_error", "permission_error", "request_too_large",
+    // OpenAI
+    "content_filter", "content_policy", "context_length_exceeded", "empty_image_file",
+    "failed_to_download_image", "image_", "model_not_found", "unsupported_",
+];
+
+/// Codes that blame the server or its quota, even beside a `type` from the list above.
+pub(super) const SERVERS_FAULTS: [&str; 3] =
+    ["server_error", "rate_limit_exceeded", "insufficient_quota"];

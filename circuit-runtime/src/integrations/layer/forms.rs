@@ -7,6 +7,7 @@ use std::time::Duration;
 use crate::base::error::{CallError, CircuitError};
 use crate::dependency::Breaker;
 use crate::execution::{Call, Repeat};
+use crate::integrations::function_options::EventRule;
 use crate::options::Stated;
 
 pub(super) type BoxError = Box<dyn Error + Send + Sync>;
@@ -22,6 +23,9 @@ pub trait Form<Request, T, E> {
     const SERVES: bool = false;
 
     fn prepare(_call: &mut Call<Breaker>) {}
+
+    /// Leaves the layer's `classify_event` with a response.
+    fn attach(_response: &mut T, _rule: EventRule) {}
 
     fn how_to_repeat(_request: &Request) -> Repeat {
         Repeat::AtAnyTime

@@ -17,9 +17,12 @@ use crate::execution::{
     Bodies, Call, Describe, Driver, FirstItem, Hint, Keep, Opening, Peek, Predicates, Repeat,
     note_request,
 };
-use crate::integrations::function_options::FunctionOptions;
+use crate::integrations::function_options::{EventRule, FunctionOptions};
 use crate::policies::breaker::Outcome;
 use crate::policies::retry::Caveat;
+
+/// The layer's `classify_event`, and how to leave it with a response.
+type Attach<T> = Option<(EventRule, fn(&mut T, EventRule))>;
 
 pin_project! {
     /// One attempt: the service is made ready unless it is, and then called.
@@ -28,8 +31,8 @@ pin_project! {
     where
         S: Service<Request>,
     {
-        Unsent { parts: Option<(S, Request)>, is_ready: bool },
-        Sent { #[pin] response: S::Future },
+        Unsent { parts: Option<(S, Request)>, is_ready: bool, attach: Attach<S::Response> },
+        Sent { #[pin] response: S::Future, attach: Attach<S::Response> },
     }
 }
 
@@ -38,15 +41,21 @@ impl<S: Service<Request>, Request> Future for Sending<S, Request> {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         loop {
-            let (parts, is_ready) = match self.as_mut().project() {
-                SendingProjection::Sent { response } => return response.poll(cx),
-                SendingProjection::Unsent { parts, is_ready } => (parts, *is_ready),
+            let (parts, is_ready, attach) = match self.as_mut().project() {
+                SendingProjection::Sent { response, attach } => {
+                    let mut response = ready!(response.poll(cx))?;
+                    attach.iter().for_each(|(rule, attach)| attach(&mut response, *rule));
+                    return Poll::Ready(Ok(response));
+                }
+                SendingProjection::Unsent { parts, is_ready, attach } => {
+                    (parts, *is_ready, *attach)
+                }
             };
             if let (Some((service, _)), false) = (parts.as_mut(), is_ready) {
                 ready!(service.poll_ready(cx))?;
             }
             let (mut service, request) = parts.take().expect("an attempt is sent once");
-            self.set(Self::Sent { response: service.call(request) });
+            self.set(Self::Sent { response: service.call(request), attach });
         }
     }
 }
@@ -63,6 +72,7 @@ struct Unsent<S: Service<Request>, Request> {
     copy: fn(&Request) -> Option<Request>,
     /// What the attempts around this call are told of its request.
     repeat: Repeat,
+    attach: Attach<S::Response>,
     opening: Option<Opening>,
     peek: Peek<S::Response, S::Error>,
 }
@@ -72,7 +82,11 @@ impl<S: Service<Request> + Clone, Request> Bodies<Body<S, Request>> for Unsent<S
         let (parts, is_ready) = self.next.take().expect("only a copy is retried");
         self.next = (self.copy)(&parts.1).map(|copy| ((parts.0.clone(), copy), false));
         note_request(self.repeat);
-        FirstItem::new(Sending::Unsent { parts: Some(parts), is_ready }, self.opening, self.peek)
+        FirstItem::new(
+            Sending::Unsent { parts: Some(parts), is_ready, attach: self.attach },
+            self.opening,
+            self.peek,
+        )
     }
 
     fn idle(&mut self) {
@@ -159,6 +173,7 @@ where
         let unsent = Unsent {
             repeat: if F::SERVES { Repeat::AtAnyTime } else { repeat },
             opening: call.expect_first_item(layer.options.stated()),
+            attach: layer.options.event_rule().zip(Some(F::attach)),
             peek: F::poll_peek,
             next: Some(((service, request), is_ready)),
             copy: if plan.has_retries() || hedging.is_some() { R::copy } else { |_| None },

@@ -15,9 +15,10 @@ use super::{BreakerLayer, Classifier};
 use crate::base::error::CircuitError;
 use crate::dependency::Breaker;
 use crate::execution::{Call, Hint, Repeat};
-use crate::integrations::function_options::option_methods;
+use crate::integrations::function_options::{EventRule, option_methods};
 use crate::integrations::http::{Reading, how_to_repeat, of_error, of_head};
-use crate::integrations::stream::body::{guard_body, poll_first_frame};
+use crate::integrations::stream::body::guard_body;
+use crate::integrations::stream::lookahead::poll_first_item;
 use crate::integrations::stream::{Dialect, Guarded};
 use crate::options::{Opt, Stated};
 use crate::policies::breaker::Outcome;
@@ -114,7 +115,7 @@ fn read_error(error: &dyn Any) -> Reading {
     as_error(error).map_or(Reading::of(Outcome::Failure), of_error)
 }
 
-/// A first frame that was read early may have ended the response.
+/// A first item that was read early may have said more than the head does.
 fn read<P: Protocol, B, E: 'static>(result: &Result<Response<B>, E>) -> Reading {
     match result {
         Ok(response) => response.extensions().get().copied().unwrap_or_else(|| P::read(response)),
@@ -157,7 +158,7 @@ classifier!(Http);
 classifier!(Grpc);
 
 /// The form for a client, or with `SERVES` for a server. Bodies are watched to their end, and
-/// with `PEEKS` their first frame is part of the attempt.
+/// with `PEEKS` their first item is part of the attempt.
 #[derive(Debug)]
 pub struct Speaks<P, const SERVES: bool = false, const PEEKS: bool = false>(PhantomData<P>);
 
@@ -167,6 +168,10 @@ macro_rules! watches_bodies {
 
         fn prepare(call: &mut Call<Breaker>) {
             call.expect_stream();
+        }
+
+        fn attach(response: &mut Response<B>, rule: EventRule) {
+            response.extensions_mut().insert(rule);
         }
 
         fn how_to_repeat(request: &Request<In>) -> Repeat {
@@ -212,7 +217,7 @@ where
     watches_bodies!();
 
     fn poll_peek(response: &mut Response<B>, cx: &mut Context<'_>) -> Poll<Result<(), E>> {
-        poll_first_frame(response, dialect::<P, B>(response), cx).map(Ok)
+        poll_first_item(response, dialect::<P, B>(response), cx).map(Ok)
     }
 
     fn error(error: E) -> BoxError {
@@ -265,5 +270,5 @@ impl<C, P, K, R> BreakerLayer<C, Speaks<P>, K, R> {
 impl<C, P, K, R, const SERVES: bool, const PEEKS: bool>
     BreakerLayer<C, Speaks<P, SERVES, PEEKS>, K, R>
 {
-    option_methods!(idle_timeout);
+    option_methods!(idle_timeout, classify_event);
 }

@@ -5,17 +5,17 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use http::Response;
-use http::header::CONTENT_TYPE;
 use http_body::{Body, Frame, SizeHint};
 
 use super::{Dialect, Guarded, StreamGuard, Watch};
+use crate::integrations::http::events::{EventReader, is_event_stream};
 use crate::integrations::http::{BoxError, Reading, of_error, of_trailers};
 use crate::policies::breaker::{Outcome, Shape};
 
-type Item<D> = Option<Result<Frame<D>, BoxError>>;
+pub(super) type Item<D> = Option<Result<Frame<D>, BoxError>>;
 
 /// What a frame means, if it is the last one.
-fn read<D>(frame: &Item<D>, is_last: bool, dialect: Dialect) -> Option<Reading> {
+pub(super) fn read<D>(frame: &Item<D>, is_last: bool, dialect: Dialect) -> Option<Reading> {
     match frame {
         Some(Err(error)) => Some(of_error(&**error)),
         Some(Ok(frame)) if frame.is_data() && !is_last => None,
@@ -24,30 +24,6 @@ fn read<D>(frame: &Item<D>, is_last: bool, dialect: Dialect) -> Option<Reading> 
         }
         _ => Some(Reading::of(Outcome::Success)),
     }
-}
-
-/// Reads a response's first frame into its extensions, along with what it means if it is the last.
-#[cfg(feature = "tower")]
-pub(crate) fn poll_first_frame<B>(
-    response: &mut Response<B>,
-    dialect: Dialect,
-    cx: &mut Context<'_>,
-) -> Poll<()>
-where
-    B: Body<Data: Send + 'static, Error: Into<BoxError>> + Unpin,
-{
-    use bytes::Buf;
-
-    if response.status().is_success() && !response.body().is_end_stream() {
-        let frame = std::task::ready!(Pin::new(response.body_mut()).poll_frame(cx));
-        let frame = frame.map(|frame| frame.map_err(Into::into));
-        let bytes = frame.iter().flatten().find_map(Frame::data_ref).map_or(0, Buf::remaining);
-        if let Some(reading) = read(&frame, false, dialect) {
-            response.extensions_mut().insert(reading);
-        }
-        response.extensions_mut().insert(super::Peeked::new(frame, bytes as u64));
-    }
-    Poll::Ready(())
 }
 
 /// Puts a response's body under a guard.
@@ -65,9 +41,10 @@ fn add_guard<B: Body>(
     mut response: Response<Guarded<B>>,
     guard: StreamGuard,
 ) -> Response<Guarded<B>> {
-    let kind = response.headers().get(CONTENT_TYPE).map(|it| it.as_bytes());
-    let is_events = kind.is_some_and(|it| it.starts_with(b"text/event-stream"));
+    let is_events = is_event_stream(response.headers());
+    let reader = EventReader::of(response.status(), response.headers(), response.extensions());
     let body = response.body_mut();
+    body.events = reader.map(Box::new);
     let shape = match body.size().exact() {
         Some(_) => Shape::Bounded,
         None if is_events => Shape::Events,
@@ -75,7 +52,7 @@ fn add_guard<B: Body>(
     };
     body.guard.add(guard, shape);
     if !is_events && body.dialect != Dialect::Grpc {
-        body.guard.note_head();
+        body.guard.note_answer();
     }
     if let Some(reading) = read::<()>(&None, true, body.dialect).filter(|_| body.has_ended()) {
         body.guard.end(reading.outcome);
@@ -107,10 +84,16 @@ impl<B: Body<Data: 'static, Error: Into<BoxError>>> Body for Guarded<B> {
         Poll::Ready(match std::task::ready!(self.as_mut().poll_item(cx, poll)) {
             Ok(frame) => {
                 let reading = read(&frame, self.has_ended(), self.dialect);
-                let guard = self.project().guard;
+                let this = self.project();
+                let data = frame.iter().flatten().find_map(Frame::data_ref);
+                let seen = this.events.as_mut().map(|it| it.read(data, reading.is_some()));
+                if seen.is_some_and(|it| it.has_failure) {
+                    this.guard.note_error(&(), Outcome::Failure);
+                }
                 match reading {
-                    Some(reading) => guard.end(reading.outcome),
-                    None => guard.note_item(),
+                    Some(reading) => this.guard.end(reading.outcome),
+                    None if seen.is_some_and(|it| it.first.is_none()) => this.guard.note_filler(),
+                    None => this.guard.note_item(),
                 }
                 frame
             }

@@ -1,6 +1,7 @@
 //! The first item of a stream, when it is read before the stream is returned.
 
 use std::any::Any;
+use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
@@ -21,21 +22,37 @@ pub trait Peek<E> {
     fn poll_peek(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), E>>;
 }
 
-/// What one poll gave. It can travel in a response's extensions, so it is `Clone` and `Sync`.
-#[derive(Clone, Debug)]
+/// What was read ahead, for the reader to get first. It can travel in a response's extensions, so it
+/// is `Clone` and `Sync`.
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Peeked {
-    item: Arc<Mutex<Option<Box<dyn Any + Send>>>>,
-    #[cfg_attr(not(feature = "http"), expect(dead_code))]
+    /// What each poll gave, with its length.
+    items: Arc<Mutex<VecDeque<(AnyItem, u64)>>>,
+    pub(super) count: usize,
     pub(super) bytes: u64,
 }
 
+type AnyItem = Box<dyn Any + Send>;
+
 impl Peeked {
-    pub(super) fn new<I: Send + 'static>(item: Option<I>, bytes: u64) -> Self {
-        Self { item: Arc::new(Mutex::new(Some(Box::new(item)))), bytes }
+    fn of<I: Send + 'static>(item: Option<I>) -> Self {
+        let mut peeked = Self::default();
+        peeked.push(item, 0);
+        peeked
     }
 
-    pub(super) fn take<I: 'static>(self) -> Option<Option<I>> {
-        unpoisoned(self.item.lock()).take()?.downcast().ok().map(|item| *item)
+    pub(super) fn push<I: Send + 'static>(&mut self, item: Option<I>, bytes: u64) {
+        unpoisoned(self.items.lock()).push_back((Box::new(item), bytes));
+        (self.count, self.bytes) = (self.count + 1, self.bytes + bytes);
+    }
+
+    /// Takes the next item, and leaves `None` in `place` after the last.
+    pub(super) fn next<I: 'static>(place: &mut Option<Self>) -> Option<Option<I>> {
+        let mut peeked = place.take()?;
+        let (item, bytes) = unpoisoned(peeked.items.lock()).pop_front()?;
+        (peeked.count, peeked.bytes) = (peeked.count - 1, peeked.bytes - bytes);
+        *place = Some(peeked).filter(|it| it.count > 0);
+        item.downcast().ok().map(|item| *item)
     }
 }
 
@@ -57,7 +74,7 @@ where
                     self.guard.note_error(&error, outcome_of(&error));
                     return Poll::Ready(Err(error.into()));
                 }
-                item => self.first = Some(Peeked::new(item, 0)),
+                item => self.first = Some(Peeked::of(item)),
             }
         }
         Poll::Ready(Ok(()))
@@ -73,7 +90,7 @@ where
     fn poll_peek(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), E>> {
         let item = ready!(self.as_mut().poll_next(cx)).transpose()?.map(Ok::<T, Item>);
         let rest = std::mem::replace(self, Box::pin(Guarded::<Self>::of(None, None)));
-        *self = Box::pin(Guarded::of(Some(rest), Some(Peeked::new(item, 0))));
+        *self = Box::pin(Guarded::of(Some(rest), Some(Peeked::of(item))));
         Poll::Ready(Ok(()))
     }
 }
@@ -82,20 +99,5 @@ where
 impl<S: Peek<E>, E> Peek<E> for tonic::Response<S> {
     fn poll_peek(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), E>> {
         self.get_mut().poll_peek(cx)
-    }
-}
-
-#[cfg(feature = "reqwest")]
-impl<E: From<reqwest::Error>> Peek<E> for reqwest::Response {
-    fn poll_peek(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), E>> {
-        use crate::integrations::http::BoxError;
-
-        if self.status().is_success() {
-            let chunk = ready!(std::pin::pin!(self.chunk()).poll(cx))?;
-            let bytes = chunk.as_ref().map_or(0, |chunk| chunk.len() as u64);
-            let frame = chunk.map(|chunk| Ok::<_, BoxError>(http_body::Frame::data(chunk)));
-            self.extensions_mut().insert(Peeked::new(frame, bytes));
-        }
-        Poll::Ready(Ok(()))
     }
 }

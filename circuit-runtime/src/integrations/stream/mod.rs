@@ -14,6 +14,8 @@
 #[cfg(feature = "http")]
 pub(super) mod body;
 mod first;
+#[cfg(all(feature = "http", any(feature = "reqwest", feature = "tower")))]
+pub(super) mod lookahead;
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -54,8 +56,14 @@ pin_project! {
         first: Option<Peeked>,
         guard: StreamGuard,
         dialect: Dialect,
+        events: Option<Box<EventReader>>,
     }
 }
+
+#[cfg(feature = "http")]
+type EventReader = super::http::events::EventReader;
+#[cfg(not(feature = "http"))]
+type EventReader = std::convert::Infallible;
 
 /// Whose body it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,7 +82,14 @@ impl<S> Guarded<S> {
     }
 
     fn of(inner: Option<S>, first: Option<Peeked>) -> Self {
-        Self { inner, boxed: None, first, guard: StreamGuard::default(), dialect: Dialect::Plain }
+        Self {
+            inner,
+            boxed: None,
+            first,
+            guard: StreamGuard::default(),
+            dialect: Dialect::Plain,
+            events: None,
+        }
     }
 
     /// The caller tells the guard what the item is.
@@ -84,7 +99,7 @@ impl<S> Guarded<S> {
         poll: impl FnOnce(Pin<&mut S>, &mut Context<'_>) -> Poll<Option<I>>,
     ) -> Poll<Result<Option<I>, CircuitError>> {
         let mut this = self.project();
-        if let Some(first) = this.first.take().and_then(Peeked::take) {
+        if let Some(first) = Peeked::next(this.first) {
             return Poll::Ready(Ok(first));
         }
         let Some(inner) = this.inner.as_mut().as_pin_mut().or(this.boxed.as_mut().map(Pin::as_mut))
