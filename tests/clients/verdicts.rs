@@ -1,4 +1,5 @@
-//! One table of HTTP exchanges, which must count alike for the attribute, the middleware and the layer.
+//! One table of HTTP exchanges, which must count alike for the attribute, the middleware and the layer,
+//! over HTTP/1 and HTTP/2.
 
 use axum::body::Bytes;
 use axum::http::Request;
@@ -8,11 +9,43 @@ use circuit_tests::*;
 use futures_util::{StreamExt, stream};
 use http_body_util::{BodyExt, Full};
 use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use reqwest_middleware::{ClientBuilder, ClientWithMiddleware};
 use tower::{Layer, ServiceExt};
 
-use crate::server::{Server, breaks_off, client};
+use crate::server::{Server, breaks_off};
+
+thread_local!(static IS_HTTP_2: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
+
+#[tokio::test]
+async fn the_verdicts_are_the_same_over_http_2() {
+    IS_HTTP_2.set(true);
+    let version =
+        client().get(Server::start().await.url("status/200")).send().await.unwrap().version();
+    assert_eq!(version, axum::http::Version::HTTP_2);
+    check_the_table().await;
+    check_a_broken_upload().await;
+}
+
+#[tokio::test]
+async fn every_way_gives_the_same_verdict_on_an_exchange() {
+    check_the_table().await;
+}
+
+#[tokio::test]
+async fn an_upload_that_breaks_by_itself_is_not_the_servers_failure() {
+    check_a_broken_upload().await;
+}
+
+fn client() -> reqwest::Client {
+    let builder = reqwest::Client::builder().no_proxy();
+    if IS_HTTP_2.get() { builder.http2_prior_knowledge() } else { builder }.build().unwrap()
+}
+
+fn hyper<B: hyper::body::Body<Data: Send> + Send>() -> Client<HttpConnector, B> {
+    Client::builder(TokioExecutor::new()).http2_only(IS_HTTP_2.get()).build_http()
+}
 
 #[circuit_breaker(name = "table", protocol = http, timeout = "500ms", idle_timeout = "200ms", first_item_timeout = "700ms", retries = 1, backoff = "0s")]
 async fn annotated(url: &str) -> anyhow::Result<reqwest::Response> {
@@ -45,8 +78,8 @@ async fn get(way: &str, url: &str) -> Option<Bytes> {
         "attribute" => annotated(url).await.ok()?.bytes().await.ok(),
         "middleware" => guarded(|it| options!(it)).get(url).send().await.ok()?.bytes().await.ok(),
         _ => {
-            let hyper = Client::builder(TokioExecutor::new()).build_http::<Full<Bytes>>();
-            let service = options!(BreakerLayer::http(named("table"))).layer(hyper);
+            let service =
+                options!(BreakerLayer::http(named("table"))).layer(hyper::<Full<Bytes>>());
             let response =
                 service.oneshot(Request::get(url).body(Full::default()).unwrap()).await.ok()?;
             Some(response.collect().await.ok()?.to_bytes())
@@ -54,8 +87,7 @@ async fn get(way: &str, url: &str) -> Option<Bytes> {
     }
 }
 
-#[tokio::test]
-async fn every_way_gives_the_same_verdict_on_an_exchange() {
+async fn check_the_table() {
     let server = Server::start().await;
     let no_body = breaks_off("HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\n").await.0;
     // The body that is read, whether it is a failure, and the retries.
@@ -66,6 +98,7 @@ async fn every_way_gives_the_same_verdict_on_an_exchange() {
         (server.url("status/429"), Some("text"), 1, 1),
         (server.url("status/501"), Some("text"), 1, 0),
         (server.url("status/503"), Some("text"), 1, 1),
+        (server.url("status/999"), Some("text"), 1, 1),
         (server.url("stall/503"), None, 1, 1),
         (server.url("hang"), None, 1, 0),
         (server.url("silent"), None, 1, 0),
@@ -98,8 +131,7 @@ async fn a_redirect_loop_is_not_retried() {
     }
 }
 
-#[tokio::test]
-async fn an_upload_that_breaks_by_itself_is_not_the_servers_failure() {
+async fn check_a_broken_upload() {
     let (_guard, server) = (isolate(), Server::start().await);
     let broken = || {
         stream::iter([Ok("half"), Err(Fault::Down)]).then(async |it| {
@@ -110,8 +142,7 @@ async fn an_upload_that_breaks_by_itself_is_not_the_servers_failure() {
     let (url, body) = (server.url("upload"), || reqwest::Body::wrap_stream(broken()));
     assert!(send(client().put(&url).body(body())).await.is_err());
     assert!(guarded(|it| it).put(&url).body(body()).send().await.is_err());
-    let layer = BreakerLayer::http(named("table"))
-        .layer(Client::builder(TokioExecutor::new()).build_http());
+    let layer = BreakerLayer::http(named("table")).layer(hyper());
     assert!(layer.oneshot(Request::put(&url).body(body()).unwrap()).await.is_err());
     assert_eq!(counts(&named("table")), (0, 0, 0));
 }

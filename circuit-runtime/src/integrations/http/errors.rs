@@ -71,9 +71,12 @@ impl Error for Head {}
 
 /// An error that nothing is known about is a failure.
 pub(crate) fn of_error(error: &(dyn Error + 'static)) -> Reading {
-    // Such as an upload whose own stream broke.
-    let is_callers =
-        |it: &(dyn Error + 'static)| it.downcast_ref().is_some_and(hyper::Error::is_user);
+    // Such as an upload whose own stream broke. Over HTTP/2, hyper then resets the stream and reports only that.
+    let is_own_reset = |it: &dyn Error| start_of(it).starts_with("stream error sent by user");
+    let is_callers = |it: &(dyn Error + 'static)| {
+        let error = it.downcast_ref::<hyper::Error>();
+        error.is_some_and(|it| it.is_user() || it.source().is_some_and(is_own_reset))
+    };
     if sources(error).any(is_callers) {
         return Reading::of(Outcome::Ignored);
     }
@@ -127,7 +130,6 @@ fn of_one(error: &(dyn Error + 'static)) -> Option<Reading> {
 }
 
 /// The start of an error's message, however long the whole is.
-#[cfg(any(feature = "reqwest", feature = "tonic"))]
 pub(crate) fn start_of(error: &dyn Error) -> String {
     crate::base::text::start_of(&error, 160)
 }
