@@ -46,6 +46,11 @@
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+#[cfg(all(target_family = "wasm", target_os = "unknown"))]
+compile_error!(
+    "circuit-runtime needs a clock and threads, which wasm32-unknown-unknown does not have"
+);
+
 mod base;
 mod control;
 mod dependency;

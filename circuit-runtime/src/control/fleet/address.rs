@@ -187,15 +187,19 @@ impl Address {
     }
 }
 
+/// The choice of rustls's crypto provider is the application's. If we switched one on beside its own,
+/// rustls could no longer pick, and the application's `ClientConfig::builder()` would panic.
 #[cfg(feature = "fleet-tls")]
-#[allow(
-    deprecated,
-    reason = "ring builds with a C compiler alone, and a program may install another"
-)]
 fn prepare_tls() -> Result<(), String> {
-    // An error only means that the program has chosen a provider already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    Ok(())
+    // rustls installs the provider that its features name, and has no way but a panic to say that it cannot.
+    let can_pick = || {
+        cfg!(panic = "unwind")
+            && crate::base::sync::shielded(rustls::ClientConfig::builder).is_some()
+    };
+    let remedy = "TLS needs a crypto provider: add rustls to your dependencies, and call \
+                  `rustls::crypto::aws_lc_rs::default_provider().install_default()` before joining";
+    let has_provider = rustls::crypto::CryptoProvider::get_default().is_some() || can_pick();
+    has_provider.then_some(()).ok_or_else(|| remedy.to_owned())
 }
 
 #[cfg(not(feature = "fleet-tls"))]
