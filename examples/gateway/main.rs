@@ -15,7 +15,7 @@ use anyhow::ensure;
 use circuit_examples::{client, serve};
 use circuit_runtime::Breaker;
 
-use provider::Health::{self, Busy, Down, HangsAfter, Well};
+use provider::Health::{self, Busy, Down, HangsAfter, Overloaded, Well};
 use provider::{Provider, TOKENS};
 
 /// The gateway and its providers, on loopback.
@@ -59,11 +59,19 @@ impl Rig {
 /// answer, and the requests that reach each provider.
 type Scene = (&'static str, [Health; 3], u32, usize, &'static str, [u32; 3]);
 
-const SCENES: [Scene; 7] = [
+const SCENES: [Scene; 8] = [
     ("Answers are streamed", [Well; 3], 5, 80, "first", [5, 0, 0]),
     ("A bad prompt is nobody's failure", [Well; 3], 25, 0, "400", [25, 0, 0]),
     ("An outage is failed over, then avoided", [Down, Well, Well], 22, 80, "second", [20, 22, 0]),
     ("So is silence before the first token", [HangsAfter(0), Down, Well], 1, 80, "third", [1; 3]),
+    (
+        "So is an \"overloaded\" event in a 200",
+        [Overloaded, Well, Well],
+        1,
+        80,
+        "second",
+        [1, 1, 0],
+    ),
     ("Retry-After: 30 pauses a provider", [Busy(30), Well, Well], 25, 80, "second", [10, 25, 0]),
     ("Tokens past a limit go to the next", [Well; 3], 5, 200_000, "second", [3, 2, 0]),
     ("With all busy, the caller is told to wait", [Busy(30); 3], 11, 80, "503", [10; 3]),
@@ -96,9 +104,22 @@ mod tests {
 
     use super::*;
 
-    /// Answers take 6 s, and 1,500 begin in ten minutes.
     #[tokio::test(start_paused = true)]
     async fn few_answers_break_while_a_provider_hangs_half_way_for_ten_minutes() {
+        for (seconds_apart, may_break) in [(1, 0.15), (5, 0.4)] {
+            circuit_runtime::breakers().iter().for_each(Breaker::reset);
+            let shares = shares_in_an_outage(seconds_apart).await;
+            println!("{:.1}% of the answers broke", shares[1] * 100.0);
+            assert!(
+                matches!(shares[..], [1.0, broken, 0.0, 1.0] if broken <= may_break),
+                "{shares:?}"
+            );
+        }
+    }
+
+    /// The share of the answers that the first provider gives before the outage, that break during it,
+    /// that break in the 75 s after it, and that the first provider gives after those. Answers take 6 s.
+    async fn shares_in_an_outage(seconds_apart: u64) -> Vec<f64> {
         fastrand::seed(24);
         // A paused clock jumps to the next timer without waiting for sockets, so its steps are kept short.
         tokio::spawn(async {
@@ -108,14 +129,14 @@ mod tests {
         });
         let rig = Arc::new(Rig::start(Duration::from_millis(300)).await.unwrap());
         let mut phases = Vec::new();
-        for (first, seconds) in [(Well, 60), (HangsAfter(TOKENS / 2), 600), (Well, 30), (Well, 30)]
+        for (first, seconds) in [(Well, 120), (HangsAfter(TOKENS / 2), 600), (Well, 75), (Well, 30)]
         {
             rig.set([first, Well, Well]);
             let mut answers = Vec::new();
-            for _ in 0..seconds * 5 / 2 {
+            for _ in 0..seconds / seconds_apart {
                 let rig = Arc::clone(&rig);
                 answers.push(tokio::spawn(async move { rig.ask("?".repeat(80)).await.unwrap() }));
-                sleep(Duration::from_millis(400)).await;
+                sleep(Duration::from_secs(seconds_apart)).await;
             }
             phases.push(answers);
         }
@@ -128,7 +149,6 @@ mod tests {
                 answers.iter().filter(|it| *it == what).count() as f64 / answers.len() as f64,
             );
         }
-        println!("{:.1}% of the answers broke", shares[1] * 100.0);
-        assert!(matches!(shares[..], [1.0, ..=0.15, 0.0, 1.0]), "{shares:?}");
+        shares
     }
 }

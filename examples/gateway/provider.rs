@@ -16,11 +16,15 @@ use axum::routing::post;
 use futures_util::{StreamExt, stream};
 
 pub const TOKENS: usize = 20;
+const OPENING: &str = "event: message_start\ndata: {}\n\n";
+const OVERLOADED: &str = "event: error\ndata: {\"error\":{\"type\":\"overloaded_error\"}}\n\n";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Health {
     Well,
     Down,
+    /// Opens an answer, and then sends an error event.
+    Overloaded,
     /// Asks for this many seconds of quiet.
     Busy(u32),
     /// Falls silent after this many tokens.
@@ -58,7 +62,11 @@ async fn answer(State(provider): State<Arc<Provider>>, prompt: String) -> Respon
         }
         _ if prompt.is_empty() => StatusCode::BAD_REQUEST.into_response(),
         _ => {
-            let events = Body::from_stream(stream::iter(0..TOKENS).then(token));
+            let rest = match health {
+                Health::Overloaded => stream::iter([Ok(OVERLOADED.to_owned())]).left_stream(),
+                _ => stream::iter(0..TOKENS).then(token).right_stream(),
+            };
+            let events = Body::from_stream(stream::iter([Ok(OPENING.to_owned())]).chain(rest));
             ([("content-type", "text/event-stream")], events).into_response()
         }
     }

@@ -333,3 +333,40 @@ async fn a_trial_that_hangs_does_not_lend_its_age_to_a_stream() {
     let _stream = plain(vec![(10, Err(Fault::Down))]).await.unwrap();
     assert_eq!(breaker.state(), State::HalfOpen);
 }
+
+/// Reads an answer that breaks after its first item. Returns whether it was admitted.
+async fn broken() -> bool {
+    #[circuit_breaker(name = "half way", stream = true)]
+    async fn open() -> Answer<BoxStream<'static, Answer>> {
+        Ok(items(vec![(1, Ok(())), (1, Err(Fault::Down))]).boxed())
+    }
+
+    let Ok(stream) = open().await else { return false };
+    stream.count().await == 2
+}
+
+#[tokio::test(start_paused = true)]
+async fn five_broken_streams_in_a_row_open_it_unless_one_reset_broke_them() {
+    let (_guard, breaker) = (isolate(), named("half way"));
+    succeed(&breaker, 50);
+    futures_util::future::join_all([(); 15].map(|()| broken())).await;
+    assert_eq!(breaker.state(), State::Closed);
+
+    breaker.reset();
+    succeed(&breaker, 50);
+    for _ in 0..5 {
+        assert_eq!(breaker.state(), State::Closed);
+        broken().await;
+    }
+    assert_eq!(breaker.state(), State::Open);
+}
+
+#[tokio::test(start_paused = true)]
+async fn trials_that_break_half_way_come_a_tenth_of_the_outage_apart() {
+    let (_guard, began, mut trials) = (isolate(), tokio::time::Instant::now(), 0);
+    while began.elapsed() < secs(600) {
+        advance(secs(1)).await;
+        trials += u32::from(broken().await && began.elapsed() > secs(300));
+    }
+    assert!((6..=10).contains(&trials), "{trials}");
+}

@@ -338,6 +338,9 @@ fn streams(world: &mut World, random: &mut Rng) {
 fn falls_silent(world: &mut World, random: &mut Rng, share: f64) {
     world.weather.is_streamed = true;
     hang_noticed_in(world, random, FallsSilent(share), 2.0 + 2.0 * world.p90);
+    if share > 0.0 {
+        spare_the_readers(world);
+    }
     world.weather.caller = match world.weather.caller {
         Caller::HasClientTimeout(time) if random.bool() => {
             Caller::Leaves(1.0, Latency::Fixed(time))
@@ -351,7 +354,14 @@ fn breaks_off(world: &mut World, random: &mut Rng) {
     world.weather.is_streamed = true;
     hang_noticed_in(world, random, BreaksOff, 2.0 + 2.0 * world.p90);
     world.allow(TO_NOTICE);
+    spare_the_readers(world);
     world.weather.caller = Caller::Waits;
+}
+
+/// Each trial is somebody's broken answer, so recovery may take a tenth of the trouble's length.
+fn spare_the_readers(world: &mut World) {
+    world.may_lose +=
+        world.weather.troubles.last().map_or(0.0, |it| (it.0.end - it.0.start) / 10.0);
 }
 
 fn subscriptions(world: &mut World, random: &mut Rng) {

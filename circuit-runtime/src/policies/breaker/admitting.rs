@@ -133,6 +133,6 @@ impl Machine {
     pub(super) fn conditions(&self) -> Conditions {
         let (failure_time, is_overloaded) =
             (self.calls.failure_time(), self.recovery.is_overloaded());
-        Conditions { failure_time, is_overloaded }
+        Conditions { failure_time, is_overloaded, breaking_for: None }
     }
 }

@@ -165,6 +165,9 @@ impl Machine {
             self.note_failure(ticket, outcome, wait, now);
         }
         self.count(weight, began, now);
+        if sample.failed && ticket.shape.is_some() {
+            self.judge_broken_streams(began, now);
+        }
     }
 
     #[inline(never)]
@@ -191,11 +194,11 @@ impl Machine {
             Phase::Closed(closed) => {
                 closed.note_failure(
                     causes,
-                    ticket.stamp,
+                    (ticket.stamp, now),
                     self.calls.number_if_overdue(ticket, now),
                 );
             }
-            Phase::Down(down) => down.trials_mut().note_failure(causes),
+            Phase::Down(down) => down.trials_mut().note_failure(causes, ticket.shape.is_some()),
             Phase::ForcedOpen | Phase::Bypassed => {}
         }
         let follows_success = self.phase.closed().is_none_or(|it| it.streak() == 0);

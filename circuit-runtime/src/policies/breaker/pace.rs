@@ -12,6 +12,8 @@ pub(super) const FIRST: Duration = Duration::from_millis(500);
 pub(super) const LONGEST: Duration = Duration::from_secs(2);
 /// Trials alone can keep a small server's queue full, so an overloaded one gets about one call in this many.
 const SPARING: u32 = 16;
+/// Where each trial is somebody's broken answer, the wait grows to the outage's length divided by this.
+const BREAKING: u32 = 10;
 /// A lengthened wait is cut by up to a fifth, so that replicas do not try together.
 const JITTER_DIVISOR: u64 = 5;
 
@@ -21,6 +23,8 @@ pub(super) struct Conditions {
     /// How long a call takes to fail.
     pub(super) failure_time: Duration,
     pub(super) is_overloaded: bool,
+    /// The length of the outage so far, if its trials are answers that break half way.
+    pub(super) breaking_for: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -46,13 +50,14 @@ impl Pace {
     pub(super) fn next(
         &mut self,
         config: &Config,
-        Conditions { failure_time, is_overloaded }: Conditions,
+        Conditions { failure_time, is_overloaded, breaking_for }: Conditions,
         ended: Moment,
         now: Moment,
     ) -> Moment {
         // Where calls are few, a trial is due for a long time before a call comes to make it.
         let unclaimed = now.since(ended);
         let longest = LONGEST + 2 * (unclaimed + failure_time).min(LONGEST / 2);
+        let longest = longest.max((breaking_for.unwrap_or_default() / BREAKING).min(FIRST_LIMIT));
         let to_drain = (unclaimed * SPARING).min(failure_time).min(FIRST_LIMIT);
         *self = Self { waits: self.waits.saturating_add(1), since: now };
         self.due(config, if is_overloaded { longest.max(to_drain) } else { longest })
@@ -90,7 +95,8 @@ mod tests {
             (1_000, 30_000, true, 16_000),
         ] {
             let (mut pace, mut due) = (Pace::default(), at(0));
-            let conditions = Conditions { failure_time: ms(failure_time), is_overloaded };
+            let conditions =
+                Conditions { failure_time: ms(failure_time), is_overloaded, breaking_for: None };
             let waits = [(); 9].map(|()| {
                 let now = due.plus(ms(unclaimed));
                 due = pace.next(&Config::default(), conditions, due, now);

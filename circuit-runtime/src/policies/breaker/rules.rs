@@ -17,6 +17,8 @@ pub(super) struct Rules {
     pub(super) forgets: bool,
     /// Ordinary errors open it only once successes have stopped, as no `failure_rate` is stated. Rule 4.
     pub(super) tolerates_errors: bool,
+    /// A short streak of broken streams opens it, as neither `failure_rate` nor `min_calls` is stated. Rule 26.
+    pub(super) opens_on_broken_streams: bool,
     /// The option of this name, which every call reads.
     pub(super) slow_call: Option<Span>,
 }
@@ -24,12 +26,14 @@ pub(super) struct Rules {
 impl Rules {
     pub(super) fn of(config: &Config) -> Self {
         let (is_adaptive, slow_call) = (config.adaptive(), config.slow_call().map(Span::new));
+        let tolerates_errors = is_adaptive && !config.states(Opt::FailureRate);
         Self {
             watches_calls: is_adaptive,
             overlaps_trials: is_adaptive,
             ramps: is_adaptive,
             forgets: is_adaptive,
-            tolerates_errors: is_adaptive && !config.states(Opt::FailureRate),
+            tolerates_errors,
+            opens_on_broken_streams: tolerates_errors && !config.states(Opt::MinCalls),
             slow_call,
         }
     }

@@ -28,6 +28,9 @@ impl Machine {
     pub(crate) fn follow_stream(&mut self, ticket: &mut Ticket, is_waiting: bool, now: Moment) {
         let is_current = self.is_current(ticket);
         self.calls.note_reader(ticket, !is_waiting, is_current);
+        if let Some(down) = self.phase.down_mut().filter(|_| !is_waiting && is_current) {
+            down.trials_mut().note_item();
+        }
         let in_a_recovery =
             Some(self.calls.stream_passes_after()).filter(|_| !self.admits_every_call());
         let has_outgrown =
@@ -61,6 +64,16 @@ impl Machine {
             let is_left = matches!(outcome, Outcome::LeftQuiet | Outcome::Dropped);
             let change = i32::from(is_left) - i32::from(!ticket.is_watched);
             self.phase.closed_mut().into_iter().for_each(|it| it.note_healthy_streams(change));
+        }
+    }
+
+    /// Follows the counting of a stream that `began` then, and has failed.
+    #[inline(never)]
+    pub(super) fn judge_broken_streams(&mut self, began: Moment, now: Moment) {
+        let applies = self.rules.opens_on_broken_streams && self.recovery.ramp().is_none();
+        let closed = self.phase.closed().filter(|_| applies);
+        if let Some(reason) = closed.and_then(|it| it.judge_broken_streams(began)) {
+            self.open(reason, now);
         }
     }
 

@@ -12,11 +12,16 @@ use crate::options::{Config, Window};
 use failures::Failures;
 use partial::Partial;
 
+/// This many broken streams in a row open a breaker whose other calls have all succeeded.
+const BROKEN_STREAMS: u64 = 5;
+
 #[derive(Debug)]
 pub(super) struct Closed {
     window: SlidingWindow,
     /// Failures in a row.
     streak: u32,
+    /// When the first of those ended.
+    streak_since: Moment,
     failures: Failures,
     partial: Partial,
 }
@@ -26,7 +31,13 @@ impl Closed {
     pub(super) fn new(config: &Config, origin: Moment, now: Moment) -> Self {
         let mut window = SlidingWindow::new(config.window(), origin);
         window.advance(now);
-        Self { window, streak: 0, failures: Failures::default(), partial: Partial::No }
+        Self {
+            window,
+            streak: 0,
+            streak_since: now,
+            failures: Failures::default(),
+            partial: Partial::No,
+        }
     }
 
     #[inline]
@@ -93,7 +104,15 @@ impl Closed {
     }
 
     /// Comes before [`Self::add`] for a failure. `overdue` is the call's number, if it was overdue.
-    pub(super) fn note_failure(&mut self, causes: Causes, began: Moment, overdue: Option<u32>) {
+    pub(super) fn note_failure(
+        &mut self,
+        causes: Causes,
+        (began, now): (Moment, Moment),
+        overdue: Option<u32>,
+    ) {
+        if self.streak == 0 {
+            self.streak_since = now;
+        }
         if self.counts().failed == 0 && self.streak == 0 {
             self.failures = Failures::default();
         }
@@ -122,6 +141,17 @@ impl Closed {
     pub(super) fn judge_streak(&self, config: &Config) -> Option<Reason> {
         let is_too_long = config.consecutive_failures().is_some_and(|limit| self.streak >= limit);
         is_too_long.then(|| Reason::Streak(self.streak, self.causes()))
+    }
+
+    /// Follows the failure of a stream that `began` then. No fallback can replace an answer that breaks half
+    /// way, so a short streak of them is enough. Each earlier failure in the window asks for one more, so
+    /// that chance does not open it. Streams that one reset broke together are no streak.
+    pub(super) fn judge_broken_streams(&self, began: Moment) -> Option<Reason> {
+        let (counts, streak) = (self.counts(), u64::from(self.streak));
+        let is_too_long = streak >= BROKEN_STREAMS + counts.failed.saturating_sub(streak)
+            && counts.without_ordinary_errors().failed >= BROKEN_STREAMS;
+        (is_too_long && began > self.streak_since)
+            .then(|| Reason::Streak(self.streak, self.causes()))
     }
 
     /// The reason to open, if the window has reached a rate. With the `calls` that are running,

@@ -125,7 +125,13 @@ impl Down {
 
     /// Puts the next trial off by the next wait of the pace.
     pub(super) fn wait_longer(&mut self, config: &Config, conditions: Conditions, now: Moment) {
-        let next = self.pace.next(config, conditions, self.next_trial(), now);
+        let breaking_for = self.trials.break_answers().then(|| now.since(self.first_failure));
+        let next = self.pace.next(
+            config,
+            Conditions { breaking_for, ..conditions },
+            self.next_trial(),
+            now,
+        );
         self.set_next_trial(next);
     }
 

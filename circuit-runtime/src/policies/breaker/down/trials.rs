@@ -32,6 +32,8 @@ pub(crate) struct Trials {
     streams_must_end: bool,
     /// The streams that have yielded an item although they were overdue.
     outgrown: u8,
+    /// The latest trials were streams that gave their readers part of an answer.
+    have_yielded: bool,
 }
 
 impl Trials {
@@ -62,7 +64,8 @@ impl Trials {
     }
 
     /// Comes before [`Self::add`] for a failure.
-    pub(crate) fn note_failure(&mut self, causes: Causes) {
+    pub(crate) fn note_failure(&mut self, causes: Causes, is_stream: bool) {
+        self.have_yielded &= is_stream;
         self.causes = if self.counts.failed == 0 { causes } else { self.causes.and(causes) };
     }
 
@@ -121,6 +124,15 @@ impl Trials {
 
     pub(crate) fn end_stream(&mut self, now: Moment) {
         self.streams = self.streams.filter(|it| it.0 > 1).map(|it| (it.0 - 1, now));
+    }
+
+    pub(crate) fn note_item(&mut self) {
+        self.have_yielded = true;
+    }
+
+    /// Whether a trial that fails leaves somebody with half an answer, which no fallback can replace.
+    pub(super) fn break_answers(&self) -> bool {
+        self.have_yielded
     }
 
     pub(crate) fn note_outgrown(&mut self) {
