@@ -29,7 +29,7 @@ const WORKERS: u32 = 32;
 #[circuit_breaker(name = "mailer", protocol = http, timeout = "2s", retries = 3, retry_if = |_| true, wait_while_open = "1h")]
 async fn deliver(client: &reqwest::Client, url: &str, letter: &str) -> anyhow::Result<()> {
     let request = client.post(url).header("idempotency-key", letter).body(letter.to_owned());
-    request.send().await?.error_for_status()?;
+    circuit_runtime::http::send(request).await?;
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use axum::routing::post;
-use circuit_runtime::http::{StatusError, error_for_status};
+use circuit_runtime::http::{SendError, send};
 use circuit_runtime::{CircuitError, circuit_breaker, with_deadline};
 use reqwest::{Client, Response};
 
@@ -22,7 +22,7 @@ enum Error {
     #[error(transparent)]
     Http(#[from] reqwest::Error),
     #[error(transparent)]
-    Status(#[from] StatusError),
+    Send(#[from] SendError),
     #[error(transparent)]
     Circuit(#[from] CircuitError),
 }
@@ -31,7 +31,9 @@ impl IntoResponse for Error {
     fn into_response(self) -> axum::response::Response {
         match self {
             Self::Circuit(error) => error.into_response(),
-            Self::Status(error) if error.status() == 400 => error.status().into_response(),
+            Self::Send(error) if error.status() == Some(StatusCode::BAD_REQUEST) => {
+                StatusCode::BAD_REQUEST.into_response()
+            }
             _ => StatusCode::BAD_GATEWAY.into_response(),
         }
     }
@@ -73,7 +75,7 @@ impl Gateway {
     }
 
     async fn send(&self, url: &str, prompt: &str) -> Result<Response, Error> {
-        Ok(error_for_status(self.client.post(url).body(prompt.to_owned()).send().await?)?)
+        Ok(send(self.client.post(url).body(prompt.to_owned())).await?)
     }
 }
 

@@ -125,3 +125,43 @@ fn a_plain_response_and_types_that_nothing_is_known_about_work_too() {
     assert_eq!([unknown(Ok(1)), unknown(Err(()))], [Ok(1), Ok(0)]);
     assert_eq!(counts(&named("web")), (4, 2, 0));
 }
+
+#[tokio::test]
+async fn send_takes_a_redirect_for_a_failure_whether_or_not_the_client_follows_it() {
+    use circuit_runtime::http::{SendError, send};
+
+    #[derive(Debug, thiserror::Error)]
+    enum Wrapped {
+        #[error(transparent)]
+        Send(#[from] SendError),
+        #[error(transparent)]
+        Circuit(#[from] circuit_runtime::CircuitError),
+    }
+
+    #[circuit_breaker(name = "sent", protocol = http, retries = 1)]
+    async fn post(client: &reqwest::Client, url: &str) -> Result<reqwest::Response, Wrapped> {
+        Ok(send(client.post(url)).await?)
+    }
+
+    let server = Server::start().await;
+    let stays = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+    let (follows, stays) = (client(), stays.build().unwrap());
+    for (client, path, expected) in [
+        (&follows, "status/200?a=b c#part", (None, 0, 1)),
+        (&follows, "status/304", (None, 0, 1)),
+        (&follows, "status/404", (Some(404), 0, 1)),
+        (&follows, "status/503", (Some(503), 1, 2)),
+        (&follows, "moved", (Some(302), 1, 2)),
+        (&stays, "moved", (Some(303), 1, 1)),
+    ] {
+        let _guard = circuit_runtime::testing::isolate();
+        let status = post(client, &server.url(path).replace("://", "://user:word@"))
+            .await
+            .err()
+            .map(|error| {
+                let Wrapped::Send(error) = error else { panic!("{error}") };
+                error.status().unwrap().as_u16()
+            });
+        assert_eq!((status, counts(&named("sent")).1, server.hits()), expected, "{path}");
+    }
+}

@@ -74,6 +74,7 @@ impl Server {
                 any(async || ([("content-type", "text/event-stream")], begin(future::pending()))),
             )
             .route("/upload", any(async |_: axum::body::Bytes| "stored"))
+            .route("/moved", any(async || Redirect::to("/status/200")))
             .route("/loop", any(async || Redirect::to("/loop")))
             .route("/reset", any(move || async move { begin(reset()) }))
             .route("/away", any(move || async move { Redirect::to(&nowhere).into_response() }))

@@ -138,6 +138,14 @@ impl CircuitError {
         self.kind
     }
 
+    /// Whether the call was refused, so that its body certainly did not run. After a timeout or a
+    /// deadline, it may have.
+    pub fn is_refusal(&self) -> bool {
+        use CircuitErrorKind::{Full, Injected, Open, RateLimited};
+
+        matches!(self.kind, Open | Full | RateLimited | Injected)
+    }
+
     /// The breaker's name.
     pub fn name(&self) -> &str {
         &self.name

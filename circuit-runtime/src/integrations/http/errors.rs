@@ -11,7 +11,8 @@ use crate::base::error::CircuitError;
 use crate::integrations::causes::sources;
 use crate::policies::breaker::Outcome;
 
-/// A response with a status of 400 or more, which keeps the server's `Retry-After`.
+/// A response with a status of 400 or more, or a redirect that `send` did not expect. It keeps the
+/// server's `Retry-After`.
 #[derive(Debug)]
 pub struct StatusError(Head);
 
@@ -33,6 +34,12 @@ impl StatusError {
         }
     }
 
+    /// A redirect is a failure, since proxies send one to a maintenance page during an outage.
+    #[cfg(feature = "reqwest")]
+    pub(super) fn redirect(status: StatusCode) -> Self {
+        Self(Head(status, Reading { is_outage: true, ..Reading::FINAL }))
+    }
+
     /// The response's status.
     pub fn status(&self) -> StatusCode {
         self.0.0
@@ -51,7 +58,10 @@ pub fn error_for_status(response: reqwest::Response) -> Result<reqwest::Response
 
 impl fmt::Display for StatusError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the server answered {}", self.status())
+        match self.status() {
+            status if status.is_redirection() => f.write_str("the server redirected the request"),
+            status => write!(f, "the server answered {status}"),
+        }
     }
 }
 

@@ -6,6 +6,8 @@
 mod errors;
 pub(crate) mod events;
 mod providers;
+#[cfg(feature = "reqwest")]
+mod send;
 mod serving;
 mod waits;
 
@@ -25,6 +27,8 @@ pub(crate) use errors::of_error;
 #[cfg(feature = "tonic")]
 pub(crate) use errors::start_of;
 pub use events::{ClassifyEvent, Event, EventKind};
+#[cfg(feature = "reqwest")]
+pub use send::{SendError, send};
 use waits::number_of;
 pub use waits::retry_after;
 
