@@ -1,6 +1,9 @@
 //! The programs of the guide, as they stand there, against servers on loopback.
 //!
-//! The ignored tests need Redis or PostgreSQL: `pg_virtualenv cargo test -p circuit-guide -- --include-ignored`.
+//! The ignored tests need nginx, Varnish, Redis or PostgreSQL:
+//! `pg_virtualenv cargo test -p circuit-guide -- --include-ignored`.
+
+mod servers;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
@@ -8,6 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use axum::http::{StatusCode, Uri};
 use circuit_runtime::testing::isolate;
+use servers::*;
 
 /// Declares a module with the job's program and the given tests.
 macro_rules! job {
@@ -45,7 +49,65 @@ async fn until(mut is_so: impl AsyncFnMut() -> bool) {
     }
 }
 
+/// Makes 25 calls at once, and checks that each gives one of the `expected` answers within `seconds`.
+async fn all_give(expected: &[&str], seconds: f64, call: impl AsyncFn() -> String) {
+    let calls = futures_util::future::join_all((0..25).map(|_| call()));
+    let answers = tokio::time::timeout(std::time::Duration::from_secs_f64(seconds), calls).await;
+    let answers = answers.expect("a call took too long");
+    assert!(answers.iter().all(|it| expected.contains(&it.as_str())), "{answers:?}");
+}
+
+/// Puts a site through each trouble. Calls must give one of the answers `in_trouble` within `seconds`,
+/// and `when_well` again by themselves afterwards.
+async fn survives(
+    site: &Site,
+    (in_trouble, seconds): (&[&str], f64),
+    when_well: &str,
+    call: impl AsyncFn() -> String,
+) {
+    for trouble in TROUBLES {
+        until(async || call().await == when_well).await;
+        site.set(Some(trouble));
+        all_give(in_trouble, seconds, &call).await;
+        site.set(None);
+    }
+    until(async || call().await == when_well).await;
+}
+
+fn or_error<E>(result: Result<String, E>) -> String {
+    result.unwrap_or_else(|_| "error".into())
+}
+
 job! { call_an_http_api
+    #[tokio::test]
+    #[ignore = "needs nginx"]
+    async fn it_survives_each_trouble_behind_nginx() {
+        let (_guard, site, client) = (isolate(), Site::behind("nginx").await, reqwest::Client::new());
+        survives(&site, (&["error"], 5.0), "real", async || or_error(rate(&client, &site.url).await)).await;
+    }
+
+    #[tokio::test]
+    #[ignore = "needs Varnish"]
+    async fn it_fails_fast_once_open_behind_a_varnish_that_asks_for_a_wait() {
+        let (_guard, site, client) = (isolate(), Site::behind("varnishd").await, reqwest::Client::new());
+        let call = async || or_error(rate(&client, &site.url).await);
+        all_give(&["real"], 5.0, call).await;
+        site.set(Some(Trouble::Down));
+        let busy = client.get(&site.url).send().await.unwrap();
+        assert_eq!((busy.status().as_u16(), busy.headers()["retry-after"].as_bytes()), (503, &b"5"[..]));
+        let mut handlers = tokio::task::JoinSet::new();
+        until(async || {
+            let (client, url) = (client.clone(), site.url.clone());
+            handlers.spawn(async move { rate(&client, &url).await });
+            circuit_runtime::breaker("rates").unwrap().state() == circuit_runtime::State::Open
+        })
+        .await;
+        all_give(&["error"], 1.0, call).await;
+        assert!(handlers.len() <= 20);
+        site.set(None);
+        until(async || call().await == "real").await;
+    }
+
     #[tokio::test]
     async fn a_503_is_retried_and_a_404_is_not() {
         let ((url, requests), client) = (server(&[503, 200, 404]).await, reqwest::Client::new());
@@ -55,6 +117,25 @@ job! { call_an_http_api
 }
 
 job! { take_a_payment_once
+    #[tokio::test]
+    #[ignore = "needs nginx"]
+    async fn it_says_paid_only_for_what_the_provider_has_had() {
+        let (_guard, site, paid) = (isolate(), Site::behind("nginx").await, AtomicU32::new(0));
+        let call = async || {
+            let answer = pay(&site.url, 7).await.unwrap();
+            paid.fetch_add((answer == "paid").into(), Relaxed);
+            answer.to_owned()
+        };
+        survives(&site, (&["not confirmed: ask the provider", "not sent: try later"], 13.0), "paid", call).await;
+        assert_eq!(site.bodies.lock().unwrap().len(), paid.load(Relaxed) as usize);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_timeout_is_not_taken_for_a_payment_that_was_not_sent() {
+        let (_guard, (url, _)) = (isolate(), server(&[0]).await);
+        assert_eq!(pay(&url, 0).await.unwrap(), "not confirmed: ask the provider");
+    }
+
     #[tokio::test]
     async fn it_is_sent_once_or_known_not_to_be() {
         let (_guard, (url, requests)) = (isolate(), server(&[200, 503]).await);
@@ -71,6 +152,24 @@ job! { stream_from_an_llm_with_failover
     async fn models(primary: &'static [u16], spare: &'static [u16]) -> Models {
         let urls = [server(primary).await.0 + "/primary", server(spare).await.0 + "/spare"];
         Models { client: Client::new(), urls }
+    }
+
+    #[tokio::test]
+    #[ignore = "needs nginx"]
+    async fn the_spare_answers_through_each_trouble_of_the_primary() {
+        let (_guard, site) = (isolate(), Site::behind("nginx").await);
+        let models = Models { client: Client::new(), urls: [site.url.clone(), server(&[200]).await.0 + "/spare"] };
+        let call = async || models.ask("Hello").await.unwrap().text().await.unwrap();
+        survives(&site, (&["/spare"], 6.0), "real", call).await;
+    }
+
+    #[tokio::test]
+    async fn an_error_event_in_a_200_goes_to_the_spare() {
+        let events = "event: message_start\ndata: {}\n\nevent: error\ndata: {\"error\":{\"type\":\"overloaded_error\"}}\n\n";
+        let app = axum::Router::new().fallback(async move || ([("content-type", "text/event-stream")], events));
+        let (_guard, mut models) = (isolate(), models(&[200], &[200]).await);
+        models.urls[0] = format!("http://{}", circuit_examples::serve(app, 0).await.unwrap());
+        assert_eq!(models.ask("Hello").await.unwrap().text().await.unwrap(), "/spare");
     }
 
     #[tokio::test]
@@ -91,6 +190,34 @@ job! { stream_from_an_llm_with_failover
 }
 
 job! { consume_a_queue
+    #[tokio::test]
+    #[ignore = "needs nginx and Redis"]
+    async fn no_letter_is_lost_to_a_trouble_of_the_mailer_or_of_the_queue() {
+        let (_guard, site, (mut store, _folder)) = (isolate(), Site::behind("nginx").await, durable_redis());
+        let client = redis::Client::open(store.url()).unwrap();
+        store.command("XGROUP CREATE letters mailers 0 MKSTREAM").unwrap();
+        let _workers: tokio::task::JoinSet<_> = (0..4).map(|it| work(client.clone(), site.url.clone(), it)).collect();
+        let delivered = || site.bodies.lock().unwrap().iter().collect::<std::collections::BTreeSet<_>>().len();
+        for (round, trouble) in (0..).zip(TROUBLES) {
+            site.set(Some(trouble));
+            for letter in round * 50..round * 50 + 50 {
+                store.command(&format!("XADD letters * letter {letter}")).unwrap();
+            }
+            // Each worker is holding a letter when the queue is killed or frozen.
+            until(async || store.command("XPENDING letters mailers").unwrap().contains(":4")).await;
+            let is_killed = trouble == Trouble::Down;
+            store.signal(if is_killed { "KILL" } else { "STOP" }).unwrap();
+            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+            site.set(None);
+            until(async || delivered() == round * 50 + 4).await;
+            tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+            if is_killed { store.restart() } else { store.signal("CONT") }.unwrap();
+            until(async || delivered() == round * 50 + 50).await;
+            until(async || store.command("XPENDING letters mailers").unwrap().contains(":0")).await;
+        }
+        assert_eq!(store.command("XLEN dead").unwrap(), ":0\r\n");
+    }
+
     #[tokio::test]
     #[ignore = "needs Redis"]
     async fn it_gives_up_on_poison_and_on_nothing_else_through_a_long_outage() {
@@ -140,6 +267,20 @@ job! { consume_a_queue
 
 job! { serve_stale_data
     #[tokio::test]
+    #[ignore = "needs nginx"]
+    async fn no_trouble_spoils_the_last_good_value() {
+        let (_guard, site) = (isolate(), Site::behind("nginx").await);
+        let (prices, next) = (Prices::new(&site.url), AtomicU32::new(1));
+        assert_eq!(prices.get((1, 0)).await.unwrap(), "real");
+        let known_and_new = async || {
+            prices.fresh.invalidate_all();
+            let (known, new) = tokio::join!(prices.get((1, 0)), prices.get((1, next.fetch_add(1, Relaxed))));
+            format!("{} {}", or_error(known), or_error(new))
+        };
+        survives(&site, (&["real error"], 4.0), "real real", known_and_new).await;
+    }
+
+    #[tokio::test]
     async fn identical_calls_share_a_request_and_an_outage_gets_the_tenants_own_last_value() {
         let (_guard, (url, requests)) = (isolate(), server(&[200, 503]).await);
         let prices = Prices::new(&url);
@@ -176,23 +317,80 @@ job! { serve_stale_data
 job! { guard_a_database
     #[tokio::test]
     #[ignore = "needs PostgreSQL"]
-    async fn missing_rows_and_bad_data_are_answers_and_a_lost_database_opens_it() {
-        assert!(std::env::var("PGPORT").is_ok(), "run it under pg_virtualenv");
-        let (_guard, breaker) = (isolate(), circuit_runtime::breaker("db").unwrap());
-        let pool = PgPool::connect_with(sqlx::postgres::PgConnectOptions::new()).await.unwrap();
-        let orders = "CREATE VIEW orders AS SELECT id, 70 / id AS total FROM generate_series(0::int8, 7) id";
+    async fn missing_rows_are_answers_and_it_recovers_from_a_failover_and_a_restart() {
+        let (_guard, breaker, (address, _turn)) = (isolate(), circuit_runtime::breaker("db").unwrap(), postgres().await);
+        let relay = Relay::to(address).await;
+        let pool = pool(PgConnectOptions::new().host("127.0.0.1").port(relay.address.port()));
+        let orders = "CREATE VIEW orders AS SELECT id, 70 / id AS total FROM generate_series(0::int8, 7) id, pg_sleep(0.05)";
         sqlx::query(orders).execute(&pool).await.unwrap();
-        assert_eq!(total(&pool, 7).await.unwrap(), 10);
         for order in [0, 99].repeat(20) {
             assert!(is_an_answer(&total(&pool, order).await.unwrap_err()));
         }
         assert_eq!(breaker.snapshot().failed, 0);
-        pool.close().await;
-        until(async || total(&pool, 7).await.is_err() && breaker.state() != circuit_runtime::State::Closed).await;
+
+        let call = async || or_error(total(&pool, 7).await.map(|it| it.to_string()));
+        let ten_at_once = async || futures_util::future::join_all((0..10).map(|_| call())).await;
+        until(async || ten_at_once().await == ["10"; 10]).await;
+        // The whole pool goes silent in the middle of its queries.
+        let lock = PgPool::connect_with(PgConnectOptions::new()).await.unwrap();
+        let mut lock = lock.begin().await.unwrap();
+        sqlx::query("LOCK orders").execute(&mut *lock).await.unwrap();
+        tokio::join!(all_give(&["error"], 4.0, call), async {
+            tokio::time::sleep(Duration::from_millis(500)).await;
+            relay.link.send_replace(Link::Silent);
+        });
+        lock.rollback().await.unwrap();
+        relay.link.send_replace(Link::Up);
+        until(async || ten_at_once().await == ["10"; 10]).await;
+
+        control_postgres("stop");
+        all_give(&["error"], 4.0, call).await;
+        until(async || call().await == "error" && breaker.state() != circuit_runtime::State::Closed).await;
+        control_postgres("start");
+        until(async || ten_at_once().await == ["10"; 10]).await;
+    }
+}
+
+job! { wrap_an_sdk
+    #[tokio::test]
+    #[ignore = "needs Redis"]
+    async fn it_fails_fast_while_redis_is_killed_or_frozen_and_recovers() {
+        let (_guard, (mut server, _folder)) = (isolate(), durable_redis());
+        let (breaker, store) = (circuit_runtime::breaker("sessions").unwrap(), connect(&server.url()).await.unwrap());
+        server.command("SET session ada\r\nLPUSH list 1").unwrap();
+        for _ in 0..30 {
+            assert!(is_an_answer(&user_of(&store, "list").await.unwrap_err()));
+        }
+        let call = async || or_error(user_of(&store, "session").await.map(Option::unwrap));
+        for signal in ["KILL", "STOP"] {
+            all_give(&["ada"], 2.0, call).await;
+            server.signal(signal).unwrap();
+            until(async || {
+                all_give(&["error"], 2.0, call).await;
+                breaker.state() != circuit_runtime::State::Closed
+            })
+            .await;
+            if signal == "KILL" { server.restart() } else { server.signal("CONT") }.unwrap();
+            until(async || futures_util::future::join_all((0..25).map(|_| call())).await == ["ada"; 25]).await;
+        }
     }
 }
 
 job! { read_from_replicas
+    #[tokio::test]
+    #[ignore = "needs nginx"]
+    async fn every_read_is_served_through_each_trouble_of_one_replica() {
+        let (_guard, client, site) = (isolate(), Client::new(), Site::behind("nginx").await);
+        let replicas = [site.url.clone(), server(&[200]).await.0];
+        // Three at a time stay within the retry budget before the sick replica is known.
+        let few = tokio::sync::Semaphore::new(3);
+        let call = async || {
+            let _turn = few.acquire().await;
+            or_error(product(&client, &replicas, 7).await)
+        };
+        survives(&site, (&["/7"], 8.0), "real", call).await;
+    }
+
     #[tokio::test]
     async fn every_read_is_served_while_one_replica_hangs_and_another_fails() {
         let (_guard, client) = (isolate(), Client::new());

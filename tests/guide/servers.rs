@@ -1,0 +1,177 @@
+//! Real servers for the guide's programs to meet their faults behind. All of them are on loopback.
+
+use std::net::SocketAddr;
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+
+use axum::http::{StatusCode, Uri};
+use axum::response::IntoResponse;
+use circuit_examples::redis::Redis;
+use tempfile::TempDir;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+
+use crate::until;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Link {
+    Up,
+    /// Every connection is closed at once.
+    Cut,
+    /// Connections stay open and carry nothing, for good, as after a failover.
+    Silent,
+}
+
+/// A TCP proxy. A change of its link ends or silences the connections that it has.
+pub struct Relay {
+    pub address: SocketAddr,
+    pub link: watch::Sender<Link>,
+}
+
+impl Relay {
+    pub async fn to(server: SocketAddr) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let relay =
+            Self { address: listener.local_addr().unwrap(), link: watch::Sender::new(Link::Up) };
+        let link = relay.link.clone();
+        tokio::spawn(async move {
+            while let Ok((client, _)) = listener.accept().await {
+                tokio::spawn(carry(client, server, link.subscribe()));
+            }
+        });
+        relay
+    }
+}
+
+async fn carry(mut client: TcpStream, server: SocketAddr, mut link: watch::Receiver<Link>) {
+    let Ok(mut server) = TcpStream::connect(server).await else { return };
+    let is_silent = tokio::select! {
+        biased;
+        link = link.wait_for(|it| *it != Link::Up) => link.is_ok_and(|it| *it == Link::Silent),
+        _ = tokio::io::copy_bidirectional(&mut client, &mut server) => false,
+    };
+    drop(server);
+    if is_silent {
+        std::future::pending::<()>().await;
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Trouble {
+    Down,
+    Hang,
+    /// A 302 to a maintenance page, which answers 200.
+    Redirect,
+}
+
+pub const TROUBLES: [Trouble; 3] = [Trouble::Down, Trouble::Hang, Trouble::Redirect];
+
+/// nginx or Varnish in front of a backend. While that is well, it keeps each request's body and answers "real".
+pub struct Site {
+    pub url: String,
+    pub bodies: Arc<Mutex<Vec<String>>>,
+    trouble: Arc<Mutex<Option<Trouble>>>,
+    relay: Relay,
+    proxy: Child,
+    _folder: TempDir,
+}
+
+impl Site {
+    pub async fn behind(proxy: &str) -> Self {
+        let (trouble, bodies) = (Arc::new(Mutex::new(None)), Arc::new(Mutex::new(Vec::new())));
+        let (present, kept) = (Arc::clone(&trouble), Arc::clone(&bodies));
+        let answer = async move |uri: Uri, body: String| {
+            let trouble = *present.lock().unwrap();
+            match trouble {
+                _ if uri.path() == "/maintenance" => "back soon".into_response(),
+                Some(Trouble::Redirect) => {
+                    (StatusCode::FOUND, [("location", "/maintenance")]).into_response()
+                }
+                Some(_) => std::future::pending().await,
+                None => {
+                    kept.lock().unwrap().push(body);
+                    "real".into_response()
+                }
+            }
+        };
+        let backend =
+            circuit_examples::serve(axum::Router::new().fallback(answer), 0).await.unwrap();
+        let (relay, folder) = (Relay::to(backend).await, tempfile::tempdir().unwrap());
+        let address = TcpListener::bind("127.0.0.1:0").await.unwrap().local_addr().unwrap();
+        let mut command = Command::new(proxy);
+        let (path, backend) = (folder.path().display().to_string(), relay.address.to_string());
+        if proxy == "nginx" {
+            let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+                .map(|it| format!("{it}_temp_path {path};"));
+            let server = format!(
+                "server {{ listen {address}; location / {{ proxy_pass http://{backend}; }} }}"
+            );
+            let settings = format!(
+                "daemon off; master_process off; pid {path}/pid; events {{}} http {{ access_log off; {} {server} }}",
+                temporary.concat()
+            );
+            std::fs::write(folder.path().join("nginx.conf"), settings).unwrap();
+            command.args(["-p", &path, "-c", "nginx.conf", "-e", "stderr"]);
+        } else {
+            command.args(["-F", "-j", "none", "-n", &path, "-t", "0", "-p", "default_grace=0"]);
+            command.args(["-a", &address.to_string(), "-b", &backend]);
+        }
+        let proxy = command
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .expect("the proxy is not installed");
+        let site = Self {
+            url: format!("http://{address}"),
+            bodies,
+            trouble,
+            relay,
+            proxy,
+            _folder: folder,
+        };
+        let client = circuit_examples::client().unwrap();
+        until(async || client.get(format!("{}/maintenance", site.url)).send().await.is_ok()).await;
+        site
+    }
+
+    pub fn set(&self, trouble: Option<Trouble>) {
+        *self.trouble.lock().unwrap() = trouble;
+        self.relay.link.send_replace(if trouble == Some(Trouble::Down) {
+            Link::Cut
+        } else {
+            Link::Up
+        });
+    }
+}
+
+impl Drop for Site {
+    fn drop(&mut self) {
+        let _ = (self.proxy.kill(), self.proxy.wait());
+    }
+}
+
+/// A Redis that keeps what it has acknowledged through a kill.
+pub fn durable_redis() -> (Redis, TempDir) {
+    let folder = tempfile::tempdir().unwrap();
+    let options = ["--appendonly", "yes", "--dir", folder.path().to_str().unwrap()];
+    (Redis::start_with(&options).unwrap(), folder)
+}
+
+/// The PostgreSQL of `pg_virtualenv`, for one test at a time.
+pub async fn postgres() -> (SocketAddr, tokio::sync::MutexGuard<'static, ()>) {
+    static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+    let port: u16 = std::env::var("PGPORT").expect("run it under pg_virtualenv").parse().unwrap();
+    (([127, 0, 0, 1], port).into(), TURN.lock().await)
+}
+
+/// `action` is `stop` or `start`.
+pub fn control_postgres(action: &str) {
+    let version = std::env::var("PGVERSION").unwrap();
+    assert!(
+        Command::new("pg_ctlcluster")
+            .args([&version, "regress", action])
+            .status()
+            .unwrap()
+            .success()
+    );
+}
