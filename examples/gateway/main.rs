@@ -87,6 +87,7 @@ async fn main() -> anyhow::Result<()> {
         let mut last = String::new();
         for _ in 0..prompts {
             last = rig.ask("?".repeat(bytes)).await?;
+            tokio::time::sleep(Duration::from_millis(40)).await;
         }
         let reached = rig.providers.each_ref().map(|it| it.requests.swap(0, Relaxed));
         println!("{what:<44}{prompts:>4}   {:<15}{last}", format!("{reached:?}"));

@@ -45,7 +45,9 @@ impl Server {
         closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
         let (counter, nowhere) =
             (Arc::clone(&hits), format!("http://{}/", closed.local_addr().unwrap()));
-        let status = async |Path(code): Path<u16>| (StatusCode::from_u16(code).unwrap(), "text");
+        let status = async |Path(code): Path<u16>| {
+            (StatusCode::from_u16(code).unwrap(), if code == 204 { "" } else { "text" })
+        };
         let busy = async |Path(wait): Path<String>| {
             (StatusCode::TOO_MANY_REQUESTS, [("retry-after", wait)])
         };
