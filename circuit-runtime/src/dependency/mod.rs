@@ -9,11 +9,11 @@ pub(crate) mod inject;
 pub(crate) mod keys;
 #[cfg(feature = "admin")]
 pub(crate) mod outage;
-mod readiness;
 mod snapshot;
 mod timekeeper;
 #[cfg(feature = "admin")]
 pub(crate) mod totals;
+mod watcher;
 
 use std::num::NonZeroU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -33,9 +33,8 @@ use crate::policies::breaker::Learned;
 use crate::telemetry::events::Subscribers;
 use crate::telemetry::{Instruments, Meter, publish_latest};
 pub use handle::Breaker;
-#[cfg(feature = "tower")]
-pub(crate) use readiness::Watcher;
 pub use snapshot::Snapshot;
+pub(crate) use watcher::Watcher;
 
 const PUBLISH_TRIES: usize = 4;
 

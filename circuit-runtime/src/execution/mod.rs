@@ -17,6 +17,7 @@ mod hedge;
 mod nesting;
 mod patience;
 mod plan;
+mod readiness;
 #[cfg(feature = "stream")]
 mod relay;
 mod report;
