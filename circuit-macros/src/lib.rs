@@ -76,6 +76,7 @@ use options::Options;
 /// | `classify_event` | built in | from `http::Event` to `Option<http::EventKind>`: what a server-sent event means |
 /// | `key` | none | a `Display` expression over the parameters; each value has its own state |
 /// | `cost` | 1 | an integer expression over the parameters: what each attempt takes from `rate_limit` |
+/// | `low_priority` | `false` | a `bool` expression over the parameters: whether the call gives way to all others |
 /// | `crate` | `::circuit_runtime` | the path of a renamed or re-exported runtime |
 ///
 /// Without a fallback, the error type needs `From<CircuitError>`.

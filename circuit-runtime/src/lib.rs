@@ -26,6 +26,7 @@
 //! | guard a function | [`circuit_breaker`] |
 //! | guard other code | [`register`], then [`Breaker::call`], [`Policy`] or [`Breaker::try_acquire`] |
 //! | give a whole request one time limit | [`with_deadline`], [`time_left`] |
+//! | make background work give way | [`low_priority`] |
 //! | read or control a breaker | [`breaker()`], [`breakers`], [`subscribe`] |
 //! | wait for a dependency, or pick a replica | [`Breaker::ready`], [`Breaker::choose`] |
 //! | check declarations at start-up | [`init`] |
@@ -81,7 +82,7 @@ pub use control::testing;
 #[cfg(feature = "inject")]
 pub use dependency::inject::Fault;
 pub use dependency::{Breaker, Snapshot};
-pub use execution::{WithDeadline, time_left, with_deadline};
+pub use execution::{LowPriority, WithDeadline, low_priority, time_left, with_deadline};
 #[doc(hidden)]
 pub use integrations::attribute as call;
 pub use integrations::function_options::HedgeAfter;

@@ -8,6 +8,6 @@ macro_rules! pages {
 }
 
 pages! {
-    guide attribute states calls keys_and_limits clients settings metrics opentelemetry operating fleet
+    guide attribute states calls keys_and_limits priority clients settings metrics opentelemetry operating fleet
     resilience4j benchmarks guarantees
 }

@@ -28,6 +28,7 @@ mod outages;
 mod partial;
 mod pauses;
 mod policy;
+mod priority;
 mod queue;
 mod ramp;
 mod rate;

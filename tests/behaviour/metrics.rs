@@ -227,7 +227,9 @@ fn init_publishes_and_describes_every_series_or_warns_that_nobody_hears() {
 
     let (page, text) = (exporter.page("metrics"), exporter.0.handle().render());
     for (metric, series) in [
-        ("calls_total", 12),
+        ("calls_total", 13),
+        ("low_priority_limit", 1),
+        ("low_priority_delays_total", 1),
         ("retries_skipped_total", 12),
         ("overdue_calls_total", 1),
         ("would_open_total", 1),
@@ -249,7 +251,7 @@ fn init_publishes_and_describes_every_series_or_warns_that_nobody_hears() {
         assert_eq!(page.series(metric), series, "{metric}");
     }
     assert_eq!(page.value("call_duration_seconds_count"), 0.0);
-    assert_eq!(text.matches("# HELP circuit_breaker_").count(), 25);
+    assert_eq!(text.matches("# HELP circuit_breaker_").count(), 27);
 }
 
 #[test]

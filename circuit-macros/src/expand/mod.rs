@@ -136,6 +136,10 @@ impl Expansion<'_> {
             let (bind, runtime) = (&self.arguments.for_key, self.names.runtime_at(cost.span()));
             quote_spanned!(at(cost.span())=> let #breaker = &{ #bind #runtime::cost(#breaker, #cost) };)
         });
+        let priority = self.options.get("low_priority").map(|is_low| {
+            let bind = &self.arguments.for_key;
+            quote_spanned!(at(is_low.span())=> #call.lower_priority_if({ #bind #is_low });)
+        });
         let attempts = stream::around(self.attempts(), self);
         let result = match self.options.get("fallback") {
             Some(fallback) => self.fall_back(fallback),
@@ -149,6 +153,7 @@ impl Expansion<'_> {
             #cost
             let mut #call = #site.call(#breaker);
             #call.tune(#site.stated);
+            #priority
             let #verdict = #attempts;
             #result
         }

@@ -69,7 +69,7 @@ impl Options {
             .any(|it| matches!(&it.value, Expr::Closure(it) if has(&it.body) && !has(&it.inputs)))
     }
 
-    /// Whether `key` or `cost` uses this parameter.
+    /// Whether `key`, `cost` or `low_priority` uses this parameter.
     pub(crate) fn use_first(&self, parameter: &Ident) -> bool {
         let mut expressions = self.0.iter().filter(|it| it.row.takes == Takes::Expression);
         expressions.any(|it| tokens::mentions(&it.value.to_token_stream(), parameter))

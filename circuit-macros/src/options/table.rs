@@ -45,6 +45,7 @@ pub(super) const OPTIONS: &[Row] = &[
     Row::function("classify_event", Predicate, "|event| (event.name == \"oops\").then_some(EventKind::Failure)").async_only(),
     Row::function("key", Expression, "host"),
     Row::function("cost", Expression, "prompt.len()"),
+    Row::function("low_priority", Expression, "!user.is_paying"),
     Row::function("crate", Crate, "::circuit_runtime"),
 ];
 

@@ -75,7 +75,7 @@ pub enum CircuitErrorKind {
     Open,
     /// The attempt outlasted `timeout`, and the body was dropped.
     TimedOut,
-    /// `max_concurrent` calls were in flight. The body did not run.
+    /// `max_concurrent` calls were in flight, or a low-priority call had to give way. The body did not run.
     Full,
     /// The body returned an `Ok` that `failure_if` rejected.
     BadValue,
@@ -99,6 +99,8 @@ pub(crate) enum Refusal {
     Ramp(Span),
     /// The concurrency limit is reached.
     Full,
+    /// The call is of low priority, and has to give way.
+    Priority,
     /// With the time until the rate limit allows the call, unless its cost is over the whole limit.
     RateLimited(Option<Span>),
     /// No time is left.
@@ -118,7 +120,7 @@ impl Refusal {
             Self::Ramp(wait) => (CircuitErrorKind::Open, Some(wait)),
             Self::RateLimited(wait) => (CircuitErrorKind::RateLimited, wait),
             Self::Deadline => (CircuitErrorKind::DeadlineExceeded, None),
-            Self::Full => (CircuitErrorKind::Full, None),
+            Self::Full | Self::Priority => (CircuitErrorKind::Full, None),
         }
     }
 }

@@ -29,6 +29,7 @@ use crate::base::time::{Moment, Span};
 use crate::dependency::circuit::Circuit;
 use crate::dependency::keys::{Key, Keys};
 use crate::options::{Scope, Sources};
+use crate::policies::Policies;
 use crate::policies::breaker::Learned;
 use crate::telemetry::events::Subscribers;
 use crate::telemetry::{Instruments, Meter, publish_latest};
@@ -172,16 +173,26 @@ impl Dependency {
 
     /// Sets the gauges that outcomes move.
     pub(crate) fn publish_readings(&self, to: &Instruments) {
-        let read = || self.circuit.peek(|machine| (machine.ratios(), machine.learned()));
-        publish_latest(PUBLISH_TRIES, read, |(ratios, learned)| {
-            let Learned { usual_time, overdue_after, ramp_limit, .. } = learned;
-            to.set_ratios(ratios);
-            to.set_learned(
-                usual_time.map(Span::duration),
-                overdue_after.map(Span::duration),
-                ramp_limit,
-            );
-        });
+        let of = |Policies { breaker, priority, .. }: &Policies| {
+            (
+                breaker.ratios(),
+                breaker.learned(),
+                priority.as_ref().and_then(|it| it.report(Moment::now()).limit),
+            )
+        };
+        publish_latest(
+            PUBLISH_TRIES,
+            || self.circuit.read(of),
+            |(ratios, learned, low_priority_limit)| {
+                let Learned { usual_time, overdue_after, ramp_limit, .. } = learned;
+                to.set_ratios(ratios);
+                to.set_learned(
+                    usual_time.map(Span::duration),
+                    overdue_after.map(Span::duration),
+                    (ramp_limit, low_priority_limit),
+                );
+            },
+        );
     }
 }
 

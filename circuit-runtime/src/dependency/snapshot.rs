@@ -42,12 +42,23 @@ pub struct Snapshot {
     pub ramp_refusals: u64,
     /// For how long most calls have been failing, if it stays closed because others succeed.
     pub failing_for: Option<Duration>,
+    /// The low-priority calls that it allows in flight, if it limits them. Below 1, this is the share of
+    /// the time for which one may run.
+    pub low_priority_limit: Option<f64>,
+    /// The low-priority calls that it has refused to make way for the others.
+    pub low_priority_refusals: u64,
+    /// The low-priority attempts that have had to wait.
+    pub low_priority_delays: u64,
     reason: Reason,
     last_error: Option<Arc<str>>,
 }
 
 impl Snapshot {
-    pub(super) fn of(Policies { breaker: machine, queue, .. }: &Policies, now: Moment) -> Self {
+    pub(super) fn of(
+        Policies { breaker: machine, queue, priority, .. }: &Policies,
+        now: Moment,
+    ) -> Self {
+        let low = priority.as_ref().map(|it| it.report(now)).unwrap_or_default();
         let Counts { calls, failed, slow, .. } = machine.counts();
         let Learned { usual_time, overdue_after, ramp_limit, ramp_refusals } = machine.learned();
         Self {
@@ -64,6 +75,9 @@ impl Snapshot {
             ramp_limit,
             ramp_refusals,
             failing_for: machine.failing_since().map(|since| now.since(since)),
+            low_priority_limit: low.limit.map(f64::from),
+            low_priority_refusals: low.refused,
+            low_priority_delays: low.delayed,
             reason: machine.journal().reason(),
             last_error: machine.last_error(now),
         }

@@ -2,7 +2,7 @@
 //!
 //! 1. A call whose deadline has passed is refused.
 //! 2. The breaker is asked, so that no call queues for a limit only to be refused as open.
-//! 3. The limits are asked: the rate, the key's slots, and the slots that all keys share.
+//! 3. The limits are asked: that of low-priority calls, the rate, the key's slots, and the slots that all keys share.
 //! 4. At the first obstacle, the call joins the queue if it may still wait for that kind of obstacle.
 //!    Otherwise it is refused. It has taken nothing from any policy so far.
 //! 5. With no obstacle, it takes its slot and its cost, and the breaker gives it a ticket.
@@ -15,6 +15,7 @@ use crate::base::time::Moment;
 use crate::policies::Policies;
 use crate::policies::breaker::{Machine, Role, Ticket};
 use crate::policies::concurrency::Slot;
+use crate::policies::priority::Rank;
 use crate::policies::queue::{Demand, Needs, Obstacle, Tier, WaitsFor};
 
 /// What an attempt asks for.
@@ -26,6 +27,7 @@ pub(super) struct Request<'a> {
     pub(super) plan: &'a Plan,
     pub(super) cost: u64,
     pub(super) deadline: Moment,
+    pub(super) is_low: bool,
     /// The retries that its call has made, this one included.
     pub(super) retries: u32,
     /// Where its call keeps its patience. `None` for a permit or a hedge, which never wait.
@@ -89,6 +91,8 @@ impl Request<'_> {
             waits_for,
             is_of_backlog,
             is_call: true,
+            // The call around a nested one has given way for both, and would wait for it for ever.
+            is_low: self.is_low && !is_nested,
         }
     }
 
@@ -122,12 +126,15 @@ pub(super) fn admit(
         && outer.is_none()
         && now < request.deadline
         && request.purpose == Purpose::First
-        && !request.is_queued;
-    let (role, slot) = match has_nothing_to_ask {
-        true => (Role::First, Slot::Uncounted),
+        && !request.is_queued
+        && !request.is_low;
+    let (ticket, slot) = match has_nothing_to_ask {
+        true => (
+            policies.breaker.admit(Role::First, request.plan.longest_attempt, now),
+            Slot::Uncounted,
+        ),
         false => ask_the_policies(policies, request.reborrow(), outer, now)?,
     };
-    let ticket = policies.breaker.admit(role, request.plan.longest_attempt, now);
     policies.record.iter_mut().for_each(|record| record.begin(ticket.stamp()));
     Ok((ticket, slot))
 }
@@ -138,10 +145,10 @@ fn ask_the_policies(
     mut request: Request<'_>,
     mut outer: Option<&mut Context>,
     now: Moment,
-) -> Result<(Role, Slot), Denial> {
+) -> Result<(Ticket, Slot), Denial> {
     let request = &mut request;
     let needs = request.needs(policies, outer.as_deref_mut());
-    let stay = request.stay();
+    let (stay, rank) = (request.stay(), note_arrival(policies, request, needs, now));
     let since = stay.map_or(now, |it| it.since);
     let is_too_late = now >= last_useful(policies, request, since);
     if let Some(Stay { place, .. }) = stay {
@@ -197,7 +204,32 @@ fn ask_the_policies(
         Patience::of(patience, now).turn =
             Some(Turn { since, drains_since: drains.then_some(now) });
     }
-    Ok((needs.role, slot))
+    // While the breaker recovers with no other calls about, a low-priority call has to be its trial.
+    let mut ticket = match request.is_low && !policies.breaker.holds_calls_back() {
+        true => policies.breaker.admit_in_the_background(now),
+        false => policies.breaker.admit(needs.role, request.plan.longest_attempt, now),
+    };
+    ticket.rank = rank;
+    policies
+        .priority
+        .iter_mut()
+        .for_each(|it| it.begin(&ticket, needs.cost, policies.rate.as_deref(), now));
+    Ok((ticket, slot))
+}
+
+/// Tells the policy on priorities of a request, if the breaker has that policy.
+fn note_arrival(policies: &mut Policies, request: &Request<'_>, needs: Needs, now: Moment) -> Rank {
+    if needs.is_low {
+        policies.note_low_priority(request.plan.wait_while_open, now);
+        return Rank::Low;
+    }
+    let Some(priority) = policies.priority.as_mut().filter(|_| !request.is_low) else {
+        return Rank::Untracked;
+    };
+    if !request.is_queued {
+        priority.note_other(needs, &policies.breaker, now);
+    }
+    Rank::Normal
 }
 
 fn last_useful(policies: &Policies, request: &Request<'_>, since: Moment) -> Moment {
@@ -212,7 +244,13 @@ fn wait_or_refuse(
     outer: Option<&mut Context>,
     now: Moment,
 ) -> Result<(), Denial> {
-    if join_the_queue(policies, request, (needs, obstacle), outer, now).is_some() {
+    let has_joined = join_the_queue(policies, request, (needs, obstacle), outer, now).is_some();
+    let is_news =
+        if has_joined { !request.is_queued } else { matches!(obstacle, Obstacle::Priority(_)) };
+    if let Some(priority) = policies.priority.as_mut().filter(|_| needs.is_low && is_news) {
+        priority.note_held_back(has_joined);
+    }
+    if has_joined {
         return Err(Denial::Queued);
     }
     if let Obstacle::Breaker(_) = obstacle {
@@ -264,6 +302,7 @@ fn join_the_queue(
     let tier = match outer {
         Some(_) if !needs.needs_slot => Tier::Borrower,
         Some(outer) => Tier::Nested(outer.loan(&mut policies.slots)),
+        None if needs.is_low => Tier::Low,
         None if needs.waits_for == WaitsFor::Pause && request.retries > 0 => Tier::Retry,
         None => Tier::Normal,
     };

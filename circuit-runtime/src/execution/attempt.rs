@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 
 use super::admission::{self, Denial, Purpose, Request};
-use super::context::{self, Context};
+use super::context::{self, Context, Inherited};
 use super::deadline;
 #[cfg(feature = "inject")]
 use super::faults::Strike;
@@ -17,6 +17,7 @@ use crate::dependency::circuit::Circuit;
 use crate::policies::Policies;
 use crate::policies::breaker::{Judgement, Outcome, Role, ServerWait, Ticket};
 use crate::policies::choice::Answer;
+use crate::policies::priority::{End, Rank};
 #[cfg(feature = "stream")]
 use crate::policies::{breaker::Shape, concurrency::Slot};
 use crate::telemetry::Count;
@@ -77,7 +78,12 @@ impl<B: Borrow<Breaker>> Attempt<B> {
                 let longest = request.plan.longest_attempt;
                 let before = place.replace(Self {
                     breaker: owner.clone(),
-                    context: Context::new(circuit, ticket.generation, slot, request.deadline),
+                    context: Context::new(
+                        circuit,
+                        ticket.generation,
+                        slot,
+                        Inherited { deadline: request.deadline, is_low: request.is_low },
+                    ),
                     started: now,
                     ticket,
                     has_waited: false,
@@ -207,9 +213,15 @@ impl<B: Borrow<Breaker>> Attempt<B> {
                     let result = Answer::of(outcome, is_rejection, now.span_since(*started));
                     record.end(ticket.stamp(), result, now);
                 }
+                if ticket.rank != Rank::Untracked {
+                    let end = End::of(outcome, &judgement, now.span_since(*started));
+                    policies.priority.iter_mut().for_each(|it| it.end(ticket, end, now));
+                }
                 record(policies, (ticket, context), is_nested.then_some(circuit), &judgement, wait);
                 let has_paused = could_pause && policies.breaker.pause().is_some();
-                let has_learned = was_ramping || before != policies.breaker.learned_times();
+                let has_learned = was_ramping
+                    || ticket.rank == Rank::Low
+                    || before != policies.breaker.learned_times();
                 (
                     judgement,
                     has_learned,
@@ -293,6 +305,7 @@ fn record(
 impl Attempt<Breaker> {
     /// Admits an attempt whose body the caller runs, and which neither waits nor is retried.
     pub(crate) fn acquire(breaker: &Breaker) -> Result<Self, CircuitError> {
+        let Inherited { deadline, is_low } = context::inherited();
         let mut request = Request {
             purpose: Purpose::First,
             is_queued: false,
@@ -300,7 +313,8 @@ impl Attempt<Breaker> {
             cost: breaker.cost,
             retries: 0,
             patience: None,
-            deadline: context::deadline(),
+            deadline,
+            is_low,
         };
         let mut place = None;
         Self::admit(&mut place, breaker, &mut request).map_err(|denial| {

@@ -74,7 +74,9 @@ impl<B: Owner> Call<B> {
     #[inline(never)]
     fn begin(&mut self) -> Option<bool> {
         let own = self.plan.deadline.map_or(Moment::NEVER, |own| Moment::now().after(own));
-        self.schedule.deadline = context::deadline().min(own);
+        let inherited = context::inherited();
+        self.schedule.deadline = inherited.deadline.min(own);
+        self.schedule.is_low |= inherited.is_low;
         self.ask(Purpose::First, false)
     }
 
@@ -86,13 +88,14 @@ impl<B: Owner> Call<B> {
 
     #[inline(always)]
     fn ask(&mut self, purpose: Purpose, is_queued: bool) -> Option<bool> {
-        let Schedule { deadline, retries, ref mut patience, .. } = self.schedule;
+        let Schedule { deadline, is_low, retries, ref mut patience, .. } = self.schedule;
         let (plan, cost, patience) = (&self.plan, self.breaker.borrow().cost, Some(patience));
-        let mut request = Request { purpose, is_queued, plan, cost, deadline, retries, patience };
+        let mut request =
+            Request { purpose, is_queued, plan, cost, deadline, is_low, retries, patience };
         let decision = Attempt::admit(&mut self.attempt, &self.breaker, &mut request);
         let has_to_wait = matches!(decision, Err(Denial::Queued));
         if has_to_wait != is_queued {
-            report::waiting(self.breaker.borrow(), has_to_wait);
+            report::waiting(self.breaker.borrow(), has_to_wait, is_low);
         }
         match decision {
             Ok(()) => {

@@ -65,7 +65,7 @@ impl<'a, K> Candidate<'a, K> {
     fn new(given: &'a K, key: Breaker, now: Moment) -> Option<Self> {
         let (tally, is_trial, is_forgiven) = key.update(now, |it| {
             let (is_ready, is_trial) =
-                (it.is_ready(key.cost, now), it.breaker.state() == State::HalfOpen);
+                (it.is_ready(key.needs_of_a_call(), now), it.breaker.state() == State::HalfOpen);
             let record = it.record.get_or_insert_with(|| Box::new(Record::new(now)));
             let (tally, is_forgiven) = (record.compete(now), is_trial && record.may_be_probed());
             let is_taken = is_trial && record.is_claimed(now);

@@ -37,9 +37,19 @@ pub(super) struct Context {
     /// Its call has lent this thread a list of the keys that it has chosen.
     has_choices: bool,
     pub(super) deadline: Moment,
+    pub(super) is_low: bool,
 }
 
-/// In the context of `with_deadline`. No circuit has this address.
+/// What a call takes over from the code around it.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Inherited {
+    /// The nearest of the deadlines.
+    pub(super) deadline: Moment,
+    /// It is of low priority.
+    pub(super) is_low: bool,
+}
+
+/// In the context of `with_deadline` or `low_priority`. No circuit has this address.
 const NO_ATTEMPT: usize = 1;
 
 thread_local! {
@@ -62,6 +72,7 @@ impl Context {
         has_timed_out: false,
         has_choices: false,
         deadline: Moment::NEVER,
+        is_low: false,
     };
 
     #[inline]
@@ -69,13 +80,13 @@ impl Context {
         circuit: &Circuit,
         generation: Generation,
         slot: Slot,
-        deadline: Moment,
+        Inherited { deadline, is_low }: Inherited,
     ) -> Self {
-        Self { circuit: address(circuit), generation, slot, deadline, ..Self::NONE }
+        Self { circuit: address(circuit), generation, slot, deadline, is_low, ..Self::NONE }
     }
 
-    pub(super) fn of_deadline(deadline: Moment) -> Self {
-        Self { circuit: NO_ATTEMPT, deadline, ..Self::NONE }
+    pub(super) fn of_a_wrapper(Inherited { deadline, is_low }: Inherited) -> Self {
+        Self { circuit: NO_ATTEMPT, deadline, is_low, ..Self::NONE }
     }
 
     pub(super) fn loan(&mut self, slots: &mut Slots) -> Loan {
@@ -199,11 +210,15 @@ pub(super) fn with_outer<R>(
     result
 }
 
-/// Each context holds the nearest of the deadlines around it.
+/// Each context holds what it has inherited, so only the nearest is read.
 #[inline(always)]
-pub(super) fn deadline() -> Moment {
-    let nearest = || with_nearest(|_| true, |context| context.deadline);
-    is_inside_any().then(nearest).flatten().unwrap_or(Moment::NEVER)
+pub(super) fn inherited() -> Inherited {
+    let nearest =
+        || with_nearest(|_| true, |it| Inherited { deadline: it.deadline, is_low: it.is_low });
+    is_inside_any()
+        .then(nearest)
+        .flatten()
+        .unwrap_or(Inherited { deadline: Moment::NEVER, is_low: false })
 }
 
 /// Tells the attempt that made a call why that call's failure should not be repeated.

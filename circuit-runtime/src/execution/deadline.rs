@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use pin_project_lite::pin_project;
 
-use super::context::{self, Context};
+use super::context::{self, Context, Inherited};
 use crate::base::time::{Moment, Span};
 
 thread_local! {
@@ -55,7 +55,7 @@ pub fn with_deadline<F: IntoFuture>(time: Duration, future: F) -> WithDeadline<F
 ///
 /// It is zero once the deadline has passed. A `timeout` is not a deadline.
 pub fn time_left() -> Option<Duration> {
-    let deadline = context::deadline();
+    let deadline = context::inherited().deadline;
     (deadline != Moment::NEVER).then(|| deadline.since(Moment::now()))
 }
 
@@ -75,11 +75,12 @@ impl<F: Future> Future for WithDeadline<F> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut std::task::Context<'_>) -> Poll<F::Output> {
         let this = self.project();
-        let (deadline, around) = (context::deadline().min(*this.deadline), NEAREST.get());
+        let inherited = context::inherited();
+        let (deadline, around) = (inherited.deadline.min(*this.deadline), NEAREST.get());
         if deadline == *this.deadline {
             NEAREST.set(Some((deadline, *this.allowance)));
         }
-        let mut context = Context::of_deadline(deadline);
+        let mut context = Context::of_a_wrapper(Inherited { deadline, ..inherited });
         let _entered = context.guard();
         let poll = this.future.poll(cx);
         NEAREST.set(around);

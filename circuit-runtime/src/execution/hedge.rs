@@ -183,6 +183,7 @@ impl<B: Owner> Call<B> {
             retries: self.schedule.retries,
             patience: None,
             deadline: first.deadline,
+            is_low: first.is_low,
         };
         let mut hedge = None;
         Attempt::admit(&mut hedge, &self.breaker, &mut request).ok()?;

@@ -17,6 +17,7 @@ mod hedge;
 mod nesting;
 mod patience;
 mod plan;
+mod priority;
 mod readiness;
 #[cfg(feature = "stream")]
 mod relay;
@@ -41,6 +42,7 @@ pub(crate) use first_item::Peek;
 #[cfg(any(feature = "stream", feature = "tower"))]
 pub use first_item::{FirstItem, Opening};
 pub use plan::Plan;
+pub use priority::{LowPriority, low_priority};
 #[cfg(feature = "stream")]
 pub use streaming::StreamGuard;
 pub use verdict::{Describe, Hint, Interrupted, Keep, Kept, NotKept};

@@ -132,6 +132,7 @@ pub(super) fn refusal(breaker: &Breaker, refusal: Refusal) {
         Refusal::Open(_) => Count::RejectedOpen,
         Refusal::Ramp(_) => Count::RejectedRamp,
         Refusal::Full => Count::RejectedFull,
+        Refusal::Priority => Count::RejectedPriority,
         Refusal::RateLimited(_) => Count::RejectedRate,
         Refusal::Deadline => Count::RejectedDeadline,
     };
@@ -140,7 +141,10 @@ pub(super) fn refusal(breaker: &Breaker, refusal: Refusal) {
 
 /// Counts a call in as it joins a queue, or out as it leaves.
 #[cold]
-pub(super) fn waiting(breaker: &Breaker, has_joined: bool) {
+pub(super) fn waiting(breaker: &Breaker, has_joined: bool, is_low: bool) {
+    if has_joined && is_low {
+        breaker.count(Count::Delayed, 0);
+    }
     let meter = &breaker.dependency.meter;
     meter.add_waiting(if has_joined { 1 } else { -1 });
     breaker.dependency.report(|to| meter.publish_waiting(to));
@@ -158,7 +162,7 @@ pub(super) fn skipped(skip: Skip) -> Count {
         Skip::Trial => Count::SkippedTrial,
         Skip::Refused(Refusal::Open(_)) => Count::SkippedOpen,
         Skip::Refused(Refusal::Ramp(_)) => Count::SkippedRamp,
-        Skip::Refused(Refusal::Full) => Count::SkippedFull,
+        Skip::Refused(Refusal::Full | Refusal::Priority) => Count::SkippedFull,
         Skip::Refused(Refusal::RateLimited(_)) => Count::SkippedRate,
     }
 }

@@ -8,6 +8,7 @@ use super::report;
 use super::schedule::Next;
 use crate::base::state::State;
 use crate::base::time::Moment;
+use crate::policies::Policies;
 use crate::policies::retry::{Caveat, Skip};
 
 /// The least backoff before a retry that uses up none of `retries`, so that such retries cannot spin.
@@ -45,7 +46,7 @@ impl<B: Owner> Call<B> {
     fn waits_out_an_outage_until(&self) -> Option<Moment> {
         let patience = self.schedule.patience.as_ref()?;
         let until = patience.for_an_outage(&self.plan)?;
-        let newest_success = self.breaker.borrow().circuit().peek(|it| it.newest_success());
+        let newest_success = self.breaker.borrow().circuit().read(Policies::newest_success);
         patience.is_in_an_outage(newest_success).then_some(until)
     }
 
@@ -74,7 +75,11 @@ impl<B: Owner> Call<B> {
             return Err(Skip::ServerWait);
         }
         let invitation = (is_invited, self.plan.sits_out_pauses().then_some(retries));
-        breaker.update(now, |it| it.allow_retry(invitation, breaker.cost, (due, now))).map(|()| due)
+        breaker
+            .update(now, |it| {
+                it.allow_retry(invitation, (breaker.cost, self.schedule.is_low), (due, now))
+            })
+            .map(|()| due)
     }
 
     pub(super) fn skip_retry(&mut self, skip: Skip) {

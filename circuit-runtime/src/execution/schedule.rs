@@ -43,6 +43,7 @@ pub(super) struct Schedule {
     pub(super) has_yielded: bool,
     /// A success is not the end of its attempt.
     pub(super) streams: bool,
+    pub(super) is_low: bool,
     /// It is set when the call first asks for admission.
     pub(super) deadline: Moment,
 }
@@ -58,6 +59,7 @@ impl Schedule {
         was_trial: false,
         has_yielded: false,
         streams: false,
+        is_low: false,
         deadline: Moment::NEVER,
     };
 

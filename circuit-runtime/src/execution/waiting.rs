@@ -125,7 +125,7 @@ impl<B: Owner> Call<B> {
                 it.queue.leave(stay.place, now);
                 it.queue.pass_on(stay.place);
             });
-            report::waiting(self.breaker.borrow(), false);
+            report::waiting(self.breaker.borrow(), false, self.schedule.is_low);
         }
     }
 }

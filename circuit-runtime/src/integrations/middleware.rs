@@ -22,6 +22,7 @@ use crate::options::Opt;
 type Answer = Result<Response, Error>;
 type KeyOf = Arc<dyn Fn(&Breaker, &Request) -> Breaker + Send + Sync>;
 type CostOf = Arc<dyn Fn(&Request) -> u64 + Send + Sync>;
+type IsLow = Arc<dyn Fn(&Request) -> bool + Send + Sync>;
 type Fallback = Arc<dyn Fn(&Url, CallError<Error>) -> Answer + Send + Sync>;
 
 /// Guards every request of a `reqwest-middleware` client, with a key for each host and port.
@@ -47,6 +48,7 @@ pub struct BreakerMiddleware {
     options: FunctionOptions,
     key: KeyOf,
     cost: Option<CostOf>,
+    is_low: Option<IsLow>,
     predicates: Closures<Response, Error>,
     fallback: Option<Fallback>,
 }
@@ -67,6 +69,7 @@ impl BreakerMiddleware {
                 ))
             }),
             cost: None,
+            is_low: None,
             predicates: Closures::NONE,
             fallback: None,
         }
@@ -87,6 +90,12 @@ impl BreakerMiddleware {
     /// What each attempt at a request takes from `rate_limit`, in place of 1.
     pub fn cost(mut self, cost: impl Fn(&Request) -> u64 + Send + Sync + 'static) -> Self {
         self.cost = Some(Arc::new(cost));
+        self
+    }
+
+    /// Which requests give way to all others, as inside [`low_priority`](crate::low_priority).
+    pub fn low_priority(mut self, ask: impl Fn(&Request) -> bool + Send + Sync + 'static) -> Self {
+        self.is_low = Some(Arc::new(ask));
         self
     }
 
@@ -212,6 +221,7 @@ impl Middleware for BreakerMiddleware {
             may_be_retried: repeat != Repeat::Never && can_be_replayed,
         };
         let mut call = Call::new(&breaker, plan);
+        call.lower_priority_if(self.is_low.as_ref().is_some_and(|ask| ask(&request)));
         call.expect_stream();
         let opening = call.expect_first_item(self.options.stated());
         let hedging =

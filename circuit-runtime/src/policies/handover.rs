@@ -2,8 +2,9 @@
 
 use super::Policies;
 use super::breaker::Role;
+use super::priority::{ABSENCE, ASK_AGAIN};
 use super::queue::{Demand, Needs, Obstacle, Place, Tier, WaitsFor};
-use crate::base::time::Moment;
+use crate::base::time::{Moment, Span};
 
 impl Policies {
     /// The first thing in the way of a call, if it leaves the others what they need `ahead` of it.
@@ -20,7 +21,18 @@ impl Policies {
         now: Moment,
     ) -> Option<Obstacle> {
         let takes_turns = needs.role == Role::First && needs.waits_for != WaitsFor::Limits;
-        if let Some(refusal) = self.breaker.refusal(needs.role, now) {
+        let stands_aside = || {
+            let is_recovering =
+                self.breaker.holds_calls_back() && !self.breaker.state().refuses_all();
+            is_recovering
+                && self
+                    .priority
+                    .as_ref()
+                    .is_some_and(|it| it.stands_aside(self.breaker.journal().since(), now))
+        };
+        if needs.is_low && stands_aside() {
+            Some(Obstacle::Priority(Span::new(ASK_AGAIN)))
+        } else if let Some(refusal) = self.breaker.refusal(needs.role, now) {
             Some(Obstacle::Breaker(refusal))
         } else if takes_turns && self.breaker.room(now) <= ahead.room {
             Some(Obstacle::Offered)
@@ -38,8 +50,12 @@ impl Policies {
         now: Moment,
     ) -> Option<Obstacle> {
         let config = self.breaker.config();
-        let lacks_shared = |limit| !self.slots.total.has_one(limit, ahead.slots);
-        if let Some(Err(wait)) = self.rate.as_ref().map(|it| it.check(ahead.cost, needs.cost, now))
+        let asked = (needs.is_call && !needs.is_low).then_some(now);
+        let lacks_shared = |limit| !self.slots.total.has_one(limit, ahead.slots, asked);
+        if let Some(wait) = needs.is_low.then(|| self.gives_way_for(needs, ahead, now)).flatten() {
+            Some(Obstacle::Priority(wait))
+        } else if let Some(Err(wait)) =
+            self.rate.as_ref().map(|it| it.check(ahead.cost, needs.cost, now))
         {
             Some(Obstacle::Rate(wait))
         } else if !needs.needs_slot {
@@ -51,15 +67,36 @@ impl Policies {
         }
     }
 
+    /// When a low-priority call should ask again, if it has to give way now.
+    #[inline(never)]
+    fn gives_way_for(&self, needs: Needs, ahead: Demand, now: Moment) -> Option<Span> {
+        let priority = self.priority.as_ref().filter(|_| !self.can_never_afford(needs.cost))?;
+        let (config, are_here) = (self.breaker.config(), priority.are_others_here(now));
+        let lacks_slot = |limit| {
+            are_here
+                && self.slots.free(Some(limit)) <= ahead.slots + priority.slots_to_leave(limit, now)
+        };
+        let lacks_shared = |limit| self.slots.total.is_in_reserve(limit, now.minus(ABSENCE));
+        let lacks_any = config.max_concurrent().is_some_and(lacks_slot)
+            || config.max_concurrent_total().is_some_and(lacks_shared);
+        let rate = self.rate.as_ref().filter(|_| are_here);
+        (priority.wait_at_the_limit(ahead.low, now))
+            .or(lacks_any.then_some(Span::new(ASK_AGAIN)))
+            .or_else(|| priority.wait_at_the_rate(rate?, (ahead.cost, needs.cost), now))
+    }
+
     /// Whether the cost is over the whole rate limit, so that no wait would help.
     pub(crate) fn can_never_afford(&self, cost: u64) -> bool {
         self.rate.as_ref().is_some_and(|limiter| cost > limiter.rate.0.into())
     }
 
     /// Whether a call would be admitted now, after all that wait.
-    pub(crate) fn is_ready(&self, cost: u64, now: Moment) -> bool {
-        let (needs, ahead) = (Needs::of_a_watcher(cost, true), self.queue.ahead_of_a_newcomer());
-        !self.queue.holds_a_call() && self.obstacle(needs, ahead, now).is_none()
+    pub(crate) fn is_ready(&mut self, needs: Needs, now: Moment) -> bool {
+        if needs.is_low {
+            self.note_low_priority(None, now);
+        }
+        let ahead = self.queue.ahead_of_a_newcomer();
+        !self.queue.holds_a_call_before(needs) && self.obstacle(needs, ahead, now).is_none()
     }
 
     /// A watcher asks, perhaps again from its `old` place. Returns its place if it has to wait.
@@ -68,11 +105,15 @@ impl Policies {
         let may_go = match old {
             _ if self.can_never_afford(needs.cost) => return None,
             Some(_) => self.obstacle(needs, Demand::default(), now).is_none(),
-            None if needs.needs_slot => self.is_ready(needs.cost, now),
+            None if needs.needs_slot => self.is_ready(needs, now),
             None => self.breaker.refusal(needs.role, now).is_none(),
         };
         if !may_go {
-            return self.queue.join((Tier::Normal, old), needs, now);
+            return self.queue.join(
+                (if needs.is_low { Tier::Low } else { Tier::Normal }, old),
+                needs,
+                now,
+            );
         }
         old.inspect(|_| self.queue.release(needs, now));
         None
@@ -81,7 +122,9 @@ impl Policies {
     /// Makes offers to as many waiters as there is enough for. It follows every change.
     #[inline(never)]
     pub(super) fn hand_over(&mut self, now: Moment) {
-        self.queue.advance(self.breaker.is_down(), self.breaker.usual_time(), now);
+        self.priority.iter_mut().for_each(|it| it.advance(now));
+        let is_stalled = self.priority.as_ref().is_some_and(|it| it.is_stalled(now));
+        self.queue.advance(self.breaker.is_down() || is_stalled, self.breaker.usual_time(), now);
         let needed = if self.breaker.is_throttled() { WaitsFor::Pause } else { WaitsFor::Outage };
         if self.breaker.state().refuses_all() {
             self.queue.dismiss(needed);
@@ -123,7 +166,7 @@ impl Policies {
         let wants_more = matches!(obstacle, Some(Obstacle::SharedSlot));
         let needed = self.queue.offered_slots();
         self.slots.total.settle(total, (needed, wants_more), &mut self.queue.to_wake);
-        let ends_at = obstacle.and_then(Obstacle::refusal).map(|it| it.ends_at(now));
+        let ends_at = obstacle.map(|it| it.ends_at(now));
         self.queue.rest(obstacle, ends_at.unwrap_or(Moment::NEVER), now);
     }
 }

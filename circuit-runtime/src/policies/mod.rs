@@ -4,6 +4,7 @@ pub(crate) mod breaker;
 pub(crate) mod choice;
 pub(crate) mod concurrency;
 mod handover;
+pub(crate) mod priority;
 pub(crate) mod queue;
 pub(crate) mod rate;
 pub(crate) mod retry;
@@ -11,11 +12,12 @@ pub(crate) mod retry;
 use std::sync::Arc;
 
 use crate::base::error::Refusal;
-use crate::base::time::Moment;
+use crate::base::time::{Moment, Span};
 use crate::options::Config;
 use breaker::{Machine, Role};
 use choice::Record;
 use concurrency::{Slots, Total};
+use priority::Priority;
 use queue::{Obstacle, Queue};
 use rate::RateLimiter;
 use retry::{Budget, Retries, Skip};
@@ -26,13 +28,15 @@ use retry::{Budget, Retries, Skip};
 pub(crate) struct Policies {
     pub(crate) breaker: Machine,
     pub(crate) budget: Budget,
-    /// Whether there is a limit on calls in flight or on their rate.
+    /// Whether there is a limit on calls in flight or on their rate, or any call has been of low priority.
     has_limits: bool,
     /// Only a key that has been a candidate of `choose` has this.
     pub(crate) record: Option<Box<Record>>,
     pub(crate) queue: Queue,
     pub(crate) slots: Slots,
     pub(crate) rate: Option<Box<RateLimiter>>,
+    /// Only a breaker that has had a low-priority call has this.
+    pub(crate) priority: Option<Box<Priority>>,
 }
 
 impl Policies {
@@ -43,6 +47,7 @@ impl Policies {
             breaker: Machine::new(config, now),
             slots: Slots::new(total),
             record: None,
+            priority: None,
             queue: Queue::default(),
             budget: Budget::new(now),
         }
@@ -52,7 +57,7 @@ impl Policies {
         if self.rate.as_ref().map(|limiter| limiter.rate) != config.rate_limit() {
             self.rate = config.rate_limit().map(RateLimiter::new).map(Box::new);
         }
-        self.has_limits = has_limits(&config);
+        self.has_limits = has_limits(&config) || self.priority.is_some();
         self.breaker.reconfigure(config, now);
     }
 
@@ -99,6 +104,20 @@ impl Policies {
         self.breaker.admits_every_call() && !self.has_limits && self.queue.is_idle()
     }
 
+    /// Comes before a low-priority call or watcher is considered. `patience` is how long it would wait.
+    pub(crate) fn note_low_priority(&mut self, patience: Option<Span>, now: Moment) {
+        self.has_limits = true;
+        self.priority
+            .get_or_insert_with(|| Box::new(Priority::new(&self.breaker, now)))
+            .note_low(patience, now);
+    }
+
+    /// When the newest call that has succeeded began, whatever its priority.
+    pub(crate) fn newest_success(&self) -> Moment {
+        let low = self.priority.as_ref().map_or(Moment::LONG_AGO, |it| it.newest_success());
+        self.breaker.newest_success().max(low)
+    }
+
     /// Follows the end of a first attempt.
     #[inline]
     pub(crate) fn earn_retries(&mut self) {
@@ -117,10 +136,11 @@ impl Policies {
     pub(crate) fn allow_retry(
         &mut self,
         (is_invited, sits_out): (bool, Option<Retries>),
-        cost: u64,
+        (cost, is_low): (u64, bool),
         (due, now): (Moment, Moment),
     ) -> Result<(), Skip> {
         let waits = sits_out.is_some_and(|it| self.breaker.pause_to_sit_out(it).is_some());
+        let gives_way = is_low && self.priority.as_ref().is_some_and(|it| it.are_others_here(now));
         let config = self.breaker.config();
         let last_chance = due.plus(config.max_wait().unwrap_or_default());
         let too_soon =
@@ -128,6 +148,7 @@ impl Policies {
         match self.breaker.refusal(Role::Retry, now).or_else(too_soon).filter(|_| !waits) {
             Some(refusal) => Err(Skip::Refused(refusal)),
             None if is_invited || config.retry_budget().is_none() => Ok(()),
+            None if gives_way && !self.budget.has_some_to_spare(now) => Err(Skip::Budget),
             None if self.budget.spend(now) => Ok(()),
             None => Err(Skip::Budget),
         }

@@ -33,7 +33,7 @@ pub(crate) struct Instruments {
     in_flight: Gauge,
     failure_ratio: Gauge,
     slow_call_ratio: Gauge,
-    learned: [Gauge; 3],
+    learned: [Gauge; 4],
     ratios_are_zero: AtomicBool,
     duration: OnceCell<Histogram>,
     counters: [OnceCell<Counter>; COUNTS.len()],
@@ -48,8 +48,13 @@ impl Instruments {
             in_flight: series.gauge(names::IN_FLIGHT, &[]),
             failure_ratio: series.gauge(names::FAILURE_RATIO, &[]),
             slow_call_ratio: series.gauge(names::SLOW_CALL_RATIO, &[]),
-            learned: [names::USUAL_TIME, names::OVERDUE_AFTER, names::RAMP_LIMIT]
-                .map(|metric| series.gauge(metric, &[])),
+            learned: [
+                names::USUAL_TIME,
+                names::OVERDUE_AFTER,
+                names::RAMP_LIMIT,
+                names::LOW_PRIORITY_LIMIT,
+            ]
+            .map(|metric| series.gauge(metric, &[])),
             ratios_are_zero: AtomicBool::new(false),
             duration: OnceCell::new(),
             counters: std::array::from_fn(|_| OnceCell::new()),
@@ -146,9 +151,10 @@ impl Instruments {
         &self,
         usual: Option<Duration>,
         overdue_after: Option<Duration>,
-        ramp_limit: Option<u32>,
+        (ramp_limit, low_priority_limit): (Option<u32>, Option<f32>),
     ) {
-        let [usual_gauge, overdue_gauge, ramp_gauge] = &self.learned;
+        let [usual_gauge, overdue_gauge, ramp_gauge, low_priority_gauge] = &self.learned;
+        low_priority_gauge.set(low_priority_limit.unwrap_or_default());
         usual_gauge.set(usual.unwrap_or_default());
         overdue_gauge.set(overdue_after.unwrap_or_default());
         ramp_gauge.set(ramp_limit.unwrap_or_default());

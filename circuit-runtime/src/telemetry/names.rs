@@ -13,6 +13,7 @@ pub(super) const PAUSE: &str = "circuit_breaker_server_pause_seconds";
 pub(super) const USUAL_TIME: &str = "circuit_breaker_usual_time_seconds";
 pub(super) const OVERDUE_AFTER: &str = "circuit_breaker_overdue_after_seconds";
 pub(super) const RAMP_LIMIT: &str = "circuit_breaker_ramp_limit";
+pub(super) const LOW_PRIORITY_LIMIT: &str = "circuit_breaker_low_priority_limit";
 pub(super) const DURATION: &str = "circuit_breaker_call_duration_seconds";
 #[cfg(feature = "inject")]
 pub(super) const INJECTING: &str = "circuit_breaker_injecting";
@@ -27,6 +28,7 @@ pub(super) const FLEET_SKIPPED_RECORDS: &str = "circuit_breaker_fleet_skipped_re
 const CALLS: &str = "circuit_breaker_calls_total";
 const SLOW_CALLS: &str = "circuit_breaker_slow_calls_total";
 const OVERDUE_CALLS: &str = "circuit_breaker_overdue_calls_total";
+const DELAYED: &str = "circuit_breaker_low_priority_delays_total";
 const PAUSES: &str = "circuit_breaker_server_pauses_total";
 const WOULD_OPEN: &str = "circuit_breaker_would_open_total";
 const WOULD_REFUSE: &str = "circuit_breaker_would_refuse_total";
@@ -63,11 +65,13 @@ counts! {
     RejectedOpen CALLS outcome = "rejected_open";
     RejectedRamp CALLS outcome = "rejected_ramp";
     RejectedFull CALLS outcome = "rejected_full";
+    RejectedPriority CALLS outcome = "rejected_priority";
     RejectedRate CALLS outcome = "rejected_rate";
     RejectedDeadline CALLS outcome = "rejected_deadline";
     Slow SLOW_CALLS;
     Overdue OVERDUE_CALLS;
     Pause PAUSES;
+    Delayed DELAYED;
     WouldOpen WOULD_OPEN;
     WouldRefuse WOULD_REFUSE;
     Retry RETRIES;
@@ -95,6 +99,7 @@ const COUNTERS: &[(&str, &str)] = &[
     (SLOW_CALLS, "Attempts that took longer than slow_call."),
     (OVERDUE_CALLS, "Calls that the breaker took for hung."),
     (PAUSES, "Times that the breaker or a key stayed open because the server asked for a wait."),
+    (DELAYED, "Low-priority attempts that had to wait."),
     (RETRIES, "Further attempts after a failure."),
     (HEDGES, "Second attempts that began while the first was still out."),
     (SKIPPED_RETRIES, "Retries that a call had left but did not make, by why."),
@@ -127,6 +132,7 @@ const GAUGES: &[(&str, Unit, &str)] = &[
     (USUAL_TIME, Unit::Seconds, "The 75th percentile of recent successes, or 0 if none is known."),
     (OVERDUE_AFTER, Unit::Seconds, "When an unanswered call is a sign of a hang, or 0 for never."),
     (RAMP_LIMIT, Unit::Count, "Calls allowed in flight while ramping up, or 0 for no limit."),
+    (LOW_PRIORITY_LIMIT, Unit::Count, "Low-priority calls allowed in flight, or 0 for no limit."),
     #[cfg(feature = "inject")]
     (INJECTING, Unit::Count, "Faults that are being injected into the breaker and its keys."),
     (CONFLICTS, Unit::Count, "Problems between the declarations of this name."),

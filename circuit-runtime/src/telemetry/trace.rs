@@ -38,6 +38,7 @@ pub(crate) fn trace(count: Count, name: &str, key: Option<&str>, retry: u32) {
         Count::RejectedOpen
         | Count::RejectedRamp
         | Count::RejectedFull
+        | Count::RejectedPriority
         | Count::RejectedRate
         | Count::RejectedDeadline => {
             event!(
@@ -69,6 +70,7 @@ pub(crate) fn trace(count: Count, name: &str, key: Option<&str>, retry: u32) {
         | Count::Slow
         | Count::Overdue
         | Count::Pause
+        | Count::Delayed
         | Count::WouldOpen => {}
     }
 }

@@ -71,6 +71,8 @@ fn with_keys(breaker: &Breaker, keys: &[Key], details: bool) -> Value {
         "failing": sum(|it| it.failing_for.is_some().into()),
         "last_error": keys.iter().find_map(|(_, it)| it.last_error()).filter(|_| details),
         "ramping": sum(|it| it.ramp_limit.is_some().into()),
+        "low_priority_refusals": sum(|it| it.low_priority_refusals),
+        "low_priority_delays": sum(|it| it.low_priority_delays),
         "would_open": keys.iter().filter(|(key, snapshot)| would_open(key, snapshot)).count(),
         "longest_outage_seconds": longest_outage.map(|time| time.as_secs_f64()),
     });
@@ -195,5 +197,8 @@ fn status(breaker: &Breaker, snapshot: &Snapshot, details: bool) -> Value {
         "overdue_after_seconds": snapshot.overdue_after.map(|time| time.as_secs_f64()),
         "ramp_limit": snapshot.ramp_limit,
         "ramp_refusals": snapshot.ramp_refusals,
+        "low_priority_limit": snapshot.low_priority_limit,
+        "low_priority_refusals": snapshot.low_priority_refusals,
+        "low_priority_delays": snapshot.low_priority_delays,
     })
 }

@@ -190,6 +190,7 @@ impl Address {
 /// The choice of rustls's crypto provider is the application's. If we switched one on beside its own,
 /// rustls could no longer pick, and the application's `ClientConfig::builder()` would panic.
 #[cfg(feature = "fleet-tls")]
+#[allow(deprecated, reason = "redis calls this very function, so it has to work")]
 fn prepare_tls() -> Result<(), String> {
     // rustls installs the provider that its features name, and has no way but a panic to say that it cannot.
     let can_pick = || {

@@ -108,6 +108,11 @@ impl Circuit {
         read(&self.lock().policies.breaker)
     }
 
+    /// Like [`Self::peek`], for all the policies.
+    pub(crate) fn read<R>(&self, read: impl FnOnce(&Policies) -> R) -> R {
+        read(&self.lock().policies)
+    }
+
     /// Takes something that is waiting to be dealt with outside the lock.
     #[inline(always)]
     pub(crate) fn take<R>(&self, take: impl FnOnce(&mut Policies) -> R) -> R {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use pin_project_lite::pin_project;
 use tower_service::Service;
 
-use super::{BreakerLayer, Classifier, Form, Replay};
+use super::{BreakerLayer, Classifier, Form, Key, Replay};
 use crate::base::error::CallError;
 use crate::base::time::Moment;
 use crate::dependency::Breaker;
@@ -153,7 +153,7 @@ where
     F: Form<Request, S::Response, S::Error>,
     Keeper: Default,
 {
-    pub(super) fn new<K, R: Replay<Request, S::Response, S::Error>>(
+    pub(super) fn new<K: Key<Request>, R: Replay<Request, S::Response, S::Error>>(
         layer: &BreakerLayer<C, F, K, R>,
         breaker: Breaker,
         (service, request): (S, Request),
@@ -162,6 +162,7 @@ where
         let plan = layer.options.plan(&breaker);
         let mut call = Call::new(breaker, plan);
         F::prepare(&mut call);
+        call.lower_priority_if(layer.key.is_low(&request));
         let repeat = F::how_to_repeat(&request);
         let rules = Rules {
             classifier: Arc::clone(&layer.classifier),

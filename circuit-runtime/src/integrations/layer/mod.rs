@@ -32,7 +32,7 @@ pub use protocols::Grpc;
 pub use protocols::{Http, Speaks};
 use requests::Replay;
 #[doc(hidden)]
-pub use requests::{Costs, Key, NoKey, Once, Retrying};
+pub use requests::{Costs, Key, NoKey, Once, Ranks, Retrying};
 pub use service::BreakerService;
 
 /// Guards a tower service with a breaker, which annotated functions of the same name share.
@@ -109,6 +109,12 @@ impl<C, F, K, R> BreakerLayer<C, F, K, R> {
     /// What each attempt takes from `rate_limit`: a closure from `&Request` to `u64`. It comes after `key`.
     pub fn cost<P>(self, cost: P) -> BreakerLayer<C, F, Costs<K, P>, R> {
         self.map(|classifier| classifier, |key| Arc::new(Costs(key, cost)))
+    }
+
+    /// Which requests give way to all others, as inside [`low_priority`](crate::low_priority): a closure
+    /// from `&Request` to `bool`. It comes after `key`.
+    pub fn low_priority<P>(self, ask: P) -> BreakerLayer<C, F, Ranks<K, P>, R> {
+        self.map(|classifier| classifier, |key| Arc::new(Ranks(key, ask)))
     }
 
     /// The server's own wait: a closure from `&Result<T, E>` to `Option<Duration>`.

@@ -1,4 +1,4 @@
-//! What a layer needs of a request: its key, its cost, and a copy for a retry.
+//! What a layer needs of a request: its key, its cost, its priority, and a copy for a retry.
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -12,6 +12,11 @@ pub trait Key<Request> {
 
     /// The breaker, or one key of it.
     fn breaker(&self, named: &Breaker, request: &Request) -> Breaker;
+
+    /// Whether the request gives way to all others.
+    fn is_low(&self, _request: &Request) -> bool {
+        false
+    }
 }
 
 /// The default key.
@@ -41,6 +46,26 @@ impl<Request, K: Key<Request>, P: Fn(&Request) -> u64> Key<Request> for Costs<K,
 
     fn breaker(&self, named: &Breaker, request: &Request) -> Breaker {
         self.0.breaker(named, request).with_cost(self.1(request))
+    }
+
+    fn is_low(&self, request: &Request) -> bool {
+        self.0.is_low(request)
+    }
+}
+
+/// A [`Key`] `K` with the predicate `P`, from [`BreakerLayer::low_priority`](super::BreakerLayer::low_priority).
+#[derive(Debug)]
+pub struct Ranks<K, P>(pub(super) Arc<K>, pub(super) P);
+
+impl<Request, K: Key<Request>, P: Fn(&Request) -> bool> Key<Request> for Ranks<K, P> {
+    const IS_NONE: bool = K::IS_NONE;
+
+    fn breaker(&self, named: &Breaker, request: &Request) -> Breaker {
+        self.0.breaker(named, request)
+    }
+
+    fn is_low(&self, request: &Request) -> bool {
+        self.1(request)
     }
 }
 

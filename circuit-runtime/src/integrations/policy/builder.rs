@@ -15,12 +15,17 @@ use crate::options::{ConfigError, Opt};
 pub struct PolicyBuilder<T, E, const TIMED: bool = false> {
     options: FunctionOptions,
     predicates: Closures<T, E>,
+    is_low: bool,
 }
 
 impl<T, E> Policy<T, E> {
     /// Starts with no timeout and no retries, counting every `Err` as a failure.
     pub fn builder() -> PolicyBuilder<T, E> {
-        PolicyBuilder { options: FunctionOptions::default(), predicates: Closures::NONE }
+        PolicyBuilder {
+            options: FunctionOptions::default(),
+            predicates: Closures::NONE,
+            is_low: false,
+        }
     }
 }
 
@@ -43,11 +48,17 @@ impl<T, E, const TIMED: bool> PolicyBuilder<T, E, TIMED> {
         self
     }
 
+    /// Whether its calls give way to all others, as inside [`low_priority`](crate::low_priority).
+    pub fn low_priority(mut self, is_low: bool) -> Self {
+        self.is_low = is_low;
+        self
+    }
+
     option_methods!(backoffs, wait_while_open);
     option_methods!(hedge_after -> PolicyBuilder<T, E, true>, Self::timed);
 
     fn timed(self) -> PolicyBuilder<T, E, true> {
-        PolicyBuilder { options: self.options, predicates: self.predicates }
+        PolicyBuilder { options: self.options, predicates: self.predicates, is_low: self.is_low }
     }
 
     /// Errors that count neither way and go to the caller. Asked before `failure_if`.
@@ -88,7 +99,7 @@ impl<T, E, const TIMED: bool> PolicyBuilder<T, E, TIMED> {
     /// Names every option that is out of range or lacks one that it needs, with what to write instead.
     pub fn build(self) -> Result<Policy<T, E, TIMED>, ConfigError> {
         self.options.check()?;
-        Ok(Policy { options: self.options, predicates: self.predicates })
+        Ok(Policy { options: self.options, predicates: self.predicates, is_low: self.is_low })
     }
 }
 

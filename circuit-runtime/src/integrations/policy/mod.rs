@@ -76,6 +76,7 @@ impl Breaker {
 pub struct Policy<T, E, const TIMED: bool = false> {
     options: FunctionOptions,
     predicates: Closures<T, E>,
+    is_low: bool,
 }
 
 impl<T, E> Policy<T, E> {
@@ -155,14 +156,15 @@ impl<T, E, const TIMED: bool> Policy<T, E, TIMED> {
         has_fallback: bool,
         bodies: M,
     ) -> Driver<&'a Breaker, M, F, &'a Closures<T, E>, Kept<T, E>> {
-        let call = Call::new(breaker, self.options.plan(breaker).with_fallback(has_fallback));
+        let mut call = Call::new(breaker, self.options.plan(breaker).with_fallback(has_fallback));
+        call.lower_priority_if(self.is_low);
         Driver::new(call, bodies, &self.predicates, Kept::default()).hedge(self.options.hedging())
     }
 }
 
 impl<T, E, const TIMED: bool> Clone for Policy<T, E, TIMED> {
     fn clone(&self) -> Self {
-        Self { options: self.options.clone(), predicates: self.predicates.clone() }
+        Self { options: self.options.clone(), predicates: self.predicates.clone(), ..*self }
     }
 }
 

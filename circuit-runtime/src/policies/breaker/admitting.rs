@@ -13,6 +13,17 @@ impl Machine {
         matches!(self.phase, Phase::Closed(_) | Phase::Bypassed) && self.recovery.ramp().is_none()
     }
 
+    /// Whether it is open or recovering, and not only in a dry run.
+    pub(crate) fn holds_calls_back(&self) -> bool {
+        !self.admits_every_call() && !self.is_observing
+    }
+
+    /// Admits a low-priority call while it holds no calls back. The call belongs to no generation.
+    pub(crate) fn admit_in_the_background(&mut self, now: Moment) -> Ticket {
+        let (generation, stamp) = (self.generation.wrapping_sub(1), self.calls.begin(None, now));
+        Ticket { generation, role: Role::Background, stamp, ..Ticket::default() }
+    }
+
     /// Opens the breaker if its calls hang. It comes before each admission and at no other time, as
     /// only new calls show that the old ones are being polled.
     #[inline]
@@ -28,7 +39,7 @@ impl Machine {
     /// Why it would refuse a call, if it would.
     #[inline]
     pub(crate) fn refusal(&self, role: Role, now: Moment) -> Option<Refusal> {
-        let refuses = !self.admits_every_call() && !self.is_observing && self.refuses(role, now);
+        let refuses = self.holds_calls_back() && self.refuses(role, now);
         refuses.then(|| match &self.phase {
             Phase::ForcedOpen => Refusal::Open(None),
             Phase::Down(down) => Refusal::Open(match down.open_until() {
@@ -48,7 +59,7 @@ impl Machine {
             (Role::Borrower, _) => self.phase.state().refuses_all(),
             (Role::Retry, Some(ramp)) => !ramp.is_calm(self.calls.failure_time(), now),
             (Role::Retry, None) => !self.admits_every_call(),
-            (Role::First | Role::Shadow, _) => self.room_by_rules(now) == 0,
+            (Role::First | Role::Shadow | Role::Background, _) => self.room_by_rules(now) == 0,
         }
     }
 

@@ -40,7 +40,9 @@ impl Machine {
             self.hear(ticket, age, judgement.has_succeeded(), now);
         } else if judgement.has_failed() {
             self.learn_from_failure(ticket, age, judgement.sample().is_none(), now);
-        } else if outcome == Outcome::LostRace && ticket.role != Role::Retry {
+        } else if outcome == Outcome::LostRace
+            && !matches!(ticket.role, Role::Retry | Role::Background)
+        {
             self.calls.learn_from_a_lost_race(age, now);
         }
         judgement
@@ -84,6 +86,9 @@ impl Machine {
                     ordinary: is_quick && self.rules.tolerates_errors,
                 })
             }
+            Outcome::Dropped | Outcome::OutOfTime if ticket.role == Role::Background => {
+                Weight::Nothing
+            }
             Outcome::Dropped | Outcome::OutOfTime => {
                 let options = (&*self.config, self.rules.watches_calls);
                 self.calls.weigh_drop(ticket, options, (took, slow), timeout, now)
@@ -94,7 +99,7 @@ impl Machine {
     /// Takes an answer: a success, or an ignored error.
     #[inline(always)]
     fn hear(&mut self, ticket: &Ticket, took: Span, is_success: bool, now: Moment) {
-        if ticket.role == Role::Shadow {
+        if ticket.role.is_unseen() {
             return;
         }
         if self.phase.down().is_some() && took >= self.calls.hung_after() {
@@ -123,12 +128,12 @@ impl Machine {
         } else if self.is_current(ticket) && is_typical {
             self.calls.average_failure_time(age);
         } else if !self.is_current(ticket)
-            && ticket.role != Role::Shadow
+            && !ticket.role.is_unseen()
             && self.phase.closed().is_some()
         {
             self.calls.note_stale_failure(age, now);
         }
-        if ticket.role != Role::Shadow {
+        if !ticket.role.is_unseen() {
             self.calls.note_unanswered(ticket, age, gave_up);
         }
     }

@@ -144,6 +144,22 @@ impl Machine {
         self.calls.usual_time()
     }
 
+    /// How long the latest successes took.
+    pub(crate) fn recent_times(&self) -> impl Iterator<Item = Span> {
+        self.calls.recent_times()
+    }
+
+    /// The usual seconds from one success to the next, if that is known.
+    pub(crate) fn usual_gap(&self) -> Option<f32> {
+        self.calls.usual_gap()
+    }
+
+    /// When the latest call began that has succeeded or is still running.
+    pub(crate) fn latest_call(&self) -> Moment {
+        let running = self.calls.running();
+        if running.calls() > 0 { running.latest() } else { self.calls.newest_success() }
+    }
+
     /// The time that few calls take longer than.
     pub(crate) fn tail_time(&self) -> Option<Span> {
         self.calls.tail_time()

@@ -2,7 +2,7 @@
 
 use super::ticket::Weight;
 use super::window::Sample;
-use super::{MAX_AGE, Machine, Outcome, Role, Shape, Ticket};
+use super::{MAX_AGE, Machine, Outcome, Shape, Ticket};
 use crate::base::time::Moment;
 
 impl Machine {
@@ -55,7 +55,7 @@ impl Machine {
         let is_endless = now.since(ticket.stamp) > MAX_AGE;
         ticket.is_timed &= !is_endless;
         let has_ended_well = outcome == Outcome::Success && !is_endless;
-        if ticket.role != Role::Shadow {
+        if !ticket.role.is_unseen() {
             self.calls.earn_for_watching(ticket, shape, has_ended_well, &self.config);
         }
         if self.is_current(ticket) {

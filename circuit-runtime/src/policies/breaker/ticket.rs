@@ -2,6 +2,7 @@
 
 use super::window::Sample;
 use crate::base::time::Moment;
+use crate::policies::priority::Rank;
 
 /// Goes up when the breaker opens or closes, so that an outcome counts only in the phase that admitted
 /// its call. The classic breaker also starts a generation for each round of trials.
@@ -12,6 +13,7 @@ pub(crate) type Generation = u32;
 pub(crate) struct Ticket {
     pub(crate) generation: Generation,
     pub(crate) role: Role,
+    pub(crate) rank: Rank,
     pub(crate) is_trial: bool,
     /// When the attempt began. No two attempts have the same stamp.
     pub(super) stamp: Moment,
@@ -48,6 +50,15 @@ pub(crate) enum Role {
     Retry,
     /// The breaker only observes, and would have refused it. The rules never see its outcome.
     Shadow,
+    /// It is of low priority, and the breaker admits every call. The rules never see its outcome either.
+    Background,
+}
+
+impl Role {
+    #[inline]
+    pub(super) fn is_unseen(self) -> bool {
+        matches!(self, Self::Shadow | Self::Background)
+    }
 }
 
 /// What is known of how a stream ends.

@@ -12,6 +12,10 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use crate::base::sync::{Mutex, unpoisoned};
+use crate::base::time::Moment;
+
+/// Low-priority calls leave one slot in this many to the others.
+const RESERVED: u32 = 5;
 
 #[derive(Debug, Default)]
 struct Pool {
@@ -19,6 +23,8 @@ struct Pool {
     /// The timekeepers of the keys that wait, by their numbers.
     line: BTreeMap<NonZeroU64, Waker>,
     joined: u64,
+    /// When a call that is not of low priority last asked for a slot.
+    asked: Option<Moment>,
 }
 
 /// One key's access to the shared slots.
@@ -38,8 +44,21 @@ impl Total {
     }
 
     /// Whether there is a slot for a call that has to leave `ahead` of the held ones to others.
-    pub(crate) fn has_one(&self, limit: u32, ahead: u32) -> bool {
-        self.held > ahead || unpoisoned(self.pool.lock()).taken < limit
+    /// `asked` is the time, unless the call is of low priority or only a watcher asks.
+    pub(crate) fn has_one(&self, limit: u32, ahead: u32, asked: Option<Moment>) -> bool {
+        let has_one_free = || {
+            let mut pool = unpoisoned(self.pool.lock());
+            pool.asked = pool.asked.max(asked);
+            pool.taken < limit
+        };
+        self.held > ahead || has_one_free()
+    }
+
+    /// Whether the free slots are kept for the other calls, of which one has come `since` then on some key.
+    pub(crate) fn is_in_reserve(&self, limit: u32, since: Moment) -> bool {
+        let pool = unpoisoned(self.pool.lock());
+        let reserve = limit.div_ceil(RESERVED).min(limit - 1);
+        pool.asked > Some(since) && pool.taken.saturating_sub(self.held) + reserve >= limit
     }
 
     /// Takes the slot that [`Self::has_one`] saw, unless another key has been quicker.

@@ -54,8 +54,10 @@ struct Line {
     waiters: BTreeMap<Place, Waiter>,
     /// The waiters that do not sit out every outage, so that an opening finds them without a search.
     impatient: BTreeSet<(WaitsFor, Place)>,
-    /// The calls among `waiters`, by what they wait for, and what they cost together.
+    /// The calls among `waiters`, by what they wait for, and how many of them are of low priority.
     calls: [u32; 3],
+    low_calls: u32,
+    /// What the others cost together.
     cost: u64,
     /// What kept the next waiter from an offer at the last hand-over.
     obstacle: Option<Obstacle>,
@@ -99,9 +101,11 @@ impl Queue {
         self.line.as_ref().map_or(0, |it| it.calls.iter().sum::<u32>() + it.offered.calls)
     }
 
-    /// Whether a call is in the line without an offer.
-    pub(crate) fn holds_a_call(&self) -> bool {
-        self.line.as_ref().is_some_and(|it| it.calls != [0; 3])
+    /// Whether a call that would go before a newcomer with these needs is in the line without an offer.
+    pub(crate) fn holds_a_call_before(&self, needs: Needs) -> bool {
+        self.line.as_ref().is_some_and(|it| {
+            it.calls.iter().sum::<u32>() > if needs.is_low { 0 } else { it.low_calls }
+        })
     }
 
     pub(crate) fn obstacle(&self) -> Option<Obstacle> {
@@ -131,9 +135,11 @@ impl Queue {
         since: Moment,
     ) -> Option<Place> {
         let line = self.line.get_or_insert_default();
-        let is_full = line.calls.iter().sum::<u32>() >= MOST_CALLS
+        // Low-priority calls leave a quarter of the line to the others.
+        let most = |calls: u32| if needs.is_low { calls - calls / 4 } else { calls };
+        let is_full = line.calls.iter().sum::<u32>() >= most(MOST_CALLS)
             || needs.waits_for == WaitsFor::Limits
-                && line.calls[WaitsFor::Limits as usize] >= MOST_FOR_LIMITS;
+                && line.calls[WaitsFor::Limits as usize] >= most(MOST_FOR_LIMITS);
         if is_full && needs.is_call && old.is_none() {
             return None;
         }
@@ -143,7 +149,9 @@ impl Queue {
             line.impatient.insert((needs.waits_for, place));
         }
         line.calls[needs.waits_for as usize] += u32::from(needs.is_call);
-        line.cost = line.cost.wrapping_add(if needs.is_call { needs.cost } else { 0 });
+        line.low_calls += u32::from(needs.is_call && needs.is_low);
+        line.cost =
+            line.cost.wrapping_add(if needs.is_call && !needs.is_low { needs.cost } else { 0 });
         line.waiters.insert(place, Waiter { needs, since, waker: None });
         Some(place)
     }
@@ -240,7 +248,9 @@ impl Queue {
         let Waiter { needs, waker, .. } = line.waiters.remove(&place)?;
         line.impatient.remove(&(needs.waits_for, place));
         line.calls[needs.waits_for as usize] -= u32::from(needs.is_call);
-        line.cost = line.cost.wrapping_sub(if needs.is_call { needs.cost } else { 0 });
+        line.low_calls -= u32::from(needs.is_call && needs.is_low);
+        line.cost =
+            line.cost.wrapping_sub(if needs.is_call && !needs.is_low { needs.cost } else { 0 });
         self.to_wake.extend(waker);
         Some(needs)
     }

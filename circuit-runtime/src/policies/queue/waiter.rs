@@ -3,7 +3,7 @@
 use std::ops::{Add, Sub};
 
 use crate::base::error::Refusal;
-use crate::base::time::Span;
+use crate::base::time::{Moment, Span};
 use crate::policies::breaker::Role;
 use crate::policies::concurrency::Loan;
 
@@ -19,6 +19,8 @@ pub(crate) enum Tier {
     /// server's quota spent again each time.
     Retry,
     Normal,
+    /// A low-priority call.
+    Low,
 }
 
 /// Where a waiter stands in the line. No two have the same place.
@@ -51,13 +53,23 @@ pub(crate) struct Needs {
     pub(crate) is_of_backlog: bool,
     /// It is no watcher.
     pub(crate) is_call: bool,
+    /// It gives way to the other calls.
+    pub(crate) is_low: bool,
 }
 
 impl Needs {
     /// The needs of `ready()`.
     pub(crate) fn of_a_watcher(cost: u64, needs_slot: bool) -> Self {
         let (role, waits_for) = (Role::First, WaitsFor::Outage);
-        Self { role, cost, needs_slot, waits_for, is_of_backlog: false, is_call: false }
+        Self {
+            role,
+            cost,
+            needs_slot,
+            waits_for,
+            is_of_backlog: false,
+            is_call: false,
+            is_low: false,
+        }
     }
 
     pub(super) fn demand(self) -> Demand {
@@ -66,6 +78,7 @@ impl Needs {
             room: (self.role == Role::First).into(),
             backlog: self.is_of_backlog.into(),
             slots: self.needs_slot.into(),
+            low: self.is_low.into(),
             cost: self.cost,
         }
     }
@@ -79,6 +92,8 @@ pub(crate) struct Demand {
     pub(crate) room: u32,
     pub(crate) backlog: u32,
     pub(crate) slots: u32,
+    /// Of the limit on low-priority calls.
+    pub(crate) low: u32,
     /// It wraps, as costs matter only under a rate limit, which keeps them small.
     pub(crate) cost: u64,
 }
@@ -92,6 +107,7 @@ impl Add for Demand {
             room: self.room + other.room,
             backlog: self.backlog + other.backlog,
             slots: self.slots + other.slots,
+            low: self.low + other.low,
             cost: self.cost.wrapping_add(other.cost),
         }
     }
@@ -106,6 +122,7 @@ impl Sub for Demand {
             room: self.room - other.room,
             backlog: self.backlog - other.backlog,
             slots: self.slots - other.slots,
+            low: self.low - other.low,
             cost: self.cost.wrapping_sub(other.cost),
         }
     }
@@ -126,11 +143,13 @@ pub(crate) enum Obstacle {
     Slot,
     /// All keys together have `max_concurrent_total` calls in flight.
     SharedSlot,
+    /// It is of low priority, and has to give way. With a time after which it may not.
+    Priority(Span),
 }
 
 impl Obstacle {
     pub(crate) fn is_a_limit(self) -> bool {
-        matches!(self, Self::Rate(_) | Self::Slot | Self::SharedSlot)
+        matches!(self, Self::Rate(_) | Self::Slot | Self::SharedSlot | Self::Priority(_))
     }
 
     /// What a call that does not wait is told. `None` if the obstacle only keeps waiters in order.
@@ -140,6 +159,15 @@ impl Obstacle {
             Self::Offered | Self::Drain => None,
             Self::Rate(wait) => Some(Refusal::RateLimited(wait)),
             Self::Slot | Self::SharedSlot => Some(Refusal::Full),
+            Self::Priority(_) => Some(Refusal::Priority),
+        }
+    }
+
+    /// When time alone may remove it.
+    pub(crate) fn ends_at(self, now: Moment) -> Moment {
+        match self {
+            Self::Priority(wait) => now.after(wait),
+            _ => self.refusal().map_or(Moment::NEVER, |it| it.ends_at(now)),
         }
     }
 }

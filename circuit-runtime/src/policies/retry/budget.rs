@@ -32,6 +32,11 @@ impl Budget {
         self.retries >= 1.0
     }
 
+    /// Whether a retry would leave half of the reserve for more important calls.
+    pub(crate) fn has_some_to_spare(&mut self, now: Moment) -> bool {
+        self.has_one(now) && self.retries > RESERVE / 2.0
+    }
+
     /// Takes one retry, if there is one.
     pub(crate) fn spend(&mut self, now: Moment) -> bool {
         let has_one = self.has_one(now);

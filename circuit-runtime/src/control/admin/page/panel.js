@@ -39,6 +39,7 @@ function summary(detail) {
     detail.outage && detail.reason !== why && text(`Latest: ${detail.reason}.`),
     typeof trial === "number" && text("Next trial in ", duration(trial), "."),
     delays(detail),
+    lowPriority(detail),
     hasKeys && text(dim(`Calls without a key: ${words(detail.state)}.`)),
     calls && text(dim(`${hasKeys ? "Windows of all keys" : "Window"}: ${plural(calls, "call")}, ${percent(failed, calls)} failed, ${percent(slow, calls)} slow.`)),
     states && text(`${detail.key === null ? "Replicas" : "In trouble on replicas"}: ${tally(states)}.`),

@@ -103,6 +103,14 @@ function delays(breaker) {
   ]);
 }
 
+/** The limit on low-priority calls and what it has held back, if there is anything to say. */
+function lowPriority(breaker) {
+  const limit = breaker.low_priority_limit;
+  const [refused, delayed] = ["low_priority_refusals", "low_priority_delays"].map((it) => (breaker[it] ?? 0) + (breaker.all_keys?.[it] ?? 0));
+  const allowed = !limit ? "" : limit < 1 ? `one call for ${percent(limit, 1)} of the time; ` : `up to ${plural(Math.floor(limit), "call")} at once; `;
+  return (limit || refused || delayed) && make("div", {}, `Low priority: ${allowed}${refused} refused and ${delayed} delayed so far.`);
+}
+
 /** The injected faults of a breaker or key, as lines: this replica's, and then how far they reach. */
 function faults(breaker) {
   const { injecting } = inFleet(breaker);

@@ -66,6 +66,14 @@ impl Tracker {
         self.usual.time()
     }
 
+    pub(super) fn recent_times(&self) -> impl Iterator<Item = Span> {
+        self.usual.recent()
+    }
+
+    pub(super) fn usual_gap(&self) -> Option<f32> {
+        self.successes.usual_gap()
+    }
+
     /// The time that few successes take longer than.
     pub(super) fn tail_time(&self) -> Option<Span> {
         self.usual.tail()

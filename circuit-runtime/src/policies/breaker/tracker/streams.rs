@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::Tracker;
 use crate::base::time::{Moment, Span};
 use crate::options::Config;
-use crate::policies::breaker::{Role, Shape, Ticket};
+use crate::policies::breaker::{Shape, Ticket};
 
 /// What a stream that ends well earns. One that was watched to a bad end only gives its credit back.
 const EARNED: u32 = 2;
@@ -30,7 +30,7 @@ impl Tracker {
         let took = now.since(ticket.stamp);
         let mean = self.streams.opening.map_or(took, |it| it.duration() * 7 / 8 + took / 8);
         self.streams.opening = Some(Span::new(mean));
-        if ticket.role != Role::Shadow && !ticket.hides_a_failure {
+        if !ticket.role.is_unseen() && !ticket.hides_a_failure {
             self.successes.note_success(ticket.stamp, now);
         }
         ticket.shape = Some(shape);

@@ -44,6 +44,10 @@ impl Successes {
         self.newest
     }
 
+    pub(super) fn usual_gap(&self) -> Option<f32> {
+        (self.gaps > 0).then_some(self.usual_gap)
+    }
+
     #[inline(always)]
     pub(super) fn note_success(&mut self, began: Moment, now: Moment) {
         if began <= self.newest {

@@ -54,6 +54,13 @@ impl Usual {
         self.overdue_after
     }
 
+    pub(super) fn recent(&self) -> impl Iterator<Item = Span> {
+        self.times
+            .iter()
+            .take(self.successes)
+            .map(|&it| Span::new(Duration::from_micros(it.into())))
+    }
+
     pub(super) fn longer_than_most(&self) -> Span {
         self.longer_than_most
     }

@@ -1,0 +1,187 @@
+//! How many low-priority calls may be in flight. It is steered as TCP's congestion window is.
+//!
+//! Each of the other calls adds evidence that the dependency is crowded, or takes some away. Enough
+//! evidence cuts the limit by a quarter. A calm round with none raises it: quickly up to the level that
+//! last proved too high, and from there on gently.
+
+use std::time::Duration;
+
+use crate::base::time::Moment;
+
+const FIRST: f32 = 2.0;
+/// A limit below one is the share of the time for which one call may run. Replicas that each ran one
+/// call all the time could still fill a small dependency between them.
+const LOWEST: f32 = 1.0 / 8.0;
+/// It takes 12 very slow calls in a row, or 24 slightly slow ones. Chance gives neither.
+const ENOUGH_EVIDENCE: f32 = 48.0;
+const CUT: f32 = 0.75;
+/// The quick growth stops this far below the level that was too high. Each further cut lowers that a little.
+const SAFE_SHARE: f32 = 0.88;
+const QUICK_GROWTH: f32 = 1.4;
+const BOLD_GROWTH: f32 = 2.0;
+/// The gentle growth is this much in the first round, twice this in the second, and so on.
+const GENTLE_GROWTH: f32 = 0.009;
+/// A queue drains in a few times the delay that it causes.
+const TO_SETTLE: f32 = 5.0;
+/// A round has this many answers. Where calls are few, two answers and a second will do.
+const ROUND: u32 = 12;
+const SLOW_ROUND: Duration = Duration::from_secs(1);
+
+/// How long calls take, in seconds.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Times {
+    /// After this, one of the other calls is slow.
+    pub(super) others: f32,
+    pub(super) low: f32,
+}
+
+impl Times {
+    /// Too many low-priority calls are soon gone again if they are no longer than the others, so the limit
+    /// can grow more boldly.
+    fn are_alike(self) -> bool {
+        self.low > 0.0 && self.low <= self.others
+    }
+
+    pub(super) fn growth(self) -> f32 {
+        if self.are_alike() { BOLD_GROWTH } else { QUICK_GROWTH }
+    }
+
+    /// The least time in which a queue would show.
+    fn of_a_round(self) -> f32 {
+        self.others * if self.are_alike() { 1.0 } else { 2.5 }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Limit {
+    calls: f32,
+    /// Where the quick growth ends. It is infinite until the first cut.
+    safe: f32,
+    /// It was taken over from calls that had no limit, so it may be many times too high.
+    is_untested: bool,
+    /// The other calls may still be working off a queue, so this round is a long one.
+    is_settling: bool,
+    evidence: f32,
+    /// When this round began, and the answers to calls that began since then.
+    round: Moment,
+    answers: u32,
+    gentle_rounds: f32,
+    cuts: Option<Cuts>,
+}
+
+/// Cuts that no growth has followed yet: when they began, and what the limit was before.
+#[derive(Clone, Copy, Debug)]
+struct Cuts {
+    since: Moment,
+    calls: f32,
+    safe: f32,
+}
+
+impl Limit {
+    pub(super) fn new(now: Moment) -> Self {
+        Self {
+            calls: FIRST,
+            safe: f32::INFINITY,
+            is_untested: false,
+            is_settling: false,
+            evidence: 0.0,
+            round: now,
+            answers: 0,
+            gentle_rounds: 0.0,
+            cuts: None,
+        }
+    }
+
+    /// For when the baseline has yet to be learned, behind a queue that the batch may have built.
+    pub(super) fn settling(now: Moment) -> Self {
+        Self { is_settling: true, ..Self::new(now) }
+    }
+
+    /// A limit that holds back none of the calls that have been running without one.
+    pub(super) fn untested(calls: f32, now: Moment) -> Self {
+        Self { calls, is_untested: true, ..Self::new(now) }
+    }
+
+    pub(super) fn calls(&self) -> f32 {
+        self.calls
+    }
+
+    pub(super) fn is_reached_by(&self, running: u32) -> bool {
+        running >= (self.calls as u32).max(1)
+    }
+
+    pub(super) fn round(&self) -> Moment {
+        self.round
+    }
+
+    /// Since when cuts have brought no relief, if they have come down to one call.
+    pub(super) fn is_at_the_bottom_since(&self) -> Option<Moment> {
+        self.cuts.map(|it| it.since).filter(|_| self.calls <= 1.0)
+    }
+
+    /// Takes the `evidence` of a call that began in this round, and cuts the limit if there is enough.
+    pub(super) fn weigh(&mut self, evidence: f32, running: u32, now: Moment) {
+        (self.evidence, self.answers) =
+            ((self.evidence + evidence).max(0.0), self.answers.saturating_add(1));
+        if self.evidence < ENOUGH_EVIDENCE {
+            return;
+        }
+        let is_first = self.cuts.is_none();
+        self.cuts.get_or_insert(Cuts { since: now, calls: self.calls, safe: self.safe });
+        if self.is_untested {
+            *self = Self { cuts: self.cuts, ..Self::new(now) };
+            return;
+        }
+        // The last cut takes effect only as calls end, and is not repeated before then.
+        if running as f32 <= self.calls.max(1.0) {
+            let level = self.calls.min(running.max(1) as f32);
+            self.safe = if is_first { level * SAFE_SHARE } else { self.safe * SAFE_SHARE.sqrt() };
+            self.calls = (level * CUT).max(LOWEST);
+        }
+        (self.evidence, self.round, self.answers, self.gentle_rounds) = (0.0, now, 0, 0.0);
+    }
+
+    /// Whether the round has shown that there is room. Near the safe level it also lasts until a
+    /// low-priority call ends, since that is how long one call too many would delay the others.
+    pub(super) fn is_round_calm(&self, times: Times, now: Moment) -> bool {
+        let lasted = now.since(self.round);
+        let has_answers = self.answers >= ROUND || self.answers >= 2 && lasted >= SLOW_ROUND;
+        let for_an_end = if self.calls < self.safe { 0.0 } else { times.low / self.calls.max(1.0) };
+        has_answers
+            && self.evidence == 0.0
+            && lasted.as_secs_f32()
+                >= for_an_end.max(if self.is_settling {
+                    TO_SETTLE * times.others
+                } else {
+                    times.of_a_round()
+                })
+    }
+
+    /// Ends a calm round. It goes no higher than is `wanted`, and comes down to that.
+    pub(super) fn grow(&mut self, growth: f32, wanted: f32, now: Moment) {
+        let grown = if self.calls < self.safe {
+            (self.calls * growth).min(self.safe)
+        } else {
+            self.gentle_rounds += 1.0;
+            self.calls * QUICK_GROWTH.min(1.0 + GENTLE_GROWTH * self.gentle_rounds)
+        };
+        self.is_settling = false;
+        (self.calls, self.cuts, self.is_untested) = (grown.min(wanted).max(LOWEST), None, false);
+        (self.evidence, self.round, self.answers) = (0.0, now, 0);
+    }
+
+    /// Follows a time in which none of the other calls came, so the old safe level no longer holds.
+    pub(super) fn grow_unopposed(&mut self, wanted: f32, now: Moment) {
+        self.safe = f32::INFINITY;
+        self.calls = self.calls.max(1.0);
+        self.grow(BOLD_GROWTH, wanted, now);
+    }
+
+    /// The trouble behind the latest cuts has proved to be an outage.
+    pub(super) fn take_back_the_cuts(&mut self, now: Moment) {
+        if let Some(Cuts { calls, safe, .. }) = self.cuts.take() {
+            (self.calls, self.safe) = (calls, safe);
+        }
+        (self.evidence, self.round, self.answers) = (0.0, now, 0);
+    }
+}

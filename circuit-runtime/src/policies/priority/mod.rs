@@ -1,0 +1,375 @@
+//! Low-priority calls use what the other calls leave spare, in the manner of LEDBAT (RFC 6817).
+//!
+//! 1. While no other call has come for a minute, they have no limit of their own.
+//! 2. Otherwise they pass a [`Limit`], which the other calls steer by how they fare against their [`Baseline`].
+//! 3. Suppose that a batch is running when the first people come. If it may have built a queue, their times
+//!    would teach a wrong baseline, so the limit starts small, and they are heard once the batch is down to it.
+//!    If there is no sign of a queue and its calls would be refused, it keeps what it has until there is one.
+//! 4. Under a stated limit they leave a [`reserve`], and under a rate they are spread over the period.
+//! 5. While the breaker recovers, they get only the room that the others do not claim.
+//! 6. The breaker never sees their outcomes. If they all fail, they slow themselves to two a second.
+//!
+//! A breaker has this state only from its first low-priority call on.
+
+mod baseline;
+mod limit;
+mod reserve;
+mod traffic;
+
+use std::time::Duration;
+
+use super::breaker::{Judgement, Machine, Outcome, Ticket};
+use super::queue::{Needs, WaitsFor};
+use super::rate::RateLimiter;
+use crate::base::time::{Moment, Span};
+use baseline::{Baseline, Load};
+use limit::{Limit, Times};
+use traffic::{Low, Mean, Others};
+
+/// After this long with none of the other calls, they have gone.
+pub(super) const ABSENCE: Duration = Duration::from_secs(60);
+/// If giving way has not helped for this long, the other calls are slow for some other reason.
+const GIVING_WAY: Duration = Duration::from_secs(20);
+/// While the breaker recovers, low-priority calls get only the room that no other call claims in this time.
+const UNCLAIMED: Duration = Duration::from_secs(3);
+/// Under a limit this low, the other calls' times are taken to be their own.
+const HARDLY_ANY: f32 = 0.25;
+/// A waiter asks again after this long, as time alone can raise the limit.
+pub(super) const ASK_AGAIN: Duration = Duration::from_millis(50);
+/// Under a rate, low-priority calls may run ahead of their pace by the period divided by this.
+const BURST: u32 = 10;
+
+/// What an attempt is to this policy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Rank {
+    /// Nothing: no call had been of low priority when it began, or it is nested in one that counts for it.
+    #[default]
+    Untracked,
+    Normal,
+    Low,
+}
+
+/// How an attempt ended.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum End {
+    /// After this long. For a stream, that is the time that it took to open.
+    Success(Span),
+    Failure,
+    /// It timed out, or its caller gave up on it.
+    Unanswered,
+    Neither,
+}
+
+impl End {
+    pub(crate) fn of(outcome: Outcome, judgement: &Judgement, took: Span) -> Self {
+        match outcome {
+            Outcome::Success | Outcome::Ignored => Self::Success(took),
+            Outcome::Failure => Self::Failure,
+            _ if judgement.has_failed() => Self::Unanswered,
+            _ => Self::Neither,
+        }
+    }
+}
+
+/// What the status page and the metrics show.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Report {
+    pub(crate) limit: Option<f32>,
+    pub(crate) refused: u64,
+    pub(crate) delayed: u64,
+}
+
+#[derive(Debug)]
+pub(crate) struct Priority {
+    others: Others,
+    low: Low,
+    baseline: Baseline,
+    /// It was learned beside low-priority calls that had no limit.
+    is_baseline_in_doubt: bool,
+    /// `None` while low-priority calls have no limit.
+    limit: Option<Limit>,
+    /// They have reached the limit during the baseline's present block.
+    has_been_reached: bool,
+    /// The baseline hears only of calls that began after this, when the batch was down to its limit.
+    learns_from: Moment,
+    /// No low-priority call begins before this, while the limit is below one.
+    rests_until: Moment,
+    /// When the next one is due under a rate limit.
+    paced_until: Moment,
+    refused: u64,
+    delayed: u64,
+}
+
+/// Events.
+impl Priority {
+    /// Starts from what the breaker has learned of the calls so far.
+    pub(crate) fn new(breaker: &Machine, now: Moment) -> Self {
+        let baseline =
+            Baseline::from_history(breaker.recent_times(), breaker.ratios()[0] as f32, now);
+        let (came, [mut gap, mut time, cost]) = (breaker.latest_call(), [Mean::default(); 3]);
+        breaker.usual_gap().inspect(|&it| gap.add(it));
+        breaker.recent_times().for_each(|took| time.add(took.roughly()));
+        let others = Others { running: 0, came, seen: came, gap, time, cost, can_wait: false };
+        let mut priority = Self {
+            others,
+            low: Low::new(now),
+            baseline,
+            is_baseline_in_doubt: false,
+            limit: None,
+            has_been_reached: false,
+            learns_from: Moment::LONG_AGO,
+            rests_until: now,
+            paced_until: now,
+            refused: 0,
+            delayed: 0,
+        };
+        priority.limit = (priority.are_others_here(now) && priority.baseline.is_known())
+            .then(|| Limit::new(now));
+        priority
+    }
+
+    /// Applies the passing of time, before a low-priority call is considered.
+    pub(crate) fn advance(&mut self, now: Moment) {
+        if !self.are_others_here(now) {
+            self.limit = None;
+        }
+        let quiet = (8.0 * self.others.gap.get().unwrap_or_default()).max(1.0);
+        if let Some(limit) = self.limit.as_mut().filter(|_| self.others.running == 0)
+            && now.span_since(self.others.seen.max(limit.round())).roughly() >= quiet
+        {
+            limit.grow_unopposed(self.low.wanted(now), now);
+        }
+    }
+
+    /// One of the other calls asks for admission, whether or not it will get it.
+    pub(crate) fn note_other(&mut self, needs: Needs, breaker: &Machine, now: Moment) {
+        if self.are_others_here(now) {
+            self.others.gap.add(now.span_since(self.others.came).roughly());
+        }
+        self.others.cost.add(needs.cost as f32);
+        self.others.can_wait =
+            needs.waits_for == WaitsFor::Outage || breaker.config().max_wait().is_some();
+        (self.others.came, self.others.seen) = (now, now);
+        // A ramp follows overload, which the batch may have caused. Any other outage is no fault of its own.
+        if breaker.is_ramping() && breaker.holds_calls_back() {
+            self.limit = Some(Limit::new(now));
+        } else if let Some(limit) = self.limit.as_mut().filter(|_| breaker.holds_calls_back()) {
+            limit.take_back_the_cuts(now);
+        }
+        self.impose_a_limit(false, now);
+    }
+
+    /// A low-priority call asks for admission. `patience` is how long it would wait.
+    pub(crate) fn note_low(&mut self, patience: Option<Span>, now: Moment) {
+        self.low.waits = patience >= Some(Span::new(ABSENCE));
+        self.advance(now);
+        if self.are_others_here(now) {
+            self.impose_a_limit(false, now);
+        }
+    }
+
+    /// Rule 3. `is_crowded` says that one of the other calls has gone unanswered.
+    fn impose_a_limit(&mut self, is_crowded: bool, now: Moment) {
+        let is_misled = self.is_baseline_in_doubt && self.low.are_a_pool();
+        if self.limit.is_some() && !is_misled {
+            return;
+        }
+        let has_a_queue = self.low.running > 0
+            && (is_crowded || self.low.are_a_pool() || self.low.have_grown_slower());
+        if is_misled || has_a_queue && !self.baseline.is_known() {
+            (self.baseline, self.is_baseline_in_doubt) = (Baseline::default(), false);
+            self.limit = Some(Limit::settling(now));
+        } else if has_a_queue || self.low.waits {
+            self.limit = Some(Limit::new(now));
+        } else if self.baseline.is_known() {
+            self.limit = Some(Limit::untested(self.low.wanted(now), now));
+        } else {
+            self.is_baseline_in_doubt |= self.low.running > 0;
+        }
+    }
+
+    pub(crate) fn begin(
+        &mut self,
+        ticket: &Ticket,
+        cost: u64,
+        rate: Option<&RateLimiter>,
+        now: Moment,
+    ) {
+        match ticket.rank {
+            Rank::Untracked => {}
+            Rank::Normal => self.others.running += 1,
+            Rank::Low => {
+                self.low.begin(ticket.stamp(), now);
+                self.has_been_reached |=
+                    self.limit.as_ref().is_some_and(|it| it.is_reached_by(self.low.running));
+                if let Some(rate) = rate.filter(|_| self.are_others_here(now)) {
+                    let (calls, period) = rate.rate;
+                    let spare = (calls as f32 - self.others_cost(period, now)).max(1.0);
+                    let step = period.mul_f32((cost as f32 / spare).min(1.0));
+                    self.paced_until = self.paced_until.max(now).plus(step);
+                }
+            }
+        }
+    }
+
+    #[inline(never)]
+    pub(crate) fn end(&mut self, ticket: &Ticket, end: End, now: Moment) {
+        let age = now.span_since(ticket.stamp());
+        if ticket.rank == Rank::Low {
+            self.end_low(ticket.stamp(), end, age, now);
+        } else {
+            (self.others.running, self.others.seen) = (self.others.running - 1, now);
+            self.others.time.add(age.roughly());
+            self.end_other(ticket.stamp(), end, now);
+        }
+    }
+
+    fn end_low(&mut self, stamp: Moment, end: End, age: Span, now: Moment) {
+        if self.limit.as_ref().is_some_and(|it| it.is_reached_by(self.low.running - 1)) {
+            self.learns_from = now;
+        }
+        self.low.running -= 1;
+        match end {
+            End::Success(took) => self.low.note_success(stamp, took),
+            End::Failure | End::Unanswered => self.low.note_failure(now),
+            End::Neither => {}
+        }
+        if let Some(share) =
+            self.limit.as_ref().map(Limit::calls).filter(|it| *it < 1.0 && self.low.running == 0)
+        {
+            self.rests_until = now.plus(age.duration().min(ABSENCE).mul_f32(1.0 / share - 1.0));
+        }
+    }
+
+    fn end_other(&mut self, stamp: Moment, end: End, now: Moment) {
+        let took = match end {
+            End::Success(took) => Some(took),
+            End::Failure | End::Unanswered => None,
+            End::Neither => return,
+        };
+        self.impose_a_limit(matches!(end, End::Unanswered), now);
+        // Low-priority streams may never end, so the baseline waits for them for only so long.
+        let is_over = self.limit.as_ref().is_some_and(|it| {
+            it.is_reached_by(self.low.running.saturating_sub(1))
+                && now.span_since(it.round()).roughly()
+                    < ABSENCE.as_secs_f32().max(4.0 * self.low.time())
+        });
+        if stamp >= self.learns_from
+            && !is_over
+            && self.baseline.learn(took, (self.load(now), self.others.running), now)
+        {
+            self.has_been_reached = self
+                .limit
+                .as_ref()
+                .is_some_and(|it| it.calls() < 1.0 || it.is_reached_by(self.low.running));
+        }
+        let Some(limit) =
+            self.limit.as_mut().filter(|it| stamp >= it.round() && self.baseline.is_known())
+        else {
+            return;
+        };
+        // While the batch is held back anyway, a false alarm costs little, so a failure counts double.
+        let weight = if took.is_none() && self.has_been_reached { 2.0 } else { 1.0 };
+        limit.weigh(weight * self.baseline.evidence(took), self.low.running, now);
+        let times = Times { others: self.baseline.slow_after(), low: self.low.time() };
+        if limit.is_round_calm(times, now) {
+            limit.grow(times.growth(), self.low.wanted(now), now);
+        }
+    }
+
+    /// A low-priority call has joined the queue, or has been refused to make way for the others.
+    pub(crate) fn note_held_back(&mut self, has_to_wait: bool) {
+        *if has_to_wait { &mut self.delayed } else { &mut self.refused } += 1;
+    }
+}
+
+/// Questions.
+impl Priority {
+    pub(crate) fn are_others_here(&self, now: Moment) -> bool {
+        let silence = now.span_since(self.others.seen).roughly();
+        silence < ABSENCE.as_secs_f32().max(4.0 * self.baseline.slow_after())
+    }
+
+    /// Whether to leave a recovering breaker's room to the others, for whom it has been there `since` then.
+    pub(crate) fn stands_aside(&self, since: Moment, now: Moment) -> bool {
+        self.are_others_here(now) && now < self.others.came.max(since).plus(UNCLAIMED)
+    }
+
+    pub(crate) fn is_stalled(&self, now: Moment) -> bool {
+        self.low.stalled_until(now).is_some()
+    }
+
+    /// When the newest low-priority call that has succeeded began.
+    pub(crate) fn newest_success(&self) -> Moment {
+        self.low.newest_success
+    }
+
+    pub(crate) fn report(&self, now: Moment) -> Report {
+        let limit = self.limit.as_ref().filter(|_| self.are_others_here(now)).map(Limit::calls);
+        Report { limit, refused: self.refused, delayed: self.delayed }
+    }
+
+    /// When to ask again, if their own limit holds back a call that has `ahead` others before it.
+    pub(crate) fn wait_at_the_limit(&self, ahead: u32, now: Moment) -> Option<Span> {
+        let running = self.low.running + ahead;
+        let limit = self.limit.as_ref();
+        let is_full =
+            limit.is_some_and(|it| it.is_reached_by(running)) || ahead > 0 && self.is_stalled(now);
+        let rests = limit.is_some_and(|it| it.calls() < 1.0) && now < self.rests_until;
+        let stalled = self.low.stalled_until(now).and_then(|until| now.until(until));
+        stalled.or((is_full || rests).then_some(Span::new(ASK_AGAIN)))
+    }
+
+    /// How many of `limit` slots to leave free. They are never all kept for a few other calls.
+    pub(crate) fn slots_to_leave(&self, limit: u32, now: Moment) -> u32 {
+        let rate = self.others.rate(now);
+        let demand = rate * self.others.time.get().unwrap_or_default();
+        let low_rate = Some(self.low.time())
+            .filter(|it| *it > 0.0)
+            .map_or(0.0, |it| self.low.running as f32 / it);
+        let places = reserve::places(
+            demand,
+            self.others.running as f32,
+            rate / (rate + low_rate),
+            self.others.can_wait,
+        );
+        let most = if demand < limit as f32 / 2.0 { limit - 1 } else { limit };
+        most.min(places as u32)
+    }
+
+    /// When to ask again, if a call of this cost is not due under the rate, or would eat into the reserve.
+    pub(crate) fn wait_at_the_rate(
+        &self,
+        rate: &RateLimiter,
+        (ahead, cost): (u64, u64),
+        now: Moment,
+    ) -> Option<Span> {
+        let (calls, period) = rate.rate;
+        let (needed, each) =
+            (self.others_cost(period, now), self.others.cost.get().unwrap_or(1.0).max(1.0));
+        let places = reserve::places(
+            needed / each,
+            needed / each,
+            needed / calls as f32,
+            self.others.can_wait,
+        );
+        let reserve = ((places * each) as u64).min(u64::from(calls).saturating_sub(cost));
+        let early = now.until(self.paced_until.minus(period / BURST));
+        early.or_else(|| rate.check(ahead.saturating_add(reserve), cost, now).err().flatten())
+    }
+
+    /// What the other calls take from a rate in one `period`.
+    fn others_cost(&self, period: Duration, now: Moment) -> f32 {
+        self.others.rate(now) * period.as_secs_f32() * self.others.cost.get().unwrap_or(1.0)
+    }
+
+    fn load(&self, now: Moment) -> Load {
+        let patience = GIVING_WAY.as_secs_f32().max(4.0 * self.low.time());
+        match self.limit.as_ref().and_then(Limit::is_at_the_bottom_since) {
+            Some(since) if now.span_since(since).roughly() >= patience => Load::Withdrawn,
+            _ if self.limit.as_ref().is_some_and(|it| it.calls() < HARDLY_ANY) => Load::Light,
+            _ if self.has_been_reached => Load::AtTheLimit,
+            _ => Load::Light,
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! How much of a stated limit low-priority calls leave free for the others.
+
+/// The share of the other calls that may find the reserve used up.
+const MISSES: f32 = 0.01;
+
+/// How many places to keep free. `demand` is how many the other calls need on average, and they hold
+/// `taken` now. `share` is their part of all the calls that come.
+///
+/// The smaller of two reserves is enough. One covers their highest likely demand. The other covers the
+/// longest likely run of them before a low-priority call gives a place back, which is short if those are quick.
+pub(super) fn places(demand: f32, taken: f32, share: f32, can_wait: bool) -> f32 {
+    // A call that can wait needs a place soon, and not at once.
+    let deviations = if can_wait { 0.0 } else { 3.0 };
+    let for_the_peak = demand + deviations * demand.sqrt() + 0.5 - taken;
+    let for_a_run = MISSES.ln() / share.min(0.999).ln();
+    for_the_peak.min(for_a_run).max(0.0).ceil()
+}
