@@ -26,6 +26,7 @@ pub struct Ended {
     pub returned: f64,
     pub ended: f64,
     pub is_served: bool,
+    pub is_low: bool,
     pub attempts: u32,
     /// How long it spent with no attempt out, before it returned.
     pub waited: f64,
@@ -161,6 +162,7 @@ impl Run {
             returned,
             ended: now(),
             is_served: answer.is_ok(),
+            is_low: request.is_low(),
             attempts: request.attempts.get(),
             waited: returned - began - request.time_out_there().as_secs_f64(),
         });

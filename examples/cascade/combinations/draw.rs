@@ -70,12 +70,23 @@ pub struct Options {
     pub is_streamed: bool,
     /// Each request is an outer call that joins two inner ones, all with these options.
     pub is_nested: bool,
+    /// The share of the requests that are of low priority.
+    pub low_share: f64,
 }
 
 impl Options {
     /// How long a call may wait for the limits.
     pub fn patience(&self) -> f64 {
         self.wait_while_open.unwrap_or(0.0).max(self.max_wait.unwrap_or(0.0))
+    }
+
+    /// The share of plain code's answers that it owes. Low-priority requests beside others are owed 70% of
+    /// theirs. Under a stated limit that is 30%, since the room kept for the others can be half of a small one.
+    pub fn share_owed(&self) -> f64 {
+        let is_limited =
+            self.max_concurrent.or(self.max_concurrent_total).or(self.rate_limit).is_some();
+        let may_lose = if is_limited { 0.7 } else { 0.3 };
+        if self.low_share < 1.0 { 1.0 - may_lose * self.low_share } else { 1.0 }
     }
 
     /// The options that have plain values, as settings write them.
@@ -107,6 +118,8 @@ impl fmt::Display for Options {
             (self.has_fallback, "fallback = cached"),
             (self.keys > 1, "key = tenant"),
             (self.is_streamed, "stream = true"),
+            (self.low_share == 0.5, "low_priority = is_free"),
+            (self.low_share == 1.0, "low_priority = true"),
         ];
         code.iter().filter(|it| it.0).try_for_each(|it| write!(f, ", {}", it.1))?;
         write!(f, ")]")
@@ -180,13 +193,15 @@ impl Draw {
         let troubled = begins..begins + spread(random, 1.0..90.0);
         // A retry's backoff, the wait for a trial, the server's wait, and a few calls one after another.
         let recovered = troubled.end + 15.0 + trouble.asked() + 12.0 * p90;
+        let errors = if random.bool() { between(random, 0.0..0.03) } else { 0.0 };
+        options.low_share = [0.0, 0.0, 0.0, 0.0, 0.5, 1.0][random.usize(..6)];
         Self {
             seed,
             options,
             callers,
             rate,
             latency: Latency::LogNormal { median, sigma, outliers: 0.0 },
-            errors: if random.bool() { between(random, 0.0..0.03) } else { 0.0 },
+            errors,
             trouble,
             troubled,
             judged: recovered..recovered + 30.0 + 10.0 * p90,

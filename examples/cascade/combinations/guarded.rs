@@ -24,7 +24,7 @@ macro_rules! call_variant {
     ($request:ident $is_outer:ident [$($chosen:tt)*]) => {{
         #[circuit_breaker(
             name = "drawn", protocol = http, timeout = "1s", deadline = "1s", retries = 1, wait_while_open = "1s",
-            $($chosen)*
+            low_priority = $request.is_low(), $($chosen)*
         )]
         async fn guarded($request: &Request, is_outer: bool) -> Opened {
             body($request, is_outer).await

@@ -58,7 +58,7 @@ fn recovers(draw: &Draw, ours: &[Ended], plain: &[Ended]) -> Result<(), String> 
     if draw.callers.are_handlers() {
         plain = plain.min(draw.rate * (draw.judged.end - draw.judged.start)).floor();
     }
-    match ours >= 0.95 * plain - 2.0 * plain.sqrt() {
+    match ours >= 0.95 * draw.options.share_owed() * plain - 2.0 * plain.sqrt() {
         true => Ok(()),
         false => Err(format!("after the trouble it served {ours}, and plain code {plain}")),
     }
@@ -66,9 +66,11 @@ fn recovers(draw: &Draw, ours: &[Ended], plain: &[Ended]) -> Result<(), String> 
 
 fn costs_nothing(draw: &Draw, ours: &[Ended], plain: &[Ended]) -> Result<(), String> {
     let [(count, time), (plain_count, plain_time)] = [ours, plain].map(|requests| {
-        let times: Vec<f64> =
-            served(requests, 0.0..f64::MAX).map(|it| it.ended - it.began).collect();
-        (times.len() as f64, times.iter().sum::<f64>() / times.len().max(1) as f64)
+        let served = || served(requests, 0.0..f64::MAX);
+        // Low-priority requests are there to be delayed, while their limit grows.
+        let timed = served().filter(|it| !it.is_low || draw.options.low_share == 1.0);
+        let times: Vec<f64> = timed.map(|it| it.ended - it.began).collect();
+        (served().count() as f64, times.iter().sum::<f64>() / times.len().max(1) as f64)
     });
     let options = &draw.options;
     // Under a limit, chance decides which requests get through, and a hedge takes its share.
@@ -80,7 +82,7 @@ fn costs_nothing(draw: &Draw, ours: &[Ended], plain: &[Ended]) -> Result<(), Str
     };
     if draw.trouble != Trouble::None {
         Ok(())
-    } else if count < share * plain_count - 3.0 {
+    } else if count < share * options.share_owed() * plain_count - 3.0 {
         Err(format!("with no trouble it served {count}, and plain code {plain_count}"))
     } else if time > 1.05 * plain_time + delay + ROUNDING {
         Err(format!(

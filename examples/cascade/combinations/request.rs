@@ -60,6 +60,10 @@ impl Request {
         [21, 42].map(|nth| Self { key: self.key, ..part(nth) })
     }
 
+    pub fn is_low(&self) -> bool {
+        Rng::with_seed(!self.luck).fork().f64() < self.draw.options.low_share
+    }
+
     /// The time for which some attempt was with the dependency.
     pub fn time_out_there(&self) -> Duration {
         self.out.get().2
