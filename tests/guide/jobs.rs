@@ -351,6 +351,68 @@ job! { guard_a_database
     }
 }
 
+job! { run_a_batch_beside_people
+    #[tokio::test]
+    #[ignore = "needs PostgreSQL"]
+    async fn the_people_keep_their_times_and_the_batch_goes_on() {
+        use std::time::{Duration, Instant};
+
+        let (_guard, _turn) = (isolate(), postgres().await);
+        let pool = PgPool::connect_with(sqlx::postgres::PgConnectOptions::new()).await.unwrap();
+        let functions = "CREATE SEQUENCE audits;
+            CREATE FUNCTION balance(int8) RETURNS int8 LANGUAGE sql AS 'SELECT $1 FROM pg_sleep(0.05)';
+            CREATE FUNCTION audit(int8) RETURNS int8 LANGUAGE sql AS 'SELECT nextval(''audits'') FROM pg_sleep(0.25)'";
+        sqlx::raw_sql(functions).execute(&pool).await.unwrap();
+        // They take about 4 of the pool's 10 connections. Returns their 95th percentile.
+        let people = async |seconds: u64| {
+            let query = async |nth| {
+                tokio::time::sleep(Duration::from_millis(nth * 1_000 / 75)).await;
+                let began = Instant::now();
+                balance(&pool, 7).await.map(|_| began.elapsed())
+            };
+            let mut times = futures_util::future::try_join_all((0..seconds * 75).map(query)).await.unwrap();
+            times.sort();
+            times[times.len() * 95 / 100]
+        };
+        let alone = people(3).await;
+        let beside = tokio::select! { _ = audit_all(&pool, 100_000) => panic!("the batch ended"), it = people(20) => it };
+        let audits: i64 = sqlx::query_scalar("SELECT last_value FROM audits").fetch_one(&pool).await.unwrap();
+        println!("{alone:?} alone, {beside:?} beside {audits} audits");
+        // Six connections could make 480 audits. Real time is too noisy to ask for more than a third.
+        assert!(beside <= 5 * alone && audits >= 160);
+    }
+}
+
+job! { shed_free_traffic_first
+    #[tokio::test]
+    async fn paying_customers_are_served_under_three_times_the_capacity() {
+        use std::time::Duration;
+
+        let (_guard, workers) = (isolate(), Arc::new(tokio::sync::Semaphore::new(8)));
+        let work = async move || {
+            let _worker = workers.acquire().await;
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        };
+        let address = circuit_examples::serve(guarded(Router::new().route("/", get(work))).unwrap(), 0).await.unwrap();
+        let client = circuit_examples::client().unwrap();
+        // Returns the share of the paid requests that are served, and of the free ones. A fifth are paid.
+        let traffic = async |rate: u64, seconds: u64| {
+            let request = async |nth: u64| {
+                tokio::time::sleep(Duration::from_millis(nth * 1_000 / rate)).await;
+                let request = client.get(format!("http://{address}")).timeout(Duration::from_secs(2));
+                let response = request.header("x-plan", if nth.is_multiple_of(5) { "paid" } else { "free" }).send().await;
+                (nth.is_multiple_of(5), response.is_ok_and(|it| it.status() == 200))
+            };
+            let all = futures_util::future::join_all((0..rate * seconds).map(request)).await;
+            let count = |wanted| all.iter().filter(|it| **it == wanted).count() as f64;
+            [true, false].map(|is_paid| count((is_paid, true)) / (count((is_paid, true)) + count((is_paid, false))))
+        };
+        assert_eq!(traffic(50, 5).await[0], 1.0);
+        let [paid, free] = traffic(240, 8).await;
+        assert!(paid >= 0.99 && (0.05..0.3).contains(&free), "{paid} {free}");
+    }
+}
+
 job! { wrap_an_sdk
     #[tokio::test]
     #[ignore = "needs Redis"]

@@ -19,6 +19,7 @@ pages! {
     keys_and_limits "../../docs/keys-and-limits.md"
     metrics "../../docs/metrics.md"
     operating "../../docs/operating.md"
+    priority "../../docs/priority.md"
     resilience4j "../../docs/resilience4j.md"
     settings "../../docs/settings.md"
     states "../../docs/states.md"
