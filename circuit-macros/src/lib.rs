@@ -47,6 +47,7 @@ use options::Options;
 /// | `max_concurrent` | off | calls in flight; more are refused |
 /// | `max_concurrent_total` | off | calls in flight over all keys |
 /// | `rate_limit` | off | calls that may begin in a period, such as `"100/s"`, for each key |
+/// | `rate_scope` | `"replica"` | `"fleet"` makes `rate_limit` the sum over all replicas; needs the feature `fleet` to have any |
 /// | `max_wait` | off | how long a call may queue for the rate limit or a slot |
 /// | `max_pause` | `"60s"` | the longest that it stays open because the server asks for a wait |
 /// | `retry_budget` | 20 | retries as a percentage of calls; a quiet service may always make a few |

@@ -97,7 +97,7 @@ pub use integrations::policy::{Policy, PolicyBuilder};
 #[cfg(feature = "stream")]
 pub use integrations::stream::{self, Guarded};
 pub use options::{
-    Config, ConfigBuilder, ConfigError, EffectiveOption, Origin, SourceLocation, Window,
+    Config, ConfigBuilder, ConfigError, EffectiveOption, Origin, RateScope, SourceLocation, Window,
 };
 pub use registry::api::{breaker, breakers, init, register, subscribe};
 pub use telemetry::events::Transition;

@@ -85,3 +85,23 @@ fn settings_read_a_rate_as_people_write_it() {
         assert!(error.contains("rate limit"), "{error}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn what_was_spent_stays_spent_when_the_rate_changes() {
+    for (before, after, left) in [(5, 4, 0), (5, 8, 3), (1_000, 300, 0), (300, 1_000, 700)] {
+        let _guard = circuit_runtime::testing::isolate();
+        let breaker = circuit_runtime::register("changed", Config::default()).unwrap();
+        let admitted_at = |rate: usize| {
+            let rate =
+                serde_json::json!({ "rate_limit": format!("{rate}/s"), "rate_scope": "fleet" });
+            circuit_runtime::configure(settings(
+                serde_json::json!({ "breakers": { "changed": rate } }),
+            ))
+            .unwrap();
+            std::iter::from_fn(|| breaker.try_acquire().ok()).map(|it| it.success()).count()
+        };
+        assert_eq!([admitted_at(before), admitted_at(after)], [before, left]);
+        tokio::time::advance(secs(1)).await;
+        assert_eq!(admitted_at(after), after);
+    }
+}

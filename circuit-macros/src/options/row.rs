@@ -23,6 +23,7 @@ pub(crate) enum Takes {
     TimeOrAuto,
     Window,
     Rate,
+    RateScope,
     Control,
     Name,
     Fallback,

@@ -19,6 +19,7 @@ pub(super) const OPTIONS: &[Row] = &[
     Row::breaker("max_concurrent", Count, "25").or_off().elsewhere(&["maxConcurrentCalls"]),
     Row::all_keys("max_concurrent_total", Count, "100").or_off(),
     Row::breaker("rate_limit", Rate, "\"100/s\"").or_off().elsewhere(&["limitForPeriod", "limitRefreshPeriod", "rateLimiter"]),
+    Row::breaker("rate_scope", RateScope, "\"fleet\"").default("replica").needs("rate_limit"),
     Row::breaker("max_wait", Time, "\"500ms\"").or_off().elsewhere(&["maxWaitDuration"]),
     Row::breaker("max_pause", Time, "\"5m\"").default("60s").classic("off").or_off(),
     Row::breaker("retry_budget", Percent, "20").default("20").or_off(),

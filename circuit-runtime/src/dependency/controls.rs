@@ -86,3 +86,28 @@ impl Breaker {
         keys.into_iter().map(|key| self.with_key(Some(key))).collect()
     }
 }
+
+#[cfg(feature = "fleet")]
+impl Breaker {
+    /// Has the rates that are stated for a fleet go through `link`, also those of keys that come later.
+    pub(crate) fn join_fleet(&self, link: &std::sync::Arc<crate::policies::rate::share::Link>) {
+        if self.circuit().read(|it| it.slots.total.join_fleet(link)) {
+            let now = crate::base::time::Moment::now();
+            self.with_all_keys().for_each(|it| it.update(now, |it| it.share_the_rate(now)));
+        }
+    }
+
+    /// The breaker and its keys, unless none of them can have a shared rate.
+    pub(crate) fn that_may_share_a_rate(&self) -> impl Iterator<Item = Self> {
+        let is_shared = self.circuit().config().rate_scope() == crate::options::RateScope::Fleet;
+        (is_shared || self.dependency.keys.has_a_shared_rate())
+            .then(|| self.with_all_keys())
+            .into_iter()
+            .flatten()
+    }
+
+    fn with_all_keys(&self) -> impl Iterator<Item = Self> {
+        let keys = self.dependency.keys.all().into_iter().map(Some);
+        std::iter::once(None).chain(keys).map(|key| self.with_key(key))
+    }
+}

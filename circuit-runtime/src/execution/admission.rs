@@ -195,7 +195,7 @@ fn ask_the_policies(
     }
     let borrowed = || outer.map_or(Slot::Uncounted, |it| it.lend(&mut policies.slots));
     let slot = passed?.unwrap_or_else(borrowed);
-    policies.rate.iter_mut().for_each(|limiter| limiter.take(needs.cost, now));
+    policies.rate.iter_mut().for_each(|limiter| limiter.take(needs.cost, needs.is_low, now));
     if is_hedge {
         policies.budget.spend(now);
     }
@@ -244,6 +244,7 @@ fn wait_or_refuse(
     outer: Option<&mut Context>,
     now: Moment,
 ) -> Result<(), Denial> {
+    policies.note_lack(needs, obstacle, now);
     let has_joined = join_the_queue(policies, request, (needs, obstacle), outer, now).is_some();
     let is_news =
         if has_joined { !request.is_queued } else { matches!(obstacle, Obstacle::Priority(_)) };

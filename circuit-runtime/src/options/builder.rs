@@ -117,6 +117,11 @@ impl ConfigBuilder {
         self.set(Opt::RateLimit, Some(Input::Rate(calls, period)))
     }
 
+    /// Whose calls `rate_limit` counts. Default: those of this replica.
+    pub fn rate_scope(self, scope: super::RateScope) -> Self {
+        self.set(Opt::RateScope, Some(Input::Text(scope.as_str())))
+    }
+
     /// How long a call may queue, in order, for the rate limit or for a slot. Default: off.
     pub fn max_wait(self, time: impl Into<Option<Duration>>) -> Self {
         self.time(Opt::MaxWait, time.into())

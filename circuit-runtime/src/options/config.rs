@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::{ConfigBuilder, Input, Opt, Scope, Value};
+use super::{ConfigBuilder, Input, Opt, RateScope, Scope, Value};
 use crate::base::state::Control;
 
 /// The outcomes over which a breaker works out its rates.
@@ -146,6 +146,15 @@ impl Config {
     pub fn rate_limit(&self) -> Option<(u32, Duration)> {
         let Value::Rate { calls, nanos } = self.given(Opt::RateLimit) else { return None };
         Some((calls, Duration::from_nanos(nanos)))
+    }
+
+    /// Whose calls the rate limit counts.
+    pub fn rate_scope(&self) -> RateScope {
+        if let Value::Scope(scope) = self.given(Opt::RateScope) {
+            scope
+        } else {
+            RateScope::Replica
+        }
     }
 
     /// How long a call may queue for the rate limit or for a slot.

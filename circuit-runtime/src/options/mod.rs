@@ -26,7 +26,7 @@ pub use table::Opt;
 pub(crate) use table::Scope;
 #[cfg(all(feature = "admin", any(feature = "fleet", feature = "inject")))]
 pub(crate) use text::duration;
-pub use value::{Input, Value};
+pub use value::{Input, RateScope, Value};
 
 /// Checked options, as one piece of code wrote them.
 pub(crate) type Stated = [(Opt, Value)];

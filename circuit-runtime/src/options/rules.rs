@@ -3,7 +3,7 @@
 //! The rules are `const`, so the compiler applies to the attribute the same code that the builder
 //! and settings run.
 
-use super::{Input, Value, text};
+use super::{Input, RateScope, Value, text};
 use crate::base::state::State;
 use crate::base::time::nanos;
 
@@ -25,6 +25,7 @@ pub(super) enum Rule {
     TimeOrAuto,
     Window,
     Rate,
+    RateScope,
     Control,
     /// A name, a closure or a path, which only the program can give.
     Code,
@@ -59,6 +60,13 @@ impl Rule {
             },
             Self::Window => window(input),
             Self::Rate => rate(input),
+            Self::RateScope => match input {
+                Input::Text(it) if text::is_word(it, "replica") => {
+                    Ok(Value::Scope(RateScope::Replica))
+                }
+                Input::Text(it) if text::is_word(it, "fleet") => Ok(Value::Scope(RateScope::Fleet)),
+                _ => Err("a rate's scope is \"replica\" or \"fleet\""),
+            },
             Self::Control => control(input),
         }
     }

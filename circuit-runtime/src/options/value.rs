@@ -5,6 +5,25 @@ use std::time::Duration;
 
 use crate::base::state::State;
 
+/// Whose calls `rate_limit` counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RateScope {
+    /// Those of this process.
+    Replica,
+    /// Those of all replicas of its fleet together. A process that has joined none has the whole rate.
+    Fleet,
+}
+
+impl RateScope {
+    pub(super) const fn as_str(self) -> &'static str {
+        match self {
+            Self::Replica => "replica",
+            Self::Fleet => "fleet",
+        }
+    }
+}
+
 /// A value as it was written.
 #[derive(Clone, Copy, Debug)]
 pub enum Input<'a> {
@@ -43,6 +62,8 @@ pub enum Value {
     Switch(bool),
     /// The state that a control holds a breaker in.
     Control(State),
+    /// Whose calls a rate counts.
+    Scope(RateScope),
     /// A percentage.
     Percent(f64),
     /// A whole number.
@@ -96,6 +117,7 @@ impl fmt::Display for Value {
         match self {
             Self::Off => f.write_str("off"),
             Self::Control(state) => state.fmt(f),
+            Self::Scope(scope) => f.write_str(scope.as_str()),
             Self::Learned => f.write_str("learned"),
             Self::Switch(on) => write!(f, "{on}"),
             Self::Percent(percent) => write!(f, "{percent}"),

@@ -96,7 +96,9 @@ impl Policies {
             self.note_low_priority(None, now);
         }
         let ahead = self.queue.ahead_of_a_newcomer();
-        !self.queue.holds_a_call_before(needs) && self.obstacle(needs, ahead, now).is_none()
+        let obstacle = self.obstacle(needs, ahead, now);
+        obstacle.into_iter().for_each(|it| self.note_lack(needs, it, now));
+        !self.queue.holds_a_call_before(needs) && obstacle.is_none()
     }
 
     /// A watcher asks, perhaps again from its `old` place. Returns its place if it has to wait.
@@ -168,5 +170,23 @@ impl Policies {
         self.slots.total.settle(total, (needed, wants_more), &mut self.queue.to_wake);
         let ends_at = obstacle.map(|it| it.ends_at(now));
         self.queue.rest(obstacle, ends_at.unwrap_or(Moment::NEVER), now);
+    }
+}
+
+#[cfg(feature = "fleet")]
+impl Policies {
+    /// What a shared rate has been used for. Those who wait for it would use far more than they ask for at a time.
+    pub(crate) fn report_share(&mut self, now: Moment) -> Option<super::rate::share::Use> {
+        let mut usage = self.rate.as_mut()?.share.as_mut()?.report(now);
+        if let Some((_, needs)) = self.queue.next(now)
+            && let Some(Obstacle::Rate(_) | Obstacle::Priority(_)) = self.queue.obstacle()
+        {
+            let priority = usize::from(needs.is_low);
+            let waiting = needs.cost.saturating_mul(self.queue.calls().max(1).into());
+            usage.lacked[priority] =
+                usage.lacked[priority].max(waiting.saturating_add(2 * usage.spent[priority]));
+            usage.largest_cost = usage.largest_cost.max(needs.cost);
+        }
+        Some(usage)
     }
 }

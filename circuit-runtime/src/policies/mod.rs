@@ -13,12 +13,12 @@ use std::sync::Arc;
 
 use crate::base::error::Refusal;
 use crate::base::time::{Moment, Span};
-use crate::options::Config;
+use crate::options::{Config, RateScope};
 use breaker::{Machine, Role};
 use choice::Record;
 use concurrency::{Slots, Total};
 use priority::Priority;
-use queue::{Obstacle, Queue};
+use queue::{Needs, Obstacle, Queue};
 use rate::RateLimiter;
 use retry::{Budget, Retries, Skip};
 
@@ -41,7 +41,7 @@ pub(crate) struct Policies {
 
 impl Policies {
     pub(crate) fn new(config: Arc<Config>, total: Total, now: Moment) -> Self {
-        Self {
+        let mut policies = Self {
             has_limits: has_limits(&config),
             rate: config.rate_limit().map(RateLimiter::new).map(Box::new),
             breaker: Machine::new(config, now),
@@ -50,15 +50,34 @@ impl Policies {
             priority: None,
             queue: Queue::default(),
             budget: Budget::new(now),
-        }
+        };
+        policies.share_the_rate(now);
+        policies
     }
 
     pub(crate) fn reconfigure(&mut self, config: Arc<Config>, now: Moment) {
-        if self.rate.as_ref().map(|limiter| limiter.rate) != config.rate_limit() {
-            self.rate = config.rate_limit().map(RateLimiter::new).map(Box::new);
-        }
+        let (old, new) = (self.rate.take(), config.rate_limit());
+        self.rate = new.map(|rate| {
+            Box::new(old.map_or_else(|| RateLimiter::new(rate), |it| it.changed_to(rate, now)))
+        });
         self.has_limits = has_limits(&config) || self.priority.is_some();
         self.breaker.reconfigure(config, now);
+        self.share_the_rate(now);
+    }
+
+    /// Follows a change of the options, or of the fleet that the process is in.
+    pub(crate) fn share_the_rate(&mut self, now: Moment) {
+        let is_shared = self.breaker.config().rate_scope() == RateScope::Fleet;
+        let link = is_shared.then(|| self.slots.total.fleet()).flatten();
+        self.rate.iter_mut().for_each(|rate| rate.share_through(link.clone(), now));
+    }
+
+    /// Tells a rate that is shared with a fleet of a call that it, or the room kept for others, has held back.
+    pub(crate) fn note_lack(&mut self, needs: Needs, obstacle: Obstacle, now: Moment) {
+        let share = self.rate.as_mut().and_then(|it| it.share.as_mut());
+        if let (Some(share), Obstacle::Rate(Some(_)) | Obstacle::Priority(_)) = (share, obstacle) {
+            self.queue.to_wake.extend(share.note_lack(needs.cost, needs.is_low, now));
+        }
     }
 
     /// Tells the policies the time, runs `action`, and passes on to the waiters what has changed. Also

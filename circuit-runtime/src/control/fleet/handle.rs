@@ -14,7 +14,7 @@ use super::contact::{LEFT, STOPPED};
 use super::records::{Content, Millis, Target};
 use super::replica::Request;
 use super::sync::Draft;
-use super::{Command, FleetError, Receipt, Shared, View};
+use super::{Command, FleetError, RateView, Receipt, Shared, View};
 use crate::control::settings::{Settings, source};
 
 /// The longest wait for the store to confirm an order.
@@ -108,8 +108,28 @@ impl Fleet {
         self.shared.contact().view()
     }
 
+    /// How the rate of a breaker, or of one key, is divided. `None` if no replica shares it.
+    ///
+    /// # Errors
+    ///
+    /// The store does not answer.
+    pub async fn rate(
+        &self,
+        name: &str,
+        key: Option<&str>,
+    ) -> Result<Option<RateView>, FleetError> {
+        let (mut store, target) = (
+            self.shared.contact().store()?,
+            Target { name: name.to_owned(), key: key.map(str::to_owned) },
+        );
+        Ok(super::rates::of_entries(
+            &store.read_rate(&target.field()).await.map_err(FleetError::Store)?,
+        ))
+    }
+
     /// Leaves the fleet, so that it is not counted while it shuts down. It first restores any order
-    /// that the store has lost. Its controls stay until they expire.
+    /// that the store has lost. Its controls stay until they expire. Its shares of shared rates end within
+    /// three seconds, so leave after the last call.
     pub async fn leave(self) {
         let (done, left) = oneshot::channel();
         if self.shared.requests.send(Request::Leave(done)).await.is_ok() {

@@ -1,4 +1,4 @@
-//! Controls, settings and evidence that replicas share over Redis or Valkey. Needs the feature `fleet`.
+//! Controls, settings, rates and evidence that replicas share over Redis or Valkey. Needs the feature `fleet`.
 //!
 //! ```no_run
 //! # #[tokio::main(flavor = "current_thread")]
@@ -21,6 +21,7 @@ mod expiry;
 mod faults;
 mod handle;
 mod ledger;
+mod rates;
 mod receipt;
 mod records;
 mod replica;
@@ -39,12 +40,15 @@ use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::base::sync::{shielded, unpoisoned};
+use crate::policies::rate::share::Link;
 use crate::registry::{Current, Member, Registry};
 use address::Address;
 pub use command::{Command, FleetError};
 use contact::Contact;
 use enforce::Enforcer;
 pub use handle::Fleet;
+use rates::Lessee;
+pub use rates::{RateShare, RateView};
 pub use receipt::Receipt;
 use replica::{Replica, Request};
 pub use search::{FoundKeys, KeyView};
@@ -64,6 +68,7 @@ struct Shared {
     enforcer: Mutex<Enforcer>,
     is_watching_expiries: AtomicBool,
     contact: Mutex<Contact>,
+    link: Arc<Link>,
 }
 
 impl Shared {
@@ -87,6 +92,7 @@ impl Shared {
 
 impl Member for Shared {
     fn adopt(&self) {
+        self.registry.breakers().iter().for_each(|it| it.join_fleet(&self.link));
         if !enforce::IS_ENFORCING.get() {
             self.enforcer().adopt(&self.registry);
         }
@@ -95,7 +101,7 @@ impl Member for Shared {
 
 /// Joins the replicas of `service`, with a task on the present tokio runtime. Call it once.
 ///
-/// When it returns, the stored controls and settings are in force. If the store does not answer,
+/// When it returns, the stored controls and settings are in force, and it has its shares of any shared rates. If the store does not answer,
 /// it returns within two seconds all the same, logs that, and keeps trying.
 ///
 /// | Store | URL |
@@ -124,7 +130,12 @@ async fn join_at(address: Address, service: String) -> Fleet {
     let host = std::env::var("HOSTNAME").map(|host| host + "-").unwrap_or_default();
     let id = format!("{host}{}-{:08x}", std::process::id(), fastrand::u32(..));
     let ((requests, queue), (ready, first_turn)) = (mpsc::channel(QUEUE), oneshot::channel());
+    let (address, (leased, first_leases), (stop, stopped)) =
+        (Arc::new(address), oneshot::channel(), oneshot::channel());
+    let lessee =
+        Lessee::new(Registry::current(), Arc::clone(&address), (service.clone(), id.clone()));
     let shared = Arc::new(Shared {
+        link: lessee.link(),
         contact: Mutex::new(Contact::new(&service, &id)),
         service,
         id,
@@ -135,8 +146,14 @@ async fn join_at(address: Address, service: String) -> Fleet {
         is_watching_expiries: AtomicBool::new(false),
     });
     shared.registry.set_member(Some(Arc::clone(&shared) as _));
-    tokio::spawn(Replica::new(Arc::clone(&shared), address).run(queue, ready));
-    if tokio::time::timeout(JOINING, first_turn).await.is_err() {
+    shared.registry.breakers().iter().for_each(|it| it.join_fleet(&shared.link));
+    tokio::spawn(Replica::new(Arc::clone(&shared), address, stop).run(queue, ready));
+    let gives_up = tokio::time::Instant::now() + JOINING;
+    let has_answered = tokio::time::timeout_at(gives_up, first_turn).await.is_ok();
+    // The stored settings may say which rates are shared, so the leases come after them.
+    tokio::spawn(lessee.run(leased, stopped));
+    let _ = tokio::time::timeout_at(gives_up, first_leases).await;
+    if !has_answered {
         let service = shared.service.as_str();
         shielded(|| tracing::warn!(service, "the fleet's store has not answered yet; calls go on"));
         crate::telemetry::report_fleet(service, false, 0, 0);

@@ -48,14 +48,20 @@ pub(super) struct Replica {
     /// The turns in a row that have failed.
     failures: u32,
     has_left: bool,
+    /// Tells the task that renews the leases that the replica has left.
+    stop_leasing: Option<oneshot::Sender<()>>,
 }
 
 impl Replica {
-    pub(super) fn new(shared: Arc<Shared>, address: Address) -> Self {
+    pub(super) fn new(
+        shared: Arc<Shared>,
+        address: Arc<Address>,
+        stop_leasing: oneshot::Sender<()>,
+    ) -> Self {
         Self {
             orders: Orders::new(Arc::clone(&shared)),
             shared,
-            address: Arc::new(address),
+            address,
             follower: Follower::default(),
             report: Report::default(),
             verdict: Verdict::default(),
@@ -64,6 +70,7 @@ impl Replica {
             is_verdict_unreadable: false,
             failures: 0,
             has_left: false,
+            stop_leasing: Some(stop_leasing),
         }
     }
 
@@ -88,6 +95,7 @@ impl Replica {
                     // If this fails, the report ages out.
                     let _ = timeout(ANSWERING, self.leave()).await;
                     self.has_left = true;
+                    self.stop_leasing.take().into_iter().for_each(|stop| _ = stop.send(()));
                     return drop((self, requests, done));
                 }
                 Ok(None) => return,

@@ -1,7 +1,8 @@
 //! The commands that are sent to the store, each with a time limit.
 //!
 //! A service has two hashes. `orders` holds its controls and settings. `status` holds the version
-//! of the orders, each replica's report, and what has been made of the reports.
+//! of the orders, each replica's report, and what has been made of the reports. Each shared rate has a
+//! further hash, with its leases.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -69,14 +70,17 @@ pub(super) struct Store {
     connection: Connection,
     orders: String,
     status: String,
+    /// The start of each rate's key.
+    rate: String,
 }
 
 impl Store {
     pub(super) async fn connect(address: &Arc<Address>, service: &str) -> Result<Self, Trouble> {
         let connection = within(CONNECTING, address, Box::pin(address.connect())).await?;
         // The braces put both keys on one node of a cluster.
-        let [orders, status] = ["orders", "status"].map(|it| format!("circuit:{{{service}}}:{it}"));
-        let mut store = Self { address: Arc::clone(address), connection, orders, status };
+        let [orders, status, rate] =
+            ["orders", "status", "rate:"].map(|it| format!("circuit:{{{service}}}:{it}"));
+        let mut store = Self { address: Arc::clone(address), connection, orders, status, rate };
         store.find_nodes().await;
         Ok(store)
     }
@@ -137,6 +141,30 @@ impl Store {
 
     pub(super) async fn delete_status(&mut self, names: &[String]) -> Result<(), Trouble> {
         Ok(self.query(cmd("HDEL").arg(&self.status).arg(names).take()).await?)
+    }
+
+    /// Runs the script that renews leases. Each request names its rate, and has one answer.
+    pub(super) async fn lease(
+        &mut self,
+        script: &str,
+        replica: &str,
+        requests: Vec<(String, String)>,
+    ) -> Result<Vec<String>, Trouble> {
+        let (keys, requests): (Vec<String>, Vec<String>) =
+            requests.into_iter().map(|(rate, it)| (self.rate.clone() + &rate, it)).unzip();
+        let mut command = cmd("EVAL");
+        command
+            .arg(script)
+            .arg(keys.len() + 1)
+            .arg(&self.status)
+            .arg(keys)
+            .arg(replica)
+            .arg(requests);
+        Ok(self.query(command).await?)
+    }
+
+    pub(super) async fn read_rate(&mut self, rate: &str) -> Result<Fields, Trouble> {
+        Ok(self.query(cmd("HGETALL").arg(self.rate.clone() + rate).take()).await?)
     }
 
     fn script(&self, text: &str) -> Cmd {

@@ -215,6 +215,13 @@ impl Keys {
         self.lock().get_or_insert_default().queue.insert(key);
     }
 
+    /// Whether the settings share the rate of some key with the fleet.
+    #[cfg(feature = "fleet")]
+    pub(crate) fn has_a_shared_rate(&self) -> bool {
+        let is_shared = |it: &Override| it.config.rate_scope() == crate::options::RateScope::Fleet;
+        self.lock().as_ref().is_some_and(|table| table.overrides.values().any(is_shared))
+    }
+
     pub(crate) fn all(&self) -> Vec<Arc<Key>> {
         self.lock().iter().flat_map(|table| table.queue.keys()).cloned().collect()
     }

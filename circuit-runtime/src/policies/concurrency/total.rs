@@ -13,6 +13,7 @@ use std::task::Waker;
 
 use crate::base::sync::{Mutex, unpoisoned};
 use crate::base::time::Moment;
+use crate::policies::rate::share::Link;
 
 /// Low-priority calls leave one slot in this many to the others.
 const RESERVED: u32 = 5;
@@ -25,6 +26,8 @@ struct Pool {
     joined: u64,
     /// When a call that is not of low priority last asked for a slot.
     asked: Option<Moment>,
+    /// The other thing that all keys have in common, kept here so that no key needs room for it.
+    fleet: Option<Arc<Link>>,
 }
 
 /// One key's access to the shared slots.
@@ -41,6 +44,18 @@ impl Total {
     /// The access of another key.
     pub(crate) fn share(&self) -> Self {
         Self { pool: Arc::clone(&self.pool), held: 0, number: None }
+    }
+
+    /// The fleet that the process has joined.
+    pub(crate) fn fleet(&self) -> Option<Arc<Link>> {
+        unpoisoned(self.pool.lock()).fleet.clone()
+    }
+
+    /// Returns whether that is news.
+    #[cfg(feature = "fleet")]
+    pub(crate) fn join_fleet(&self, link: &Arc<Link>) -> bool {
+        let before = unpoisoned(self.pool.lock()).fleet.replace(Arc::clone(link));
+        !before.is_some_and(|it| Arc::ptr_eq(&it, link))
     }
 
     /// Whether there is a slot for a call that has to leave `ahead` of the held ones to others.

@@ -203,7 +203,7 @@ impl Priority {
                 self.has_been_reached |=
                     self.limit.as_ref().is_some_and(|it| it.is_reached_by(self.low.running));
                 if let Some(rate) = rate.filter(|_| self.are_others_here(now)) {
-                    let (calls, period) = rate.rate;
+                    let (calls, period) = rate.allowance(now);
                     let spare = (calls as f32 - self.others_cost(period, now)).max(1.0);
                     let step = period.mul_f32((cost as f32 / spare).min(1.0));
                     self.paced_until = self.paced_until.max(now).plus(step);
@@ -344,13 +344,13 @@ impl Priority {
         (ahead, cost): (u64, u64),
         now: Moment,
     ) -> Option<Span> {
-        let (calls, period) = rate.rate;
+        let (calls, period) = rate.allowance(now);
         let (needed, each) =
             (self.others_cost(period, now), self.others.cost.get().unwrap_or(1.0).max(1.0));
         let places = reserve::places(
             needed / each,
             needed / each,
-            needed / calls as f32,
+            needed / calls.max(1) as f32,
             self.others.can_wait,
         );
         let reserve = ((places * each) as u64).min(u64::from(calls).saturating_sub(cost));

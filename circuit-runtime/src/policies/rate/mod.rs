@@ -3,9 +3,14 @@
 //! A call may begin one period after the call that came a whole limit before it. So no period holds
 //! more than the limit, whichever way the other side counts. A cost is so many calls at once.
 
+#[cfg_attr(not(feature = "fleet"), allow(dead_code))]
+pub(crate) mod share;
+
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::base::time::{Moment, Span};
+use share::{Link, Share};
 
 /// Under a larger limit, neighbouring calls share the time of the last of them.
 const MOST_TIMES: u32 = 128;
@@ -17,6 +22,8 @@ pub(crate) struct RateLimiter {
     taken: u64,
     /// When each of the latest groups of calls began, as a ring.
     times: Box<[Moment]>,
+    /// If the rate is a whole fleet's, calls also have to fit into this replica's part of it.
+    pub(crate) share: Option<Box<Share>>,
 }
 
 /// The part of a limiter that still holds calls back.
@@ -38,6 +45,13 @@ impl Usage {
         size_of_val(&*self.times)
     }
 
+    /// When each group of calls began, and how many it has, oldest first.
+    fn groups(&self) -> impl Iterator<Item = (Moment, u64)> {
+        let calls =
+            |nth: usize| self.rate.0.div_ceil(MOST_TIMES) - if nth == 0 { self.unused } else { 0 };
+        self.times.iter().enumerate().rev().map(move |(nth, time)| (*time, calls(nth).into()))
+    }
+
     /// A usage that allows no call which either would refuse.
     pub(crate) fn or_more(self, other: Option<&Self>) -> Self {
         let Some(other) = other else { return self };
@@ -51,12 +65,48 @@ impl Usage {
 impl RateLimiter {
     pub(crate) fn new(rate @ (calls, _): (u32, Duration)) -> Self {
         let groups = calls.div_ceil(calls.div_ceil(MOST_TIMES)) + 1;
-        Self { rate, taken: 0, times: vec![Moment(i64::MIN); groups as usize].into() }
+        Self { rate, taken: 0, times: vec![Moment(i64::MIN); groups as usize].into(), share: None }
+    }
+
+    /// A limiter for the same or another rate, in which what this one has spent stays spent.
+    pub(crate) fn changed_to(mut self, rate: (u32, Duration), now: Moment) -> Self {
+        if rate == self.rate {
+            return self;
+        }
+        let mut new = Self { share: self.share.take(), ..Self::new(rate) };
+        self.usage(now).inspect(|usage| new.restore(usage));
+        new
+    }
+
+    /// Shares the rate through `link`, or with `None` has all of it.
+    pub(crate) fn share_through(&mut self, link: Option<Arc<Link>>, now: Moment) {
+        let Some(link) = link else { return self.share = None };
+        if !self.share.as_ref().is_some_and(|it| it.goes_through(&link)) {
+            let mut share = Share::new(self.rate, link, now);
+            self.usage(now)
+                .iter()
+                .flat_map(Usage::groups)
+                .for_each(|(time, calls)| share.take(calls, false, time));
+            self.share = Some(Box::new(share));
+        }
+    }
+
+    /// The calls that this replica may begin in a period.
+    pub(crate) fn allowance(&self, now: Moment) -> (u32, Duration) {
+        self.share.as_ref().map_or(self.rate, |it| it.allowance(now))
     }
 
     /// Fails with how long a call has to wait, if a cost of `ahead` goes first and as soon as it may.
     /// A cost over the whole limit has no such time.
     pub(crate) fn check(&self, ahead: u64, cost: u64, now: Moment) -> Result<(), Option<Span>> {
+        self.check_own(ahead, cost, now)?;
+        self.share
+            .as_ref()
+            .and_then(|it| it.wait(ahead, cost, now))
+            .map_or(Ok(()), |wait| Err(Some(wait)))
+    }
+
+    fn check_own(&self, ahead: u64, cost: u64, now: Moment) -> Result<(), Option<Span>> {
         let (calls, period) = (u64::from(self.rate.0), self.rate.1);
         let Some(rest) = cost.checked_sub(1) else { return Ok(()) };
         if cost > calls {
@@ -71,8 +121,13 @@ impl RateLimiter {
         now.until(free.plus(period.saturating_mul(periods))).map_or(Ok(()), |it| Err(Some(it)))
     }
 
-    /// Follows a check that has passed.
-    pub(crate) fn take(&mut self, cost: u64, now: Moment) {
+    /// Follows a check that has passed. `is_low` says that the call is of low priority.
+    pub(crate) fn take(&mut self, cost: u64, is_low: bool, now: Moment) {
+        self.take_own(cost, now);
+        self.share.iter_mut().for_each(|share| share.take(cost, is_low, now));
+    }
+
+    fn take_own(&mut self, cost: u64, now: Moment) {
         let (group, end) = (u64::from(self.group()), self.taken + cost);
         while self.taken < end {
             let time = &mut self.times[self.index(self.taken)];
@@ -91,11 +146,10 @@ impl RateLimiter {
         (!times.is_empty()).then_some(Usage { rate: self.rate, times, unused })
     }
 
-    /// Has a new limiter go on from another's usage of the same rate.
-    pub(crate) fn restore(&mut self, Usage { rate, times, unused }: &Usage) {
-        if *rate == self.rate {
-            self.times.iter_mut().zip(times.iter().rev()).for_each(|(own, time)| *own = *time);
-            self.taken = times.len() as u64 * u64::from(self.group()) - u64::from(*unused);
+    /// Has a new limiter go on from another's usage, whatever that one's rate was.
+    pub(crate) fn restore(&mut self, usage: &Usage) {
+        for (time, calls) in usage.groups() {
+            self.take_own(calls.min(self.rate.0.into()), time);
         }
     }
 
