@@ -85,3 +85,48 @@ async fn a_bad_fault_is_refused_with_its_cause_and_changes_nothing() {
     assert!(breaker.inject(all, secs(1)).unwrap_err().to_string().starts_with("1000 keys"));
     assert_eq!(breaker.injected(), None);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_injected_failure_does_not_start_the_work_of_a_closure() {
+    let (breaker, started) = (build(circuit_runtime::Config::builder()), std::cell::Cell::new(0));
+    breaker.inject(circuit_runtime::Fault::Fail { percent: 100.0 }, secs(60)).unwrap();
+    let work = || {
+        started.update(|it| it + 1);
+        std::future::ready(Answer::Ok(()))
+    };
+    let retrying = || circuit_runtime::Policy::builder().retries(2);
+    retrying().build().unwrap().call(&breaker, work).await.unwrap_err();
+    retrying().hedge_after(ms(5)).build().unwrap().call(&breaker, work).await.unwrap_err();
+    assert_eq!(started.get(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_lets_the_delayed_calls_of_its_own_key_go_on_at_once() {
+    let breaker = build(circuit_runtime::Config::builder());
+    let [stopped, other] = ["stopped", "other"].map(|key| breaker.for_key(key));
+    let call = |key: &circuit_runtime::Breaker| {
+        key.inject(circuit_runtime::Fault::Delay { percent: 100.0, time: secs(60) }, secs(600))
+            .unwrap();
+        let key = key.clone();
+        tokio::spawn(async move { timed(key.call(async { Answer::Ok(()) })).await.1 })
+    };
+    let calls = [call(&stopped), call(&other)];
+    tokio::time::sleep(secs(1)).await;
+    stopped.stop_injecting();
+    assert_eq!(futures_util::future::try_join_all(calls).await.unwrap(), [secs(1), secs(60)]);
+}
+
+#[test]
+fn a_transition_says_that_a_fault_was_behind_it() {
+    let _guard = circuit_runtime::testing::isolate();
+    let (breaker, mut transitions) = (
+        circuit_runtime::register("rehearsed", Default::default()).unwrap(),
+        circuit_runtime::subscribe(),
+    );
+    breaker.inject(circuit_runtime::Fault::Fail { percent: 100.0 }, secs(60)).unwrap();
+    (0..20).for_each(|_| drop(breaker.try_acquire()));
+    assert_eq!(
+        transitions.try_recv().unwrap().reason,
+        "20 of the last 20 calls failed, while a fault was injected on purpose"
+    );
+}

@@ -99,6 +99,12 @@ impl Reason {
         }
     }
 
+    /// Whether a person or the fleet has caused it.
+    #[cfg(feature = "inject")]
+    pub(crate) fn is_a_control(self) -> bool {
+        matches!(self, Self::Manual(_)) || self.order().is_some()
+    }
+
     /// Whether calls that returned an error are among its grounds.
     pub(crate) fn involves_errors(self) -> bool {
         match self {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::Breaker;
+use crate::base::reason::Reason;
 use crate::base::state::State;
 use crate::base::sync::shielded;
 use crate::base::text::start_of;
@@ -110,6 +111,16 @@ impl Breaker {
         });
     }
 
+    /// The reason for a change `at` that moment. A rehearsal must not read as a real outage.
+    pub(crate) fn in_words(&self, reason: Reason, at: Moment) -> String {
+        #[cfg(feature = "inject")]
+        if self.had_a_fault_at(at) && !reason.is_a_control() {
+            return format!("{reason}, while a fault was injected on purpose");
+        }
+        let _ = at;
+        reason.to_string()
+    }
+
     fn last_error(&self) -> Option<Arc<str>> {
         self.circuit().peek(|it| it.journal().last_error(Moment::now()))
     }
@@ -129,7 +140,11 @@ impl Breaker {
             key: self.key().map(str::to_owned),
             from,
             to,
-            reason: reason.to_string(),
+            reason: if from.is_tripped() || to.is_tripped() {
+                self.in_words(reason, at)
+            } else {
+                reason.to_string()
+            },
             error: reason
                 .involves_errors()
                 .then(|| self.last_error())

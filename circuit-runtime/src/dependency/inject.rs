@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, RwLock};
+use std::sync::{Arc, Mutex, RwLock};
+use std::task::Waker;
 use std::time::Duration;
 
 use once_cell::race::OnceBox;
@@ -20,6 +21,9 @@ const LONGEST: Duration = Duration::from_secs(24 * 3_600);
 const MOST_FAULTS: usize = 1_000;
 /// A breaker may show the effects of a fault for this long after it, besides its wait for a trial.
 const AFTERMATH: Duration = Duration::from_secs(60);
+
+/// A transition this soon after a fault may still be its work.
+const LAG: Duration = Duration::from_secs(5);
 
 /// What [`Breaker::inject`] does to a share of the attempts. `percent` is from 1 to 100.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -73,6 +77,7 @@ impl fmt::Display for Fault {
 struct Injection {
     /// `None` once its end has been logged.
     fault: Option<Fault>,
+    since: Moment,
     until: Moment,
     /// When the breaker no longer shows its effects.
     forgotten: Moment,
@@ -85,6 +90,8 @@ struct Table {
     by_key: RwLock<ByKey>,
     /// The first end that has not been logged, or `NEVER` if there is no fault.
     next_end: AtomicI64,
+    /// When a fault was last stopped, and the attempts that are delayed, by when their delay ends.
+    delays: Mutex<(Moment, BTreeMap<(Moment, usize), Waker>)>,
 }
 
 /// The faults of one breaker. The table is made for the first.
@@ -119,9 +126,18 @@ impl Breaker {
         fault.check(for_how_long)?;
         let (until, config) = (Moment::now().plus(for_how_long), self.circuit().config());
         let wait = config.max_open_for().unwrap_or(config.open_for());
-        let injection =
-            Injection { fault: Some(fault), until, forgotten: until.plus(wait).plus(AFTERMATH) };
+        let injection = Injection {
+            fault: Some(fault),
+            since: Moment::now(),
+            until,
+            forgotten: until.plus(wait).plus(AFTERMATH),
+        };
         let fits = self.edit_faults(|all| {
+            let since = all
+                .get(&self.label())
+                .filter(|it| it.fault.is_some())
+                .map_or(injection.since, |it| it.since);
+            let injection = Injection { since, ..injection };
             let others = all.iter().filter(|(key, it)| it.fault.is_some() && **key != self.label());
             (others.count() < MOST_FAULTS).then(|| all.insert(self.label(), injection)).is_some()
         });
@@ -151,10 +167,10 @@ impl Breaker {
         })
     }
 
-    /// Ends this key's own fault, or those of the breaker and all its keys.
+    /// Ends this key's own fault, or those of the breaker and all its keys. Attempts that it is delaying go on at once.
     pub fn stop_injecting(&self) {
         let now = Moment::now();
-        if self.dependency.injections.0.get().is_some() {
+        if let Some(table) = self.dependency.injections.0.get() {
             self.edit_faults(|all| {
                 let own =
                     all.iter_mut().filter(|(key, _)| self.key.is_none() || **key == self.label());
@@ -162,7 +178,37 @@ impl Breaker {
                     (it.until, it.forgotten) = (now, it.forgotten.minus(it.until.since(now)));
                 }
             });
+            let (_, delayed) =
+                std::mem::replace(&mut *unpoisoned(table.delays.lock()), (now, BTreeMap::new()));
+            delayed.into_values().for_each(|waker| _ = shielded(|| waker.wake()));
         }
+    }
+
+    /// Whether the fault has been stopped that delays an attempt from `began` until `end`. If not, the next
+    /// stop wakes `waiter`, which is a waker and a number that no other attempt has.
+    pub(crate) fn is_delay_stopped(
+        &self,
+        (began, end): (Moment, Moment),
+        waiter: Option<(&Waker, usize)>,
+    ) -> bool {
+        let Some(table) = self.dependency.injections.0.get() else { return true };
+        let waiter = waiter.map(|(waker, number)| (waker.clone(), number));
+        // The wakers that are replaced or out of date are dropped with no lock held.
+        let (stopped, _old) = {
+            let (stopped, delayed) = &mut *unpoisoned(table.delays.lock());
+            let running = delayed.split_off(&(Moment::now(), 0));
+            let ended = std::mem::replace(delayed, running);
+            (*stopped, (ended, waiter.map(|(waker, number)| delayed.insert((end, number), waker))))
+        };
+        stopped >= began && self.injected().is_none()
+    }
+
+    /// Whether it had a fault at this moment, or had just had one. Only recent faults are known.
+    pub(crate) fn had_a_fault_at(&self, moment: Moment) -> bool {
+        let covers = |it: &Injection| it.since <= moment && moment < it.until.plus(LAG);
+        self.dependency
+            .injections
+            .read(|all| [self.label(), None].iter().filter_map(|key| all.get(key)).any(covers))
     }
 
     /// The faults of the breaker and of all its keys, each with the time that it has left.
@@ -200,7 +246,11 @@ impl Breaker {
     /// Also logs the faults that have ended, and tells the recorder.
     fn edit_faults<R>(&self, edit: impl FnOnce(&mut ByKey) -> R) -> R {
         let table = self.dependency.injections.0.get_or_init(|| {
-            Box::new(Table { by_key: RwLock::default(), next_end: AtomicI64::new(Moment::NEVER.0) })
+            Box::new(Table {
+                by_key: RwLock::default(),
+                next_end: AtomicI64::new(Moment::NEVER.0),
+                delays: Mutex::default(),
+            })
         });
         let mut all = unpoisoned(table.by_key.write());
         let (result, now) = (edit(&mut all), Moment::now());

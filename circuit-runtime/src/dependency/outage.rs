@@ -31,7 +31,13 @@ impl Breaker {
         let Onset { at, reason, counts } =
             self.circuit().peek(|machine| machine.journal().onset())?;
         let Counts { calls, failed, slow, .. } = counts;
-        Some(Outage { lasted: now.since(at), reason: reason.to_string(), calls, failed, slow })
+        Some(Outage {
+            lasted: now.since(at),
+            reason: self.in_words(reason, at),
+            calls,
+            failed,
+            slow,
+        })
     }
 }
 

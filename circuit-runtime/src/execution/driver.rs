@@ -152,7 +152,18 @@ where
                 // The failure may hold something that the retry needs.
                 this.kept.replace(None);
             }
-            let ran = if let Some(race) = this.race {
+            #[cfg(feature = "inject")]
+            let struck = match this.race.as_ref().map_or(this.body.is_none(), |it| it.needs_body())
+                && !*this.blocks
+            {
+                true => ready!(call.poll_fault_first(this.race.is_some(), this.timer.as_mut(), cx)),
+                false => None,
+            };
+            #[cfg(not(feature = "inject"))]
+            let struck = None;
+            let ran = if let Some(fault) = struck {
+                Err(fault)
+            } else if let Some(race) = this.race {
                 if race.needs_body() {
                     let body = call.inside(|| bodies.next());
                     race.as_mut().fill(&call, body);

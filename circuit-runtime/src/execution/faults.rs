@@ -3,12 +3,16 @@
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use super::call::{Call, Owner};
 use super::verdict::Interrupted;
-use crate::base::time::Span;
+use crate::base::time::{Moment, Span};
 use crate::base::timer::Timer;
 use crate::dependency::inject::Fault;
+
+/// A blocking attempt that is delayed looks this often for a stop of its fault.
+const LOOK: Duration = Duration::from_millis(10);
 
 /// A fault as one attempt meets it.
 #[derive(Clone, Copy, Debug)]
@@ -31,7 +35,7 @@ impl<B: Owner> Call<B> {
     #[inline]
     pub(super) fn poll_fault(
         &mut self,
-        timer: Pin<&mut Timer>,
+        mut timer: Pin<&mut Timer>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Interrupted>> {
         let Some(attempt) = &mut self.attempt else { return Poll::Ready(Ok(())) };
@@ -43,16 +47,44 @@ impl<B: Owner> Call<B> {
         let limit =
             Some(attempt.time_limit()).filter(|it| self.plan.is_safe_to_drop() && it.0 < until);
         attempt.suspend();
+        let waiter = (cx.waker(), std::ptr::from_ref(&*timer).addr());
+        if self.breaker.borrow().is_delay_stopped((attempt.started, until), Some(waiter)) {
+            timer.as_mut().stop();
+            attempt.strike = None;
+            return Poll::Ready(Ok(()));
+        }
         ready!(timer.poll_until(limit.map_or(until, |it| it.0), cx));
         attempt.strike = None;
         Poll::Ready(limit.map_or(Ok(()), |it| Err(it.1)))
     }
 
-    /// Likewise, for a body that blocks.
+    /// Comes before a body is made, as making one may start its work. `Some` if the fault takes its place.
+    /// A hedge has to start on time, so a call that `races` leaves a delay for when its body is polled.
+    #[inline]
+    pub(super) fn poll_fault_first(
+        &mut self,
+        races: bool,
+        timer: Pin<&mut Timer>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Interrupted>> {
+        match self.attempt.as_ref().and_then(|it| it.strike) {
+            Some(Strike::Delay(_)) if races => Poll::Ready(None),
+            _ => self.poll_fault(timer, cx).map(Result::err),
+        }
+    }
+
+    /// Like [`Self::poll_fault`], for a body that blocks.
     pub(super) fn meet_fault(&mut self) -> Result<(), Interrupted> {
         match self.attempt.as_mut().and_then(|attempt| attempt.strike.take()) {
             Some(Strike::Fail) => return Err(Interrupted::Injected),
-            Some(Strike::Delay(time)) => thread::sleep(time.duration()),
+            Some(Strike::Delay(time)) => {
+                let (began, slept) = (Moment::now(), Instant::now());
+                while let Some(left) = time.duration().checked_sub(slept.elapsed())
+                    && !self.breaker.borrow().is_delay_stopped((began, began.after(time)), None)
+                {
+                    thread::sleep(left.min(LOOK));
+                }
+            }
             None => {}
         }
         Ok(())

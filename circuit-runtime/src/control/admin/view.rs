@@ -30,6 +30,7 @@ pub(super) fn detail(breaker: &Breaker, details: bool) -> Value {
     if !details {
         let mut summary = summary(breaker, false);
         summary["outages"] = outages(breaker, false);
+        summary["are_outages_complete"] = breaker.are_outages_complete().into();
         return summary;
     }
     let mut detail = if breaker.key().is_some() {
@@ -42,6 +43,7 @@ pub(super) fn detail(breaker: &Breaker, details: bool) -> Value {
         detail
     };
     detail["outages"] = outages(breaker, true);
+    detail["are_outages_complete"] = breaker.are_outages_complete().into();
     detail["options"] = functions::shared_options(breaker);
     detail["functions"] = functions::functions(breaker);
     detail["locations"] =

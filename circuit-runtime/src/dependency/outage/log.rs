@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
@@ -33,7 +33,9 @@ pub(crate) struct Logged {
 struct Entry {
     key: Option<Arc<str>>,
     began: Moment,
-    reason: Reason,
+    reason: String,
+    /// It began by itself, and was then forced open.
+    was_forced: bool,
     progress: Progress,
 }
 
@@ -55,6 +57,7 @@ pub(in crate::dependency) struct Log {
     refused: [AtomicU64; KEPT],
     /// Oldest first.
     entries: Mutex<VecDeque<Entry>>,
+    has_dropped_some: AtomicBool,
 }
 
 impl Log {
@@ -70,6 +73,7 @@ impl Log {
     fn begin(&self, entries: &mut VecDeque<Entry>, breaker: &Breaker, change: Change) {
         let is_alike = |entry: &Entry| entry.key.is_some() == breaker.key.is_some();
         if entries.iter().filter(|it| is_alike(it)).count() >= KEPT {
+            self.has_dropped_some.store(true, Relaxed);
             let ended = entries.iter().position(|it| is_alike(it) && !it.goes_on());
             let oldest = ended.or_else(|| entries.iter().position(is_alike));
             if let Some(mut entry) = oldest.and_then(|it| entries.remove(it)) {
@@ -85,8 +89,8 @@ impl Log {
             }
             (Some(_), None) => return,
         };
-        let key = breaker.label();
-        entries.push_back(Entry { key, began: change.at, reason: change.reason, progress });
+        let (key, reason) = (breaker.label(), breaker.in_words(change.reason, change.at));
+        entries.push_back(Entry { key, began: change.at, reason, was_forced: false, progress });
     }
 
     fn end(&self, entry: &mut Entry, breaker: &Breaker, at: Moment, reason: Option<Reason>) {
@@ -127,23 +131,32 @@ impl Breaker {
     pub(in crate::dependency) fn log_outage(&self, change: Change) {
         let refuses = |state: State| state.refuses_all() || state == State::HalfOpen;
         let begins = refuses(change.to);
+        let is_forced_meanwhile = change.to == State::ForcedOpen && refuses(change.from);
         if change.is_shadow
-            || refuses(change.from) == begins
-            || begins && self.is_forced_with_its_name()
+            || refuses(change.from) == begins && !is_forced_meanwhile
+            || !refuses(change.from) && self.is_forced_with_its_name()
         {
             return;
         }
         let log = self.dependency.totals.outages.get_or_init(Box::default);
         let mut entries = unpoisoned(log.entries.lock());
         log.end_forgotten(&mut entries, self, change.at);
-        if begins {
+        if !refuses(change.from) {
             return log.begin(&mut entries, self, change);
         }
         if let Some(entry) =
             entries.iter_mut().find(|it| it.goes_on() && it.key.as_deref() == self.key())
         {
-            log.end(entry, self, change.at, Some(change.reason));
+            match is_forced_meanwhile {
+                true => entry.was_forced = true,
+                false => log.end(entry, self, change.at, Some(change.reason)),
+            }
         }
+    }
+
+    /// Whether [`Self::outages`] has every outage since the process began.
+    pub(crate) fn are_outages_complete(&self) -> bool {
+        self.dependency.totals.outages.get().is_none_or(|it| !it.has_dropped_some.load(Relaxed))
     }
 
     /// The recent outages of the name and all its keys, newest first.
@@ -161,7 +174,8 @@ impl Breaker {
                 key: entry.key.clone(),
                 age: now.since(entry.began),
                 lasted: end.since(entry.began),
-                reason: entry.reason.to_string(),
+                reason: entry.reason.clone()
+                    + if entry.was_forced { "; it was then forced open" } else { "" },
                 ending,
                 refused: log.refused_in(entry, self),
             }
