@@ -321,3 +321,57 @@ tests:
       - eval_time: 17m
         alertname: CircuitBreakerMostCallsFailing
         exp_alerts: []
+
+  - name: injecting fires while it lasts, and only for the breaker that has it
+    interval: 1m
+    input_series:
+      - series: 'circuit_breaker_injecting{job="shop", instance="a", name="pay"}'
+        values: 1x15 0x15
+      - series: 'circuit_breaker_injecting{job="shop", instance="a", name="mail"}'
+        values: 0x30
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: CircuitBreakerFaultInjected
+        exp_alerts:
+          - exp_labels: { job: shop, name: pay, severity: info }
+            exp_annotations:
+              summary: A fault is being injected into pay on 1 replica(s)
+      - eval_time: 20m
+        alertname: CircuitBreakerFaultInjected
+        exp_alerts: []
+
+  - name: server_pause_seconds fires while it lasts, and only for the breaker that has it
+    interval: 1m
+    input_series:
+      - series: 'circuit_breaker_server_pause_seconds{job="shop", instance="a", name="pay"}'
+        values: 30x15 0x15
+      - series: 'circuit_breaker_server_pause_seconds{job="shop", instance="a", name="mail"}'
+        values: 0x9 30x3 0x17
+    alert_rule_test:
+      - eval_time: 12m
+        alertname: CircuitBreakerServerKeepsAskingForAWait
+        exp_alerts:
+          - exp_labels: { job: shop, name: pay, severity: warning }
+            exp_annotations:
+              summary: pay has been paused by its server for 10 minutes on 1 replica(s)
+      - eval_time: 20m
+        alertname: CircuitBreakerServerKeepsAskingForAWait
+        exp_alerts: []
+
+  - name: waiting_calls fires while it lasts, and only for the breaker that has it
+    interval: 1m
+    input_series:
+      - series: 'circuit_breaker_waiting_calls{job="shop", instance="a", name="pay"}'
+        values: 40x15 0x15
+      - series: 'circuit_breaker_waiting_calls{job="shop", instance="a", name="mail"}'
+        values: 0x9 40x3 0x17
+    alert_rule_test:
+      - eval_time: 12m
+        alertname: CircuitBreakerCallsKeepWaiting
+        exp_alerts:
+          - exp_labels: { job: shop, name: pay, severity: warning }
+            exp_annotations:
+              summary: Calls to pay have been queueing for 10 minutes on 1 replica(s)
+      - eval_time: 20m
+        alertname: CircuitBreakerCallsKeepWaiting
+        exp_alerts: []

@@ -146,3 +146,38 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.name }} has conflicting options on {{ $value }} replica(s)"
+
+      # While this fires, the breaker's other alerts may be a rehearsal.
+      - alert: CircuitBreakerFaultInjected
+        expr: |
+          count by (job, name) (
+            circuit_breaker_injecting > 0
+          )
+        labels:
+          severity: info
+        annotations:
+          summary: "A fault is being injected into {{ $labels.name }} on {{ $value }} replica(s)"
+
+      # A pause lasts a minute at most, so the gauge is often zero between two of them.
+      - alert: CircuitBreakerServerKeepsAskingForAWait
+        expr: |
+          count by (job, name) (
+            min_over_time(max_over_time(circuit_breaker_server_pause_seconds[2m])[10m:]) > 0
+            and circuit_breaker_server_pause_seconds offset 10m
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.name }} has been paused by its server for 10 minutes on {{ $value }} replica(s)"
+
+      # A batch that waits by design fires this too. Leave its name out here.
+      - alert: CircuitBreakerCallsKeepWaiting
+        expr: |
+          count by (job, name) (
+            min_over_time(circuit_breaker_waiting_calls[10m]) > 0
+            and circuit_breaker_waiting_calls offset 10m > 0
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: "Calls to {{ $labels.name }} have been queueing for 10 minutes on {{ $value }} replica(s)"

@@ -308,7 +308,7 @@ async fn each_outage_has_its_own_length_and_refusals() {
     tokio::time::advance(secs(5)).await;
     assert_eq!(outages(&router, "").await[1], json!([null, 40.0, 104, "reset manually"]));
     let first = get(&router, "/breaker?name=shop").await["outages"][1].take();
-    assert_eq!(first["reason"], "20 of the last 20 calls failed");
+    assert_eq!(first["reason"], "20 of the last 20 calls failed; it was then forced open");
 }
 
 #[tokio::test(start_paused = true)]

@@ -10,7 +10,7 @@ fn the_defaults_are_as_documented() {
         "Config { failure_rate: learned, window: 100, min_calls: 20, consecutive_failures: off, \
          slow_call: off, slow_call_rate: 50, abandoned_after: learned, open_for: learned, \
          max_open_for: learned, half_open_calls: 1, max_concurrent: off, max_concurrent_total: off, \
-         rate_limit: off, max_wait: off, max_pause: 60s, retry_budget: 20, \
+         rate_limit: off, rate_scope: replica, max_wait: off, max_pause: 60s, retry_budget: 20, \
          max_keys: 10000, adaptive: true, control: off }"
     );
 }

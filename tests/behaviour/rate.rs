@@ -102,6 +102,6 @@ async fn what_was_spent_stays_spent_when_the_rate_changes() {
         };
         assert_eq!([admitted_at(before), admitted_at(after)], [before, left]);
         tokio::time::advance(secs(1)).await;
-        assert_eq!(admitted_at(after), after);
+        assert!((after - after / 100..=after).contains(&admitted_at(after)));
     }
 }

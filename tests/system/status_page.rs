@@ -4,7 +4,8 @@
 //!
 //! Prints the page's address. The token is `test-token`. The same breakers are at `/counts` and
 //! `/public` without controls. `PORT` picks the port, and `POST /fault/FAULT` plays a bad proxy.
-//! With `FLEET` set to a store's URL, it joins a fleet.
+//! With `FLEET` set to a store's URL, it joins a fleet. With `RATE` set, it shares that many calls a second
+//! with the fleet, and has a partial failure and a batch.
 
 use std::sync::Mutex;
 
@@ -47,7 +48,7 @@ fn breaker(name: &str) -> Breaker {
 struct Orders;
 
 impl Orders {
-    #[circuit_breaker(name = "payments", open_for = "10m", timeout = "1s", retries = 2, fallback = |_| Ok(()))]
+    #[circuit_breaker(name = "payments", failure_rate = 50, open_for = "10m", timeout = "1s", retries = 2, fallback = |_| Ok(()))]
     async fn quote(&self) -> Answer {
         Ok(())
     }
@@ -100,6 +101,35 @@ async fn subtle_trouble() {
             let places = [(); 4].map(|()| mail.try_acquire());
             places.into_iter().flatten().for_each(|place| place.ignore());
             sleep(ms(30)).await;
+        }
+    });
+}
+
+#[circuit_breaker(name = "items")]
+fn item(number: u32) -> std::io::Result<()> {
+    if number.is_multiple_of(5) {
+        Ok(())
+    } else {
+        Err(std::io::Error::other("no <b>such</b> item"))
+    }
+}
+
+/// Keeps calling a shared rate, a breaker through which most calls fail, and one with a batch.
+fn busy_breakers(calls: u32) {
+    let shared =
+        Config::builder().rate_limit(calls, secs(1)).rate_scope(circuit_runtime::RateScope::Fleet);
+    let (partner, ledger) =
+        (register("partner", shared.build().unwrap()).unwrap(), breaker("ledger"));
+    tokio::spawn(async move {
+        for number in 0.. {
+            partner.try_acquire().into_iter().for_each(|permit| permit.success());
+            let _ = item(number);
+            succeed(&ledger, 1);
+            let batch =
+                circuit_runtime::low_priority(async { [(); 200].map(|()| ledger.try_acquire()) })
+                    .await;
+            sleep(ms(10)).await;
+            batch.into_iter().flatten().for_each(|permit| permit.success());
         }
     });
 }
@@ -160,6 +190,9 @@ async fn main() {
         }
     }
 
+    if let Ok(calls) = std::env::var("RATE") {
+        busy_breakers(calls.parse().unwrap());
+    }
     let _fleet = match std::env::var("FLEET") {
         Ok(url) => Some(circuit_runtime::fleet::join(url, "shop").await.unwrap()),
         Err(_) => None,

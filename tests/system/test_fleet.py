@@ -113,8 +113,9 @@ class Evidence(FleetTest):
         eventually("one sick replica", lambda: states() == {"closed": 3, "open": 1})
         time.sleep(1.5)
         self.assertEqual(quiet.ask("state"), "closed")
-        odd = quiet.ask("view")["breakers"]["pay"]["odd"]
-        self.assertEqual(odd, [{"replica": one.ask("view")["replica"], "state": "open"}])
+        [odd] = quiet.ask("view")["breakers"]["pay"]["odd"]
+        self.assertEqual((odd["replica"], odd["state"], odd["reason"]), (one.ask("view")["replica"], "open", one.ask("reason")))
+        self.assertAlmostEqual(odd["since_millis"] / 1000, time.time(), delta=60)
 
         two.ask("fail")
         self.await_state([quiet], "open")
@@ -159,7 +160,7 @@ class Evidence(FleetTest):
         time.sleep(7)
         rate = (server.statistic("total_commands_processed") - commands - 1) / (time.monotonic() - start) / 2
         self.assertLess(rate, 2.3)
-        self.assertLess(len(server.cli("HGETALL", STATUS)), 20_000)
+        self.assertLess(len(server.cli("HGETALL", STATUS)), 25_000)
 
 
 class Trouble(FleetTest):

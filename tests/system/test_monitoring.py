@@ -57,7 +57,9 @@ class Monitoring(unittest.TestCase):
         fires("CircuitBreakerUnderManualControl")
         for name in ["MostCallsFailing", "StillRamping", "RetryBudgetSpent", "SettingsRefused", "OptionsConflict"]:
             fires(f"CircuitBreaker{name}", job="troubles")
-        self.assertEqual(set(alerts) - fired, {"CircuitBreakerFleetStoreLost"})
+        # No service here has these troubles. Their series are checked below, and their logic by promtool.
+        unfired = ["FleetStoreLost", "FaultInjected", "ServerKeepsAskingForAWait", "CallsKeepWaiting"]
+        self.assertEqual(set(alerts) - fired, {f"CircuitBreaker{name}" for name in unfired})
 
         queries = dashboard_queries()
         selectors = {found for query in [*queries, *alerts.values()] for found in SELECTOR.findall(query)}

@@ -77,3 +77,30 @@ class FleetPage(Browser):
         self.sees("#outcome", "Choose “This replica only”")
         self.assertEqual((post(self.page, "bypass?name=search")[0], self.states("search")), (503, ["closed"] * 2))
         self.assertEqual(post(self.page, "bypass?name=search&scope=replica")[1]["state"], "bypassed")
+
+    def test_a_shared_rate_a_partial_failure_and_a_batch_are_shown(self) -> None:
+        page, _ = (self.serve("3", FLEET=self.store.url, RATE=rate)[1] for rate in ["40", "60"])
+        self.visit(f"{page}#name=partner")
+        self.sees("#rate", "2 replicas share 40/1s")
+        self.sees("#rate .bad", "The replicas state different rates")
+        self.assertEqual(self.texts("#rate tr"), [])
+        self.unlock()
+        self.sees("#rate tr", "may spend 20")
+        self.sees("#rate tr", "states 60/1s")
+        self.screenshot("shared-rate")
+
+        self.sees("#trouble [data-id=items]", "but it refuses none, since others succeed")
+        self.sees("#trouble [data-id=items]", "Last error: no <b>such</b> item")
+        self.open("ledger")
+        self.sees("#summary", "Low priority: up to ")
+        self.sees("#facts", "No outage on this replica since it started.")
+
+    def test_a_control_of_many_keys_is_one_transition_and_names_what_it_ends_elsewhere(self) -> None:
+        post(self.other, "bypass?name=webhooks&key=tenant-01&scope=replica")
+        self.visit(f"{self.page}#name=webhooks")
+        self.unlock()
+        eventually("a list that the keyboard can scroll", lambda: self.texts("#keys .rows[tabindex='0']"))
+        self.control("force_open")
+        self.sees("#outcome li", 'it ended this replica\'s own control of the key "tenant-01"')
+        self.sees("#transitions li", "webhooks and 40 keys")
+        self.sees("#outages", "it was then forced open")

@@ -39,7 +39,7 @@ class Alone(Browser):
             self.visit(beside(page, f"/counts#name={name}"))
             self.sees("#outages", ending)
             [outage] = self.texts("#outages tr")
-            self.assertRegex(outage, r", for \d+ s, [1-9]\d+ calls refused.*of the last 20 calls failed. Ended: ")
+            self.assertRegex(outage, r", for \d+ s, [1-9]\d+ calls refused.*of the last 20 calls failed(; it was then forced open)?. Ended: ")
 
     def test_a_pause_is_shown_with_its_key_and_the_calls_that_wait(self) -> None:
         _, page = self.serve(program="shop")
@@ -59,12 +59,15 @@ class Alone(Browser):
         self.click("#controls [value=inject]")
         self.type("#percent", "300")
         self.click("#proceed")
-        self.sees("#outcome.bad", "Not done: a fault's share is a percentage from 1 to 100")
+        self.assertEqual((self.texts("#confirm :invalid") != [], self.focused()), (True, "percent"))
+        self.click("#cancel")
         self.click("#controls [value=inject]")
+        self.assertEqual(self.script("return document.getElementById('percent').value"), "30")
         self.type("#percent", "10")
-        self.click("#delay [value='500ms']")
+        self.type("#delay", "500 ms")
+        self.type("#lasts", "151s")
         self.click("#proceed")
-        self.sees("#summary .injected", "tenants / acme: delay 10% of attempts by 500ms")
+        self.sees("#summary .injected", "tenants / acme: delay 10% of attempts by 500ms, 2 min ")
         self.control("stop_injecting")
         eventually("the banner to go", lambda: not self.texts(".injected"))
 
@@ -104,7 +107,7 @@ class InAFleet(Browser):
         self.type("#filter", "acm")
         self.sees("#found", second)
         self.click("#found a")
-        self.sees("#summary", "open in the fleet: closed on this replica")
+        self.sees("#summary", "calls failed; closed on this replica")
         self.sees("#summary li", first)
 
     def test_a_control_is_reported_as_it_turned_out(self) -> None:
@@ -175,7 +178,7 @@ class InAFleet(Browser):
         self.screen(390, 720)
         self.visit(beside(self.pages[0], "/counts"))
         self.sees("#faults", "payments: faults on 3 replicas")
-        self.assertRegex(self.texts("#faults")[0], r"payments: fail 30% of attempts, (8|9|10) min left")
+        self.assertRegex(self.texts("#faults")[0], r"payments: fail 30% of attempts, (8|9|10) min( \d+ s)? left")
         self.sees("#fleet li", "payments: inject a fault, to fail 30% of attempts")
         self.script("scrollTo(0, document.body.scrollHeight)")
         self.assertTrue(self.is_in_view("#faults") and self.send("title").startswith("Faults injected"))

@@ -97,6 +97,16 @@ impl Breaker {
         }
     }
 
+    /// The keys that are under a control which neither the fleet nor the settings have given.
+    pub(crate) fn locally_controlled_keys(&self) -> impl Iterator<Item = std::sync::Arc<str>> {
+        let sources = self.dependency.sources();
+        let keys = self.dependency.keys.in_trouble(&self.dependency.circuit).into_iter();
+        let held = keys.filter(|key| key.is_pinned() && key.circuit.held_by().is_some());
+        let local =
+            held.filter(|key| key.circuit.peek(|it| it.journal().reason().order().is_none()));
+        local.map(|key| key.label.clone()).filter(move |key| !sources.sets_control_of(key))
+    }
+
     /// The breaker and its keys, unless none of them can have a shared rate.
     pub(crate) fn that_may_share_a_rate(&self) -> impl Iterator<Item = Self> {
         let is_shared = self.circuit().config().rate_scope() == crate::options::RateScope::Fleet;

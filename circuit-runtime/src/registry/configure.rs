@@ -17,6 +17,8 @@ pub(crate) struct Reloads {
     pub(crate) last_applied: Option<(SystemTime, Vec<String>)>,
     /// The problems of newer settings, if the latest were refused.
     pub(crate) last_refused: Option<(SystemTime, Vec<String>)>,
+    /// The settings in force that no annotated function takes, in words.
+    pub(crate) unused: Vec<String>,
     /// The settings in force come from a file with something in it.
     pub(crate) has_file: bool,
 }

@@ -129,5 +129,13 @@ async fn dispatch(action: Action, request: &Request) -> Result<Value, Problem> {
         Action::StopInjecting => super::faults::stop(&breaker()),
     };
     result.map_err(|why| Problem::new(StatusCode::CONFLICT, why))?;
-    Ok(json!({ "scope": "replica", "applied": 1, "replicas": 1, "pending": 0, "problems": [] }))
+    #[cfg_attr(not(feature = "inject"), expect(unused_mut))]
+    let mut problems: Vec<Value> = Vec::new();
+    #[cfg(feature = "inject")]
+    if matches!(action, Action::StopInjecting) && breaker().injected().is_some() {
+        problems.push(json!({ "replica": "this replica", "problem": "it still meets the whole breaker's fault: stop that" }));
+    }
+    Ok(
+        json!({ "scope": "replica", "applied": 1 - problems.len(), "replicas": 1, "pending": 0, "problems": problems }),
+    )
 }

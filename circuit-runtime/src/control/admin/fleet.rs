@@ -99,6 +99,38 @@ pub(super) async fn receipt(
     outcome(fleet.receipt(order).await).map(fresh)
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Rate {
+    name: String,
+    key: Option<String>,
+}
+
+/// Apart from the breaker's own answer, since it waits for the store.
+pub(super) async fn rate(
+    State(admin): State<Arc<Admin>>,
+    uri: Uri,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
+    let (Rate { name, key }, details) = (query(&uri)?, admin.access.gives_details(&headers));
+    if key.is_some() && !details {
+        return Err(admin.access.refusal());
+    }
+    let fleet =
+        fleet::current().ok_or(Problem::bad_request("this process has not joined a fleet"))?;
+    let found = fleet.rate(&name, key.as_deref()).await;
+    let found = found.map_err(|why| {
+        Problem::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            if details { why.to_string() } else { "the fleet's store is not available".to_owned() },
+        )
+    })?;
+    let mut view = found
+        .ok_or(Problem::new(StatusCode::NOT_FOUND, "no replica has a share of this rate yet"))?;
+    view.shares.retain(|_| details);
+    Ok(fresh(json!(view)))
+}
+
 fn outcome(result: Result<Receipt, FleetError>) -> Result<Value, Problem> {
     let mut receipt = json!(result.map_err(|why| match why {
         FleetError::Store(_) => Problem::new(StatusCode::SERVICE_UNAVAILABLE, why.to_string()),

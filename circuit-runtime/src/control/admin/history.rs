@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Mutex;
+use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 use tokio::sync::broadcast::Receiver;
@@ -12,30 +13,43 @@ use crate::base::sync::unpoisoned;
 use crate::telemetry::events::Transition;
 
 const KEPT: usize = 200;
+/// A key's transition this soon after the same one of its breaker is part of that.
+const TOGETHER: Duration = Duration::from_secs(1);
 
-/// The subscription, and what has been taken from it, newest first.
-pub(super) struct History(Mutex<(Receiver<Transition>, VecDeque<Transition>)>);
+pub(super) struct History(Mutex<Taken>);
+
+struct Taken {
+    subscription: Receiver<Transition>,
+    /// Newest first, each with the number of keys that followed it.
+    recent: VecDeque<(Transition, u32)>,
+    /// When it subscribed, and whether it has lost none since then.
+    since: SystemTime,
+    is_complete: bool,
+}
 
 impl History {
     pub(super) fn new() -> Self {
-        Self(Mutex::new((crate::registry::api::subscribe(), VecDeque::new())))
+        let (subscription, since) = (crate::registry::api::subscribe(), SystemTime::now());
+        Self(Mutex::new(Taken { subscription, recent: VecDeque::new(), since, is_complete: true }))
     }
 
     pub(super) fn catch_up(&self) {
-        let (subscription, recent) = &mut *unpoisoned(self.0.lock());
+        let Taken { subscription, recent, is_complete, .. } = &mut *unpoisoned(self.0.lock());
         // Counted first, so that transitions which keep coming cannot keep a request here.
         for _ in 0..subscription.len() {
             match subscription.try_recv() {
                 Ok(transition) => add(recent, transition),
                 Err(_) if subscription.is_empty() => break,
-                Err(_) => {}
+                Err(_) => *is_complete = false,
             }
+            *is_complete &= recent.len() <= KEPT;
+            recent.truncate(KEPT);
         }
     }
 
     pub(super) fn recent(&self, details: bool) -> Value {
         self.catch_up();
-        let entry = |transition: &Transition| {
+        let entry = |(transition, keys): &(Transition, u32)| {
             let Transition { name, key, from, to, reason, at, failed_trials, .. } = transition;
             json!({
                 "name": name,
@@ -46,27 +60,44 @@ impl History {
                 "reason": reason,
                 "at": timestamp(*at),
                 "failed_trials": failed_trials,
+                "keys": keys,
             })
         };
-        let recent = &unpoisoned(self.0.lock()).1;
-        let transitions: Value = recent.iter().take(KEPT).map(entry).collect();
-        json!({ "transitions": transitions, "is_complete": recent.len() <= KEPT })
+        let Taken { recent, since, is_complete, .. } = &*unpoisoned(self.0.lock());
+        let transitions: Value = recent.iter().map(entry).collect();
+        json!({ "transitions": transitions, "is_complete": is_complete, "since": timestamp(*since) })
     }
 }
 
-/// A step between open and half-open replaces the one before it, so that a long outage does not
-/// push its own beginning out.
-fn add(recent: &mut VecDeque<Transition>, transition: Transition) {
+/// Neither a long outage nor one control of many keys may push an outage's beginning out. So a step between
+/// open and half-open replaces the one before it, and keys that follow their breaker's control are only counted.
+fn add(recent: &mut VecDeque<(Transition, u32)>, transition: Transition) {
+    let is_control =
+        |it: &Transition| !it.to.is_tripped() && (!it.from.is_tripped() || it.to != State::Closed);
+    let leads = |(it, _): &&mut (Transition, u32)| {
+        let is_recent = transition.at.duration_since(it.at).unwrap_or_default() < TOGETHER;
+        it.key.is_none()
+            && (&it.name, it.to, &it.reason)
+                == (&transition.name, transition.to, &transition.reason)
+            && is_recent
+    };
+    if transition.key.is_some()
+        && is_control(&transition)
+        && let Some((_, keys)) = recent.iter_mut().find(leads)
+    {
+        *keys += 1;
+        return;
+    }
     if is_trial_step(&transition) {
-        let is_same = |it: &Transition| (&it.name, &it.key) == (&transition.name, &transition.key);
+        let is_same = |(it, _): &(Transition, u32)| {
+            (&it.name, &it.key) == (&transition.name, &transition.key)
+        };
         let latest = recent.iter().position(is_same);
-        if let Some(place) = latest.filter(|&place| is_trial_step(&recent[place])) {
+        if let Some(place) = latest.filter(|&place| is_trial_step(&recent[place].0)) {
             recent.remove(place);
         }
     }
-    recent.push_front(transition);
-    // One more than is shown, as a sign that there were more.
-    recent.truncate(KEPT + 1);
+    recent.push_front((transition, 0));
 }
 
 fn is_trial_step(transition: &Transition) -> bool {

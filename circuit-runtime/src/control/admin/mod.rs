@@ -12,6 +12,7 @@
 //! | `GET /breaker?name=N` | one breaker, its last five minutes and its outages; with details, its functions, options and keys |
 //! | `GET /breaker?name=N&key=K` | with details: one key |
 //! | `GET /keys?search=TEXT[&name=N]` | with details: the keys that match here, and those in trouble in the fleet |
+//! | `GET /rate?name=N[&key=K]` | in a fleet: how a shared rate is divided; with details, among which replicas |
 //! | `GET /transitions` | the last 200 transitions, newest first |
 //! | `POST /controls/ACTION?name=N[&key=K]` | with a token: `force_open`, `bypass`, `observe_only` or `reset` |
 //! | `POST /controls/inject?name=N&percent=30&expires=10m[&delay=2s]` | with a token and the feature `inject`: a fault, until `stop_injecting` |
@@ -130,6 +131,8 @@ fn routes<S: Clone + Send + Sync + 'static>(access: Access) -> Router<S> {
     if access.has_controls() {
         router = router.route("/receipt", get(fleet::receipt));
     }
+    #[cfg(feature = "fleet")]
+    let router = router.route("/rate", get(fleet::rate));
     router.with_state(Arc::new(Admin { access, sampler: Sampler::new() }))
 }
 
@@ -176,6 +179,7 @@ async fn detail(
     let Some(key) = key else {
         let mut detail = view::detail(&breaker, details);
         detail["trend"] = admin.sampler.trends.of(&breaker);
+        detail["is_rate_shared"] = is_rate_shared(&breaker).into();
         return Ok(fresh(detail));
     };
     // Refused before the search, so that the answer does not tell which keys exist.
@@ -185,7 +189,13 @@ async fn detail(
     // Never makes a key: a reader must not be able to push others out.
     let key = breaker.known_key(&key);
     let key = key.ok_or(Problem::new(StatusCode::NOT_FOUND, "the breaker has no such key"))?;
-    Ok(fresh(view::detail(&key, details)))
+    let mut detail = view::detail(&key, details);
+    detail["is_rate_shared"] = is_rate_shared(&key).into();
+    Ok(fresh(detail))
+}
+
+fn is_rate_shared(breaker: &Breaker) -> bool {
+    breaker.circuit().read(|it| it.rate.as_ref().is_some_and(|rate| rate.share.is_some()))
 }
 
 #[derive(Deserialize)]

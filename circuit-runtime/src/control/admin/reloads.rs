@@ -15,7 +15,11 @@ pub(super) fn overview(details: bool) -> Value {
         let (at, lines) = last?;
         Some(json!({ "at": timestamp(at), "count": lines.len(), what: details.then_some(&lines) }))
     };
+    let unused =
+        [reloads.unused, Registry::current().reloads(Source::Fleet, |it| it.unused.clone())]
+            .concat();
     json!({
+        "unused": { "count": unused.len(), "settings": details.then_some(&unused) },
         "applied": reloads.applied,
         "refused": reloads.refused,
         "last_applied": last(reloads.last_applied, "changes"),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::records::{self, Census, Millis, Outage, Report, Target, Unreadable};
+use super::records::{self, Census, Millis, Observation, Outage, Report, Target, Unreadable};
 use super::store::{Fields, REPLICA};
 use super::{BreakerView, OddOne, Refusal};
 use crate::base::state::State;
@@ -10,12 +10,16 @@ use crate::policies::breaker::borrowed::Evidence;
 
 /// A replica that has not reported for this long is taken to be dead.
 pub(super) const SILENCE: Millis = 10_000;
+/// One that was under a control is remembered for this long.
+const REMEMBERED: Millis = 600_000;
 const MOST_NAMED: usize = 10;
 const MOST_KEYS: usize = 64;
 
 #[derive(Debug, Default)]
 pub(super) struct Reports {
     pub(super) live: BTreeMap<String, Report>,
+    /// Replicas that have fallen silent under a control or a fault. If they are only cut off, they still have it.
+    pub(super) silent: BTreeMap<String, Report>,
     /// The fields of dead replicas.
     pub(super) dead: Vec<String>,
     skipped: usize,
@@ -38,6 +42,9 @@ impl Reports {
             match records::decode::<Report>(value) {
                 Ok(report) if report.at.abs_diff(now) < SILENCE => {
                     reports.live.insert(replica.to_owned(), report);
+                }
+                Ok(report) if may_still_hold_something(&report, now) => {
+                    reports.silent.insert(replica.to_owned(), report);
                 }
                 Ok(_) => reports.dead.push(field.into_owned()),
                 Err(Unreadable::Damaged | Unreadable::UnknownFormat) => reports.skipped += 1,
@@ -67,11 +74,11 @@ impl Reports {
     }
 
     pub(super) fn census(&self) -> Census {
-        let mut breakers: BTreeMap<&str, BTreeMap<&str, Vec<&str>>> = BTreeMap::new();
+        let mut breakers: BTreeMap<&str, ByState<'_>> = BTreeMap::new();
         for (replica, report) in &self.live {
             for seen in report.circuits.iter().filter(|seen| seen.target.key.is_none()) {
                 let states = breakers.entry(&seen.target.name).or_default();
-                states.entry(&seen.state).or_default().push(replica);
+                states.entry(&seen.state).or_default().push((replica, seen));
             }
         }
         let refusals = self.live.iter().flat_map(|(replica, report)| {
@@ -94,12 +101,25 @@ impl Reports {
     }
 }
 
-fn view(states: &BTreeMap<&str, Vec<&str>>) -> BreakerView {
-    let usual =
-        states.iter().max_by_key(|(state, all)| (all.len(), **state == State::Closed.as_str()));
-    let odd = states.iter().filter(|entry| Some(*entry) != usual).flat_map(|(state, replicas)| {
-        replicas.iter().map(|it| OddOne { replica: (*it).to_owned(), state: (*state).to_owned() })
-    });
+fn may_still_hold_something(report: &Report, now: Millis) -> bool {
+    let is_recent = report.at.abs_diff(now) < REMEMBERED;
+    report.faults_until.is_some_and(|end| now < end)
+        || is_recent && report.circuits.iter().any(Observation::is_controlled)
+}
+
+/// The replicas in each state, with what they say.
+type ByState<'a> = BTreeMap<&'a str, Vec<(&'a str, &'a Observation)>>;
+
+fn view(states: &ByState<'_>) -> BreakerView {
+    let is_tripped =
+        |state: &str| [State::Open, State::HalfOpen].iter().any(|it| it.as_str() == state);
+    let untripped = states.iter().filter(|(state, _)| !is_tripped(state));
+    let usual = untripped
+        .max_by_key(|(state, all)| (all.len(), **state == State::Closed.as_str()))
+        .map(|it| it.0);
+    let odd =
+        states.iter().filter(|(state, _)| Some(*state) != usual).flat_map(|(_, replicas)| replicas);
+    let odd = odd.map(|(replica, seen)| OddOne::of(replica, seen));
     BreakerView {
         states: states.iter().map(|(state, all)| ((*state).to_owned(), all.len())).collect(),
         odd: odd.take(MOST_NAMED).collect(),

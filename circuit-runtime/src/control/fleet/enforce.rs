@@ -1,7 +1,7 @@
 //! Puts the ledger's orders in force on this replica's breakers. It does no I/O.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use tokio::time::Instant;
 
@@ -50,6 +50,9 @@ pub(super) struct Enforcer {
     pub(super) ledger: Ledger,
     pub(super) refused: Vec<String>,
     pub(super) skipped: Vec<String>,
+    pub(super) unused: Vec<String>,
+    /// The local controls that the latest orders have ended, oldest first.
+    pub(super) notes: VecDeque<Unapplied>,
     /// The store's time, and when it was read.
     clock: Option<(Millis, Instant)>,
     applied: BTreeMap<Target, Applied>,
@@ -129,6 +132,11 @@ impl Enforcer {
             let is_new_reset = control.action == Control::Reset && order.stamp > joined;
             if target.key.is_none() && (standing == Standing::Holds || is_new_reset) {
                 redone = Some(&target.name);
+                for key in named.locally_controlled_keys().take(MOST_PROBLEMS) {
+                    let problem = format!("it ended this replica's own control of the key {key:?}");
+                    self.notes.push_back(Unapplied { stamp: order.stamp, problem });
+                }
+                self.notes.drain(..self.notes.len().saturating_sub(MOST_UNAPPLIED));
             }
             let problem = if standing == Standing::Holds {
                 impose(&named, control, order.stamp)
@@ -175,6 +183,7 @@ impl Enforcer {
             problems.iter().take(MOST_PROBLEMS).map(|it| shorten(it, 300)).collect()
         };
         self.skipped = few(&skipped);
+        self.unused = few(&registry.reloads(Source::Fleet, |it| it.unused.clone()));
         self.refused = refused.map(|error| few(error.problems())).unwrap_or_default();
     }
 }

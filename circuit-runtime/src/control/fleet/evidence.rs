@@ -19,9 +19,31 @@ const HEARING: Millis = 2_500;
 /// A replica that recovers again and again must not keep the others trying.
 const BETWEEN_PROMPTS: Duration = Duration::from_secs(10);
 
+/// The store's time and this replica's, at one moment.
+#[derive(Clone, Copy)]
+struct Clock {
+    store_time: Millis,
+    now: Moment,
+}
+
+impl Clock {
+    /// In whole seconds, so that a report does not change from turn to turn.
+    fn of(self, moment: Moment) -> Millis {
+        let [later, earlier] =
+            [moment.since(self.now), self.now.since(moment)].map(|it| it.as_millis() as Millis);
+        (self.store_time + later).saturating_sub(earlier) / 1_000 * 1_000
+    }
+}
+
 /// What this replica has to say, without the time.
 pub(super) fn report(shared: &Shared, verdict: &Verdict) -> Report {
-    let circuits = observe(&shared.registry, verdict);
+    let clock = Clock { store_time: shared.enforcer().now(), now: Moment::now() };
+    let circuits = observe(&shared.registry, verdict, clock);
+    #[cfg(feature = "inject")]
+    let time_left =
+        shared.registry.breakers().iter().flat_map(Breaker::faults).map(|it| it.2).max();
+    #[cfg(not(feature = "inject"))]
+    let time_left = None;
     let enforcer = shared.enforcer();
     Report {
         at: 0,
@@ -30,18 +52,21 @@ pub(super) fn report(shared: &Shared, verdict: &Verdict) -> Report {
         refused: enforcer.refused.clone(),
         skipped: enforcer.skipped.clone(),
         unapplied: Some(enforcer.unapplied()),
+        notes: enforcer.notes.iter().cloned().collect(),
+        unused: enforcer.unused.clone(),
+        faults_until: time_left.map(|left| clock.of(clock.now.plus(left))),
     }
 }
 
 /// Every breaker, a few keys in trouble, and the keys that are under suspicion or searched for.
-fn observe(registry: &Registry, verdict: &Verdict) -> Vec<Observation> {
-    let (now, mut seen, mut troubled) = (Moment::now(), Vec::new(), Vec::new());
+fn observe(registry: &Registry, verdict: &Verdict, clock: Clock) -> Vec<Observation> {
+    let (now, mut seen, mut troubled) = (clock.now, Vec::new(), Vec::new());
     for breaker in registry.breakers() {
         // Tells the breaker the time, so that the state is current.
         breaker.state();
         let mut keys: Vec<Reading> =
             breaker.keys_in_trouble().into_iter().map(|it| Reading::of(it, now)).collect();
-        let mut named = Reading::of(breaker, now).observation();
+        let mut named = Reading::of(breaker, now).observation(clock);
         for state in State::ALL {
             let is_in = |key: &&Reading| {
                 state == if key.state == State::HalfOpen { State::Open } else { key.state }
@@ -57,15 +82,15 @@ fn observe(registry: &Registry, verdict: &Verdict) -> Vec<Observation> {
     // The breakers take turns, so that one with many keys hides no other.
     troubled.sort_by_key(|(place, key)| (key.rank().0, *place));
     let troubled = || troubled.iter().map(|(_, key)| key);
-    seen.extend(troubled().take(MOST_KEYS).map(Reading::observation));
+    seen.extend(troubled().take(MOST_KEYS).map(|it| it.observation(clock)));
     for search in &verdict.searches {
         let mut found: Vec<&Reading> =
             troubled().filter(|it| search.finds(it.breaker.name(), it.rank().1)).collect();
         found.sort_by_key(|it| it.rank().1.len());
-        seen.extend(found.into_iter().take(MOST_FOUND).map(Reading::observation));
+        seen.extend(found.into_iter().take(MOST_FOUND).map(|it| it.observation(clock)));
     }
     let suspects = verdict.outages.iter().filter_map(|outage| known(registry, &outage.target));
-    seen.extend(suspects.map(|it| Reading::of(it, now).observation()));
+    seen.extend(suspects.map(|it| Reading::of(it, now).observation(clock)));
     seen.sort_by(|a, b| a.target.cmp(&b.target));
     seen.dedup_by(|a, b| a.target == b.target);
     seen
@@ -91,7 +116,13 @@ impl Reading {
         (self.evidence != Evidence::Failing, self.breaker.key().unwrap_or_default())
     }
 
-    fn observation(&self) -> Observation {
+    fn observation(&self, clock: Clock) -> Observation {
+        let (reason, since) = self.breaker.circuit().peek(|it| {
+            let onset = it.journal().onset().filter(|_| self.state.is_tripped());
+            onset.map_or((it.journal().reason(), it.journal().since()), |it| (it.reason, it.at))
+        });
+        let cause = (self.state != State::Closed)
+            .then(|| (self.breaker.in_words(reason, since), clock.of(since)));
         let (name, key) = (self.breaker.name().to_owned(), self.breaker.key().map(str::to_owned));
         let (state, keys) = (self.state.as_str().to_owned(), BTreeMap::new());
         #[cfg(feature = "inject")]
@@ -104,6 +135,7 @@ impl Reading {
             evidence: self.evidence,
             keys,
             has_fault,
+            cause,
         }
     }
 }

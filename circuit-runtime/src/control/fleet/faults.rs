@@ -111,7 +111,7 @@ impl Injector {
                         stopped.extend(target.key.is_none().then_some(&target.name));
                     }
                     let late = effect.map(|_| "heard of it only after it had expired".to_owned());
-                    late.or_else(|| still_injected(ledger, target))
+                    late.or_else(|| still_injected(ledger, &named, target))
                 }
             };
             self.applied.insert(order.field(), Applied::new(order, standing, problem));
@@ -120,17 +120,28 @@ impl Injector {
 }
 
 /// Why a key's stop leaves it with a fault, if it does.
-fn still_injected(ledger: &Ledger, target: &Target) -> Option<String> {
+fn still_injected(ledger: &Ledger, named: &Breaker, target: &Target) -> Option<String> {
     let whole = target.key.as_ref().map(|_| target.without_key())?;
     let mut holding = ledger.latest().filter(|(_, standing)| *standing == Standing::Holds);
     let has_one = holding.any(|(order, _)| order.fault().is_some_and(|it| it.target == whole));
-    has_one.then(|| "it still meets the whole breaker's fault: stop that".to_owned())
+    (has_one || has_a_fault(named))
+        .then(|| "it still meets the whole breaker's fault: stop that".to_owned())
 }
 
 /// Returns the problem, if the fault could not be injected.
 #[cfg(feature = "inject")]
 fn inject(named: &Breaker, target: &Target, effect: Effect, time: Duration) -> Option<String> {
     target.breaker(named).inject(effect.into(), time).err().map(|it| it.to_string())
+}
+
+#[cfg(feature = "inject")]
+fn has_a_fault(breaker: &Breaker) -> bool {
+    breaker.injected().is_some()
+}
+
+#[cfg(not(feature = "inject"))]
+fn has_a_fault(_: &Breaker) -> bool {
+    false
 }
 
 #[cfg(feature = "inject")]

@@ -1,6 +1,5 @@
 //! What each replica did with an order.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -26,7 +25,8 @@ pub struct Receipt {
     pub order: u64,
     /// The replicas on which it had its effect, this one included.
     pub applied: usize,
-    /// The live replicas. For a control, only those that have the breaker.
+    /// The live replicas, and any that fell silent under what the order ends. For a control, only those
+    /// that have the breaker.
     pub replicas: usize,
     /// Those that have not answered yet. One that has died counts for up to ten seconds.
     pub pending: usize,
@@ -35,6 +35,8 @@ pub struct Receipt {
     /// The keys whose fleet controls it ended, by being for their whole breaker. Only the first
     /// receipt of an order has them.
     pub ended_keys: Vec<String>,
+    /// Up to ten things that it did besides on some replica, such as ending a local control of a key.
+    pub notes: Vec<Refusal>,
 }
 
 enum Answer {
@@ -65,7 +67,7 @@ impl Fleet {
             let order = self.shared.enforcer().ledger.find(stamp).cloned();
             self.tally(stamp, order.as_ref(), reports)
         };
-        let (end, mut receipt) = (Instant::now() + SPREADING, tally(BTreeMap::new()));
+        let (end, mut receipt) = (Instant::now() + SPREADING, tally(Reports::default()));
         receipt.add_pending(self.view().replicas.saturating_sub(receipt.replicas));
         // A store that was just emptied lacks the reports of those that have not had their turn.
         sleep(TURN + LOOK).await;
@@ -79,19 +81,16 @@ impl Fleet {
         receipt
     }
 
-    async fn reports(&self) -> Result<BTreeMap<String, Report>, FleetError> {
+    async fn reports(&self) -> Result<Reports, FleetError> {
         let mut store = self.shared.contact().store()?;
         let status = store.read_all_status().await.map_err(FleetError::Store)?;
-        Ok(Reports::of(&status, self.shared.enforcer().now()).live)
+        Ok(Reports::of(&status, self.shared.enforcer().now()))
     }
 
     /// `order` is `None` if a later one has taken its place.
-    fn tally(
-        &self,
-        stamp: Millis,
-        order: Option<&Order>,
-        mut reports: BTreeMap<String, Report>,
-    ) -> Receipt {
+    fn tally(&self, stamp: Millis, order: Option<&Order>, reports: Reports) -> Receipt {
+        let Reports { live: mut reports, mut silent, .. } = reports;
+        silent.remove(&self.shared.id);
         reports.insert(self.shared.id.clone(), evidence::report(&self.shared, &Verdict::default()));
         let mut receipt = Receipt { order: stamp, ..Receipt::default() };
         receipt
@@ -102,13 +101,27 @@ impl Fleet {
                 continue;
             };
             receipt.replicas += 1;
+            let notes = report.notes.iter().filter(|it| it.stamp == stamp);
+            receipt.notes.extend(
+                notes.map(|it| Refusal { replica: replica.clone(), problem: it.problem.clone() }),
+            );
             match answer {
                 Answer::Applied => receipt.applied += 1,
                 Answer::NotYet => receipt.pending += 1,
                 Answer::Problem(problem) => receipt.problems.push(Refusal { replica, problem }),
             }
         }
+        for (replica, report) in silent {
+            if let Some(what) = order.and_then(|order| still_under(order, &report)) {
+                let problem = format!(
+                    "it has lost the store or has stopped, and may still be under its {what}"
+                );
+                receipt.replicas += 1;
+                receipt.problems.push(Refusal { replica, problem });
+            }
+        }
         receipt.problems.truncate(MOST_NAMED);
+        receipt.notes.truncate(MOST_NAMED);
         receipt
     }
 }
@@ -120,10 +133,20 @@ impl Receipt {
     }
 }
 
+/// What a replica that has fallen silent last had, if the order would have ended or replaced that.
+fn still_under(order: &Order, report: &Report) -> Option<&'static str> {
+    let name = &order.target().filter(|_| report.stamp < order.stamp)?.name;
+    let named = report.circuits.iter().find(|it| it.target.name == *name)?;
+    match order.fault() {
+        Some(_) => named.has_fault.then_some("injected fault"),
+        None => named.is_controlled().then_some("earlier control"),
+    }
+}
+
 /// `None` if the order is for a breaker that the replica lacks.
 fn answer(order: &Order, report: &Report) -> Option<Answer> {
     let Some(target) = order.target() else {
-        let refusal = report.refused.first().cloned();
+        let refusal = report.refused.first().or(report.unused.first()).cloned();
         return Some(if report.stamp < order.stamp {
             Answer::NotYet
         } else {

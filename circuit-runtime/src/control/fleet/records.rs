@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::faults::FaultOrder;
-use crate::base::state::Control;
+use crate::base::state::{Control, State};
 use crate::policies::breaker::borrowed::Evidence;
 
 const FORMAT: u64 = 1;
@@ -161,6 +161,15 @@ pub(super) struct Report {
     /// The latest orders that did not have their effect, newest first. Older releases do not say.
     #[serde(default)]
     pub(super) unapplied: Option<Vec<Unapplied>>,
+    /// What the latest orders did besides, such as ending a local control.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) notes: Vec<Unapplied>,
+    /// The published settings that no function of its own takes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) unused: Vec<String>,
+    /// When the last of its injected faults ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) faults_until: Option<Millis>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -182,6 +191,17 @@ pub(super) struct Observation {
     /// For a name, whether it or one of its keys has an injected fault.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) has_fault: bool,
+    /// Why and since when it has not been closed. Older releases do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) cause: Option<(String, Millis)>,
+}
+
+impl Observation {
+    /// Whether it, or one of its keys, is under a control.
+    pub(super) fn is_controlled(&self) -> bool {
+        let controlled = State::ALL.into_iter().filter(|it| Control::behind(*it).is_some());
+        controlled.map(State::as_str).any(|it| self.state == it || self.keys.contains_key(it))
+    }
 }
 
 /// What the replica that counts the reports tells the others at every turn. It is kept small.

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::count::Reports;
-use super::records::{self, Millis, Target, Verdict};
+use super::records::{self, Millis, Observation, Target, Verdict};
 use super::store::{Fields, KEYS, SEARCH, VERDICT};
 use super::{Fleet, FleetError, OddOne};
 use crate::base::state::State;
@@ -121,7 +121,7 @@ pub(super) fn running(status: &Fields, now: Millis) -> Vec<Search> {
 
 /// The keys that the reports name: those on most replicas first, with the breakers taking turns.
 pub(super) fn list(reports: &Reports, searches: &[Search]) -> FoundKeys {
-    let mut places: BTreeMap<&Target, Vec<(&String, &String)>> = BTreeMap::new();
+    let mut places: BTreeMap<&Target, Vec<(&String, &Observation)>> = BTreeMap::new();
     let mut is_complete = true;
     for (replica, report) in &reports.live {
         let (mut named, mut troubled, mut usual) = (0, 0, None);
@@ -135,7 +135,7 @@ pub(super) fn list(reports: &Reports, searches: &[Search]) -> FoundKeys {
             } else if is_tripped
                 || seen.state != State::Closed.as_str() && usual != Some(&seen.state)
             {
-                places.entry(&seen.target).or_default().push((replica, &seen.state));
+                places.entry(&seen.target).or_default().push((replica, seen));
                 named += 1;
             }
         }
@@ -164,13 +164,10 @@ pub(super) fn list(reports: &Reports, searches: &[Search]) -> FoundKeys {
     FoundKeys { keys, is_complete: is_complete && chosen.len() == all.len() }
 }
 
-fn view(name: &str, key: &str, places: &[(&String, &String)]) -> KeyView {
+fn view(name: &str, key: &str, places: &[(&String, &Observation)]) -> KeyView {
     let mut states: BTreeMap<String, usize> = BTreeMap::new();
-    places.iter().for_each(|(_, state)| *states.entry((*state).clone()).or_default() += 1);
-    let place = |&(replica, state): &(&String, &String)| OddOne {
-        replica: replica.clone(),
-        state: state.clone(),
-    };
+    places.iter().for_each(|(_, seen)| *states.entry(seen.state.clone()).or_default() += 1);
+    let place = |&(replica, seen): &(&String, &Observation)| OddOne::of(replica, seen);
     let replicas = places.iter().take(MOST_REPLICAS).map(place).collect();
     KeyView { name: name.to_owned(), key: key.to_owned(), states, replicas }
 }

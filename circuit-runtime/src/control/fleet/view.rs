@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::ledger::{Ledger, Standing};
-use super::records::{Content, Order, Target};
+use super::records::{Content, Observation, Order, Target};
 
 /// The whole fleet, from [`Fleet::view`](super::Fleet::view). It lags by up to two seconds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -38,7 +38,7 @@ pub struct View {
 pub struct BreakerView {
     /// The number of replicas in each state, as [`State::as_str`](crate::State::as_str) spells it.
     pub states: BTreeMap<String, usize>,
-    /// Up to ten replicas that are not in the commonest state.
+    /// Up to ten replicas on which it is open or half-open, or is under another control than on most.
     pub odd: Vec<OddOne>,
     /// The number of replicas that have keys in trouble, by the keys' state. Half-open counts as
     /// open. [`Fleet::find_keys`](super::Fleet::find_keys) names them.
@@ -57,6 +57,19 @@ pub struct OddOne {
     pub replica: String,
     /// The state of its breaker or key.
     pub state: String,
+    /// Why it is not closed. Releases before 0.4 do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// Since when, in milliseconds after 1970 on the store's clock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since_millis: Option<u64>,
+}
+
+impl OddOne {
+    pub(super) fn of(replica: &str, Observation { state, cause, .. }: &Observation) -> Self {
+        let (reason, since_millis) = cause.clone().unzip();
+        Self { replica: replica.to_owned(), state: state.clone(), reason, since_millis }
+    }
 }
 
 /// An order, or something in the published settings, that a replica did not take.

@@ -64,10 +64,10 @@ pub(crate) fn reload(
             changes = changes.join("; "),
             "circuit breaker settings were applied"
         );
-        warn_of_unused(registry, &settings);
     });
+    let unused = shielded(|| warn_of_unused(registry, &settings)).unwrap_or_default();
     registry.reloads(source, |reloads| {
-        reloads.applied += 1;
+        (reloads.applied, reloads.unused) = (reloads.applied + 1, unused);
         (reloads.last_applied, reloads.last_refused) = (Some((now, changes)), None);
         reloads.has_file = settings.file == File::Read
             && settings.all().any(|it| !matches!(it.origin, Origin::Environment(_)));
@@ -117,16 +117,21 @@ impl Settings {
     }
 }
 
-fn warn_of_unused(registry: &Registry, settings: &Settings) {
+/// Returns the settings that have no effect on annotated functions, in words.
+fn warn_of_unused(registry: &Registry, settings: &Settings) -> Vec<String> {
     let mut of_functions =
         settings.all().filter(|it| it.option.scope() == Scope::Function).peekable();
     if of_functions.peek().is_none() {
-        return;
+        return Vec::new();
     }
-    let mut used = registry.origins_in_force();
+    let (mut used, mut unused) = (registry.origins_in_force(), Vec::new());
+    let in_force = used.len();
     for (origin, function, why) in registry.withheld() {
         let (setting, function) = (origin.to_string(), Origin::Code(function).to_string());
         tracing::warn!(setting, function, why, "a function does not take a setting as it stands");
+        if !used[..in_force].contains(&origin) && settings.all().any(|it| it.origin == origin) {
+            unused.push(format!("{setting} has no effect on the function at {function}: {why}"));
+        }
         used.push(origin);
     }
     for setting in of_functions.filter(|it| !used.contains(&it.origin)).take(CHANGES_SHOWN) {
@@ -134,5 +139,10 @@ fn warn_of_unused(registry: &Registry, settings: &Settings) {
             setting = setting.origin.to_string(),
             "no annotated function takes this setting, so it reaches only a Policy, layer or middleware that states the option"
         );
+        unused.push(format!(
+            "{} has no effect, unless a Policy, layer or middleware states that option",
+            setting.origin
+        ));
     }
+    unused.iter().take(CHANGES_SHOWN).map(|it| shorten(it, 300)).collect()
 }

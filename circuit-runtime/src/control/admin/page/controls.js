@@ -34,12 +34,12 @@ function report(target, kind, text, more = {}) {
 
 /** `sent` is the control's label, its `holds`, and when it was answered. */
 function reportReceipt(target, receipt, sent) {
-  const { scope, applied, replicas, pending, problems } = receipt;
+  const { scope, applied, replicas, pending, problems, notes = [] } = receipt;
   const where = scope === "fleet" ? `${applied} of ${plural(replicas, "replica")}` : "this replica";
   const [kind, verdict] = applied > 0 && applied === replicas ? ["done", "Done:"] : pending ? ["unknown", "Stored, and so far"] : applied ? ["unknown", "Partly done:"] : ["bad", "No effect:"];
   const causes = [...new Set(problems.map((it) => it.problem))];
   const cause = (problem) => [`${problem[0].toUpperCase()}${problem.slice(1)}. `, dim(foreign(problems.filter((it) => it.problem === problem).map((it) => it.replica).join(", ")))];
-  const words = [`${verdict} ${sent.label.toLowerCase()} applied on ${where} at ${new Date(sent.at).toLocaleTimeString()}.`, pending > 0 && ` Waiting for ${pending}.`, list(causes.map(cause))];
+  const words = [`${verdict} ${sent.label.toLowerCase()} applied on ${where} at ${new Date(sent.at).toLocaleTimeString()}.`, pending > 0 && ` Waiting for ${pending}.`, list([...causes.map(cause), ...notes.map((it) => [foreign(it.replica), ": ", foreign(it.problem), "."])])];
   report(target, kind, words, { sent, order: pending > 0 && receipt.order });
 }
 
@@ -95,12 +95,15 @@ function askFirst({ target: button }) {
   }
   asked = { button, target: selected() };
   [byId("scope").value, byId("reason").value, byId("expires").value] = ["fleet", "", ""];
+  for (const input of byId("confirm").querySelectorAll(".options input")) input.value = input.defaultValue;
   showQuestion();
   byId("confirm").showModal();
 }
 
 async function sendControl() {
   const { button, target } = asked;
+  // A wrong value leaves the dialog open, with all that has been typed.
+  if (![...byId("confirm").querySelectorAll(".options:not([hidden]) input")].every((it) => it.reportValidity())) return;
   const parameters = query(target);
   parameters.set("scope", reachesFleet() ? "fleet" : "replica");
   for (const id of ["reason", "expires"]) if (byId(id).value && !byId(id).disabled) parameters.set(id, byId(id).value);

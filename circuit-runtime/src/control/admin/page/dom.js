@@ -26,7 +26,7 @@ function patch(parent, wanted) {
 function update(old, node) {
   if (!old || old.isEqualNode(node)) return old ?? node;
   if (old instanceof Text) return Object.assign(old, { data: node.data });
-  for (const name of old.getAttributeNames()) if (!node.hasAttribute(name)) old.removeAttribute(name);
+  for (const name of old.getAttributeNames()) if (!node.hasAttribute(name) && name !== "tabindex") old.removeAttribute(name);
   for (const { name, value } of node.attributes) old.setAttribute(name, value);
   patch(old, [...node.childNodes]);
   return old;
@@ -49,8 +49,9 @@ const foreign = (string) => make("bdi", {}, string);
 const pill = (kind, label = words(kind)) => make("span", { class: `pill ${kind}` }, label);
 const list = (items) => items?.length && make("ul", {}, items.map((it) => make("li", {}, it)));
 const row = (id, ...cells) => make("tr", { "data-id": id }, cells.map((cell) => make("td", {}, cell)));
-const table = (id, heading, rows) =>
-  rows?.length && make("div", { id, "data-id": id }, make("h3", {}, heading), make("div", { class: "rows" }, make("table", {}, rows)));
+const rows = (items) => make("div", { class: "rows" }, make("table", {}, items));
+const table = (id, heading, items) =>
+  items?.length && make("div", { id, "data-id": id }, make("h3", {}, heading), rows(items));
 
 const query = ({ name, key }) => new URLSearchParams(typeof key === "string" ? { name, key } : { name });
 const link = (target, label = title(target)) => make("a", { href: `#${query(target)}` }, foreign(label));

@@ -56,13 +56,14 @@ async function refresh() {
   showBreakers();
   showAlarms(overview);
   showFleet(overview.fleet);
-  showSettings(overview.settings?.last_applied);
+  showSettings(overview.settings ?? {});
   noteTransitions(history);
   showTransitions();
   if (target && hash === location.hash) {
     checkOutcome(target, detail, askedAt);
     noteDetail(detail);
     showDetail();
+    if (detail.is_rate_shared) refreshRate(target).catch(reportError);
     followReceipt(target).catch(reportError);
   }
   refreshKeys().catch(reportError);
@@ -100,7 +101,10 @@ byId("reason").addEventListener("keydown", (event) => {
 });
 byId("controls").addEventListener("click", askFirst);
 byId("scope").addEventListener("change", showQuestion);
-byId("proceed").addEventListener("click", sendControl);
+byId("proceed").addEventListener("click", (event) => {
+  event.preventDefault();
+  sendControl();
+});
 byId("unlock").addEventListener("submit", (event) => event.preventDefault());
 byId("token").addEventListener("change", () => {
   [token, tokenIsRight] = [byId("token").value.trim(), null];

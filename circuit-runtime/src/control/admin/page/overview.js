@@ -8,7 +8,7 @@ function troubleRow({ breaker, kind, label, why, seconds, trial }) {
   const { states } = inFleet(breaker);
   const replicas = states && make("div", { class: "dim" }, `Replicas: ${tally(states)}`);
   const outage = earlierOutage(breaker);
-  return row(breaker.name, pill(kind, label), link(breaker), [why, outage && make("div", {}, outage), delays(breaker), replicas, keysInARow(breaker)], duration(seconds), duration(trial));
+  return row(breaker.name, pill(kind, label), link(breaker), [why, outage && make("div", {}, outage), delays(breaker), replicas, keysInARow(breaker)], duration(seconds), untilTrial(trial));
 }
 
 function tile({ breaker, kind }) {
@@ -60,11 +60,11 @@ function showAlarms({ breakers, settings, fleet }) {
   );
 }
 
-function showSettings(applied) {
-  fillOrHide("settings", applied && [
+function showSettings({ last_applied: applied, unused }) {
+  fillOrHide("settings", (applied || unused?.count) && [
     make("h2", {}, "Settings"),
-    text(`Applied at ${when(applied.at)}, with ${plural(applied.count, "change")}.`),
-    list(applied.changes?.map(foreign)),
+    applied && [text(`Applied at ${when(applied.at)}, with ${plural(applied.count, "change")}.`), list(applied.changes?.map(foreign))],
+    unused?.count && [text(bad(`${plural(unused.count, "setting")} had no effect on any annotated function.`)), list(unused.settings?.map(foreign))],
   ]);
 }
 
@@ -84,17 +84,17 @@ function showFleet(fleet) {
 }
 
 /** Keeps the last list if the answer is an error. */
-function noteTransitions({ transitions: list = transitions.list, is_complete: isComplete = transitions.isComplete, error }) {
-  transitions = { ...transitions, list, isComplete, error };
+function noteTransitions({ transitions: list = transitions.list, is_complete: isComplete = transitions.isComplete, since = transitions.since, error }) {
+  transitions = { ...transitions, list, isComplete, since, error };
 }
 
 function showTransitions() {
-  const { list, isComplete, error, showsAll } = transitions;
-  const item = (it) => make("li", { "data-id": `${query(it)} ${it.to}` }, pill(it.to), " ", link(it), make("br", {}),
+  const { list, isComplete, since, error, showsAll } = transitions;
+  const item = (it) => make("li", { "data-id": `${query(it)} ${it.to}` }, pill(it.to), " ", link(it), it.keys && ` and ${plural(it.keys, "key")}`, make("br", {}),
     dim(`${when(it.at)}: ${it.reason}`, it.failed_trials && ` (${plural(it.failed_trials, "failed trial")} so far)`));
   const shown = list?.slice(0, showsAll ? undefined : TRANSITIONS_SHOWN) ?? [];
   fill("transitions", error && make("li", {}, bad(`${list ? "Not updated" : "Unknown"}: ${error}.`)), shown.map(item));
   fillOrHide("all-transitions", shown.length < list?.length && `Show all ${list.length}`);
-  fillOrHide("older-transitions", !isComplete && showsAll && "Older transitions have been dropped. Each breaker's panel has its outages.");
+  fillOrHide("older-transitions", list && (isComplete ? `${list.length ? "Kept" : "None"} on this replica since ${when(since)}.` : "Older transitions have been dropped. Each breaker's panel has its outages."));
 }
 

@@ -4,6 +4,8 @@ const CHART = { shortest: 30, height: 60, lines: ["calls", "failed", "refused"] 
 
 /** The last good answer about the open panel's breaker or key, and what went wrong since. */
 let panel = {};
+/** The latest answer about its shared rate. */
+let dividedRate = null;
 
 /** Rates a second, with now at the right edge. */
 function chart(steps) {
@@ -37,13 +39,13 @@ function summary(detail) {
     text(pill(kind, label), typeof seconds === "number" && [" for ", duration(seconds)], `: ${why}.`),
     outage && text(outage),
     detail.outage && detail.reason !== why && text(`Latest: ${detail.reason}.`),
-    typeof trial === "number" && text("Next trial in ", duration(trial), "."),
+    typeof trial === "number" && text(trial < 0.5 ? "The next call is a trial." : ["Next trial in ", duration(trial), "."]),
     delays(detail),
     lowPriority(detail),
     hasKeys && text(dim(`Calls without a key: ${words(detail.state)}.`)),
     calls && text(dim(`${hasKeys ? "Windows of all keys" : "Window"}: ${plural(calls, "call")}, ${percent(failed, calls)} failed, ${percent(slow, calls)} slow.`)),
     states && text(`${detail.key === null ? "Replicas" : "In trouble on replicas"}: ${tally(states)}.`),
-    list(odd?.map((it) => [foreign(it.replica), ` is ${words(it.state)}`])),
+    list(odd?.map(oddOne)),
     keys && text(`Keys: ${keysInFleet(keys)}.`),
     list(overview.fleet?.controls.filter(isOwn).map(fleetControl)),
     detail.trend?.length && chart(detail.trend),
@@ -66,8 +68,29 @@ function functionRow({ name, location, fallback, options }) {
   return row(`${location} ${name}`, [make("code", {}, name), text(facts, fallback ? "has a fallback" : "no fallback"), dim(foreign(location))]);
 }
 
+/** How the fleet divides the rate, if it is shared. */
+function sharedRate(detail) {
+  if (!detail.is_rate_shared || !dividedRate) return null;
+  const { error, rate, is_disputed, replicas, spent, shares } = dividedRate;
+  const share = (it) => row(it.replica, foreign(it.replica), `may spend ${it.share}`, `spent ${it.spent}`, it.stated !== rate && bad(`states ${it.stated}`));
+  return make("div", { id: "rate", "data-id": "rate" }, make("h3", {}, "Shared rate"), error ? text(bad(`Unknown: ${error}.`)) : [
+    text(`${plural(replicas, "replica")} share ${rate}, and spent ${spent} in the last period.`),
+    is_disputed && text(bad("The replicas state different rates. All keep to the lowest.")),
+    shares.length && rows(shares.map(share)),
+  ]);
+}
+
+/** Apart from the rest, since it waits for the fleet's store. */
+async function refreshRate(target) {
+  const [hash, answer] = [location.hash, await ask(`rate?${query(target)}`)];
+  if (hash !== location.hash) return;
+  dividedRate = answer;
+  showDetail();
+}
+
 function facts(detail) {
-  const outages = table("outages", "Recent outages on this replica", detail.outages?.map((it) => outageRow(detail, it)));
+  const history = detail.are_outages_complete === false ? "Older outages have been dropped." : detail.outages?.length === 0 && "No outage on this replica since it started.";
+  const outages = [sharedRate(detail), table("outages", "Recent outages on this replica", detail.outages?.map((it) => outageRow(detail, it))), history && text(dim(history))];
   if (!overview.details) return [outages, text(dim(overview.controls ? "Enter the token to see keys, functions and options." : "This service shows states and counts only."))];
   const all = detail.key === null ? merged(detail.keys ?? [], fleetKeys("panel")) : [];
   const heading = detail.keys?.length ? `Keys (${detail.keys.length} of ${keyCount(detail)} here)` : "Keys";
@@ -100,12 +123,14 @@ function showDetail() {
   const controls = !detail && list(overview.fleet?.controls.filter((it) => isSame(it, target)).map(fleetControl));
   fill("summary", error && text(bad(`${detail ? "Not updated" : "State unknown"}: ${error}.`)), detail ? summary(detail) : controls);
   fill("facts", detail && facts(detail));
+  // The keyboard can scroll only what it can focus.
+  for (const it of byId("panel").querySelectorAll("ul, .rows")) it.tabIndex = it.scrollHeight > it.clientHeight ? 0 : -1;
 }
 
 /** Keeps Tab inside the panel, since it covers links of the page. */
 function keepFocusInPanel(event) {
   if (event.key !== "Tab" || !selected() || byId("confirm").open) return;
-  const stops = [...byId("panel").querySelectorAll("a, button, input, select")].filter((it) => it.checkVisibility() && !it.matches(":disabled"));
+  const stops = [...byId("panel").querySelectorAll("a, button, input, select, [tabindex='0']")].filter((it) => it.checkVisibility() && !it.matches(":disabled"));
   const [start, end] = event.shiftKey ? [stops.at(-1), stops[0]] : [stops[0], stops.at(-1)];
   const focused = document.activeElement;
   if (focused !== end && focused !== byId("panel") && byId("panel").contains(focused)) return;
@@ -116,7 +141,7 @@ function keepFocusInPanel(event) {
 /** Opens, changes or closes the panel, to follow the address. */
 function showPanel(previous) {
   const target = selected();
-  [panel, foundKeys.panel] = [{}, null];
+  [panel, foundKeys.panel, dividedRate] = [{}, null, null];
   byId("panel").hidden = !target;
   byId("confirm").close();
   byId(target ? "panel-unlock" : "header").append(byId("unlock"));

@@ -41,9 +41,19 @@ const keysInFleet = (counts) => WORST_FIRST.filter((it) => counts[it]).map((it) 
 
 function duration(seconds) {
   if (typeof seconds !== "number") return "";
-  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
-  return make("span", { class: "time" }, `${Math.round(seconds / size)} ${unit}`);
+  const units = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"]];
+  const whole = Math.round(seconds);
+  const place = units.findIndex(([size]) => whole >= 2 * size || size === 1);
+  const [[size, unit], [smaller, smallerUnit] = []] = units.slice(place);
+  const rest = smaller && Math.floor((whole % size) / smaller);
+  return make("span", { class: "time" }, `${Math.floor(whole / size)} ${unit}${rest ? ` ${rest} ${smallerUnit}` : ""}`);
 }
+
+/** A trial needs a call to make it, so one that is due may be a long time coming. */
+const untilTrial = (seconds) => (typeof seconds === "number" && seconds < 0.5 ? "due" : duration(seconds));
+
+/** A replica that is in trouble: where, why and since when. */
+const oddOne = (it) => [foreign(it.replica), ` is ${words(it.state)}`, it.since_millis && ` since ${when(it.since_millis)}`, it.reason && [": ", foreign(it.reason)]];
 
 /** The windows of a breaker and all its keys, taken together. */
 function recent(breaker) {
@@ -71,7 +81,12 @@ function condition(breaker) {
     const seconds = (isTripped(state) && breaker.outage?.seconds) || breaker.failing_seconds || breaker.in_state_seconds;
     return { ...found, label: words(state), why: breaker.state ? ownReason(breaker) : ownPart, seconds, trial: breaker.next_trial_seconds };
   }
-  if (!keys[state]) return { ...found, label: `${replicas[state] ? "" : "keys "}${words(state)} in the fleet`, why: ownPart };
+  if (!keys[state]) {
+    const ofKeys = fleetKeys("overview").filter((it) => it.name === breaker.name).flatMap((it) => it.replicas);
+    const first = (replicas[state] ? inFleet(breaker).odd : ofKeys)?.find((it) => it.reason && (it.state === state || isTripped(it.state)));
+    const [why, seconds] = first ? [`on ${first.replica}, ${first.reason}; ${ownPart}`, Math.max(0, (Date.now() - first.since_millis) / 1000)] : [ownPart];
+    return { ...found, label: `${replicas[state] ? "" : "keys "}${words(state)} in the fleet`, why, seconds };
+  }
   const wouldOpen = breaker.all_keys.would_open ? `; ${breaker.all_keys.would_open} would be open` : "";
   const why = `of ${plural(keyCount(breaker), "key")}, ${tally({ ...keys, closed: 0 })}${wouldOpen}`;
   return { ...found, label: `keys ${words(state)}`, why, seconds: breaker.all_keys.longest_outage_seconds };

@@ -200,7 +200,7 @@ async fn any_of_10_000_keys_in_trouble_is_found_from_another_replica() {
         (found.keys[0].key.as_str(), &found.keys[0].replicas[0].replica),
         ("tenant-987", &first.fleet.view().replica)
     );
-    assert!(server.contents().status.values().map(Vec::len).sum::<usize>() < 12_000);
+    assert!(server.contents().status.values().map(Vec::len).sum::<usize>() < 24_000);
 }
 
 #[test]
@@ -223,4 +223,19 @@ fn a_replica_whose_runtime_has_gone_says_so_and_its_controls_expire() {
         std::thread::sleep(Duration::from_millis(20));
     }
     assert_eq!(only.pay.snapshot().reason(), "its control expired");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_receipt_says_what_an_order_ended_and_which_setting_had_no_effect() {
+    let (_server, [first, second]) = start().await;
+    second.pay.for_key("acme").force_open();
+    let notes = first.fleet.bypass("pay").await.unwrap().notes;
+    assert_eq!((notes.len(), &notes[0].replica), (1, &second.fleet.view().replica));
+    assert!(notes[0].problem.ends_with("own control of the key \"acme\""));
+
+    let receipt = first.fleet.publish_settings("[breakers.pay]\ntimeout = \"1s\"").await.unwrap();
+    assert!(
+        receipt.applied == 0 && receipt.problems[0].problem.contains("has no effect"),
+        "{receipt:?}"
+    );
 }

@@ -75,3 +75,52 @@ async fn they_open_no_other_replica() {
         assert_eq!(quiet.state(None), expected);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_receipt_names_a_replica_that_is_cut_off_with_its_fault_for_as_long_as_that_lasts() {
+    let (_server, [first, _second, cut_off]) = start().await;
+    first.fleet.control(Command::inject("pay", FAIL, LONG)).await.unwrap();
+    cut_off.cut(true);
+    wait(30.0).await;
+    let receipt = first.fleet.control(Command::stop_injecting("pay")).await.unwrap();
+    assert_eq!(
+        (counts(&receipt), &receipt.problems[0].replica),
+        ([2, 0, 3], &cut_off.fleet.view().replica)
+    );
+    wait(600.0).await;
+    assert_eq!(counts(&first.fleet.receipt(receipt.order).await.unwrap()), [2, 0, 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_for_a_key_says_that_a_replicas_own_fault_still_applies() {
+    let (_server, [first, second]) = start().await;
+    second.pay.inject(FAIL, LONG).unwrap();
+    let receipt = first.fleet.control(Command::stop_injecting("pay").key("a")).await.unwrap();
+    assert!(
+        counts(&receipt) == [1, 0, 2]
+            && receipt.problems[0].problem.contains("whole breaker's fault")
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_replicas_that_fail_are_named_with_their_reason_and_a_rehearsal_says_so() {
+    let (_server, [real, rehearsing, healthy]) = start().await;
+    healthy.pay.try_acquire().unwrap().success();
+    rehearsing.pay.inject(FAIL, LONG).unwrap();
+    for breaker in [&real.pay, &rehearsing.pay, &real.pay.for_key("a")] {
+        (0..20).for_each(|_| breaker.try_acquire().into_iter().for_each(|permit| permit.failure()));
+    }
+    wait(3.0).await;
+    let odd = healthy.fleet.view().breakers["pay"].odd.clone();
+    let reason_of = |process: &Process| {
+        let own = odd.iter().find(|it| it.replica == process.fleet.view().replica);
+        own.filter(|it| it.since_millis == Some(1_800_000_003_000))?.reason.as_deref()
+    };
+    let reasons = [
+        "20 of the last 20 calls failed",
+        "20 of the last 20 calls failed, while a fault was injected on purpose",
+    ];
+    assert_eq!(([&real, &rehearsing].map(reason_of), odd.len()), (reasons.map(Some), 2));
+    let keys = healthy.fleet.find_keys(None, "a").await.unwrap().keys;
+    assert_eq!(keys[0].replicas[0].reason.as_deref(), Some(reasons[0]));
+}
