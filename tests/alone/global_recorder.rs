@@ -15,7 +15,7 @@ const BUSY: u32 = 11_000;
 
 #[tokio::test(start_paused = true)]
 async fn global_recorders_stay_true() {
-    let breaker = build(Config::builder());
+    let breaker = build(Config::builder().failure_rate(50.0));
     succeed(&breaker, 10);
     let older = prometheus_0_24::PrometheusBuilder::new().install_recorder().unwrap();
     an_exporter_on_0_24_hears_everything(&breaker, &older);
@@ -45,7 +45,7 @@ fn an_exporter_on_0_24_hears_everything(
     assert_eq!(page.non_zero("state"), ["open=1"]);
     assert_eq!(page.non_zero("transitions_total"), ["closed>open=1"]);
     assert_eq!(page.value("call_duration_seconds_count"), 11_050.0);
-    assert_eq!((page.value("in_flight_calls"), text.matches("# HELP").count()), (0.0, 25));
+    assert_eq!((page.value("in_flight_calls"), text.matches("# HELP").count()), (0.0, 27));
     breaker.reset();
 }
 

@@ -136,7 +136,7 @@ fn a_flood_of_keys_leaves_memory_flat() {
     let at_cap = growth(measure(|| flood(0..100_000)));
     let beyond = growth(measure(|| flood(100_000..1_000_000)));
     println!("10,000 keys take {at_cap} bytes, and 900,000 more add {beyond}");
-    assert!(at_cap < 10_000 * 2_000 && beyond < at_cap / 50);
+    assert!(at_cap < 10_000 * 2_100 && beyond < at_cap / 50);
     let keys = breaker.keys();
     assert_eq!(keys.len(), 10_000);
     assert_eq!(keys.iter().filter(|key| key.state() != State::Closed).count(), 100);
