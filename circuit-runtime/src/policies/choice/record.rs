@@ -58,9 +58,10 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
-    /// Counts the unanswered calls as misses.
+    /// Counts the unanswered calls as misses. A key that is due for a probe has its misses forgiven.
     pub(crate) fn under(self, load: Load) -> Self {
-        Self { misses: self.misses + load.unanswered as f32, ..self }
+        let misses = if load.is_probe { 0.0 } else { self.misses + load.unanswered as f32 };
+        Self { misses, ..self }
     }
 
     fn scaled(self, by: f32) -> Self {
@@ -94,6 +95,8 @@ pub(crate) struct Load {
     pub(super) calls: u32,
     /// Those that are late, with no later call answered. They look like a hang.
     pub(super) unanswered: u32,
+    /// The key looks hung, but is due to get one call that shows whether it still is.
+    is_probe: bool,
 }
 
 #[derive(Debug)]
@@ -104,6 +107,9 @@ pub(crate) struct Record {
     in_flight: BTreeMap<i64, u32>,
     /// When the newest call that has succeeded began.
     newest_hit: Moment,
+    /// When the call began whose success ended a hang. Calls from that hang may go on timing out for
+    /// a minute, and are no news.
+    healed: Moment,
     /// The choices that it has been part of since it last got a call.
     passed_over: u32,
     claimed_until: Moment,
@@ -116,6 +122,7 @@ impl Record {
             faded: now,
             in_flight: BTreeMap::new(),
             newest_hit: Moment::LONG_AGO,
+            healed: Moment::LONG_AGO,
             passed_over: 0,
             claimed_until: Moment::LONG_AGO,
         }
@@ -141,12 +148,17 @@ impl Record {
         self.tally = self.fade(now)
             + match answer {
                 Answer::Hit(took) => {
+                    let since_a_hit = slice(self.newest_hit) + 1;
+                    let hung = since_a_hit..slice(stamp.minus(MEMORY)).max(since_a_hit);
+                    if self.in_flight.range(hung).nth(1).is_some() {
+                        self.healed = stamp;
+                    }
                     self.newest_hit = self.newest_hit.max(stamp);
                     let time = (took.roughly() + LEAST_TIME).ln();
                     Tally { hits: 1.0, misses: 0.0, times: time, squares: time * time }
                 }
-                Answer::Miss => Tally { misses: 1.0, ..Tally::default() },
-                Answer::Nothing => Tally::default(),
+                Answer::Miss if stamp > self.healed => Tally { misses: 1.0, ..Tally::default() },
+                Answer::Miss | Answer::Nothing => Tally::default(),
             };
     }
 
@@ -175,8 +187,9 @@ impl Record {
         let (rarer, later) = if has_been_well { (1, 1) } else { AFTER_SEVERAL };
         let is_due = self.passed_over >= CHOICES_FOR_A_PROBE * rarer
             && count(slice(now.minus(long.saturating_mul(later)))..i64::MAX) == 0;
-        let unanswered = if is_due { 0 } else { unanswered };
-        Load { calls: recent + unanswered, unanswered }
+        let is_probe = is_due && unanswered > 0;
+        let unanswered = if is_probe { 0 } else { unanswered };
+        Load { calls: recent + unanswered, unanswered, is_probe }
     }
 
     /// Whether a call that may well fail would be a small share of the traffic.
