@@ -56,7 +56,7 @@ fn own_rule(event: Event<'_>) -> Option<EventKind> {
 
 #[circuit_breaker(
     name = "events", protocol = http, first_item_timeout = "3s", idle_timeout = "2s",
-    retries = 1, retry_if = |_| true, backoff = "0s", classify_event = |it| own_rule(it),
+    retries = 1, retry_if = |_| true, backoff = "0s", classify_event = own_rule,
 )]
 async fn annotated(provider: &Provider) -> anyhow::Result<reqwest::Response> {
     Ok(provider.answer().into())

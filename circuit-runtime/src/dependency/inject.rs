@@ -86,12 +86,15 @@ struct Injection {
 /// By key, with `None` for the whole breaker. They are kept here so that they outlast a key's eviction.
 type ByKey = BTreeMap<Option<Arc<str>>, Injection>;
 
+/// The attempts that are being delayed, by when their delay ends and by the address of their timer.
+type Delayed = BTreeMap<(Moment, usize), Waker>;
+
 struct Table {
     by_key: RwLock<ByKey>,
     /// The first end that has not been logged, or `NEVER` if there is no fault.
     next_end: AtomicI64,
-    /// When a fault was last stopped, and the attempts that are delayed, by when their delay ends.
-    delays: Mutex<(Moment, BTreeMap<(Moment, usize), Waker>)>,
+    /// When a fault was last stopped, and the attempts that are delayed.
+    delays: Mutex<(Moment, Delayed)>,
 }
 
 /// The faults of one breaker. The table is made for the first.

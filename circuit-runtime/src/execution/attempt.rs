@@ -5,10 +5,10 @@ use std::borrow::Borrow;
 use super::admission::{self, Denial, Purpose, Request};
 use super::context::{self, Context, Inherited};
 use super::deadline;
-#[cfg(feature = "inject")]
-use super::faults::Strike;
 use super::plan::Plan;
 use super::report::{self, Ended, Handles};
+#[cfg(feature = "inject")]
+use super::strike::Strike;
 use super::verdict::{Details, Interrupted};
 use crate::base::error::{CircuitError, Refusal};
 use crate::base::time::{Moment, Span};

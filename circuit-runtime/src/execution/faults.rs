@@ -6,29 +6,13 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::call::{Call, Owner};
+use super::strike::Strike;
 use super::verdict::Interrupted;
-use crate::base::time::{Moment, Span};
+use crate::base::time::Moment;
 use crate::base::timer::Timer;
-use crate::dependency::inject::Fault;
 
 /// A blocking attempt that is delayed looks this often for a stop of its fault.
 const LOOK: Duration = Duration::from_millis(10);
-
-/// A fault as one attempt meets it.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Strike {
-    Fail,
-    Delay(Span),
-}
-
-impl From<Fault> for Strike {
-    fn from(fault: Fault) -> Self {
-        match fault {
-            Fault::Fail { .. } => Self::Fail,
-            Fault::Delay { time, .. } => Self::Delay(Span::new(time)),
-        }
-    }
-}
 
 impl<B: Owner> Call<B> {
     /// Ready with `Ok` once the body may run.

@@ -26,6 +26,8 @@ mod retrying;
 mod schedule;
 #[cfg(feature = "stream")]
 mod streaming;
+#[cfg(feature = "inject")]
+mod strike;
 mod verdict;
 mod waiting;
 

@@ -1,48 +1,16 @@
 //! A request for a control.
 
 use std::sync::Arc;
-#[cfg(any(feature = "fleet", feature = "inject"))]
-use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::Response;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::answer::{Problem, fresh};
-use super::{Admin, named, query, view};
+use super::request::{Action, Admin, Request, Scope, named, query};
+use super::view;
 use crate::base::state::Control;
-#[cfg(feature = "inject")]
-use crate::dependency::inject::Fault;
-
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Scope {
-    Fleet,
-    Replica,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Request {
-    pub(super) name: String,
-    pub(super) key: Option<String>,
-    scope: Option<Scope>,
-    pub(super) reason: Option<String>,
-    pub(super) expires: Option<String>,
-    pub(super) percent: Option<f64>,
-    pub(super) delay: Option<String>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Action {
-    Control(Control),
-    #[cfg(feature = "inject")]
-    Inject(Fault, Duration),
-    #[cfg(feature = "inject")]
-    StopInjecting,
-}
 
 pub(super) async fn apply(
     State(admin): State<Arc<Admin>>,
@@ -93,14 +61,6 @@ impl Action {
         }
         Ok(action)
     }
-}
-
-/// Reads the parameter of this name.
-#[cfg(any(feature = "fleet", feature = "inject"))]
-pub(super) fn time(name: &str, text: Option<&str>) -> Result<Option<Duration>, Problem> {
-    let remedy =
-        || Problem::bad_request(format!("`{name}` is a time with its unit, such as 500ms or 15m"));
-    text.map(|text| crate::options::duration(text).ok_or_else(remedy)).transpose()
 }
 
 /// Returns the receipt, with its scope.

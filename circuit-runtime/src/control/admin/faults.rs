@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::answer::Problem;
-use super::controls::{Action, Request, time};
+use super::request::{Action, Request, time};
 use crate::dependency::Breaker;
 use crate::dependency::inject::Fault;
 

@@ -9,8 +9,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::answer::{Problem, fresh};
-use super::controls::{Action, Request, time};
-use super::{Admin, query};
+use super::request::{Action, Admin, Request, query, time};
 use crate::control::fleet::{self, Command, Fleet, FleetError, Receipt};
 
 pub(super) fn overview(details: bool) -> Value {

@@ -34,6 +34,7 @@ mod functions;
 mod history;
 #[cfg(feature = "settings")]
 mod reloads;
+mod request;
 mod sampler;
 mod trend;
 mod view;
@@ -41,18 +42,18 @@ mod view;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{Query, State};
+use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{Html, Response};
 use axum::routing::{get, post};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::dependency::Breaker;
 use crate::options::ConfigError;
 use access::{Access, Token};
 use answer::{Problem, fresh};
+use request::{Admin, named, query};
 use sampler::Sampler;
 
 /// The page, with the scripts of optional features.
@@ -110,11 +111,6 @@ pub fn router_with_controls<S: Clone + Send + Sync + 'static>(
     token: &str,
 ) -> Result<Router<S>, ConfigError> {
     Ok(routes(Access::Token(Token::new(token)?)))
-}
-
-struct Admin {
-    access: Access,
-    sampler: Arc<Sampler>,
 }
 
 fn routes<S: Clone + Send + Sync + 'static>(access: Access) -> Router<S> {
@@ -229,14 +225,4 @@ async fn keys(
 async fn transitions(State(admin): State<Arc<Admin>>, headers: HeaderMap) -> Response {
     admin.sampler.start();
     fresh(admin.sampler.history.recent(admin.access.gives_details(&headers)))
-}
-
-fn query<T: DeserializeOwned>(uri: &Uri) -> Result<T, Problem> {
-    let query = Query::try_from_uri(uri).map_err(|error| Problem::bad_request(error.body_text()));
-    Ok(query?.0)
-}
-
-fn named(name: &str) -> Result<Breaker, Problem> {
-    crate::registry::api::breaker(name)
-        .ok_or(Problem::new(StatusCode::NOT_FOUND, "no breaker has this name"))
 }

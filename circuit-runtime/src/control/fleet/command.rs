@@ -4,8 +4,9 @@ use std::fmt::{self, Display};
 use std::time::Duration;
 
 #[cfg(feature = "inject")]
-use super::faults::FaultOrder;
-use super::records::{Content, ControlOrder, Target};
+use super::fault_order::FaultOrder;
+use super::records::{Content, ControlOrder};
+use super::target::Target;
 use crate::base::state::Control;
 #[cfg(feature = "inject")]
 use crate::dependency::inject::Fault;

@@ -1,14 +1,16 @@
 //! How things stand between this replica and the store, and who is told when that changes.
 
+use std::sync::Mutex;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::command::FleetError;
 use super::count::SILENCE;
 use super::records::Census;
 use super::store::{Store, Trouble};
-use super::{FleetError, Shared, View};
-use crate::base::sync::shielded;
+use super::view::View;
+use crate::base::sync::{shielded, unpoisoned};
 
 const CONNECTING: &str = "still connecting";
 pub(super) const LEFT: &str = "this replica has left the fleet";
@@ -53,12 +55,12 @@ impl Contact {
     }
 }
 
-impl Shared {
-    /// Tells the view, the log and the metrics how things stand.
-    pub(super) fn settle(&self, problem: Option<Trouble>, census: Census) {
+impl Contact {
+    /// Tells the view, the log and the metrics how things stand. It logs after it has released the lock.
+    pub(super) fn settle(this: &Mutex<Self>, problem: Option<Trouble>, census: Census) {
         let Census { replicas, breakers, refused_settings, skipped_records: skipped } = census;
         let old = {
-            let (mut contact, now) = (self.contact(), Instant::now());
+            let (mut contact, now) = (unpoisoned(this.lock()), Instant::now());
             contact.settled = now;
             if problem.is_some() {
                 // The next connection may well be to another master.
@@ -67,8 +69,8 @@ impl Shared {
                 contact.expected = (expected, now + Duration::from_millis(SILENCE));
             }
             let new = View {
-                service: self.service.clone(),
-                replica: self.id.clone(),
+                service: contact.view.service.clone(),
+                replica: contact.view.replica.clone(),
                 connected: problem.is_none(),
                 problem: problem.clone(),
                 replicas,
@@ -79,7 +81,7 @@ impl Shared {
             };
             std::mem::replace(&mut contact.view, new)
         };
-        let service = self.service.as_str();
+        let service = old.service.as_str();
         shielded(|| {
             let is_first = old.problem.as_deref() == Some(CONNECTING);
             match problem.as_deref() {

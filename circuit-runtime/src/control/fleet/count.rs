@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::records::{self, Census, Millis, Observation, Outage, Report, Target, Unreadable};
+use super::census::{BreakerView, OddOne, Refusal};
+use super::records::{self, Census, Observation, Outage, Report, Unreadable};
 use super::store::{Fields, REPLICA};
-use super::{BreakerView, OddOne, Refusal};
+use super::target::{Millis, Target};
 use crate::base::state::State;
 use crate::policies::breaker::borrowed::Evidence;
 

@@ -5,9 +5,11 @@ use std::collections::{BTreeMap, VecDeque};
 
 use tokio::time::Instant;
 
+use super::applied::Applied;
 use super::faults::Injector;
 use super::ledger::{Ledger, Standing};
-use super::records::{Content, ControlOrder, Millis, Order, Target, Unapplied};
+use super::records::{Content, ControlOrder, Order, Unapplied};
+use super::target::{Millis, Target};
 use crate::base::reason::Reason;
 use crate::base::state::Control;
 use crate::base::sync::shielded;
@@ -23,26 +25,6 @@ pub(super) const MOST_UNAPPLIED: usize = 16;
 thread_local! {
     /// A logger or recorder that is told of a control may itself register a breaker.
     pub(super) static IS_ENFORCING: Cell<bool> = const { Cell::new(false) };
-}
-
-/// The order that was last dealt with for a breaker or key.
-#[derive(Debug)]
-pub(super) struct Applied {
-    stamp: Millis,
-    by: String,
-    standing: Standing,
-    /// Why it did not have its effect.
-    problem: Option<String>,
-}
-
-impl Applied {
-    pub(super) fn new(order: &Order, standing: Standing, problem: Option<String>) -> Self {
-        Self { stamp: order.stamp, by: order.by.clone(), standing, problem }
-    }
-
-    pub(super) fn is_of(&self, order: &Order) -> bool {
-        (self.stamp, &self.by) == (order.stamp, &order.by)
-    }
 }
 
 #[derive(Debug, Default)]

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Shared;
-use super::records::{Millis, Observation, Outage, Report, Target, Verdict};
+use super::records::{Observation, Outage, Report, Verdict};
+use super::shared::Shared;
+use super::target::{Millis, Target};
 use crate::base::state::State;
 use crate::base::time::Moment;
 use crate::dependency::Breaker;

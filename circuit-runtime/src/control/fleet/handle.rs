@@ -10,11 +10,15 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
+use super::command::{Command, FleetError};
 use super::contact::{LEFT, STOPPED};
-use super::records::{Content, Millis, Target};
-use super::replica::Request;
-use super::sync::Draft;
-use super::{Command, FleetError, RateView, Receipt, Shared, View};
+use super::rates::RateView;
+use super::receipt::Receipt;
+use super::records::Content;
+use super::request::{Draft, Request};
+use super::shared::Shared;
+use super::target::{Millis, Target};
+use super::view::View;
 use crate::control::settings::{Settings, source};
 
 /// The longest wait for the store to confirm an order.
@@ -76,7 +80,16 @@ impl Fleet {
         let ended = controls.filter(|it| ends_keys && it.name == *name && it.fault.is_none());
         let ended_keys = ended.filter_map(|it| it.key).collect();
         let stamp = self.give(content, command.expires_in).await?;
-        Ok(Receipt { ended_keys, ..self.first_receipt(stamp).await })
+        Ok(Receipt { ended_keys, ..self.shared.first_receipt(stamp).await })
+    }
+
+    /// A newer receipt for [`Receipt::order`]. Any replica can give it.
+    ///
+    /// # Errors
+    ///
+    /// The store does not answer, or the order is unknown or has been replaced by a later one.
+    pub async fn receipt(&self, order: u64) -> Result<Receipt, FleetError> {
+        self.shared.receipt(order).await
     }
 
     /// Publishes settings in TOML, in place of those published before. `"[default]"` clears them.
@@ -142,7 +155,7 @@ impl Fleet {
             .and_then(|settings| settings.check_for_fleet(&self.shared.registry, &self.names()))
             .map_err(FleetError::Settings)?;
         let stamp = self.give(Content::Settings { file, text }, None).await?;
-        Ok(self.first_receipt(stamp).await)
+        Ok(self.shared.first_receipt(stamp).await)
     }
 
     /// Whether any replica has this breaker, or it is under a control.

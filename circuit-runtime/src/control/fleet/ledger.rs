@@ -5,8 +5,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::records::{self, ControlOrder, Millis, Order, SETTINGS_FIELD, Unreadable};
+use super::records::{self, ControlOrder, Order, SETTINGS_FIELD, Unreadable};
 use super::store::Fields;
+use super::target::Millis;
 
 /// How long a control is remembered after it has ended.
 pub(super) const MEMORY: Millis = 7 * 24 * 3_600_000;
@@ -164,7 +165,7 @@ impl Ledger {
 
 #[cfg(test)]
 mod tests {
-    use super::super::records::{Content, Target};
+    use super::super::{records::Content, target::Target};
     use super::*;
     use crate::base::state::Control;
 

@@ -12,12 +12,14 @@
 //! No call ever waits for the store. Whoever can write to it controls the breakers.
 
 mod address;
+mod applied;
+mod census;
 mod command;
 mod contact;
 mod count;
 mod enforce;
 mod evidence;
-mod expiry;
+mod fault_order;
 mod faults;
 mod handle;
 mod ledger;
@@ -25,79 +27,41 @@ mod rates;
 mod receipt;
 mod records;
 mod replica;
+mod request;
 mod search;
+mod shared;
 #[cfg(all(test, feature = "test-util"))]
 mod simulation;
 mod store;
 mod sync;
+mod target;
+mod turns;
 mod view;
 
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::base::sync::{shielded, unpoisoned};
-use crate::policies::rate::share::Link;
-use crate::registry::{Current, Member, Registry};
+use crate::base::sync::shielded;
+use crate::registry::Registry;
 use address::Address;
+pub use census::{BreakerView, OddOne, Refusal};
 pub use command::{Command, FleetError};
 use contact::Contact;
-use enforce::Enforcer;
 pub use handle::Fleet;
 use rates::Lessee;
 pub use rates::{RateShare, RateView};
 pub use receipt::Receipt;
-use replica::{Replica, Request};
+use replica::Replica;
 pub use search::{FoundKeys, KeyView};
-pub use view::{BreakerView, ControlView, OddOne, Refusal, View};
+use shared::Shared;
+pub use view::{ControlView, View};
 
 const JOINING: Duration = Duration::from_secs(2);
 const QUEUE: usize = 64;
-
-/// What the handles and the task have in common. No lock is ever held across I/O, and the enforcer's
-/// is taken first.
-struct Shared {
-    service: String,
-    id: String,
-    registry: Current,
-    runtime: Handle,
-    requests: mpsc::Sender<Request>,
-    enforcer: Mutex<Enforcer>,
-    is_watching_expiries: AtomicBool,
-    contact: Mutex<Contact>,
-    link: Arc<Link>,
-}
-
-impl Shared {
-    fn enforcer(&self) -> MutexGuard<'_, Enforcer> {
-        unpoisoned(self.enforcer.lock())
-    }
-
-    fn contact(&self) -> MutexGuard<'_, Contact> {
-        unpoisoned(self.contact.lock())
-    }
-
-    /// Brings the breakers and the view up to date with the ledger and the time.
-    fn enforce(self: &Arc<Self>, mut enforcer: MutexGuard<'_, Enforcer>) {
-        enforcer.enforce(&self.registry);
-        self.contact().view.controls = view::controls(&enforcer.ledger);
-        if enforcer.ledger.next_expiry().is_some() {
-            expiry::watch(self);
-        }
-    }
-}
-
-impl Member for Shared {
-    fn adopt(&self) {
-        self.registry.breakers().iter().for_each(|it| it.join_fleet(&self.link));
-        if !enforce::IS_ENFORCING.get() {
-            self.enforcer().adopt(&self.registry);
-        }
-    }
-}
 
 /// Joins the replicas of `service`, with a task on the present tokio runtime. Call it once.
 ///

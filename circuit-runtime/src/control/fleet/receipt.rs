@@ -5,11 +5,15 @@ use std::time::Duration;
 use serde::Serialize;
 use tokio::time::{Instant, sleep, timeout_at};
 
+use super::census::Refusal;
+use super::command::FleetError;
 use super::count::Reports;
 use super::enforce::MOST_UNAPPLIED;
-use super::records::{Millis, Order, Report, Verdict};
-use super::replica::TURN;
-use super::{Fleet, FleetError, Refusal, evidence};
+use super::evidence;
+use super::records::{Order, Report, Verdict};
+use super::shared::Shared;
+use super::target::Millis;
+use super::turns::TURN;
 use crate::base::state::{Control, State};
 
 /// The longest wait for the replicas to answer, and the time between looks.
@@ -21,7 +25,7 @@ const MOST_NAMED: usize = 10;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Receipt {
-    /// The order's number, for [`Fleet::receipt`].
+    /// The order's number, for [`Fleet::receipt`](super::Fleet::receipt).
     pub order: u64,
     /// The replicas on which it had its effect, this one included.
     pub applied: usize,
@@ -45,14 +49,9 @@ enum Answer {
     Problem(String),
 }
 
-impl Fleet {
-    /// A newer receipt for [`Receipt::order`]. Any replica can give it.
-    ///
-    /// # Errors
-    ///
-    /// The store does not answer, or the order is unknown or has been replaced by a later one.
-    pub async fn receipt(&self, order: u64) -> Result<Receipt, FleetError> {
-        let found = self.shared.enforcer().ledger.find(order).cloned();
+impl Shared {
+    pub(super) async fn receipt(&self, order: u64) -> Result<Receipt, FleetError> {
+        let found = self.enforcer().ledger.find(order).cloned();
         let unknown = || {
             FleetError::Invalid(
                 "the order is unknown here, or a later one has replaced it".to_owned(),
@@ -64,11 +63,11 @@ impl Fleet {
     /// Waits until every replica has answered, or two seconds have passed.
     pub(super) async fn first_receipt(&self, stamp: Millis) -> Receipt {
         let tally = |reports| {
-            let order = self.shared.enforcer().ledger.find(stamp).cloned();
+            let order = self.enforcer().ledger.find(stamp).cloned();
             self.tally(stamp, order.as_ref(), reports)
         };
         let (end, mut receipt) = (Instant::now() + SPREADING, tally(Reports::default()));
-        receipt.add_pending(self.view().replicas.saturating_sub(receipt.replicas));
+        receipt.add_pending(self.contact().view().replicas.saturating_sub(receipt.replicas));
         // A store that was just emptied lacks the reports of those that have not had their turn.
         sleep(TURN + LOOK).await;
         while let Ok(Ok(reports)) = timeout_at(end, self.reports()).await {
@@ -82,19 +81,18 @@ impl Fleet {
     }
 
     async fn reports(&self) -> Result<Reports, FleetError> {
-        let mut store = self.shared.contact().store()?;
+        let mut store = self.contact().store()?;
         let status = store.read_all_status().await.map_err(FleetError::Store)?;
-        Ok(Reports::of(&status, self.shared.enforcer().now()))
+        Ok(Reports::of(&status, self.enforcer().now()))
     }
 
     /// `order` is `None` if a later one has taken its place.
     fn tally(&self, stamp: Millis, order: Option<&Order>, reports: Reports) -> Receipt {
         let Reports { live: mut reports, mut silent, .. } = reports;
-        silent.remove(&self.shared.id);
-        reports.insert(self.shared.id.clone(), evidence::report(&self.shared, &Verdict::default()));
+        silent.remove(&self.id);
+        reports.insert(self.id.clone(), evidence::report(self, &Verdict::default()));
         let mut receipt = Receipt { order: stamp, ..Receipt::default() };
-        receipt
-            .add_pending(self.shared.contact().expected_replicas().saturating_sub(reports.len()));
+        receipt.add_pending(self.contact().expected_replicas().saturating_sub(reports.len()));
         for (replica, report) in reports {
             let replaced = || Some(Answer::Problem("a later order has replaced it".to_owned()));
             let Some(answer) = order.map_or_else(replaced, |order| answer(order, &report)) else {

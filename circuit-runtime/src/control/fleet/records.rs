@@ -10,35 +10,16 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::faults::FaultOrder;
+use super::census::{BreakerView, OddOne, Refusal};
+use super::fault_order::FaultOrder;
+use super::target::{Millis, Target};
 use crate::base::state::{Control, State};
 use crate::policies::breaker::borrowed::Evidence;
 
 const FORMAT: u64 = 1;
 
-/// Milliseconds since 1970 on the store's clock. No replica's own clock is ever stored.
-pub(super) type Millis = u64;
 /// The start of the year 9000. A later time is damage.
 const LATEST: Millis = 221_845_392_000_000;
-
-/// A breaker, or one key of it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Target {
-    pub(super) name: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) key: Option<String>,
-}
-
-impl Target {
-    /// Its field among the orders.
-    pub(super) fn field(&self) -> String {
-        serde_json::json!([self.name, self.key]).to_string()
-    }
-
-    pub(super) fn without_key(&self) -> Self {
-        Self { name: self.name.clone(), key: None }
-    }
-}
 
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Control", rename_all = "snake_case")]
@@ -204,6 +185,13 @@ impl Observation {
     }
 }
 
+impl OddOne {
+    pub(super) fn of(replica: &str, Observation { state, cause, .. }: &Observation) -> Self {
+        let (reason, since_millis) = cause.clone().unzip();
+        Self { replica: replica.to_owned(), state: state.clone(), reason, since_millis }
+    }
+}
+
 /// What the replica that counts the reports tells the others at every turn. It is kept small.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Verdict {
@@ -217,7 +205,21 @@ pub(super) struct Verdict {
     pub(super) keys: Option<u64>,
     /// What people are looking for, so that the replicas name those keys too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) searches: Vec<super::search::Search>,
+    pub(super) searches: Vec<Search>,
+}
+
+/// What somebody is looking for among the keys.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Search {
+    pub(super) name: Option<String>,
+    /// In lower case.
+    pub(super) text: String,
+}
+
+impl Search {
+    pub(super) fn finds(&self, name: &str, key: &str) -> bool {
+        self.name.as_ref().is_none_or(|it| it == name) && key.to_lowercase().contains(&self.text)
+    }
 }
 
 /// The evidence on a dependency that some replicas have opened on.
@@ -236,8 +238,8 @@ pub(super) struct Outage {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Census {
     pub(super) replicas: usize,
-    pub(super) breakers: BTreeMap<String, super::BreakerView>,
-    pub(super) refused_settings: Vec<super::Refusal>,
+    pub(super) breakers: BTreeMap<String, BreakerView>,
+    pub(super) refused_settings: Vec<Refusal>,
     pub(super) skipped_records: usize,
 }
 

@@ -11,28 +11,24 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::address::Address;
+use super::command::FleetError;
 use super::contact::{LEFT, STOPPED};
 use super::count::Reports;
 use super::evidence::{self, Follower};
-use super::records::{self, Census, Millis, Report, Verdict};
+use super::records::{self, Census, Report, Verdict};
+use super::request::{Draft, Request};
+use super::search;
+use super::shared::Shared;
 use super::store::{ANSWERING, CENSUS, Fields, KEYS, REPLICA, Store, Trouble, VERDICT, VERSION};
-use super::sync::{Draft, Orders};
-use super::{FleetError, Shared, search};
+use super::sync::Orders;
+use super::target::Millis;
+use super::turns::{HEARTBEAT, TURN};
 use crate::base::time::backoff;
 
-pub(super) const TURN: Duration = Duration::from_millis(700);
-/// An unchanged report is written again at every fourth turn.
-pub(super) const HEARTBEAT: Millis = 2_500;
 /// The wait between tries of a store that is down doubles up to this.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 /// A verdict this old is not acted on, and another replica takes over the counting.
 const STALE: Millis = 4_500;
-
-pub(super) enum Request {
-    /// The answer has the order's stamp.
-    Give(Draft, oneshot::Sender<Result<Millis, FleetError>>),
-    Leave(oneshot::Sender<()>),
-}
 
 pub(super) struct Replica {
     shared: Arc<Shared>,

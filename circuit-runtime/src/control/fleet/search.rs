@@ -9,10 +9,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::census::OddOne;
+use super::command::FleetError;
 use super::count::Reports;
-use super::records::{self, Millis, Observation, Target, Verdict};
+use super::handle::Fleet;
+use super::records::{self, Observation, Search, Verdict};
 use super::store::{Fields, KEYS, SEARCH, VERDICT};
-use super::{Fleet, FleetError, OddOne};
+use super::target::{Millis, Target};
 use crate::base::state::State;
 
 /// The keys in the list, and how many more for each search.
@@ -50,19 +53,6 @@ pub struct KeyView {
     pub states: BTreeMap<String, usize>,
     /// Up to five of them.
     pub replicas: Vec<OddOne>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Search {
-    name: Option<String>,
-    /// In lower case.
-    text: String,
-}
-
-impl Search {
-    pub(super) fn finds(&self, name: &str, key: &str) -> bool {
-        self.name.as_ref().is_none_or(|it| it == name) && key.to_lowercase().contains(&self.text)
-    }
 }
 
 #[derive(Serialize, Deserialize)]

@@ -12,7 +12,7 @@ use redis::{Cmd, FromRedisValue, RedisResult, cmd};
 use tokio::time::timeout;
 
 use super::address::{Address, Connection};
-use super::records::Millis;
+use super::target::Millis;
 
 const CONNECTING: Duration = Duration::from_secs(3);
 pub(super) const ANSWERING: Duration = Duration::from_secs(2);

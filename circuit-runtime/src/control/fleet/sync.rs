@@ -1,18 +1,20 @@
 //! Keeps the ledger and the store's orders the same.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::faults::FaultOrder;
+use super::command::FleetError;
+use super::fault_order::FaultOrder;
 use super::ledger::{DOUBT, Differences, Ledger, MEMORY};
-use super::records::{self, Content, ControlOrder, Millis, Order};
-use super::replica::{HEARTBEAT, TURN};
-use super::store::{ANSWERING, Edit, Store, Trouble, Version};
-use super::{FleetError, Shared};
+use super::records::{self, Content, ControlOrder, Order};
+use super::request::Draft;
+use super::shared::Shared;
+use super::store::{Edit, Store, Trouble, Version};
+use super::target::Millis;
+use super::turns::{HEARTBEAT, TURN};
 
 /// The orders are read this often even if their version stands, in case they were edited.
 const REREAD: Duration = Duration::from_secs(60);
@@ -20,38 +22,6 @@ const REREAD: Duration = Duration::from_secs(60);
 const AWAY: Duration = TURN.saturating_mul(3);
 /// Every replica reads all the orders at each change. Only orders for keys are refused past this.
 const MOST_ORDERS: usize = 2_000;
-
-/// An order that has no stamp yet.
-pub(super) struct Draft {
-    content: Content,
-    expires_in: Option<Duration>,
-    /// When its caller will be told that it failed.
-    deadline: Instant,
-    /// The stamps under which it has been sent.
-    sent: Vec<Millis>,
-    /// A write has had no reply, so it may be in the store. Its caller reads this too.
-    in_doubt: Arc<AtomicBool>,
-}
-
-impl Draft {
-    pub(super) fn new(
-        content: Content,
-        expires_in: Option<Duration>,
-        deadline: Instant,
-        in_doubt: Arc<AtomicBool>,
-    ) -> Self {
-        Self { content, expires_in, deadline, sent: Vec::new(), in_doubt }
-    }
-
-    pub(super) fn is_in_doubt(&self) -> bool {
-        self.in_doubt.load(SeqCst)
-    }
-
-    /// Whether a write that is sent now will have its reply by the deadline.
-    pub(super) fn has_time(&self) -> bool {
-        Instant::now() + ANSWERING <= self.deadline
-    }
-}
 
 pub(super) struct Orders {
     shared: Arc<Shared>,

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Serialize, Serializer};
 
+use super::census::{BreakerView, Refusal};
 use super::ledger::{Ledger, Standing};
-use super::records::{Content, Observation, Order, Target};
+use super::records::{Content, Order};
+use super::target::Target;
 
 /// The whole fleet, from [`Fleet::view`](super::Fleet::view). It lags by up to two seconds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -30,56 +32,6 @@ pub struct View {
     pub refused_settings: Vec<Refusal>,
     /// The records in the store that are damaged or of an unknown format.
     pub skipped_records: usize,
-}
-
-/// One breaker across the fleet.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct BreakerView {
-    /// The number of replicas in each state, as [`State::as_str`](crate::State::as_str) spells it.
-    pub states: BTreeMap<String, usize>,
-    /// Up to ten replicas on which it is open or half-open, or is under another control than on most.
-    pub odd: Vec<OddOne>,
-    /// The number of replicas that have keys in trouble, by the keys' state. Half-open counts as
-    /// open. [`Fleet::find_keys`](super::Fleet::find_keys) names them.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub keys: BTreeMap<String, usize>,
-    /// The number of replicas on which it or one of its keys has an injected fault.
-    #[serde(default)]
-    pub injecting: usize,
-}
-
-/// A replica whose breaker differs from most, or whose key is in trouble.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct OddOne {
-    /// As in [`View::replica`].
-    pub replica: String,
-    /// The state of its breaker or key.
-    pub state: String,
-    /// Why it is not closed. Releases before 0.4 do not say.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub reason: Option<String>,
-    /// Since when, in milliseconds after 1970 on the store's clock.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub since_millis: Option<u64>,
-}
-
-impl OddOne {
-    pub(super) fn of(replica: &str, Observation { state, cause, .. }: &Observation) -> Self {
-        let (reason, since_millis) = cause.clone().unzip();
-        Self { replica: replica.to_owned(), state: state.clone(), reason, since_millis }
-    }
-}
-
-/// An order, or something in the published settings, that a replica did not take.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Refusal {
-    /// As in [`View::replica`].
-    pub replica: String,
-    /// What, and why.
-    pub problem: String,
 }
 
 /// A control that holds across the fleet. Its times are the store's.

@@ -26,8 +26,8 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::{sleep, timeout};
 
 use super::address::Address;
-use super::records::Target;
 use super::store::{Store, Trouble};
+use super::target::Target;
 use crate::base::sync::shielded;
 use crate::base::time::Moment;
 use crate::dependency::Breaker;

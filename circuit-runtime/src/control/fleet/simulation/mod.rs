@@ -9,7 +9,7 @@ mod store;
 use std::time::Duration;
 
 use super::address::Address;
-use super::replica::Request;
+use super::request::Request;
 use super::{Fleet, Receipt, join_at};
 use crate::base::state::State;
 use crate::control::testing::isolate;
