@@ -180,3 +180,18 @@ fn waiters_on_several_runtimes_need_none_of_the_others_to_run() {
     drop(leaves);
     second.block_on(async { timeout(secs(60), stays.take().unwrap()).await }).unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn ready_holds_back_a_task_that_does_poll_its_waiting_calls() {
+    let breaker = build(Config::builder().rate_limit(2, secs(1)));
+    let call = || patiently(&breaker, || takes(ms(10)));
+    let mut calls: FuturesUnordered<_> = (0..10).map(|_| call()).collect();
+    for _ in 0..200 {
+        tokio::select! {
+            biased;
+            Some(answer) = calls.next() => answer.unwrap(),
+            () = breaker.ready() => calls.push(call()),
+        }
+        assert!(calls.len() <= 10);
+    }
+}

@@ -308,6 +308,7 @@ fn join_the_queue(
         None => Tier::Normal,
     };
     let place = policies.queue.join((tier, old.map(|it| it.place)), needs, since)?;
+    policies.queue.note_task(tokio::task::try_id());
     patience.stay = Some(Stay { place, since, gives_up, for_a_pause });
     Some(())
 }
