@@ -255,3 +255,22 @@ async fn they_are_trials_only_once_the_others_have_gone() {
     ranked(true, 0, Ok(())).await.unwrap();
     assert_eq!(breaker.state(), State::Closed);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_limit_grows_back_quickly_after_an_outage_too_short_to_open_the_breaker() {
+    let (breaker, database) = (build(Config::builder()), Database::new());
+    let limit = || breaker.snapshot().low_priority_limit.unwrap();
+    database.people(&breaker, 50.0, secs(5)).await;
+    let story = async {
+        database.people(&breaker, 50.0, secs(20)).await;
+        let before = limit();
+        for _ in 0..40 {
+            fail(&breaker, 1);
+            sleep(ms(11)).await;
+        }
+        assert!(breaker.state() == State::Closed && limit() < before / 2.0, "{}", limit());
+        database.people(&breaker, 50.0, secs(2)).await;
+        assert!(limit() > 0.8 * before, "{} after {before}", limit());
+    };
+    database.beside_a_batch(&breaker, story).await;
+}

@@ -214,7 +214,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
                     record.end(ticket.stamp(), result, now);
                 }
                 if ticket.rank != Rank::Untracked {
-                    let end = End::of(outcome, &judgement, now.span_since(*started));
+                    let end = End::of(outcome, &judgement, now.span_since(*started), *is_nested);
                     policies.priority.iter_mut().for_each(|it| it.end(ticket, end, now));
                 }
                 record(policies, (ticket, context), is_nested.then_some(circuit), &judgement, wait);

@@ -7,13 +7,13 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use super::admission;
 use super::attempt::Attempt;
 use super::call::{Call, Owner};
+use super::context;
 use super::plan::Plan;
 use super::relay::Relay;
 use super::verdict::{Failure, Verdict};
-use super::admission;
-use super::context;
 use crate::base::error::{CircuitError, CircuitErrorKind};
 use crate::base::time::{Moment, Span};
 use crate::base::timer::Timer;

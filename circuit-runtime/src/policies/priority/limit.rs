@@ -9,6 +9,9 @@ use std::time::Duration;
 use crate::base::time::Moment;
 
 const FIRST: f32 = 2.0;
+/// The first limit is also at least this share of the other calls in flight. Where calls take 20 s, so does
+/// each round, and growing from two to hundreds would take minutes.
+const FIRST_SHARE: f32 = 0.25;
 /// A limit below one is the share of the time for which one call may run. Replicas that each ran one
 /// call all the time could still fill a small dependency between them.
 const LOWEST: f32 = 1.0 / 8.0;
@@ -21,6 +24,9 @@ const QUICK_GROWTH: f32 = 1.4;
 const BOLD_GROWTH: f32 = 2.0;
 /// The gentle growth is this much in the first round, twice this in the second, and so on.
 const GENTLE_GROWTH: f32 = 0.009;
+/// In seconds. Where the other calls take longer than this, a round counts as several. Otherwise slow calls
+/// would keep the limit near an old level for many minutes.
+const LONGEST_GENTLE_ROUND: f32 = 1.0;
 /// A queue drains in a few times the delay that it causes.
 const TO_SETTLE: f32 = 5.0;
 /// A round has this many answers. Where calls are few, two answers and a second will do.
@@ -42,7 +48,7 @@ impl Times {
         self.low > 0.0 && self.low <= self.others
     }
 
-    pub(super) fn growth(self) -> f32 {
+    fn growth(self) -> f32 {
         if self.are_alike() { BOLD_GROWTH } else { QUICK_GROWTH }
     }
 
@@ -61,6 +67,8 @@ pub(super) struct Limit {
     is_untested: bool,
     /// The other calls may still be working off a queue, so this round is a long one.
     is_settling: bool,
+    /// No round has ended yet.
+    is_first: bool,
     evidence: f32,
     /// When this round began, and the answers to calls that began since then.
     round: Moment,
@@ -84,6 +92,7 @@ impl Limit {
             safe: f32::INFINITY,
             is_untested: false,
             is_settling: false,
+            is_first: true,
             evidence: 0.0,
             round: now,
             answers: 0,
@@ -94,12 +103,12 @@ impl Limit {
 
     /// For when the baseline has yet to be learned, behind a queue that the batch may have built.
     pub(super) fn settling(now: Moment) -> Self {
-        Self { is_settling: true, ..Self::new(now) }
+        Self { is_settling: true, is_first: false, ..Self::new(now) }
     }
 
     /// A limit that holds back none of the calls that have been running without one.
     pub(super) fn untested(calls: f32, now: Moment) -> Self {
-        Self { calls, is_untested: true, ..Self::new(now) }
+        Self { calls, is_untested: true, is_first: false, ..Self::new(now) }
     }
 
     pub(super) fn calls(&self) -> f32 {
@@ -114,6 +123,13 @@ impl Limit {
         self.round
     }
 
+    /// Raises the first limit for the `others` that are in flight, unless something hints at a queue.
+    pub(super) fn start_beside(&mut self, others: u32, running: u32) {
+        if self.is_first && self.evidence == 0.0 && running as f32 <= self.calls {
+            self.calls = self.calls.max(others as f32 * FIRST_SHARE);
+        }
+    }
+
     /// Since when cuts have brought no relief, if they have come down to one call.
     pub(super) fn is_at_the_bottom_since(&self) -> Option<Moment> {
         self.cuts.map(|it| it.since).filter(|_| self.calls <= 1.0)
@@ -126,16 +142,18 @@ impl Limit {
         if self.evidence < ENOUGH_EVIDENCE {
             return;
         }
-        let is_first = self.cuts.is_none();
+        let is_first_cut = self.cuts.is_none();
+        self.is_first = false;
         self.cuts.get_or_insert(Cuts { since: now, calls: self.calls, safe: self.safe });
         if self.is_untested {
-            *self = Self { cuts: self.cuts, ..Self::new(now) };
+            *self = Self { cuts: self.cuts, is_first: false, ..Self::new(now) };
             return;
         }
         // The last cut takes effect only as calls end, and is not repeated before then.
         if running as f32 <= self.calls.max(1.0) {
             let level = self.calls.min(running.max(1) as f32);
-            self.safe = if is_first { level * SAFE_SHARE } else { self.safe * SAFE_SHARE.sqrt() };
+            self.safe =
+                if is_first_cut { level * SAFE_SHARE } else { self.safe * SAFE_SHARE.sqrt() };
             self.calls = (level * CUT).max(LOWEST);
         }
         (self.evidence, self.round, self.answers, self.gentle_rounds) = (0.0, now, 0, 0.0);
@@ -158,14 +176,18 @@ impl Limit {
     }
 
     /// Ends a calm round. It goes no higher than is `wanted`, and comes down to that.
-    pub(super) fn grow(&mut self, growth: f32, wanted: f32, now: Moment) {
+    pub(super) fn grow(&mut self, times: Times, wanted: f32, now: Moment) {
         let grown = if self.calls < self.safe {
-            (self.calls * growth).min(self.safe)
+            (self.calls * times.growth()).min(self.safe)
         } else {
-            self.gentle_rounds += 1.0;
+            self.gentle_rounds += (times.others / LONGEST_GENTLE_ROUND).max(1.0);
             self.calls * QUICK_GROWTH.min(1.0 + GENTLE_GROWTH * self.gentle_rounds)
         };
-        self.is_settling = false;
+        self.end_round(grown, wanted, now);
+    }
+
+    fn end_round(&mut self, grown: f32, wanted: f32, now: Moment) {
+        (self.is_settling, self.is_first) = (false, false);
         (self.calls, self.cuts, self.is_untested) = (grown.min(wanted).max(LOWEST), None, false);
         (self.evidence, self.round, self.answers) = (0.0, now, 0);
     }
@@ -173,8 +195,15 @@ impl Limit {
     /// Follows a time in which none of the other calls came, so the old safe level no longer holds.
     pub(super) fn grow_unopposed(&mut self, wanted: f32, now: Moment) {
         self.safe = f32::INFINITY;
-        self.calls = self.calls.max(1.0);
-        self.grow(BOLD_GROWTH, wanted, now);
+        self.end_round(self.calls.max(1.0) * BOLD_GROWTH, wanted, now);
+    }
+
+    /// Every call has been failing, and now one has succeeded. The cuts of that time found no safe level, so
+    /// the limit grows quickly again, to a little under what it was.
+    pub(super) fn start_again(&mut self) {
+        if let Some(Cuts { calls, .. }) = self.cuts {
+            (self.calls, self.safe) = (self.calls.max(FIRST.min(calls)), calls * SAFE_SHARE);
+        }
     }
 
     /// The trouble behind the latest cuts has proved to be an outage.

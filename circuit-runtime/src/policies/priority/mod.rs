@@ -34,6 +34,8 @@ const GIVING_WAY: Duration = Duration::from_secs(20);
 const UNCLAIMED: Duration = Duration::from_secs(3);
 /// Under a limit this low, the other calls' times are taken to be their own.
 const HARDLY_ANY: f32 = 0.25;
+/// This many errors in a row are an outage, even if it is too short to open the breaker.
+const AN_OUTAGE: u32 = 8;
 /// A waiter asks again after this long, as time alone can raise the limit.
 pub(super) const ASK_AGAIN: Duration = Duration::from_millis(50);
 /// Under a rate, low-priority calls may run ahead of their pace by the period divided by this.
@@ -61,9 +63,11 @@ pub(crate) enum End {
 }
 
 impl End {
-    pub(crate) fn of(outcome: Outcome, judgement: &Judgement, took: Span) -> Self {
+    /// The failure of a call that `is_nested` is left to the call around it, so that it counts once.
+    pub(crate) fn of(outcome: Outcome, judgement: &Judgement, took: Span, is_nested: bool) -> Self {
         match outcome {
             Outcome::Success | Outcome::Ignored => Self::Success(took),
+            _ if is_nested => Self::Neither,
             Outcome::Failure => Self::Failure,
             _ if judgement.has_failed() => Self::Unanswered,
             _ => Self::Neither,
@@ -96,6 +100,8 @@ pub(crate) struct Priority {
     rests_until: Moment,
     /// When the next one is due under a rate limit.
     paced_until: Moment,
+    /// The other calls that have failed with an error since one last succeeded.
+    errors_in_a_row: u32,
     refused: u64,
     delayed: u64,
 }
@@ -120,6 +126,7 @@ impl Priority {
             learns_from: Moment::LONG_AGO,
             rests_until: now,
             paced_until: now,
+            errors_in_a_row: 0,
             refused: 0,
             delayed: 0,
         };
@@ -133,6 +140,7 @@ impl Priority {
         if !self.are_others_here(now) {
             self.limit = None;
         }
+        self.limit.iter_mut().for_each(|it| it.start_beside(self.others.running, self.low.running));
         let quiet = (8.0 * self.others.gap.get().unwrap_or_default()).max(1.0);
         if let Some(limit) = self.limit.as_mut().filter(|_| self.others.running == 0)
             && now.span_since(self.others.seen.max(limit.round())).roughly() >= quiet
@@ -247,6 +255,13 @@ impl Priority {
             End::Failure | End::Unanswered => None,
             End::Neither => return,
         };
+        let errors = std::mem::take(&mut self.errors_in_a_row);
+        if let End::Failure = end {
+            self.errors_in_a_row = errors.saturating_add(1);
+        } else if took.is_some() && errors >= AN_OUTAGE {
+            self.limit.iter_mut().for_each(Limit::start_again);
+            self.rests_until = now;
+        }
         self.impose_a_limit(matches!(end, End::Unanswered), now);
         // Low-priority streams may never end, so the baseline waits for them for only so long.
         let is_over = self.limit.as_ref().is_some_and(|it| {
@@ -273,7 +288,7 @@ impl Priority {
         limit.weigh(weight * self.baseline.evidence(took), self.low.running, now);
         let times = Times { others: self.baseline.slow_after(), low: self.low.time() };
         if limit.is_round_calm(times, now) {
-            limit.grow(times.growth(), self.low.wanted(now), now);
+            limit.grow(times, self.low.wanted(now), now);
         }
     }
 
