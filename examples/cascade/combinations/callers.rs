@@ -127,7 +127,7 @@ impl Run {
                 it.for_key(request.key).ready().await
             }
             Code::Guarded(it) => it.ready().await,
-            Code::Plain(_) => {}
+            Code::Plain(it) => it.ready(request).await,
         }
     }
 

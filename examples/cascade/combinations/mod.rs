@@ -128,3 +128,11 @@ fn a_sample_of_random_combinations_holds_all_three_properties() {
     let broken = broken(0..60);
     assert!(broken.is_empty(), "{}", broken.join("\n"));
 }
+
+/// A task that leaves its calls unpolled behind a ramp and behind a rate, and low priority with nested
+/// failures and with slow calls.
+#[test]
+fn draws_that_show_rare_faults_hold_too() {
+    let broken = [2724, 2490, 1641, 1579].map(|seed| broken(seed..seed + 1)).concat();
+    assert!(broken.is_empty(), "{}", broken.join("\n"));
+}

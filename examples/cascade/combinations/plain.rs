@@ -23,6 +23,14 @@ struct Limits {
     starts: RefCell<VecDeque<Instant>>,
 }
 
+impl Limits {
+    fn rate_is_full_until(&self, options: &Options) -> Option<Instant> {
+        let starts = self.starts.borrow();
+        let oldest = starts.front().filter(|_| Some(starts.len() as u32) == options.rate_limit)?;
+        Some(*oldest + PERIOD).filter(|it| *it > Instant::now())
+    }
+}
+
 pub struct Plain {
     keys: Vec<Limits>,
     total: Semaphore,
@@ -48,6 +56,14 @@ impl Plain {
         let [first, second] = &request.parts();
         let both = async { try_join(self.retry(first), self.retry(second)).await.map(drop) };
         within(options.deadline, within(options.timeout, both)).await
+    }
+
+    /// Waits until the rate has room, as `ready()` does.
+    pub async fn ready(&self, request: &Request) {
+        let limits = &self.keys[request.key as usize];
+        if let Some(free) = limits.rate_is_full_until(&request.draw.options) {
+            sleep_until(free).await;
+        }
     }
 
     async fn retry(&self, request: &Request) -> Result<(), Error> {
@@ -83,8 +99,7 @@ impl Plain {
             let own = limits.slots.acquire().await.expect("it is never closed");
             let limit = options.rate_limit.map(|it| it as usize);
             let is_full = Some(limits.starts.borrow().len()) == limit;
-            let free = limits.starts.borrow().front().filter(|_| is_full).map(|it| *it + PERIOD);
-            if let Some(free) = free.filter(|it| *it > Instant::now()) {
+            if let Some(free) = limits.rate_is_full_until(options) {
                 sleep_until(free).await;
             }
             let shared = self.total.acquire().await.expect("it is never closed");

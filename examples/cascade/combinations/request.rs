@@ -54,9 +54,10 @@ impl Request {
         Self { draw: Rc::clone(draw), epoch, key, luck, attempts: Cell::new(0), out }
     }
 
-    /// The two requests that a nested one makes.
+    /// The two requests that an attempt at a nested one makes.
     pub fn parts(&self) -> [Self; 2] {
-        let part = |nth| Self::new(&self.draw, self.epoch, self.luck.rotate_left(nth));
+        let luck = self.luck ^ u64::from(self.attempts.replace(self.attempts.get() + 1));
+        let part = |nth| Self::new(&self.draw, self.epoch, luck.rotate_left(nth));
         [21, 42].map(|nth| Self { key: self.key, ..part(nth) })
     }
 
