@@ -270,3 +270,15 @@ async fn a_pause_is_one_keys_and_a_control_ends_it() {
     breaker.reset();
     assert!(breaker.for_key("greedy").is_ready());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_that_is_over_when_the_breaker_opens_is_no_pause() {
+    let breaker = build(Config::builder().failure_rate(50.0).min_calls(10));
+    let policy = Policy::builder().retry_after(|_: &Answer| Some(secs(30))).build().unwrap();
+    for _ in 0..8 {
+        policy.call(&breaker, async || Err(Fault::Down)).await.unwrap_err();
+    }
+    tokio::time::sleep(secs(31)).await;
+    succeed(&breaker, 2);
+    assert_eq!((breaker.state(), breaker.snapshot().paused_for), (State::Open, None));
+}

@@ -36,6 +36,8 @@ pub(super) struct Throttle {
     known: u32,
     /// The latest wait that was named.
     latest: Option<ServerWait>,
+    /// When that wait is over.
+    latest_ends: Moment,
     /// When the present run of failures that name a wait began.
     run_began: Moment,
 }
@@ -53,11 +55,14 @@ impl Throttle {
         self.asking = self.asking << 1 | u32::from(wait.is_some());
         self.known = (self.known + 1).min(IN_A_ROW);
         self.latest = wait.or(self.latest);
+        self.latest_ends = wait.map_or(self.latest_ends, |it| now.after(it.time));
     }
 
-    /// The breaker opens for this reason. Failures from before those that open it say nothing of why.
-    pub(super) fn note_opening(&mut self, reason: Reason) {
+    /// The breaker opens for this reason. Failures from before those that open it say nothing of why,
+    /// and a wait that is over already is no reason to pause.
+    pub(super) fn note_opening(&mut self, reason: Reason, now: Moment) {
         self.known = self.known.min(match reason {
+            _ if now > self.latest_ends => 0,
             Reason::Failures { failed, .. } => failed as u32,
             Reason::Streak(failed, _) => failed,
             Reason::TrialFailed(_) | Reason::Paused(_) => IN_A_ROW,

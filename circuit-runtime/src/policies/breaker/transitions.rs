@@ -82,7 +82,7 @@ impl Machine {
             self.calls.raise_failure_time(self.calls.hung_after());
         }
         self.recovery.note_opening(reason, self.calls.failure_time(), now);
-        self.throttle.note_opening(reason);
+        self.throttle.note_opening(reason, now);
         let is_hang = hung.is_some() || matches!(reason, Reason::TrialOverdue(_));
         let streams_must_end = is_hang && self.calls.has_silent_streams();
         let (asked, conditions) = (self.throttle.asked(&self.config), self.conditions());
