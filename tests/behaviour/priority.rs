@@ -209,7 +209,7 @@ async fn it_is_inherited_is_refused_as_full_and_shows_in_the_metrics() {
     let _listening = exporter.listen();
     accustom(&breaker, 20).await;
     accustom(&breaker, 20).await;
-    let _running = [(); 2].map(|()| start(ranked(true, 60, Ok(()))));
+    let _running = start(ranked(true, 60, Ok(())));
     let inherits =
         with_deadline(secs(9), low_priority(with_deadline(secs(9), ranked(false, 0, Ok(())))));
     assert_eq!(kind(&inherits.await), Some(CircuitErrorKind::Full));
@@ -221,11 +221,11 @@ async fn it_is_inherited_is_refused_as_full_and_shows_in_the_metrics() {
     let (snapshot, page) = (breaker.snapshot(), exporter.page("ranked"));
     assert_eq!(
         (snapshot.low_priority_limit, snapshot.low_priority_refusals, snapshot.low_priority_delays),
-        (Some(2.0), 2, 1)
+        (Some(1.0), 2, 1)
     );
     assert_eq!(
         [page.value("low_priority_limit"), page.value("low_priority_delays_total")],
-        [2.0, 1.0]
+        [1.0, 1.0]
     );
 }
 

@@ -39,7 +39,7 @@ pub(super) struct Baseline {
     times: ArrayVec<f32, BLOCK>,
     failures: usize,
     blocks: u8,
-    /// When it first heard of a call, and when it was last revised.
+    /// When it first heard of a success, and when it was last revised.
     began: Option<Moment>,
     revised: Moment,
     /// In seconds. At most about one success in ten takes longer.
@@ -88,7 +88,7 @@ impl Baseline {
         (load, running): (Load, u32),
         now: Moment,
     ) -> bool {
-        self.began.get_or_insert(now);
+        self.began = self.began.or(took.and(Some(now)));
         match took {
             Some(time) => self.times.push(time.roughly()),
             None => self.failures += 1,
@@ -102,7 +102,7 @@ impl Baseline {
 
     fn revise(&mut self, load: Load, running: u32, now: Moment) {
         let lasted = now.span_since(self.began.unwrap_or(now)).roughly();
-        if !self.is_known()
+        if self.slow_after.is_none()
             && slow_after(&mut self.times).is_some_and(|it| lasted < TO_SEE_SLOW_CALLS * it)
         {
             (self.times, self.failures) = Default::default();

@@ -8,9 +8,12 @@ use std::time::Duration;
 
 use crate::base::time::Moment;
 
-const FIRST: f32 = 2.0;
+/// Each replica has a limit of its own, and their first ones together must not fill a small dependency.
+const FIRST: f32 = 1.0;
+/// The limit while the baseline is learned. A queue that remained then would pass for the normal state.
+const WHILE_SETTLING: f32 = 0.5;
 /// The first limit is also at least this share of the other calls in flight. Where calls take 20 s, so does
-/// each round, and growing from two to hundreds would take minutes.
+/// each round, and growing from one to hundreds would take minutes.
 const FIRST_SHARE: f32 = 0.25;
 /// A limit below one is the share of the time for which one call may run. Replicas that each ran one
 /// call all the time could still fill a small dependency between them.
@@ -103,7 +106,7 @@ impl Limit {
 
     /// For when the baseline has yet to be learned, behind a queue that the batch may have built.
     pub(super) fn settling(now: Moment) -> Self {
-        Self { is_settling: true, is_first: false, ..Self::new(now) }
+        Self { calls: WHILE_SETTLING, is_settling: true, is_first: false, ..Self::new(now) }
     }
 
     /// A limit that holds back none of the calls that have been running without one.
@@ -204,6 +207,7 @@ impl Limit {
         if let Some(Cuts { calls, .. }) = self.cuts {
             (self.calls, self.safe) = (self.calls.max(FIRST.min(calls)), calls * SAFE_SHARE);
         }
+        self.evidence = 0.0;
     }
 
     /// The trouble behind the latest cuts has proved to be an outage.

@@ -208,8 +208,11 @@ impl Priority {
             Rank::Normal => self.others.running += 1,
             Rank::Low => {
                 self.low.begin(ticket.stamp(), now);
-                self.has_been_reached |=
+                let is_reached =
                     self.limit.as_ref().is_some_and(|it| it.is_reached_by(self.low.running));
+                self.has_been_reached |= is_reached;
+                // Any calls look like a pool once a limit holds them back.
+                self.is_baseline_in_doubt &= !is_reached;
                 if let Some(rate) = rate.filter(|_| self.are_others_here(now)) {
                     let (calls, period) = rate.allowance(now);
                     let spare = (calls as f32 - self.others_cost(period, now)).max(1.0);
