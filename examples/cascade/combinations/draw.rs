@@ -44,6 +44,11 @@ pub enum Callers {
 }
 
 impl Callers {
+    /// The times of calls that lie unpolled while their caller awaits `ready()` say nothing.
+    pub fn poll_their_calls(self) -> bool {
+        !matches!(self, Self::ReadyPushes(_))
+    }
+
     /// Whether requests arrive whatever becomes of earlier ones.
     pub fn are_handlers(self) -> bool {
         matches!(self, Self::Handlers | Self::Impatient(_) | Self::WithDeadline(_))

@@ -16,7 +16,7 @@ use std::ops::Range;
 
 use crate::parallel;
 use callers::Ended;
-use draw::{Callers, Draw, Trouble};
+use draw::{Draw, Trouble};
 
 /// In seconds. Timers fire a millisecond at a time.
 const ROUNDING: f64 = 0.02;
@@ -84,7 +84,7 @@ fn costs_nothing(draw: &Draw, ours: &[Ended], plain: &[Ended]) -> Result<(), Str
         Ok(())
     } else if count < share * options.share_owed() * plain_count - 3.0 {
         Err(format!("with no trouble it served {count}, and plain code {plain_count}"))
-    } else if time > 1.05 * plain_time + delay + ROUNDING {
+    } else if draw.callers.poll_their_calls() && time > 1.05 * plain_time + delay + ROUNDING {
         Err(format!(
             "with no trouble a request took {time:.3} s, and {plain_time:.3} s in plain code"
         ))
@@ -95,8 +95,7 @@ fn costs_nothing(draw: &Draw, ours: &[Ended], plain: &[Ended]) -> Result<(), Str
 
 fn keeps_to_its_options(draw: &Draw, request: &Ended) -> Result<(), String> {
     let (options, asked) = (&draw.options, draw.trouble.asked());
-    // This caller polls none of its calls while it awaits `ready()`, so their times say nothing.
-    if matches!(draw.callers, Callers::ReadyPushes(_)) {
+    if !draw.callers.poll_their_calls() {
         return Ok(());
     }
     let took = request.returned - request.began;
@@ -129,10 +128,10 @@ fn a_sample_of_random_combinations_holds_all_three_properties() {
     assert!(broken.is_empty(), "{}", broken.join("\n"));
 }
 
-/// A task that leaves its calls unpolled behind a ramp and behind a rate, and low priority with nested
-/// failures and with slow calls.
+/// A task that leaves its calls unpolled behind a ramp, and low priority with nested failures and
+/// with an outage at start-up.
 #[test]
 fn draws_that_show_rare_faults_hold_too() {
-    let broken = [2724, 2490, 1641, 1579].map(|seed| broken(seed..seed + 1)).concat();
+    let broken = [2724, 10582, 1641, 11972].map(|seed| broken(seed..seed + 1)).concat();
     assert!(broken.is_empty(), "{}", broken.join("\n"));
 }

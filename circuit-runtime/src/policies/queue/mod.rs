@@ -120,6 +120,14 @@ impl Queue {
         self.calls() > 0 && self.line.as_deref().is_some_and(is_so)
     }
 
+    /// If `task` has the call that joined last, this gives that call a turn, to see whether it comes.
+    pub(crate) fn test_for_neglect(&mut self, task: Option<task::Id>, now: Moment) {
+        let line = self.line.as_ref().filter(|it| it.latest_task == task);
+        let newest =
+            line.and_then(|it| it.waiters.last_key_value()).filter(|it| it.1.needs.is_call);
+        newest.map(|it| *it.0).into_iter().for_each(|place| self.offer(place, now));
+    }
+
     /// A call that is part of `task` has just joined.
     pub(crate) fn note_task(&mut self, task: Option<task::Id>) {
         self.line.iter_mut().for_each(|it| it.latest_task = task);
