@@ -195,3 +195,13 @@ async fn ready_holds_back_a_task_that_does_poll_its_waiting_calls() {
         assert!(calls.len() <= 10);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_trial_that_falls_with_an_impatient_call_beside_it_is_no_failure() {
+    let breaker = build(Config::builder());
+    trip(&breaker);
+    let policy = Policy::builder().wait_while_open(secs(2)).build().unwrap();
+    let call = || policy.call(&breaker, || takes(secs(7)));
+    let until_both_succeed = async { while try_join(call(), call()).await.is_err() {} };
+    timeout(secs(20), until_both_succeed).await.expect("no trial is ever answered");
+}

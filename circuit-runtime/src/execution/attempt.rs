@@ -5,6 +5,7 @@ use std::borrow::Borrow;
 use super::admission::{self, Denial, Purpose, Request};
 use super::context::{self, Context, Inherited};
 use super::deadline;
+use super::fan_out;
 use super::plan::Plan;
 use super::report::{self, Ended, Handles};
 #[cfg(feature = "inject")]
@@ -189,6 +190,9 @@ impl<B: Borrow<Breaker>> Attempt<B> {
 
     #[inline(never)]
     fn account_for_no_success(&mut self, outcome: Outcome, details: &Details<'_>, now: Moment) {
+        self.ticket.fell_with_a_waiter = outcome == Outcome::Dropped
+            && self.is_trial()
+            && fan_out::follows_a_refused_waiter(now);
         self.account(outcome, details, now);
     }
 

@@ -18,6 +18,7 @@ use std::time::Duration;
 use super::admission::{Denial, Purpose, Request};
 use super::attempt::Attempt;
 use super::context;
+use super::fan_out;
 use super::plan::Plan;
 use super::report;
 use super::schedule::{Next, Schedule};
@@ -110,6 +111,9 @@ impl<B: Owner> Call<B> {
                 None
             }
             Err(Denial::Refused(refusal)) => {
+                if is_queued {
+                    fan_out::note_refused_waiter();
+                }
                 self.schedule.next = Next::Done(refusal);
                 Some(self.refuse(refusal, purpose))
             }

@@ -86,7 +86,9 @@ impl Machine {
                     ordinary: is_quick && self.rules.tolerates_errors,
                 })
             }
-            Outcome::Dropped | Outcome::OutOfTime if ticket.role == Role::Background => {
+            Outcome::Dropped | Outcome::OutOfTime
+                if ticket.role == Role::Background || ticket.fell_with_a_waiter =>
+            {
                 Weight::Nothing
             }
             Outcome::Dropped | Outcome::OutOfTime => {

@@ -29,6 +29,8 @@ pub(crate) struct Ticket {
     pub(crate) is_timed: bool,
     /// A call inside it has failed, so its own success may be only a fallback's.
     pub(crate) hides_a_failure: bool,
+    /// It was dropped because a call beside it gave up waiting for the breaker, as in `try_join_all`.
+    pub(crate) fell_with_a_waiter: bool,
 }
 
 impl Ticket {
