@@ -46,11 +46,12 @@ class SharedRate(unittest.TestCase):
                 (seconds, micros), (caller, kind, key, cost) = struct.unpack("ll", stamp), text.decode().split()
                 self.calls.append(Call(seconds + micros / 1e6, caller, kind, key, int(cost)))
 
-    def replicas(self, count: int, states: int | None = None, **load: Any) -> list[subprocess.Popen[str]]:
+    def replicas(self, count: int, states: int | None = None, clock: str | None = None, **load: Any) -> list[subprocess.Popen[str]]:
         options = {"rate_limit": f"{states or self.limit}/{self.period}s", "rate_scope": "fleet"}
         arguments = lambda: [self.url, "%s:%d" % self.partner.getsockname(), str(next(self.names)), json.dumps({"default": options})]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        replicas = [self.enterContext(running(self.program, *arguments(), **pipes)) for _ in range(count)]
+        prefix = ["faketime", "--exclude-monotonic", "-f", clock] if clock else []
+        replicas = [self.enterContext(running(*prefix, self.program, *arguments(), **pipes)) for _ in range(count)]
         self.load(replicas, **load)
         return replicas
 
@@ -135,6 +136,13 @@ class SharedRate(unittest.TestCase):
         self.store.start()
         self.load([first], rate=200)
         self.uses("after the failover", 0.9, after=8, seconds=3)
+
+    def test_it_holds_among_replicas_whose_clocks_disagree(self) -> None:
+        self.start(100, 1)
+        for clock in ["-2h", "-0.7", None, "+3", "+400d"]:
+            self.replicas(1, clock=clock, rate=100)
+        calls = self.uses("five clocks", 0.9, after=5)
+        self.assertEqual(len({it.caller for it in calls}), 5)
 
     def test_fewer_calls_than_replicas_are_taken_in_turns(self) -> None:
         self.start(10, 6)

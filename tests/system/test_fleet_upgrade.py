@@ -1,4 +1,4 @@
-"""This version beside the first release. `format_1.json` holds what two of its replicas left in a store."""
+"""This version beside earlier releases. `format_1.json` holds what two replicas of the first one left in a store."""
 
 import json
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 from fleet_harness import ORDERS, STATUS, FleetTest, Replica, Server, counts
 from harness import eventually
-from released import released_replica
+from released import FIRST, LATEST, released_replica
 
 RECORDS: dict[str, dict[str, str]] = json.loads(Path(__file__).with_name("format_1.json").read_text())
 
@@ -52,7 +52,27 @@ class Upgrade(FleetTest):
         eventually("every field that it needs", lambda: of(records[STATUS]) <= of(stored(server, STATUS)), 30)
 
     def test_a_rolling_deploy_and_its_rollback_keep_the_controls(self) -> None:
-        program, server = released_replica(), Server(self)
+        for commit in [FIRST, LATEST]:
+            with self.subTest(commit):
+                self.deploy_and_roll_back(released_replica(commit))
+
+    def test_what_the_latest_release_stored_opens_whole_and_it_refuses_to_share_a_rate(self) -> None:
+        old = Replica(self, url := Server(self).url, program=released_replica(LATEST))
+        old.ask("force_open", key="acme")
+        old.ask("inject")
+        old.ask("publish", text="[breakers.pay]\nmin_calls = 7")
+        new = Replica(self, url)
+        self.await_view(new, "replicas", 2)
+        self.assertEqual((new.ask("state", key="acme"), new.ask("min_calls")), ("forced_open", 7))
+        self.assertEqual((new.ask("view")["controls"], new.ask("view")["skipped_records"]), (old.ask("view")["controls"], 0))
+        self.assertEqual(len(new.ask("view")["controls"]), 2)
+
+        receipt = new.ask("publish", text='[breakers.pay]\nmin_calls = 9\nrate_limit = "5/s"\nrate_scope = "fleet"')
+        self.assertEqual((counts(receipt), old.ask("min_calls"), old.ask("view")["skipped_records"]), ((1, 2), 7, 0))
+        self.assertIn("rate_scope", receipt["problems"][0]["problem"])
+
+    def deploy_and_roll_back(self, program: str) -> None:
+        server = Server(self)
         fleet = [Replica(self, server.url, program=program) for _ in range(2)]
         fleet[0].ask("observe_only")
         fleet[0].ask("publish", text="[breakers.pay]\nmin_calls = 7")
