@@ -1,11 +1,12 @@
 //! Fleets of 10, 100 and 1,000 replicas, as tasks with their own connections to a real redis-server.
 
+use std::cell::Cell;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use circuit_examples::redis::Redis;
 use circuit_runtime::fleet::{self, Fleet};
-use circuit_runtime::{Breaker, Config, State, register, testing};
+use circuit_runtime::{Breaker, Config, RateScope, State, register, testing};
 use tokio::time::sleep;
 
 const OUTAGE: Duration = Duration::from_secs(30);
@@ -24,7 +25,13 @@ impl Store {
             .map(|name| info.lines().find_map(|it| it.strip_prefix(name)?.parse().ok()).unwrap())
     }
 
-    /// The same for each replica and second, over 14 seconds.
+    fn cpu_seconds(&self) -> f64 {
+        let info = self.0.command("INFO cpu").unwrap();
+        let find = |name| info.lines().find_map(|it| it.strip_prefix(name)?.parse::<f64>().ok());
+        find("used_cpu_sys:").unwrap() + find("used_cpu_user:").unwrap()
+    }
+
+    /// [`Self::work`] for each replica and second, over 14 seconds.
     async fn load(&self, replicas: usize) -> [f64; 2] {
         let (before, start) = (self.work(), Instant::now());
         sleep(Duration::from_secs(14)).await;
@@ -34,8 +41,12 @@ impl Store {
 
     /// Each replica has a registry of its own.
     async fn replica(&self, service: &str) -> (Breaker, Fleet) {
+        self.replica_with(service, Config::default()).await
+    }
+
+    async fn replica_with(&self, service: &str, config: Config) -> (Breaker, Fleet) {
         let _guard = testing::isolate();
-        let breaker = register("pay", Config::default()).unwrap();
+        let breaker = register("pay", config).unwrap();
         (breaker, fleet::join(self.0.url(), service).await.unwrap())
     }
 
@@ -109,6 +120,41 @@ async fn keys_in_trouble() {
     leave(fleets).await;
 }
 
+/// Replicas that share one rate, and each want twice an equal part of it.
+async fn shared_rate(count: usize) {
+    let (store, mut all) = (Store::start(), Vec::new());
+    let config = Config::builder().rate_limit(5 * count as u32, Duration::from_secs(1));
+    let config = config.rate_scope(RateScope::Fleet).build().unwrap();
+    for _ in 0..count {
+        all.push(store.replica_with("shop", config.clone()).await);
+    }
+    let admitted = Cell::new(0_u32);
+    let traffic = async {
+        let mut ticks = tokio::time::interval(Duration::from_millis(100));
+        loop {
+            ticks.tick().await;
+            for permit in all.iter().filter_map(|it| it.0.try_acquire().ok()) {
+                permit.success();
+                admitted.update(|it| it + 1);
+            }
+        }
+    };
+    let measure = async {
+        sleep(Duration::from_secs(5)).await;
+        let (before, cpu, start) = (admitted.get(), store.cpu_seconds(), Instant::now());
+        let [commands, bytes] = store.load(count).await;
+        let seconds = start.elapsed().as_secs_f64();
+        let used = 100.0 * f64::from(admitted.get() - before) / seconds / (5 * count) as f64;
+        let busy = 100.0 * (store.cpu_seconds() - cpu) / seconds;
+        println!("| {count} | {commands:.1} | {bytes:.0} | {busy:.1}% | {used:.0}% |");
+    };
+    tokio::select! {
+        () = traffic => {}
+        () = measure => {}
+    }
+    leave(all.into_iter().map(|it| it.1).collect()).await;
+}
+
 /// The failed calls of 100 replicas that each call every five seconds, beside three busy ones.
 async fn quiet_failures(breakers: &[Breaker]) -> usize {
     let (start, mut failures) = (Instant::now(), 0);
@@ -145,6 +191,14 @@ async fn main() {
         scale(count).await;
     }
     keys_in_trouble().await;
+
+    println!(
+        "\n| Replicas that share a rate | Commands a second, each | Bytes | The store's CPU | Quota used |"
+    );
+    println!("|---|---|---|---|---|");
+    for count in [10, 1_000] {
+        shared_rate(count).await;
+    }
 
     let store = Store::start();
     let ((joined, fleet), single, mut best) = (store.replica("cost").await, alone(), [f64::MAX; 2]);
