@@ -62,7 +62,7 @@ impl Throttle {
     /// and a wait that is over already is no reason to pause.
     pub(super) fn note_opening(&mut self, reason: Reason, now: Moment) {
         self.known = self.known.min(match reason {
-            _ if now > self.latest_ends => 0,
+            _ if self.asking & 1 == 1 && now > self.latest_ends => 0,
             Reason::Failures { failed, .. } => failed as u32,
             Reason::Streak(failed, _) => failed,
             Reason::TrialFailed(_) | Reason::Paused(_) => IN_A_ROW,
