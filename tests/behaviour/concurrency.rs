@@ -57,3 +57,12 @@ fn an_open_breaker_answers_before_the_limit() {
     trip(&breaker);
     assert_eq!(breaker.try_acquire().unwrap_err().kind(), CircuitErrorKind::Open);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_does_not_queue_for_a_limit_only_to_be_refused_as_open() {
+    let breaker = build(Config::builder().max_concurrent(1).max_wait(secs(5)));
+    let _running = breaker.try_acquire().unwrap();
+    breaker.force_open();
+    let (answer, took) = timed(breaker.call(async { Answer::Ok(()) })).await;
+    assert_eq!((kind(&answer.map_err(|it| it.into_error())), took), (Some(CircuitErrorKind::Open), secs(0)));
+}

@@ -199,3 +199,64 @@ async fn a_first_answer_does_not_take_the_timeout_from_long_polls() {
     advance(secs(500)).await;
     assert!(!finds_a_hang(&breaker).await);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_limit_falls_again_if_the_late_answer_was_only_the_first_out_of_a_queue() {
+    let breaker = used_to(20).await;
+    let mut hung = hold(&breaker, 20, 1_800).await;
+    assert!(finds_a_hang(&breaker).await);
+    hung.pop().unwrap().success();
+    assert_eq!(breaker.snapshot().overdue_after, Some(secs(4)));
+    advance(secs(1)).await;
+    hung.pop().unwrap().failure();
+    assert_eq!(breaker.snapshot().overdue_after, Some(secs(1)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn calls_that_never_end_open_it_after_a_minute_although_others_are_answered() {
+    let (breaker, mut stuck, mut calls) = (used_to(20).await, Vec::new(), 0);
+    let (_, took) = timed(async {
+        while let Ok(permit) = breaker.try_acquire() {
+            assert!(stuck.len() < 5_000);
+            calls += 1;
+            if calls % 5 == 0 {
+                permit.success()
+            } else {
+                stuck.push(permit)
+            }
+            advance(ms(50)).await;
+        }
+    })
+    .await;
+    assert!((secs(79)..secs(82)).contains(&took), "{took:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn signs_of_a_hang_are_forgotten_with_time() {
+    let breaker = used_to(20).await;
+    drop(hold(&breaker, 20, 100).await);
+    let _ancient = hold(&breaker, 5, 0).await;
+    advance(secs(601)).await;
+    assert!(!finds_a_hang(&breaker).await);
+
+    let (breaker, exporter) = (used_to(20).await, Exporter::default());
+    let _listening = exporter.listen();
+    let _never_ending = hold(&breaker, 3, 10).await;
+    for (seconds, forgotten) in [(170, 0.0), (20, 3.0)] {
+        succeed(&breaker, 1);
+        advance(secs(seconds)).await;
+        succeed(&breaker, 1);
+        assert_eq!(exporter.page("test").value("overdue_calls_total"), forgotten);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn stragglers_from_before_an_outage_teach_nothing() {
+    let breaker = literal_used_to(20).await;
+    let stragglers = hold(&breaker, 64, 1).await;
+    succeed(&breaker, 1);
+    trip(&breaker);
+    advance(ms(400)).await;
+    stragglers.into_iter().for_each(Permit::success);
+    assert_eq!(breaker.snapshot().usual_time, Some(ms(20)));
+}

@@ -141,7 +141,8 @@ async fn a_fan_out_larger_than_the_trials_or_the_ramp_still_gets_through() {
                     Answer::Ok(())
                 })
             };
-            let fan_out = || futures_util::future::try_join_all((0..50).map(call));
+            // Of over 30 calls, `try_join_all` would await the first before it saw a refusal.
+            let fan_out = || futures_util::future::try_join_all((0..30).map(call));
             let mut answers = Vec::new();
             for _ in 0..9 {
                 answers.push(if is_nested {
@@ -178,4 +179,58 @@ async fn old_failures_do_not_keep_the_limit_while_nothing_is_called() {
         advance(secs(11)).await;
         assert_eq!(hold(&breaker, 100, 1).await.len(), 100);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_lasts_while_a_quarter_of_the_calls_fail_and_then_allows_retries() {
+    let breaker = ramping().await;
+    for _ in 0..50 {
+        succeed(&breaker, 2);
+        fail(&breaker, 1);
+        advance(ms(300)).await;
+    }
+    assert!(limit(&breaker).is_some());
+    let (policy, mut answers) = (
+        circuit_runtime::Policy::builder().retries(1).build().unwrap(),
+        vec![Ok(()), Err(Fault::Down)],
+    );
+    assert!(policy.call(&breaker, || std::future::ready(answers.pop().unwrap())).await.is_ok());
+    succeed(&breaker, 30);
+    assert_eq!(limit(&breaker), None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_lasts_while_calls_wait_for_it() {
+    let breaker = build(literal().slow_call(secs(99)));
+    accustom(&breaker, 20_000).await;
+    recover(&breaker).await;
+    recover(&breaker).await;
+    let _running = hold(&breaker, 2, 0).await;
+    let _waiting = start(patiently(&breaker, async || Ok(())));
+    advance(secs(15)).await;
+    assert_eq!((limit(&breaker), breaker.snapshot().waiting), (Some(2), 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_second_hang_soon_after_a_late_answer_is_overload() {
+    let breaker = used_to(20).await;
+    for (millis, expected) in [(1_100, false), (3_000, true)] {
+        let mut hung = hold(&breaker, 20, millis).await;
+        assert!(finds_a_hang(&breaker).await);
+        hung.pop().unwrap().success();
+        assert_eq!((breaker.state(), limit(&breaker).is_some()), (State::Closed, expected));
+        hung.into_iter().for_each(Permit::ignore);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn failures_after_answers_have_slowed_open_it_at_half_and_lead_to_a_ramp() {
+    let breaker = used_to(20).await;
+    for _ in 0..5 {
+        hold(&breaker, 1, 200).await.into_iter().for_each(Permit::success);
+    }
+    hold(&breaker, 60, 300).await.into_iter().for_each(Permit::failure);
+    assert_eq!(breaker.state(), State::Open);
+    recover(&breaker).await;
+    assert!(limit(&breaker).is_some());
 }

@@ -236,3 +236,29 @@ async fn a_failure_from_before_the_outage_does_not_lengthen_its_trials() {
     let _trial = hold(&breaker, 1, 101).await;
     assert_eq!(breaker.state(), State::Closed);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_trial_has_to_outlive_the_slowest_failure_of_the_outage() {
+    let breaker = literal_used_to(30_000).await;
+    half_open(&breaker).await;
+    hold(&breaker, 1, 90).await.into_iter().for_each(|it| it.failure());
+    advance(secs(5)).await;
+    let _trial = hold(&breaker, 1, 269).await;
+    assert_eq!(breaker.state(), State::HalfOpen);
+    advance(ms(2)).await;
+    assert_eq!(breaker.state(), State::Closed);
+}
+
+#[tokio::test(start_paused = true)]
+async fn trials_that_are_slow_to_fail_come_further_apart_and_their_cause_is_named() {
+    let breaker = literal_used_to(20).await;
+    let policy = circuit_runtime::Policy::builder().timeout(ms(900)).build().unwrap();
+    trip(&breaker);
+    for _ in 0..6 {
+        advance(breaker.snapshot().retry_after.unwrap_or_default()).await;
+        policy.call(&breaker, std::future::pending::<Answer>).await.unwrap_err();
+    }
+    let snapshot = breaker.snapshot();
+    assert_eq!(snapshot.reason(), "a trial call timed out");
+    assert!(snapshot.retry_after > Some(secs(2)), "{snapshot:?}");
+}

@@ -95,3 +95,57 @@ impl Machine {
         now < self.last_success.plus(RECENT)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::time::at;
+    use crate::policies::breaker::{Outcome, Role};
+
+    fn succeed(machine: &mut Machine, now: Moment) {
+        let mut ticket = machine.admit(Role::First, None, now);
+        let judgement = machine.end(&mut ticket, Outcome::Success, (now, now), None);
+        machine.record(&ticket, (0, judgement.sample()), true, &judgement, None);
+    }
+
+    #[test]
+    fn it_follows_the_others_unless_it_has_had_a_success_in_ten_seconds() {
+        for (now, evidence, state) in
+            [(9_999, Evidence::Healthy, State::Closed), (10_000, Evidence::None, State::Open)]
+        {
+            let mut machine = Machine::new(Default::default(), at(0));
+            succeed(&mut machine, at(0));
+            machine.borrow_opening(2, 3, at(5_000), at(now));
+            assert_eq!((machine.evidence(at(now)), machine.state()), (evidence, state));
+        }
+    }
+
+    #[test]
+    fn it_stays_open_for_up_to_thirty_seconds_and_tries_soon_when_another_has_recovered() {
+        let mut machine = Machine::new(Default::default(), at(0));
+        for now in (0..40).map(|it| at(it * 1_000)) {
+            machine.borrow_opening(2, 3, at(0), now);
+        }
+        assert!((at(32_000)..=at(34_000)).contains(&machine.open_until().unwrap()));
+        machine.try_soon(at(29_000));
+        assert!(machine.open_until().unwrap() <= at(31_000));
+        machine.advance(at(31_000));
+        succeed(&mut machine, at(31_000));
+        assert_eq!(
+            [40_999, 41_000].map(|it| machine.evidence(at(it))),
+            [Evidence::Recovered, Evidence::None]
+        );
+    }
+
+    #[test]
+    fn a_reset_holds_against_the_others_for_five_seconds() {
+        let mut machine = Machine::new(Default::default(), at(0));
+        machine.control(Control::ForceOpen, Reason::Manual(Control::ForceOpen), at(0));
+        machine.control(Control::Reset, Reason::Manual(Control::Reset), at(0));
+        let states = [4_999, 5_000].map(|now| {
+            machine.borrow_opening(2, 3, at(0), at(now));
+            machine.state()
+        });
+        assert_eq!(states, [State::Closed, State::Open]);
+    }
+}

@@ -130,4 +130,16 @@ mod tests {
             assert_eq!(opens(&failures, &Running::default()), expected, "{in_ten}");
         }
     }
+
+    #[test]
+    fn streams_that_stay_open_count_beside_the_failures_until_two_windows_have_passed() {
+        let mut failures = Failures::default();
+        failures.note(Causes::default(), at(100), None);
+        failures.note_healthy(3);
+        assert!(!opens(&failures, &Running::default()));
+        (0..19).for_each(|_| failures.slide(10));
+        assert_eq!(failures.first(), Some(at(100)));
+        failures.slide(10);
+        assert!(failures.first().is_none() && opens(&failures, &Running::default()));
+    }
 }

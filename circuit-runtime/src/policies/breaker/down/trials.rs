@@ -165,4 +165,25 @@ mod tests {
             assert_eq!(trials.free_slots(2), free);
         }
     }
+
+    #[test]
+    fn after_silent_streams_it_takes_three_that_outgrow_the_usual_ones() {
+        let mut trials = Trials::default();
+        assert!(trials.accepts_open_streams());
+        trials.require_streams_to_end();
+        let accepts = [(); 3].map(|()| {
+            trials.note_outgrown();
+            trials.accepts_open_streams()
+        });
+        assert_eq!(accepts, [false, false, true]);
+    }
+
+    #[test]
+    fn a_round_passes_over_fifteen_ordinary_errors_if_those_are_expected() {
+        let (mut trials, error) = (Trials::default(), Sample { ordinary: true, ..Sample::FAILED });
+        assert!(!trials.excuses(error));
+        trials.expect_errors();
+        assert!(!trials.excuses(Sample::FAILED));
+        assert_eq!((0..99).filter(|_| trials.excuses(error)).count(), 15);
+    }
 }

@@ -234,4 +234,13 @@ mod tests {
         });
         assert_eq!(room, [0, 2, 0]);
     }
+
+    #[test]
+    fn a_success_earns_less_the_longer_it_has_queued() {
+        for (millis, expected) in [(100, 1.0), (150, 0.5), (200, 0.0), (900, -MOST_TAKEN)] {
+            let mut ramp = Ramp { earned: 10.0, ..Ramp::new(0.1, at(0)) };
+            ramp.record(&Config::default(), Sample::GOOD, span(millis));
+            assert!((ramp.earned - 10.0 - expected).abs() < 1e-3, "{millis}: {ramp:?}");
+        }
+    }
 }

@@ -53,4 +53,13 @@ mod tests {
         assert!(!has_slowed(&[5_000], 1));
         assert!(!has_slowed(&[500; 200], 1_000));
     }
+
+    #[test]
+    fn the_mean_moves_by_the_share_of_a_minute_that_a_call_stands_for() {
+        for (gap, expected) in [(600, 0.11), (60_000, 0.1625)] {
+            let mut slowdown = Slowdown::default();
+            [100, 1_100].into_iter().for_each(|it| slowdown.add(span(it), span(gap)));
+            assert!((slowdown.mean().unwrap() - expected).abs() < 1e-4, "{slowdown:?}");
+        }
+    }
 }

@@ -100,3 +100,43 @@ impl Successes {
         (has_stopped || self.heard == Moment::LONG_AGO).then_some(self.first_failure)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::time::at;
+
+    /// A success every `gap` milliseconds, this many times, and then eleven failures.
+    fn after(gap: i64, successes: i64) -> Successes {
+        let mut known = Successes::default();
+        (1 - successes..=0).for_each(|nth| known.note_success(at(nth * gap), at(nth * gap)));
+        (1..=11).for_each(|it| known.note_failure(at(it)));
+        known
+    }
+
+    fn stops_at(known: &Successes) -> i64 {
+        (0..).find(|&it| known.stopped(at(it)).is_some()).unwrap()
+    }
+
+    #[test]
+    fn it_waits_for_twelve_gaps_and_for_longer_where_few_are_known() {
+        for (gap, successes, expected) in [(10, 99, 500), (100, 99, 1_200), (100, 5, 2_400)] {
+            let known = after(gap, successes);
+            assert!((known.usual_gap().unwrap() - gap as f32 / 1e3).abs() < 1e-4);
+            assert!(stops_at(&known).abs_diff(expected) <= 1, "{gap} {successes}");
+        }
+    }
+
+    #[test]
+    fn a_long_gap_is_expected_again_unless_an_outage_caused_it() {
+        for (is_outage, expected) in [(false, 10_000), (true, 500)] {
+            let mut known = after(10, 99);
+            if is_outage {
+                known.interrupt();
+            }
+            (0..200).for_each(|it| known.note_success(at(8_000 + it), at(8_000 + it)));
+            (0..11).for_each(|_| known.note_failure(at(8_200)));
+            assert!((stops_at(&known) - 8_199).abs_diff(expected) <= 1, "{is_outage}");
+        }
+    }
+}
