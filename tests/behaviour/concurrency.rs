@@ -64,5 +64,8 @@ async fn a_call_does_not_queue_for_a_limit_only_to_be_refused_as_open() {
     let _running = breaker.try_acquire().unwrap();
     breaker.force_open();
     let (answer, took) = timed(breaker.call(async { Answer::Ok(()) })).await;
-    assert_eq!((kind(&answer.map_err(|it| it.into_error())), took), (Some(CircuitErrorKind::Open), secs(0)));
+    assert_eq!(
+        (kind(&answer.map_err(|it| it.into_error())), took),
+        (Some(CircuitErrorKind::Open), secs(0))
+    );
 }

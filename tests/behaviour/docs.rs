@@ -24,6 +24,26 @@ fn every_page_has_its_rust_compiled() {
 }
 
 #[test]
+fn every_test_that_a_rule_names_exists() {
+    let breaker = ["", "/closed", "/down", "/recovery", "/tracker"]
+        .map(|it| format!("../circuit-runtime/src/policies/breaker{it}"));
+    let folders = breaker.iter().map(String::as_str).chain(["behaviour", "clients"]);
+    let sources: String =
+        folders.flat_map(files).filter_map(|it| fs::read_to_string(it).ok()).collect();
+    let rules = [
+        include_str!("../../circuit-runtime/src/policies/breaker/mod.rs"),
+        include_str!("../../circuit-runtime/src/execution/admission.rs"),
+    ]
+    .concat();
+    let tests: Vec<&str> =
+        rules.split("Test: `").skip(1).filter_map(|it| it.split('`').next()).collect();
+    assert!(tests.len() > 30);
+    for test in tests {
+        assert!(sources.contains(&format!("fn {test}(")), "there is no test {test}");
+    }
+}
+
+#[test]
 fn every_test_that_a_guarantee_names_exists() {
     let folders = [
         "alone",

@@ -1,11 +1,21 @@
 //! Decides whether an attempt is admitted, waits or is refused.
 //!
-//! 1. A call whose deadline has passed is refused.
-//! 2. The breaker is asked, so that no call queues for a limit only to be refused as open.
-//! 3. The limits are asked: that of low-priority calls, the rate, the key's slots, and the slots that all keys share.
-//! 4. At the first obstacle, the call joins the queue if it may still wait for that kind of obstacle.
-//!    Otherwise it is refused. It has taken nothing from any policy so far.
-//! 5. With no obstacle, it takes its slot and its cost, and the breaker gives it a ticket.
+//! Each step names the code that holds it, and a test that fails without it. They all run under the circuit's
+//! lock, except that `Attempt::admit` first refuses a call that would not wait if the breaker is plainly open.
+//!
+//! 1. **A call whose deadline has passed is refused** (`last_useful`). So is a waiter with too little time left
+//!    to be answered, since it would only waste the dependency's first free capacity.
+//!    Test: `a_function_that_may_not_be_dropped_finishes_or_never_starts`.
+//! 2. **The breaker is asked first** (`Policies::obstacle_at_the_breaker`). Otherwise a call could queue for a
+//!    limit, only to be refused as open. Test: `a_call_does_not_queue_for_a_limit_only_to_be_refused_as_open`.
+//! 3. **The limits are asked** (`Policies::obstacle_at_the_limits`): that of low-priority calls, the rate, the key's
+//!    slots, and the slots that all keys share. A newcomer has to leave what the waiters have been offered.
+//!    Test: `calls_beyond_the_limit_are_refused_at_once_and_are_not_failures`.
+//! 4. **At the first obstacle, the call joins the queue or is refused** (`join_the_queue`), as its options say
+//!    for that kind of obstacle. It has taken nothing from any policy so far, so nothing has to be given back.
+//!    Test: `waiters_get_slots_in_order_until_their_time_is_up`.
+//! 5. **With no obstacle, it takes its slot and its cost, and the breaker gives it a ticket.** `release` gives the
+//!    slot back, however the attempt ends. Test: `every_ending_frees_the_slot_even_after_a_transition`.
 
 use super::context::Context;
 use super::patience::{self, Patience, Stay, Turn};

@@ -1,7 +1,7 @@
 //! The breaker: its states, and the rules that move it between them.
 //!
 //! ```text
-//!                    failures, a hang, a pause (1-10)
+//!                    failures, a hang, a pause (1-10, 26)
 //!   ┌──────────┐ ─────────────────────────────────────► ┌──────┐
 //!   │  Closed  │                                        │ Open │ ◄─────────┐
 //!   │ [ramp]   │ ◄── a call taken for hung answers (11) └──────┘           │ trials
@@ -17,74 +17,106 @@
 //! [`Rules`] says which of the rules below the classic breaker lacks.
 //!
 //! Each rule names the type that holds it, the situation that needs it, and a test that fails without it.
+//! An *answer* is a success or an ignored error. A *generation* lasts from one opening or closing to the next.
 //!
 //! # Opening on outcomes
 //!
-//! 1. **A rate or a streak opens it** (`Closed`). The dependency is down, and calls fail or are slow.
-//!    TEST
-//! 2. **A server that keeps asking for a wait gets a pause** (`Throttle`). A quota is spent for a
-//!    minute, but one throttled tenant must pause nobody else. TEST
+//! 1. **A rate or a streak of failures opens the breaker** (`Closed`). The dependency is down, and calls fail
+//!    or are slow. Test: `old_successes_do_not_delay_opening`.
+//! 2. **A server that keeps asking for a wait gets a pause** (`Throttle`). A quota is spent for a minute,
+//!    but one throttled tenant must pause nobody else.
+//!    Test: `ten_answers_that_ask_for_a_wait_pause_it_and_the_refusal_says_how_long`.
 //! 3. **Failures count for their share of the calls that began with them** (`Failures`). A burst's quick
-//!    errors fill the window before its slow answers arrive. TEST
-//! 4. **Ordinary errors open it only once successes have stopped** (`Successes`), unless `failure_rate` is
-//!    stated. One client asks for missing items, while everyone else is served. TEST
+//!    errors fill the window before its slow answers arrive.
+//!    Test: `quick_errors_do_not_open_it_while_the_calls_beside_them_run_on`.
+//! 4. **Ordinary errors open the breaker only once successes have stopped** (`Successes`), unless
+//!    `failure_rate` is stated. One client asks for missing items, while everyone else is served.
+//!    Test: `errors_open_it_only_once_successes_have_stopped_for_twelve_usual_gaps_and_half_a_second`.
 //! 5. **An outcome counts only in the generation that admitted its call** (`Ticket`). A call from before
-//!    an outage fails after the recovery. TEST
+//!    an outage fails after the recovery. Test: `a_late_outcome_changes_nothing`.
 //! 6. **Ten idle minutes empty the window** (`Machine`). Last night's failures say nothing of this
-//!    morning. TEST
+//!    morning. Test: `ten_quiet_minutes_empty_the_window_and_half_finished_trials`.
 //!
 //! # Opening on a hang
 //!
 //! 7. **A call is overdue at about twice the usual time** (`Usual`). Calls take from 1 ms to minutes, so
-//!    no fixed time fits. TEST
+//!    no fixed time fits.
+//!    Test: `the_limit_leaves_room_for_most_calls_and_for_a_slow_minority_but_not_for_outliers`.
 //! 8. **Twenty overdue calls with no later answer are a hang** (`Silence`). The dependency accepts
-//!    connections and says nothing. Slow queries beside quick ones are no hang. TEST
+//!    connections and says nothing. Slow queries beside quick ones are no hang.
+//!    Test: `twenty_overdue_calls_open_it_and_an_answer_to_any_closes_it`.
 //! 9. **Further calls must confirm a hang** (`Silence`). The process itself has stood still, and its
-//!    answers are waiting to be read. TEST
+//!    answers are waiting to be read. Test: `a_process_that_stood_still_refuses_nothing`.
 //! 10. **Calls that never end count against the rate after a minute** (`Silence`). Four calls in five are
-//!     lost, and the fifth breaks the silence. TEST
-//! 11. **An answer takes a hang back, and raises the limit** (`Usual`). A job has begun to send slow calls.
-//!     If the other calls of that time then fail, the limit falls again. TEST
+//!     lost, and the fifth breaks the silence.
+//!     Test: `calls_that_never_end_open_it_after_a_minute_although_others_are_answered`.
+//! 11. **A late answer closes the breaker, and gives calls longer before they are overdue** (`Usual`). A job
+//!     has begun to send slow calls. If the other calls of that time then fail, the old time holds again.
+//!     Test: `the_limit_falls_again_if_the_late_answer_was_only_the_first_out_of_a_queue`.
 //!
 //! # Drops and streams
 //!
-//! 12. **A late drop is a failure if no caller waits twice as long** (`OverdueDrops`). The callers' own
-//!     timeout hides a hang, but those who leave a long poll do not show one. TEST
+//! 12. **A call that is dropped when overdue is a failure, if no caller waits twice as long**
+//!     (`OverdueDrops`). The callers' own timeout hides a hang, but callers who leave a long poll do not show one.
+//!     Test: `overdue_drops_are_timeouts_once_nobody_has_been_seen_to_wait_longer`.
 //! 13. **A client's timeout that is shorter than the usual time is no failure** (`Tracker`). One caller
-//!     allows 20 ms for a call that takes a minute. TEST
-//! 14. **A stream is watched only if others of its shape have ended** (`Streams`). A subscription is
-//!     quiet for hours, and looks just like an answer that has hung. TEST
-//! 15. **A stream that nobody is reading is not silent** (`Tracker`). Its reader is slow. TEST
+//!     allows 20 ms for a call that takes a minute.
+//!     Test: `a_callers_timeout_is_a_failure_unless_it_is_shorter_than_the_usual_time`.
+//! 14. **A stream is watched for a hang only if others of its shape have ended** (`Streams`). A subscription
+//!     is quiet for hours, and looks just like an answer that has hung.
+//!     Test: `neither_quiet_subscriptions_nor_unread_streams_are_a_hang`.
+//! 15. **A stream that nobody is reading is not silent** (`Tracker`). Its reader is slow, which is no fault
+//!     of the dependency. Test: `neither_quiet_subscriptions_nor_unread_streams_are_a_hang`.
 //!
 //! # Closing
 //!
 //! 16. **Trials keep a pace, whether or not earlier ones have ended** (`Pace`). A trial hangs, and the
-//!     dependency recovers meanwhile. TEST
-//! 17. **One answer closes it** (`Trials`). If most calls failed even before the outage, a round goes on
-//!     past several ordinary errors. TEST
-//! 18. **A trial that outlives the failures passes** (`FailureTime`). A model answers in 30 s, and fails
-//!     in 50 ms. TEST
+//!     dependency recovers meanwhile.
+//!     Test: `trials_keep_their_pace_while_earlier_ones_hang_and_any_of_them_can_close_it`.
+//! 17. **One answer closes the breaker** (`Trials`). If most calls failed even before the outage, most trials
+//!     will too, so a round of trials goes on past several ordinary errors.
+//!     Test: `after_an_outage_the_errors_that_were_there_before_do_not_fail_every_trial`.
+//! 18. **A trial that runs three times as long as the failures passes** (`FailureTime`). A model answers in
+//!     30 s, and fails in 50 ms. Test: `a_trial_has_to_outlive_the_slowest_failure_of_the_outage`.
 //! 19. **A trial stream passes by staying open, unless streams fell silent** (`Trials`). A subscription
-//!     never ends, but an answer that hangs half way stays open too. TEST
+//!     never ends, but an answer that hangs half way stays open too.
+//!     Test: `streams_that_usually_end_and_fall_silent_open_it_until_they_end_again`.
 //! 20. **Trials that a refusal has cancelled double the next round** (`Trials`, `Ramp`). `try_join_all`
-//!     drops the one admitted call as soon as the second is refused. TEST
+//!     drops the one admitted call as soon as the second is refused.
+//!     Test: `a_fan_out_larger_than_the_trials_or_the_ramp_still_gets_through`.
 //!
 //! # Recovering from overload
 //!
 //! 21. **A relapse, or slower answers before the opening, show overload** (`Recovery`, `Slowdown`). A
-//!     small server answers a trial, and fails again under all its traffic. TEST
-//! 22. **It then closes with a ramp, in which successes pay for calls** (`Ramp`). The server can take a
-//!     third of the demand. TEST
+//!     small server answers a trial, and fails again under all its traffic.
+//!     Test: `failures_after_answers_have_slowed_open_it_at_half_and_lead_to_a_ramp`.
+//! 22. **The breaker then closes with a ramp, a limit on calls in flight that each success raises** (`Ramp`).
+//!     The server can take a third of the demand.
+//!     Test: `after_a_relapse_the_limit_starts_at_two_doubles_and_is_lifted`.
 //! 23. **Slow answers lower the ramp's limit** (`Ramp`). The server queues calls instead of failing them.
-//!     TEST
-//! 24. **A ramp with no credit left makes trials, and a bad one opens the breaker** (`Ramp`). The server
-//!     has gone down altogether. TEST
-//! 25. **A ramp ends after ten calm seconds** (`Ramp`). The server has grown, or the demand has gone. TEST
+//!     Test: `against_a_queue_it_keeps_the_server_busy_and_the_wait_short`.
+//! 24. **A ramp whose limit has run out makes trials, and a bad one opens the breaker** (`Ramp`). The server
+//!     has gone down altogether. Test: `with_no_credit_left_one_call_goes_at_the_pace_of_trials_and_decides`.
+//! 25. **A ramp ends after ten seconds with no call held back and few failures** (`Ramp`). The server has
+//!     grown, or the demand has gone.
+//!     Test: `it_lasts_while_a_quarter_of_the_calls_fail_and_then_allows_retries`.
 //!
-//! # In a fleet
+//! # Answers that break half way
 //!
-//! 26. **A replica with no recent success opens when the others have** (`Down`). A quiet replica would
-//!     need minutes to see an outage by itself. TEST
+//! 26. **Five broken streams in a row open the breaker** (`Closed`), unless `failure_rate` or `min_calls` is
+//!     stated. A model stops in mid-answer, which no fallback can mend.
+//!     Test: `five_broken_streams_in_a_row_open_it_unless_one_reset_broke_them`.
+//! 27. **Trials that break half way come a tenth of the outage's length apart** (`Pace`). Each of those trials
+//!     is somebody's broken answer. Test: `trials_that_break_half_way_come_a_tenth_of_the_outage_apart`.
+//!
+//! # Telling others
+//!
+//! 28. **A partial failure is reported after five seconds** (`Partial`). Most calls fail, rule 4 keeps the
+//!     breaker closed, and somebody on call has to know.
+//!     Test: `a_partial_failure_is_logged_once_with_its_error_and_so_is_its_end`.
+//! 29. **A replica with no recent success opens when the others have** (`Down`). A quiet replica would
+//!     need minutes to see an outage by itself.
+//!     Test: `it_follows_the_others_unless_it_has_had_a_success_in_ten_seconds`.
 
 mod admitting;
 #[cfg(feature = "fleet")]
