@@ -1,7 +1,7 @@
 //! `max_concurrent`.
 
 use circuit_runtime::{CircuitErrorKind, Config, Permit, State};
-use circuit_tests::{build, classic, counts, fail, half_open, secs, succeed, trip};
+use circuit_tests::*;
 use tokio::time::advance;
 
 #[test]
