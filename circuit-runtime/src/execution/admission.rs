@@ -40,7 +40,7 @@ pub(super) struct Request<'a> {
     pub(super) is_low: bool,
     /// The retries that its call has made, this one included.
     pub(super) retries: u32,
-    /// Where its call keeps its patience. `None` for a permit or a hedge, which never wait.
+    /// Where the call keeps the record of its waits. `None` for a permit or a hedge, which never wait.
     pub(super) patience: Option<&'a mut Option<Box<Patience>>>,
 }
 
@@ -55,13 +55,13 @@ pub(super) enum Purpose {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Denial {
     Refused(Refusal),
-    /// The call's patience has its place in the queue.
+    /// The call has joined the queue. Its `Patience` holds its place there.
     Queued,
 }
 
 impl Request<'_> {
-    /// Whether an open breaker would refuse it without a closer look. `is_throttled` says that the
-    /// breaker is open because the server limits its rate.
+    /// Whether an open breaker would certainly refuse this request, so that the circuit's lock need not be taken.
+    /// `is_throttled` says that the breaker is open because the server limits its rate.
     #[inline]
     pub(super) fn is_refused_while_open(&self, is_throttled: bool, now: Moment) -> bool {
         let may_wait = self.plan.wait_while_open.is_some()
@@ -101,7 +101,8 @@ impl Request<'_> {
             waits_for,
             is_of_backlog,
             is_call: true,
-            // The call around a nested one has given way for both, and would wait for it for ever.
+            // A nested call does not give way, since the call around it has done so already. If the outer call had
+            // filled the limit on low-priority calls, the two would wait for each other for ever.
             is_low: self.is_low && !is_nested,
         }
     }
@@ -185,7 +186,7 @@ fn ask_the_policies(
         face(policies, policies.obstacle_at_the_breaker(needs, ahead, now)).and_then(|()| {
             loop {
                 face(policies, policies.obstacle_at_the_limits(needs, ahead, now))?;
-                // Only another key, taking the last shared slot at this very moment, makes it ask again.
+                // The loop repeats only if another key took the last shared slot just after the check above.
                 if !needs.needs_slot {
                     break Ok(None);
                 } else if let Some(slot) =
@@ -246,7 +247,8 @@ fn last_useful(policies: &Policies, request: &Request<'_>, since: Moment) -> Mom
     patience::last_useful(request.deadline, policies.breaker.usual_time(), since)
 }
 
-/// `Ok` if the call will wait no longer, and the obstacle is none that a call is refused for.
+/// Queues or refuses a call that has met `obstacle`. Returns `Ok` if the call cannot wait and the obstacle only
+/// keeps waiters in order, since no call is refused for that.
 fn wait_or_refuse(
     policies: &mut Policies,
     request: &mut Request<'_>,

@@ -30,25 +30,26 @@ pub(crate) struct Attempt<B: Borrow<Breaker>> {
     pub(super) context: Context,
     pub(super) started: Moment,
     ticket: Ticket,
-    /// Its body has been pending, or is one that blocks.
+    /// The attempt's body has returned `Pending` at least once, or is a blocking body.
     has_waited: bool,
     times_out: bool,
     longest: Option<Span>,
     handles: Handles,
-    /// A recorder heard it begin.
+    /// A metrics recorder was listening when the attempt began, so the attempt has been counted as in flight.
     is_heard: bool,
     is_nested: bool,
     /// It goes on as the body of an answer that says no, such as a 404.
     pub(super) is_rejection: bool,
     #[cfg(feature = "inject")]
     pub(super) strike: Option<Strike>,
-    /// What a drop means now. `None` once it has been accounted for.
+    /// The outcome to record if the attempt is dropped now. `None` once the attempt has been accounted for.
     pub(super) if_dropped: Option<Outcome>,
 }
 
 impl<B: Borrow<Breaker>> Attempt<B> {
-    /// The only way in. It puts the attempt in `place`, which must be empty, so that nothing has to move
-    /// it. Until the attempt is suspended, a drop can only be a panic, and so a failure.
+    /// Asks for admission, which is the only way to begin an attempt. The attempt is built in `place`, which must
+    /// be empty, so that it need not be moved. Until the attempt is suspended, only a panic can drop it, so a drop
+    /// counts as a failure.
     #[inline(always)]
     pub(super) fn admit(
         place: &mut Option<Self>,
@@ -124,20 +125,21 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         self.ticket.stamp()
     }
 
-    /// The attempt goes on while its caller has control.
+    /// Notes that control goes back to the caller while the attempt goes on. A drop now means that the caller left.
     #[inline]
     pub(super) fn suspend(&mut self) {
         (self.has_waited, self.ticket.is_timed) = (true, true);
         self.if_dropped = Some(Outcome::Dropped);
     }
 
-    /// Code of the attempt is about to run.
+    /// Notes that code of the attempt is about to run. A drop now means a panic, which counts as a failure.
     #[inline]
     pub(super) fn resume(&mut self) {
         self.if_dropped = Some(Outcome::Failure);
     }
 
-    /// A hedge that ends first was the quicker of two, so its time would teach too short a one.
+    /// Keeps this attempt's duration out of the usual time. A hedge that ends first was the quicker of two
+    /// attempts, so learning from it would make the usual time too short.
     pub(super) fn hide_time(&mut self) {
         (self.ticket.is_timed, self.times_out) = (false, false);
     }
@@ -170,7 +172,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         self.finish_with(outcome, &Details { is_rejection: self.is_rejection, ..Details::NONE });
     }
 
-    /// The only way out. Any later outcome is ignored.
+    /// Accounts for the attempt. Every ending comes through here, and only the first outcome counts.
     #[inline(never)]
     pub(super) fn finish_with(&mut self, outcome: Outcome, details: &Details<'_>) {
         if self.if_dropped.take().is_none() {
@@ -254,8 +256,11 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         breaker.announce_on(circuit);
     }
 
-    /// A result that comes too late stays the caller's, but does not count as what it says. A body
-    /// that has waited may have been ready in time, and only been polled late.
+    /// Corrects the outcome of a result that came after a time limit. The caller still gets the result itself.
+    ///
+    /// An async body that overran its timeout without ever waiting counts as timed out. A body that has waited does
+    /// not, since it may have been ready in time and only been polled late. A failure after the deadline counts as
+    /// out of time.
     #[inline]
     fn in_time(&self, outcome: Outcome, now: Moment) -> Outcome {
         let has_blocked = !self.has_waited && now > self.times_out_at();
@@ -266,8 +271,11 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         }
     }
 
-    /// Until a call has succeeded, one that is cut short of its `timeout` is excused, as the time may
-    /// have gone elsewhere. If none did, that excuse would hide a hang from start-up for ever.
+    /// Whether the attempt had at least three quarters of the time that `with_deadline` gave.
+    ///
+    /// While no usual time is known, an attempt that a deadline cuts short of its `timeout` is excused, because the
+    /// time may have been spent elsewhere. An attempt that had most of the time gets no such excuse. Otherwise a
+    /// dependency that hangs from start-up might never be noticed.
     fn had_most_of_the_deadline(&self) -> bool {
         let had = self.context.deadline.span_since(self.started);
         deadline::allowance(self.context.deadline).is_some_and(|all| had.times(4) >= all.times(3))
@@ -340,7 +348,8 @@ impl Attempt<Breaker> {
 
 #[cfg(feature = "stream")]
 impl<B: Borrow<Breaker>> Attempt<B> {
-    /// Goes on as the stream that it has answered with, which neither of its time limits covers.
+    /// Turns this attempt into one that lasts as long as the stream that it answered with. Neither the timeout nor
+    /// the deadline covers that stream.
     pub(super) fn into_owned(mut self) -> Attempt<Breaker> {
         // The attempt around it may pass the stream on, and must not count it too.
         context::with_enclosing(self.breaker.borrow().circuit(), |outer| {

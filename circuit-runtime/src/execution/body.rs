@@ -82,7 +82,8 @@ impl<'a, B: Owner> Scope<'a, B> {
         self.poll_time_limit(timer.as_mut(), cx).map(Err)
     }
 
-    /// A body that may not be safe to drop has no limit.
+    /// Ready when the attempt has run out of time. A function with neither `timeout` nor `deadline` is not cut
+    /// short by an inherited deadline, because its body may not be safe to drop.
     #[inline(never)]
     fn poll_time_limit(
         &mut self,
@@ -103,7 +104,8 @@ impl<'a, B: Owner> Scope<'a, B> {
         Poll::Ready(why)
     }
 
-    /// The calls that are dropped with the body are still nested.
+    /// Drops the body inside the attempt's context, so that the calls which are dropped with it still count as
+    /// nested.
     pub(super) fn drop_body<F>(mut self, mut body: Pin<&mut Option<F>>) {
         self.enter();
         body.set(None);

@@ -71,7 +71,8 @@ impl<B: Owner> Call<B> {
         }
     }
 
-    /// Asks for the first time. This and [`Self::ask_again`] are the same code, but here most of it folds away.
+    /// Asks for admission for the first time. This is separate from [`Self::ask_again`] so that the compiler can
+    /// leave out the code for retries and waiters.
     #[inline(never)]
     fn begin(&mut self) -> Option<bool> {
         let own = self.plan.deadline.map_or(Moment::NEVER, |own| Moment::now().after(own));
@@ -208,7 +209,8 @@ impl<B: Owner> Call<B> {
     ) {
         let Some(attempt) = &mut self.attempt else { return };
         self.schedule.was_trial = attempt.is_trial();
-        // An error that is no failure here may still be one to the caller, who must not repeat it.
+        // An error that this function does not count as a failure may still be a failure to its caller. So the
+        // caveat is kept, to stop the caller from repeating the request.
         self.schedule.caveat = match outcome {
             Outcome::Success if is_ok => Caveat::None,
             Outcome::Timeout | Outcome::OutOfTime => attempt.context.caveat.max(Caveat::TimedOut),

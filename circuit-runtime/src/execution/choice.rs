@@ -10,7 +10,7 @@ use crate::base::time::Moment;
 use crate::dependency::Breaker;
 use crate::policies::choice::{self, Load, Record, Tally};
 
-/// Of a longer list it compares this many that are ready, from a random place on.
+/// `choose` compares at most this many ready keys. In a longer list, it starts looking at a random place.
 const MOST_COMPARED: usize = 8;
 
 type Few<T> = ArrayVec<T, MOST_COMPARED>;
@@ -20,7 +20,8 @@ struct Candidate<'a, K> {
     given: &'a K,
     key: Breaker,
     tally: Tally,
-    /// The call would be its trial. If it `is_forgiven`, it competes with a clean record.
+    /// The key's breaker is half-open, so the call would be a trial. If the key also `is_forgiven`, it competes as
+    /// if it had a clean record, since its failures would otherwise keep the trial from being made.
     is_trial: bool,
     is_forgiven: bool,
 }

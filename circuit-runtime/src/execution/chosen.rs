@@ -22,7 +22,8 @@ struct Lent {
 
 thread_local!(static LENT: RefCell<Vec<Lent>> = const { RefCell::new(Vec::new()) });
 
-/// Follows the entering of the context of the attempt with this stamp.
+/// Puts a call's list where `choose` can reach it. Call this just after entering the context of the attempt whose
+/// stamp is `attempt`.
 #[cold]
 pub(super) fn lend(mut chosen: Box<Chosen>, attempt: Moment) {
     chosen.0.iter_mut().for_each(|it| _ = it.1.take_if(|stamp| *stamp == attempt));
@@ -30,7 +31,8 @@ pub(super) fn lend(mut chosen: Box<Chosen>, attempt: Moment) {
     let _ = LENT.try_with(|all| all.borrow_mut().push(Lent { depth, chosen }));
 }
 
-/// Comes before the leaving of a context that has a list.
+/// Takes the list back, and marks the keys just chosen with the stamp `attempt`. Call this just before leaving the
+/// attempt's context.
 #[cold]
 pub(super) fn take_back(attempt: Moment) -> Option<Box<Chosen>> {
     let depth = context::depth();

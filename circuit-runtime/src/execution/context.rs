@@ -23,16 +23,17 @@ pub(super) struct Context {
     task: Option<task::Id>,
     pub(super) generation: Generation,
     pub(super) slot: Slot,
-    /// Under which it lends its slot to nested calls, once one has asked for it.
+    /// Identifies the loan of this attempt's slot to nested calls. `None` until a nested call has asked for the
+    /// slot.
     pub(super) loan: Option<Loan>,
     /// A nested call has the slot now.
     pub(super) is_lent: bool,
     pub(super) nested: Nested,
-    /// From the failed calls that it made, on any breaker.
+    /// The strongest reason not to repeat this attempt, gathered from the calls that it made on any breaker.
     pub(super) caveat: Caveat,
     /// It has sent a request that changes something, so no hedge may run beside it.
     pub(super) has_written: bool,
-    /// Its body has passed a time limit that the body keeps itself.
+    /// The body keeps a time limit of its own, as `FirstItem` does, and that limit has passed.
     pub(super) has_timed_out: bool,
     /// Its call has lent this thread a list of the keys that it has chosen.
     has_choices: bool,
@@ -49,7 +50,8 @@ pub(super) struct Inherited {
     pub(super) is_low: bool,
 }
 
-/// In the context of `with_deadline` or `low_priority`. No circuit has this address.
+/// Stands for the circuit in the context of `with_deadline` or `low_priority`, which belongs to no attempt. No
+/// circuit has this address.
 const NO_ATTEMPT: usize = 1;
 
 thread_local! {
@@ -93,7 +95,8 @@ impl Context {
         *self.loan.get_or_insert_with(|| slots.new_loan(self.slot))
     }
 
-    /// Whether its slot is free for a nested call. The last one to borrow it may have ended elsewhere.
+    /// Whether this attempt's slot is free for a nested call. If the last borrower was moved elsewhere and ended
+    /// there, this takes the slot back first.
     pub(super) fn can_lend(&mut self, slots: &mut Slots) -> bool {
         self.is_lent = self.is_lent && !self.loan.is_some_and(|loan| slots.reclaim(loan));
         !self.is_lent

@@ -11,8 +11,8 @@ use super::context::{self, Context, Inherited};
 use crate::base::time::{Moment, Span};
 
 thread_local! {
-    /// The end and the whole length of the nearest `with_deadline` that is being polled. One that a
-    /// panic leaves here does no harm, since it is looked up by its end.
+    /// The end and the whole length of the nearest `with_deadline` that is being polled. A panic may leave a stale
+    /// value here. That does no harm, since `allowance` uses the value only for a deadline with the same end.
     static NEAREST: Cell<Option<(Moment, Span)>> = const { Cell::new(None) };
 }
 

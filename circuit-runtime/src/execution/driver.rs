@@ -129,7 +129,7 @@ where
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
-        // Held here while it runs, so that a panic ends its attempt at once.
+        // The call is moved into a local while it runs, so that a panic drops it and ends its attempt at once.
         let (Some(mut call), Some(bodies)) = (this.call.take(), this.bodies.as_mut()) else {
             panic!("a guarded call was polled after it ended");
         };
@@ -149,7 +149,7 @@ where
                 if !is_admitted {
                     return Poll::Ready(call.refused(this.kept));
                 }
-                // The failure may hold something that the retry needs.
+                // Drop the previous attempt's failure now, since it may hold something that the retry needs.
                 this.kept.replace(None);
             }
             #[cfg(feature = "inject")]

@@ -11,7 +11,7 @@ use super::verdict::Interrupted;
 use crate::base::time::Moment;
 use crate::base::timer::Timer;
 
-/// A blocking attempt that is delayed looks this often for a stop of its fault.
+/// How often a delayed blocking attempt checks whether its fault has been stopped.
 const LOOK: Duration = Duration::from_millis(10);
 
 impl<B: Owner> Call<B> {
@@ -42,8 +42,9 @@ impl<B: Owner> Call<B> {
         Poll::Ready(limit.map_or(Ok(()), |it| Err(it.1)))
     }
 
-    /// Comes before a body is made, as making one may start its work. `Some` if the fault takes its place.
-    /// A hedge has to start on time, so a call that `races` leaves a delay for when its body is polled.
+    /// Applies the fault before a body is made, since making a body may already start its work. Gives `Some` if the
+    /// fault ends the attempt. A hedge has to start on time, so in a call that `races` a delay is left until the
+    /// body is polled.
     #[inline]
     pub(super) fn poll_fault_first(
         &mut self,

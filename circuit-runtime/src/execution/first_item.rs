@@ -15,7 +15,8 @@ use crate::options::{Opt, Stated};
 /// Waits for an answer's first item, and keeps it for the reader.
 pub(crate) type Peek<T, E> = fn(&mut T, &mut Context<'_>) -> Poll<Result<(), E>>;
 
-/// Says that the first item is awaited. It holds `timeout`, which then covers only the opening.
+/// Says that the attempt also waits for the stream's first item. The value is the function's `timeout`, which then
+/// covers only the opening of the stream.
 #[derive(Clone, Copy, Debug)]
 pub struct Opening(Option<Span>);
 

@@ -38,7 +38,8 @@ pin_project! {
         // Until the hedge starts, its timer says when.
         #[pin]
         hedge: Lane<F>,
-        // Whether the call holds the hedge's attempt, and the attempt that it does not hold.
+        // The call holds one attempt at a time. `is_hedges_turn` says that it holds the hedge now, and `other` is
+        // the attempt that it does not hold.
         is_hedges_turn: bool,
         other: Option<Attempt<B>>,
         after: Value,
@@ -70,7 +71,8 @@ impl<B: Owner, F> Race<B, F> {
         *this.due = call.attempt.as_ref().zip(after).map(|(first, it)| first.started.after(it));
     }
 
-    /// Gives the verdict back unless it is no answer and the other attempt is still running.
+    /// Ends the race and gives the verdict back. Returns `None` instead if the attempt that ended brought no answer
+    /// and the other attempt is still running, since that one may yet answer.
     pub(super) fn settle<T, E>(
         mut self: Pin<&mut Self>,
         call: &mut Call<B>,
@@ -127,7 +129,8 @@ impl<B: Owner, F> Race<B, F> {
 }
 
 impl<B: Owner, F: Future> Race<B, F> {
-    /// What an attempt came to, for the call to judge. `None` if the hedge needs its body.
+    /// Polls both attempts, and gives the result of the first to end. Gives `None` when the hedge has been admitted
+    /// and needs a body.
     pub(super) fn poll(
         mut self: Pin<&mut Self>,
         call: &mut Call<B>,
@@ -220,7 +223,7 @@ impl<B: Owner, F> Racing<'_, B, F> {
         self.race.needs_body()
     }
 
-    /// Gives it one.
+    /// Gives a body to the attempt that has just been admitted.
     pub fn fill(self: Pin<&mut Self>, body: F) {
         let this = self.project();
         this.race.fill(this.call, body);

@@ -6,7 +6,8 @@
 
 use crate::policies::breaker::window::Sample;
 
-/// An attempt that holds back this many successes lets them count, so that a long one hides none.
+/// An outer attempt holds back at most this many successes of nested calls before it records them. Otherwise a
+/// long-running attempt would hide them from the breaker.
 const MAX_HELD: u8 = 16;
 
 /// What the calls nested in an attempt have done.
@@ -14,9 +15,9 @@ const MAX_HELD: u8 = 16;
 pub(super) struct Nested {
     /// Successes that have not been recorded yet.
     held: u8,
-    /// One of them had an outcome that counts.
+    /// A nested call had an outcome that counts.
     pub(super) counted: bool,
-    /// One of them failed or was refused.
+    /// A nested call failed or was refused.
     pub(super) failed: bool,
     slow: bool,
     #[cfg_attr(not(feature = "stream"), allow(dead_code))]
@@ -63,7 +64,8 @@ impl Nested {
         (self.counted, self.has_stream) = (true, true);
     }
 
-    /// This attempt has answered with a stream too, whose errors are taken to be the nested one's.
+    /// Notes that the outer attempt has answered with a stream. If a nested call did too, the stream's errors are
+    /// taken to be the nested call's, so that they do not count twice.
     #[cfg(feature = "stream")]
     pub(super) fn pass_stream_on(&mut self) {
         self.failed |= self.has_stream;

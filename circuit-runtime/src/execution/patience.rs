@@ -14,9 +14,9 @@ const FOR_THE_TRIAL: Duration = Duration::from_secs(2);
 pub(super) struct Stay {
     pub(super) place: Place,
     pub(super) since: Moment,
-    /// When it asks for the last time, unless it is woken sooner.
+    /// When the waiter's time runs out. It then asks for admission one last time.
     pub(super) gives_up: Moment,
-    /// Until when it may sit out the pause that it has met. It may wait as long for the limits.
+    /// Until when the call may wait for the pause that it has met. It may wait until then for the limits too.
     pub(super) for_a_pause: Option<Moment>,
 }
 
@@ -29,17 +29,18 @@ pub(super) struct Turn {
     pub(super) drains_since: Option<Moment>,
 }
 
-/// A call has one only once it has had to wait, as most calls never do.
+/// What a call remembers of its waits. It is allocated only when needed, since most calls never wait.
 #[derive(Debug)]
 pub(super) struct Patience {
     pub(super) stay: Option<Stay>,
     pub(super) turn: Option<Turn>,
     /// When the call first queued or failed. `wait_while_open` counts from then.
     since: Moment,
-    /// The time of its earlier stays, and the longest pause that it has met.
+    /// How long the call has queued for pauses in its earlier stays, and the longest pause that it has met.
     queued_for: Duration,
     longest_pause: Duration,
-    /// When the last failure came that used up a retry, and how many failures have used up none.
+    /// When the call last had a failure that used up a retry. `excused` counts the failures that used up none,
+    /// because they were put down to an outage.
     last_own_failure: Option<Moment>,
     pub(super) excused: u32,
 }
@@ -64,8 +65,9 @@ impl Patience {
         plan.wait_while_open.map(|time| self.since.after(time))
     }
 
-    /// Until when it may sit out pauses of this length. A plain retry loop would have waited one
-    /// `pause` for each of its `retries_left`, and at most `longest` at a time.
+    /// Until when a call that has been queued from `since` may wait for a pause. The call gets as long as a plain
+    /// retry loop would have waited: one pause for each of its `retries_left`, and at most `longest` at a time.
+    /// `FOR_THE_TRIAL` is added to that.
     pub(super) fn for_a_pause(
         &mut self,
         pause: Duration,
@@ -79,7 +81,8 @@ impl Patience {
         )
     }
 
-    /// Whether it has sat out so many pauses that a retry loop with `retries_left` more would be done.
+    /// Whether the call has already queued for pauses for longer than a plain retry loop would wait in
+    /// `retries_left` retries.
     pub(super) fn has_waited_for_its_retries(&self, retries_left: u32) -> bool {
         let allowed = self.longest_pause.saturating_mul(retries_left).saturating_add(FOR_THE_TRIAL);
         !self.longest_pause.is_zero() && self.queued_for > allowed
@@ -93,8 +96,8 @@ impl Patience {
         Some(stay)
     }
 
-    /// Whether a failure is an outage's and not the call's own: no call that began after its last own
-    /// failure has succeeded. `newest_success` is when the newest call that did succeed began.
+    /// Whether to put the call's latest failure down to an outage. That is so if the call has failed before, and no
+    /// call that began since then has succeeded. `newest_success` is when the newest successful call began.
     pub(super) fn is_in_an_outage(&self, newest_success: Moment) -> bool {
         self.last_own_failure.is_some_and(|failed| newest_success < failed)
     }
@@ -116,8 +119,11 @@ impl Patience {
     }
 }
 
-/// The last moment at which a call that has waited `since` then is worth sending, if answers take
-/// `usual`. That may be the time of slower calls than this one, so it keeps half of its time at least.
+/// The last moment at which a call that has waited from `since` is still worth sending.
+///
+/// If answers usually take 2 s, a call that is sent 1 s before its deadline would probably be wasted. So the call
+/// stops waiting the `usual` time before its deadline. That time may have been learned from slower kinds of call,
+/// so the call may always wait for at least half of the time that it had.
 pub(super) fn last_useful(deadline: Moment, usual: Option<Span>, since: Moment) -> Moment {
     match usual.filter(|_| deadline != Moment::NEVER) {
         Some(usual) => deadline.minus(usual.duration().min(deadline.since(since) / 2)),

@@ -9,13 +9,15 @@ use crate::dependency::Breaker;
 use crate::options::{Opt, Stated, Value, find, function_value};
 use crate::policies::retry::Retries;
 
-/// Functions that share an entry displace each other, which only costs time.
+/// The size of each thread's cache of plans. Functions that share an entry displace each other, which only costs
+/// time.
 const ENTRIES: usize = 32;
 
 /// What a function's plan came to under one breaker's settings.
 #[derive(Clone, Copy)]
 struct Tuned {
-    /// The settings, the function's own plan, and a bit for each option that it states.
+    /// The cache key: which settings were in force, the function's own plan, and a bit for each option that the
+    /// function states.
     of: (NonZeroU64, Plan, u64),
     plan: Plan,
 }
@@ -84,7 +86,8 @@ impl Plan {
         }
     }
 
-    /// Each thread works it out once, and then neither locks nor searches the settings.
+    /// This plan with the breaker's settings applied. Each thread caches the result, so that later calls neither
+    /// lock nor search the settings.
     #[inline(never)]
     fn with_settings(&self, tuning: NonZeroU64, breaker: &Breaker, stated: &Stated) -> Self {
         const { assert!(Opt::COUNT <= u64::BITS as usize) };
@@ -128,8 +131,8 @@ impl Plan {
         self.longest_attempt.is_some()
     }
 
-    /// Whether its author would rather wait for a server that limits its rate than be refused. One who
-    /// has written a fallback would not.
+    /// Whether the call waits for a pause to end, instead of being refused. Retries show that the function's author
+    /// is willing to wait. A fallback shows that the author would rather have a result at once.
     #[inline]
     pub(super) fn sits_out_pauses(&self) -> bool {
         self.retries.limit > 0 && !self.has_fallback

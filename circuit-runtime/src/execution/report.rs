@@ -12,7 +12,8 @@ use crate::policies::breaker::{Judgement, Outcome};
 use crate::policies::retry::Skip;
 use crate::telemetry::{Count, Instruments};
 
-/// The handles that an attempt was counted in with. `None` for those that the meter keeps.
+/// The metric handles with which an attempt was counted as in flight. `None` if they are the handles that the meter
+/// keeps, so that the attempt needs no copy.
 pub(super) type Handles = Option<Arc<Instruments>>;
 
 #[derive(Clone, Copy, Debug)]
@@ -39,7 +40,7 @@ pub(super) fn begin(dependency: &Dependency, now: Moment) -> Handles {
 }
 
 impl Ended {
-    /// Counts the attempt out if it was counted in, and reports how it ended.
+    /// Reports how the attempt ended. If it was `counted` as in flight, this also takes it off that count.
     /// `is_heard` says that a recorder listens on this thread.
     #[inline(always)]
     pub(super) fn report(

@@ -42,7 +42,8 @@ impl<B: Owner> Call<B> {
         matches!(self.schedule.next, Next::Backoff(_))
     }
 
-    /// When `wait_while_open` runs out, if the call has it and its failure is an outage's.
+    /// When `wait_while_open` runs out. `None` unless the function has that option and the latest failure is put
+    /// down to an outage.
     fn waits_out_an_outage_until(&self) -> Option<Moment> {
         let patience = self.schedule.patience.as_ref()?;
         let until = patience.for_an_outage(&self.plan)?;
@@ -61,7 +62,8 @@ impl<B: Owner> Call<B> {
         let waits = self.plan.wait_while_open.is_some();
         let is_invited = self.schedule.server_wait().is_some();
         let status = breaker.circuit().status();
-        // A trial is an ordinary call to a caller who waits its turn, or whose breaker only observes.
+        // A failed trial is normally not retried. It may be if the caller is willing to wait for its next turn, or
+        // if the breaker only observes.
         let takes_turns =
             waits || is_invited || status.is_throttled() && self.plan.sits_out_pauses();
         self.schedule.was_trial &= !takes_turns && status.state() != State::ObserveOnly;
@@ -83,7 +85,8 @@ impl<B: Owner> Call<B> {
     }
 
     pub(super) fn skip_retry(&mut self, skip: Skip) {
-        // The caller's own `retry_if` may well accept what this function's did not.
+        // Stop the guarded functions around this one from retrying too. The exceptions are failures that an outer
+        // function's `retry_if` may accept, although this function's did not.
         if !matches!(skip, Skip::Declined | Skip::TimedOut | Skip::Written) {
             self.schedule.caveat = Caveat::Retried;
         }

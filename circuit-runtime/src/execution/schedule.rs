@@ -33,7 +33,8 @@ pub(super) struct Schedule {
     pub(super) chosen: Option<Box<Chosen>>,
     /// Counts a retry from the moment that it is decided on.
     pub(super) retries: u32,
-    /// What makes its latest failure unfit to repeat. It passes to the attempt that made this call.
+    /// Why the call's latest failure should not be retried. When the call ends, this passes to the attempt that
+    /// made the call.
     pub(super) caveat: Caveat,
     /// Its latest attempt gave an answer that a second copy of the request would give too: a success,
     /// or a healthy "no" such as "not found".
@@ -41,7 +42,7 @@ pub(super) struct Schedule {
     pub(super) was_trial: bool,
     /// It was refused, and has let other tasks run since.
     pub(super) has_yielded: bool,
-    /// A success is not the end of its attempt.
+    /// The call answers with a stream, so its attempt stays open after the body has succeeded.
     pub(super) streams: bool,
     pub(super) is_low: bool,
     /// It is set when the call first asks for admission.

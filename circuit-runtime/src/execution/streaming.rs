@@ -31,8 +31,8 @@ impl<B: Owner> Call<B> {
         self.schedule.streams = true;
     }
 
-    /// Lets `attach` give a guard to the stream that the call answered with, if it did. An answer
-    /// that counts as a failure has no attempt left, but its time limit holds.
+    /// If the call answered with a stream, lets `attach` put a guard on that stream. When `failure_if` has rejected
+    /// the answer, its attempt has been counted already, but the guard still applies the time limits.
     pub fn hand_to_stream<T, E>(
         &mut self,
         verdict: Verdict<T, E>,
@@ -79,7 +79,8 @@ impl<B: Owner> Call<B> {
     }
 }
 
-/// What one guarded function has of a stream.
+/// One guarded function's attempt and time limits on a stream. A stream that passes through several guarded
+/// functions has a `Watch` for each.
 struct Watch {
     breaker: Breaker,
     /// `None` once it has been counted.
@@ -92,7 +93,8 @@ struct Watch {
     /// What is left of `first_item_timeout`, until an item comes. It matters only for a body that was
     /// handed over early, because it began with too much filler to hold back.
     for_first_item: Option<Duration>,
-    /// The limit is not just that of `timeout`, so passing it is a failure whatever the stream is.
+    /// The limit on silence comes from `idle_timeout`, and not from `timeout`. Exceeding it is then a failure even
+    /// for a stream that is not expected to end.
     is_limit_stated: bool,
     /// `None` until the breaker has been told of the stream.
     shape: Option<Shape>,
@@ -110,7 +112,8 @@ impl Watch {
         attempt.finish(outcome);
     }
 
-    /// A stream that has yielded lately goes on, so the timer may have been started too early.
+    /// Whether the stream, silent from `since`, has exceeded its limit. The timer may have been set for an earlier
+    /// silence, so the clock is checked when the timer rings.
     fn is_out_of_time(&mut self, since: Moment, cx: &mut Context<'_>) -> bool {
         let limits = self.idle_timeout.map(Span::duration).into_iter().chain(self.for_first_item);
         let Some(limit) = limits.min().map(|it| since.plus(it)) else { return false };
@@ -155,7 +158,8 @@ impl StreamGuard {
         self
     }
 
-    /// Takes on the guard of a function that passes the stream on, or the first one.
+    /// Adds the watches of `outer` to this guard. `outer` belongs to the function that opened the stream, or to a
+    /// function that passes the stream on.
     pub(crate) fn add(&mut self, mut outer: Self, shape: Shape) {
         for watch in outer.watches().filter(|it| it.shape.is_none()) {
             watch.shape = Some(shape);
@@ -235,7 +239,8 @@ impl StreamGuard {
         }
     }
 
-    /// The first error counts, and the stream keeps its slots and its time limits.
+    /// Counts an error item as the attempt's outcome, unless an earlier error has been counted. The stream may go
+    /// on, so it keeps its slots and its time limits.
     pub(crate) fn note_error(&mut self, error: &dyn Any, outcome: Outcome) {
         for watch in self.watches() {
             let is_ignored = watch.ignore.as_ref().is_some_and(|ask| ask(error));

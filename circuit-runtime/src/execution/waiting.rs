@@ -39,8 +39,9 @@ impl<B: Owner> Call<B> {
         }
     }
 
-    /// A loop of refused calls would otherwise never let its thread run anything else. It yields
-    /// only once and wakes itself, so an executor that blocks inside a tokio task is not left waiting.
+    /// Lets other tasks run after a refusal, once the task has spent its tokio budget. A loop of refused calls
+    /// would otherwise never give up its thread. The call yields at most once and wakes itself, so that an executor
+    /// which blocks inside a tokio task is not left waiting.
     #[inline]
     fn poll_yield(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         if self.schedule.has_yielded
@@ -89,7 +90,8 @@ impl<B: Owner> Call<B> {
             {
                 thread::park_timeout(time);
             }
-            // A test's paused clock would never come to the end of the wait.
+            // In a test with a paused clock, no time seems to have passed and the wait would never end. So count
+            // the real time for which the thread was parked.
             if Moment::now() == began {
                 self.schedule.patience.iter_mut().for_each(|it| it.age_by(parked.elapsed()));
             }
