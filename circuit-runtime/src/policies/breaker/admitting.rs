@@ -13,19 +13,20 @@ impl Machine {
         matches!(self.phase, Phase::Closed(_) | Phase::Bypassed) && self.recovery.ramp().is_none()
     }
 
-    /// Whether it is open or recovering, and not only in a dry run.
+    /// Whether the breaker really refuses some calls: it is open, half-open or ramping, and does not only observe.
     pub(crate) fn holds_calls_back(&self) -> bool {
         !self.admits_every_call() && !self.is_observing
     }
 
-    /// Admits a low-priority call while it holds no calls back. The call belongs to no generation.
+    /// Admits a low-priority call while the breaker holds no calls back. The ticket gets a past generation, so that
+    /// the call's outcome does not count.
     pub(crate) fn admit_in_the_background(&mut self, now: Moment) -> Ticket {
         let (generation, stamp) = (self.generation.wrapping_sub(1), self.calls.begin(None, now));
         Ticket { generation, role: Role::Background, stamp, ..Ticket::default() }
     }
 
-    /// Opens the breaker if its calls hang. It comes before each admission and at no other time, as
-    /// only new calls show that the old ones are being polled.
+    /// Opens the breaker if its calls hang. This runs only before an admission, because only new calls show that
+    /// the process is running and the old calls are being polled.
     #[inline]
     pub(crate) fn look_for_a_hang(&mut self, now: Moment) {
         if let Phase::Closed(_) = self.phase
@@ -77,8 +78,9 @@ impl Machine {
         }
     }
 
-    /// When time alone may make room during a recovery: the next trial is due, or the latest call
-    /// has outlived the failures or is overdue. An answer can make room sooner.
+    /// How long a call that is refused during a recovery should wait before it asks again. That is until the next
+    /// trial is due, or until the latest call has outlived the failures or is overdue. An answer can make room
+    /// sooner.
     fn next_chance(&self, next_trial: Moment, now: Moment) -> Span {
         let (latest, overdue) = (self.calls.running().latest(), self.calls.overdue_after());
         let outlived = self.outlives_failures_after().unwrap_or(overdue);
@@ -106,7 +108,8 @@ impl Machine {
         debug_assert!(self.refusal(role, now).is_none());
         if self.is_observing && self.refuses(role, now) {
             self.note_refusal(role, now);
-            // It belongs to no generation, so the rules see only the outcomes that they would have seen.
+            // The breaker would have refused this call. The ticket gets a past generation, so that the rules see
+            // only the outcomes that they would see if the breaker did refuse calls.
             let generation = self.generation.wrapping_sub(1);
             return Ticket { generation, role: Role::Shadow, ..Ticket::default() };
         }

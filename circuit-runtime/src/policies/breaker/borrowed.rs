@@ -9,15 +9,19 @@ use crate::base::reason::Reason;
 use crate::base::state::{Control, State};
 use crate::base::time::Moment;
 
-/// A success speaks for the dependency for this long, and a recovery is news for this long.
+/// For this long after a success, the replica reports the dependency as healthy. For this long after closing, it
+/// reports a recovery.
 const RECENT: Duration = Duration::from_secs(10);
 /// Without an outcome for this long, a half-open breaker has no traffic and so no evidence.
 const STALE: Duration = Duration::from_secs(30);
-/// A borrowed opening ends this long after it was last confirmed, as it does if the store is lost.
+/// A breaker that opened because other replicas did stays open for this long after they last confirmed the outage.
+/// So it does not stay open if the store is lost.
 const LEASE: Duration = Duration::from_secs(3);
-/// After this long it makes a trial of its own, since its route to the dependency may be sound.
+/// A breaker follows the other replicas for about this long before it makes a trial of its own, since its own route
+/// to the dependency may be sound.
 const LONGEST: Duration = Duration::from_secs(30);
-/// The others are given this long to report a reset that reached them too.
+/// After a reset, the breaker does not follow the other replicas for this long. They may have been reset too, and
+/// need time to report that.
 const AFTER_RESET: Duration = Duration::from_secs(5);
 /// Replicas begin their trials at random moments within this time.
 const SPREAD: Duration = Duration::from_secs(2);

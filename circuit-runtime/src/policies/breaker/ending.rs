@@ -10,7 +10,7 @@ use crate::base::reason::Causes;
 use crate::base::state::State;
 use crate::base::time::{Moment, Span};
 
-/// Calls that end this soon after a refusal ended because of it.
+/// A call that ends within this time after another was refused is taken to have ended because of that refusal.
 const TOGETHER: Duration = Duration::from_millis(5);
 
 impl Machine {
@@ -48,7 +48,8 @@ impl Machine {
         judgement
     }
 
-    /// The call kept its caller waiting for `took`. A stream's `age` is longer than that.
+    /// Decides what an outcome counts as. `took` is how long the call kept its caller waiting, and `age` is the
+    /// time since it began. The two differ only for a stream.
     #[inline(always)]
     fn weigh(
         &mut self,
@@ -63,7 +64,8 @@ impl Machine {
         match outcome {
             Outcome::Success => Weight::Full(Sample { slow, ..Sample::GOOD }),
             Outcome::Ignored if self.rules.overlaps_trials => passes_a_trial,
-            // Where every reader leaves, no trial would ever pass otherwise.
+            // A reader who leaves a quiet stream passes the trial. Subscriptions always end this way, so otherwise
+            // none of their trials might ever pass.
             Outcome::LeftQuiet
                 if self.phase.down().is_some_and(|it| !it.trials().streams_must_end()) =>
             {
@@ -123,7 +125,8 @@ impl Machine {
 
     #[inline(never)]
     fn learn_from_failure(&mut self, ticket: &Ticket, age: Span, gave_up: bool, now: Moment) {
-        // A ramp's failures may be slow only because it probes a server's queue.
+        // A ramp raises the load until the server queues calls, so its failures may be unusually slow. Learn from
+        // them only while failures are still far quicker than answers.
         let is_typical = self.recovery.ramp().is_none() || self.outlives_failures_after().is_some();
         if self.phase.down().is_some_and(|it| ticket.stamp >= it.first_failure()) {
             self.calls.raise_failure_time(age);
@@ -140,9 +143,9 @@ impl Machine {
         }
     }
 
-    /// Counts the `successes` of calls that were nested in an attempt, and then `own` for itself.
-    /// `is_alone` says that it is a first attempt, and that no nested call has counted in its place.
-    /// `wait` is what the server asked for.
+    /// Counts the outcomes of an attempt that has ended: first the `successes` of the calls nested in it, and then
+    /// its `own` outcome. `is_alone` says that this was a first attempt, and that no nested call has counted in its
+    /// place. `wait` is the wait that the server asked for.
     #[inline(always)]
     pub(crate) fn record(
         &mut self,

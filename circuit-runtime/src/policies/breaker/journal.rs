@@ -9,10 +9,12 @@ use crate::base::reason::Reason;
 use crate::base::state::State;
 use crate::base::time::Moment;
 
-/// Logs and subscribers hear of one failed trial in this time, unless the user has set the pace.
+/// During an outage, logs and subscribers hear of at most one failed trial in this time. They hear of every one if
+/// the user has set the pace of trials.
 const NEWS_INTERVAL: Duration = Duration::from_secs(30);
 
-/// While calls fail, the text of an error is taken this often. It is given for this long.
+/// While calls fail, the text of an error is saved once in each `ERROR_INTERVAL`. A saved text is shown until it is
+/// `ERROR_AGE` old.
 const ERROR_INTERVAL: Duration = Duration::from_secs(1);
 const ERROR_AGE: Duration = Duration::from_secs(600);
 
@@ -23,7 +25,7 @@ pub(crate) struct Change {
     pub(crate) to: State,
     pub(crate) reason: Reason,
     pub(crate) at: Moment,
-    /// It only would have happened, as the breaker observes.
+    /// The breaker only observes, so this is a transition that it would have made.
     pub(crate) is_shadow: bool,
     pub(crate) audience: Audience,
     /// Since the outage began.
@@ -72,7 +74,7 @@ struct Outage {
     failed_trials: u64,
     /// When logs and subscribers may next hear of a trial.
     next_news: Moment,
-    /// The start of the present trial, if they have not heard of it.
+    /// The transition to half-open that began the present trial, if logs and subscribers have not heard of it.
     untold: Option<Change>,
 }
 
@@ -130,7 +132,8 @@ impl Journal {
         (now < at.plus(ERROR_AGE)).then(|| Arc::clone(text))
     }
 
-    /// Whether the text that it has is too old to stand for the error that has just come.
+    /// Whether to save the text of the error that has just come: the saved text is missing or old, or there is news
+    /// that is about to be reported.
     pub(super) fn needs_an_error(&self, now: Moment) -> bool {
         let last = self.failures.as_ref().and_then(|it| it.last_error.as_ref());
         self.has_news() || last.is_none_or(|(_, at)| now >= at.plus(ERROR_INTERVAL))

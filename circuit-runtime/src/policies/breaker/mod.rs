@@ -175,7 +175,7 @@ pub(crate) struct Machine {
     throttle: Throttle,
     journal: Journal,
     phase: Phase,
-    /// Before this moment the passing of time brings nothing about, so calls need not look.
+    /// Before this moment `advance` has nothing to do, so calls can skip it.
     quiet_until: Moment,
     /// It runs every rule, but refuses no call for them.
     is_observing: bool,

@@ -7,12 +7,15 @@ use crate::base::time::{self, Moment};
 use crate::options::{Config, Opt};
 
 pub(super) const FIRST: Duration = Duration::from_millis(500);
-/// The wait grows to this. It grows to twice this where trials are slow to fail, or where calls are so
-/// few that trials would be much of the traffic.
+/// The wait between trials normally grows to this length. It grows to as much as twice this where trials are slow
+/// to fail, or where calls are so few that trials would be much of the traffic.
 pub(super) const LONGEST: Duration = Duration::from_secs(2);
-/// Trials alone can keep a small server's queue full, so an overloaded one gets about one call in this many.
+/// Trials alone can keep a small server's queue full. So where the server is overloaded and calls are few, the wait
+/// grows until about one call in this many is a trial. It does not grow for this reason beyond the time that a
+/// failure takes.
 const SPARING: u32 = 16;
-/// Where each trial is somebody's broken answer, the wait grows to the outage's length divided by this.
+/// Where each failed trial leaves somebody with half an answer, the wait grows to the outage's length divided by
+/// this number (rule 27).
 const BREAKING: u32 = 10;
 /// A lengthened wait is cut by up to a fifth, so that replicas do not try together.
 const JITTER_DIVISOR: u64 = 5;
@@ -46,7 +49,7 @@ impl Pace {
         self.due(config, LONGEST)
     }
 
-    /// Begins the wait that follows one which `ended` then, and returns when it is over.
+    /// Begins the next wait, and returns when it will be over. `ended` is when the previous wait was over.
     pub(super) fn next(
         &mut self,
         config: &Config,

@@ -14,7 +14,8 @@ use crate::base::time::{Moment, Span};
 use crate::options::Config;
 use crate::policies::retry::Retries;
 
-/// After this many failed trials, a pause has become an outage that no call sits out.
+/// After this many failed trials, a pause is treated as an outage, and calls no longer wait for it just because
+/// they have retries.
 const MOST_TRIALS_IN_A_PAUSE: u64 = 10;
 
 /// What an adaptive breaker has found out.
@@ -64,13 +65,14 @@ impl Machine {
         self.phase.closed()?.failing_since()
     }
 
-    /// Whether to take the text of the error that has just come. A few errors are not worth that cost.
+    /// Whether to save the text of the error that has just come. Formatting it takes time, which is not worth
+    /// spending while only a few calls fail.
     pub(crate) fn wants_an_error(&self, now: Moment) -> bool {
         let is_unwell = |it: &Closed| it.counts().failed * 4 > it.counts().calls || it.streak() > 1;
         self.phase.closed().is_none_or(is_unwell) && self.journal.needs_an_error(now)
     }
 
-    /// The text of a recent error, if errors are what ails it.
+    /// The text of a recent error, if errors are why the breaker is open or reports a partial failure.
     pub(crate) fn last_error(&self, now: Moment) -> Option<Arc<str>> {
         let is_for_errors =
             |down: &Down| down.cause().involves_errors() || self.journal.reason().involves_errors();
@@ -107,7 +109,8 @@ impl Machine {
         self.journal.onset().map(|it| it.counts).unwrap_or_default()
     }
 
-    /// Whether it has been ready for trials, and had none, for as long as outcomes are remembered.
+    /// Whether the breaker has been ready for trials, and has had no outcome, for as long as outcomes are
+    /// remembered.
     pub(crate) fn is_abandoned(&self, now: Moment) -> bool {
         now >= self
             .open_until()
@@ -182,7 +185,8 @@ impl Machine {
             && self.journal.failed_trials() < MOST_TRIALS_IN_A_PAUSE
     }
 
-    /// The wait that the server asks for, if it limits its rate and such retries would wait that long.
+    /// The wait that the server asks for because it limits its rate. `None` if it does not limit its rate, or if
+    /// the wait is longer than a function with these `retries` accepts.
     #[inline]
     pub(crate) fn pause_to_sit_out(&self, retries: Retries) -> Option<Duration> {
         let asked =
@@ -190,7 +194,8 @@ impl Machine {
         (asked <= retries.longest_wait(self.config.max_pause())).then_some(asked)
     }
 
-    /// How long a call has to run to pass for a success. None passes if it may yet be a `slow_call`.
+    /// How long a running call has to last to count as a success (rule 18). `None` if `slow_call` is set, since the
+    /// call might still turn out to be slow, or if answers are not far slower than failures.
     pub(super) fn outlives_failures_after(&self) -> Option<Span> {
         // A server that limits its rate says so at once, however long its answers may take.
         self.calls

@@ -23,8 +23,8 @@ impl Machine {
         shape == Shape::Bounded || down.trials().streams_must_end()
     }
 
-    /// The reader has begun to wait, or has been given an item. A stream that yields although it is
-    /// overdue is longer than most, and is not watched any more.
+    /// Notes that the stream's reader has begun to wait (`is_waiting`), or has been given an item. A stream that
+    /// still yields when it is overdue is simply a long one, so the breaker stops watching it for a hang.
     pub(crate) fn follow_stream(&mut self, ticket: &mut Ticket, is_waiting: bool, now: Moment) {
         let is_current = self.is_current(ticket);
         self.calls.note_reader(ticket, !is_waiting, is_current);
@@ -81,7 +81,8 @@ impl Machine {
         self.calls.unwatch(ticket, self.is_current(ticket));
     }
 
-    /// A recovery cannot wait for the end of a stream that may have none.
+    /// Stops watching a stream, and counts it as healthy while it is still open. It can then pass a trial or earn a
+    /// ramp credit, since a recovery cannot wait for a stream that may never end.
     fn take_as_sound(&mut self, ticket: &mut Ticket, now: Moment) {
         self.unwatch(ticket);
         self.phase.closed_mut().into_iter().for_each(|it| it.note_healthy_streams(1));

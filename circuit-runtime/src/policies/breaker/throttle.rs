@@ -9,7 +9,7 @@ use crate::base::reason::Reason;
 use crate::base::time::{Moment, Span};
 use crate::options::Config;
 
-/// This many answers in a row that ask for a wait open the breaker.
+/// It takes at least this many failures in a row that ask for a wait to open the breaker for a pause.
 const IN_A_ROW: u32 = 10;
 
 /// The wait that a failure has asked for.
@@ -31,7 +31,8 @@ pub(super) struct Asked {
 
 #[derive(Debug, Default)]
 pub(super) struct Throttle {
-    /// A bit for each recent failure that named a wait, the latest lowest, and how many bits count.
+    /// One bit for each recent failure, set if the failure asked for a wait. The latest failure is the lowest bit.
+    /// `known` is how many of the bits count.
     asking: u32,
     known: u32,
     /// The latest wait that was named.
@@ -58,8 +59,8 @@ impl Throttle {
         self.latest_ends = wait.map_or(self.latest_ends, |it| now.after(it.time));
     }
 
-    /// The breaker opens for this reason. Failures from before those that open it say nothing of why,
-    /// and a wait that is over already is no reason to pause.
+    /// Notes that the breaker opens for `reason`. Only the failures that opened it go on counting, since earlier
+    /// ones say nothing about this outage. None count if the latest asked for a wait that is over already.
     pub(super) fn note_opening(&mut self, reason: Reason, now: Moment) {
         self.known = self.known.min(match reason {
             _ if self.asking & 1 == 1 && now > self.latest_ends => 0,
@@ -85,11 +86,13 @@ impl Throttle {
     ) -> Option<Span> {
         let (counts, in_a_row) =
             (closed.counts(), self.asking.trailing_ones().min(closed.streak()));
-        // Where some tenant is throttled all the time, longer runs come by chance.
+        // If one tenant is throttled all the time, long runs of such failures come by chance. So the more other
+        // failures the window holds, the longer the run has to be.
         let percent_before =
             counts.failed.saturating_sub(in_a_row.into()) * 100 / counts.calls.max(1);
         let needed = (IN_A_ROW + percent_before as u32 / 2).min(u32::BITS);
-        // One tenant's burst says nothing of the calls that follow it.
+        // A burst from one throttled tenant must not pause everyone. So this call must have begun after the run
+        // did, and no call that began in between may still be running.
         let is_everyones =
             || began >= self.run_began && running.between(self.run_began, began) == 0;
         self.pause(config).filter(|_| in_a_row >= needed && is_everyones())

@@ -25,7 +25,8 @@ pub(crate) struct Ticket {
     pub(super) shape: Option<Shape>,
     /// That stream is watched, but its reader is not waiting for an item.
     pub(super) is_unread: bool,
-    /// Its duration says how long the dependency takes. That of an answer from a cache does not.
+    /// The attempt's duration shows how long the dependency takes. That is not so for an answer from a cache, for
+    /// example.
     pub(crate) is_timed: bool,
     /// A call inside it has failed, so its own success may be only a fallback's.
     pub(crate) hides_a_failure: bool,

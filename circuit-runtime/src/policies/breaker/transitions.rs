@@ -135,7 +135,8 @@ impl Machine {
         }
     }
 
-    /// The trials have failed. Where trials overlap, the wait for the next began when they did.
+    /// Keeps the breaker open after its trials have failed. Where trials overlap, the wait for the next trial began
+    /// when they were admitted, so no new wait begins here.
     fn stay_open(&mut self, reason: Reason, now: Moment) {
         let (asked, conditions) = (self.throttle.asked(&self.config), self.conditions());
         let Some(down) = self.phase.down_mut() else { return };
@@ -148,7 +149,7 @@ impl Machine {
         self.note_stage(from, asked.pause.map_or(reason, Reason::Paused), now);
     }
 
-    /// Follows a step of an outage `from` that state, which may have been no change at all.
+    /// Records a move between open and half-open during an outage. Does nothing if the state is still `from`.
     pub(super) fn note_stage(&mut self, from: State, reason: Reason, at: Moment) {
         let to = self.phase.state();
         debug_assert!(from.is_tripped() && to.is_tripped());
@@ -209,7 +210,7 @@ impl Machine {
         }
     }
 
-    /// Applies a control. One that is in force already only changes hands.
+    /// Applies a control. If the same control is in force already, only its reason is updated.
     pub(crate) fn control(&mut self, control: Control, reason: Reason, now: Moment) {
         if Control::behind(self.state()) == Some(control) {
             return self.journal.set_reason(reason);

@@ -4,7 +4,8 @@ use super::window::Counts;
 use crate::base::reason::{Causes, Reason};
 use crate::options::Config;
 
-/// One division rounds as the literal does, so that 999 of 1,000 reaches 99.9 exactly.
+/// Whether `part` is at least `percent` percent of `whole`. The single division rounds the same way as the stated
+/// percentage does, so that 999 of 1,000 reaches 99.9 exactly.
 pub(super) fn reaches(part: u64, whole: u64, percent: f64) -> bool {
     part > 0 && part as f64 * 100.0 / whole as f64 >= percent
 }

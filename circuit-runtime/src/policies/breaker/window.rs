@@ -168,7 +168,8 @@ impl SlidingWindow {
         debug_assert!(self.counts.ordinary <= self.counts.failed);
     }
 
-    /// The ring is not read again before all of it has been overwritten.
+    /// Empties the window. The ring need not be zeroed, since it is not read again until all of it has been
+    /// overwritten.
     pub(super) fn clear(&mut self) {
         self.counts = Counts::default();
         if let Kept::Seconds { seconds, .. } = &mut self.kept {

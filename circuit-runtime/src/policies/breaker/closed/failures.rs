@@ -16,8 +16,9 @@ struct Tally {
     first: Moment,
     causes: Causes,
     failed: u32,
-    /// How many of those were overdue, and the lowest and the highest of their numbers. Where
-    /// those wrap, the failures look sparse until later calls fail too.
+    /// How many of the failures were overdue, and the lowest and highest `Ticket::number` among the overdue ones.
+    /// The range shows how many calls began with them. If the numbers wrap, the failures look sparse until later
+    /// calls fail too.
     overdue: u32,
     numbers: (u32, u32),
     /// Streams that are not watched, or whose readers left. They are in no window, but did not fail.
@@ -36,7 +37,8 @@ pub(super) struct Failures {
 }
 
 impl Failures {
-    /// Follows an outcome that enters a window of this many calls.
+    /// Notes that an outcome has entered a window of `size` calls. After `size` outcomes, the newer tally replaces
+    /// the older.
     pub(super) fn slide(&mut self, size: u64) {
         self.outcomes += 1;
         if self.outcomes >= size {
@@ -44,7 +46,7 @@ impl Failures {
         }
     }
 
-    /// `overdue` is the call's number, if it was.
+    /// Adds a failure to both tallies. `overdue` is the call's `Ticket::number` if the call was overdue.
     pub(super) fn note(&mut self, causes: Causes, began: Moment, overdue: Option<u32>) {
         self.newest_overdue =
             overdue.map_or(self.newest_overdue, |_| self.newest_overdue.max(began));
@@ -78,9 +80,12 @@ impl Failures {
         self.older.causes
     }
 
-    /// Whether the failures reach `rate` percent of the calls that began with them, too. A burst's
-    /// quick errors reach the window before its answers, and its timeouts after them.
-    /// `time` is how long failures take.
+    /// Whether the failures also reach `rate` percent of the calls that began with them. `time` is how long
+    /// failures take.
+    ///
+    /// The window alone can mislead. When a burst of calls begins together, its quick errors reach the window
+    /// before its answers do, and its timeouts after them. Either can fill the window although most of the burst
+    /// succeeds.
     pub(super) fn are_dense(
         &self,
         window: Counts,
@@ -96,7 +101,8 @@ impl Failures {
             let survivors = u64::from(running.between(from, to)) + healthy.max(0) as u64;
             return reaches(window.failed, window.calls + survivors, rate);
         }
-        // A burst's timeouts are all of calls that began before they filled the window.
+        // Most of the failures were overdue, so compare them with all the calls that began among them. But if a
+        // call that began after the window reached its rate has failed overdue too, this is more than one burst.
         reaches(failed.into(), u64::from(highest - lowest) + 1, rate)
             || self.newest_overdue >= self.last_sound
     }

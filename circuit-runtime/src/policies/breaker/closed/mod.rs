@@ -103,7 +103,8 @@ impl Closed {
         self.window = SlidingWindow::new(config.window(), origin);
     }
 
-    /// Comes before [`Self::add`] for a failure. `overdue` is the call's number, if it was overdue.
+    /// Notes a failure's details. Call this before [`Self::add`]. `overdue` is the call's `Ticket::number` if the
+    /// call was overdue.
     pub(super) fn note_failure(
         &mut self,
         causes: Causes,
@@ -143,9 +144,12 @@ impl Closed {
         is_too_long.then(|| Reason::Streak(self.streak, self.causes()))
     }
 
-    /// Follows the failure of a stream that `began` then. No fallback can replace an answer that breaks half
-    /// way, so a short streak of them is enough. Each earlier failure in the window asks for one more, so
-    /// that chance does not open it. Streams that one reset broke together are no streak.
+    /// The reason to open after a stream that `began` then has failed, if there is one.
+    ///
+    /// No fallback can replace an answer that breaks half way, so a short streak of broken streams is enough. Each
+    /// earlier failure in the window makes the required streak one longer, so that chance does not open the
+    /// breaker. The stream must have begun after the streak's first failure, since one connection reset can break
+    /// many streams at once.
     pub(super) fn judge_broken_streams(&self, began: Moment) -> Option<Reason> {
         let (counts, streak) = (self.counts(), u64::from(self.streak));
         let is_too_long = streak >= BROKEN_STREAMS + counts.failed.saturating_sub(streak)
@@ -154,9 +158,9 @@ impl Closed {
             .then(|| Reason::Streak(self.streak, self.causes()))
     }
 
-    /// The reason to open, if the window has reached a rate. With the `calls` that are running,
-    /// failures count only for their share of the calls that began with them. While it `is_ramping`,
-    /// the ramp deals with every failure but the ordinary errors.
+    /// The reason to open, if the window has reached the failure rate or the slow-call rate. If `calls` is given,
+    /// failures count only for their share of the calls that began with them (rule 3). While the breaker
+    /// `is_ramping`, only ordinary errors can open it here, since the ramp deals with all other failures.
     pub(super) fn judge_rates(
         &mut self,
         config: &Config,

@@ -7,8 +7,8 @@ use crate::base::time::Moment;
 /// Every outage begins with a window full of failures. It is a partial failure only if a call that
 /// began this much later has succeeded.
 const TO_CONFIRM: Duration = Duration::from_secs(5);
-/// It is over when the share of failures is under this part of the rate, so that a share which hovers
-/// around the rate is reported once.
+/// A partial failure is over when the share of failures falls below this fraction of `failure_rate`. The margin
+/// keeps a share that hovers around the rate from being reported again and again.
 const OVER_AT: f64 = 2.0 / 3.0;
 
 #[derive(Clone, Copy, Debug, Default)]

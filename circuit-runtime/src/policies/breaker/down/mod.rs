@@ -30,7 +30,8 @@ pub(super) struct Down {
     trials: Trials,
     /// When the pause that the server has asked for began and ends.
     pause: Option<Range<Moment>>,
-    /// The server is limiting its rate. That holds until this moment, when a trial is overdue.
+    /// Set while the server is taken to be limiting its rate. That ends at this moment, which is when a trial
+    /// becomes overdue. Until a trial has begun, the moment is `NEVER`.
     rate_limited_until: Option<Moment>,
     /// It last opened on the evidence of other replicas.
     is_borrowed: bool,
@@ -106,7 +107,8 @@ impl Down {
         self.trials.free_slots(config.half_open_calls()).max((now >= next_round).into())
     }
 
-    /// A server that limits its rate says so at once, so a trial that hangs shows another trouble.
+    /// Stops taking the outage for a rate limit once a trial would be overdue. A server that limits its rate says
+    /// so at once, so a trial that hangs shows some other trouble.
     pub(super) fn advance(&mut self, now: Moment) {
         self.rate_limited_until.take_if(|until| *until <= now);
     }
@@ -141,7 +143,8 @@ impl Down {
         self.set_next_trial(next);
     }
 
-    /// Follows any bad verdict. `asked` is the wait that the latest failures have asked for.
+    /// Goes to the open stage, when the outage begins or its trials have failed. `asked` is the wait that the
+    /// latest failures have asked for.
     pub(super) fn reopen(&mut self, asked: Asked, now: Moment) {
         self.stage = Stage::Open { until: self.next_trial() };
         self.trials.start_over();

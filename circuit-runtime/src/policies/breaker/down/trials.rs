@@ -4,8 +4,9 @@ use crate::base::reason::Causes;
 use crate::base::time::{Moment, Span};
 use crate::policies::breaker::window::{Counts, Sample};
 
-/// After streams have fallen silent, this many trials that go on yielding for longer than any usual
-/// stream show that streams have become longer. A single one may only be on its way to falling silent.
+/// Suppose that the breaker opened because streams fell silent. A trial stream that is still yielding when it is
+/// overdue may only be about to fall silent too. It takes this many such trials to show that streams have simply
+/// become longer.
 const OUTGROWN_TO_PASS: u8 = 3;
 
 /// Where most calls failed even before the outage, most trials will fail after it too. So each round
@@ -17,7 +18,8 @@ pub(crate) struct Trials {
     /// The outcomes since the last verdict, and the ways in which they failed.
     counts: Counts,
     causes: Causes,
-    /// The ordinary errors that have been passed over since the last verdict, if those are expected.
+    /// How many ordinary errors have been passed over since the trials were last judged. `None` unless most calls
+    /// failed even before the outage.
     excused: Option<u8>,
     /// When this round began, and the slots that its unfinished trials hold.
     round: Moment,
@@ -58,7 +60,8 @@ impl Trials {
         self.out += 1;
     }
 
-    /// A trial of an earlier round frees nothing, as its slot has been issued again already.
+    /// Frees the slot of a trial that `began` then. A trial of an earlier round frees nothing, because its slot has
+    /// been issued again already.
     pub(crate) fn release(&mut self, began: Moment) {
         self.out = self.out.saturating_sub((began >= self.round).into());
     }
@@ -98,8 +101,8 @@ impl Trials {
         self.refused = now;
     }
 
-    /// A trial has been dropped. If a refusal `since` then was the cause and no trial is left, the
-    /// next round has twice the slots.
+    /// Doubles the slots after a trial has been dropped, if a call was refused at or after `since` and no trial is
+    /// left. The refusal probably caused the drop, as in `try_join_all` (rule 20).
     pub(crate) fn make_room_for_a_fan_out(&mut self, since: Moment) {
         if self.refused >= since && self.out == 0 {
             (self.doublings, self.refused) = (self.doublings + 1, Moment::LONG_AGO);
@@ -144,7 +147,7 @@ impl Trials {
         !self.streams_must_end || self.outgrown >= OUTGROWN_TO_PASS
     }
 
-    /// How many streams need not end, and have stayed open for this long.
+    /// How many trial streams pass because they have stayed open for `time`. None do if streams have to end.
     pub(crate) fn streams_open_for(&self, time: Span, now: Moment) -> u32 {
         let open = self.streams.filter(|_| !self.streams_must_end);
         open.filter(|it| now >= it.1.after(time)).map_or(0, |it| it.0)

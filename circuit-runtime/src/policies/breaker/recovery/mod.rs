@@ -20,7 +20,7 @@ const RELAPSE: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Default)]
 pub(super) struct Recovery {
-    /// It exists only while the breaker is closed.
+    /// Limits the calls in flight after an overload. A ramp exists only while the breaker is closed.
     ramp: Option<Box<Ramp>>,
     slowdown: Slowdown,
     /// When the dependency last got all its traffic back.
@@ -62,16 +62,17 @@ impl Recovery {
 
     /// The breaker opens on its own evidence, which may show overload.
     pub(super) fn note_opening(&mut self, reason: Reason, failure_time: Duration, now: Moment) {
-        // A hang that load has caused shows first in slower answers. So a hang is a relapse only if the
-        // last one ended in a late answer, and now answers are later still.
+        // When load causes a hang, answers slow down first, and `slowdown` sees that. So a hang soon after a
+        // recovery is not by itself a relapse. It is one only if a late answer closed the breaker, since answers
+        // are now later still.
         let recovered = reason.hung_calls().map_or(self.recovered, |_| Moment::LONG_AGO);
         let closed = recovered.max(self.answered_late);
         let is_relapse = now.since(closed) < RELAPSE + 2 * failure_time;
         self.is_overloaded = self.ramp.is_some() || self.slowdown.has_slowed() || is_relapse;
     }
 
-    /// Ends any ramp, as the breaker opens. Gives the pace of the ramp's trials, and when the next is
-    /// due if one is out.
+    /// Ends the ramp, if there is one. Returns the pace of the ramp's trials, so that the outage can keep it, and
+    /// when the next trial is due if the latest is still unanswered.
     pub(super) fn stop_ramp(&mut self) -> (Pace, Option<Moment>) {
         self.ramp.take().map_or((Pace::default(), None), |ramp| ramp.pace())
     }
@@ -88,7 +89,8 @@ impl Recovery {
             self.answered_late = Moment::LONG_AGO;
         }
         if !matches!(reason, Reason::Answered(_)) {
-            // Stuck calls take so long to show again that no relapse would be seen.
+            // Stuck calls take at least a minute to be noticed, which is too late to count as a relapse. So assume
+            // overload from the start.
             self.is_overloaded |= matches!(cause, Reason::Stuck { .. });
             self.recovered = now;
         }

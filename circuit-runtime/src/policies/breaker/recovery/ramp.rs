@@ -13,11 +13,12 @@ use crate::policies::breaker::tracker::{FIRST_LIMIT, Running};
 use crate::policies::breaker::window::Sample;
 
 const FIRST_CREDIT: f32 = 2.0;
-/// The most credit that is kept beyond twice the load, so that a new outage soon uses it up.
+/// The limit stays within about this much of twice the peak number of calls in flight. With more unused credit, a
+/// new outage would take too long to use it up.
 const RESERVE: f32 = 50.0;
 /// The ramp may end when it has not been needed for this long.
 const CALM: Duration = Duration::from_secs(10);
-/// The credit that a success takes from the limit when the queue is long.
+/// The most credit that one success takes off the limit, when its delay shows a long queue at the server.
 const MOST_TAKEN: f32 = 1.0 / 3.0;
 const RECENT: usize = 8;
 /// In seconds. A shorter delay is no sign of a queue.
@@ -27,14 +28,14 @@ const LEAST_DELAY: f32 = 0.025;
 pub(crate) struct Ramp {
     /// The limit, without the credit of the calls that have outlived the failures.
     earned: f32,
-    /// How many those are, where failures are quick enough for that.
+    /// How many running calls have outlived the failures. `None` unless failures are far quicker than answers.
     outlived: Option<u32>,
     /// Calls that are probably hung. They still count towards the limit, but refusing other calls
     /// would not help them.
     hung: u32,
     /// The most calls that have been in flight at once without having outlived the failures.
     peak: u32,
-    /// When a call went without credit, if nothing has been answered since.
+    /// When the latest call was admitted as a trial, without credit. A success, or a call with credit, clears this.
     trial: Option<Moment>,
     pace: Pace,
     /// When another call may go without credit.
@@ -44,7 +45,8 @@ pub(crate) struct Ramp {
     refused: Moment,
     /// When it last held a call back, by refusing it or by keeping it waiting.
     needed: Moment,
-    /// In seconds: the latest successes, newest first, and how long one takes with no queue.
+    /// In seconds: how long the latest successes took, newest first. `best` is how long a success takes when the
+    /// server has no queue.
     times: [f32; RECENT],
     best: f32,
 }
@@ -84,8 +86,8 @@ impl Ramp {
         self.limit() <= calls && self.trial.is_some_and(|it| now >= it.after(overdue))
     }
 
-    /// When it may end, if it is not needed again. Many calls were `failing` until then. Failures that
-    /// take longer also take longer to show.
+    /// When the ramp may end, unless it holds back another call. `failing` is the last moment at which many calls
+    /// were failing, if they are. `failure_time` is added because slow failures take that long to show.
     pub(crate) fn may_end_at(&self, failing: Option<Moment>, failure_time: Duration) -> Moment {
         self.needed.max(failing.unwrap_or_default()).plus(CALM).plus(failure_time)
     }
@@ -108,7 +110,8 @@ impl Ramp {
         self.earned + 2.0 * self.outlived.unwrap_or(0) as f32
     }
 
-    /// A call has outlived the failures at the age `outlives`, and is hung after `limit`.
+    /// Counts the running calls again by their age, and caps the credit. A call older than `outlives` has outlived
+    /// the failures, and a call older than `limit` is taken for hung.
     pub(crate) fn advance(
         &mut self,
         running: &Running,
@@ -123,8 +126,8 @@ impl Ramp {
         self.earned = self.earned.min(RESERVE + 2.0 * self.peak as f32 - outlived as f32);
     }
 
-    /// The calls that may go beside `calls`. If a trial is due and none of those may still earn
-    /// credit, one goes without.
+    /// How many more calls the ramp admits while `calls` are in flight. With no credit left, it still admits one as
+    /// a trial if a trial is due and every running call is hung or has outlived the failures.
     pub(crate) fn room(&self, calls: u32, now: Moment) -> u32 {
         let has_trial =
             now >= self.next_trial && self.outlived.unwrap_or(0).max(self.hung) >= calls;
@@ -147,14 +150,17 @@ impl Ramp {
         };
     }
 
-    /// Its calls have been dropped. If a refusal `since` then was the cause, it doubles the limit.
+    /// Doubles the limit after admitted calls have been dropped, if a call was refused at or after `since`. The
+    /// refusal probably caused the drops, as in `try_join_all` (rule 20).
     pub(crate) fn make_room_for_a_fan_out(&mut self, since: Moment) {
         if self.refused >= since {
             (self.earned, self.refused) = (2.0 * self.earned.max(1.0), Moment::LONG_AGO);
         }
     }
 
-    /// A bad call costs as much as makes the limit hold still at the breaker's threshold.
+    /// Changes the limit for one outcome. A success earns up to one credit. A failed or slow call costs as much as
+    /// keeps the limit steady when such calls are exactly at the breaker's rate: one credit at a rate of 50%, and
+    /// three at 25%.
     pub(crate) fn record(&mut self, config: &Config, sample: Sample, time: Span) {
         if sample != Sample::GOOD {
             let rate = if sample.failed { config.failure_rate() } else { config.slow_call_rate() };
@@ -168,17 +174,20 @@ impl Ramp {
         };
     }
 
-    /// 1 while calls do not queue, and below 0 once they wait for longer than they take.
+    /// The credit that a success earns, if it took `time` seconds. That is 1 while the server has no queue, 0 when
+    /// calls take twice as long as without one, and negative beyond that.
     fn headroom(&mut self, time: f32) -> f32 {
         self.times.rotate_right(1);
         self.times[0] = time;
         self.best = self.best.min(self.times.iter().sum::<f32>() / RECENT as f32);
-        // One call at a time makes no queue, so that is how long calls take now.
+        // With only one call in flight, the ramp cannot be causing a queue. So move `best` towards this call's
+        // time: the server itself may have become slower.
         let limit = self.earned - self.hung as f32;
         if limit < FIRST_CREDIT {
             self.best += (time - self.best) / RECENT as f32;
         }
-        // A queue holds up every call, so it shows in the fastest of the latest quarter of the limit.
+        // A queue delays every call, so measure the delay by the quickest of the latest answers. The higher the
+        // limit, the more answers are compared: a quarter of the limit, up to `RECENT`.
         let latest = self.times.iter().take(limit as usize / 4);
         let delay = latest.fold(time, |a, b| a.min(*b)) - self.best;
         (1.0 - delay / self.best.max(LEAST_DELAY)).clamp(-MOST_TAKEN, 1.0)

@@ -4,10 +4,11 @@ use crate::base::time::Span;
 
 const FACTOR: f32 = 3.0;
 const IN_A_ROW: u8 = 5;
-/// In seconds. Quicker answers vary that much for no reason.
+/// In seconds. An answer that is quicker than this never counts as slow, since such short times vary by chance.
 const SHORTEST: f32 = 0.1;
-/// The mean follows the calls that began in this many seconds, or in as many times the mean. Few of
-/// those are answered while a queue grows, so it hardly raises the mean.
+/// The mean covers the calls that began in about the last 60 seconds, or in 60 times the mean if that is longer.
+/// Each answer is weighted by the time between the starts of calls. Answers from a growing queue cover little of
+/// that time, so they hardly raise the mean.
 const MEMORY: f32 = 60.0;
 
 #[derive(Debug, Default)]

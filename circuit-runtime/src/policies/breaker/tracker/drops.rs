@@ -20,8 +20,9 @@ pub(super) struct OverdueDrops {
 }
 
 impl OverdueDrops {
-    /// Whether this one is a timeout that the callers share. It is not if others wait twice as
-    /// long, as they do for long polls, or until there has been time to see whether they do.
+    /// Notes that a caller dropped an overdue call after `took`, and returns whether that looks like a timeout
+    /// which all callers share. It does not if another call has been running twice as long, as happens with long
+    /// polls. Nor does it until such drops have gone on for long enough to see whether any caller waits that long.
     fn is_timeout(&mut self, took: Span, running: &Running, now: Moment) -> bool {
         let is_same_run = now < self.latest.plus(FIRST_LIMIT).after(took);
         let first = if is_same_run { self.first } else { now };
@@ -31,8 +32,8 @@ impl OverdueDrops {
 }
 
 impl Tracker {
-    /// What it counts as that a caller left after waiting for `took`, which may have been `slow`.
-    /// `may_learn` says that the usual time can stand in for `abandoned_after`.
+    /// Decides what a call counts as when its caller has left after waiting for `took`. `slow` says that this was
+    /// longer than `slow_call`. `may_learn` says that the usual time can stand in for `abandoned_after`.
     #[inline(never)]
     pub(crate) fn weigh_drop(
         &mut self,

@@ -9,7 +9,7 @@ use crate::base::time::Span;
 
 /// A call has outlived the failures when it has run for this many times as long.
 const FACTOR: u32 = 3;
-/// Quicker failures vary that much for no reason.
+/// A call has to run for at least this long to have outlived the failures, since shorter times vary by chance.
 pub(super) const SHORTEST_LIFE: Duration = Duration::from_millis(100);
 
 /// A moving mean of how long the last few failures took.

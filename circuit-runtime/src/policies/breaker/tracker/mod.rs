@@ -23,7 +23,8 @@ use successes::Successes;
 pub(super) use usual::FIRST_LIMIT;
 use usual::{SHORTEST_LIMIT, Usual};
 
-/// A quicker failure wastes too little of its caller's time to be slow, however quick answers are.
+/// A failure that is quicker than this is never a slow failure, however quick answers are. It wastes too little of
+/// its caller's time.
 const SHORTEST_SLOW_FAILURE: Duration = Duration::from_millis(250);
 
 /// The fields that every call writes lie together, from the end of `usual` to the start of `running`.
@@ -116,8 +117,9 @@ impl Tracker {
         })
     }
 
-    /// Whether a failure kept its caller waiting for much longer than answers do. If answers `have_slowed`
-    /// in a queue, they take nearly as long as the client's timeout, and are no measure of it.
+    /// Whether a failure after `age` kept its caller waiting for much longer than answers do. If answers
+    /// `have_slowed` in a queue, they take nearly as long as the client's timeout. A failure is then slow as soon
+    /// as it takes the usual time, or timeouts would pass for ordinary errors.
     pub(super) fn is_slow_failure(&self, age: Span, have_slowed: bool) -> bool {
         let long = self.usual.longer_than_most().min(self.hung_after());
         let long = self.usual.time().filter(|_| have_slowed).unwrap_or(long);
@@ -207,7 +209,8 @@ impl Tracker {
         }
     }
 
-    /// A hedge has beaten this attempt, which would have taken longer than its `age`.
+    /// Learns from an attempt that its hedge has beaten. The attempt would have taken longer than its `age`, so it
+    /// counts as taking that or the usual time, whichever is longer.
     pub(super) fn learn_from_a_lost_race(&mut self, age: Span, now: Moment) {
         self.usual.learn(age.max(self.usual.time().unwrap_or(age)), now);
     }

@@ -12,7 +12,8 @@ use crate::base::time::{Moment, Span, nanos};
 const COHORTS: usize = 16;
 /// Timers fire a millisecond at a time, so the order of calls this close means nothing.
 pub(crate) const SAME_TIME: Duration = Duration::from_millis(1);
-/// Cohorts are taken to be this much older than they are, as no rule looks closer.
+/// When choosing which cohorts to merge, this is added to each cohort's age. No rule tells younger calls apart, so
+/// the newest cohorts need not be kept finer.
 const LEAST_AGE: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug)]
@@ -24,7 +25,8 @@ struct Cohort {
     running: u32,
 }
 
-/// In this order, the counts lie beside the cohorts that are in use.
+/// The order of the fields keeps the counts next to the cohorts that are in use, so that a call touches few cache
+/// lines.
 #[derive(Debug, Default)]
 #[repr(C)]
 pub(crate) struct Running {

@@ -9,20 +9,21 @@ use crate::base::time::{Moment, Span};
 use crate::options::Config;
 use crate::policies::breaker::trip::reaches;
 
-/// A suspicion has to last this long. Each gap between calls counts for half of it at most, so
-/// time in which the process stood still confirms nothing.
+/// A hang has to be suspected for this long before the breaker opens. Each gap between two calls counts for at most
+/// half of this time, so a process that stood still cannot confirm a hang with its first calls afterwards.
 const TO_CONFIRM: Duration = Duration::from_millis(200);
-/// Calls are stuck after this many times the overdue limit, and forgotten after as many again.
+/// A call is stuck after this many times the overdue limit, or after a minute if that is later. It may be forgotten
+/// once it is this many times older again.
 const STUCK_FACTOR: u32 = 3;
 
 #[derive(Debug)]
 pub(super) struct Silence {
     /// When the newest call that was answered began.
     heard: Moment,
-    /// The overdue limit as it stood then. In a hang only the slow stragglers still succeed, and
-    /// they would go on raising it.
+    /// The age at which a call is overdue, as it stood at that answer. It is kept fixed because in a hang only
+    /// slow, older calls still succeed, and they would go on raising it.
     limit: Span,
-    /// The calls since then that ended late and unanswered, and when they began on average.
+    /// How many calls that began after `heard` have ended late with no answer, and when they began on average.
     given_up: (u32, Moment),
     /// When a hang was last suspected, and when that will be confirmed.
     suspicion: Option<(Moment, Moment)>,
@@ -97,7 +98,8 @@ impl Silence {
 
     fn unanswered(&self, running: &Running, config: &Config, now: Moment) -> Option<Reason> {
         let (due, (given_up, began)) = (now.minus(self.limit.duration()), self.given_up);
-        // Callers who left say nothing while others, who began before them, are still waiting.
+        // Calls whose callers gave up do not count while an earlier call is still running and not yet overdue. That
+        // call may still be answered, so those callers may only have been impatient.
         let are_alone = running.between(due.max(self.heard), began) == 0;
         let overdue = running.between(self.heard, due).saturating_sub(running.unread());
         let calls = overdue.saturating_add(if are_alone { given_up } else { 0 });

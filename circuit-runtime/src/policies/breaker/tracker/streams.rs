@@ -10,7 +10,8 @@ use crate::base::time::{Moment, Span};
 use crate::options::Config;
 use crate::policies::breaker::{Shape, Ticket};
 
-/// What a stream that ends well earns. One that was watched to a bad end only gives its credit back.
+/// The credit that a stream earns by ending well. A watched stream that ends badly only gives back the one credit
+/// that it took.
 const EARNED: u32 = 2;
 /// A trial stream that need not end passes after three times as long as failures take, or after this.
 const SHORTEST_TRIAL: Duration = Duration::from_secs(1);
@@ -42,7 +43,8 @@ impl Tracker {
         std::mem::replace(credit, credit.saturating_sub(1)) > 0
     }
 
-    /// It keeps enough credit to show a hang, and too little for quiet streams to be taken for stuck calls.
+    /// Adds the credit for a stream that has ended. The credit is capped between `min_calls`, which is enough
+    /// watched streams to show a hang, and twice that, at which quiet subscriptions could be taken for stuck calls.
     pub(crate) fn earn_for_watching(
         &mut self,
         ticket: &Ticket,
@@ -93,8 +95,9 @@ impl Tracker {
         self.failure_time.outlived_after(SHORTEST_TRIAL)
     }
 
-    /// Whether the client's own timeout may have cut off a healthy answer of this `age`, after its
-    /// reader had `waited` this long. Streams last far longer than they keep their readers waiting.
+    /// Whether the client's own timeout may have cut off a healthy answer (rule 13). That is so if the call's `age`
+    /// is under the usual time. But a stream lasts far longer than it keeps its reader waiting, so once streams
+    /// have been seen, the reader must also have `waited` only briefly compared with how long they take to open.
     pub(crate) fn was_cut_short(&self, waited: Span, age: Span) -> bool {
         let is_brief = |usual: Span| waited < usual.times(2).max(Span::new(SHORTEST_TRIAL));
         Some(age) < self.usual.time() && self.streams.opening.is_none_or(is_brief)

@@ -12,13 +12,15 @@ use crate::base::time::{Moment, Span};
 
 /// Successes have stopped when none has come for this many times the usual gap between two.
 const GAPS: f32 = 12.0;
-/// Nor for this long, and with more than this many failures meanwhile.
+/// Successes have stopped only if, in addition, none has come for `SHORTEST_STOP`, and more than `FAILURES` calls
+/// have failed meanwhile.
 const SHORTEST_STOP: Duration = Duration::from_millis(500);
 const FAILURES: u32 = 10;
-/// The usual gap is a mean over about this many.
+/// The usual gap between successes is a mean over about this many gaps.
 const KEPT: u8 = 16;
-/// Traffic that comes in bursts has a few long gaps among many short ones. The longest gap up to this
-/// length is expected again, with a quarter to spare, for twice as long.
+/// Traffic that comes in bursts has a few long gaps among many short ones, and those must not look like an outage.
+/// So the longest recent gap, up to this length, is remembered for twice this length. Successes have not stopped
+/// until that gap has been exceeded by a quarter.
 const LONGEST_RHYTHM: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Default)]
@@ -26,7 +28,7 @@ pub(super) struct Successes {
     /// When the newest success began, and when it came.
     newest: Moment,
     heard: Moment,
-    /// In seconds, and how many gaps it rests on.
+    /// The usual gap between successes in seconds. `gaps` is how many gaps that mean covers.
     usual_gap: f32,
     gaps: u8,
     /// The breaker has opened or closed since the newest success, so the next gap is no usual one.
@@ -88,7 +90,7 @@ impl Successes {
         (self.is_interrupted, self.failures) = (true, 0);
     }
 
-    /// When the failures began that no success has followed, if successes have stopped.
+    /// If successes have stopped, returns when the first failure since the last success began.
     pub(super) fn stopped(&self, now: Moment) -> Option<Moment> {
         // A mean of few gaps may be far too short.
         let doubt = (f32::from(KEPT) / f32::from(self.gaps.max(1))).sqrt();

@@ -7,13 +7,15 @@ use crate::policies::breaker::MAX_AGE;
 
 const KEPT: usize = 64;
 const ENOUGH: usize = 20;
-/// In usual times.
+/// `tail` is at most this many times the usual time.
 const LONGEST_TAIL: u32 = 5;
 pub(super) const SHORTEST_LIMIT: Duration = Duration::from_secs(1);
-/// The limit until enough successes are known, and the most that a mistake raises it to.
+/// The age at which a call is overdue until enough successes are known. A late answer (rule 11) also raises that
+/// age to this at most.
 pub(crate) const FIRST_LIMIT: Duration = Duration::from_secs(60);
 
-/// In this order, the count lies beside the breaker's other fields that every call writes.
+/// The order of the fields keeps `successes` next to the breaker's other fields that every call writes, so that a
+/// call touches few cache lines.
 #[derive(Debug)]
 #[repr(C)]
 pub(super) struct Usual {
@@ -24,7 +26,8 @@ pub(super) struct Usual {
     /// A time that few of them come near. A call is overdue after this, or after a second if that is later.
     longer_than_most: Span,
     overdue_after: Span,
-    /// The limit stays at least this high until then.
+    /// Set when a call that was taken for hung has been answered. `overdue_after` stays at least this high until
+    /// this moment.
     mistake: Option<(Span, Moment)>,
     successes: usize,
 }
@@ -103,8 +106,9 @@ impl Usual {
         was_no_mistake
     }
 
-    /// The 95th percentile of the latest successes, if enough are known. Where more than one call in
-    /// twenty would hang, hedges raise that for ever, so it is capped.
+    /// The 95th percentile of the latest successes, if enough are known. A hedge starts after this time. If more
+    /// than one call in twenty hangs, each hedged call would push the percentile higher without end, so it is
+    /// capped at `LONGEST_TAIL` usual times.
     pub(super) fn tail(&self) -> Option<Span> {
         self.is_known().then(|| self.percentile(95).min(self.percentile(75).times(LONGEST_TAIL)))
     }
@@ -118,7 +122,8 @@ impl Usual {
     #[inline(never)]
     fn revise(&mut self, now: Moment) {
         let usual = self.percentile(75);
-        // The second term keeps a minority of slow calls in mind, for when the quick ones stop.
+        // Suppose that one call in five is slow. The 90th percentile keeps those calls from being overdue, which
+        // matters if the quick calls stop coming.
         let limit = (usual.duration() * 2).max(self.percentile(90).duration() * 5 / 4);
         let least = if self.is_known() { Span::new(SHORTEST_LIMIT) } else { self.overdue_after };
         self.longer_than_most = Span::new(limit);
