@@ -13,7 +13,8 @@ impl Policies {
             .or_else(|| self.obstacle_at_the_limits(needs, ahead, now))
     }
 
-    /// A call that would not wait for the breaker passes those that do.
+    /// What keeps a call from passing the breaker, if anything does. A call that would not wait for the breaker may
+    /// take room that has been offered to waiters.
     pub(crate) fn obstacle_at_the_breaker(
         &self,
         needs: Needs,
@@ -175,7 +176,9 @@ impl Policies {
 
 #[cfg(feature = "fleet")]
 impl Policies {
-    /// What a shared rate has been used for. Those who wait for it would use far more than they ask for at a time.
+    /// Reports this replica's use of a rate that it shares with a fleet. If calls are queued for the rate, the
+    /// report asks for their cost plus twice what was spent, since waiting callers would use far more than they ask
+    /// for at one time.
     pub(crate) fn report_share(&mut self, now: Moment) -> Option<super::rate::share::Use> {
         let mut usage = self.rate.as_mut()?.share.as_mut()?.report(now);
         if let Some((_, needs)) = self.queue.next(now)

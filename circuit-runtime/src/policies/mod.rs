@@ -72,7 +72,8 @@ impl Policies {
         self.rate.iter_mut().for_each(|rate| rate.share_through(link.clone(), now));
     }
 
-    /// Tells a rate that is shared with a fleet of a call that it, or the room kept for others, has held back.
+    /// If the rate is shared with a fleet, records that a call was held back by the rate or by its low priority.
+    /// The fleet uses that to decide this replica's share.
     pub(crate) fn note_lack(&mut self, needs: Needs, obstacle: Obstacle, now: Moment) {
         let share = self.rate.as_mut().and_then(|it| it.share.as_mut());
         if let (Some(share), Obstacle::Rate(Some(_)) | Obstacle::Priority(_)) = (share, obstacle) {
@@ -149,9 +150,10 @@ impl Policies {
             && (self.breaker.config().retry_budget().is_none() || self.budget.has_one(now))
     }
 
-    /// Spends the budget on a retry that is `due` later, unless that is plainly going to be refused.
-    /// `is_invited` says that the server has named the wait. `sits_out` is the function's retries, if
-    /// it sits out pauses.
+    /// Decides whether a retry that is `due` later may be made, and spends the budget on it. A retry that the
+    /// breaker or the rate is plainly going to refuse is skipped now. `is_invited` says that the server has named
+    /// the wait, in which case the retry costs no budget. `sits_out` is the function's retries, if the function
+    /// waits for pauses to end.
     pub(crate) fn allow_retry(
         &mut self,
         (is_invited, sits_out): (bool, Option<Retries>),

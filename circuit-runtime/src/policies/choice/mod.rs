@@ -29,7 +29,8 @@ pub(crate) fn weight(tallies: &[Tally], index: usize) -> f32 {
     weight.max(f32::MIN_POSITIVE)
 }
 
-/// By how much its share of misses is higher. Each side is taken to have had one more call, like the others'.
+/// How much higher this key's share of misses is than that of the other keys, beyond what chance explains. One
+/// imaginary call is added to each side, so that a key with few calls is judged to be much like the others.
 fn more_misses(own: Tally, others: Tally) -> f32 {
     let usual = others.misses / (others.hits + others.misses + 1.0);
     let calls = own.hits + own.misses + 1.0;

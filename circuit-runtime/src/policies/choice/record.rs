@@ -8,20 +8,23 @@ use std::time::Duration;
 use crate::base::time::{Moment, Span, nanos};
 use crate::policies::breaker::Outcome;
 
-/// The time in which an outcome loses all but a third of its weight. Outcomes fade with time and not
-/// with calls, so a key that is avoided is tried again.
+/// An outcome fades to about a third of its weight in this time. Outcomes fade with time and not with calls, so
+/// that a key which is being avoided is tried again.
 const MEMORY: Duration = Duration::from_secs(3);
-/// Where calls are rare, each choice counts for only this much time, or nothing would be remembered.
+/// The tally fades by at most this much time at each choice or outcome. Otherwise, where calls are rare, everything
+/// would be forgotten between one call and the next.
 const LONGEST_STEP: Duration = Duration::from_millis(100);
 /// In seconds. Times that differ by less than this differ by chance.
 const LEAST_TIME: f32 = 0.001;
-/// Calls in flight are counted by the slice of time in which they began, for this many slices that have any.
+/// Calls in flight are grouped by the `SLICE` of time in which they began. Beyond `MOST_SLICES` groups, the oldest
+/// is forgotten.
 const SLICE: Duration = Duration::from_millis(250);
 const MOST_SLICES: usize = 256;
-/// A key with a call unanswered gets another as a probe, once it has been passed over this often.
+/// A key that looks hung gets one call, a *probe*, after it has been passed over in this many choices.
 const CHOICES_FOR_A_PROBE: u32 = 50;
-/// If it has left several calls unanswered, or has never answered, a probe takes this many times more
-/// choices, and this many times longer.
+/// A key that has left several calls unanswered, or has never answered, is probed more rarely. The first number
+/// multiplies the choices that a probe takes, and the second multiplies the time since the key's latest call in
+/// flight began.
 const AFTER_SEVERAL: (u32, u32) = (16, 3);
 /// A trial that has been given to one caller is kept from the others for this long, or until it is made.
 const CLAIM: Duration = Duration::from_secs(1);
@@ -175,10 +178,10 @@ impl Record {
         self.tally
     }
 
-    /// Its calls in flight, if few calls take longer than `long`.
+    /// The key's calls in flight. A call that is older than `long` is late.
     ///
-    /// A call that is older than that may be one that never ends, on a replica that is well. So it counts
-    /// only until a later call has succeeded. If there has been no later call, the key gets one.
+    /// A late call may be one that never ends, on a replica that is well. So it counts only until a later call has
+    /// succeeded. If the key has been given no later call, it gets a probe in due course.
     pub(crate) fn load(&self, long: Duration, now: Moment) -> Load {
         let (old, heard) = (slice(now.minus(long)), slice(self.newest_hit) + 1);
         let count = |slices: Range<i64>| self.in_flight.range(slices).map(|it| it.1).sum::<u32>();

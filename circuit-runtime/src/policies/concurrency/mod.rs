@@ -39,7 +39,8 @@ pub(crate) struct Slots {
     taken: u32,
     pub(crate) total: Total,
     loans: u32,
-    /// Loans of which one side has ended, each with the slot that side left.
+    /// Loans whose lender or borrower has ended while the other goes on, each with the slot that the ended side
+    /// left behind.
     half_ended: Vec<(Loan, Slot)>,
 }
 
@@ -52,8 +53,9 @@ impl Slots {
         limit.map_or(u32::MAX, |limit| limit.saturating_sub(self.taken))
     }
 
-    /// Takes a slot that the key has free, unless the keys together have none. `ahead` waiters have
-    /// been offered theirs.
+    /// Takes a slot, once the caller has checked that the key has one free. Returns `None` if
+    /// `max_concurrent_total` leaves none. `ahead` is how many slots have been offered to waiters, and must be left
+    /// for them.
     pub(crate) fn take(&mut self, config: &Config, ahead: u32) -> Option<Slot> {
         let total = config.max_concurrent_total();
         if total.is_some_and(|total| !self.total.take(total, ahead)) {

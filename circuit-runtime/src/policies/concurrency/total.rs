@@ -26,7 +26,8 @@ struct Pool {
     joined: u64,
     /// When a call that is not of low priority last asked for a slot.
     asked: Option<Moment>,
-    /// The other thing that all keys have in common, kept here so that no key needs room for it.
+    /// The link to the fleet. It has nothing to do with slots, but all keys share it too, and keeping it here saves
+    /// a field in each key.
     fleet: Option<Arc<Link>>,
 }
 
@@ -51,15 +52,16 @@ impl Total {
         unpoisoned(self.pool.lock()).fleet.clone()
     }
 
-    /// Returns whether that is news.
+    /// Sets the link to the fleet. Returns whether the link has changed.
     #[cfg(feature = "fleet")]
     pub(crate) fn join_fleet(&self, link: &Arc<Link>) -> bool {
         let before = unpoisoned(self.pool.lock()).fleet.replace(Arc::clone(link));
         !before.is_some_and(|it| Arc::ptr_eq(&it, link))
     }
 
-    /// Whether there is a slot for a call that has to leave `ahead` of the held ones to others.
-    /// `asked` is the time, unless the call is of low priority or only a watcher asks.
+    /// Whether a shared slot is available to a call, if `ahead` of the slots that this key holds are kept for
+    /// waiters. `asked` is the present time, which is recorded so that low-priority calls leave a reserve. It is
+    /// `None` for a low-priority call or a watcher.
     pub(crate) fn has_one(&self, limit: u32, ahead: u32, asked: Option<Moment>) -> bool {
         let has_one_free = || {
             let mut pool = unpoisoned(self.pool.lock());
@@ -69,7 +71,8 @@ impl Total {
         self.held > ahead || has_one_free()
     }
 
-    /// Whether the free slots are kept for the other calls, of which one has come `since` then on some key.
+    /// Whether a low-priority call has to leave the remaining slots free. That is so if only the reserve is left,
+    /// and a call of normal priority has asked for a slot on any key after `since`.
     pub(crate) fn is_in_reserve(&self, limit: u32, since: Moment) -> bool {
         let pool = unpoisoned(self.pool.lock());
         let reserve = limit.div_ceil(RESERVED).min(limit - 1);

@@ -14,7 +14,8 @@ const FIRST_BLOCKS: u8 = 4;
 const LEAST_DELAY: f32 = 0.002;
 /// A queue that builds up slowly must not pass for the normal state, so the baseline rises no faster.
 const DOUBLES_IN: Duration = Duration::from_secs(60);
-/// A block that is this much quicker shows that the baseline was learned behind a queue.
+/// If a block's time is under this fraction of the baseline, the baseline was probably learned behind a queue, and
+/// is lowered quickly.
 const FAR_QUICKER: f32 = 0.6;
 /// When traffic begins, its quickest calls end first. So a block counts only once the traffic has lasted this
 /// many times as long as a slow call takes.
@@ -57,8 +58,8 @@ impl Baseline {
         self.slow_after.unwrap_or_default()
     }
 
-    /// How much a call says that the dependency is crowded: less than nothing if it was quick.
-    /// `took` is `None` for a failure, which says less the more often calls fail anyway.
+    /// How much evidence one call gives that the dependency is crowded. A quick success gives a negative amount.
+    /// `took` is `None` for a failure, which gives less evidence the more often calls fail anyway.
     pub(super) fn evidence(&self, took: Option<Span>) -> f32 {
         let share = self.failure_share;
         match took.map(|it| self.slow_after.map_or(0.0, |slow| it.roughly() / slow)) {
@@ -126,7 +127,8 @@ impl Baseline {
         let mut times = std::mem::take(&mut self.times);
         let has_enough = times.len() >= BLOCK / 2 || self.slow_after.is_none();
         let Some(found) = slow_after(&mut times).filter(|_| has_enough) else { return };
-        // The quick calls of a burst end first. More calls are then in flight than such times could account for.
+        // The quick calls of a burst end first, so a block may hold only those. That shows as more calls in flight
+        // than such short times would explain, and such a block must not lower the baseline.
         let accounted_for = BLOCK as f32 * found / waited.as_secs_f32();
         let is_partial = running as usize > BLOCK / 4 && running as f32 > 0.75 * accounted_for;
         let known = self.slow_after.get_or_insert(found);
@@ -140,7 +142,8 @@ impl Baseline {
     }
 }
 
-/// Half as long again as the 75th percentile, or the 90th where the times are spread wide.
+/// The time after which a call is slow: 1.5 times the 75th percentile of `times`, or the 90th percentile if that is
+/// longer.
 fn slow_after(times: &mut [f32]) -> Option<f32> {
     times.sort_unstable_by(f32::total_cmp);
     let percentile =

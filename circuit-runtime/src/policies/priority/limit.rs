@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use crate::base::time::Moment;
 
-/// Each replica has a limit of its own, and their first ones together must not fill a small dependency.
+/// The limit starts at one call. Each replica has a limit of its own, and their first limits together must not fill
+/// a small dependency.
 const FIRST: f32 = 1.0;
 /// The limit while the baseline is learned. A queue that remained then would pass for the normal state.
 const WHILE_SETTLING: f32 = 0.5;
@@ -18,10 +19,12 @@ const FIRST_SHARE: f32 = 0.25;
 /// A limit below one is the share of the time for which one call may run. Replicas that each ran one
 /// call all the time could still fill a small dependency between them.
 const LOWEST: f32 = 1.0 / 8.0;
-/// It takes 12 very slow calls in a row, or 24 slightly slow ones. Chance gives neither.
+/// The evidence at which the limit is cut. That takes 12 very slow calls in a row, or 24 slightly slow ones, which
+/// is unlikely to happen by chance.
 const ENOUGH_EVIDENCE: f32 = 48.0;
 const CUT: f32 = 0.75;
-/// The quick growth stops this far below the level that was too high. Each further cut lowers that a little.
+/// After a cut, quick growth stops at this fraction of the limit that proved too high. Each further cut in a row
+/// lowers that level a little.
 const SAFE_SHARE: f32 = 0.88;
 const QUICK_GROWTH: f32 = 1.4;
 const BOLD_GROWTH: f32 = 2.0;
@@ -30,7 +33,8 @@ const GENTLE_GROWTH: f32 = 0.009;
 /// In seconds. Where the other calls take longer than this, a round counts as several. Otherwise slow calls
 /// would keep the limit near an old level for many minutes.
 const LONGEST_GENTLE_ROUND: f32 = 1.0;
-/// A queue drains in a few times the delay that it causes.
+/// A settling round lasts this many times as long as a slow call, since a queue drains in a few times the delay
+/// that it causes.
 const TO_SETTLE: f32 = 5.0;
 /// A round has this many answers. Where calls are few, two answers and a second will do.
 const ROUND: u32 = 12;
@@ -45,8 +49,8 @@ pub(super) struct Times {
 }
 
 impl Times {
-    /// Too many low-priority calls are soon gone again if they are no longer than the others, so the limit
-    /// can grow more boldly.
+    /// Whether low-priority calls take no longer than the other calls. If so, the limit can grow more boldly, since
+    /// any calls too many will soon have ended.
     fn are_alike(self) -> bool {
         self.low > 0.0 && self.low <= self.others
     }
@@ -66,7 +70,7 @@ pub(super) struct Limit {
     calls: f32,
     /// Where the quick growth ends. It is infinite until the first cut.
     safe: f32,
-    /// It was taken over from calls that had no limit, so it may be many times too high.
+    /// The limit was set from how many low-priority calls ran without one, so it may be many times too high.
     is_untested: bool,
     /// The other calls may still be working off a queue, so this round is a long one.
     is_settling: bool,
@@ -162,8 +166,9 @@ impl Limit {
         (self.evidence, self.round, self.answers, self.gentle_rounds) = (0.0, now, 0, 0.0);
     }
 
-    /// Whether the round has shown that there is room. Near the safe level it also lasts until a
-    /// low-priority call ends, since that is how long one call too many would delay the others.
+    /// Whether this round has lasted long enough with no sign of crowding, so that the limit may grow. At or above
+    /// the safe level, the round also lasts about as long as it takes for some low-priority call to end, since one
+    /// call too many would delay the other calls for that long.
     pub(super) fn is_round_calm(&self, times: Times, now: Moment) -> bool {
         let lasted = now.since(self.round);
         let has_answers = self.answers >= ROUND || self.answers >= 2 && lasted >= SLOW_ROUND;
@@ -178,7 +183,8 @@ impl Limit {
                 })
     }
 
-    /// Ends a calm round. It goes no higher than is `wanted`, and comes down to that.
+    /// Ends a calm round, and raises the limit. The limit is capped at `wanted`, even if that lowers it, so that it
+    /// does not run far ahead of what low-priority calls use.
     pub(super) fn grow(&mut self, times: Times, wanted: f32, now: Moment) {
         let grown = if self.calls < self.safe {
             (self.calls * times.growth()).min(self.safe)

@@ -26,13 +26,13 @@ use baseline::{Baseline, Load};
 use limit::{Limit, Times};
 use traffic::{Low, Mean, Others};
 
-/// After this long with none of the other calls, they have gone.
+/// When no call of normal priority has been seen for this long, low-priority calls stop giving way.
 pub(super) const ABSENCE: Duration = Duration::from_secs(60);
 /// If giving way has not helped for this long, the other calls are slow for some other reason.
 const GIVING_WAY: Duration = Duration::from_secs(20);
 /// While the breaker recovers, low-priority calls get only the room that no other call claims in this time.
 const UNCLAIMED: Duration = Duration::from_secs(3);
-/// Under a limit this low, the other calls' times are taken to be their own.
+/// Under a limit this low, low-priority calls are taken to have no effect on how long the other calls take.
 const HARDLY_ANY: f32 = 0.25;
 /// This many errors in a row are an outage, even if it is too short to open the breaker.
 const AN_OUTAGE: u32 = 8;
@@ -88,7 +88,8 @@ pub(crate) struct Priority {
     others: Others,
     low: Low,
     baseline: Baseline,
-    /// It was learned beside low-priority calls that had no limit.
+    /// The baseline was learned while low-priority calls ran with no limit, so it may include a delay that they
+    /// caused.
     is_baseline_in_doubt: bool,
     /// `None` while low-priority calls have no limit.
     limit: Option<Limit>,
@@ -158,7 +159,8 @@ impl Priority {
         self.others.can_wait =
             needs.waits_for == WaitsFor::Outage || breaker.config().max_wait().is_some();
         (self.others.came, self.others.seen) = (now, now);
-        // A ramp follows overload, which the batch may have caused. Any other outage is no fault of its own.
+        // A ramp follows overload, which low-priority calls may have caused, so their limit starts afresh. Any
+        // other outage is not their fault, so the cuts that it caused are taken back.
         if breaker.is_ramping() && breaker.holds_calls_back() {
             self.limit = Some(Limit::new(now));
         } else if let Some(limit) = self.limit.as_mut().filter(|_| breaker.holds_calls_back()) {
@@ -176,7 +178,8 @@ impl Priority {
         }
     }
 
-    /// Rule 3. `is_crowded` says that one of the other calls has gone unanswered.
+    /// Gives low-priority calls a limit when other calls appear beside them (rule 3 of this module). `is_crowded`
+    /// says that one of the other calls has gone unanswered.
     fn impose_a_limit(&mut self, is_crowded: bool, now: Moment) {
         let is_misled = self.is_baseline_in_doubt && self.low.are_a_pool();
         if self.limit.is_some() && !is_misled {
@@ -211,7 +214,8 @@ impl Priority {
                 let is_reached =
                     self.limit.as_ref().is_some_and(|it| it.is_reached_by(self.low.running));
                 self.has_been_reached |= is_reached;
-                // Any calls look like a pool once a limit holds them back.
+                // Once the limit is reached, any low-priority calls look like a pool of workers. That is then no
+                // reason to doubt the baseline.
                 self.is_baseline_in_doubt &= !is_reached;
                 if let Some(rate) = rate.filter(|_| self.are_others_here(now)) {
                     let (calls, period) = rate.allowance(now);
@@ -266,7 +270,8 @@ impl Priority {
             self.rests_until = now;
         }
         self.impose_a_limit(matches!(end, End::Unanswered), now);
-        // Low-priority streams may never end, so the baseline waits for them for only so long.
+        // While more low-priority calls are running than the limit allows, the baseline learns nothing. But they
+        // may be streams that never end, so it waits for them for only so long.
         let is_over = self.limit.as_ref().is_some_and(|it| {
             it.is_reached_by(self.low.running.saturating_sub(1))
                 && now.span_since(it.round()).roughly()
@@ -308,7 +313,9 @@ impl Priority {
         silence < ABSENCE.as_secs_f32().max(4.0 * self.baseline.slow_after())
     }
 
-    /// Whether to leave a recovering breaker's room to the others, for whom it has been there `since` then.
+    /// Whether low-priority calls should leave a recovering breaker's room to the other calls. They do until
+    /// `UNCLAIMED` has passed with no other call, counted from `since` at the earliest, which is when the breaker
+    /// entered its state.
     pub(crate) fn stands_aside(&self, since: Moment, now: Moment) -> bool {
         self.are_others_here(now) && now < self.others.came.max(since).plus(UNCLAIMED)
     }
@@ -327,7 +334,8 @@ impl Priority {
         Report { limit, refused: self.refused, delayed: self.delayed }
     }
 
-    /// When to ask again, if their own limit holds back a call that has `ahead` others before it.
+    /// How long a low-priority call should wait before it asks again, if its own limit holds it back. `ahead` is
+    /// how many low-priority waiters go first.
     pub(crate) fn wait_at_the_limit(&self, ahead: u32, now: Moment) -> Option<Span> {
         let running = self.low.running + ahead;
         let limit = self.limit.as_ref();
@@ -338,7 +346,8 @@ impl Priority {
         stalled.or((is_full || rests).then_some(Span::new(ASK_AGAIN)))
     }
 
-    /// How many of `limit` slots to leave free. They are never all kept for a few other calls.
+    /// How many of `limit` slots low-priority calls have to leave free. While the other calls need under half of
+    /// the slots on average, at least one slot stays open to low-priority calls.
     pub(crate) fn slots_to_leave(&self, limit: u32, now: Moment) -> u32 {
         let rate = self.others.rate(now);
         let demand = rate * self.others.time.get().unwrap_or_default();

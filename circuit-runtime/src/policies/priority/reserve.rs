@@ -3,11 +3,12 @@
 /// The share of the other calls that may find the reserve used up.
 const MISSES: f32 = 0.01;
 
-/// How many places to keep free. `demand` is how many the other calls need on average, and they hold
-/// `taken` now. `share` is their part of all the calls that come.
+/// How many places low-priority calls have to keep free. `demand` is how many places the other calls need on
+/// average, and `taken` is how many they hold now. `share` is the other calls' fraction of all the calls that come.
 ///
-/// The smaller of two reserves is enough. One covers their highest likely demand. The other covers the
-/// longest likely run of them before a low-priority call gives a place back, which is short if those are quick.
+/// Two reserves are worked out, and the smaller is enough. The first covers the other calls' highest likely demand.
+/// The second covers the most of them that are likely to come before a low-priority call gives a place back, which
+/// is few if low-priority calls are quick.
 pub(super) fn places(demand: f32, taken: f32, share: f32, can_wait: bool) -> f32 {
     // A call that can wait needs a place soon, and not at once.
     let deviations = if can_wait { 0.0 } else { 3.0 };

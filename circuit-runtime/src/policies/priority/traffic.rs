@@ -6,16 +6,18 @@ use crate::base::time::{Moment, Span};
 
 /// The means are over about this many calls.
 const KEPT: u8 = 32;
-/// Two hours after a batch, its peak is forgotten.
+/// The remembered peak of low-priority calls in flight halves in this time, so that an old batch is forgotten.
 const PEAK_HALVES_IN: Duration = Duration::from_secs(300);
-/// The first low-priority calls meet no queue of their own making. If later ones take this many times as
-/// long, there is such a queue.
+/// The first `FIRST_CALLS` low-priority calls meet no queue of their own making. If later calls take `QUEUED` times
+/// as long, the batch has built a queue.
 const FIRST_CALLS: u8 = 8;
 const QUEUED: f32 = 3.0;
-/// Calls that come at random soon pass their highest number. A pool comes back to it again and again.
+/// Tells a pool of workers from calls that come at random. Random calls soon exceed their highest number in flight,
+/// whereas a pool returns to exactly that number again and again. It takes this many returns to show a pool.
 const RETURNS_OF_A_POOL: u32 = 16;
 const SMALLEST_POOL: u32 = 4;
-/// After this many failures in a row, and this long without a success, one call goes in each such time.
+/// After `STALLING_FAILURES` failures in a row that began at least `STALLED_PACE` ago, only one low-priority call
+/// is admitted in each `STALLED_PACE`.
 const STALLING_FAILURES: u32 = 20;
 const STALLED_PACE: Duration = Duration::from_millis(500);
 
@@ -152,7 +154,8 @@ impl Low {
             .is_some_and(|(late, first)| late - first > QUEUED.ln())
     }
 
-    /// When the next may go, if they all fail. They open no breaker, so this stands in for one.
+    /// When the next low-priority call may go, if they are all failing. Their failures do not open the breaker, so
+    /// this slows them down instead.
     pub(super) fn stalled_until(&self, now: Moment) -> Option<Moment> {
         let (failures, since) = self.streak;
         (failures >= STALLING_FAILURES && now >= since.plus(STALLED_PACE))

@@ -11,15 +11,18 @@ use crate::base::time::{Moment, Span};
 
 const FIRST_LIMIT: f32 = 2.0;
 const DOUBLES_IN: Duration = Duration::from_secs(1);
-/// What a failure takes from the limit, which so holds still when a third of the calls fail.
+/// How much a failure lowers the limit. A good answer raises it by one, so the limit holds still when a third of
+/// the calls fail.
 const FOR_A_FAILURE: f32 = 2.0;
-/// What a slow answer takes. A queue slows all the calls in flight, so it costs a third of the limit.
+/// How much a slow answer lowers the limit. A queue at the dependency slows every call in flight, so together they
+/// lower the limit by a third.
 const FOR_A_SLOW_ANSWER: f32 = 1.0 / 3.0;
 /// The backlog's first answers show how long its calls take with no queue at the dependency.
 const FIRST_ANSWERS: u32 = 8;
 /// An answer is slow if it takes twice as long as those, and this much more.
 const LEAST_DELAY: Duration = Duration::from_millis(25);
-/// This many bad calls at the lowest limit show that load is not their cause.
+/// After this many failed or slow calls at the lowest limit, load is evidently not the cause, and such calls stop
+/// lowering the limit.
 const BAD_WHEN_ALONE: u32 = 10;
 
 #[derive(Debug)]
@@ -66,7 +69,8 @@ impl Drain {
         self.running = self.running.saturating_add(1);
     }
 
-    /// Returns whether it is still needed, which it is not if it holds nobody back when it is due to grow.
+    /// Doubles the limit if that is due, and returns whether the drain is still needed. It is not needed if it
+    /// holds no call back (`is_holding`) when the limit is due to grow.
     pub(super) fn advance(&mut self, is_holding: bool, now: Moment) -> bool {
         if now < self.grows_at {
             return true;

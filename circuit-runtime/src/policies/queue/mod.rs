@@ -37,7 +37,8 @@ pub(crate) use waiter::{Demand, Ending, Needs, Obstacle, Place, Tier, WaitsFor};
 const GRACE: Duration = Duration::from_millis(50);
 /// For this long after an offer has lapsed, some task is taken to be leaving its calls unpolled.
 const NEGLECT: Duration = Duration::from_secs(120);
-/// The most calls that wait for one breaker or key, and the most of those that have only `max_wait`.
+/// `MOST_CALLS` is the most calls that may wait for one breaker or key. At most `MOST_FOR_LIMITS` of them may be
+/// calls that wait only under `max_wait`.
 const MOST_CALLS: u32 = 100_000;
 const MOST_FOR_LIMITS: u32 = 4_096;
 /// Up to this many waiters are no rush for a dependency that has just come back.
@@ -59,7 +60,7 @@ struct Line {
     /// The calls among `waiters`, by what they wait for, and how many of them are of low priority.
     calls: [u32; 3],
     low_calls: u32,
-    /// What the others cost together.
+    /// The total cost of the waiting calls that are not of low priority.
     cost: u64,
     /// What kept the next waiter from an offer at the last hand-over.
     obstacle: Option<Obstacle>,
@@ -68,8 +69,8 @@ struct Line {
 
     offers: BTreeMap<Place, Needs>,
     offered: Demand,
-    /// Watchers that have been told to go ahead. Their calls come as newcomers, so what those will
-    /// need is kept from other waiters but from no newcomer.
+    /// Watchers that have been told to go ahead. Each is expected to make a call, which will come as a newcomer. So
+    /// what those calls will need (`expected`) is not offered to other waiters, but any newcomer may take it.
     released: VecDeque<Needs>,
     expected: Demand,
     /// When the offers lapse, and how many waiters have been woken in vain since one last came.
@@ -137,8 +138,9 @@ impl Queue {
         self.line.as_ref()?.obstacle
     }
 
-    /// What a newcomer has to leave for the waiters. While the limits hold up the line, that is the
-    /// cost of all of it, so that small costs cannot starve a large one.
+    /// What a newcomer has to leave for the waiters: whatever has been offered to them. While a limit holds up the
+    /// line, the newcomer also leaves the cost of the waiting calls of normal priority, so that cheap calls cannot
+    /// starve a costly one.
     pub(crate) fn ahead_of_a_newcomer(&self) -> Demand {
         let Some(line) = &self.line else { return Demand::default() };
         let is_at_limits = line.obstacle.is_some_and(Obstacle::is_a_limit);
@@ -195,7 +197,8 @@ impl Queue {
     pub(crate) fn leave(&mut self, place: Place, now: Moment) {
         self.wake(place);
         let Some(line) = &mut self.line else { return };
-        // Tasks run in about the order in which they were woken, so a busy runtime lapses no offer.
+        // Tasks run in about the order in which they were woken. So when the first waiter with an offer comes, the
+        // others get a fresh `GRACE`, and a runtime that is merely busy lets no offer lapse.
         if line.offers.first_key_value().is_some_and(|(first, _)| *first == place) {
             line.lapses = now.plus(GRACE);
         }
@@ -307,7 +310,8 @@ impl Queue {
         }
     }
 
-    /// Wakes every waiter that does not wait for as much as this.
+    /// Wakes every waiter that would not wait for `needed`, such as a call with only `max_wait` when the breaker
+    /// has opened. Each then asks again, and is refused.
     pub(super) fn dismiss(&mut self, needed: WaitsFor) {
         while let Some(&(waits_for, place)) = self.line.as_ref().and_then(|it| it.impatient.first())
             && waits_for < needed
@@ -372,7 +376,7 @@ impl Queue {
     }
 }
 
-/// The timekeeper is a waker. Waking it has it hand over, and set its timer for [`Self::rings_at`].
+/// The timekeeper is a waker. When it is woken, it runs a hand-over and sets its timer for [`Self::rings_at`].
 impl Queue {
     pub(crate) fn rings_at(&self) -> Option<Moment> {
         self.line.as_ref()?.rings_at
@@ -382,9 +386,9 @@ impl Queue {
         Some(&self.line.as_ref()?.timekeeper.as_ref()?.0)
     }
 
-    /// Sees to it that a timekeeper serves a waiter on `runtime`. One runtime may stand still while
-    /// another's tasks wait, so waiters on several share a timekeeper that needs none. `make` is told
-    /// whether to use the waiter's runtime.
+    /// Makes sure that the line has a timekeeper that works for a waiter on `runtime`. One runtime may stand still
+    /// while another's tasks wait, so waiters on different runtimes get a timekeeper that needs no runtime. `make`
+    /// builds a timekeeper, and is told whether to use the waiter's runtime.
     pub(crate) fn keep_time(
         &mut self,
         runtime: Option<runtime::Id>,

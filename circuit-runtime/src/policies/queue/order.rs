@@ -6,10 +6,10 @@
 
 use crate::base::time::{Moment, Span};
 
-/// This many departures with no answer between them turn the order round.
+/// When this many callers have left with no answer in between, the newest waiter is served first.
 const DEPARTURES: u32 = 3;
-/// A waiter that has stayed this many times longer than any that left is evidently a patient one.
-/// When nobody has left for as long, the order turns back.
+/// The oldest waiter is served first again once it has waited this many times as long as any caller who left, since
+/// it is evidently patient. The order also turns back when nobody has left for that long.
 const PATIENT: u32 = 2;
 
 #[derive(Debug, Default)]

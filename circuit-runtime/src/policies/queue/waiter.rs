@@ -10,10 +10,11 @@ use crate::policies::concurrency::Loan;
 /// Waiters of an earlier tier go before all those of a later one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Tier {
-    /// A nested call that has the slot of the attempt around it. Those that wait for that slot must
-    /// not hold it up.
+    /// A nested call that borrows the slot of the attempt around it. It goes first, since the waiters for that slot
+    /// cannot get it until this call has ended.
     Borrower,
-    /// A call inside an attempt of the same breaker, whose slot another call has under this loan.
+    /// A nested call that cannot borrow the slot of the attempt around it, because another nested call has the slot
+    /// under this loan.
     Nested(Loan),
     /// A retry that sits out a pause. Behind the calls that came while it slept, it would find the
     /// server's quota spent again each time.
@@ -30,7 +31,7 @@ pub(crate) struct Place {
     pub(super) number: u64,
 }
 
-/// The most that a waiter sits out. Each includes those before it.
+/// What a waiter is willing to wait for. Each variant includes the ones before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum WaitsFor {
     /// The rate limit and the limits on calls in flight, as under `max_wait`.
@@ -46,12 +47,12 @@ pub(crate) enum WaitsFor {
 pub(crate) struct Needs {
     pub(crate) role: Role,
     pub(crate) cost: u64,
-    /// It borrows no slot from a call around it.
+    /// The call needs a slot of its own, since it cannot borrow one from an attempt around it.
     pub(crate) needs_slot: bool,
     pub(crate) waits_for: WaitsFor,
     /// After an outage, it is let in only as fast as the backlog drains.
     pub(crate) is_of_backlog: bool,
-    /// It is no watcher.
+    /// `true` for a call, and `false` for a watcher.
     pub(crate) is_call: bool,
     /// It gives way to the other calls.
     pub(crate) is_low: bool,
@@ -88,11 +89,11 @@ impl Needs {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Demand {
     pub(super) calls: u32,
-    /// Of the breaker: trials, or places in a ramp.
+    /// How much of the breaker's room they need: trials, or places in a ramp.
     pub(crate) room: u32,
     pub(crate) backlog: u32,
     pub(crate) slots: u32,
-    /// Of the limit on low-priority calls.
+    /// How many of them count towards the limit on low-priority calls.
     pub(crate) low: u32,
     /// It wraps, as costs matter only under a rate limit, which keeps them small.
     pub(crate) cost: u64,
@@ -137,13 +138,14 @@ pub(crate) enum Obstacle {
     Offered,
     /// The backlog of an outage is being let in no faster.
     Drain,
-    /// With the time until the rate allows it, unless its cost is over the whole limit.
+    /// The rate limit is used up. The value is the time until it allows the call, or `None` if the call's cost is
+    /// over the whole limit.
     Rate(Option<Span>),
     /// The key has `max_concurrent` calls in flight.
     Slot,
     /// All keys together have `max_concurrent_total` calls in flight.
     SharedSlot,
-    /// It is of low priority, and has to give way. With a time after which it may not.
+    /// The call is of low priority, and has to give way. The value is how long to wait before asking again.
     Priority(Span),
 }
 

@@ -12,7 +12,8 @@ use std::time::Duration;
 use crate::base::time::{Moment, Span};
 use share::{Link, Share};
 
-/// Under a larger limit, neighbouring calls share the time of the last of them.
+/// About the most start times that a limiter stores. Under a larger limit, consecutive calls form groups, and each
+/// group keeps only the time of its last call.
 const MOST_TIMES: u32 = 128;
 
 #[derive(Debug)]
@@ -52,7 +53,7 @@ impl Usage {
         self.times.iter().enumerate().rev().map(move |(nth, time)| (*time, calls(nth).into()))
     }
 
-    /// A usage that allows no call which either would refuse.
+    /// Merges two usages into one that is at least as strict as each of them.
     pub(crate) fn or_more(self, other: Option<&Self>) -> Self {
         let Some(other) = other else { return self };
         let later = |nth: usize| self.times.get(nth).max(other.times.get(nth)).copied();
@@ -96,8 +97,8 @@ impl RateLimiter {
         self.share.as_ref().map_or(self.rate, |it| it.allowance(now))
     }
 
-    /// Fails with how long a call has to wait, if a cost of `ahead` goes first and as soon as it may.
-    /// A cost over the whole limit has no such time.
+    /// Checks whether a call of this `cost` may begin now, if waiters with a total cost of `ahead` go first and as
+    /// soon as they may. The error is how long the call has to wait, or `None` if its cost is over the whole limit.
     pub(crate) fn check(&self, ahead: u64, cost: u64, now: Moment) -> Result<(), Option<Span>> {
         self.check_own(ahead, cost, now)?;
         self.share
@@ -112,7 +113,8 @@ impl RateLimiter {
         if cost > calls {
             return Err(None);
         }
-        // If this call goes before those ahead of it, it renews the time of a group that they count on.
+        // This call may begin before the waiters that are ahead of it. It would then move their group's time
+        // forward and delay them, so leave up to a group's worth of slack.
         let slack = if ahead > 0 { u64::from(self.group()) - 1 } else { 0 };
         let ahead = ahead.saturating_add(rest + slack);
         let earlier = (self.taken + ahead % calls).checked_sub(calls);

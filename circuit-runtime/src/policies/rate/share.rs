@@ -18,7 +18,8 @@ pub(crate) const RENEWAL: Duration = Duration::from_millis(500);
 pub(crate) const LEASE: Duration = Duration::from_millis(2_500);
 /// About how long a first lease takes to come.
 const FIRST_LEASE: Duration = Duration::from_millis(100);
-/// Calls that begin within the period divided by this share the time of the last of them.
+/// The period is divided into this many steps, to bound the memory used. Calls within one step all count as having
+/// begun with the last of them.
 const STEPS: u32 = 128;
 /// Until their first leases come, the replicas together may use the rate divided by this.
 const UNLEASED: u32 = 20;
@@ -32,7 +33,7 @@ pub(crate) struct Link {
     pub(crate) replicas: AtomicU32,
 }
 
-/// An amount of the rate, for the other calls and for those of low priority.
+/// An amount of the rate, split in two: for calls of normal priority, and for calls of low priority.
 pub(crate) type ByPriority = [u64; 2];
 
 /// What the fleet's task is told.
@@ -40,7 +41,7 @@ pub(crate) type ByPriority = [u64; 2];
 pub(crate) struct Use {
     /// In the last period.
     pub(crate) spent: ByPriority,
-    /// What calls have asked for in vain, in about as long.
+    /// The cost of the calls that were held back in about the last period.
     pub(crate) lacked: ByPriority,
     /// The largest cost among those.
     pub(crate) largest_cost: u64,
@@ -99,8 +100,9 @@ impl Share {
         Arc::ptr_eq(&self.link, link)
     }
 
-    /// The calls that may begin in a period. After a lease has ended, the share can rise only when what
-    /// the other replicas spent under theirs has left the period.
+    /// How many calls this replica may begin in a period. If its lease ends and no other comes, it falls back to
+    /// `without_the_store`. Where that is the larger share, it applies only a period later, when what the other
+    /// replicas spent under their leases no longer counts.
     pub(crate) fn allowance(&self, now: Moment) -> (u32, Duration) {
         let Lease { calls, period, ends, without_the_store } = self.lease;
         let calls = match now {
@@ -111,8 +113,8 @@ impl Share {
         (calls, period)
     }
 
-    /// `None` if a call fits after a cost of `ahead`. A larger share may come sooner than its own calls
-    /// leave the period, so no wait is longer than the time to that.
+    /// How long a call has to wait for this replica's share, if a cost of `ahead` goes first. `None` if the call
+    /// fits now. The wait is at most `RENEWAL`, since the next lease may bring a larger share.
     pub(super) fn wait(&self, ahead: u64, cost: u64, now: Moment) -> Option<Span> {
         let (calls, period) = self.allowance(now);
         let mut excess =

@@ -2,9 +2,10 @@
 
 use crate::base::time::Moment;
 
-/// A quiet service may always make this many, and gets one of them back each second.
+/// The budget starts with this many retries, and refills to this level by one each second. So a service with few
+/// calls can still retry.
 const RESERVE: f64 = 10.0;
-/// What a long healthy spell can save up.
+/// The most retries that the budget can save up while calls go well.
 const MOST: f64 = 50.0;
 
 #[derive(Debug)]

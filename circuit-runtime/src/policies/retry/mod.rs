@@ -8,7 +8,7 @@ use crate::base::error::Refusal;
 use crate::base::time::{self, Moment, Span};
 pub(crate) use budget::Budget;
 
-/// Each backoff is drawn from its upper half.
+/// Each backoff is shortened at random by up to a half, so that callers do not retry together.
 const JITTER_DIVISOR: u64 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
