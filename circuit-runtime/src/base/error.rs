@@ -11,7 +11,7 @@ use crate::base::time::{Moment, Span};
 
 /// What a fallback is told: the call's own error, or the breaker's.
 ///
-/// As an error it is transparent: it has the words and the source of the one that it holds.
+/// This type is a transparent wrapper: its message and its `source` are those of the error inside.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum CallError<E> {
     /// The call ran and returned this error.
@@ -58,8 +58,8 @@ impl<E: Error + 'static> Error for CallError<E> {
     }
 }
 
-/// Like `Error::source`, but for a `CallError` it gives the error inside. A generic type cannot be
-/// downcast to, so it has to be asked this way.
+/// Like `Error::source`, but for a `CallError` it returns the error inside. A downcast to `CallError<E>` would need
+/// to know `E`, so a thread-local flag tells `CallError::source` to answer differently.
 pub(crate) fn unwrap<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
     IS_UNWRAPPING.set(true);
     let inner = error.source();
@@ -93,22 +93,23 @@ pub enum CircuitErrorKind {
 /// Why an attempt was not admitted.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Refusal {
-    /// With the time until the next trial, unless it is forced open.
+    /// The breaker is open. Holds the time until the next trial, or `None` if the breaker is forced open.
     Open(Option<Span>),
-    /// The ramp's limit is reached. With a time after which it may not be.
+    /// The ramp's limit on calls in flight is reached. Holds an estimate of the time until there is room.
     Ramp(Span),
     /// The concurrency limit is reached.
     Full,
     /// The call is of low priority, and has to give way.
     Priority,
-    /// With the time until the rate limit allows the call, unless its cost is over the whole limit.
+    /// The rate limit is reached. Holds the time until the call would fit, or `None` if the call costs more than
+    /// the whole limit.
     RateLimited(Option<Span>),
-    /// No time is left.
+    /// The call's deadline has passed.
     Deadline,
 }
 
 impl Refusal {
-    /// When time alone may end it, which is `NEVER` if it names no wait.
+    /// When the refusal's wait is over, or `NEVER` if the refusal has no wait.
     pub(crate) fn ends_at(self, now: Moment) -> Moment {
         self.kind_and_wait().1.map_or(Moment::NEVER, |wait| now.after(wait))
     }
@@ -140,8 +141,8 @@ impl CircuitError {
         self.kind
     }
 
-    /// Whether the call was refused, so that its body certainly did not run. After a timeout or a
-    /// deadline, it may have.
+    /// Whether the call was refused, so that its body certainly did not run. This is false after a timeout or a
+    /// deadline, because the body may have begun.
     pub fn is_refusal(&self) -> bool {
         use CircuitErrorKind::{Full, Injected, Open, RateLimited};
 

@@ -43,7 +43,7 @@ impl State {
         }
     }
 
-    /// Whether its own rules have it in an outage.
+    /// Whether the breaker's own rules, rather than a control, have made it open or half-open.
     #[inline]
     pub(crate) fn is_tripped(self) -> bool {
         matches!(self, Self::Open | Self::HalfOpen)

@@ -16,14 +16,16 @@ use crate::policies::breaker::{Audience, Change, PartialFailure};
 use crate::telemetry::Count;
 use crate::telemetry::events::{Transition, log_partial_failure};
 
-/// A call logs this many transitions, and then only the last. Other threads may be making them
-/// faster than a slow logger writes, and would keep the call that announces them for ever.
+/// The most transitions that one call logs in a row. Of any further transitions it logs only the last. Other
+/// threads may cause transitions faster than a slow logger writes them, and without this limit the call that
+/// announces them might never return.
 const MOST_LOGGED: u32 = 4;
-/// In characters.
+/// The most characters of an error's text that are kept.
 const LONGEST_ERROR: usize = 200;
 
 impl Breaker {
-    /// Follows every use of the circuit that may have caused a transition.
+    /// Wakes waiters and reports transitions, if any are pending. Call this after anything that may have changed
+    /// the circuit's state.
     #[inline]
     pub(crate) fn announce(&self) {
         self.announce_on(self.circuit());
@@ -83,7 +85,7 @@ impl Breaker {
         }
     }
 
-    /// Follows a change to the named breaker and all its keys.
+    /// Announces a change that reached both the named breaker and the given `keys`.
     pub(crate) fn announce_with(&self, keys: Vec<Arc<Key>>) {
         self.announce();
         for key in keys {
@@ -111,7 +113,8 @@ impl Breaker {
         });
     }
 
-    /// The reason for a change `at` that moment. A rehearsal must not read as a real outage.
+    /// The text of `reason`, for a transition that happened at `at`. The text says if a fault was being injected
+    /// then, so that nobody mistakes a rehearsal for a real outage.
     pub(crate) fn in_words(&self, reason: Reason, at: Moment) -> String {
         #[cfg(feature = "inject")]
         if self.had_a_fault_at(at) && !reason.is_a_control() {

@@ -9,8 +9,9 @@ use crate::base::sync::shielded;
 impl Breaker {
     /// Refuses every call until another control is used.
     ///
-    /// Each control on a named breaker applies to all its keys, later ones too. A key under a
-    /// control of its own is never forgotten. Past 10,000 of those, a control is logged and not applied.
+    /// A control on a named breaker applies to all its keys, including keys that are first used later. A key that
+    /// is given a control of its own is never forgotten, so a breaker allows only 10,000 such keys. A control on a
+    /// further key is logged and not applied.
     pub fn force_open(&self) {
         self.control(Control::ForceOpen);
     }
@@ -20,9 +21,10 @@ impl Breaker {
         self.control(Control::Bypass);
     }
 
-    /// Runs the breaker's rules but refuses no call for them, until another control is used.
+    /// Admits the calls that the breaker's rules would refuse, until another control is used. The rules still run,
+    /// so you can try them on real traffic.
     ///
-    /// [`Self::would_open`], the log and the metrics say what it would have done.
+    /// [`Self::would_open`], the log and the metrics say what the breaker would have done.
     pub fn observe_only(&self) {
         self.control(Control::ObserveOnly);
     }
@@ -38,7 +40,7 @@ impl Breaker {
         key.map_or_else(|| self.clone(), |key| self.for_key(key))
     }
 
-    /// Like [`Self::for_key`], but it neither makes the key nor counts as a use of it.
+    /// Like [`Self::for_key`], but only finds a key that already exists, and does not count as a use of that key.
     #[cfg(any(feature = "admin", feature = "fleet"))]
     pub(crate) fn known_key(&self, key: &str) -> Option<Self> {
         self.dependency.keys.find(key).map(|key| self.with_key(Some(key)))
@@ -71,7 +73,8 @@ impl Breaker {
         Ok(())
     }
 
-    /// Ends the hold of the fleet's `order`, or of every control. Returns whether it did anything.
+    /// Ends the control that the fleet's `order` imposed, or every control if `order` is `None`. Returns false if
+    /// the order no longer held anything.
     #[cfg(feature = "fleet")]
     pub(crate) fn lift(&self, order: Option<u64>, reason: Reason) -> bool {
         let Dependency { keys, circuit: named, .. } = &*self.dependency;
@@ -79,7 +82,7 @@ impl Breaker {
         changed.map(|keys| self.announce_with(keys)).is_some()
     }
 
-    /// The keys that are open, half-open or under another control than their name, in no order.
+    /// The keys that are open, half-open, or under a different control from the named breaker. They are not sorted.
     #[cfg(feature = "fleet")]
     pub(crate) fn keys_in_trouble(&self) -> Vec<Self> {
         let keys = self.dependency.keys.in_trouble(&self.dependency.circuit);
@@ -89,7 +92,8 @@ impl Breaker {
 
 #[cfg(feature = "fleet")]
 impl Breaker {
-    /// Has the rates that are stated for a fleet go through `link`, also those of keys that come later.
+    /// Connects the breaker to the fleet through `link`, so that rate limits with the scope `fleet` are shared with
+    /// the other replicas. This also covers keys that are first used later.
     pub(crate) fn join_fleet(&self, link: &std::sync::Arc<crate::policies::rate::share::Link>) {
         if self.circuit().read(|it| it.slots.total.join_fleet(link)) {
             let now = crate::base::time::Moment::now();
@@ -107,7 +111,8 @@ impl Breaker {
         local.map(|key| key.label.clone()).filter(move |key| !sources.sets_control_of(key))
     }
 
-    /// The breaker and its keys, unless none of them can have a shared rate.
+    /// The breaker and all its keys, or nothing if neither the breaker nor any key has a rate shared with the
+    /// fleet.
     pub(crate) fn that_may_share_a_rate(&self) -> impl Iterator<Item = Self> {
         let is_shared = self.circuit().config().rate_scope() == crate::options::RateScope::Fleet;
         (is_shared || self.dependency.keys.has_a_shared_rate())

@@ -43,7 +43,7 @@ impl Breaker {
         &self.dependency.name
     }
 
-    /// The key, if this handle came from [`Self::for_key`]. One over 256 bytes is shortened.
+    /// The key, if this handle came from [`Self::for_key`]. A key longer than 256 bytes is shortened.
     pub fn key(&self) -> Option<&str> {
         self.key.as_ref().map(|key| &*key.label)
     }
@@ -55,7 +55,7 @@ impl Breaker {
         state
     }
 
-    /// Whether it is under [`Self::observe_only`], and would otherwise be open or half-open.
+    /// Whether the breaker is under [`Self::observe_only`], and would be open or half-open without that control.
     pub fn would_open(&self) -> bool {
         self.update(Moment::now(), |it| it.breaker.would_open())
     }
@@ -71,7 +71,8 @@ impl Breaker {
         Config::clone(&self.circuit().config())
     }
 
-    /// Every option's value and where it came from, then each function's timeout and retries.
+    /// The value of every option and where that value came from, followed by the timeout and retry options of each
+    /// function that uses the breaker.
     pub fn options(&self) -> Vec<EffectiveOption> {
         let sources = self.dependency.sources();
         let own =
@@ -84,7 +85,8 @@ impl Breaker {
         self.dependency.sources().locations()
     }
 
-    /// The breaker for one key: its own state, window and concurrency limit, with these options.
+    /// The breaker for one key, such as a host or a tenant. Each key takes its options from this breaker, but has
+    /// its own state, window and concurrency limit.
     ///
     /// The key is not forgotten while the handle lives.
     #[must_use]
@@ -94,14 +96,16 @@ impl Breaker {
         breaker
     }
 
-    /// A handle on the same breaker or key, through which each attempt takes `cost` from
-    /// `rate_limit` in place of 1. A cost over the whole limit is refused at once.
+    /// A handle on the same breaker or key, for calls that use more of a quota than others.
+    ///
+    /// Each attempt through the new handle takes `cost` from `rate_limit`, instead of 1. An attempt that costs more
+    /// than the whole limit could never fit, so it is refused at once.
     #[must_use]
     pub fn with_cost(&self, cost: u64) -> Self {
         Self { dependency: self.dependency.clone(), key: self.key.clone(), cost }
     }
 
-    /// Like [`Self::for_key`], but the caller notes the use.
+    /// Like [`Self::for_key`], but does not update the key's time of last use. The caller has to do that.
     pub(crate) fn hold_key(&self, key: &dyn Display) -> Self {
         let dependency = &self.dependency;
         match dependency.keys.get(key, &dependency.circuit) {
@@ -128,7 +132,7 @@ impl Breaker {
         }
     }
 
-    /// [`Self::key`], to keep.
+    /// [`Self::key`] as an owned value, which can outlive this handle.
     #[inline]
     pub(super) fn label(&self) -> Option<Arc<str>> {
         self.key.as_ref().map(|key| Arc::clone(&key.label))

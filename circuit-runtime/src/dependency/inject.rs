@@ -17,28 +17,29 @@ use crate::options::ConfigError;
 use crate::telemetry::Count;
 
 const LONGEST: Duration = Duration::from_secs(24 * 3_600);
-/// For one breaker and its keys.
+/// The most faults that one breaker and its keys may have at a time.
 const MOST_FAULTS: usize = 1_000;
-/// A breaker may show the effects of a fault for this long after it, besides its wait for a trial.
+/// After a fault ends, the breaker needs time to recover. Its state is put down to the fault for this long, plus
+/// its wait for a trial.
 const AFTERMATH: Duration = Duration::from_secs(60);
 
-/// A transition this soon after a fault may still be its work.
+/// A transition that comes within this time of a fault's end may still have been caused by the fault.
 const LAG: Duration = Duration::from_secs(5);
 
 /// What [`Breaker::inject`] does to a share of the attempts. `percent` is from 1 to 100.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Fault {
-    /// Fails them with the kind `Injected`. The body does not run.
+    /// Fails the chosen attempts with an error of kind `Injected`. The body does not run.
     Fail {
-        /// The share.
+        /// The percentage of attempts to fail.
         percent: f64,
     },
-    /// Holds them before the body runs. The time counts towards their limits.
+    /// Delays the chosen attempts before the body runs. The delay counts towards their time limits.
     Delay {
-        /// The share.
+        /// The percentage of attempts to delay.
         percent: f64,
-        /// For how long, up to a day.
+        /// How long each chosen attempt is delayed, up to a day.
         time: Duration,
     },
 }
@@ -49,7 +50,7 @@ impl Fault {
         percent
     }
 
-    /// Whether it can be injected for this long.
+    /// Checks that the percentage, the delay and the fault's duration (`lasts`) are in range.
     pub(crate) fn check(self, lasts: Duration) -> Result<(), ConfigError> {
         let is_sound = |time: Duration| !time.is_zero() && time <= LONGEST;
         let problems = [
@@ -75,15 +76,16 @@ impl fmt::Display for Fault {
 
 #[derive(Clone, Copy)]
 struct Injection {
-    /// `None` once its end has been logged.
+    /// `None` once the fault has ended and its end has been logged.
     fault: Option<Fault>,
     since: Moment,
     until: Moment,
-    /// When the breaker no longer shows its effects.
+    /// When the breaker's state stops being put down to this fault, so that the entry can be removed.
     forgotten: Moment,
 }
 
-/// By key, with `None` for the whole breaker. They are kept here so that they outlast a key's eviction.
+/// The faults by key, with `None` for the whole breaker. A fault is kept here and not in its key, so that the fault
+/// goes on if the key is evicted.
 type ByKey = BTreeMap<Option<Arc<str>>, Injection>;
 
 /// The attempts that are being delayed, by when their delay ends and by the address of their timer.
@@ -91,13 +93,13 @@ type Delayed = BTreeMap<(Moment, usize), Waker>;
 
 struct Table {
     by_key: RwLock<ByKey>,
-    /// The first end that has not been logged, or `NEVER` if there is no fault.
+    /// The earliest end of any fault whose end has not been logged yet, or `NEVER` if there is no such fault.
     next_end: AtomicI64,
     /// When a fault was last stopped, and the attempts that are delayed.
     delays: Mutex<(Moment, Delayed)>,
 }
 
-/// The faults of one breaker. The table is made for the first.
+/// The faults of one breaker. The table is allocated only when the first fault is injected.
 #[derive(Default)]
 pub(super) struct Injections(OnceBox<Table>);
 
@@ -119,8 +121,9 @@ impl Injections {
 impl Breaker {
     /// Fails or delays a share of the attempts that are admitted, for at most a day.
     ///
-    /// It replaces this breaker's or key's earlier fault. A key without one has its breaker's.
-    /// Injected failures count like real ones, except to the other replicas of a fleet.
+    /// The new fault replaces any earlier fault of this breaker or key. A key that has no fault of its own gets its
+    /// breaker's fault. Injected failures count like real failures here, but the other replicas of a fleet do not
+    /// take them as evidence of an outage.
     ///
     /// # Errors
     ///
@@ -155,7 +158,7 @@ impl Breaker {
         Ok(())
     }
 
-    /// The fault that this breaker's or key's attempts meet, and the time that it has left.
+    /// The fault that currently applies to this breaker or key, and the time until that fault ends.
     pub fn injected(&self) -> Option<(Fault, Duration)> {
         let now = Moment::now();
         let next_end = self.dependency.injections.0.get()?.next_end.load(Relaxed);
@@ -170,7 +173,8 @@ impl Breaker {
         })
     }
 
-    /// Ends this key's own fault, or those of the breaker and all its keys. Attempts that it is delaying go on at once.
+    /// Ends injected faults early. On a key, this ends the key's own fault. On a named breaker, it ends the faults
+    /// of the breaker and all its keys. Attempts that an ended fault was delaying go on at once.
     pub fn stop_injecting(&self) {
         let now = Moment::now();
         if let Some(table) = self.dependency.injections.0.get() {
@@ -187,8 +191,9 @@ impl Breaker {
         }
     }
 
-    /// Whether the fault has been stopped that delays an attempt from `began` until `end`. If not, the next
-    /// stop wakes `waiter`, which is a waker and a number that no other attempt has.
+    /// For an attempt that is being delayed from `began` until `end`: whether its fault has been stopped early.
+    /// `waiter` is registered to be woken by the next stop. It holds the attempt's waker, and a number that no
+    /// other attempt has.
     pub(crate) fn is_delay_stopped(
         &self,
         (began, end): (Moment, Moment),
@@ -206,7 +211,8 @@ impl Breaker {
         stopped >= began && self.injected().is_none()
     }
 
-    /// Whether it had a fault at this moment, or had just had one. Only recent faults are known.
+    /// Whether this breaker or key had a fault at `moment`, or up to `LAG` before. Only recent faults are
+    /// remembered.
     pub(crate) fn had_a_fault_at(&self, moment: Moment) -> bool {
         let covers = |it: &Injection| it.since <= moment && moment < it.until.plus(LAG);
         self.dependency
@@ -226,7 +232,8 @@ impl Breaker {
         })
     }
 
-    /// Whether its state may be the work of a fault, and so says nothing of the dependency.
+    /// Whether an injected fault may have caused the breaker's state. Such a state says nothing about the
+    /// dependency.
     #[cfg(feature = "fleet")]
     pub(crate) fn is_rehearsing(&self) -> bool {
         let now = Moment::now();
@@ -235,7 +242,7 @@ impl Breaker {
         })
     }
 
-    /// What an attempt that has just been admitted meets.
+    /// Decides at random whether an attempt that has just been admitted gets the fault, and counts it if so.
     #[inline]
     pub(crate) fn draw_fault(&self) -> Option<Fault> {
         self.dependency.injections.0.get()?;
@@ -246,7 +253,7 @@ impl Breaker {
         Some(fault)
     }
 
-    /// Also logs the faults that have ended, and tells the recorder.
+    /// Runs `edit` on the table of faults. Then logs the faults that have ended, and updates the gauges.
     fn edit_faults<R>(&self, edit: impl FnOnce(&mut ByKey) -> R) -> R {
         let table = self.dependency.injections.0.get_or_init(|| {
             Box::new(Table {

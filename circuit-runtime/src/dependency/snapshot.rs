@@ -18,34 +18,37 @@ use crate::policies::breaker::window::Counts;
 pub struct Snapshot {
     /// The state.
     pub state: State,
-    /// Outcomes in the window.
+    /// The number of calls whose outcomes are in the window.
     pub calls: u64,
-    /// Those that failed.
+    /// How many of the calls in the window failed.
     pub failed: u64,
-    /// Those that were slow.
+    /// How many of the calls in the window were slow.
     pub slow: u64,
-    /// How long it has been in this state.
+    /// How long the breaker has been in this state.
     pub in_state_for: Duration,
-    /// While open, the time until its next trial.
+    /// While the breaker is open, the time until it admits the next trial call.
     pub retry_after: Option<Duration>,
-    /// While it is open because the server asked for a wait, the rest of that wait.
+    /// While the breaker is open because the server asked for a wait, how much of that wait is left.
     pub paused_for: Option<Duration>,
     /// The calls that are waiting to be admitted.
     pub waiting: u32,
-    /// The 75th percentile of the recent successes, if the breaker is adaptive and has had one.
+    /// How long a successful call usually takes: the 75th percentile of recent successes. `None` before the first
+    /// success, or if the breaker is not adaptive.
     pub usual_time: Option<Duration>,
-    /// How long a call may run before it is a sign of a hang, if the breaker is adaptive.
+    /// How long a call may run before the breaker takes it as a sign of a hang. `None` if the breaker is not
+    /// adaptive.
     pub overdue_after: Option<Duration>,
-    /// While it ramps up after a relapse, the calls that it allows in flight.
+    /// How many calls may be in flight during a ramp. When a dependency seems to have been overloaded, the breaker
+    /// closes with this limit and raises it as calls succeed. `None` if there is no ramp.
     pub ramp_limit: Option<u32>,
-    /// The calls that the present ramp has refused.
+    /// How many calls the current ramp has refused because `ramp_limit` was reached.
     pub ramp_refusals: u64,
-    /// For how long most calls have been failing, if it stays closed because others succeed.
+    /// How long most calls have been failing, while the breaker stays closed because other calls still succeed.
     pub failing_for: Option<Duration>,
-    /// The low-priority calls that it allows in flight, if it limits them. Below 1, this is the share of
-    /// the time for which one may run.
+    /// How many low-priority calls may be in flight, if the breaker is limiting them. A value below 1 is a share of
+    /// the time: at 0.25, one low-priority call may be running for a quarter of the time.
     pub low_priority_limit: Option<f64>,
-    /// The low-priority calls that it has refused to make way for the others.
+    /// How many low-priority calls the breaker has refused, to leave room for ordinary calls.
     pub low_priority_refusals: u64,
     /// The low-priority attempts that have had to wait.
     pub low_priority_delays: u64,
@@ -83,13 +86,15 @@ impl Snapshot {
         }
     }
 
-    /// Why it entered this state, in words.
+    /// Why the breaker entered this state, in words.
     pub fn reason(&self) -> String {
         self.reason.to_string()
     }
 
-    /// The text of a recent error, while errors keep it open or most calls fail. It is cut at 200
-    /// characters. A `Policy` or a permit gives none, nor does an error type without `Display`.
+    /// The text of a recent error, cut at 200 characters. It is available while errors keep the breaker open, or
+    /// while most calls fail.
+    ///
+    /// Calls through a `Policy` or a permit record no text, and neither does an error type without `Display`.
     pub fn last_error(&self) -> Option<&str> {
         self.last_error.as_deref()
     }
@@ -111,8 +116,9 @@ impl Snapshot {
 
 #[cfg(feature = "admin")]
 impl super::Breaker {
-    /// Like `snapshot`, but a key whose wait is over only reads as half-open, and is left for its
-    /// next call to move. Otherwise one reader could cause a transition for every idle key.
+    /// Like `snapshot`, but never changes the state of a key. An open key whose wait is over is reported as
+    /// half-open, and really becomes half-open at its next call. Otherwise one look at the status page could cause
+    /// a transition for every idle key.
     pub(crate) fn quiet_snapshot(&self) -> Snapshot {
         if self.key.is_none() || self.circuit().status().state() != State::Open {
             return self.snapshot();

@@ -1,7 +1,8 @@
-//! The one timer of a queue, which hands over to the waiters when time alone has made room.
+//! The timer of a queue. It admits waiting calls when the passing of time makes room for them, as when a rate
+//! limit's period moves on.
 //!
-//! No waiter can have that job, since its future may not be polled for as long as others wait. The
-//! timekeeper is a waker and no task: it does its work inside `wake`.
+//! A waiting call cannot keep this timer, because its owner may stop polling it while other calls still wait. The
+//! timekeeper is a waker rather than a task: it does its work inside `wake`.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -22,7 +23,7 @@ type Set = Option<(Moment, Pin<Box<Timer>>)>;
 
 struct Timekeeper {
     breaker: Breaker,
-    /// Without one it uses the helper thread's timer.
+    /// The runtime whose clock and timers to use. With `None`, the timekeeper uses the helper thread's timer.
     runtime: Option<Handle>,
     set: Mutex<Set>,
 }
@@ -54,7 +55,7 @@ impl Timekeeper {
         timer
     }
 
-    /// When its timer should ring. Never, once the queue has another timekeeper or needs none.
+    /// When this timekeeper's timer should ring. `None` once the queue has another timekeeper, or needs no timer.
     fn wanted(self: &Arc<Self>) -> Option<Moment> {
         let is_this = |it: &&Waker| it.data() == Arc::as_ptr(self).cast();
         self.breaker
@@ -62,8 +63,11 @@ impl Timekeeper {
             .take(|it| it.queue.timekeeper().filter(is_this).and(it.queue.rings_at()))
     }
 
-    /// Starting a timer can ring it, so that is done with no lock held. Threads may then store their
-    /// timers in any order, and each goes on until it has seen that the right one is stored.
+    /// Admits the waiters that now fit, and sets the timer for the next time.
+    ///
+    /// A timer can ring as soon as it is started, so it is started with no lock held. Two threads may therefore
+    /// store their timers in the wrong order. Each thread loops until it sees that the stored timer is set for the
+    /// moment that the queue wants.
     fn tick(self: Arc<Self>) {
         self.hand_over();
         loop {
@@ -78,13 +82,13 @@ impl Timekeeper {
 }
 
 thread_local! {
-    /// While a timekeeper is at work on this thread, the others that it has woken.
+    /// While a timekeeper is running on this thread: the other timekeepers that it has woken, which run next.
     static WOKEN: RefCell<Option<VecDeque<Arc<Timekeeper>>>> = const { RefCell::new(None) };
 }
 
 impl Wake for Timekeeper {
-    /// A shared slot can pass through thousands of keys, each of which wakes the next. They take
-    /// turns here, since that many calls inside each other would overflow the stack.
+    /// A slot that all keys share can pass through thousands of keys, and each key's timekeeper wakes the next.
+    /// Nesting that many calls would overflow the stack, so the first timekeeper runs the others in a loop.
     fn wake(self: Arc<Self>) {
         let is_first = WOKEN.try_with(|woken| match &mut *woken.borrow_mut() {
             Some(others) => {
@@ -107,8 +111,10 @@ impl Wake for Timekeeper {
 }
 
 impl Breaker {
-    /// Ready once the waiter at `place` should ask again. One that `blocks` its thread may be
-    /// keeping its runtime's timers from running.
+    /// Ready once the waiter at `place` should ask to be admitted again.
+    ///
+    /// `blocks` says that the waiter blocks its thread. That may stop the runtime's timers, so they are not relied
+    /// on for such a waiter.
     pub(crate) fn poll_turn(&self, place: Place, waker: &Waker, blocks: bool) -> Poll<()> {
         // The waker that this one displaces is dropped after the lock.
         let mut waker = Some(waker.clone());

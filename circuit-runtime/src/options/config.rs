@@ -10,9 +10,9 @@ use crate::base::state::Control;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Window {
-    /// The last 1 to 100,000 calls.
+    /// The most recent calls. Their number is from 1 to 100,000.
     Calls(u32),
-    /// The last whole seconds, from 1 s to 1 h.
+    /// The calls that ended within this time. The time is a whole number of seconds, from 1 s to 1 h.
     Time(Duration),
 }
 
@@ -56,8 +56,8 @@ impl Config {
         )
     }
 
-    /// The percentage of failures that opens the breaker. Unless it is stated, an adaptive breaker
-    /// applies it only to timeouts and slow failures, and to other errors once successes have stopped.
+    /// The percentage of failures that opens the breaker. If the option was not set, an adaptive breaker applies
+    /// this percentage to timeouts and slow failures, but to other errors only once successes have stopped.
     pub fn failure_rate(&self) -> f64 {
         self.given(Opt::FailureRate).percent().unwrap_or_default()
     }
@@ -70,7 +70,8 @@ impl Config {
         }
     }
 
-    /// The outcomes needed before a rate counts: never more than a count window holds.
+    /// How many outcomes the window must hold before a rate can open the breaker. If the window is a number of
+    /// calls, this is never more than that number.
     pub fn min_calls(&self) -> u32 {
         let wanted: u32 = self.given(Opt::MinCalls).count().unwrap_or_default();
         match self.window() {
@@ -95,13 +96,14 @@ impl Config {
         self.given(Opt::SlowCallRate).percent().unwrap_or_default()
     }
 
-    /// The time after which a dropped call is a failure. Unless it is stated, an adaptive breaker
-    /// uses it only until a call has succeeded.
+    /// The time after which a call that its caller drops counts as a failure. If the option was not set, an
+    /// adaptive breaker uses this value only until a call has succeeded, and then uses a time that it has learned.
     pub fn abandoned_after(&self) -> Option<Duration> {
         self.given(Opt::AbandonedAfter).time()
     }
 
-    /// The first wait for a trial. Unless it is stated, an adaptive breaker sets its own pace.
+    /// How long the breaker waits after opening before its first trial. If the option was not set, an adaptive
+    /// breaker chooses its own waits instead.
     pub fn open_for(&self) -> Duration {
         self.given(Opt::OpenFor).time().unwrap_or_default()
     }
@@ -111,8 +113,8 @@ impl Config {
         self.adaptive() && !self.states(Opt::OpenFor)
     }
 
-    /// The cap on a wait that doubles while trials fail. Unless it is stated, an adaptive breaker
-    /// sets its own.
+    /// The longest wait between trials, as the wait doubles while trials fail. If the option was not set, an
+    /// adaptive breaker chooses its own limit instead. `None` if the wait does not grow.
     pub fn max_open_for(&self) -> Option<Duration> {
         let is_fixed = self.states(Opt::OpenFor) && !self.states(Opt::MaxOpenFor);
         self.given(Opt::MaxOpenFor).time().filter(|_| !is_fixed)
@@ -142,7 +144,7 @@ impl Config {
         }
     }
 
-    /// The calls that may begin in any period of this length.
+    /// The rate limit: how many calls may begin in any period, and the length of that period.
     pub fn rate_limit(&self) -> Option<(u32, Duration)> {
         let Value::Rate { calls, nanos } = self.given(Opt::RateLimit) else { return None };
         Some((calls, Duration::from_nanos(nanos)))
@@ -162,8 +164,8 @@ impl Config {
         self.given(Opt::MaxWait).time()
     }
 
-    /// The longest that the breaker stays open because the server asks for a wait. The classic
-    /// breaker has none unless it is stated.
+    /// The longest that the breaker stays open because the server asks for a wait. The classic breaker makes no
+    /// such pause unless this option is set.
     pub fn max_pause(&self) -> Option<Duration> {
         self.given(Opt::MaxPause).time()
     }
@@ -189,7 +191,8 @@ impl Config {
         self.values[option.slot()].unwrap_or_else(default)
     }
 
-    /// Where a value is learned, the breaker starts from the classic one.
+    /// The stated value or the default. If the default is to learn the value, this gives the classic breaker's
+    /// value, which is where learning starts.
     #[inline]
     fn given(&self, option: Opt) -> Value {
         match self.stated_or_default(option) {
@@ -212,7 +215,8 @@ impl Config {
         Opt::of(Scope::Breaker).filter_map(|option| Some((option, self.values[option.slot()]?)))
     }
 
-    /// The rules that span two options: the one that makes no sense, the other, and the remedy.
+    /// Finds options that do not fit together. Each item is the option at fault, the option that it needs or must
+    /// not be shorter than, and the remedy.
     pub(super) fn mismatches(&self) -> impl Iterator<Item = (Opt, Opt, String)> {
         self.stated().filter_map(|(option, value)| {
             let is_missing = |needed: &Opt| self.effective(*needed) == Value::Off;

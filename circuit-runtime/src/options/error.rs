@@ -50,7 +50,8 @@ impl Problems {
     }
 }
 
-/// Leaves out the middle of a text of over `most` characters. A problem ends with its remedy.
+/// Shortens a text of over `most` characters by leaving out its middle. The end is kept because the text of a
+/// problem ends with its remedy.
 pub(crate) fn shorten(text: &str, most: usize) -> String {
     let start = text.char_indices().nth(most / 2).map(|(index, _)| index);
     let end = text.char_indices().nth_back(most / 2).map(|(index, _)| index);

@@ -11,7 +11,7 @@ pub type SourceLocation = &'static std::panic::Location<'static>;
 pub enum Origin {
     /// Nobody stated it.
     BuiltIn,
-    /// The defaults of the settings. Holds the file and key, or the variable.
+    /// The `[default]` section of the settings. Holds the file and key, or the environment variable.
     Default(String),
     /// An attribute, or a call of `register` or `Breaker::new`.
     Code(SourceLocation),

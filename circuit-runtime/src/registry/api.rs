@@ -13,7 +13,7 @@ use crate::telemetry::events::Transition;
 use crate::telemetry::warn_unheard;
 
 impl Breaker {
-    /// A breaker of its own, which is not listed and which settings do not reach.
+    /// Makes a standalone breaker. It is not listed by `breakers`, and settings do not apply to it.
     ///
     /// It reports metrics and transitions under `name`, so pick one that no other breaker has.
     #[track_caller]
@@ -26,14 +26,15 @@ impl Breaker {
     }
 }
 
-/// Lists a breaker beside the annotated ones for the rest of the program, and returns it.
+/// Adds a named breaker to the same list as those of annotated functions, and returns it. The breaker lasts for the
+/// rest of the program.
 ///
 /// If the name is in use, this returns that breaker, with the options of `config` merged in. For
 /// names that come from data, such as hosts, use [`Breaker::for_key`], whose memory is bounded.
 ///
 /// # Errors
 ///
-/// The name is empty, or an option has another value elsewhere. Nothing is changed.
+/// The name is empty, or another declaration of this name gives an option a different value. Nothing is changed.
 #[track_caller]
 pub fn register(name: impl AsRef<str>, config: Config) -> Result<Breaker, ConfigError> {
     let name = name.as_ref();
@@ -54,8 +55,8 @@ pub fn breakers() -> Vec<Breaker> {
 
 /// Receives the transitions of every breaker from now on, in order for each breaker and key.
 ///
-/// A subscriber never holds up a call. One that falls 1,024 transitions behind gets
-/// [`Lagged`](broadcast::error::RecvError::Lagged), and goes on from the oldest that is left.
+/// A subscriber never holds up a call. A subscriber that falls 1,024 transitions behind gets
+/// [`Lagged`](broadcast::error::RecvError::Lagged), and goes on from the oldest transition that is still kept.
 pub fn subscribe() -> broadcast::Receiver<Transition> {
     Registry::current().subscribers.subscribe()
 }

@@ -18,22 +18,24 @@ pub struct Transition {
     pub name: String,
     /// The key that changed, or `None` for the named breaker itself.
     pub key: Option<String>,
-    /// The state that it left.
+    /// The state that the breaker left.
     pub from: State,
-    /// The state that it entered.
+    /// The state that the breaker entered.
     pub to: State,
     /// Why, in words: "12 of the last 20 calls failed".
     pub reason: String,
-    /// The text of the last error, if errors opened it and they have one. It is cut at 200 characters.
+    /// The text of the last error, cut at 200 characters. `None` unless errors caused the change and their text is
+    /// known.
     pub error: Option<String>,
-    /// When.
+    /// When the state changed.
     pub at: SystemTime,
     /// For a step between open and half-open, the rounds of trials that have failed in this outage.
     pub failed_trials: u64,
 }
 
 impl Transition {
-    /// `skipped` is the number of transitions just before it that have no line of their own.
+    /// Logs the transition. `is_shadow` means that the breaker is only observing, and would have made this change.
+    /// `skipped` is the number of transitions just before this one that were not logged.
     pub(crate) fn log(&self, is_shadow: bool, skipped: Option<u32>) {
         let verb = if is_shadow { "would have changed" } else { "changed" };
         // Names and keys are fields and not part of the message, so that subscribers escape them.
@@ -56,7 +58,8 @@ impl Transition {
     }
 }
 
-/// Logs that `failed` of the last `calls` have failed although the breaker is closed, or that few do now.
+/// Logs the start or the end of a partial failure, in which most calls fail but the breaker stays closed. `failed`
+/// of the last `calls` calls have failed.
 pub(crate) fn log_partial_failure(
     (name, key): (&str, Option<&str>),
     is_failing: bool,
@@ -77,7 +80,7 @@ pub(crate) fn log_partial_failure(
     }
 }
 
-/// The subscribers of one registry. The channel is made for the first of them.
+/// The subscribers of one registry. The channel is made only when somebody first subscribes.
 #[derive(Debug, Default)]
 pub(crate) struct Subscribers(OnceCell<broadcast::Sender<Transition>>);
 

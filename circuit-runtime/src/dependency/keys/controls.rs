@@ -10,7 +10,8 @@ use crate::base::state::Control;
 use crate::base::time::Moment;
 use crate::dependency::circuit::Circuit;
 
-/// Of one breaker. They are never forgotten, so their number needs a limit.
+/// The most keys of one breaker that may have a control of their own. Such keys are never evicted, so without a
+/// limit they could use any amount of memory.
 pub(crate) const MOST_CONTROLLED_KEYS: usize = 10_000;
 
 #[derive(Clone, Copy, Debug)]
@@ -25,7 +26,7 @@ impl Display for TooManyControls {
     }
 }
 
-/// A control, and whose it is.
+/// A control, and the reason that says who gave it.
 #[derive(Clone, Copy)]
 pub(super) struct Hold(pub(super) Control, Reason);
 
@@ -34,7 +35,7 @@ impl Hold {
         Self(control, Reason::Manual(control))
     }
 
-    /// Gives `reason` for closing, if that is what it does.
+    /// If this control is a reset, replaces its reason with `reason`. Any other control is returned unchanged.
     #[cfg(feature = "fleet")]
     fn closing_for(self, reason: Reason) -> Self {
         if self.0 == Control::Reset { Self(Control::Reset, reason) } else { self }
@@ -52,14 +53,15 @@ pub(super) fn order_of(circuit: &Circuit) -> Option<u64> {
 }
 
 impl Table {
-    /// The control that a key's own settings put it under, which may be none at all.
+    /// The control that a key's own settings state, or `None` if they state nothing. `Reset` means that the
+    /// settings explicitly ask for no control.
     pub(super) fn own_control(&self, label: &str) -> Option<Control> {
         let own = self.overrides.get(label).filter(|own| own.sets_control)?;
         Some(own.config.control().unwrap_or(Control::Reset))
     }
 
-    /// What holds a key that nobody has singled out: the fleet's control of its name, or else its
-    /// own setting, or else whatever holds its name.
+    /// The control for a key that nobody has controlled individually. The first of these applies: the fleet's
+    /// control of the named breaker, the key's own setting, any other control of the named breaker.
     pub(super) fn usual_hold(&self, label: &str, named: &Circuit) -> Hold {
         let own = self.own_control(label).filter(|_| order_of(named).is_none());
         Hold::manual(own.or(named.held_by()).unwrap_or(Control::Reset))
@@ -75,7 +77,8 @@ impl Table {
         self.pin(key);
     }
 
-    /// Keeps a key for as long as a new one of its label could start under another control.
+    /// Protects a key from eviction while it has a control of its own, and ends that protection otherwise. If such
+    /// a key were evicted and made again, it could come back under a different control.
     pub(super) fn pin(&mut self, key: &Arc<Key>) {
         let is_apart =
             self.singled_out.contains(&key.label) || self.own_control(&key.label).is_some();
@@ -123,8 +126,8 @@ impl Keys {
         table.with_events()
     }
 
-    /// Hands a key, or the name and its keys, back to the settings. With an `order`, it touches only
-    /// what that order still holds, and so leaves every later control standing.
+    /// Ends the controls of a key, or of the named breaker and its keys, so that the settings apply again. With an
+    /// `order`, only what is still under that order is changed, so a control that was given later stays.
     ///
     /// Returns the keys that now have transitions to announce, or `None` if the order held nothing.
     #[cfg(feature = "fleet")]

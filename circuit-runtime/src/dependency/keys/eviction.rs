@@ -1,7 +1,7 @@
 //! The order in which keys are forgotten.
 //!
-//! Calls only stamp their key. A key moves to its true position when it comes up for eviction, so
-//! the cost of keeping the order falls on new keys alone.
+//! A call only notes the time on its key, and does not reorder the queue. A key is moved to its true position when
+//! it comes up for eviction. So calls on known keys pay nothing to keep the order.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,14 +13,15 @@ use super::{Key, Timestamp};
 use crate::base::state::State;
 use crate::base::time::Moment;
 
-/// The keys that one new or released key looks at. The rest are left to the next.
+/// The most keys that are tried for eviction when one key is added or released. This bounds the work of one call,
+/// and leaves any further eviction to the next.
 pub(super) const STEPS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Class {
     Closed,
     Tripped,
-    /// It was in use when its turn came, and is looked at again when it is released.
+    /// The key was in use when it came up for eviction. It is considered again when it is released.
     Held,
     /// Under a control of its own. It is never forgotten, and does not count towards the cap.
     Pinned,
@@ -84,13 +85,15 @@ impl EvictionQueue {
         let now = Moment::now();
         let (start, mut steps, mut rechecks) = (super::stamp(now), steps, true);
         while self.queue.len() - self.pinned() + more > cap && steps > 0 {
-            // A release may have raced with the marking of its key, so one is looked at again.
+            // A key may have been released just as it was marked as held, and would then stay marked. So each trim
+            // checks one held key again.
             let held = self.first(Class::Held, start).filter(|_| std::mem::take(&mut rechecks));
             let Some((position, key)) = held.or_else(|| self.next_to_go(cap, start)) else {
                 return;
             };
             let key = Arc::clone(key);
-            // A key that has been used since only moves. That is paid for by its use.
+            // A key that was used after it took this position is only moved back. That does not count as a step,
+            // because each such move needs a call on the key.
             if key.last_used() == position.used {
                 steps -= 1;
                 if index.remove_if_idle(&key) {
@@ -114,8 +117,10 @@ impl EvictionQueue {
         self.queue.range(first..=last).next().map(|(position, key)| (*position, key))
     }
 
-    /// Closed keys go first, so that open ones survive a flood. But a key can open only if it stays
-    /// long enough, so open ones leave a tenth of the table free and lose their claim with age.
+    /// The next key to evict. Closed keys go first, so that a flood of new keys does not push out open keys.
+    ///
+    /// But a new key can open only if it stays in the table long enough to collect failures. So an open key goes
+    /// first if closed and held keys have less than a tenth of the table, or if the open key is abandoned.
     fn next_to_go(&self, cap: usize, start: Timestamp) -> Option<(Position, &Arc<Key>)> {
         let [closed, tripped] = [Class::Closed, Class::Tripped].map(|it| self.first(it, start));
         let reserve = if cap < 4 { 0 } else { (cap / 10).max(2) };
