@@ -11,13 +11,14 @@ use crate::dependency::Breaker;
 use crate::execution::Plan;
 use crate::options::{self, ConfigError, Input, Opt, Stated, Unchecked};
 
-/// When a second attempt starts, if the first is still out. A `Duration` converts to it.
+/// When to start a second attempt, if the first is still running. A `Duration` converts to this type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum HedgeAfter {
-    /// At the 95th percentile of the recent successes, once 20 are known.
+    /// Once the first attempt has run longer than 95% of recent successes. No hedge starts until 20 successes are
+    /// known.
     Auto,
-    /// After this long.
+    /// Once the first attempt has run for this long.
     Time(Duration),
 }
 
@@ -98,7 +99,8 @@ impl FunctionOptions {
         (stated.iter().copied().filter(is_sound).collect(), ConfigError::check(problems))
     }
 
-    /// Options that nobody has checked may be wrong. Those are logged and left out, to fail no call.
+    /// The options that calls use. If the user skipped `build`, some options may be invalid. Invalid options are
+    /// logged once and left out, so that they do not make calls fail.
     fn in_force(&self) -> &(Box<Stated>, Plan) {
         self.0.in_force.get().unwrap_or_else(|| {
             let (stated, checked) = self.sort_out();
@@ -142,24 +144,27 @@ impl fmt::Debug for FunctionOptions {
 /// Writes the named builder methods, for a type with the field `options`.
 macro_rules! option_methods {
     (timeout) => {
-        /// Drops an attempt that takes longer, as a failure. `None` means never.
+        /// Drops an attempt that takes longer than `time`, and counts it as a failure. `None` means no timeout.
         ///
-        /// For HTTP it covers the response's headers, and `idle_timeout` the body.
+        /// For HTTP, the timeout lasts until the response's headers arrive. `idle_timeout` covers the body.
         pub fn timeout(mut self, time: impl Into<Option<Duration>>) -> Self {
             self.options.set_time(Opt::Timeout, time.into());
             self
         }
     };
     (deadline) => {
-        /// The limit on a whole call, with its waits, attempts and backoffs. `None` means never.
+        /// Limits the time of a whole call, including all its attempts, backoffs and other waits. `None` means no
+        /// deadline.
         pub fn deadline(mut self, time: impl Into<Option<Duration>>) -> Self {
             self.options.set_time(Opt::Deadline, time.into());
             self
         }
     };
     (wait_while_open) => {
-        /// How long a call may wait in all, for the breaker or its limits, in place of being refused.
-        /// Failures during an outage use up none of its `retries`. `None` means never.
+        /// Lets a call wait instead of being refused, when the breaker is open or a limit is reached. `time` is the
+        /// most that one call waits in total, and `None` means no waiting.
+        ///
+        /// Attempts that fail during an outage do not use up the call's `retries`.
         pub fn wait_while_open(mut self, time: impl Into<Option<Duration>>) -> Self {
             self.options.set_time(Opt::WaitWhileOpen, time.into());
             self
@@ -173,45 +178,54 @@ macro_rules! option_methods {
         }
     };
     (first_item_timeout -> $out:ty, $finish:path) => {
-        /// Makes the first item of a good response part of its attempt, with this limit on the two.
-        /// That is its first chunk, or its first server-sent event with content. An answer that fails
-        /// before then can be retried. The reader still gets every byte.
+        /// Makes an attempt wait for the first item of a good response, so that a response that fails before that
+        /// item can be retried. `time` limits the wait for the response and its first item together.
+        ///
+        /// The first item is the body's first chunk, or its first server-sent event with content. The caller still
+        /// reads the whole body.
         pub fn first_item_timeout(mut self, time: impl Into<Option<Duration>>) -> $out {
             self.options.set_time(Opt::FirstItemTimeout, time.into());
             $finish(self)
         }
     };
     (classify_event) => {
-        /// Says what a server-sent event means. `None` leaves the event to the built-in rules.
+        /// Sets your own rule for what a server-sent event means. Where the rule returns `None`, the built-in rules
+        /// apply.
         pub fn classify_event(mut self, rule: crate::integrations::http::ClassifyEvent) -> Self {
             self.options.set_event_rule(rule);
             self
         }
     };
     (hedge_after -> $out:ty, $finish:path) => {
-        /// Starts a second attempt if the first is still out, and takes the first answer. It spends the
-        /// retry budget. An HTTP request is hedged only if it has a safe method or an `Idempotency-Key`.
+        /// Starts a second attempt if the first is still running at `after`, and takes whichever answer comes
+        /// first.
+        ///
+        /// Each second attempt counts against the retry budget. An HTTP request is hedged only if it has a safe
+        /// method or an `Idempotency-Key`.
         pub fn hedge_after(mut self, after: impl Into<crate::integrations::function_options::HedgeAfter>) -> $out {
             self.options.set_hedge(after.into());
             $finish(self)
         }
     };
     (backoffs) => {
-        /// The wait before the first retry. It doubles, and each wait is drawn from its upper half. Default: 100 ms.
+        /// The wait before the first retry, which doubles for each further retry. The actual wait is chosen at
+        /// random between half of that time and all of it. Default: 100 ms.
         pub fn backoff(mut self, time: Duration) -> Self {
             self.options.set_time(Opt::Backoff, Some(time));
             self
         }
 
-        /// The longest wait before a retry, even if the server asks for more. Default: 10 s, or `backoff` if that
-        /// is longer, and the breaker's `max_pause` for a wait that the server asks for.
+        /// The longest wait before a retry, even if the server asks for more.
+        ///
+        /// Default: 10 s, or `backoff` if that is longer. If this option is not set, a wait that the server asks
+        /// for is limited by the breaker's `max_pause` instead.
         pub fn max_backoff(mut self, time: Duration) -> Self {
             self.options.set_time(Opt::MaxBackoff, Some(time));
             self
         }
     };
     (build) => {
-        /// Checks the options. Without this step, a wrong one is logged at the first call and left out.
+        /// Checks the options. If you skip this step, an invalid option is logged at the first call and left out.
         ///
         /// # Errors
         ///

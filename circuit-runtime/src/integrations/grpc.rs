@@ -15,8 +15,8 @@ pub(super) fn of_status(status: &Status) -> Reading {
     of_code(status.code(), status.message(), status.source().is_some()).with_pushback(pushback)
 }
 
-/// tonic also says `Cancelled` or `Unknown` when the connection closes, and then gives the cause as the
-/// source. That is a transport error, and no status of the server's.
+/// What a status code means. When the connection closes, tonic itself reports `Cancelled` or `Unknown`, with the
+/// cause as the status's source. Such a status did not come from the server, so it counts as a transport failure.
 fn of_code(code: Code, message: &str, has_source: bool) -> Reading {
     let reading = of_grpc(code.into(), message);
     if has_source && (reading.is_ignored() || code == Code::Unknown) {

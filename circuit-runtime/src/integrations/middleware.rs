@@ -54,7 +54,7 @@ pub struct BreakerMiddleware {
 }
 
 impl BreakerMiddleware {
-    /// With no timeout and no retries.
+    /// Makes a middleware that sends requests through `breaker`, with no timeout and no retries.
     pub fn new(breaker: Breaker) -> Self {
         Self {
             breaker,
@@ -87,7 +87,7 @@ impl BreakerMiddleware {
         self
     }
 
-    /// What each attempt at a request takes from `rate_limit`, in place of 1.
+    /// Works out how much each attempt at a request takes from `rate_limit`. Default: 1.
     pub fn cost(mut self, cost: impl Fn(&Request) -> u64 + Send + Sync + 'static) -> Self {
         self.cost = Some(Arc::new(cost));
         self
@@ -112,14 +112,14 @@ impl BreakerMiddleware {
 
     option_methods!(hedge_after -> Self, std::convert::identity);
 
-    /// Further attempts, for a request whose body can be replayed and that has an idempotent method
-    /// or an `Idempotency-Key`.
+    /// How many further attempts a request may make after a failure. A request is retried only if its body can be
+    /// replayed, and it has an idempotent method or an `Idempotency-Key`.
     pub fn retries(mut self, retries: u32) -> Self {
         self.options.set_retries(retries);
         self
     }
 
-    /// Errors that count neither way.
+    /// Chooses errors that count as neither a success nor a failure.
     pub fn ignore(mut self, ask: impl Fn(&Error) -> bool + Send + Sync + 'static) -> Self {
         self.predicates.ignore = Some(Arc::new(ask));
         self
@@ -141,7 +141,8 @@ impl BreakerMiddleware {
         self
     }
 
-    /// The server's own wait, in place of `Retry-After`.
+    /// Reads from an answer how long the server asks callers to wait. This replaces the built-in reading of
+    /// `Retry-After`.
     pub fn retry_after(
         mut self,
         ask: impl Fn(&Answer) -> Option<Duration> + Send + Sync + 'static,
@@ -150,7 +151,7 @@ impl BreakerMiddleware {
         self
     }
 
-    /// Answers for a request that was refused or failed in the end.
+    /// Supplies the answer to a request that was refused, or whose last attempt failed.
     pub fn fallback(
         mut self,
         answer: impl Fn(&Url, CallError<Error>) -> Answer + Send + Sync + 'static,
@@ -228,7 +229,8 @@ impl Middleware for BreakerMiddleware {
             self.options.hedging().filter(|_| repeat == Repeat::AtAnyTime && can_be_replayed);
         let (repeats, spare) =
             (plan.has_retries() || hedging.is_some(), hedging.map(|_| extensions.clone()));
-        // The lock lends the extensions to one attempt at a time. A hedge gets a copy.
+        // Only one attempt at a time can borrow the request's extensions, and the lock tracks which. A hedge that
+        // runs beside that attempt gets a copy.
         let (mut request, extensions) = (Some(request), tokio::sync::Mutex::new(extensions));
         let attempt = || {
             let copy = request.as_ref().filter(|_| repeats).and_then(Request::try_clone);

@@ -9,8 +9,9 @@ use crate::policies::breaker::Outcome;
 
 /// The right to make one call, from [`Breaker::try_acquire`]. It is owned and `Send`.
 ///
-/// A permit that is dropped without a verdict is a dropped call: it counts neither way, or as a
-/// failure if it was out for too long. Dropped by a panic, it is a failure.
+/// Report the outcome with `success`, `failure` or `ignore`. A permit that is dropped without an outcome counts as
+/// neither a success nor a failure, unless it was held for so long that the call seems to have hung (see
+/// `abandoned_after`). A permit that is dropped by a panic counts as a failure.
 #[derive(Debug)]
 #[must_use = "report the outcome with `success`, `failure` or `ignore`"]
 pub struct Permit {

@@ -81,7 +81,8 @@ impl Error for Head {}
 
 /// An error that nothing is known about is a failure.
 pub(crate) fn of_error(error: &(dyn Error + 'static)) -> Reading {
-    // Such as an upload whose own stream broke. Over HTTP/2, hyper then resets the stream and reports only that.
+    // The caller can be at fault, as when the stream that feeds an upload breaks. Over HTTP/2, hyper then resets
+    // the stream, and reports only the reset.
     let is_own_reset = |it: &dyn Error| start_of(it).starts_with("stream error sent by user");
     let is_callers = |it: &(dyn Error + 'static)| {
         let error = it.downcast_ref::<hyper::Error>();

@@ -1,7 +1,7 @@
 //! What HTTP's statuses and errors say about a dependency. Needs the feature `http`.
 //!
-//! A transport error, a status of 500 or more, a 408, a 429 and a 403 that asks for a wait are failures. Any other status
-//! is a healthy answer.
+//! A transport error, a status of 500 or more, a 408, a 429 and a 403 that asks for a wait are failures. Any other
+//! status is a healthy answer.
 
 mod errors;
 pub(crate) mod events;
@@ -32,7 +32,7 @@ pub use send::{SendError, send};
 use waits::number_of;
 pub use waits::retry_after;
 
-/// How a gRPC server names a wait.
+/// The metadata key in which a gRPC server says how long to wait before a retry.
 pub(crate) const PUSHBACK: &str = "grpc-retry-pushback-ms";
 
 const IDEMPOTENCY_KEY: &str = "idempotency-key";
@@ -58,7 +58,8 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// The client's own timeout is no safer to repeat than ours.
+    /// The plain reading of an outcome. A timeout of the HTTP client is marked like the breaker's own timeout,
+    /// because in both cases the server may have carried out the request.
     pub(crate) const fn of(outcome: Outcome) -> Self {
         let is_timeout = matches!(outcome, Outcome::Timeout | Outcome::ClientTimeout);
         let caveat = if is_timeout { Caveat::TimedOut } else { Caveat::None };
@@ -76,7 +77,7 @@ impl Reading {
     /// A failure that a retry would only repeat.
     pub(crate) const FINAL: Self = Self { caveat: Caveat::Final, ..Self::of(Outcome::Failure) };
 
-    /// gRPC takes a pushback that is negative or malformed for a request not to retry.
+    /// Adds the wait that a gRPC server asked for. In gRPC, a negative or malformed pushback means "do not retry".
     pub(crate) fn with_pushback(self, pushback: Option<&str>) -> Self {
         match pushback.filter(|_| self.is_failure()).map(|it| number_of(it.trim(), 1e-3)) {
             Some(None) => Self { caveat: self.caveat.max(Caveat::Final), ..self },
@@ -94,7 +95,7 @@ impl Reading {
         self.outcome == Outcome::Ignored
     }
 
-    /// What the predicates cannot say.
+    /// The details that the yes-or-no predicates cannot express, such as whether a retry is pointless.
     pub fn hint(self) -> Hint {
         let Self { outcome, caveat, is_rejection, is_conflict, is_outage, status, .. } = self;
         Hint { outcome: Some(outcome), caveat, is_rejection, is_conflict, is_outage, status }
@@ -117,7 +118,8 @@ fn of_status(status: StatusCode) -> Reading {
     }
 }
 
-/// A first item that was read early may have said more than the head does. It is then in the extensions.
+/// What a response means. If the body's first item was read early, it may have shown an error that the status did
+/// not. That reading is stored in the extensions, and wins.
 pub(crate) fn of_response(
     status: StatusCode,
     headers: &HeaderMap,
@@ -157,7 +159,7 @@ pub(crate) fn how_to_repeat(method: &Method, headers: &HeaderMap) -> crate::exec
     }
 }
 
-/// What a gRPC call's `grpc-status` means. Without one it has failed.
+/// What a gRPC call's `grpc-status` means. A call that ends without a `grpc-status` has failed.
 pub(crate) fn of_trailers(trailers: Option<&HeaderMap>) -> Reading {
     let text = |name| trailers?.get(name)?.to_str().ok();
     let code = text("grpc-status").and_then(|it| it.parse().ok()).unwrap_or(-1);

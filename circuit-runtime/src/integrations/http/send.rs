@@ -24,7 +24,7 @@ pub enum SendError {
 /// maintenance page ends in a 200, although nothing was carried out. Here that is an error, and
 /// `protocol = http` counts it as a failure. Where redirects are expected, use [`error_for_status`].
 ///
-/// A redirect back to the same URL shows only to a client that follows none.
+/// A redirect back to the same URL is noticed only if the client is set not to follow redirects.
 ///
 /// # Errors
 ///

@@ -11,12 +11,12 @@ pub trait Classifier<T, E> {
     /// Whether the result counts as a failure. It reaches the caller either way.
     fn is_failure(&self, result: &Result<T, E>) -> bool;
 
-    /// Whether the error counts neither way. Asked first.
+    /// Whether the error counts as neither a success nor a failure. This is asked before `is_failure`.
     fn is_ignored(&self, _error: &E) -> bool {
         false
     }
 
-    /// Whether to retry a failure. `None` retries all but timeouts.
+    /// Whether to retry a failure. `None` leaves the default, which retries every failure except a timeout.
     fn retry_if(&self, _why: &CallError<E>) -> Option<bool> {
         None
     }
@@ -60,7 +60,8 @@ impl<T, E> Classifier<T, E> for EveryError {
 #[derive(Debug)]
 pub struct With<C, P>(pub(super) std::sync::Arc<C>, pub(super) P);
 
-/// A predicate that a layer was given. What it does not answer is left to the classifier below.
+/// One predicate that was added to a layer. Where the predicate gives no answer, the classifier that it wraps
+/// decides.
 pub trait Override<T, E> {
     /// See [`Classifier::is_ignored`].
     fn is_ignored(&self, _error: &E) -> bool {

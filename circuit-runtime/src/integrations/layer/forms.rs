@@ -19,12 +19,12 @@ pub trait Form<Request, T, E> {
     /// The service's error.
     type Error;
 
-    /// Whether it guards the routes of a server, which sends nothing.
+    /// Whether the layer guards a server's own routes, rather than a client that sends requests.
     const SERVES: bool = false;
 
     fn prepare(_call: &mut Call<Breaker>) {}
 
-    /// Leaves the layer's `classify_event` with a response.
+    /// Stores the layer's `classify_event` rule in a response, for the code that later reads the body.
     fn attach(_response: &mut T, _rule: EventRule) {}
 
     fn how_to_repeat(_request: &Request) -> Repeat {

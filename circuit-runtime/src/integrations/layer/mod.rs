@@ -37,8 +37,8 @@ pub use service::BreakerService;
 
 /// Guards a tower service with a breaker, which annotated functions of the same name share.
 ///
-/// For HTTP and gRPC, start from `BreakerLayer::http` or `BreakerLayer::grpc`. The service must be
-/// `Clone`, as each response takes a copy with it.
+/// For HTTP and gRPC, start from `BreakerLayer::http` or `BreakerLayer::grpc`. The service must be `Clone`, because
+/// the future of each response holds its own copy of the service.
 ///
 /// The type parameters record which methods were used, and are inferred. To keep a guarded service in
 /// a struct, box it with tower's `BoxCloneSyncService`.
@@ -65,8 +65,8 @@ pub struct BreakerLayer<C = EveryError, F = CallErrors, K = NoKey, R = Once> {
 }
 
 impl BreakerLayer {
-    /// A layer that counts every `Err` as a failure, and whose error is a
-    /// [`CallError`](crate::CallError) with the inner error whole in its `Failed`.
+    /// A layer that counts every `Err` as a failure. The guarded service's error is a
+    /// [`CallError`](crate::CallError), whose `Failed` variant holds the inner service's error unchanged.
     pub fn new(breaker: Breaker) -> Self {
         Self {
             breaker,
@@ -80,7 +80,7 @@ impl BreakerLayer {
 }
 
 impl<F, K, R> BreakerLayer<EveryError, F, K, R> {
-    /// Says what counts as a failure. It comes before the other predicates.
+    /// Says what counts as a failure. Call this before `ignore`, `retry_if` and `retry_after`.
     pub fn failure_if<C>(self, classifier: C) -> BreakerLayer<C, F, K, R> {
         self.map(|_| Arc::new(classifier), |key| key)
     }
@@ -94,30 +94,33 @@ impl<C, K, R> BreakerLayer<C, CallErrors, K, R> {
 }
 
 impl<C, F, R> BreakerLayer<C, F, NoKey, R> {
-    /// Gives each key its own state: a closure from `&Request` to anything that is `Display`.
+    /// Gives each key, such as a host or a tenant, its own breaker state. `key` is a closure from `&Request` to
+    /// anything that is `Display`.
     pub fn key<P>(self, key: P) -> BreakerLayer<C, F, P, R> {
         self.map(|classifier| classifier, |_| Arc::new(key))
     }
 }
 
 impl<C, F, K, R> BreakerLayer<C, F, K, R> {
-    /// Errors that count neither way: a closure on `&E`.
+    /// Chooses errors that count as neither a success nor a failure. `ask` is a closure from `&E` to `bool`.
     pub fn ignore<P>(self, ask: P) -> BreakerLayer<With<C, Ignore<P>>, F, K, R> {
         self.with(Ignore(ask))
     }
 
-    /// What each attempt takes from `rate_limit`: a closure from `&Request` to `u64`. It comes after `key`.
+    /// Works out how much each attempt takes from `rate_limit`. `cost` is a closure from `&Request` to `u64`. If
+    /// you use `key`, call it before this method.
     pub fn cost<P>(self, cost: P) -> BreakerLayer<C, F, Costs<K, P>, R> {
         self.map(|classifier| classifier, |key| Arc::new(Costs(key, cost)))
     }
 
-    /// Which requests give way to all others, as inside [`low_priority`](crate::low_priority): a closure
-    /// from `&Request` to `bool`. It comes after `key`.
+    /// Chooses requests that give way to ordinary calls, as calls inside [`low_priority`](crate::low_priority) do.
+    /// `ask` is a closure from `&Request` to `bool`. If you use `key`, call it before this method.
     pub fn low_priority<P>(self, ask: P) -> BreakerLayer<C, F, Ranks<K, P>, R> {
         self.map(|classifier| classifier, |key| Arc::new(Ranks(key, ask)))
     }
 
-    /// The server's own wait: a closure from `&Result<T, E>` to `Option<Duration>`.
+    /// Reads from a result how long the server asks callers to wait. `ask` is a closure from `&Result<T, E>` to
+    /// `Option<Duration>`.
     pub fn retry_after<P>(self, ask: P) -> BreakerLayer<With<C, RetryAfter<P>>, F, K, R> {
         self.with(RetryAfter(ask))
     }
@@ -132,9 +135,10 @@ impl<C, F, K, R> BreakerLayer<C, F, K, R> {
 
     option_methods!(hedge_after -> BreakerLayer<C, F, K, Retrying>, Self::retype);
 
-    /// Is not ready while the breaker would refuse, so that a load balancer picks another service.
+    /// Makes the service report that it is not ready while the breaker would refuse calls, so that a load balancer
+    /// picks another service.
     ///
-    /// When all of a balancer's services are open, its callers wait.
+    /// If the breakers of all the balancer's services are open, callers wait instead of being refused.
     pub fn unready_while_open(mut self) -> Self {
         self.is_unready_while_open = true;
         self

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::dependency::Breaker;
 
-/// Chooses the breaker for a request. Closures that return a `Display` key do.
+/// Chooses the breaker for a request. Any closure from `&Request` to a `Display` key implements this trait.
 pub trait Key<Request> {
     /// Whether every request goes through the breaker itself.
     const IS_NONE: bool = false;

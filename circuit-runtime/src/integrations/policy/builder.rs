@@ -30,25 +30,27 @@ impl<T, E> Policy<T, E> {
 }
 
 impl<T, E, const TIMED: bool> PolicyBuilder<T, E, TIMED> {
-    /// Drops an attempt that takes longer, as a failure. `None` means never.
+    /// Drops an attempt that takes longer than `time`, and counts it as a failure. `None` means no timeout.
     pub fn timeout(mut self, time: impl Into<Option<Duration>>) -> PolicyBuilder<T, E, true> {
         self.options.set_time(Opt::Timeout, time.into());
         self.timed()
     }
 
-    /// The limit on a whole call, with its waits, attempts and backoffs. `None` means never.
+    /// Limits the time of a whole call, including all its attempts, backoffs and other waits. `None` means no
+    /// deadline.
     pub fn deadline(mut self, time: impl Into<Option<Duration>>) -> PolicyBuilder<T, E, true> {
         self.options.set_time(Opt::Deadline, time.into());
         self.timed()
     }
 
-    /// Further attempts after a failure. Default: none.
+    /// How many further attempts a call may make after its first attempt fails. Default: none.
     pub fn retries(mut self, retries: u32) -> Self {
         self.options.set_retries(retries);
         self
     }
 
-    /// Whether its calls give way to all others, as inside [`low_priority`](crate::low_priority).
+    /// Whether calls through this policy give way to ordinary calls, as calls inside
+    /// [`low_priority`](crate::low_priority) do.
     pub fn low_priority(mut self, is_low: bool) -> Self {
         self.is_low = is_low;
         self
@@ -61,7 +63,8 @@ impl<T, E, const TIMED: bool> PolicyBuilder<T, E, TIMED> {
         PolicyBuilder { options: self.options, predicates: self.predicates, is_low: self.is_low }
     }
 
-    /// Errors that count neither way and go to the caller. Asked before `failure_if`.
+    /// Chooses errors that count as neither a success nor a failure, such as "not found". They go straight to the
+    /// caller. `ask` is consulted before `failure_if`.
     pub fn ignore(mut self, ask: impl Fn(&E) -> bool + Send + Sync + 'static) -> Self {
         self.predicates.ignore = Some(Arc::new(ask));
         self
@@ -83,7 +86,8 @@ impl<T, E, const TIMED: bool> PolicyBuilder<T, E, TIMED> {
         self
     }
 
-    /// The wait that a failure asks for. A retry sits it out, and so does the breaker if many ask.
+    /// Reads from a failure how long the server asks callers to wait. A retry waits that long. If many failures ask
+    /// for a wait, the breaker also stays open for that wait.
     pub fn retry_after(
         mut self,
         ask: impl Fn(&Result<T, E>) -> Option<Duration> + Send + Sync + 'static,

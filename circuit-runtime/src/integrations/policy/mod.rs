@@ -12,7 +12,8 @@ use crate::dependency::Breaker;
 use crate::execution::{Call, Driver, Kept, NotKept, Plan};
 pub use builder::PolicyBuilder;
 
-/// Hands out a body that can be run only once, for a call without retries.
+/// Adapts a body that can run only once to the `FnMut` that the driver needs. Only for calls without retries,
+/// because a second attempt panics.
 fn once<F, R>(body: F, run: impl Fn(F) -> R) -> impl FnMut() -> R {
     let mut body = Some(body);
     move || run(body.take().expect("a call without retries makes one attempt"))
@@ -51,10 +52,12 @@ impl Breaker {
     }
 }
 
-/// The attribute's function options, for calls that return `Result<T, E>` through any breaker.
+/// A timeout, retries and predicates for calls that return `Result<T, E>`, without the attribute. A policy can be
+/// used with any breaker.
 ///
-/// Build it once and share it. Settings reach its timeout and retries as they reach a function's.
-/// `TIMED` says that it has a timeout, a deadline or a hedge, and so cannot make blocking calls.
+/// Build a policy once and share it. Settings can override its timeout and retries, as they can for an annotated
+/// function. `TIMED` is true if the policy has a timeout, a deadline or a hedge. A blocking body cannot be
+/// interrupted, so such a policy has no blocking methods.
 ///
 /// ```
 /// use circuit_runtime::{Breaker, CallError, Config, Policy};

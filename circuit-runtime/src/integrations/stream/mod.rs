@@ -43,13 +43,13 @@ pub trait Watch {
 }
 
 pin_project! {
-    /// A stream of results, or an HTTP body, that keeps its call's slot until it ends.
+    /// A stream of results, or an HTTP body, that the breaker watches. Its call counts as in flight until it ends.
     ///
-    /// Its first error is a failure. If it is silent for too long, it gives an error of kind
-    /// `TimedOut` and ends.
+    /// The stream's first error counts as a failure of the call. If the stream is silent for too long, it yields an
+    /// error of kind `TimedOut` and ends.
     #[derive(Debug)]
     pub struct Guarded<S> {
-        // It is in one of these two, until it has timed out.
+        // The stream is in either `inner` or `boxed`. Both are `None` once it has timed out.
         #[pin]
         inner: Option<S>,
         boxed: Option<Pin<Box<S>>>,
@@ -65,12 +65,12 @@ type EventReader = super::http::events::EventReader;
 #[cfg(not(feature = "http"))]
 type EventReader = std::convert::Infallible;
 
-/// Whose body it is.
+/// The kind of client or protocol that a body belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(not(feature = "http"), allow(dead_code))]
 pub(crate) enum Dialect {
     Plain,
-    /// Its status is still to come, in the trailers.
+    /// A gRPC body, whose status is still to come in the trailers.
     Grpc,
     Reqwest,
 }
@@ -92,7 +92,8 @@ impl<S> Guarded<S> {
         }
     }
 
-    /// The caller tells the guard what the item is.
+    /// Polls for the next item, under the guard's time limit. The caller must then tell the guard whether the item
+    /// was good, an error or the end.
     fn poll_item<I: 'static>(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,

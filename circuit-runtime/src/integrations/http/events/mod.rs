@@ -32,7 +32,7 @@ pub struct Event<'a> {
 pub enum EventKind {
     /// Part of the answer. The first such event is the stream's first item.
     Content,
-    /// It keeps the connection alive, or announces an answer. `first_item_timeout` goes on waiting.
+    /// The event only keeps the connection alive, or announces an answer. `first_item_timeout` goes on waiting.
     Filler,
     /// The dependency has failed. Before the first item, a retry or the fallback can take over.
     Failure,
@@ -60,10 +60,10 @@ impl EventKind {
     }
 }
 
-/// What the events that ended in one chunk came to.
+/// A summary of the events that ended in one chunk.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Seen {
-    /// The first of them that is no filler.
+    /// The kind of the first event that was not filler.
     pub(crate) first: Option<EventKind>,
     pub(crate) has_failure: bool,
 }
@@ -73,7 +73,7 @@ pub(crate) struct Seen {
 pub(crate) struct EventReader {
     parser: Parser,
     own_rule: Option<ClassifyEvent>,
-    /// An event that is no filler has come. From then on only errors matter.
+    /// Whether an event other than filler has arrived. From then on only errors matter.
     has_begun: bool,
 }
 
