@@ -36,7 +36,8 @@ pub struct Isolation(Arc<Isolated>, PhantomData<*const ()>);
 impl Isolation {
     /// Gives every thread of a runtime these same breakers, its blocking threads too.
     ///
-    /// It uses the builder's `on_thread_start`, of which there is only one.
+    /// This sets the builder's `on_thread_start`. A builder keeps only one such hook, so this replaces any earlier
+    /// hook, and a later hook replaces this one.
     pub fn extend_to<'a>(&self, runtime: &'a mut Builder) -> &'a mut Builder {
         let isolated = Arc::clone(&self.0);
         runtime.on_thread_start(move || isolated.enter())

@@ -156,7 +156,8 @@ fn settings(_details: bool) {}
 #[cfg(not(feature = "fleet"))]
 fn fleet(_details: bool) {}
 
-/// Named in the query, since a path cannot carry a name such as `..`, or an empty key.
+/// The breaker and key that a request is about. They are given in the query, because a URL's path cannot carry a
+/// name such as `..`, or an empty key.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Target {
@@ -182,7 +183,7 @@ async fn detail(
     if !details {
         return Err(admin.access.refusal());
     }
-    // Never makes a key: a reader must not be able to push others out.
+    // Look the key up without making it. Otherwise a reader could evict real keys by asking for made-up keys.
     let key = breaker.known_key(&key);
     let key = key.ok_or(Problem::new(StatusCode::NOT_FOUND, "the breaker has no such key"))?;
     let mut detail = view::detail(&key, details);
@@ -213,7 +214,7 @@ async fn keys(
     let Search { name, search } = query(&uri)?;
     let mut breakers = crate::registry::api::breakers();
     breakers.retain(|it| name.as_ref().is_none_or(|name| name == it.name()));
-    // Without a text, this replica's keys are on their breaker's own answer.
+    // With no search text, this replica's keys are left out, because `GET /breaker` already lists them.
     let here = (!search.is_empty()).then(|| view::search(&breakers, &search));
     #[cfg(feature = "fleet")]
     let fleet = fleet::keys(name.as_deref(), &search).await;

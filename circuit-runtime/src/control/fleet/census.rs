@@ -10,13 +10,15 @@ use serde::{Deserialize, Serialize};
 pub struct BreakerView {
     /// The number of replicas in each state, as [`State::as_str`](crate::State::as_str) spells it.
     pub states: BTreeMap<String, usize>,
-    /// Up to ten replicas on which it is open or half-open, or is under another control than on most.
+    /// Up to ten replicas on which the breaker is open or half-open, or is under a different control than on most
+    /// replicas.
     pub odd: Vec<OddOne>,
-    /// The number of replicas that have keys in trouble, by the keys' state. Half-open counts as
-    /// open. [`Fleet::find_keys`](super::Fleet::find_keys) names them.
+    /// For each state, the number of replicas that have a key in trouble in that state. A key is in trouble if it
+    /// is open, half-open or under a control of its own. Half-open is counted as open here.
+    /// [`Fleet::find_keys`](super::Fleet::find_keys) names the keys.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub keys: BTreeMap<String, usize>,
-    /// The number of replicas on which it or one of its keys has an injected fault.
+    /// The number of replicas on which the breaker or one of its keys has an injected fault.
     #[serde(default)]
     pub injecting: usize,
 }
@@ -29,10 +31,10 @@ pub struct OddOne {
     pub replica: String,
     /// The state of its breaker or key.
     pub state: String,
-    /// Why it is not closed. Releases before 0.4 do not say.
+    /// Why the breaker or key is not closed. Replicas that run a release before 0.4 do not report this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// Since when, in milliseconds after 1970 on the store's clock.
+    /// Since when that reason has applied, in milliseconds after 1970 on the store's clock.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since_millis: Option<u64>,
 }
@@ -43,6 +45,6 @@ pub struct OddOne {
 pub struct Refusal {
     /// As in [`View::replica`](super::View::replica).
     pub replica: String,
-    /// What, and why.
+    /// What the replica did not take, and why.
     pub problem: String,
 }

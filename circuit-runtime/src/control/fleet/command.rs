@@ -12,11 +12,11 @@ use crate::base::state::Control;
 use crate::dependency::inject::Fault;
 use crate::options::ConfigError;
 
-/// In bytes, of a key or a reason.
+/// The most bytes that a key or a reason may have.
 const LONGEST_TEXT: usize = 1024;
 const LONGEST_EXPIRY: Duration = Duration::from_secs(366 * 24 * 3600);
 
-/// A control in its fuller form, for [`Fleet::control`](super::Fleet::control).
+/// A control or a fault, with an optional key, reason and expiry, for [`Fleet::control`](super::Fleet::control).
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Command {
@@ -62,7 +62,7 @@ impl Command {
         Self::of(Action::Fault(Some(fault)), name.into()).expires_in(for_how_long)
     }
 
-    /// Ends a key's fault, or those of a breaker and all its keys. A reset does not.
+    /// Ends a key's fault, or the faults of a breaker and all its keys. A reset does not end faults.
     #[cfg(feature = "inject")]
     pub fn stop_injecting(name: impl Into<String>) -> Self {
         Self::of(Action::Fault(None), name.into())
@@ -76,7 +76,7 @@ impl Command {
         Self { target: Target { name, key: None }, action, reason: None, expires_in: None }
     }
 
-    /// Limits it to one key, which need not have been seen. At most 1,024 bytes.
+    /// Limits the command to one key, of at most 1,024 bytes. No replica needs to have used the key yet.
     pub fn key(mut self, key: impl Display) -> Self {
         self.target.key = Some(key.to_string());
         self
@@ -88,7 +88,7 @@ impl Command {
         self
     }
 
-    /// Lifts it after this time, of at most a year, even if the store is then away.
+    /// Ends the control after `time`, even if the store cannot be reached then. `time` is at most a year.
     pub fn expires_in(mut self, time: Duration) -> Self {
         self.expires_in = Some(time);
         self
@@ -134,13 +134,14 @@ impl Command {
 #[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum FleetError {
-    /// The request was wrong, and nothing was changed. With the remedy.
+    /// The request was invalid, and nothing was changed. The text says how to correct it.
     Invalid(String),
     /// The settings were refused, and nothing was changed.
     Settings(ConfigError),
     /// The store is out of reach or refused, and nothing was changed.
     Store(String),
-    /// The order was sent, and then the store was lost. If it was stored, it will take effect.
+    /// The order was sent, but the store did not confirm it. The order may have been stored, and if so it will take
+    /// effect.
     Unconfirmed(String),
 }
 

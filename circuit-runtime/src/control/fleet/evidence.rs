@@ -12,12 +12,14 @@ use crate::dependency::Breaker;
 use crate::policies::breaker::borrowed::Evidence;
 use crate::registry::Registry;
 
-/// The keys in trouble that one replica names, and how many more for each search.
+/// The most keys in trouble that one replica reports, and the most that it adds for each running search.
 const MOST_KEYS: usize = 32;
 const MOST_FOUND: usize = 8;
-/// Replicas speak for a healthy key only once it is under suspicion, and are given this long to do so.
+/// A replica reports a healthy key only after other replicas have reported that key as failing. So a key's outage
+/// is followed only once it is this old, which gives the healthy replicas time to vote.
 const HEARING: Millis = 2_500;
-/// A replica that recovers again and again must not keep the others trying.
+/// When another replica recovers, this replica is prompted to make a trial soon. This is the least time between two
+/// prompts, so that a replica that keeps recovering and failing cannot cause constant trials.
 const BETWEEN_PROMPTS: Duration = Duration::from_secs(10);
 
 /// The store's time and this replica's, at one moment.
@@ -28,7 +30,8 @@ struct Clock {
 }
 
 impl Clock {
-    /// In whole seconds, so that a report does not change from turn to turn.
+    /// Converts a local moment to the store's time. The result is rounded down to whole seconds, so that a report
+    /// does not change from turn to turn.
     fn of(self, moment: Moment) -> Millis {
         let [later, earlier] =
             [moment.since(self.now), self.now.since(moment)].map(|it| it.as_millis() as Millis);
@@ -76,7 +79,8 @@ fn observe(registry: &Registry, verdict: &Verdict, clock: Clock) -> Vec<Observat
             named.keys.extend((count > 0).then(|| (state.as_str().to_owned(), count)));
         }
         seen.push(named);
-        // Replicas that share a trouble choose the same keys, so that their votes meet.
+        // Only a few keys fit into a report. Sorting makes replicas with the same failing keys choose the same few,
+        // so that those keys can reach a majority.
         keys.sort_unstable_by(|a, b| a.rank().cmp(&b.rank()));
         troubled.extend(keys.into_iter().enumerate());
     }

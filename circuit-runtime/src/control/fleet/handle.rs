@@ -27,8 +27,9 @@ const STORING: Duration = Duration::from_secs(10);
 /// One replica's place in a fleet, from [`join`](super::join). Clones are cheap, and dropping them
 /// all does not end the membership.
 ///
-/// Each order is checked, stored and then applied, and reaches every replica within a second. It
-/// fails within ten seconds if the store does not confirm it.
+/// An *order* is a control, a fault or settings for the whole fleet. Each order is checked, stored and then
+/// applied, and reaches every replica within a second. If the store does not confirm an order, the method that gave
+/// the order fails within ten seconds.
 #[derive(Clone)]
 pub struct Fleet {
     pub(super) shared: Arc<Shared>,
@@ -83,7 +84,8 @@ impl Fleet {
         Ok(Receipt { ended_keys, ..self.shared.first_receipt(stamp).await })
     }
 
-    /// A newer receipt for [`Receipt::order`]. Any replica can give it.
+    /// An up-to-date receipt for the order with the number [`Receipt::order`]. Any replica can be asked, not only
+    /// the replica that gave the order.
     ///
     /// # Errors
     ///
@@ -98,7 +100,7 @@ impl Fleet {
     ///
     /// # Errors
     ///
-    /// They are wrong, they name a breaker that no replica has, or the store did not confirm them.
+    /// The settings are invalid, they name a breaker that no replica has, or the store did not confirm them.
     pub async fn publish_settings(&self, toml: &str) -> Result<Receipt, FleetError> {
         self.publish("fleet.toml".to_owned(), toml.to_owned()).await
     }
@@ -140,9 +142,11 @@ impl Fleet {
         ))
     }
 
-    /// Leaves the fleet, so that it is not counted while it shuts down. It first restores any order
-    /// that the store has lost. Its controls stay until they expire. Its shares of shared rates end within
-    /// three seconds, so leave after the last call.
+    /// Leaves the fleet, so that this replica is not counted while it shuts down.
+    ///
+    /// Before leaving, the replica writes back any order that the store has lost. The fleet's controls stay in
+    /// force on this replica until they expire. Its shares of shared rates end within three seconds, so leave only
+    /// after the last call.
     pub async fn leave(self) {
         let (done, left) = oneshot::channel();
         if self.shared.requests.send(Request::Leave(done)).await.is_ok() {

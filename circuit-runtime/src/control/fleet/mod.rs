@@ -9,7 +9,8 @@
 //! # Ok(()) }
 //! ```
 //!
-//! No call ever waits for the store. Whoever can write to it controls the breakers.
+//! The Redis or Valkey server is called the *store*. No guarded call ever waits for the store. Anybody who can
+//! write to the store can control the breakers.
 
 mod address;
 mod applied;
@@ -65,8 +66,9 @@ const QUEUE: usize = 64;
 
 /// Joins the replicas of `service`, with a task on the present tokio runtime. Call it once.
 ///
-/// When it returns, the stored controls and settings are in force, and it has its shares of any shared rates. If the store does not answer,
-/// it returns within two seconds all the same, logs that, and keeps trying.
+/// When this function returns, the stored controls and settings are in force, and this replica has its share of
+/// each shared rate. If the store does not answer, the function still returns within two seconds. The replica then
+/// logs a warning, and keeps trying in the background.
 ///
 /// | Store | URL |
 /// |---|---|

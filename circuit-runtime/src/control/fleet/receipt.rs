@@ -27,19 +27,20 @@ const MOST_NAMED: usize = 10;
 pub struct Receipt {
     /// The order's number, for [`Fleet::receipt`](super::Fleet::receipt).
     pub order: u64,
-    /// The replicas on which it had its effect, this one included.
+    /// The number of replicas on which the order took effect, including this replica.
     pub applied: usize,
-    /// The live replicas, and any that fell silent under what the order ends. For a control, only those
-    /// that have the breaker.
+    /// The number of replicas that the order concerns. These are the live replicas, and any silent replica that was
+    /// last seen under a control or fault that the order would end. For a control, only replicas that have the
+    /// breaker are counted.
     pub replicas: usize,
-    /// Those that have not answered yet. One that has died counts for up to ten seconds.
+    /// The number of replicas that have not answered yet. A replica that has died is counted for up to ten seconds.
     pub pending: usize,
-    /// Up to ten replicas on which it did not have its effect, and why.
+    /// Up to ten replicas on which the order did not take effect, each with the reason.
     pub problems: Vec<Refusal>,
-    /// The keys whose fleet controls it ended, by being for their whole breaker. Only the first
-    /// receipt of an order has them.
+    /// An order for a whole breaker ends the fleet's controls of that breaker's keys. These are the keys whose
+    /// controls this order ended. Only the first receipt of an order lists them.
     pub ended_keys: Vec<String>,
-    /// Up to ten things that it did besides on some replica, such as ending a local control of a key.
+    /// Up to ten side effects that the order had on some replica, such as ending a local control of a key.
     pub notes: Vec<Refusal>,
 }
 
@@ -68,7 +69,8 @@ impl Shared {
         };
         let (end, mut receipt) = (Instant::now() + SPREADING, tally(Reports::default()));
         receipt.add_pending(self.contact().view().replicas.saturating_sub(receipt.replicas));
-        // A store that was just emptied lacks the reports of those that have not had their turn.
+        // If the store was just emptied, it lacks the reports of replicas that have not written since. Waiting for
+        // one turn lets them write again.
         sleep(TURN + LOOK).await;
         while let Ok(Ok(reports)) = timeout_at(end, self.reports()).await {
             receipt = tally(reports);
@@ -131,7 +133,8 @@ impl Receipt {
     }
 }
 
-/// What a replica that has fallen silent last had, if the order would have ended or replaced that.
+/// For a silent replica: the kind of fault or control that it last reported, if `order` would have ended or
+/// replaced that.
 fn still_under(order: &Order, report: &Report) -> Option<&'static str> {
     let name = &order.target().filter(|_| report.stamp < order.stamp)?.name;
     let named = report.circuits.iter().find(|it| it.target.name == *name)?;

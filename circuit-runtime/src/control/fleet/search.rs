@@ -1,8 +1,9 @@
 //! Finds the keys that are in trouble on any replica.
 //!
-//! Each replica names a few, and the one that counts keeps a list of them, which is read only when
-//! somebody asks. If the list cannot hold them all, the asker leaves a search in the store. The
-//! verdict passes it on, and for a while the replicas name the keys that it finds too.
+//! Each replica names a few such keys in its report. The replica that counts the reports merges them into a list,
+//! which is read only when somebody searches. If the list cannot hold every key in trouble, the searcher leaves its
+//! search in the store. The verdict passes that search on to all replicas, and for a while they also report the
+//! keys that match it.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,16 +19,17 @@ use super::store::{Fields, KEYS, SEARCH, VERDICT};
 use super::target::{Millis, Target};
 use crate::base::state::State;
 
-/// The keys in the list, and how many more for each search.
+/// The most keys in the list, and the most that each running search adds to the list.
 const MOST_LISTED: usize = 100;
 const MOST_FOUND: usize = 25;
 /// The replicas that are named for one key.
 const MOST_REPLICAS: usize = 5;
-/// Searches share this many fields, so that nobody has to clear them away.
+/// Each search is stored in one of this number of fields, chosen by its hash. New searches overwrite old ones, so
+/// nobody has to delete them.
 const PLACES: u64 = 32;
 const MOST_SEARCHES: usize = 4;
 const LIFETIME: Millis = 10_000;
-/// In bytes. A breaker keeps no more of a key.
+/// The longest search text, in bytes. A breaker keeps no more of a key than this, so a longer text cannot match.
 const LONGEST_TEXT: usize = 256;
 
 /// The answer of [`Fleet::find_keys`].
@@ -36,8 +38,8 @@ const LONGEST_TEXT: usize = 256;
 pub struct FoundKeys {
     /// The keys that were found.
     pub keys: Vec<KeyView>,
-    /// If not, more keys are in trouble than the fleet lists. The replicas have then been asked for
-    /// those that match, which the same search finds about three seconds later.
+    /// False if more keys are in trouble than the fleet lists. A search for a text or a breaker then asks the
+    /// replicas for their matching keys, so repeat the same search about three seconds later.
     pub is_complete: bool,
 }
 
@@ -49,9 +51,9 @@ pub struct KeyView {
     pub name: String,
     /// The key.
     pub key: String,
-    /// The number of those replicas in each state.
+    /// For each state, the number of replicas on which the key is in trouble in that state.
     pub states: BTreeMap<String, usize>,
-    /// Up to five of them.
+    /// Up to five of the replicas on which the key is in trouble.
     pub replicas: Vec<OddOne>,
 }
 
@@ -62,8 +64,8 @@ struct Asked {
 }
 
 impl Fleet {
-    /// The keys that contain `text`, in any case, and are in trouble on some replica. With a
-    /// `breaker`, only its keys.
+    /// Finds the keys that contain `text`, ignoring case, and are open, half-open or under a control of their own
+    /// on some replica. If `breaker` is given, only the keys of that breaker are searched.
     ///
     /// # Errors
     ///

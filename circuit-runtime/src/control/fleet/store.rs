@@ -27,11 +27,13 @@ pub(super) const REPLICA: &str = "replica:";
 pub(super) const READ: &str = "return {redis.call('TIME'), redis.call('HGET', KEYS[2], 'version') or '', \
                     redis.call('HGETALL', KEYS[1])}";
 
-/// `HEXISTS` would need a wider ACL, and `HGET` alone would send the whole order.
+/// A script that checks whether an order exists. `HEXISTS` would need a wider ACL, and a plain `HGET` would send
+/// back the whole order.
 pub(super) const HAS: &str = "return redis.call('HGET', KEYS[1], ARGV[1]) and 1 or 0";
 
-/// Takes the expected version, the new one, a deadline, and then fields with their values. The
-/// deadline keeps a store that was paused from carrying out a write that was reported as failed.
+/// A script that writes orders, unless another replica has written first. Its arguments are the expected version,
+/// the new version, a deadline, and then fields with their values. Without the deadline, a store that was paused
+/// could carry out a write that had already been reported as failed.
 pub(super) const WRITE: &str = "
 local time = redis.call('TIME')
 if time[1] * 1000 + time[2] / 1000 > tonumber(ARGV[3]) then return 0 end
@@ -46,7 +48,8 @@ return 1";
 pub(super) type Fields = HashMap<Vec<u8>, Vec<u8>>;
 /// A field and its new value, or `None` to delete it.
 pub(super) type Edit = (String, Option<String>);
-/// Random, so that a store that has been emptied or has gone back never seems unchanged.
+/// Identifies the current contents of the orders. It is random rather than a counter, so that a store that was
+/// emptied or rolled back cannot reach the same version with different orders.
 pub(super) type Version = Vec<u8>;
 /// What went wrong, with no password in it.
 pub(super) type Trouble = String;
@@ -172,7 +175,8 @@ impl Store {
     }
 
     async fn query<T: FromRedisValue>(&mut self, command: Cmd) -> Result<T, Failure> {
-        // A cluster's client tries again by itself, so its last error says nothing of its first try.
+        // A cluster's client retries by itself. Its first try may have been carried out even if its last was
+        // refused, so only a refusal on a direct connection proves that nothing was done.
         let is_direct = !matches!(self.connection, Connection::Cluster(_));
         let result = within(ANSWERING, &self.address, self.connection.query(&command)).await;
         result.map_err(|it| Failure { is_refusal: it.is_refusal && is_direct, ..it })

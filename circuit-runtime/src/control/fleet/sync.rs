@@ -16,23 +16,26 @@ use super::store::{Edit, Store, Trouble, Version};
 use super::target::Millis;
 use super::turns::{HEARTBEAT, TURN};
 
-/// The orders are read this often even if their version stands, in case they were edited.
+/// How often the orders are read even if their version has not changed, in case somebody edited them by hand.
 const REREAD: Duration = Duration::from_secs(60);
 /// A replica that has not heard from the store for this long may have missed an order.
 const AWAY: Duration = TURN.saturating_mul(3);
-/// Every replica reads all the orders at each change. Only orders for keys are refused past this.
+/// Every replica reads all the orders at each change, so their number needs a limit. At the limit, new orders for
+/// keys are refused, but orders for whole breakers and settings are still taken.
 const MOST_ORDERS: usize = 2_000;
 
 pub(super) struct Orders {
     shared: Arc<Shared>,
-    /// Of the store's orders, if the ledger is known to match them.
+    /// The version of the store's orders, if the ledger is known to match them.
     version: Option<Version>,
-    /// A field that the stored orders had. The store can evict them and keep their version.
+    /// The name of one field of the stored orders. The store can evict the orders and keep their version, so the
+    /// loss is noticed by checking that this field still exists.
     witness: Option<Vec<u8>>,
     fetched: Instant,
     probed: Instant,
     heard: Instant,
-    /// What this replica restores is doubted until this time, because it has been away.
+    /// After losing the store for a while, this replica may have missed the end of an order. Until this time, the
+    /// orders that it writes back to the store are marked as doubted.
     doubted_until: Millis,
     pub(super) skipped: usize,
 }
@@ -52,8 +55,8 @@ impl Orders {
         }
     }
 
-    /// Fetches the orders if they have changed or gone. The replica that counts looks for their loss
-    /// at every turn, and the others at every beat.
+    /// Fetches the orders if they have changed, or if the store has lost them. The replica that counts the reports
+    /// checks for a loss at every turn, and the other replicas once per `HEARTBEAT`.
     pub(super) async fn follow(
         &mut self,
         store: &mut Store,
@@ -78,10 +81,11 @@ impl Orders {
         Ok(())
     }
 
-    /// Takes what the store has, puts it in force, and gives back what the store has lost.
+    /// Reads the store's orders and puts them in force. Then writes back any orders that the store has lost.
     pub(super) async fn fetch(&mut self, store: &mut Store) -> Result<(), Trouble> {
         let (now, version, repairs) = self.read(store).await?;
-        // A store without a version is given one, or a second loss would look like no change.
+        // An emptied store has no version, so write one even if there is nothing to repair. Otherwise a second loss
+        // would look like no change.
         if repairs.is_empty() && !version.is_empty() {
             self.version = Some(version);
             return Ok(());
@@ -128,7 +132,8 @@ impl Orders {
     async fn read(&mut self, store: &mut Store) -> Result<(Millis, Version, Vec<Edit>), Trouble> {
         let (now, version, stored) = store.read_orders().await?;
         let mut enforcer = self.shared.enforcer();
-        // The resets that it has missed may have been forgotten, so its own word is worthless.
+        // This replica has been away for longer than the store remembers resets. Its own orders may have been
+        // lifted since, so it drops them and trusts the store.
         if enforcer.last_contact().is_some_and(|it| it + MEMORY < now) && !version.is_empty() {
             enforcer.ledger = Ledger::default();
         }

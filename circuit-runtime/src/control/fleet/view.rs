@@ -18,13 +18,13 @@ pub struct View {
     pub service: String,
     /// This replica: its host's name, if `HOSTNAME` is set, its process id and a random suffix.
     pub replica: String,
-    /// Whether the store answers. If not, the rest is what was last known.
+    /// Whether the store answers. If it does not, the other fields show what was last known.
     pub connected: bool,
     /// Why the store does not answer.
     pub problem: Option<String>,
     /// The replicas that have reported within ten seconds.
     pub replicas: usize,
-    /// Every breaker that any of them has, by name.
+    /// Every breaker that any replica has, by name.
     pub breakers: BTreeMap<String, BreakerView>,
     /// The controls in force.
     pub controls: Vec<ControlView>,
@@ -34,7 +34,7 @@ pub struct View {
     pub skipped_records: usize,
 }
 
-/// A control that holds across the fleet. Its times are the store's.
+/// A control that is in force across the fleet. Its times are read from the store's clock.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct ControlView {
@@ -46,7 +46,7 @@ pub struct ControlView {
     pub control: &'static str,
     /// What is injected, in words.
     pub fault: Option<String>,
-    /// The operator's words.
+    /// The reason that the operator gave.
     pub reason: Option<String>,
     /// When it was given.
     #[serde(serialize_with = "rfc_3339")]

@@ -21,7 +21,8 @@ pub use watch::{Watcher, watch};
 
 /// Options for listed breakers, to be put in force by [`configure`].
 ///
-/// Later wins: built-in, `[default]`, the attribute, `[breakers.NAME]`, the environment.
+/// If several sources set an option, the later source in this list wins: the built-in default, `[default]`, the
+/// attribute, `[breakers.NAME]`, the environment.
 ///
 /// ```toml
 /// [default]
@@ -37,7 +38,8 @@ pub struct Settings {
     defaults: Vec<Setting>,
     sections: Vec<Section>,
     file: File,
-    /// Variables that lack their double underscores if they are meant for one of these breakers.
+    /// Environment variables that may be misspelt settings, with single underscores where double ones are needed.
+    /// Each comes with the names of the breakers that it could be meant for.
     doubtful: Vec<(String, Vec<String>)>,
 }
 
@@ -45,7 +47,7 @@ pub struct Settings {
 enum File {
     #[default]
     None,
-    /// With its path.
+    /// The file was empty. Holds its path.
     Empty(String),
     Read,
 }
@@ -53,9 +55,9 @@ enum File {
 /// What one source says about one breaker.
 #[derive(Clone, Debug)]
 struct Section {
-    /// As it was written.
+    /// The breaker's name, as the source spells it.
     name: String,
-    /// For errors.
+    /// Where the section was written, for error messages.
     place: String,
     settings: Vec<Setting>,
     /// It is no error if the program has no such breaker.

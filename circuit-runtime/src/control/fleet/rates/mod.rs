@@ -9,7 +9,8 @@
 //! 5. A store that may have lost leases raises none for 1.5 s, in which the replicas tell it theirs. A replica that
 //!    has been without the store asks for no more for five seconds, while the others find it again.
 //!
-//! It has a connection and a pace of its own, so that a slow turn of the other task cannot end a lease.
+//! This task has its own connection and its own pace, so that a lease does not run out while the task that syncs
+//! orders and reports is slow.
 
 mod plan;
 mod view;
@@ -42,7 +43,7 @@ const SCRIPT: &str = include_str!("lease.lua");
 const MOST_KEYS: usize = 256;
 /// A key keeps its lease for this long after its last call, unless another needs its place.
 const IDLE: Duration = Duration::from_secs(600);
-/// However often it is woken, it asks the store no more often than this.
+/// The least time between two turns of this task, however often the task is woken.
 const LEAST_GAP: Duration = Duration::from_millis(50);
 const CAUTION: Duration = Duration::from_secs(5);
 
@@ -161,7 +162,8 @@ impl Lessee {
     /// Returns whether the store has answered.
     async fn turn(&mut self) -> bool {
         self.find_rates(Moment::now());
-        // The first answer may show that the request rested on old sums.
+        // The store's answer may show that the plan used outdated sums of the other replicas. So plan once more,
+        // and ask again for any rate whose plan has changed.
         for is_second in [false, true] {
             let now = Moment::now();
             let may_grow = now >= self.cautious_until;
@@ -295,7 +297,8 @@ impl Rate {
         true
     }
 
-    /// Gives up at once what it no longer wishes for, so that the store can give that to another replica.
+    /// Plans the next request to the store. If the plan wants less than the current lease, the lease is lowered at
+    /// once, so that the store can safely give the difference to another replica.
     fn request(&mut self, may_grow: bool, now: Moment) -> Option<Request> {
         self.breaker.update(now, |it| {
             let usage = it.report_share(now)?;
@@ -304,7 +307,8 @@ impl Rate {
             let (rate, others) =
                 self.answer.map_or((stated, Others::default()), |it| (it.rate(), it.others));
             let mut wants = self.planner.plan(usage, rate, others, now);
-            // Before it knows the others, its plan would be to take everything.
+            // Before the store's first answer, this replica knows of no others, and would plan to take the whole
+            // rate.
             if !may_grow || self.answer.is_none() {
                 wants.wish = wants.wish.min(has);
             }
@@ -318,7 +322,8 @@ impl Rate {
 
     fn grant(&mut self, answer: Answer, asked: Moment) {
         let ((rate, period), calls) = (answer.rate(), answer.lease as u32);
-        // With more replicas than calls, those that hold a call now keep it.
+        // Without the store, each replica falls back to an equal part. With more replicas than calls that part is
+        // zero, so a replica that holds or has just spent a call keeps one call.
         let holds_one = calls > 0 || self.usage.spent != [0; 2];
         let equal_part = rate / (answer.others.replicas as u32 + 1);
         let without_the_store = if equal_part > 0 { equal_part } else { holds_one.into() };

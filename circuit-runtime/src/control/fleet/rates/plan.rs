@@ -7,8 +7,9 @@
 //! Twenty replicas that share ten calls a minute each have a claim of half a call. Such a replica saves its claim
 //! up as credit until that pays for a whole call, a *lump*. So they take turns.
 //!
-//! A replica with a call only now and then can be served only if it *stands by* with a share that lies unused
-//! meanwhile. While others are hungry, it does so just often enough to waste a small part of the rate.
+//! A replica that has a call only now and then must already hold a share when the call comes. So it *stands by*: it
+//! holds a share that lies unused meanwhile. While other replicas are hungry, it stands by rarely enough that only
+//! a small part of the rate is wasted.
 
 use std::time::Duration;
 
@@ -17,16 +18,17 @@ use serde::{Deserialize, Serialize};
 use crate::base::time::Moment;
 use crate::policies::rate::share::Use;
 
-/// A replica stands by for this long at most, and all together waste no more than this share of the rate on that.
+/// The longest that a replica stands by at a time, and the share of the rate that all replicas together may waste
+/// by standing by.
 const STANDING_BY: Duration = Duration::from_secs(5);
 const MAY_WASTE: f64 = 0.03;
 
 /// The sums over the other replicas, in the order in which the script keeps them.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 pub(super) struct Others {
-    /// For each, the greater of its lease and what it has spent.
+    /// The sum of what each replica holds, which is the greater of its lease and what it has spent.
     _held: f64,
-    /// For each, the greater of that and its claim.
+    /// The sum of what each replica holds or claims, whichever is greater.
     spoken_for: f64,
     lumps: f64,
     /// The claims of the modest ones.
@@ -50,13 +52,14 @@ pub(super) struct Wants {
 
 #[derive(Debug)]
 pub(super) struct Planner {
-    /// It starts full, so that a first call need not save up.
+    /// The claim that has been saved up towards a whole call. It starts full, so that a first call need not wait.
     credit: f64,
     planned: Moment,
     total_spent: u64,
-    /// Until when it stands by, and for what cost.
+    /// While this replica stands by: until when, and the cost of the call that it keeps a share for.
     stands_by: Option<(Moment, f64)>,
-    /// What it has wasted beyond its allowance.
+    /// How much this replica has wasted by standing by, beyond its part of `MAY_WASTE`. It does not begin to stand
+    /// by again until this is back at zero.
     debt: f64,
 }
 
@@ -78,7 +81,8 @@ impl Planner {
             [0, 1].map(|it| usage.spent[it] as f64 + usage.lacked[it] as f64);
         let is_low_hungry = usage.lacked[1] > 0;
         let hungry_low = others.hungry_low + f64::from(is_low_hungry);
-        // Low-priority calls take all that nobody claims, so the others then claim room for their ups and downs.
+        // Low-priority calls take all of the rate that nobody claims. So while any of them lack a share, ordinary
+        // calls claim a margin for the random swings in their demand.
         let demand = demand + if hungry_low > 0.0 { 2.0 * demand.sqrt() } else { 0.0 };
 
         let level = ((rate - others.modest) / (others.hungry + 1.0)).max(rate / replicas);
@@ -131,7 +135,8 @@ impl Planner {
         }
     }
 
-    /// Adds what it has `earned`, and pays for what was spent. Returns whether the credit covers `cost`.
+    /// Adds `earned` to the credit, and takes off what was spent since the last plan. Returns whether the credit
+    /// covers `cost`.
     fn save_up(&mut self, usage: Use, (earned, cost): (f64, f64)) -> bool {
         let spent =
             usage.total.saturating_sub(std::mem::replace(&mut self.total_spent, usage.total));

@@ -17,13 +17,14 @@ const MOST_LISTED: usize = 50;
 pub struct RateView {
     /// The rate that the fleet keeps to, such as `100/1s`. It is the lowest that any replica states.
     pub rate: String,
-    /// Whether some replica states another.
+    /// Whether some replica is configured with a different rate.
     pub is_disputed: bool,
     /// The replicas that take part.
     pub replicas: usize,
-    /// What they have spent together in the last period.
+    /// How much of the rate all the replicas together have used in the last period.
     pub spent: u64,
-    /// Up to 50 of them: any that states a rate which few others do, and then the largest shares.
+    /// The shares of up to 50 replicas. Replicas whose configured rate is in the minority come first, and then the
+    /// largest shares.
     pub shares: Vec<RateShare>,
 }
 
@@ -33,9 +34,9 @@ pub struct RateView {
 pub struct RateShare {
     /// As in [`View::replica`](crate::fleet::View::replica).
     pub replica: String,
-    /// What it may spend in a period.
+    /// How much of the rate this replica may use in one period.
     pub share: u64,
-    /// What it has spent in the last one.
+    /// How much of the rate this replica has used in the last period.
     pub spent: u64,
     /// The rate that its own options state.
     pub stated: String,
