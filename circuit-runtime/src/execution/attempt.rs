@@ -17,7 +17,7 @@ use crate::dependency::Breaker;
 use crate::dependency::circuit::Circuit;
 use crate::policies::Policies;
 use crate::policies::breaker::{Judgement, Outcome, Role, ServerWait, Ticket};
-use crate::policies::choice::Answer;
+use crate::policies::choice::Grade;
 use crate::policies::priority::{End, Rank};
 #[cfg(feature = "stream")]
 use crate::policies::{breaker::Shape, concurrency::Slot};
@@ -216,7 +216,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
                 let could_pause = wait.is_some() && policies.breaker.pause().is_none();
                 let judgement = policies.breaker.end(ticket, outcome, (*started, now), longest);
                 if let Some(record) = &mut policies.record {
-                    let result = Answer::of(outcome, is_rejection, now.span_since(*started));
+                    let result = Grade::of(outcome, is_rejection, now.span_since(*started));
                     record.end(ticket.stamp(), result, now);
                 }
                 if ticket.rank != Rank::Untracked {

@@ -31,7 +31,7 @@ const CLAIM: Duration = Duration::from_secs(1);
 
 /// What the end of a call says about its key.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Answer {
+pub(crate) enum Grade {
     /// A real success, after this long.
     Hit(Span),
     /// A failure, a rejection, or a caller who left. Its time says nothing: errors are often quick.
@@ -39,7 +39,7 @@ pub(crate) enum Answer {
     Nothing,
 }
 
-impl Answer {
+impl Grade {
     #[inline]
     pub(crate) fn of(outcome: Outcome, is_rejection: bool, took: Span) -> Self {
         match outcome {
@@ -141,7 +141,7 @@ impl Record {
     }
 
     #[inline(never)]
-    pub(crate) fn end(&mut self, stamp: Moment, answer: Answer, now: Moment) {
+    pub(crate) fn end(&mut self, stamp: Moment, grade: Grade, now: Moment) {
         if let Entry::Occupied(mut calls) = self.in_flight.entry(slice(stamp)) {
             *calls.get_mut() -= 1;
             if *calls.get() == 0 {
@@ -149,8 +149,8 @@ impl Record {
             }
         }
         self.tally = self.fade(now)
-            + match answer {
-                Answer::Hit(took) => {
+            + match grade {
+                Grade::Hit(took) => {
                     let since_a_hit = slice(self.newest_hit) + 1;
                     let hung = since_a_hit..slice(stamp.minus(MEMORY)).max(since_a_hit);
                     if self.in_flight.range(hung).nth(1).is_some() {
@@ -160,8 +160,8 @@ impl Record {
                     let time = (took.roughly() + LEAST_TIME).ln();
                     Tally { hits: 1.0, misses: 0.0, times: time, squares: time * time }
                 }
-                Answer::Miss if stamp > self.healed => Tally { misses: 1.0, ..Tally::default() },
-                Answer::Miss | Answer::Nothing => Tally::default(),
+                Grade::Miss if stamp > self.healed => Tally { misses: 1.0, ..Tally::default() },
+                Grade::Miss | Grade::Nothing => Tally::default(),
             };
     }
 

@@ -79,7 +79,7 @@ pub(super) struct Limit {
     evidence: f32,
     /// When this round began, and the answers to calls that began since then.
     round: Moment,
-    answers: u32,
+    outcomes: u32,
     gentle_rounds: f32,
     cuts: Option<Cuts>,
 }
@@ -102,7 +102,7 @@ impl Limit {
             is_first: true,
             evidence: 0.0,
             round: now,
-            answers: 0,
+            outcomes: 0,
             gentle_rounds: 0.0,
             cuts: None,
         }
@@ -144,8 +144,8 @@ impl Limit {
 
     /// Takes the `evidence` of a call that began in this round, and cuts the limit if there is enough.
     pub(super) fn weigh(&mut self, evidence: f32, running: u32, now: Moment) {
-        (self.evidence, self.answers) =
-            ((self.evidence + evidence).max(0.0), self.answers.saturating_add(1));
+        (self.evidence, self.outcomes) =
+            ((self.evidence + evidence).max(0.0), self.outcomes.saturating_add(1));
         if self.evidence < ENOUGH_EVIDENCE {
             return;
         }
@@ -163,7 +163,7 @@ impl Limit {
                 if is_first_cut { level * SAFE_SHARE } else { self.safe * SAFE_SHARE.sqrt() };
             self.calls = (level * CUT).max(LOWEST);
         }
-        (self.evidence, self.round, self.answers, self.gentle_rounds) = (0.0, now, 0, 0.0);
+        (self.evidence, self.round, self.outcomes, self.gentle_rounds) = (0.0, now, 0, 0.0);
     }
 
     /// Whether this round has lasted long enough with no sign of crowding, so that the limit may grow. At or above
@@ -171,9 +171,9 @@ impl Limit {
     /// call too many would delay the other calls for that long.
     pub(super) fn is_round_calm(&self, times: Times, now: Moment) -> bool {
         let lasted = now.since(self.round);
-        let has_answers = self.answers >= ROUND || self.answers >= 2 && lasted >= SLOW_ROUND;
+        let has_outcomes = self.outcomes >= ROUND || self.outcomes >= 2 && lasted >= SLOW_ROUND;
         let for_an_end = if self.calls < self.safe { 0.0 } else { times.low / self.calls.max(1.0) };
-        has_answers
+        has_outcomes
             && self.evidence == 0.0
             && lasted.as_secs_f32()
                 >= for_an_end.max(if self.is_settling {
@@ -198,7 +198,7 @@ impl Limit {
     fn end_round(&mut self, grown: f32, wanted: f32, now: Moment) {
         (self.is_settling, self.is_first) = (false, false);
         (self.calls, self.cuts, self.is_untested) = (grown.min(wanted).max(LOWEST), None, false);
-        (self.evidence, self.round, self.answers) = (0.0, now, 0);
+        (self.evidence, self.round, self.outcomes) = (0.0, now, 0);
     }
 
     /// Follows a time in which none of the other calls came, so the old safe level no longer holds.
@@ -221,6 +221,6 @@ impl Limit {
         if let Some(Cuts { calls, safe, .. }) = self.cuts.take() {
             (self.calls, self.safe) = (calls, safe);
         }
-        (self.evidence, self.round, self.answers) = (0.0, now, 0);
+        (self.evidence, self.round, self.outcomes) = (0.0, now, 0);
     }
 }
