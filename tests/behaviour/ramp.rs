@@ -234,3 +234,16 @@ async fn failures_after_answers_have_slowed_open_it_at_half_and_lead_to_a_ramp()
     recover(&breaker).await;
     assert!(limit(&breaker).is_some());
 }
+
+#[tokio::test(start_paused = true)]
+async fn ready_waits_for_it_for_only_a_second_unless_the_breaker_opens_meanwhile() {
+    let breaker = build(literal().slow_call(secs(99)));
+    accustom(&breaker, 20_000).await;
+    recover(&breaker).await;
+    recover(&breaker).await;
+    let _running = hold(&breaker, 2, 0).await;
+    assert_eq!(timed(breaker.ready()).await.1, secs(1));
+    let waiting = start(breaker.ready());
+    breaker.force_open();
+    assert!(tokio::time::timeout(secs(60), waiting).await.is_err());
+}

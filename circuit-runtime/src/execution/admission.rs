@@ -174,28 +174,34 @@ fn ask_the_policies(
         true => Demand::default(),
         false => policies.queue.ahead_of_a_newcomer(),
     };
-    let mut face = |policies: &mut Policies, obstacle: Option<Obstacle>| match obstacle {
-        Some(it) => wait_or_refuse(policies, request, (needs, it), outer.as_deref_mut(), now),
-        None => Ok(()),
-    };
+    let mut queue_or_refuse_at =
+        |policies: &mut Policies, obstacle: Option<Obstacle>| match obstacle {
+            Some(it) => wait_or_refuse(policies, request, (needs, it), outer.as_deref_mut(), now),
+            None => Ok(()),
+        };
     let passed = if is_too_late {
         Err(Denial::Refused(Refusal::Deadline))
     } else if is_hedge && !policies.may_hedge(now) {
         Err(Denial::Refused(Refusal::Full))
     } else {
-        face(policies, policies.obstacle_at_the_breaker(needs, ahead, now)).and_then(|()| {
-            loop {
-                face(policies, policies.obstacle_at_the_limits(needs, ahead, now))?;
-                // The loop repeats only if another key took the last shared slot just after the check above.
-                if !needs.needs_slot {
-                    break Ok(None);
-                } else if let Some(slot) =
-                    policies.slots.take(policies.breaker.config(), ahead.slots)
-                {
-                    break Ok(Some(slot));
+        queue_or_refuse_at(policies, policies.obstacle_at_the_breaker(needs, ahead, now)).and_then(
+            |()| {
+                loop {
+                    queue_or_refuse_at(
+                        policies,
+                        policies.obstacle_at_the_limits(needs, ahead, now),
+                    )?;
+                    // The loop repeats only if another key took the last shared slot just after the check above.
+                    if !needs.needs_slot {
+                        break Ok(None);
+                    } else if let Some(slot) =
+                        policies.slots.take(policies.breaker.config(), ahead.slots)
+                    {
+                        break Ok(Some(slot));
+                    }
                 }
-            }
-        })
+            },
+        )
     };
     let patience = request.patience.as_deref_mut();
     if !matches!(passed, Err(Denial::Queued)) {

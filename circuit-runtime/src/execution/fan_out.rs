@@ -1,4 +1,4 @@
-//! Tells a call that its caller gave up on from one that fell with the call beside it.
+//! Distinguishes a trial that its caller gave up on from one that was dropped because a call beside it was refused.
 //!
 //! Suppose that `try_join_all` starts two calls while the breaker is half-open. One is the trial, and the
 //! other waits. When the waiter gives up, the trial is dropped too, which says nothing against the dependency.

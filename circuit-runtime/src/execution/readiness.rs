@@ -2,7 +2,7 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
-use std::task::Poll;
+use std::task::{Poll, ready};
 use std::time::Duration;
 
 use tokio::task::{self, coop};
@@ -34,15 +34,20 @@ impl Breaker {
     /// whole rate limit, no wait would help: it returns at once, and the call is refused.
     ///
     /// It waits for a ramp for at most a second, and hardly at all in a task that leaves its own waiting
-    /// calls unpolled. Otherwise such a task could wait for itself.
+    /// calls unpolled. Otherwise such a task could wait for itself. Under `max_concurrent` it still can, as
+    /// with any semaphore, so go on polling your running calls while you await this.
     pub async fn ready(&self) {
         coop::consume_budget().await;
         let mut watcher = Watcher::new(self.clone(), self.needs_of_a_call());
         let now = Moment::now();
-        let goes_anyway = self.update(now, |it| longest_wait(it, now)).map(|it| now.plus(it));
+        let mut goes_anyway = self.update(now, |it| longest_wait(it, now)).map(|it| now.plus(it));
         let mut timer = pin!(Timer::Stopped);
         poll_fn(|cx| match (watcher.poll(cx), goes_anyway) {
-            (Poll::Pending, Some(moment)) => timer.as_mut().poll_until(moment, cx),
+            (Poll::Pending, Some(moment)) => {
+                ready!(timer.as_mut().poll_until(moment, cx));
+                goes_anyway = None;
+                if self.state() == State::Closed { Poll::Ready(()) } else { Poll::Pending }
+            }
             (polled, _) => polled,
         })
         .await;

@@ -36,7 +36,7 @@ const LONGEST_GENTLE_ROUND: f32 = 1.0;
 /// A settling round lasts this many times as long as a slow call, since a queue drains in a few times the delay
 /// that it causes.
 const TO_SETTLE: f32 = 5.0;
-/// A round has this many answers. Where calls are few, two answers and a second will do.
+/// A round has this many outcomes. Where calls are few, two outcomes and a second will do.
 const ROUND: u32 = 12;
 const SLOW_ROUND: Duration = Duration::from_secs(1);
 
@@ -77,7 +77,7 @@ pub(super) struct Limit {
     /// No round has ended yet.
     is_first: bool,
     evidence: f32,
-    /// When this round began, and the answers to calls that began since then.
+    /// When this round began, and the outcomes of calls that began since then.
     round: Moment,
     outcomes: u32,
     gentle_rounds: f32,

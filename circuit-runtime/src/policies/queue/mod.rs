@@ -14,8 +14,8 @@
 //!    line, which works whether or not any waiter is being polled.
 //!
 //! The line is fair because it is in order of arrival, and because whatever comes free is offered
-//! before any newcomer can ask for it. A call that came earlier than its place shows has an earlier
-//! [`Tier`]. The one exception is that [`Order`] serves the newest when the oldest keep leaving.
+//! before any newcomer can ask for it. Nested calls and paused retries have an earlier [`Tier`], since
+//! their work began earlier, and low-priority calls have the last. The one other exception is that [`Order`] serves the newest when the oldest keep leaving.
 
 mod drain;
 mod order;
@@ -333,7 +333,7 @@ impl Queue {
         Some((*place, waiter.needs))
     }
 
-    /// The first waiter that is no part of an outage's backlog.
+    /// The first waiter that would not sit out an outage, and so is not held back with its backlog.
     pub(super) fn next_beside_the_backlog(&self) -> Option<(Place, Needs)> {
         let line = self.line.as_ref()?;
         let (_, place) = line.impatient.first()?;

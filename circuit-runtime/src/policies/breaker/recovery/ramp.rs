@@ -1,7 +1,7 @@
 //! Gives an overloaded dependency its traffic back, as fast as its successes pay for.
 //!
 //! Each call in flight holds one *credit* of a limit. A success gives its credit back and earns another,
-//! unless answers are slow enough to show a queue. A failure keeps its credit. When none is left, one
+//! unless answers are slow enough to show a queue. A failure loses its credit, which lowers the limit. When none is left, one
 //! call at a time is let through as a trial, and if that fails the breaker opens.
 
 use std::time::Duration;
@@ -16,7 +16,7 @@ const FIRST_CREDIT: f32 = 2.0;
 /// The limit stays within about this much of twice the peak number of calls in flight. With more unused credit, a
 /// new outage would take too long to use it up.
 const RESERVE: f32 = 50.0;
-/// The ramp may end when it has not been needed for this long.
+/// Once the ramp has held no call back for this long, retries resume, and the ramp may end.
 const CALM: Duration = Duration::from_secs(10);
 /// The most credit that one success takes off the limit, when its delay shows a long queue at the server.
 const MOST_TAKEN: f32 = 1.0 / 3.0;
@@ -26,7 +26,8 @@ const LEAST_DELAY: f32 = 0.025;
 
 #[derive(Debug, Default)]
 pub(crate) struct Ramp {
-    /// The limit, without the credit of the calls that have outlived the failures.
+    /// The limit, without the credit of the calls that have *outlived the failures*. Those have run for longer
+    /// than a failure takes, and so will probably succeed.
     earned: f32,
     /// How many running calls have outlived the failures. `None` unless failures are far quicker than answers.
     outlived: Option<u32>,
@@ -183,7 +184,7 @@ impl Ramp {
         // With only one call in flight, the ramp cannot be causing a queue. So move `best` towards this call's
         // time: the server itself may have become slower.
         let limit = self.earned - self.hung as f32;
-        if limit < FIRST_CREDIT {
+        if limit < 2.0 {
             self.best += (time - self.best) / RECENT as f32;
         }
         // A queue delays every call, so measure the delay by the quickest of the latest answers. The higher the
