@@ -23,6 +23,8 @@ use options::Options;
 /// }
 /// ```
 ///
+/// Most functions need only `name`, `fallback`, `timeout`, `retries`, `ignore` and `failure_rate`.
+///
 /// A duration is a string with a unit (`"250ms"`, `"1.5s"`, `"2m"`) or a constant `Duration`. A rate
 /// is a percentage from 1 to 100. Numbers and `name` may be constants. `"off"` clears an option
 /// that can be off.
@@ -34,7 +36,7 @@ use options::Options;
 /// | Option | Default | Meaning |
 /// |---|---|---|
 /// | `name` | required | the dependency that is guarded |
-/// | `failure_rate` | 50 | opens at this share of failures, or more |
+/// | `failure_rate` | learned | opens at this share of failures; left out, ordinary errors open it only once successes have stopped |
 /// | `window` | 100 | the last N calls, or with a duration the last whole seconds |
 /// | `min_calls` | 20 | outcomes needed before a rate counts |
 /// | `consecutive_failures` | off | also opens on this many failures in a row |
@@ -47,7 +49,7 @@ use options::Options;
 /// | `max_concurrent` | off | calls in flight; more are refused |
 /// | `max_concurrent_total` | off | calls in flight over all keys |
 /// | `rate_limit` | off | calls that may begin in a period, such as `"100/s"`, for each key |
-/// | `rate_scope` | `"replica"` | `"fleet"` makes `rate_limit` the sum over all replicas; needs the feature `fleet` to have any |
+/// | `rate_scope` | `"replica"` | `"fleet"` makes `rate_limit` the sum over all replicas; the replicas must have joined a fleet |
 /// | `max_wait` | off | how long a call may queue for the rate limit or a slot |
 /// | `max_pause` | `"60s"` | the longest that it stays open because the server asks for a wait |
 /// | `retry_budget` | 20 | retries as a percentage of calls; a quiet service may always make a few |
@@ -63,11 +65,11 @@ use options::Options;
 /// | `ignore` | none | predicate on `&E`: the error counts neither way |
 /// | `failure_if` | `Result::is_err` | predicate on `&Result<T, E>`: what counts as a failure |
 /// | `timeout` | off | for each attempt; async functions only |
-/// | `deadline` | off | for the whole call, with its waits and pauses; async functions only |
+/// | `deadline` | off | for the whole call, with its retries and waits; async functions only |
 /// | `retries` | 0 | further attempts after a failure |
 /// | `retry_if` | all but timeouts | predicate on `&CallError<E>` |
 /// | `retry_after` | none | from `&Result<T, E>` to the server's own wait, an `Option<Duration>` |
-/// | `backoff`, `max_backoff` | `"100ms"`, `"10s"` | the first pause, which doubles, and its cap |
+/// | `backoff`, `max_backoff` | `"100ms"`, `"10s"` | the wait before the first retry, which doubles, and its cap |
 /// | `wait_while_open` | off | how long a call waits, in order, in place of being refused as open |
 /// | `hedge_after` | off | starts a second attempt if the first is still out; `"auto"` is the 95th percentile |
 /// | `protocol` | none | `http` or `grpc`: what statuses, errors and bodies mean; needs a feature |

@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use circuit_tests::{hold, ms, used_to};
+
 fn files(folder: &str) -> Vec<PathBuf> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
     fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
@@ -68,4 +70,30 @@ fn every_test_that_a_guarantee_names_exists() {
     for test in tests {
         assert!(sources.contains(&format!("fn {test}(")), "there is no test {test}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_outage_goes_second_by_second_as_the_page_on_states_tells_it() {
+    let breaker = used_to(20).await;
+    for _ in 0..100 {
+        hold(&breaker, 1, 20).await.into_iter().for_each(|it| it.success());
+    }
+    let (mut reached, mut now) = (Vec::new(), 0);
+    while now < 10_000 || breaker.state() != circuit_runtime::State::Closed {
+        match breaker.try_acquire() {
+            Ok(permit) if now < 10_000 => (permit.failure(), reached.push(now)).0,
+            admitted => admitted.into_iter().for_each(|it| it.success()),
+        }
+        tokio::time::advance(ms(20)).await;
+        now += 20;
+    }
+    assert_eq!(reached[49..51], [980, 1_480]);
+    assert!(
+        reached[51..]
+            .iter()
+            .zip([2_500, 4_500, 6_500, 8_500])
+            .all(|(at, told)| (told * 4 / 5..=told + 100).contains(at)),
+        "{reached:?}"
+    );
+    assert!(reached.len() < 60 && now <= 12_100, "{reached:?} {now}");
 }

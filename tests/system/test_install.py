@@ -27,6 +27,14 @@ class Install(unittest.TestCase):
     def test_from_a_git_url(self) -> None:
         self.run_example(EXAMPLE, f"circuit-runtime = {{ {FROM_GIT} }}")
 
+    def test_with_the_commands_of_the_readme_as_typed(self) -> None:
+        (self.folder / "circuit").symlink_to(ROOT)
+        self.cargo(self.folder, "new", "--vcs=none", "newcomer")
+        crate, commands = self.folder / "newcomer", re.search(r"```sh\n(cargo add.*?)```", README, re.DOTALL)[1]
+        subprocess.run(["sh", "-ec", commands], cwd=crate, check=True, capture_output=True)
+        (crate / "src/main.rs").write_text(EXAMPLE)
+        self.assertLessEqual(set(OUTPUT.splitlines()), set(self.cargo(crate, "run").splitlines()))
+
     def test_from_the_output_of_cargo_package(self) -> None:
         macros, runtime = self.unpack()
         for crate in (macros, runtime):
