@@ -49,6 +49,7 @@ pub struct OwnRule(pub(crate) ClassifyEvent);
 
 impl EventKind {
     /// What the response means if this is its first event that is no filler.
+    #[cfg(any(feature = "reqwest", feature = "tower"))]
     pub(crate) fn reading(self) -> Option<Reading> {
         match self {
             Self::Content | Self::Filler => None,
