@@ -205,3 +205,13 @@ async fn a_trial_that_falls_with_an_impatient_call_beside_it_is_no_failure() {
     let until_both_succeed = async { while try_join(call(), call()).await.is_err() {} };
     timeout(secs(20), until_both_succeed).await.expect("no trial is ever answered");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_leaves_when_the_usual_time_of_an_answer_is_all_that_it_has_left() {
+    let breaker = used_to(2_000).await;
+    breaker.force_open();
+    let call = circuit_runtime::with_deadline(secs(10), patiently(&breaker, || takes(ms(10))));
+    let (answer, took) = timed(call).await;
+    let too_late = Some(circuit_runtime::CircuitErrorKind::DeadlineExceeded);
+    assert_eq!((kind(&answer), took), (too_late, secs(8)));
+}
