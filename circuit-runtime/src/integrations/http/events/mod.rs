@@ -9,7 +9,9 @@ use bytes::Buf;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::{Extensions, HeaderMap, StatusCode};
 
+#[cfg(any(feature = "reqwest", feature = "tower"))]
 use super::Reading;
+#[cfg(any(feature = "reqwest", feature = "tower"))]
 use crate::policies::breaker::Outcome;
 use parser::{Parser, Piece};
 
