@@ -243,6 +243,9 @@ async fn ready_waits_for_it_for_only_a_second_unless_the_breaker_opens_meanwhile
     recover(&breaker).await;
     let _running = hold(&breaker, 2, 0).await;
     assert_eq!(timed(breaker.ready()).await.1, secs(1));
+    assert_eq!(timed(breaker.ready()).await.1, ms(5), "the last turn has led to no call");
+    assert!(breaker.try_acquire().is_err());
+    assert_eq!(timed(breaker.ready()).await.1, secs(1));
     let waiting = start(breaker.ready());
     breaker.force_open();
     assert!(tokio::time::timeout(secs(60), waiting).await.is_err());

@@ -160,6 +160,9 @@ fn ask_the_policies(
     let request = &mut request;
     let needs = request.needs(policies, outer.as_deref_mut());
     let (stay, rank) = (request.stay(), note_arrival(policies, request, needs, now));
+    if stay.is_none() {
+        policies.breaker.await_a_call(false);
+    }
     let since = stay.map_or(now, |it| it.since);
     let is_too_late = now >= last_useful(policies, request, since);
     if let Some(Stay { place, .. }) = stay {
@@ -326,7 +329,6 @@ fn join_the_queue(
         None => Tier::Normal,
     };
     let place = policies.queue.join((tier, old.map(|it| it.place)), needs, since)?;
-    policies.queue.note_task(tokio::task::try_id());
     patience.stay = Some(Stay { place, since, gives_up, for_a_pause });
     Some(())
 }

@@ -1,23 +1,22 @@
 //! Whether a call would be admitted, for code that would rather not make one.
 
-use std::future::poll_fn;
+use std::future::{pending, poll_fn};
 use std::pin::pin;
-use std::task::{Poll, ready};
+use std::task::Poll;
 use std::time::Duration;
 
-use tokio::task::{self, coop};
+use tokio::task::coop;
 
-use crate::base::state::State;
 use crate::base::time::Moment;
 use crate::base::timer::Timer;
 use crate::dependency::{Breaker, Watcher};
-use crate::policies::Policies;
+use crate::policies::breaker::Machine;
 use crate::policies::queue::Needs;
 
-/// The longest wait of a task that has been seen to leave its own waiting calls unpolled.
-const BEHIND_ITS_OWN_CALLS: Duration = Duration::from_millis(10);
-/// The longest wait for a ramp, which makes room only as its calls end.
+/// The longest wait for a ramp.
 const BEHIND_A_RAMP: Duration = Duration::from_secs(1);
+/// A caller that `ready()` has let through makes its call within this time, if anything polls that call.
+const TO_MAKE_A_CALL: Duration = Duration::from_millis(5);
 
 impl Breaker {
     /// Whether the breaker and its limits would admit a call now, after those that are waiting.
@@ -33,41 +32,41 @@ impl Breaker {
     /// It reserves nothing, so give the call `wait_while_open` too. If the handle's cost is over the
     /// whole rate limit, no wait would help: it returns at once, and the call is refused.
     ///
-    /// It waits for a ramp for at most a second, and hardly at all in a task that leaves its own waiting
-    /// calls unpolled. Otherwise such a task could wait for itself. Under `max_concurrent` it still can, as
-    /// with any semaphore, so go on polling your running calls while you await this.
+    /// It waits for a ramp for at most a second. Go on polling your running calls while you await it: under
+    /// `max_concurrent` it would otherwise wait for them for ever, as any semaphore would.
     pub async fn ready(&self) {
         coop::consume_budget().await;
         let mut watcher = Watcher::new(self.clone(), self.needs_of_a_call());
-        let now = Moment::now();
-        let mut goes_anyway = self.update(now, |it| longest_wait(it, now)).map(|it| now.plus(it));
-        let mut timer = pin!(Timer::Stopped);
-        poll_fn(|cx| match (watcher.poll(cx), goes_anyway) {
-            (Poll::Pending, Some(moment)) => {
-                ready!(timer.as_mut().poll_until(moment, cx));
-                goes_anyway = None;
-                if self.state() == State::Closed { Poll::Ready(()) } else { Poll::Pending }
-            }
-            (polled, _) => polled,
+        let mut past_a_ramp = pin!(self.give_up_on_a_ramp());
+        poll_fn(|cx| match watcher.poll(cx) {
+            Poll::Pending => past_a_ramp.as_mut().poll(cx),
+            ready => ready,
         })
         .await;
+    }
+
+    /// Ends when `ready()` should stop waiting for a ramp, and never if there is no ramp.
+    ///
+    /// A ramp makes room only as its calls end. Those calls may sit in a `FuturesUnordered` that the caller polls
+    /// only after `ready()`, so each would wait for the other. If the caller's last turn has led to no call,
+    /// it is evidently behind with its polling, and gets the next turn almost at once.
+    async fn give_up_on_a_ramp(&self) {
+        let (began, mut timer) = (Moment::now(), pin!(Timer::Stopped));
+        let is_ramping = || self.circuit().peek(Machine::is_ramping);
+        if is_ramping() {
+            poll_fn(|cx| timer.as_mut().poll_until(began.plus(TO_MAKE_A_CALL), cx)).await;
+            if !self.circuit().peek(Machine::awaits_a_call) {
+                poll_fn(|cx| timer.as_mut().poll_until(began.plus(BEHIND_A_RAMP), cx)).await;
+            }
+            if is_ramping() {
+                return self.circuit().take(|it| it.breaker.await_a_call(true));
+            }
+        }
+        pending().await
     }
 
     /// What a call would need if it were made from here.
     pub(super) fn needs_of_a_call(&self) -> Needs {
         Needs { is_low: super::context::inherited().is_low, ..Needs::of_a_watcher(self.cost, true) }
-    }
-}
-
-/// A task may await `ready()` while its earlier calls sit unpolled in a `FuturesUnordered`. If only those calls
-/// can make room, each would wait for the other. So while the breaker is closed, two kinds of wait are cut short.
-fn longest_wait(Policies { breaker, queue, .. }: &mut Policies, now: Moment) -> Option<Duration> {
-    if breaker.state() == State::Closed && queue.is_neglected_by(task::try_id(), now) {
-        Some(BEHIND_ITS_OWN_CALLS)
-    } else if breaker.is_ramping() {
-        queue.test_for_neglect(task::try_id(), now);
-        Some(BEHIND_A_RAMP)
-    } else {
-        None
     }
 }

@@ -102,6 +102,16 @@ impl Machine {
         self.recovery.ramp_mut().into_iter().for_each(|ramp| ramp.note_demand(now));
     }
 
+    /// Whether `ready()` has let a caller past the full ramp, and no new call has come since.
+    pub(crate) fn awaits_a_call(&self) -> bool {
+        self.recovery.ramp().is_some_and(|ramp| ramp.awaits_a_call())
+    }
+
+    /// Sets what [`Self::awaits_a_call`] says, if there is a ramp.
+    pub(crate) fn await_a_call(&mut self, awaits: bool) {
+        self.recovery.ramp_mut().into_iter().for_each(|ramp| ramp.await_a_call(awaits));
+    }
+
     /// Admits a call that [`Self::refusal`] has just let through, and that may run for `timeout`.
     #[inline(always)]
     pub(crate) fn admit(&mut self, role: Role, timeout: Option<Span>, now: Moment) -> Ticket {

@@ -25,7 +25,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use tokio::{runtime, task};
+use tokio::runtime;
 
 use super::concurrency::Loan;
 use crate::base::time::{Moment, Span};
@@ -35,8 +35,6 @@ pub(crate) use waiter::{Demand, Ending, Needs, Obstacle, Place, Tier, WaitsFor};
 
 /// How long an offer is kept for a waiter that does not come for it.
 const GRACE: Duration = Duration::from_millis(50);
-/// For this long after an offer has lapsed, some task is taken to be leaving its calls unpolled.
-const NEGLECT: Duration = Duration::from_secs(120);
 /// `MOST_CALLS` is the most calls that may wait for one breaker or key. At most `MOST_FOR_LIMITS` of them may be
 /// calls that wait only under `max_wait`.
 const MOST_CALLS: u32 = 100_000;
@@ -64,8 +62,6 @@ struct Line {
     cost: u64,
     /// What kept the next waiter from an offer at the last hand-over.
     obstacle: Option<Obstacle>,
-    /// The task of the call that joined last.
-    latest_task: Option<task::Id>,
 
     offers: BTreeMap<Place, Needs>,
     offered: Demand,
@@ -76,8 +72,6 @@ struct Line {
     /// When the offers lapse, and how many waiters have been woken in vain since one last came.
     lapses: Moment,
     missed: u32,
-    /// When an offer to a call last lapsed.
-    call_missed: Moment,
 
     order: Order,
     /// The breaker was down at the last hand-over.
@@ -113,25 +107,6 @@ impl Queue {
         self.line.as_ref().is_some_and(|it| {
             it.calls.iter().sum::<u32>() > if needs.is_low { 0 } else { it.low_calls }
         })
-    }
-
-    /// Whether the call that joined last is part of `task`, and calls have lately failed to come for their turn.
-    pub(crate) fn is_neglected_by(&self, task: Option<task::Id>, now: Moment) -> bool {
-        let is_so = |it: &Line| it.latest_task == task && now < it.call_missed.plus(NEGLECT);
-        self.calls() > 0 && self.line.as_deref().is_some_and(is_so)
-    }
-
-    /// If `task` has the call that joined last, this gives that call a turn, to see whether it comes.
-    pub(crate) fn test_for_neglect(&mut self, task: Option<task::Id>, now: Moment) {
-        let line = self.line.as_ref().filter(|it| it.latest_task == task);
-        let newest =
-            line.and_then(|it| it.waiters.last_key_value()).filter(|it| it.1.needs.is_call);
-        newest.map(|it| *it.0).into_iter().for_each(|place| self.offer(place, now));
-    }
-
-    /// A call that is part of `task` has just joined.
-    pub(crate) fn note_task(&mut self, task: Option<task::Id>) {
-        self.line.iter_mut().for_each(|it| it.latest_task = task);
     }
 
     pub(crate) fn obstacle(&self) -> Option<Obstacle> {
@@ -299,7 +274,6 @@ impl Queue {
         line.drain.take_if(|drain| !drain.advance(is_holding, now));
         let outstanding = line.offers.len() + line.released.len();
         if outstanding > 0 && now >= line.lapses {
-            line.call_missed = if line.offered.calls > 0 { now } else { line.call_missed };
             (line.offers, line.offered, line.released, line.expected) = Default::default();
             let more = line.missed;
             line.missed = more.saturating_mul(2).saturating_add(outstanding as u32);

@@ -46,6 +46,8 @@ pub(crate) struct Ramp {
     refused: Moment,
     /// When it last held a call back, by refusing it or by keeping it waiting.
     needed: Moment,
+    /// `ready()` has let a caller past the full ramp, and no new call has come since.
+    awaits_a_call: bool,
     /// In seconds: how long the latest successes took, newest first. `best` is how long a success takes when the
     /// server has no queue.
     times: [f32; RECENT],
@@ -105,6 +107,14 @@ impl Ramp {
 
     pub(crate) fn note_demand(&mut self, now: Moment) {
         self.needed = now;
+    }
+
+    pub(crate) fn awaits_a_call(&self) -> bool {
+        self.awaits_a_call
+    }
+
+    pub(crate) fn await_a_call(&mut self, awaits: bool) {
+        self.awaits_a_call = awaits;
     }
 
     fn credit(&self) -> f32 {
