@@ -58,12 +58,13 @@ impl Plain {
         within(options.deadline, within(options.timeout, both)).await
     }
 
-    /// Waits until the rate has room, as `ready()` does.
+    /// Waits until the limits have room, as `ready()` does.
     pub async fn ready(&self, request: &Request) {
         let limits = &self.keys[request.key as usize];
-        if let Some(free) = limits.rate_is_full_until(&request.draw.options) {
+        while let Some(free) = limits.rate_is_full_until(&request.draw.options) {
             sleep_until(free).await;
         }
+        drop((limits.slots.acquire().await, self.total.acquire().await));
     }
 
     async fn retry(&self, request: &Request) -> Result<(), Error> {
