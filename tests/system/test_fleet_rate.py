@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import json
 import socket
+import statistics
 import struct
 import subprocess
 import threading
@@ -59,18 +60,21 @@ class SharedRate(unittest.TestCase):
         for replica in replicas:
             print(json.dumps(load), file=replica.stdin, flush=True)
 
-    def during(self, after: float, seconds: float) -> list[Call]:
-        began = time.time() + after
-        time.sleep(after + seconds + 0.1)
-        return [it for it in self.calls if began <= it.at < began + seconds]
-
     def uses(self, what: str, share: float, after: float, seconds: float = 4, keys: int = 1) -> list[Call]:
-        """Checks that this share of the quota is used, from `after` seconds on."""
-        calls = self.during(after, seconds)
-        used = sum(it.cost for it in calls) / (keys * self.limit * seconds / self.period)
+        """Checks that this share of the quota is used, from `after` seconds on. Returns the calls of the first window.
+
+        A busy replica spends its lease in one burst each period, so the count in one window depends on where that
+        window begins. The use is therefore the mean of twenty windows, whose beginnings are spread over a period.
+        """
+        began = time.time() + after
+        time.sleep(after + seconds + self.period + 0.1)
+        starts = [began + self.period * it / 20 for it in range(20)]
+        windows = [[it for it in self.calls if start <= it.at < start + seconds] for start in starts]
+        spent = statistics.mean(sum(it.cost for it in window) for window in windows)
+        used = spent / (keys * self.limit * seconds / self.period)
         print(f"{what}: {used:.0%} of the quota is used")
         self.assertGreaterEqual(used, share, what)
-        return calls
+        return windows[0]
 
     def tearDown(self) -> None:
         """No period of any test may be over the limit by more than 5%. A call can take 20 ms to be sent."""
