@@ -11,12 +11,15 @@ use circuit_runtime::{Settings, circuit_breaker, fleet};
 use serde::Deserialize;
 use tokio::io::{AsyncBufReadExt, BufReader, stdin};
 use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 struct Load {
-    /// Calls a second, which are refused if they do not fit.
+    /// Calls a second, which wait only if the settings state `max_wait`.
     rate: f64,
+    /// Those calls arrive independently of each other, and not at equal intervals.
+    is_random: bool,
     /// Workers whose calls wait their turn.
     workers: u32,
     are_workers_low: bool,
@@ -55,14 +58,17 @@ async fn job(partner: &Partner, load: &Load) -> anyhow::Result<()> {
 
 async fn handlers(partner: Arc<Partner>, load: Load) {
     let gap = Duration::from_secs_f64(1.0 / load.rate);
-    let mut ticks =
-        tokio::time::interval_at(tokio::time::Instant::now() + gap.mul_f64(fastrand::f64()), gap);
+    let mut next = Instant::now() + gap.mul_f64(fastrand::f64());
     loop {
-        ticks.tick().await;
-        let _ = match &load.key {
-            Some(key) => call_for(&partner, &load, key).await,
-            None => call(&partner, &load).await,
-        };
+        sleep_until(next).await;
+        next += if load.is_random { gap.mul_f64(-(1.0 - fastrand::f64()).ln()) } else { gap };
+        let (partner, load) = (Arc::clone(&partner), load.clone());
+        tokio::spawn(async move {
+            match &load.key {
+                Some(key) => call_for(&partner, &load, key).await,
+                None => call(&partner, &load).await,
+            }
+        });
     }
 }
 

@@ -30,10 +30,11 @@ class Call(NamedTuple):
 
 
 class SharedRate(unittest.TestCase):
-    def start(self, calls: int, period: float, *settings: str) -> None:
+    def start(self, calls: int, period: float, **options: str) -> None:
+        self.options = options
         self.program = example("caller", "--package=circuit-tests")
         self.limit, self.period, self.calls, self.names = calls, period, [], itertools.count()
-        self.store = Server(self, USER, *settings)
+        self.store = Server(self, USER)
         self.url = f"redis://{LOGIN}{self.store.host}"
         self.partner = self.enterContext(socket.socket(type=socket.SOCK_DGRAM))
         self.partner.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMP, 1)
@@ -48,7 +49,7 @@ class SharedRate(unittest.TestCase):
                 self.calls.append(Call(seconds + micros / 1e6, caller, kind, key, int(cost)))
 
     def replicas(self, count: int, states: int | None = None, clock: str | None = None, **load: Any) -> list[subprocess.Popen[str]]:
-        options = {"rate_limit": f"{states or self.limit}/{self.period}s", "rate_scope": "fleet"}
+        options = {"rate_limit": f"{states or self.limit}/{self.period}s", "rate_scope": "fleet", **self.options}
         arguments = lambda: [self.url, "%s:%d" % self.partner.getsockname(), str(next(self.names)), json.dumps({"default": options})]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         prefix = ["faketime", "--exclude-monotonic", "-f", clock] if clock else []
@@ -105,6 +106,17 @@ class SharedRate(unittest.TestCase):
         for replica in fleet[10:]:
             replica.kill()
         self.uses("20 of them killed", 0.9, after=7)
+
+    def test_random_arrivals_use_the_quota_if_they_may_wait(self) -> None:
+        self.start(100, 1, max_wait="2s")
+        self.replicas(20, rate=7, is_random=True)
+        self.uses("random arrivals that may wait", 0.9, after=6, seconds=10)
+
+    def test_random_arrivals_use_most_of_the_quota_if_they_may_not_wait(self) -> None:
+        """A lease of five calls goes partly unused in each second in which fewer happen to arrive."""
+        self.start(100, 1)
+        self.replicas(20, rate=7, is_random=True)
+        self.uses("random arrivals that may not wait", 0.7, after=6, seconds=10)
 
     def test_it_holds_while_the_store_is_flushed_frozen_and_lost(self) -> None:
         self.start(100, 1)
