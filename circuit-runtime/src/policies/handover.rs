@@ -181,6 +181,15 @@ impl Policies {
     /// for at one time.
     pub(crate) fn report_share(&mut self, now: Moment) -> Option<super::rate::share::Use> {
         let mut usage = self.rate.as_mut()?.share.as_mut()?.report(now);
+        // A waiter that has been woken has yet to spend. If it did not count, the lease that woke it would be given
+        // back before it could run.
+        let mut woken = [0_u64; 2];
+        for needs in self.queue.woken() {
+            let sum = &mut woken[usize::from(needs.is_low)];
+            *sum = sum.saturating_add(needs.cost);
+            usage.largest_cost = usage.largest_cost.max(needs.cost);
+        }
+        usage.lacked = [0, 1].map(|it| usage.lacked[it].max(woken[it]));
         if let Some((_, needs)) = self.queue.next(now)
             && let Some(Obstacle::Rate(_) | Obstacle::Priority(_)) = self.queue.obstacle()
         {
@@ -191,5 +200,40 @@ impl Policies {
             usage.largest_cost = usage.largest_cost.max(needs.cost);
         }
         Some(usage)
+    }
+}
+
+#[cfg(all(test, feature = "fleet"))]
+mod tests {
+    use std::sync::Arc;
+    use std::task::Waker;
+    use std::time::Duration;
+
+    use super::*;
+    use crate::base::time::at;
+    use crate::options::{Config, RateScope};
+    use crate::policies::concurrency::Total;
+    use crate::policies::rate::share::Link;
+
+    #[test]
+    fn a_waiter_counts_as_demand_until_it_has_taken_the_share_that_it_was_offered() {
+        let config = Config::builder().rate_limit(9_000, Duration::from_secs(3));
+        let config = config.rate_scope(RateScope::Fleet).build().unwrap();
+        let total = Total::default();
+        total.join_fleet(&Arc::new(Link { waker: Waker::noop().clone(), replicas: 0.into() }));
+        let mut policies = Policies::new(Arc::new(config), total, at(0));
+        let demand = |it: &mut Policies| {
+            it.report_share(at(100)).map(|usage| (usage.lacked, usage.largest_cost))
+        };
+
+        let needs = Needs { is_call: true, ..Needs::of_a_watcher(1_000, true) };
+        policies.update(at(0), |it| it.queue.join((Tier::Normal, None), needs, at(0)).unwrap());
+        assert_eq!(demand(&mut policies), Some(([1_000, 0], 1_000)));
+
+        policies.update(at(100), |it| {
+            it.rate.as_mut().unwrap().share.as_mut().unwrap().lease.calls = 1_000
+        });
+        assert_eq!(policies.queue.ahead_of_the_line().cost, 1_000, "the waiter has its offer");
+        assert_eq!(demand(&mut policies), Some(([1_000, 0], 1_000)));
     }
 }

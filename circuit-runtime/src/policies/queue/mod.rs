@@ -314,6 +314,12 @@ impl Queue {
         Some((*place, line.waiters.get(place)?.needs))
     }
 
+    /// The needs of the waiters that have been told to go ahead, and have yet to come.
+    #[cfg(feature = "fleet")]
+    pub(super) fn woken(&self) -> impl Iterator<Item = &Needs> {
+        self.line.iter().flat_map(|it| it.offers.values().chain(&it.released))
+    }
+
     /// How many slots have been offered to waiters that have yet to come.
     pub(super) fn offered_slots(&self) -> u32 {
         self.line.as_ref().map_or(0, |it| it.offered.slots)
