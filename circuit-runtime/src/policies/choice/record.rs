@@ -110,8 +110,8 @@ pub(crate) struct Record {
     in_flight: BTreeMap<i64, u32>,
     /// When the newest call that has succeeded began.
     newest_hit: Moment,
-    /// When the call began whose success ended a hang. Calls from that hang may go on timing out for
-    /// a minute, and are no news.
+    /// When the call began whose success ended a hang. The misses of that hang say nothing about the key any more,
+    /// so those already counted are forgotten, and calls that go on timing out are not counted.
     healed: Moment,
     /// The choices that it has been part of since it last got a call.
     passed_over: u32,
@@ -148,21 +148,22 @@ impl Record {
                 calls.remove();
             }
         }
-        self.tally = self.fade(now)
-            + match grade {
-                Grade::Hit(took) => {
-                    let since_a_hit = slice(self.newest_hit) + 1;
-                    let hung = since_a_hit..slice(stamp.minus(MEMORY)).max(since_a_hit);
-                    if self.in_flight.range(hung).nth(1).is_some() {
-                        self.healed = stamp;
-                    }
-                    self.newest_hit = self.newest_hit.max(stamp);
-                    let time = (took.roughly() + LEAST_TIME).ln();
-                    Tally { hits: 1.0, misses: 0.0, times: time, squares: time * time }
+        let mut tally = self.fade(now);
+        let news = match grade {
+            Grade::Hit(took) => {
+                let since_a_hit = slice(self.newest_hit) + 1;
+                let hung = since_a_hit..slice(stamp.minus(MEMORY)).max(since_a_hit);
+                if self.in_flight.range(hung).nth(1).is_some() {
+                    (self.healed, tally.misses) = (stamp, 0.0);
                 }
-                Grade::Miss if stamp > self.healed => Tally { misses: 1.0, ..Tally::default() },
-                Grade::Miss | Grade::Nothing => Tally::default(),
-            };
+                self.newest_hit = self.newest_hit.max(stamp);
+                let time = (took.roughly() + LEAST_TIME).ln();
+                Tally { hits: 1.0, misses: 0.0, times: time, squares: time * time }
+            }
+            Grade::Miss if stamp > self.healed => Tally { misses: 1.0, ..Tally::default() },
+            Grade::Miss | Grade::Nothing => Tally::default(),
+        };
+        self.tally = tally + news;
     }
 
     /// It is a candidate in a choice.
