@@ -5,6 +5,7 @@
 //!     cargo run --release --example cascade -- --choosing 0..500
 //!     cargo run --release --example cascade -- --combinations 0..2000
 //!     cargo run --release --example cascade -- --priority 0..100
+//!     cargo run --release --example cascade -- --programs 0..100
 //!     cargo run --release --example cascade -- --worlds 2000..2020 [FAMILY] [--compare | --stated] [--replay FILE.csv]
 //!
 //! `FAMILY` is `whole`, `partial` or `loaded`. `--stated` runs `failure_rate = 50` in place of a name alone.
@@ -18,6 +19,7 @@ mod models;
 mod parallel;
 mod plot;
 mod priority;
+mod programs;
 mod protection;
 mod report;
 mod scenarios;
@@ -42,7 +44,7 @@ use scenarios::{Scenario, Target};
 use simulation::Traffic;
 use worlds::Family;
 
-const USAGE: &str = "usage: cascade [--plot FILE.svg | --choosing FROM..TO | --combinations FROM..TO | --priority FROM..TO | --worlds FROM..TO [whole | partial | loaded] [--compare | --stated] [--replay FILE.csv]]";
+const USAGE: &str = "usage: cascade [--plot FILE.svg | --choosing FROM..TO | --combinations FROM..TO | --priority FROM..TO | --programs FROM..TO | --worlds FROM..TO [whole | partial | loaded] [--compare | --stated] [--replay FILE.csv]]";
 const RATE: f64 = 200.0;
 /// Low enough that the hung calls fit in the usual limit on open files.
 const RATE_OVER_SOCKETS: f64 = 50.0;
@@ -57,6 +59,7 @@ fn main() -> anyhow::Result<()> {
         ["--combinations", seeds] => return combinations::print(read_seeds(seeds)?),
         ["--choosing", seeds] => return choosing::print(read_seeds(seeds)?),
         ["--priority", seeds] => return priority::print(read_seeds(seeds)?),
+        ["--programs", seeds] => return programs::print(read_seeds(seeds)?),
         ["--plot", file] => {
             let brownout = scenarios::brownout(180.0).weather;
             let runs = report::compare(&brownout, &Protection::COMPARED, Traffic::new(RATE, 1));

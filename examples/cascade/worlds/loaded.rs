@@ -16,27 +16,34 @@ const USUAL_LOAD: f64 = 0.6;
 const COLLAPSED: f64 = 0.25;
 
 #[rustfmt::skip]
-pub const KINDS: [Kind; 5] = [
+pub const KINDS: [Kind; 6] = [
     ("Demand creeps up to 1.2 to 3 times the capacity", |world, random| overload(world, random, 300.0, true)),
     ("Demand jumps there for five minutes", |world, random| overload(world, random, 300.0, false)),
     ("It jumps, and capacity follows after 90 s", |world, random| overload(world, random, 90.0, false)),
     ("A stall, while the callers above retry three times", stall),
     ("A restart with a cold cache", cold_cache),
+    ("A jump or a stall, with contention and patient clients", collapse),
 ];
 
 /// Gives the world a server whose capacity in trouble is `1 / load` of the demand.
 fn serve(world: &mut World, random: &mut Rng, load: f64, cores: impl FnOnce(f64) -> Cores) {
     let (few, time) = (spread(random, 4.0..32.0).round(), spread(random, 0.05..0.5));
+    let patience = spread(random, 1.0..30.0).max(6.0 * time);
+    world.weather.caller = Caller::HasClientTimeout(patience);
+    equip(world, random, load, (cores(few), few, time));
+}
+
+/// Like `serve`, for a server that has `few` cores in trouble, and takes `time` for a call.
+fn equip(world: &mut World, random: &mut Rng, load: f64, (cores, few, time): (Cores, f64, f64)) {
     let sigma = 0.25;
     world.traffic.rate = load * few / time;
     (world.median, world.p90) = (time, 1.4 * time);
     world.weather.latency =
         Latency::LogNormal { median: time / (sigma * sigma / 2.0_f64).exp(), sigma, outliers: 0.0 };
-    world.weather.caller = Caller::HasClientTimeout(spread(random, 1.0..30.0).max(6.0 * time));
     world.weather.end = 90.0;
     world.weather.server = Some(Model {
         usual_cores: (few * load / USUAL_LOAD).round(),
-        cores: cores(few),
+        cores,
         contention: random.bool().then(|| between(random, 0.01..0.1)),
         works_for_leavers: random.bool(),
     });
@@ -69,4 +76,24 @@ fn cold_cache(world: &mut World, random: &mut Rng) {
         (50.0 * (1.0 + slower) * world.median, 2.0 / (1.0 + slower) / USUAL_LOAD);
     let length = 300.0 + warming;
     world.add(Behaviour::IsLoaded((300.0 + warming * share.min(1.0)) / length), length);
+}
+
+/// The server goes on working for callers who have left, and each of them waits for long before it leaves. So it
+/// has a great backlog by the time that anything fails, which slows it further.
+fn collapse(world: &mut World, random: &mut Rng) {
+    let (cores, time) = (spread(random, 4.0..32.0).round(), spread(random, 0.1..0.6));
+    if random.bool() {
+        equip(world, random, 2.4, (Cores::Are(cores), cores, time));
+        world.add(Behaviour::IsLoaded(1.0 / 2.4), 300.0);
+    } else {
+        let stall = Cores::StallFor(between(random, 5.0..20.0));
+        equip(world, random, USUAL_LOAD, (stall, cores, time));
+        world.weather.retries = 3;
+        world.add(Behaviour::IsLoaded(1.0), 300.0);
+    }
+    world.weather.caller = Caller::HasClientTimeout(between(random, 10.0..12.0));
+    if let Some(server) = &mut world.weather.server {
+        server.contention = Some(between(random, 0.01..0.1));
+        server.works_for_leavers = true;
+    }
 }
