@@ -108,11 +108,13 @@ fn a_call_logs_few_of_the_transitions_that_others_make_meanwhile() {
 #[tokio::test(start_paused = true)]
 async fn a_long_outage_is_news_twice_a_minute_and_its_events_still_form_a_chain() {
     let (_guard, mut events) = (isolate(), circuit_runtime::subscribe());
-    let breaker = circuit_runtime::register("long", circuit_runtime::Config::default()).unwrap();
+    let config = circuit_runtime::Config::builder().max_open_for(secs(2)).build().unwrap();
+    let breaker = circuit_runtime::register("long", config).unwrap();
     let began = tokio::time::Instant::now();
     let mut trials = 0;
     while began.elapsed() < secs(290) {
-        half_open(&breaker).await;
+        fail(&breaker, if trials == 0 { 20 } else { 1 });
+        tokio::time::advance(breaker.snapshot().retry_after.unwrap()).await;
         trials += 1;
     }
     succeed(&breaker, 1);

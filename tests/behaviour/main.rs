@@ -14,6 +14,7 @@ mod cost;
 mod deadlines;
 mod docs;
 mod events;
+mod evidence;
 mod fallbacks;
 mod handover;
 mod hangs;

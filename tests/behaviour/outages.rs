@@ -175,7 +175,7 @@ async fn a_hang_that_follows_a_pause_is_refused_like_any_hang() {
         };
         let (calls, hung) = traffic(200, weather, get).await;
         let late: Vec<_> = calls.iter().filter(|it| it.0 > secs(50)).collect();
-        assert!(late.len() > 7_400 && late.iter().all(|it| it.1.is_zero()), "{}", late.len());
+        assert!(late.len() > 7_350 && late.iter().all(|it| it.1.is_zero()), "{}", late.len());
         assert!(hung < 1_800, "{hung}");
     }
 }

@@ -91,15 +91,22 @@ async fn a_slow_call_that_is_still_running_may_be_the_next_success() {
 
 #[tokio::test(start_paused = true)]
 async fn after_an_outage_the_errors_that_were_there_before_do_not_fail_every_trial() {
+    fastrand::seed(1);
     let breaker = build(Config::builder());
     mixed(&breaker, 9, 10, secs(10)).await;
     time_to_open(&breaker).await;
-    advance(secs(1)).await;
-    assert_eq!(trip(&breaker), 16);
-    advance(secs(2)).await;
-    fail(&breaker, 9);
-    succeed(&breaker, 1);
-    assert_eq!(breaker.state(), State::Closed);
+    let is_back = Instant::now() + secs(30);
+    for nth in 0.. {
+        match breaker.try_acquire() {
+            Ok(permit) if nth % 10 == 0 && Instant::now() >= is_back => permit.success(),
+            admitted => admitted.into_iter().for_each(Permit::failure),
+        }
+        advance(ms(1)).await;
+        if breaker.state() == State::Closed {
+            break;
+        }
+    }
+    assert!(is_back.elapsed() < secs(2), "{:?}", is_back.elapsed());
 }
 
 #[tokio::test(start_paused = true)]

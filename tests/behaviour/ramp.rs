@@ -130,9 +130,9 @@ async fn no_ramp_follows_a_later_outage_a_reset_or_the_classic_breaker() {
 #[tokio::test(start_paused = true)]
 async fn a_fan_out_larger_than_the_trials_or_the_ramp_still_gets_through() {
     for is_nested in [false, true] {
+        let beside_a_poll = ramping().await;
         let waiting = build(literal());
         half_open(&waiting).await;
-        let beside_a_poll = ramping().await;
         let _long_poll = hold(&beside_a_poll, 1, 10).await;
         for breaker in [waiting, beside_a_poll] {
             let call = |_| {

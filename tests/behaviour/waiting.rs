@@ -298,7 +298,11 @@ async fn readiness_and_estimates_are_true_through_any_weather() {
         for step in 0..2_000 {
             let (is_ready, state) = (breaker.is_ready(), breaker.state());
             match breaker.try_acquire() {
-                Ok(permit) => (assert!(is_ready), running.push(permit)).1,
+                Ok(permit) => {
+                    // Only a call can be drawn as a further trial.
+                    assert!(is_ready || state != State::Closed, "seed {seed}, step {step}");
+                    running.push(permit);
+                }
                 Err(error) => {
                     // Only a call can confirm a hang.
                     assert!(!is_ready || state != breaker.state(), "seed {seed}, step {step}");

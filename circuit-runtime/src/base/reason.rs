@@ -66,6 +66,8 @@ pub(crate) enum Reason {
     TrialFailed(Causes),
     TrialOverdue(Span),
     WaitOver,
+    /// A call that would have been refused is a trial.
+    Drawn,
     Recovered {
         passed: u64,
         calls: u64,
@@ -152,6 +154,7 @@ impl fmt::Display for Reason {
             }
             Self::Recovered { calls: 1, .. } => f.write_str("a trial call succeeded"),
             Self::WaitOver => f.write_str("the wait is over"),
+            Self::Drawn => f.write_str("a further call is tried"),
             Self::Recovered { passed, calls } => {
                 write!(f, "{passed} of {calls} trial calls succeeded")
             }

@@ -11,11 +11,13 @@ pub(crate) struct Watcher {
     breaker: Breaker,
     needs: Needs,
     place: Option<Place>,
+    /// When it began to wait.
+    since: Moment,
 }
 
 impl Watcher {
     pub(crate) fn new(breaker: Breaker, needs: Needs) -> Self {
-        Self { breaker, needs, place: None }
+        Self { breaker, needs, place: None, since: Moment::LONG_AGO }
     }
 
     pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
@@ -24,7 +26,11 @@ impl Watcher {
                 ready!(self.breaker.poll_turn(place, cx.waker(), false));
             }
             let now = Moment::now();
-            self.place = self.breaker.update(now, |it| it.watch(self.needs, self.place, now));
+            if self.place.is_none() {
+                self.since = now;
+            }
+            self.place =
+                self.breaker.update(now, |it| it.watch(self.needs, self.place, self.since, now));
             if self.place.is_none() {
                 return Poll::Ready(());
             }
@@ -36,7 +42,10 @@ impl Drop for Watcher {
     fn drop(&mut self) {
         if let Some(place) = self.place {
             let now = Moment::now();
-            self.breaker.update(now, |it| it.queue.leave(place, now));
+            self.breaker.update(now, |it| {
+                it.queue.note_departure(place, now.span_since(self.since), now);
+                it.queue.leave(place, now);
+            });
         }
     }
 }

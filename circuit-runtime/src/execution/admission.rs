@@ -18,7 +18,7 @@
 //!    slot back, however the attempt ends. Test: `every_ending_frees_the_slot_even_after_a_transition`.
 
 use super::context::Context;
-use super::patience::{self, Patience, Stay, Turn};
+use super::patience::{self, Patience, Stay};
 use super::plan::Plan;
 use crate::base::error::Refusal;
 use crate::base::time::Moment;
@@ -60,7 +60,7 @@ pub(super) enum Denial {
 }
 
 impl Request<'_> {
-    /// Whether an open breaker would certainly refuse this request, so that the circuit's lock need not be taken.
+    /// Whether an open breaker refuses this request, unless it draws it as a trial. The lock is then seldom needed.
     /// `is_throttled` says that the breaker is open because the server limits its rate.
     #[inline]
     pub(super) fn is_refused_while_open(&self, is_throttled: bool, now: Moment) -> bool {
@@ -219,10 +219,12 @@ fn ask_the_policies(
     if is_hedge {
         policies.budget.spend(now);
     }
-    let drains = policies.queue.note_admission(needs, stay.is_some());
-    if let Some(patience) = request.patience.as_mut().filter(|_| drains || stay.is_some()) {
-        Patience::of(patience, now).turn =
-            Some(Turn { since, drains_since: drains.then_some(now) });
+    let turn = policies.queue.note_admission(needs, stay.map(|it| it.since), now);
+    if let Some(patience) = request.patience.as_mut().filter(|_| turn.is_some()) {
+        Patience::of(patience, now).turn = turn;
+    }
+    if needs.waits_for == WaitsFor::Outage && policies.breaker.is_down() {
+        policies.breaker.note_demand(now);
     }
     // While the breaker recovers with no other calls about, a low-priority call has to be its trial.
     let mut ticket = match request.is_low && !policies.breaker.holds_calls_back() {
@@ -256,8 +258,8 @@ fn last_useful(policies: &Policies, request: &Request<'_>, since: Moment) -> Mom
     patience::last_useful(request.deadline, policies.breaker.usual_time(), since)
 }
 
-/// Queues or refuses a call that has met `obstacle`. Returns `Ok` if the call cannot wait and the obstacle only
-/// keeps waiters in order, since no call is refused for that.
+/// Queues or refuses a call that has met `obstacle`. Returns `Ok` if the call cannot wait and need not be refused:
+/// the obstacle only keeps waiters in order, or the breaker takes the call as a further trial.
 fn wait_or_refuse(
     policies: &mut Policies,
     request: &mut Request<'_>,
@@ -275,8 +277,11 @@ fn wait_or_refuse(
     if has_joined {
         return Err(Denial::Queued);
     }
-    if let Obstacle::Breaker(_) = obstacle {
-        policies.breaker.note_refusal(needs.role, now);
+    let is_sampled = request.is_refused_while_open(policies.breaker.is_throttled(), now);
+    if matches!(obstacle, Obstacle::Breaker(_))
+        && policies.breaker.appeal(needs.role, is_sampled, now)
+    {
+        return Ok(());
     }
     obstacle.refusal().map_or(Ok(()), |refusal| Err(Denial::Refused(refusal)))
 }

@@ -47,7 +47,7 @@ impl Breaker {
         let ready = |may_repeat: bool| -> Few<Candidate<'a, K>> {
             let keys = after.iter().chain(before).map(|given| (given, self.for_key(given)));
             let keys = keys.filter(|(_, key)| may_repeat || !chosen::was_by_another_attempt(key));
-            keys.filter_map(|(given, key)| Candidate::new(given, key, now))
+            keys.filter_map(|(given, key)| Candidate::new(given, key, may_repeat, now))
                 .take(MOST_COMPARED)
                 .collect()
         };
@@ -62,14 +62,15 @@ impl Breaker {
 }
 
 impl<'a, K> Candidate<'a, K> {
-    /// `None` if the key would refuse a call.
-    fn new(given: &'a K, key: Breaker, now: Moment) -> Option<Self> {
+    /// `None` if the key would refuse a call. As a `last_resort`, that includes no key which has been idle.
+    fn new(given: &'a K, key: Breaker, last_resort: bool, now: Moment) -> Option<Self> {
         let (tally, is_trial, is_forgiven) = key.update(now, |it| {
             let (is_ready, is_trial) =
                 (it.is_ready(key.needs_of_a_call(), now), it.breaker.state() == State::HalfOpen);
+            let takes_all = last_resort && it.breaker.lacks_evidence(now);
             let record = it.record.get_or_insert_with(|| Box::new(Record::new(now)));
             let (tally, is_forgiven) = (record.compete(now), is_trial && record.may_be_probed());
-            let is_taken = is_trial && record.is_claimed(now);
+            let is_taken = is_trial && record.is_claimed(now) && !takes_all;
             (is_ready && !is_taken).then_some((tally, is_trial, is_forgiven))
         })?;
         let tally = if is_forgiven { Tally::default() } else { tally };

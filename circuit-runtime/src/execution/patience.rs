@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::plan::Plan;
 use crate::base::time::{Moment, Span};
-use crate::policies::queue::Place;
+use crate::policies::queue::{Place, Turn};
 
 /// A call that sits out a pause waits this much longer, for the trial that follows the pause.
 const FOR_THE_TRIAL: Duration = Duration::from_secs(2);
@@ -18,15 +18,6 @@ pub(super) struct Stay {
     pub(super) gives_up: Moment,
     /// Until when the call may wait for the pause that it has met. It may wait until then for the limits too.
     pub(super) for_a_pause: Option<Moment>,
-}
-
-/// An attempt whose end the queue has to hear of.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Turn {
-    /// When the call began to wait for it.
-    pub(super) since: Moment,
-    /// When it was admitted, if it counts towards a draining backlog.
-    pub(super) drains_since: Option<Moment>,
 }
 
 /// What a call remembers of its waits. It is allocated only when needed, since most calls never wait.

@@ -97,13 +97,22 @@ impl Policies {
             self.note_low_priority(None, now);
         }
         let ahead = self.queue.ahead_of_a_newcomer();
-        let obstacle = self.obstacle(needs, ahead, now);
+        let obstacle = match self.breaker.lacks_evidence(now) {
+            true => self.obstacle_at_the_limits(needs, ahead, now),
+            false => self.obstacle(needs, ahead, now),
+        };
         obstacle.into_iter().for_each(|it| self.note_lack(needs, it, now));
         !self.queue.holds_a_call_before(needs) && obstacle.is_none()
     }
 
-    /// A watcher asks, perhaps again from its `old` place. Returns its place if it has to wait.
-    pub(crate) fn watch(&mut self, needs: Needs, old: Option<Place>, now: Moment) -> Option<Place> {
+    /// A watcher that came at `since` asks, perhaps again from its `old` place. Returns its place if it has to wait.
+    pub(crate) fn watch(
+        &mut self,
+        needs: Needs,
+        old: Option<Place>,
+        since: Moment,
+        now: Moment,
+    ) -> Option<Place> {
         old.inspect(|&place| self.queue.leave(place, now));
         let may_go = match old {
             _ if self.can_never_afford(needs.cost) => return None,
@@ -115,10 +124,10 @@ impl Policies {
             return self.queue.join(
                 (if needs.is_low { Tier::Low } else { Tier::Normal }, old),
                 needs,
-                now,
+                since,
             );
         }
-        old.inspect(|_| self.queue.release(needs, now));
+        old.inspect(|_| self.queue.release(needs, since, now));
         None
     }
 

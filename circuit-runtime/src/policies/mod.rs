@@ -1,6 +1,7 @@
 //! The rules, a folder for each policy. They hold no lock, read no clock and report nothing.
 
 pub(crate) mod breaker;
+mod caps;
 pub(crate) mod choice;
 pub(crate) mod concurrency;
 mod handover;

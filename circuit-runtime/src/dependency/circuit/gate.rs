@@ -51,18 +51,25 @@ impl Status {
 #[derive(Debug)]
 pub(super) struct Gate {
     open_until: AtomicI64,
+    /// One in this many of the calls that an open breaker would refuse goes on to the lock.
+    sample_size: AtomicU32,
     status: AtomicU32,
 }
 
 impl Gate {
     pub(super) fn new(policies: &Policies) -> Self {
-        Self { status: AtomicU32::new(Status::of(policies).0), open_until: AtomicI64::new(0) }
+        Self {
+            status: AtomicU32::new(Status::of(policies).0),
+            open_until: AtomicI64::new(0),
+            sample_size: AtomicU32::new(1),
+        }
     }
 
     #[inline(never)]
     pub(super) fn copy(&self, policies: &Policies) {
         if let Some(until) = policies.breaker.open_until() {
             self.open_until.store(until.0, Relaxed);
+            self.sample_size.store(policies.breaker.sample_size(), Relaxed);
         }
         // Storing an unchanged value would still take its cache line from every reader.
         let status = Status::of(policies);
@@ -74,6 +81,15 @@ impl Gate {
     #[inline]
     pub(super) fn status(&self) -> Status {
         Status(self.status.load(Acquire))
+    }
+
+    /// Whether the open breaker has to hear of this call, to count it or to draw it as a trial.
+    #[inline]
+    pub(super) fn samples_a_call(&self) -> bool {
+        match self.sample_size.load(Relaxed) {
+            u32::MAX => false,
+            size => size == 1 || fastrand::u32(..size) == 0,
+        }
     }
 
     /// `Some` if the breaker is open, even if its wait is over.

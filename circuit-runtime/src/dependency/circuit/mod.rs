@@ -1,6 +1,6 @@
 //! The policies of one name or key, shared between threads.
 //!
-//! They sit behind a lock. An open breaker refuses calls without it, at the [`Gate`].
+//! They sit behind a lock. An open breaker refuses most calls without it, at the [`Gate`].
 
 mod gate;
 
@@ -64,10 +64,10 @@ impl Circuit {
         self.gate.status()
     }
 
-    /// The rest of the wait, if the breaker is open and the wait is not over.
+    /// The rest of the wait, if the breaker is open, the wait is not over, and a call can be refused unseen.
     #[inline]
     pub(crate) fn wait_left(&self, now: Moment) -> Option<Span> {
-        now.until(self.gate.open_until()?)
+        now.until(self.gate.open_until()?).filter(|_| !self.gate.samples_a_call())
     }
 
     pub(crate) fn state(&self) -> State {

@@ -1,9 +1,11 @@
 //! Whether the breaker lets a call through, and as what.
 
-use super::pace::Conditions;
+use super::pace::Cost;
 use super::phase::Phase;
+use super::readings::MOST_TRIALS_IN_A_PAUSE;
 use super::{Machine, Role, Ticket};
 use crate::base::error::Refusal;
+use crate::base::reason::Reason;
 use crate::base::state::State;
 use crate::base::time::{Moment, Span};
 
@@ -88,18 +90,62 @@ impl Machine {
         moments.into_iter().filter_map(|it| now.until(it)).min().unwrap_or(overdue)
     }
 
-    /// A call has been refused for what [`Self::refusal`] said.
-    pub(crate) fn note_refusal(&mut self, role: Role, now: Moment) {
+    /// A call is about to be refused for what [`Self::refusal`] said. Returns whether it is to be a trial instead,
+    /// in which case it may be admitted. `is_sampled` says that calls like it are refused unseen while the breaker is
+    /// open, apart from one in [`Self::sample_size`].
+    pub(crate) fn appeal(&mut self, role: Role, is_sampled: bool, now: Moment) -> bool {
         if role == Role::Retry {
-            return;
+            return false;
         }
-        self.phase.down_mut().into_iter().for_each(|down| down.trials_mut().note_refusal(now));
-        self.recovery.ramp_mut().into_iter().for_each(|ramp| ramp.note_refusal(now));
+        let calls = if is_sampled && self.open_until().is_some() { self.sample_size() } else { 1 };
+        if let Some(down) = self.phase.down_mut() {
+            down.note_calls(calls, now);
+        }
+        if self.takes_a_further_trial(calls, now) {
+            return true;
+        }
+        if let Some(down) = self.phase.down_mut() {
+            down.trials_mut().note_refusal(now);
+        } else if let Some(ramp) = self.recovery.ramp_mut() {
+            ramp.note_refusal(now);
+        }
+        false
     }
 
-    /// A call is waiting for what [`Self::refusal`] said, so a ramp is still needed.
+    /// Rules 20 and 21.
+    fn takes_a_further_trial(&self, calls: u32, now: Moment) -> bool {
+        let Some(down) = self.phase.down().filter(|_| self.rules.sets_own_pace) else {
+            return false;
+        };
+        let failed_trials = self.journal.failed_trials();
+        let has_failed = failed_trials > 0 || self.calls.has_overdue_calls(now);
+        // The server's word is evidence too, until so many trials have failed that it may mean only some callers.
+        let is_paused = (down.pause().is_some() || down.is_rate_limited())
+            && failed_trials < MOST_TRIALS_IN_A_PAUSE;
+        let is_quick = self.calls.are_failures_quick(now) && !down.trials().break_answers();
+        down.takes_a_fresh_look() || has_failed && !is_paused && down.draws_one_of(calls, is_quick)
+    }
+
+    /// Whether it is open or half-open, and yet would refuse no call, as it knows nothing recent.
+    pub(crate) fn lacks_evidence(&self, now: Moment) -> bool {
+        let down = self.phase.down().filter(|_| self.rules.sets_own_pace);
+        down.is_some_and(|it| it.takes_a_fresh_look() || it.is_idle(now))
+    }
+
+    /// While it is open, it has to hear of one in this many of the calls that it refuses. With `u32::MAX` it need
+    /// hear of none.
+    pub(crate) fn sample_size(&self) -> u32 {
+        let down = self.phase.down().filter(|_| self.rules.sets_own_pace);
+        down.map_or(u32::MAX, |it| it.draws().sample_size())
+    }
+
+    /// A call waits, or would wait, for what [`Self::refusal`] said, so trials or a ramp are still needed.
     pub(crate) fn note_demand(&mut self, now: Moment) {
-        self.recovery.ramp_mut().into_iter().for_each(|ramp| ramp.note_demand(now));
+        if let Some(down) = self.phase.down_mut() {
+            down.note_waiter();
+        } else if let Some(ramp) = self.recovery.ramp_mut() {
+            ramp.note_demand(now);
+        }
     }
 
     /// Whether `ready()` has let a caller past the full ramp, and no new call has come since.
@@ -112,19 +158,20 @@ impl Machine {
         self.recovery.ramp_mut().into_iter().for_each(|ramp| ramp.await_a_call(awaits));
     }
 
-    /// Admits a call that [`Self::refusal`] has just let through, and that may run for `timeout`.
+    /// Admits a call that [`Self::refusal`] or [`Self::appeal`] has just let through, and that may run for `timeout`.
     #[inline(always)]
     pub(crate) fn admit(&mut self, role: Role, timeout: Option<Span>, now: Moment) -> Ticket {
-        debug_assert!(self.refusal(role, now).is_none());
-        if self.is_observing && self.refuses(role, now) {
-            self.note_refusal(role, now);
+        if self.is_observing && self.refuses(role, now) && !self.appeal(role, false, now) {
             // The breaker would have refused this call. The ticket gets a past generation, so that the rules see
             // only the outcomes that they would see if the breaker did refuse calls.
             let generation = self.generation.wrapping_sub(1);
             return Ticket { generation, role: Role::Shadow, ..Ticket::default() };
         }
-        let (generation, stamp) = (self.generation, self.calls.begin(timeout, now));
         let is_recovering = !self.admits_every_call();
+        if is_recovering {
+            self.prepare_for_a_trial(now);
+        }
+        let (generation, stamp) = (self.generation, self.calls.begin(timeout, now));
         let is_trial = is_recovering && self.phase.state() == State::HalfOpen;
         let mut ticket = Ticket { generation, role, is_trial, stamp, ..Ticket::default() };
         // A borrower needs no watching: the attempt around it is watched, and hangs whenever it does.
@@ -139,24 +186,45 @@ impl Machine {
         ticket
     }
 
+    /// A trial that was drawn finds the breaker open, and one after an idle time finds what it knows out of date.
+    #[inline(never)]
+    fn prepare_for_a_trial(&mut self, now: Moment) {
+        let Some(down) = self.phase.down_mut() else { return };
+        if self.rules.sets_own_pace && down.is_idle(now) {
+            down.take_a_fresh_look(now);
+            self.calls.forget_running_calls();
+        }
+        if down.state() == State::Open {
+            down.half_open();
+            self.note_stage(State::Open, Reason::Drawn, now);
+        }
+    }
+
     #[inline(never)]
     fn admit_during_a_recovery(&mut self, stamp: Moment, now: Moment) {
-        let (config, conditions) = (&*self.config, self.conditions());
+        let (config, cost) = (&*self.config, self.cost_of_a_trial(now));
         if let Some(down) = self.phase.down_mut() {
             down.admit(config, stamp, now.after(self.calls.overdue_after()));
             if !self.rules.overlaps_trials {
                 down.wait_for_this_round(config, now);
             } else if now >= down.next_trial() {
-                down.wait_longer(config, conditions, now);
+                down.wait_longer(config, cost, now);
             }
         } else if let Some(ramp) = self.recovery.ramp_mut() {
-            ramp.admit(self.calls.running().calls(), config, conditions, now);
+            ramp.admit(self.calls.running().calls(), config, cost, now);
         }
     }
 
-    pub(super) fn conditions(&self) -> Conditions {
-        let (failure_time, is_overloaded) =
-            (self.calls.failure_time(), self.recovery.is_overloaded());
-        Conditions { failure_time, is_overloaded, breaking_for: None }
+    pub(super) fn cost_of_a_trial(&self, now: Moment) -> Cost {
+        Cost {
+            holds_for: self.calls.time_held(now),
+            // For a server that has failed under load, the usual number of calls is too many.
+            usual_workers: if self.recovery.is_overloaded() {
+                0.0
+            } else {
+                self.calls.usual_workers()
+            },
+            breaks_an_answer: self.phase.down().is_some_and(|it| it.trials().break_answers()),
+        }
     }
 }

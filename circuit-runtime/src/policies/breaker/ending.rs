@@ -5,10 +5,11 @@ use std::time::Duration;
 use super::phase::Phase;
 use super::ticket::Weight;
 use super::window::Sample;
-use super::{Judgement, Machine, Outcome, Role, ServerWait, Ticket};
+use super::{Judgement, Machine, Outcome, Role, ServerWait, Shape, Ticket};
 use crate::base::reason::Causes;
 use crate::base::state::State;
 use crate::base::time::{Moment, Span};
+use crate::policies::caps;
 
 /// A call that ends within this time after another was refused is taken to have ended because of that refusal.
 const TOGETHER: Duration = Duration::from_millis(5);
@@ -37,13 +38,13 @@ impl Machine {
         let weight = self.weigh(ticket, outcome, (took, age), timeout, now);
         let judgement = Judgement { weight, outcome, began, now };
         if judgement.has_succeeded() || outcome == Outcome::Ignored {
-            self.hear(ticket, age, judgement.has_succeeded(), now);
+            self.hear(ticket, age.min(Span::new(caps::ANSWER)), judgement.has_succeeded(), now);
         } else if judgement.has_failed() {
             self.learn_from_failure(ticket, age, judgement.sample().is_none(), now);
         } else if outcome == Outcome::LostRace
             && !matches!(ticket.role, Role::Retry | Role::Background)
         {
-            self.calls.learn_from_a_lost_race(age, now);
+            self.calls.learn_from_a_lost_race(age.min(Span::new(caps::ANSWER)), now);
         }
         judgement
     }
@@ -74,6 +75,14 @@ impl Machine {
             Outcome::Ignored | Outcome::LeftQuiet | Outcome::LostRace => Weight::Nothing,
             Outcome::ClientTimeout
                 if self.rules.watches_calls && self.calls.was_cut_short(took, age) =>
+            {
+                Weight::Nothing
+            }
+            // A body of known length is of no use without its end, so it always counts.
+            Outcome::Failure
+                if self.rules.watches_calls
+                    && ticket.shape.is_some_and(|it| it != Shape::Bounded)
+                    && !self.calls.counts_a_cut(age, now) =>
             {
                 Weight::Nothing
             }
@@ -125,13 +134,14 @@ impl Machine {
 
     #[inline(never)]
     fn learn_from_failure(&mut self, ticket: &Ticket, age: Span, gave_up: bool, now: Moment) {
+        let time = ticket.shape.map_or(age, |_| age.min(Span::new(caps::BREAKING)));
         // A ramp raises the load until the server queues calls, so its failures may be unusually slow. Learn from
         // them only while failures are still far quicker than answers.
         let is_typical = self.recovery.ramp().is_none() || self.outlives_failures_after().is_some();
         if self.phase.down().is_some_and(|it| ticket.stamp >= it.first_failure()) {
-            self.calls.raise_failure_time(age);
+            self.calls.raise_failure_time(time);
         } else if self.is_current(ticket) && is_typical {
-            self.calls.average_failure_time(age);
+            self.calls.average_failure_time(time);
         } else if !self.is_current(ticket)
             && !ticket.role.is_unseen()
             && self.phase.closed().is_some()
@@ -227,9 +237,8 @@ impl Machine {
             }
         } else if let Some(down) = self.phase.down_mut()
             && down.state() == State::HalfOpen
-            && self.rules.overlaps_trials
         {
-            down.trials_mut().make_room_for_a_fan_out(since);
+            down.trials_mut().make_room_for_a_fan_out(since, self.rules.cancellations_to_double);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The breaker: its states, and the rules that move it between them.
 //!
 //! ```text
-//!                    failures, a hang, a pause (1-10, 26)
+//!                    failures, a hang, a pause (1-10, 29)
 //!   ┌──────────┐ ─────────────────────────────────────► ┌──────┐
 //!   │  Closed  │                                        │ Open │ ◄─────────┐
 //!   │ [ramp]   │ ◄── a call taken for hung answers (11) └──────┘           │ trials
@@ -17,6 +17,7 @@
 //! [`Rules`] says which of the rules below the classic breaker lacks.
 //!
 //! Each rule names the type that holds it, the situation that needs it, and a test that fails without it.
+//! [`caps`](super::caps) lists the limit on each time that they learn.
 //! An *answer* is a success or an ignored error. A *generation* lasts from one opening or closing to the next.
 //!
 //! # Opening on outcomes
@@ -73,48 +74,55 @@
 //! 16. **Trials keep a pace, whether or not earlier ones have ended** (`Pace`). A trial hangs, and the
 //!     dependency recovers meanwhile.
 //!     Test: `trials_keep_their_pace_while_earlier_ones_hang_and_any_of_them_can_close_it`.
-//! 17. **One answer closes the breaker** (`Trials`). If most calls failed even before the outage, most trials
-//!     will too, so a round of trials goes on past several ordinary errors.
+//! 17. **One answer closes the breaker** (`Trials`). Most calls may have failed even before the outage.
 //!     Test: `after_an_outage_the_errors_that_were_there_before_do_not_fail_every_trial`.
 //! 18. **A trial that runs three times as long as the failures passes** (`FailureTime`). A model answers in
 //!     30 s, and fails in 50 ms. Test: `a_trial_has_to_outlive_the_slowest_failure_of_the_outage`.
 //! 19. **A trial stream passes by staying open, unless streams fell silent** (`Trials`). A subscription
 //!     never ends, but an answer that hangs half way stays open too.
 //!     Test: `streams_that_usually_end_and_fall_silent_open_it_until_they_end_again`.
-//! 20. **Trials that a refusal has cancelled double the next round** (`Trials`, `Ramp`). `try_join_all`
+//! 20. **After an idle time, no call is refused until there is fresh evidence** (`FreshLook`). A nightly job
+//!     finds the breaker open from the night before.
+//!     Test: `after_an_idle_time_no_call_is_refused_before_there_is_a_fresh_outcome`.
+//! 21. **Once a trial has failed, further ones are drawn at random** (`Draws`). A poller's first row always fails.
+//!     Test: `no_caller_can_keep_it_open_while_a_third_of_its_calls_would_succeed`.
+//! 22. **Costly trials come further apart** (`Pace`). The trials of a hang hold every worker of a small pool.
+//!     Test: `the_wait_grows_until_trials_cost_little_or_it_is_a_tenth_of_the_outage`.
+//! 23. **Trials that a refusal has cancelled double the next round** (`Trials`, `Ramp`). `try_join_all`
 //!     drops the one admitted call as soon as the second is refused.
 //!     Test: `a_fan_out_larger_than_the_trials_or_the_ramp_still_gets_through`.
 //!
 //! # Recovering from overload
 //!
-//! 21. **A relapse, or slower answers before the opening, show overload** (`Recovery`, `Slowdown`). A
+//! 24. **A relapse, or slower answers before the opening, show overload** (`Recovery`, `Slowdown`). A
 //!     small server answers a trial, and fails again under all its traffic.
 //!     Test: `failures_after_answers_have_slowed_open_it_at_half_and_lead_to_a_ramp`.
-//! 22. **The breaker then closes with a ramp, a limit on calls in flight that each success raises** (`Ramp`).
+//! 25. **The breaker then closes with a ramp, a limit on calls in flight that each success raises** (`Ramp`).
 //!     The server can take a third of the demand.
 //!     Test: `after_a_relapse_the_limit_starts_at_two_doubles_and_is_lifted`.
-//! 23. **Slow answers lower the ramp's limit** (`Ramp`). The server queues calls instead of failing them.
+//! 26. **Slow answers lower the ramp's limit** (`Ramp`). The server queues calls instead of failing them.
 //!     Test: `against_a_queue_it_keeps_the_server_busy_and_the_wait_short`.
-//! 24. **A ramp whose limit has run out makes trials, and a bad one opens the breaker** (`Ramp`). The server
+//! 27. **A ramp whose limit has run out makes trials, and a bad one opens the breaker** (`Ramp`). The server
 //!     has gone down altogether. Test: `with_no_credit_left_one_call_goes_at_the_pace_of_trials_and_decides`.
-//! 25. **A ramp ends after ten seconds with no call held back and few failures** (`Ramp`). The server has
+//! 28. **A ramp ends after ten seconds with no call held back and few failures** (`Ramp`). The server has
 //!     grown, or the demand has gone.
 //!     Test: `it_lasts_while_a_quarter_of_the_calls_fail_and_then_allows_retries`.
 //!
 //! # Answers that break half way
 //!
-//! 26. **Five broken streams in a row open the breaker** (`Closed`), unless `failure_rate` or `min_calls` is
+//! 29. **Five broken streams in a row open the breaker** (`Closed`), unless `failure_rate` or `min_calls` is
 //!     stated. A model stops in mid-answer, which no fallback can mend.
 //!     Test: `five_broken_streams_in_a_row_open_it_unless_one_reset_broke_them`.
-//! 27. **Trials that break half way come a tenth of the outage's length apart** (`Pace`). Each of those trials
-//!     is somebody's broken answer. Test: `trials_that_break_half_way_come_a_tenth_of_the_outage_apart`.
+//! 30. **A stream that is cut after it has served is no failure, and one reset is at most one** (`Streams`).
+//!     A proxy is reloaded, and all its subscribers connect again.
+//!     Test: `subscribers_come_back_after_each_reload_as_plain_code_does`.
 //!
 //! # Telling others
 //!
-//! 28. **A partial failure is reported after five seconds** (`Partial`). Most calls fail, rule 4 keeps the
+//! 31. **A partial failure is reported after five seconds** (`Partial`). Most calls fail, rule 4 keeps the
 //!     breaker closed, and somebody on call has to know.
 //!     Test: `a_partial_failure_is_logged_once_with_its_error_and_so_is_its_end`.
-//! 29. **A replica with no recent success opens when the others have** (`Down`). A quiet replica would
+//! 32. **A replica with no recent success opens when the others have** (`Down`). A quiet replica would
 //!     need minutes to see an outage by itself.
 //!     Test: `it_follows_the_others_unless_it_has_had_a_success_in_ten_seconds`.
 
@@ -237,7 +245,7 @@ impl Machine {
             self.judge_trials(now);
         }
         if let Some(down) = self.phase.down_mut() {
-            down.advance(now);
+            down.advance(self.calls.running(), self.calls.overdue_after(), now);
             if let Some(until) = down.open_until().filter(|until| *until <= now) {
                 down.half_open();
                 self.note_stage(State::Open, Reason::WaitOver, until.max(self.last_outcome));

@@ -16,7 +16,7 @@ use crate::policies::retry::Retries;
 
 /// After this many failed trials, a pause is treated as an outage, and calls no longer wait for it just because
 /// they have retries.
-const MOST_TRIALS_IN_A_PAUSE: u64 = 10;
+pub(super) const MOST_TRIALS_IN_A_PAUSE: u64 = 10;
 
 /// What an adaptive breaker has found out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

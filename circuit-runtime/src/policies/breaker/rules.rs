@@ -6,18 +6,23 @@ use crate::options::{Config, Opt};
 /// Which rules are in force. The numbers are those of the [module's list](super).
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Rules {
-    /// Running calls are watched, and judged against the usual time. Rules 3, 4 and 7 to 15.
+    /// Running calls are watched, and judged against the usual time. Rules 3, 4, 7 to 15 and 30.
     pub(super) watches_calls: bool,
     /// Trials go at a pace whether or not earlier ones have ended, and any answer passes one. Otherwise
-    /// each round of trials ends before the next wait begins. Rules 16, 17 and 20.
+    /// each round of trials ends before the next wait begins. Rules 16 and 17.
     pub(super) overlaps_trials: bool,
-    /// An overloaded dependency gets its traffic back through a ramp. Rules 21 to 25.
+    /// The breaker decides when to make a trial, as no `open_for` is stated. Rules 20 to 22.
+    pub(super) sets_own_pace: bool,
+    /// How often in a row a refusal has to cancel the trials before there are twice as many. The classic breaker keeps
+    /// to `half_open_calls` until it is plain that those will never end. Rule 23.
+    pub(super) cancellations_to_double: u32,
+    /// An overloaded dependency gets its traffic back through a ramp. Rules 24 to 28.
     pub(super) ramps: bool,
     /// Outcomes are forgotten after ten idle minutes. Rule 6.
     pub(super) forgets: bool,
     /// Ordinary errors open it only once successes have stopped, as no `failure_rate` is stated. Rule 4.
     pub(super) tolerates_errors: bool,
-    /// A short streak of broken streams opens it, as neither `failure_rate` nor `min_calls` is stated. Rule 26.
+    /// A short streak of broken streams opens it, as neither `failure_rate` nor `min_calls` is stated. Rule 29.
     pub(super) opens_on_broken_streams: bool,
     /// The option of this name, which every call reads.
     pub(super) slow_call: Option<Span>,
@@ -30,6 +35,8 @@ impl Rules {
         Self {
             watches_calls: is_adaptive,
             overlaps_trials: is_adaptive,
+            sets_own_pace: config.sets_own_pace(),
+            cancellations_to_double: if is_adaptive { 1 } else { 3 },
             ramps: is_adaptive,
             forgets: is_adaptive,
             tolerates_errors,

@@ -2,8 +2,9 @@
 
 use super::ticket::Weight;
 use super::window::Sample;
-use super::{MAX_AGE, Machine, Outcome, Shape, Ticket};
+use super::{Machine, Outcome, Shape, Ticket};
 use crate::base::time::Moment;
+use crate::policies::caps;
 
 impl Machine {
     /// A call has answered with a stream. Returns whether that is expected to end.
@@ -52,7 +53,7 @@ impl Machine {
     ) {
         self.calls.note_reader(ticket, false, self.is_current(ticket));
         // A subscription says nothing about how long answers take.
-        let is_endless = now.since(ticket.stamp) > MAX_AGE;
+        let is_endless = now.since(ticket.stamp) > caps::STREAM;
         ticket.is_timed &= !is_endless;
         let has_ended_well = outcome == Outcome::Success && !is_endless;
         if !ticket.role.is_unseen() {

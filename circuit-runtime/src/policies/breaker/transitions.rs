@@ -1,5 +1,7 @@
 //! Counts outcomes, and decides when they, or their absence, open or close the breaker.
 
+use std::time::Duration;
+
 use super::closed::Closed;
 use super::down::{Down, Trials};
 use super::journal::PartialFailure;
@@ -20,10 +22,8 @@ impl Machine {
         self.last_success = if sample.failed { self.last_success } else { now };
         match &mut self.phase {
             Phase::Down(down) => {
-                if !down.trials_mut().excuses(sample) {
-                    down.trials_mut().add(sample);
-                    self.judge_trials(now);
-                }
+                down.add(sample, self.calls.are_failures_quick(now), now);
+                self.judge_trials(now);
             }
             Phase::Closed(closed) => {
                 let is_for_window = matches!(weight, Weight::Full(_));
@@ -84,18 +84,21 @@ impl Machine {
         self.recovery.note_opening(reason, self.calls.failure_time(), now);
         self.throttle.note_opening(reason, now);
         let is_hang = hung.is_some() || matches!(reason, Reason::TrialOverdue(_));
-        let streams_must_end = is_hang && self.calls.has_silent_streams();
-        let (asked, conditions) = (self.throttle.asked(&self.config), self.conditions());
+        let streams_must_end = is_hang && self.calls.has_silent_streams(now);
+        let (asked, cost) = (self.throttle.asked(&self.config), self.cost_of_a_trial(now));
         let was_partial = self.phase.closed().is_some_and(|it| it.failing_since().is_some());
+        let is_doubtful = self.rules.tolerates_errors && !self.calls.knows_successes();
         let has_begun_a_wait = self.go_down(asked.pause.map_or(reason, Reason::Paused), now);
         let Some(down) = self.phase.down_mut() else { return };
         down.reopen(asked, now);
         if !has_begun_a_wait && !matches!(reason, Reason::Paused(_)) {
-            down.wait_longer(&self.config, conditions, now);
+            down.wait_longer(&self.config, cost, now);
         }
         down.keep_the_pause();
         if was_partial {
-            down.trials_mut().expect_errors();
+            down.draws_mut().expect_errors();
+        } else if is_doubtful {
+            down.draws_mut().doubt_the_opening();
         }
         if streams_must_end {
             down.trials_mut().require_streams_to_end();
@@ -106,7 +109,11 @@ impl Machine {
     pub(super) fn go_down(&mut self, reason: Reason, now: Moment) -> bool {
         debug_assert_eq!(self.phase.state(), State::Closed);
         let first_failure = self.phase.closed().and_then(Closed::first_failure).unwrap_or(now);
-        let (pace, next_trial) = self.recovery.stop_ramp();
+        let (mut pace, next_trial) = self.recovery.stop_ramp();
+        // An overloaded server that fails again is still in the same outage.
+        pace.note_opening(
+            now.since(first_failure.min(self.recovery.overloaded_since().unwrap_or(now))),
+        );
         let down = Down::new(reason, first_failure, pace, next_trial.unwrap_or(now));
         self.note_change(State::Closed, State::Open, reason, now);
         self.begin(Phase::Down(Box::new(down)), reason, now);
@@ -138,12 +145,12 @@ impl Machine {
     /// Keeps the breaker open after its trials have failed. Where trials overlap, the wait for the next trial began
     /// when they were admitted, so no new wait begins here.
     fn stay_open(&mut self, reason: Reason, now: Moment) {
-        let (asked, conditions) = (self.throttle.asked(&self.config), self.conditions());
+        let (asked, cost) = (self.throttle.asked(&self.config), self.cost_of_a_trial(now));
         let Some(down) = self.phase.down_mut() else { return };
         let from = down.state();
         down.reopen(asked, now);
         if !self.rules.overlaps_trials {
-            down.wait_longer(&self.config, conditions, now);
+            down.wait_longer(&self.config, cost, now);
         }
         down.keep_the_pause();
         self.note_stage(from, asked.pause.map_or(reason, Reason::Paused), now);
@@ -179,7 +186,10 @@ impl Machine {
 
     fn close(&mut self, reason: Reason, now: Moment) {
         let Some(down) = self.phase.down() else { return };
-        self.recovery.note_closing(down.cause(), reason, down.is_rate_limited(), now);
+        // A server that limits its rate will say so again if the load is too much. And one that has been left alone
+        // for long has shown no overload since.
+        let needs_no_ramp = down.is_rate_limited() || down.has_idled();
+        self.recovery.note_closing(down.cause(), reason, needs_no_ramp, now);
         if down.state() == State::Open {
             self.note_change(State::Open, State::HalfOpen, reason, now);
         }
@@ -200,8 +210,13 @@ impl Machine {
         };
         ramp.advance(self.calls.running(), outlived, overdue, now);
         let is_failing = trip::is_halfway(&self.config, closed.counts().without_ordinary_errors());
-        let end =
-            ramp.may_end_at(is_failing.then_some(self.last_outcome), self.calls.failure_time());
+        // Slow failures take their time to show, but none can come if no call is running.
+        let unseen = if self.calls.running().calls() > 0 {
+            self.calls.failure_time()
+        } else {
+            Duration::ZERO
+        };
+        let end = ramp.may_end_at(is_failing.then_some(self.last_outcome), unseen);
         if ramp.has_hung_trial(self.calls.running().calls(), overdue, now) {
             self.open(Reason::TrialOverdue(overdue), now);
         } else if now >= end {

@@ -31,7 +31,7 @@ use super::concurrency::Loan;
 use crate::base::time::{Moment, Span};
 use drain::Drain;
 use order::Order;
-pub(crate) use waiter::{Demand, Ending, Needs, Obstacle, Place, Tier, WaitsFor};
+pub(crate) use waiter::{Demand, Ending, Needs, Obstacle, Place, Tier, Turn, WaitsFor};
 
 /// How long an offer is kept for a waiter that does not come for it.
 const GRACE: Duration = Duration::from_millis(50);
@@ -67,7 +67,8 @@ struct Line {
     offered: Demand,
     /// Watchers that have been told to go ahead. Each is expected to make a call, which will come as a newcomer. So
     /// what those calls will need (`expected`) is not offered to other waiters, but any newcomer may take it.
-    released: VecDeque<Needs>,
+    /// Each is kept with the moment that it began to wait.
+    released: VecDeque<(Needs, Moment)>,
     expected: Demand,
     /// When the offers lapse, and how many waiters have been woken in vain since one last came.
     lapses: Moment,
@@ -199,24 +200,41 @@ impl Queue {
         }
     }
 
-    /// A watcher that waited has been told to go ahead.
-    pub(crate) fn release(&mut self, needs: Needs, now: Moment) {
+    /// A watcher that has waited `since` then has been told to go ahead.
+    pub(crate) fn release(&mut self, needs: Needs, since: Moment, now: Moment) {
         if let Some(line) = &mut self.line {
             line.start_grace(now);
-            line.released.push_back(needs);
+            line.released.push_back((needs, since));
             line.expected = line.expected + needs.demand();
         }
     }
 
-    /// Follows any admission. Returns whether the call counts towards a draining backlog.
-    pub(crate) fn note_admission(&mut self, needs: Needs, has_waited: bool) -> bool {
-        let Some(line) = &mut self.line else { return false };
-        let watcher = if has_waited { None } else { line.released.pop_front() };
-        if has_waited || watcher.is_some() {
-            line.missed = 0;
+    /// Follows any admission, of a call that has `waited` since then or has not. A newcomer is taken for the call of
+    /// a watcher that has been let go, and so as having waited with it. Returns the attempt's turn, if the queue has
+    /// to hear of its end.
+    pub(crate) fn note_admission(
+        &mut self,
+        needs: Needs,
+        mut waited: Option<Moment>,
+        now: Moment,
+    ) -> Option<Turn> {
+        let mut drains_since = None;
+        if let Some(line) = &mut self.line {
+            if waited.is_none()
+                && let Some((needs, since)) = line.released.pop_front()
+            {
+                line.expected = line.expected - needs.demand();
+                waited = Some(since);
+            }
+            if waited.is_some() {
+                line.missed = 0;
+            }
+            if let Some(drain) = line.drain.as_mut().filter(|_| needs.is_of_backlog) {
+                drain.admit();
+                drains_since = Some(now);
+            }
         }
-        line.expected = watcher.map_or(line.expected, |it| line.expected - it.demand());
-        line.drain.as_mut().filter(|_| needs.is_of_backlog).map(Drain::admit).is_some()
+        waited.or(drains_since).map(|since| Turn { since, drains_since })
     }
 
     /// Follows the end of an attempt that has waited, or that has been draining a backlog since then.
@@ -317,7 +335,7 @@ impl Queue {
     /// The needs of the waiters that have been told to go ahead, and have yet to come.
     #[cfg(feature = "fleet")]
     pub(super) fn woken(&self) -> impl Iterator<Item = &Needs> {
-        self.line.iter().flat_map(|it| it.offers.values().chain(&it.released))
+        self.line.iter().flat_map(|it| it.offers.values().chain(it.released.iter().map(|it| &it.0)))
     }
 
     /// How many slots have been offered to waiters that have yet to come.

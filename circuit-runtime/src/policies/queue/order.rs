@@ -5,6 +5,7 @@
 //! wasted, and the line never gets shorter. The newest waiter still has all its time.
 
 use crate::base::time::{Moment, Span};
+use crate::policies::caps;
 
 /// When this many callers have left with no answer in between, the newest waiter is served first.
 const DEPARTURES: u32 = 3;
@@ -25,7 +26,7 @@ impl Order {
     pub(super) fn note_departure(&mut self, after: Span, now: Moment) {
         self.latest = now;
         self.departures = self.departures.saturating_add(1);
-        self.longest_stay = self.longest_stay.max(Some(after));
+        self.longest_stay = self.longest_stay.max(Some(after.min(Span::new(caps::STAY))));
     }
 
     /// A call has been answered after its wait.

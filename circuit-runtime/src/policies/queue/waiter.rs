@@ -174,6 +174,15 @@ impl Obstacle {
     }
 }
 
+/// An attempt whose end the queue has to hear of.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Turn {
+    /// When the call began to wait for it.
+    pub(crate) since: Moment,
+    /// When it was admitted, if it counts towards a draining backlog.
+    pub(crate) drains_since: Option<Moment>,
+}
+
 /// How the attempt of a call that has waited came to its end.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Ending {

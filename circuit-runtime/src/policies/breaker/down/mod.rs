@@ -1,15 +1,22 @@
 //! An outage: from an opening, through any number of trials, until the breaker closes.
 
+mod draws;
+mod fresh_look;
 mod trials;
 
 use std::ops::Range;
+use std::time::Duration;
 
-use super::pace::{self, Conditions, Pace};
+use super::pace::{self, Cost, Pace};
 use super::throttle::Asked;
+use super::tracker::Running;
+use super::window::Sample;
 use crate::base::reason::Reason;
 use crate::base::state::State;
-use crate::base::time::Moment;
+use crate::base::time::{Moment, Span};
 use crate::options::Config;
+use draws::Draws;
+use fresh_look::{FreshLook, IDLE};
 pub(super) use trials::Trials;
 
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +35,11 @@ pub(super) struct Down {
     first_failure: Moment,
     pace: Pace,
     trials: Trials,
+    draws: Draws,
+    /// While there is one, no call is refused.
+    fresh_look: Option<FreshLook>,
+    /// Nobody called for long at some time in this outage.
+    has_idled: bool,
     /// When the pause that the server has asked for began and ends.
     pause: Option<Range<Moment>>,
     /// Set while the server is taken to be limiting its rate. That ends at this moment, which is when a trial
@@ -46,6 +58,9 @@ impl Down {
             first_failure,
             pace,
             trials: Trials::default(),
+            draws: Draws::default(),
+            fresh_look: None,
+            has_idled: false,
             pause: None,
             rate_limited_until: None,
             is_borrowed: false,
@@ -92,6 +107,64 @@ impl Down {
         &mut self.trials
     }
 
+    pub(super) fn draws(&self) -> &Draws {
+        &self.draws
+    }
+
+    pub(super) fn draws_mut(&mut self) -> &mut Draws {
+        &mut self.draws
+    }
+
+    pub(super) fn has_idled(&self) -> bool {
+        self.has_idled
+    }
+
+    pub(super) fn takes_a_fresh_look(&self) -> bool {
+        self.fresh_look.is_some()
+    }
+
+    /// Whether its trial is long due, and no call has come to make it.
+    pub(super) fn is_idle(&self, now: Moment) -> bool {
+        now >= self.next_trial().plus(IDLE)
+    }
+
+    /// The length of the present wait, or of a usual one if that is longer.
+    fn wait(&self) -> Duration {
+        self.next_trial().since(self.pace.since()).max(pace::LONGEST)
+    }
+
+    /// Stops refusing calls, as the first of them comes after an idle time. Some of the calls may be bad rows, so
+    /// it passes over a quick error for each trial that nobody came to make.
+    pub(super) fn take_a_fresh_look(&mut self, now: Moment) {
+        let missed = now.since(self.next_trial()).div_duration_f32(self.wait()) as u32;
+        self.fresh_look = Some(FreshLook::passing_over(missed.min(self.draws.calls())));
+        self.draws.count(0, self.wait(), now);
+        self.has_idled = true;
+    }
+
+    /// Counts calls that have come while no trial was due.
+    pub(super) fn note_calls(&mut self, calls: u32, now: Moment) {
+        self.pace.note_turned_away(calls);
+        self.draws.count(calls, self.wait(), now);
+    }
+
+    pub(super) fn note_waiter(&mut self) {
+        self.pace.note_waiter();
+    }
+
+    /// Whether one of the `calls` that have just been counted is to be a trial after all.
+    pub(super) fn draws_one_of(&self, calls: u32, are_failures_quick: bool) -> bool {
+        fastrand::f32() < self.draws.chance(calls, are_failures_quick)
+    }
+
+    /// Counts the outcome of a trial.
+    pub(super) fn add(&mut self, sample: Sample, are_failures_quick: bool, now: Moment) {
+        self.trials.add(sample);
+        if let Some(look) = self.fresh_look.as_mut().filter(|_| sample != Sample::GOOD) {
+            look.note_failure(are_failures_quick, now);
+        }
+    }
+
     pub(super) fn pause(&self) -> Option<Range<Moment>> {
         self.pause.clone().filter(|it| !it.is_empty() && self.open_until().is_some())
     }
@@ -109,7 +182,9 @@ impl Down {
 
     /// Stops taking the outage for a rate limit once a trial would be overdue. A server that limits its rate says
     /// so at once, so a trial that hangs shows some other trouble.
-    pub(super) fn advance(&mut self, now: Moment) {
+    /// Also ends a fresh look that has found its evidence among the `running` calls.
+    pub(super) fn advance(&mut self, running: &Running, overdue: Span, now: Moment) {
+        self.fresh_look.take_if(|it| it.is_over(running, overdue, now));
         self.rate_limited_until.take_if(|until| *until <= now);
     }
 
@@ -126,14 +201,9 @@ impl Down {
     }
 
     /// Puts the next trial off by the next wait of the pace.
-    pub(super) fn wait_longer(&mut self, config: &Config, conditions: Conditions, now: Moment) {
-        let breaking_for = self.trials.break_answers().then(|| now.since(self.first_failure));
-        let next = self.pace.next(
-            config,
-            Conditions { breaking_for, ..conditions },
-            self.next_trial(),
-            now,
-        );
+    pub(super) fn wait_longer(&mut self, config: &Config, cost: Cost, now: Moment) {
+        self.draws.note_trial(self.pace.turned_away());
+        let next = self.pace.next(config, cost, self.next_trial(), now);
         self.set_next_trial(next);
     }
 
@@ -151,6 +221,7 @@ impl Down {
         self.is_borrowed = false;
         self.pause = asked.pause.map(|time| now..now.after(time));
         self.rate_limited_until = asked.is_rate_limited.then_some(Moment::NEVER);
+        self.fresh_look.take_if(|_| self.pause.is_some());
     }
 
     /// Stays open for at least as long as the server has asked.
@@ -165,7 +236,7 @@ impl Down {
             Stage::HalfOpen { .. } if !overlaps_trials => {
                 self.pace.replace_trials(config, self.pace.since())
             }
-            _ => self.pace.due(config, pace::LONGEST),
+            _ => self.pace.due(config, Duration::ZERO),
         };
         if let Some(pause) = &mut self.pause {
             pause.end = pause.end.min(pause.start.plus(config.max_pause().unwrap_or_default()));

@@ -9,23 +9,18 @@ use crate::policies::breaker::window::{Counts, Sample};
 /// become longer.
 const OUTGROWN_TO_PASS: u8 = 3;
 
-/// Where most calls failed even before the outage, most trials will fail after it too. So each round
-/// may go on past this many ordinary errors.
-const ERRORS_IN_A_ROUND: u8 = 15;
-
 #[derive(Debug, Default)]
 pub(crate) struct Trials {
     /// The outcomes since the last verdict, and the ways in which they failed.
     counts: Counts,
     causes: Causes,
-    /// How many ordinary errors have been passed over since the trials were last judged. `None` unless most calls
-    /// failed even before the outage.
-    excused: Option<u8>,
     /// When this round began, and the slots that its unfinished trials hold.
     round: Moment,
     out: u32,
     /// How often the slots have been doubled since the last verdict.
     doublings: u32,
+    /// How often in a row a refusal has cancelled all the trials.
+    cancellations: u32,
     /// When a call was last refused.
     refused: Moment,
     /// The trials that are open as streams, and a moment by which the oldest of them had opened.
@@ -72,19 +67,9 @@ impl Trials {
         self.causes = if self.counts.failed == 0 { causes } else { self.causes.and(causes) };
     }
 
-    pub(crate) fn expect_errors(&mut self) {
-        self.excused = Some(0);
-    }
-
-    /// Whether to pass over this outcome, and let another call be the trial.
-    pub(crate) fn excuses(&mut self, sample: Sample) -> bool {
-        let excused =
-            self.excused.as_mut().filter(|it| sample.ordinary && **it < ERRORS_IN_A_ROUND);
-        excused.map(|it| *it += 1).is_some()
-    }
-
     pub(crate) fn add(&mut self, sample: Sample) {
         self.counts = self.counts.with(sample);
+        self.cancellations = 0;
     }
 
     pub(crate) fn forget(&mut self) {
@@ -94,18 +79,20 @@ impl Trials {
     /// Follows a bad verdict.
     pub(crate) fn start_over(&mut self) {
         (self.counts, self.doublings) = Default::default();
-        self.excused = self.excused.and(Some(0));
     }
 
     pub(crate) fn note_refusal(&mut self, now: Moment) {
         self.refused = now;
     }
 
-    /// Doubles the slots after a trial has been dropped, if a call was refused at or after `since` and no trial is
-    /// left. The refusal probably caused the drop, as in `try_join_all` (rule 20).
-    pub(crate) fn make_room_for_a_fan_out(&mut self, since: Moment) {
+    /// Follows the drop of a trial. If a call was refused at or after `since` and no trial is left, the refusal
+    /// probably caused the drop, as in `try_join_all` (rule 23). Once that has happened so many `times` in a row, it
+    /// doubles the slots.
+    pub(crate) fn make_room_for_a_fan_out(&mut self, since: Moment, times: u32) {
         if self.refused >= since && self.out == 0 {
-            (self.doublings, self.refused) = (self.doublings + 1, Moment::LONG_AGO);
+            self.refused = Moment::LONG_AGO;
+            self.cancellations += 1;
+            self.doublings += u32::from(self.cancellations >= times);
         }
     }
 }
@@ -134,7 +121,7 @@ impl Trials {
     }
 
     /// Whether a trial that fails leaves somebody with half an answer, which no fallback can replace.
-    pub(super) fn break_answers(&self) -> bool {
+    pub(crate) fn break_answers(&self) -> bool {
         self.have_yielded
     }
 
@@ -179,14 +166,5 @@ mod tests {
             trials.accepts_open_streams()
         });
         assert_eq!(accepts, [false, false, true]);
-    }
-
-    #[test]
-    fn a_round_passes_over_fifteen_ordinary_errors_if_those_are_expected() {
-        let (mut trials, error) = (Trials::default(), Sample { ordinary: true, ..Sample::FAILED });
-        assert!(!trials.excuses(error));
-        trials.expect_errors();
-        assert!(!trials.excuses(Sample::FAILED));
-        assert_eq!((0..99).filter(|_| trials.excuses(error)).count(), 15);
     }
 }

@@ -27,8 +27,8 @@ pub(super) struct Recovery {
     recovered: Moment,
     /// When an overdue call was last answered during an outage. It is kept only if that closed the breaker.
     answered_late: Moment,
-    /// Full load has shown itself to be too much, so the next closing needs a ramp.
-    is_overloaded: bool,
+    /// Since when full load has shown itself to be too much, so that the next closing needs a ramp.
+    overloaded: Option<Moment>,
 }
 
 impl Recovery {
@@ -43,7 +43,11 @@ impl Recovery {
     }
 
     pub(super) fn is_overloaded(&self) -> bool {
-        self.is_overloaded
+        self.overloaded.is_some()
+    }
+
+    pub(super) fn overloaded_since(&self) -> Option<Moment> {
+        self.overloaded
     }
 
     pub(super) fn have_answers_slowed(&self) -> bool {
@@ -68,7 +72,8 @@ impl Recovery {
         let recovered = reason.hung_calls().map_or(self.recovered, |_| Moment::LONG_AGO);
         let closed = recovered.max(self.answered_late);
         let is_relapse = now.since(closed) < RELAPSE + 2 * failure_time;
-        self.is_overloaded = self.ramp.is_some() || self.slowdown.has_slowed() || is_relapse;
+        let is_overloaded = self.ramp.is_some() || self.slowdown.has_slowed() || is_relapse;
+        self.overloaded = self.overloaded.or(Some(now)).filter(|_| is_overloaded);
     }
 
     /// Ends the ramp, if there is one. Returns the pace of the ramp's trials, so that the outage can keep it, and
@@ -82,7 +87,7 @@ impl Recovery {
         &mut self,
         cause: Reason,
         reason: Reason,
-        is_rate_limited: bool,
+        needs_no_ramp: bool,
         now: Moment,
     ) {
         if self.answered_late < now {
@@ -91,26 +96,29 @@ impl Recovery {
         if !matches!(reason, Reason::Answered(_)) {
             // Stuck calls take at least a minute to be noticed, which is too late to count as a relapse. So assume
             // overload from the start.
-            self.is_overloaded |= matches!(cause, Reason::Stuck { .. });
+            if let Reason::Stuck { .. } = cause {
+                self.overloaded.get_or_insert(now);
+            }
             self.recovered = now;
         }
-        // A server that limits its rate will say so again if the load is too much.
-        self.is_overloaded &= !is_rate_limited;
+        self.overloaded.take_if(|_| needs_no_ramp);
     }
 
     pub(super) fn start_ramp(&mut self, now: Moment) {
-        debug_assert!(self.ramp.is_none() && self.is_overloaded);
+        debug_assert!(self.ramp.is_none() && self.is_overloaded());
         self.ramp = Some(Box::new(Ramp::new(self.slowdown.mean().unwrap_or_default(), now)));
     }
 
     /// The ramp has not been needed since `recovered`.
     pub(super) fn finish_ramp(&mut self, recovered: Moment) {
         debug_assert!(self.ramp.is_some());
-        (self.ramp, self.recovered, self.is_overloaded) = (None, recovered, false);
+        self.ramp = None;
+        self.recovered = recovered;
+        self.overloaded = None;
     }
 
     /// A person has taken over, so earlier outages say nothing about the next.
     pub(super) fn forget(&mut self) {
-        (self.ramp, self.recovered, self.answered_late, self.is_overloaded) = Default::default();
+        (self.ramp, self.recovered, self.answered_late, self.overloaded) = Default::default();
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crate::base::time::{Moment, Span};
 use crate::options::Config;
-use crate::policies::breaker::pace::{Conditions, Pace};
+use crate::policies::breaker::pace::{Cost, Pace};
 use crate::policies::breaker::tracker::{FIRST_LIMIT, Running};
 use crate::policies::breaker::window::Sample;
 
@@ -102,6 +102,7 @@ impl Ramp {
 
     pub(crate) fn note_refusal(&mut self, now: Moment) {
         (self.refusals, self.refused) = (self.refusals + 1, now);
+        self.pace.note_turned_away(1);
         self.note_demand(now);
     }
 
@@ -146,23 +147,17 @@ impl Ramp {
     }
 
     /// Admits a call beside `calls`.
-    pub(crate) fn admit(
-        &mut self,
-        calls: u32,
-        config: &Config,
-        conditions: Conditions,
-        now: Moment,
-    ) {
+    pub(crate) fn admit(&mut self, calls: u32, config: &Config, cost: Cost, now: Moment) {
         self.trial = (self.limit() <= calls).then_some(now);
         self.earned += (calls as f32 + 1.0 - self.credit()).max(0.0);
         self.next_trial = match self.trial {
-            Some(_) => self.pace.next(config, conditions, self.next_trial, now),
+            Some(_) => self.pace.next(config, cost, self.next_trial, now),
             None => self.pace.start_over(config, now),
         };
     }
 
     /// Doubles the limit after admitted calls have been dropped, if a call was refused at or after `since`. The
-    /// refusal probably caused the drops, as in `try_join_all` (rule 20).
+    /// refusal probably caused the drops, as in `try_join_all` (rule 23).
     pub(crate) fn make_room_for_a_fan_out(&mut self, since: Moment) {
         if self.refused >= since {
             (self.earned, self.refused) = (2.0 * self.earned.max(1.0), Moment::LONG_AGO);

@@ -5,28 +5,48 @@
 
 use std::time::Duration;
 
-use crate::base::time::Span;
+use crate::base::time::{Moment, Span};
+use crate::policies::caps;
 
 /// A call has outlived the failures when it has run for this many times as long.
 const FACTOR: u32 = 3;
 /// A call has to run for at least this long to have outlived the failures, since shorter times vary by chance.
 pub(super) const SHORTEST_LIFE: Duration = Duration::from_millis(100);
+/// Failures have become quick when one was quick that began this long after the newest slow one. Otherwise some calls
+/// may still be hanging while others get a quick error.
+const APART: Duration = Duration::from_secs(1);
 
-/// A moving mean of how long the last few failures took.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct FailureTime(Option<Span>);
+pub(super) struct FailureTime {
+    /// A moving mean of how long the last few failures took.
+    mean: Option<Span>,
+    /// When the newest quick failure began, and the newest slow one.
+    quick: Moment,
+    slow: Moment,
+}
 
 impl FailureTime {
     pub(super) fn mix(&mut self, time: Span) {
-        self.0 = Some(Span::new(self.0.unwrap_or(time).duration() * 3 / 4 + time.duration() / 4));
+        self.mean =
+            Some(Span::new(self.mean.unwrap_or(time).duration() * 3 / 4 + time.duration() / 4));
     }
 
     pub(super) fn raise(&mut self, time: Span) {
-        self.0 = self.0.max(Some(time));
+        self.mean = self.mean.max(Some(time));
+    }
+
+    pub(super) fn note_speed(&mut self, began: Moment, is_quick: bool) {
+        let newest = if is_quick { &mut self.quick } else { &mut self.slow };
+        *newest = began.max(*newest);
+    }
+
+    /// If the newest failures were quick, the moment since which no call that has failed was slow.
+    pub(super) fn quick_since(self) -> Option<Moment> {
+        Some(self.quick.minus(APART)).filter(|it| *it > self.slow)
     }
 
     pub(super) fn get(self) -> Duration {
-        self.0.map_or(Duration::ZERO, Span::duration)
+        self.mean.map_or(Duration::ZERO, Span::duration).min(caps::FAILURE)
     }
 
     /// The age at which a call has outlived the failures, which is `least` or more.
@@ -36,7 +56,7 @@ impl FailureTime {
 
     /// How long a call has to run to pass for a success. `None` unless answers are known to take far longer.
     pub(super) fn sign_of_life(self, usual: Option<Span>) -> Option<Span> {
-        let age = self.0.and(Some(self.outlived_after(SHORTEST_LIFE)))?;
+        let age = self.mean.and(Some(self.outlived_after(SHORTEST_LIFE)))?;
         (age.times(2) < usual?).then_some(age)
     }
 }

@@ -14,6 +14,7 @@ use super::ticket::Ticket;
 use crate::base::reason::Reason;
 use crate::base::time::{Moment, Span};
 use crate::options::Config;
+use crate::policies::caps;
 use drops::OverdueDrops;
 use failure_time::{FailureTime, SHORTEST_LIFE};
 pub(super) use running::{Running, SAME_TIME};
@@ -33,7 +34,8 @@ const SHORTEST_SLOW_FAILURE: Duration = Duration::from_millis(250);
 #[repr(C)]
 pub(super) struct Tracker {
     drops: OverdueDrops,
-    streams: Streams,
+    /// Only a breaker that has had a stream has this.
+    streams: Option<Box<Streams>>,
     failure_time: FailureTime,
     usual: Usual,
     successes: Successes,
@@ -47,7 +49,7 @@ impl Tracker {
         let usual = Usual::default();
         Self {
             drops: OverdueDrops::default(),
-            streams: Streams::default(),
+            streams: None,
             failure_time: FailureTime::default(),
             successes: Successes::default(),
             silence: Silence::new(Moment::LONG_AGO, usual.overdue_after()),
@@ -103,17 +105,51 @@ impl Tracker {
         self.failure_time.sign_of_life(self.usual.time().or(assumed))
     }
 
+    /// How long a call of an outage holds its caller: as long as failures take, or as the oldest call has run.
+    pub(super) fn time_held(&self, now: Moment) -> Duration {
+        self.failure_time().max(now.since(self.running.oldest())).min(caps::FAILURE)
+    }
+
+    /// Whether the newest calls of an outage fail without keeping their callers waiting.
+    pub(super) fn are_failures_quick(&self, now: Moment) -> bool {
+        let long_ago = now.minus(self.quick_failure());
+        self.failure_time.quick_since().is_some_and(|it| self.running.between(it, long_ago) == 0)
+    }
+
+    /// The longest that a failure can take and still be quick.
+    fn quick_failure(&self) -> Duration {
+        let long = self.usual.time().map(|_| self.usual.longer_than_most().duration());
+        long.unwrap_or(SHORTEST_LIMIT).max(SHORTEST_SLOW_FAILURE)
+    }
+
+    pub(super) fn has_overdue_calls(&self, now: Moment) -> bool {
+        self.running.older_than(self.overdue_after(), now) > 0
+    }
+
+    /// About how many calls are in flight while the dependency is well, or zero if that is not known.
+    pub(super) fn usual_workers(&self) -> f32 {
+        let known = self.usual.time().zip(self.successes.usual_gap());
+        known.map_or(0.0, |(time, gap)| time.roughly() / gap)
+    }
+
+    /// Whether a call has succeeded since start-up, and since the last time that nobody called.
+    pub(super) fn knows_successes(&self) -> bool {
+        self.successes.are_known()
+    }
+
     pub(super) fn newest_success(&self) -> Moment {
         self.successes.newest()
     }
 
-    /// Whether calls go on failing, and none has succeeded for far longer than usual. Where answers are
-    /// slow, a call that has outlived the failures and is not overdue may be the next success.
+    /// Whether calls go on failing, and none has succeeded for far longer than usual. Errors often come before
+    /// answers do. So until it is overdue, a call may be the next success if it ran beside the first failure, or has
+    /// outlived the failures.
     pub(super) fn have_successes_stopped(&self, now: Moment) -> bool {
         self.successes.stopped(now).is_some_and(|first_failure| {
             let overdue = now.minus(self.hung_after().duration());
             let outlived = now.minus(self.failure_time.outlived_after(SHORTEST_LIFE).duration());
-            self.running.between(first_failure.max(overdue), outlived) == 0
+            let from = first_failure.start.minus(SAME_TIME).max(overdue);
+            self.running.between(from, outlived.max(first_failure.end)) == 0
         })
     }
 
@@ -241,7 +277,7 @@ impl Tracker {
 
     /// A running call that is overdue is as bad as a failure that took that long.
     pub(super) fn take_overdue_calls_for_failures(&mut self, now: Moment) {
-        if self.running.older_than(self.overdue_after(), now) > 0 {
+        if self.has_overdue_calls(now) {
             self.failure_time.raise(self.overdue_after());
         }
     }
@@ -252,7 +288,9 @@ impl Tracker {
 
     /// A call has ended with no answer. It adds to the silence if it was overdue, or its caller `gave_up`.
     pub(super) fn note_unanswered(&mut self, ticket: &Ticket, age: Span, gave_up: bool) {
-        self.successes.note_failure(ticket.stamp);
+        self.note_stream_failure(ticket, gave_up || age >= self.silence.limit());
+        self.failure_time.note_speed(ticket.stamp, age.duration() < self.quick_failure());
+        self.successes.note_failure(ticket.stamp, ticket.stamp.after(age));
         if ticket.is_watched && (gave_up || age >= self.silence.limit()) {
             self.silence.give_up(ticket.stamp);
         }
@@ -266,6 +304,12 @@ impl Tracker {
     /// Stops watching calls that have run for so long that they are no more evidence. Returns how many.
     pub(super) fn forget_stuck_calls(&mut self, now: Moment) -> u32 {
         self.running.forget(self.silence.horizon(now))
+    }
+
+    /// Forgets the calls from before an idle time, and how long those took to fail.
+    pub(super) fn forget_running_calls(&mut self) {
+        self.running.forget(Moment::NEVER);
+        self.forget_failure_time();
     }
 
     /// The calls of earlier generations are watched no longer. Outside an outage, the silence ends too.

@@ -9,14 +9,21 @@ use super::Tracker;
 use crate::base::time::{Moment, Span};
 use crate::options::Config;
 use crate::policies::breaker::{Shape, Ticket};
+use crate::policies::caps;
 
 /// The credit that a stream earns by ending well. A watched stream that ends badly only gives back the one credit
 /// that it took.
 const EARNED: u32 = 2;
 /// A trial stream that need not end passes after three times as long as failures take, or after this.
 const SHORTEST_TRIAL: Duration = Duration::from_secs(1);
+/// A stream that is cut sooner than this has broken, however short streams usually are.
+const SHORTEST_SERVICE: Duration = Duration::from_secs(10);
+/// Streams that are cut within this time of each other have met one reset.
+const ONE_RESET: Duration = Duration::from_millis(20);
+/// After this many calls in a row have failed without opening a stream, the trouble is evidently in the opening.
+const UNOPENED: u8 = 3;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Streams {
     /// How many more streams to watch, of each shape but `Bounded`. Those are always watched.
     credit: [u32; 2],
@@ -24,13 +31,27 @@ pub(super) struct Streams {
     opening: Option<Span>,
     /// When the newest watched stream began.
     last_watched: Moment,
+    /// When the newest watched stream began that has failed when it was overdue, or whose reader has given up.
+    last_abandoned: Moment,
+    /// When a stream was last cut that counted as a failure.
+    last_cut: Moment,
+    /// How many of the latest failures in a row opened no stream.
+    unopened: u8,
 }
 
 impl Tracker {
+    fn streams(&self) -> Streams {
+        self.streams.as_deref().copied().unwrap_or_default()
+    }
+
+    fn streams_mut(&mut self) -> &mut Streams {
+        self.streams.get_or_insert_default()
+    }
+
     pub(crate) fn open_stream(&mut self, ticket: &mut Ticket, shape: Shape, now: Moment) {
-        let took = now.since(ticket.stamp);
-        let mean = self.streams.opening.map_or(took, |it| it.duration() * 7 / 8 + took / 8);
-        self.streams.opening = Some(Span::new(mean));
+        let took = now.since(ticket.stamp).min(caps::ANSWER);
+        let mean = self.streams().opening.map_or(took, |it| it.duration() * 7 / 8 + took / 8);
+        self.streams_mut().opening = Some(Span::new(mean));
         if !ticket.role.is_unseen() && !ticket.hides_a_failure {
             self.successes.note_success(ticket.stamp, now);
         }
@@ -39,7 +60,7 @@ impl Tracker {
 
     /// Takes the credit to watch one stream, if there is any.
     pub(crate) fn spend_on_watching(&mut self, shape: Shape) -> bool {
-        let Some(credit) = self.streams.credit.get_mut(shape as usize) else { return true };
+        let Some(credit) = self.streams_mut().credit.get_mut(shape as usize) else { return true };
         std::mem::replace(credit, credit.saturating_sub(1)) > 0
     }
 
@@ -54,7 +75,7 @@ impl Tracker {
     ) {
         let more =
             if has_ended_well { EARNED } else { (ticket.is_watched && !ticket.is_trial).into() };
-        if let Some(credit) = self.streams.credit.get_mut(shape as usize) {
+        if let Some(credit) = self.streams_mut().credit.get_mut(shape as usize) {
             *credit = credit.saturating_add(more).min(config.min_calls().saturating_mul(7) / 4);
         }
     }
@@ -65,7 +86,7 @@ impl Tracker {
             ticket.stamp = self.running.stamp(now);
             self.watch(ticket);
         }
-        self.streams.last_watched = self.streams.last_watched.max(ticket.stamp);
+        self.streams_mut().last_watched = self.streams().last_watched.max(ticket.stamp);
         self.note_reader(ticket, true, true);
     }
 
@@ -85,14 +106,48 @@ impl Tracker {
         }
     }
 
-    /// Whether a watched stream is among the calls that have had no answer.
-    pub(crate) fn has_silent_streams(&self) -> bool {
-        self.streams.last_watched > self.silence.heard()
+    /// Follows any failure. `was_silent` says that it adds to the silence.
+    pub(super) fn note_stream_failure(&mut self, ticket: &Ticket, was_silent: bool) {
+        let Some(streams) = &mut self.streams else { return };
+        streams.unopened =
+            if ticket.shape.is_some() { 0 } else { streams.unopened.saturating_add(1) };
+        if ticket.shape.is_some() && ticket.is_watched && was_silent {
+            streams.last_abandoned = streams.last_abandoned.max(ticket.stamp);
+        }
+    }
+
+    /// Whether a watched stream is among the calls that are late and have had no answer.
+    pub(crate) fn has_silent_streams(&self, now: Moment) -> bool {
+        let (heard, overdue) = (self.silence.heard(), now.minus(self.hung_after().duration()));
+        self.streams().last_abandoned > heard
+            || self.running.between(heard, self.streams().last_watched.min(overdue)) > 0
+    }
+
+    /// Whether a stream of unknown length that is cut at this `age` counts as a failure. It does not if it has served
+    /// its reader. And of the streams that one reset cuts, only the first counts.
+    pub(crate) fn counts_a_cut(&mut self, age: Span, now: Moment) -> bool {
+        let is_same_reset =
+            age >= Span::new(SHORTEST_TRIAL) && now < self.streams().last_cut.plus(ONE_RESET);
+        let has_served = age >= self.longer_than_an_answer().min(Span::new(caps::BREAKING));
+        let counts = !has_served && !is_same_reset;
+        if counts {
+            self.streams_mut().last_cut = now;
+        }
+        counts
     }
 
     /// How long a trial stream that need not end has to stay open.
     pub(crate) fn stream_passes_after(&self) -> Span {
-        self.failure_time.outlived_after(SHORTEST_TRIAL)
+        if self.streams().unopened >= UNOPENED {
+            return Span::new(SHORTEST_TRIAL);
+        }
+        self.failure_time.outlived_after(SHORTEST_TRIAL).min(self.longer_than_an_answer())
+    }
+
+    /// The age at which a stream has lasted longer than answers do.
+    fn longer_than_an_answer(&self) -> Span {
+        let known = self.usual.time().map(|_| self.usual.longer_than_most());
+        known.map_or(Span::new(SHORTEST_SERVICE), |it| it.max(Span::new(SHORTEST_SERVICE)))
     }
 
     /// Whether the client's own timeout may have cut off a healthy answer (rule 13). That is so if the call's `age`
@@ -100,6 +155,6 @@ impl Tracker {
     /// have been seen, the reader must also have `waited` only briefly compared with how long they take to open.
     pub(crate) fn was_cut_short(&self, waited: Span, age: Span) -> bool {
         let is_brief = |usual: Span| waited < usual.times(2).max(Span::new(SHORTEST_TRIAL));
-        Some(age) < self.usual.time() && self.streams.opening.is_none_or(is_brief)
+        Some(age) < self.usual.time() && self.streams().opening.is_none_or(is_brief)
     }
 }

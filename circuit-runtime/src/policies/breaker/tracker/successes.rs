@@ -6,9 +6,11 @@
 //! A success counts here only if it began after all earlier ones. Slow calls from before an outage
 //! go on succeeding for a long time, and say nothing about the present.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use crate::base::time::{Moment, Span};
+use crate::policies::caps;
 
 /// Successes have stopped when none has come for this many times the usual gap between two.
 const GAPS: f32 = 12.0;
@@ -16,12 +18,10 @@ const GAPS: f32 = 12.0;
 /// have failed meanwhile.
 const SHORTEST_STOP: Duration = Duration::from_millis(500);
 const FAILURES: u32 = 10;
+/// Nobody can have succeeded while nobody called. So a longer time than this with no call counts as one usual gap.
+const LONGEST_LULL: Duration = Duration::from_secs(2);
 /// The usual gap between successes is a mean over about this many gaps.
 const KEPT: u8 = 16;
-/// Traffic that comes in bursts has a few long gaps among many short ones, and those must not look like an outage.
-/// So the longest recent gap, up to this length, is remembered for twice this length. Successes have not stopped
-/// until that gap has been exceeded by a quarter.
-const LONGEST_RHYTHM: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Default)]
 pub(super) struct Successes {
@@ -35,9 +35,14 @@ pub(super) struct Successes {
     is_interrupted: bool,
     /// The failures that began since the newest success came.
     failures: u32,
-    /// When the first of those began.
-    first_failure: Moment,
-    /// The longest recent gap in seconds, and until when it is remembered.
+    /// When the first of those began and ended, and when the latest ended.
+    first_failure: Range<Moment>,
+    last_failure: Moment,
+    /// The time since the newest success in which nobody called, if there was any.
+    idle: Option<Span>,
+    /// The longest recent gap in seconds, and until when it is remembered. Traffic that comes in bursts has a few
+    /// long gaps among many short ones, and those must not look like an outage. So successes have not stopped until
+    /// this gap has been exceeded by a quarter.
     longest_gap: (f32, Moment),
 }
 
@@ -58,19 +63,22 @@ impl Successes {
         if !std::mem::take(&mut self.is_interrupted) && self.heard != Moment::LONG_AGO {
             self.learn(now.span_since(self.heard), now);
         }
-        (self.newest, self.heard, self.failures) = (began, now, 0);
+        self.newest = began;
+        self.heard = now;
+        self.failures = 0;
+        self.idle = None;
     }
 
     #[inline(always)]
     fn learn(&mut self, gap: Span, now: Moment) {
-        let seconds = gap.roughly();
+        let seconds = gap.min(Span::new(caps::GAP)).roughly();
         self.gaps = KEPT.min(self.gaps + 1);
         self.usual_gap += (seconds - self.usual_gap) / f32::from(self.gaps);
         if gap > Span::new(SHORTEST_STOP / 2)
-            && gap <= Span::new(LONGEST_RHYTHM)
+            && gap <= Span::new(caps::RHYTHM)
             && seconds * 1.25 >= self.longest_gap(now)
         {
-            self.longest_gap = (seconds, now.plus(2 * LONGEST_RHYTHM));
+            self.longest_gap = (seconds.max(self.longest_gap(now)), now.plus(2 * caps::RHYTHM));
         }
     }
 
@@ -78,9 +86,25 @@ impl Successes {
         if now < self.longest_gap.1 { self.longest_gap.0 } else { 0.0 }
     }
 
-    pub(super) fn note_failure(&mut self, began: Moment) {
+    pub(super) fn are_known(&self) -> bool {
+        self.heard != Moment::LONG_AGO && self.idle.is_none()
+    }
+
+    fn idle_time(&self) -> Duration {
+        self.idle.map_or(Duration::ZERO, Span::duration)
+    }
+
+    pub(super) fn note_failure(&mut self, began: Moment, now: Moment) {
+        let lull = began.since(self.heard.max(self.last_failure));
+        self.last_failure = self.last_failure.max(now);
+        if lull > LONGEST_LULL {
+            let idle = lull.saturating_sub(Duration::from_secs_f32(self.usual_gap.max(0.0)));
+            self.idle = Some(Span::new(self.idle_time() + idle));
+        }
         if began >= self.heard {
-            self.first_failure = if self.failures == 0 { began } else { self.first_failure };
+            if self.failures == 0 || lull > LONGEST_LULL {
+                self.first_failure = began..now;
+            }
             self.failures = self.failures.saturating_add(1);
         }
     }
@@ -90,16 +114,17 @@ impl Successes {
         (self.is_interrupted, self.failures) = (true, 0);
     }
 
-    /// If successes have stopped, returns when the first failure since the last success began.
-    pub(super) fn stopped(&self, now: Moment) -> Option<Moment> {
+    /// If successes have stopped, returns when the first failure since the last success or lull began and ended.
+    pub(super) fn stopped(&self, now: Moment) -> Option<Range<Moment>> {
         // A mean of few gaps may be far too short.
         let doubt = (f32::from(KEPT) / f32::from(self.gaps.max(1))).sqrt();
-        let expected = (GAPS * doubt * self.usual_gap).max(1.25 * self.longest_gap(now));
-        let silence = now.span_since(self.heard);
+        let silence = now.since(self.heard);
+        let with_calls = silence.saturating_sub(self.idle_time());
         let has_stopped = self.failures > FAILURES
-            && silence >= Span::new(SHORTEST_STOP)
-            && silence.roughly() >= expected;
-        (has_stopped || self.heard == Moment::LONG_AGO).then_some(self.first_failure)
+            && with_calls >= SHORTEST_STOP
+            && with_calls.as_secs_f32() >= GAPS * doubt * self.usual_gap
+            && silence.as_secs_f32() >= 1.25 * self.longest_gap(now);
+        (has_stopped || self.heard == Moment::LONG_AGO).then(|| self.first_failure.clone())
     }
 }
 
@@ -112,7 +137,7 @@ mod tests {
     fn after(gap: i64, successes: i64) -> Successes {
         let mut known = Successes::default();
         (1 - successes..=0).for_each(|nth| known.note_success(at(nth * gap), at(nth * gap)));
-        (1..=11).for_each(|it| known.note_failure(at(it)));
+        (1..=11).for_each(|it| known.note_failure(at(it), at(it)));
         known
     }
 
@@ -137,7 +162,7 @@ mod tests {
                 known.interrupt();
             }
             (0..200).for_each(|it| known.note_success(at(8_000 + it), at(8_000 + it)));
-            (0..11).for_each(|_| known.note_failure(at(8_200)));
+            (0..11).for_each(|_| known.note_failure(at(8_200), at(8_200)));
             assert!((stops_at(&known) - 8_199).abs_diff(expected) <= 1, "{is_outage}");
         }
     }

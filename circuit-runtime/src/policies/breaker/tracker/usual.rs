@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use crate::base::time::{Moment, Span};
 use crate::policies::breaker::MAX_AGE;
+use crate::policies::caps;
 
 const KEPT: usize = 64;
 const ENOUGH: usize = 20;
 /// `tail` is at most this many times the usual time.
 const LONGEST_TAIL: u32 = 5;
 pub(super) const SHORTEST_LIMIT: Duration = Duration::from_secs(1);
-/// The age at which a call is overdue until enough successes are known. A late answer (rule 11) also raises that
-/// age to this at most.
+/// The age at which a call is overdue until enough successes are known.
 pub(crate) const FIRST_LIMIT: Duration = Duration::from_secs(60);
 
 /// The order of the fields keeps `successes` next to the breaker's other fields that every call writes, so that a
@@ -93,7 +93,7 @@ impl Usual {
 
     /// A call that was taken for hung has succeeded after this long.
     pub(super) fn learn_from_mistake(&mut self, time: Span, now: Moment) {
-        self.mistake = Some((time.times(2).min(Span::new(FIRST_LIMIT)), now.plus(MAX_AGE)));
+        self.mistake = Some((time.times(2).min(Span::new(caps::LATE_ANSWER)), now.plus(MAX_AGE)));
         self.revise(now);
     }
 
