@@ -84,7 +84,7 @@ fn subscribers_come_back_after_each_reload_as_plain_code_does() {
             beat: 1.0,
             pause: 1.0,
             reloads,
-            lifetime: f64::MAX,
+            lifetime: f64::INFINITY,
             outage: 0.0..0.0,
             end,
         };

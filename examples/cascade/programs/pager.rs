@@ -42,7 +42,7 @@ impl Caller for Pager {
             let doublings = (2.0 * self.at_once as f64).log2().ceil();
             let recovered = end + stage.setting.time_to_recover(end - start, 0.0);
             let recovered = recovered + stage.setting.timeout.unwrap_or_default();
-            let recovered = recovered + (2.0 + doublings) * (self.pause + stage.setting.answer);
+            let recovered = recovered + (4.0 + doublings) * (self.pause + stage.setting.answer);
             let fetch = async |_| match self.is_nested {
                 true => stage.call_nested(Row::default()).await,
                 false => stage.call(Row::default()).await,

@@ -41,7 +41,7 @@ pub fn draw(random: &mut Rng) -> Program {
         beat: spread(random, 0.02..2.0) * reloads,
         pause: spread(random, 0.1..5.0),
         reloads,
-        lifetime: if random.u8(..3) == 0 { spread(random, 60.0..1_800.0) } else { f64::MAX },
+        lifetime: if random.u8(..3) == 0 { spread(random, 60.0..1_800.0) } else { f64::INFINITY },
         end: outage.end + 100.0 + 8.0 * reloads,
         outage,
     };

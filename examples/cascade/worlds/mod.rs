@@ -149,6 +149,20 @@ impl World {
         self.may_reach = (self.may_reach.0 + calls * f64::from(self.traffic.replicas), 0.0);
     }
 
+    /// Allows recovery to take a tenth of the latest trouble longer, if its trials are costly. There is about one
+    /// trial a second, and each holds its caller for this long.
+    fn spare_costly_trials(&mut self, holds_for: f64) {
+        let workers = (self.rate_of_one() * self.median).max(2.0);
+        if self.rate_of_one() < 20.0 || holds_for > workers {
+            self.spare_the_trials();
+        }
+    }
+
+    fn spare_the_trials(&mut self) {
+        let length = self.weather.troubles.last().map_or(0.0, |it| it.0.end - it.0.start);
+        self.may_lose += (length / 10.0).min(300.0);
+    }
+
     fn rate_of_one(&self) -> f64 {
         self.traffic.rate / f64::from(self.traffic.replicas)
     }
@@ -241,6 +255,7 @@ fn most_fail(world: &mut World, random: &mut Rng) {
 fn fail_quickly(world: &mut World, length: f64) {
     let length = world.add(Fails(1.0, world.weather.errors.1), length);
     world.allow(TO_NOTICE + length);
+    world.spare_costly_trials(0.0);
     world.may_reach_by_default += (2.0 + 4.0 * world.p90) * world.traffic.rate;
 }
 
@@ -259,10 +274,13 @@ fn flapping(world: &mut World, random: &mut Rng) {
 }
 
 fn hang_noticed_in(world: &mut World, random: &mut Rng, behaviour: Behaviour, time: f64) {
-    world.time_out(random);
+    let timeout = world.time_out(random);
     let length = world.add(behaviour, between(random, 30.0..300.0) + 2.0 * time);
     world.allow(time * world.rate_of_one() + TO_NOTICE_A_HANG + length / 2.0);
     world.may_lose += 6.0 + 1.5 * world.median;
+    // With no answer to go by, the client of a hang from start-up has no timeout. Neither need a stream's reader.
+    let has_timeout = !world.weather.is_streamed && world.weather.troubles[0].0.start > 0.0;
+    world.spare_costly_trials(if has_timeout { timeout } else { f64::MAX });
 }
 
 fn hang(world: &mut World, random: &mut Rng) {
@@ -321,6 +339,7 @@ fn trickle(world: &mut World, random: &mut Rng) {
         1 => _ = world.add(RefusesConnections, length),
         _ => _ = world.add(Fails(1.0, timeout), length),
     }
+    world.spare_the_trials();
     world.weather.end += 3_600.0;
 }
 
@@ -338,9 +357,6 @@ fn streams(world: &mut World, random: &mut Rng) {
 fn falls_silent(world: &mut World, random: &mut Rng, share: f64) {
     world.weather.is_streamed = true;
     hang_noticed_in(world, random, FallsSilent(share), 2.0 + 2.0 * world.p90);
-    if share > 0.0 {
-        spare_the_readers(world);
-    }
     world.weather.caller = match world.weather.caller {
         Caller::HasClientTimeout(time) if random.bool() => {
             Caller::Leaves(1.0, Latency::Fixed(time))
@@ -354,14 +370,7 @@ fn breaks_off(world: &mut World, random: &mut Rng) {
     world.weather.is_streamed = true;
     hang_noticed_in(world, random, BreaksOff, 2.0 + 2.0 * world.p90);
     world.allow(TO_NOTICE);
-    spare_the_readers(world);
     world.weather.caller = Caller::Waits;
-}
-
-/// Each trial is somebody's broken answer, so recovery may take a tenth of the trouble's length.
-fn spare_the_readers(world: &mut World) {
-    world.may_lose +=
-        world.weather.troubles.last().map_or(0.0, |it| (it.0.end - it.0.start) / 10.0);
 }
 
 fn subscriptions(world: &mut World, random: &mut Rng) {
