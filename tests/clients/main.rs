@@ -5,6 +5,7 @@ mod events;
 mod grpc;
 mod hedging;
 mod middleware;
+mod secrets;
 mod server;
 mod serving;
 mod streams;

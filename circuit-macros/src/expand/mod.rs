@@ -234,8 +234,8 @@ impl Expansion<'_> {
             return quote!(#runtime::no_text);
         }
         quote!({
-            use #runtime::{DescribeIfDisplay as _, DescribeNothing as _};
-            (&#returns).describer()
+            use #runtime::Describer as _;
+            (&&&&#returns).describer()
         })
     }
 

@@ -8,3 +8,4 @@ pub(crate) mod sync;
 pub(crate) mod text;
 pub(crate) mod time;
 pub(crate) mod timer;
+pub(crate) mod urls;

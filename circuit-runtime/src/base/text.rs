@@ -1,6 +1,49 @@
 //! Text that comes from the user's code, at a bounded length.
 
+use std::error::Error;
 use std::fmt::{self, Display, Write};
+use std::iter;
+use std::sync::Arc;
+
+use super::urls::without_secrets;
+
+/// The most characters of an error's text that are kept.
+const LONGEST_ERROR: usize = 200;
+/// The most characters that are read of a message. A long URL in it shrinks, and leaves room for what follows.
+const LONGEST_READ: usize = 4_096;
+/// A chain of sources can be a circle.
+const DEEPEST_CAUSE: usize = 64;
+
+/// What an error says, in a form that is safe to log: it is short, and its URLs hold no secrets.
+#[derive(Debug)]
+pub struct ErrorText(String);
+
+impl ErrorText {
+    pub(crate) fn of(error: &(impl Error + ?Sized)) -> Self {
+        Self::new(&error, error.source())
+    }
+
+    /// An error's message, and then its root cause, which is at the end of the chain that begins at `source`.
+    pub(crate) fn new(message: &dyn Display, source: Option<&(dyn Error + 'static)>) -> Self {
+        let safe = |text: &dyn Display| without_secrets(&start_of(text, LONGEST_READ));
+        let message = safe(message);
+        let root = iter::successors(source, |&it| it.source()).take(DEEPEST_CAUSE).last();
+        let whole = start_of(&message, LONGEST_ERROR);
+        let Some(root) = root.map(|it| safe(&it)).filter(|it| !whole.contains(it)) else {
+            return Self(whole);
+        };
+        // The cause gets the room that the message leaves, and at least half.
+        let taken = message.chars().count().min(LONGEST_ERROR / 2);
+        let root = start_of(&format_args!(": {root}"), LONGEST_ERROR - taken);
+        Self(start_of(&message, LONGEST_ERROR.saturating_sub(root.chars().count())) + &root)
+    }
+}
+
+impl From<ErrorText> for Arc<str> {
+    fn from(text: ErrorText) -> Self {
+        text.0.into()
+    }
+}
 
 /// The start of what `value` prints, however long the whole is. An ellipsis follows if it is cut at
 /// `most` characters.

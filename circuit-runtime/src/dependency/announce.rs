@@ -1,6 +1,5 @@
 //! Wakes waiters, and tells metrics, logs and subscribers of transitions, with no lock held.
 
-use std::fmt::Display;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -8,7 +7,7 @@ use super::Breaker;
 use crate::base::reason::Reason;
 use crate::base::state::State;
 use crate::base::sync::shielded;
-use crate::base::text::start_of;
+use crate::base::text::ErrorText;
 use crate::base::time::Moment;
 use crate::dependency::circuit::Circuit;
 use crate::dependency::keys::Key;
@@ -20,8 +19,6 @@ use crate::telemetry::events::{Transition, log_partial_failure};
 /// threads may cause transitions faster than a slow logger writes them, and without this limit the call that
 /// announces them might never return.
 const MOST_LOGGED: u32 = 4;
-/// The most characters of an error's text that are kept.
-const LONGEST_ERROR: usize = 200;
 
 impl Breaker {
     /// Wakes waiters and reports transitions, if any are pending. Call this after anything that may have changed
@@ -130,8 +127,8 @@ impl Breaker {
 
     /// Keeps the text of an error for the log and the status page. This runs the error's own code.
     #[cold]
-    pub(crate) fn note_error(&self, error: &dyn Display, now: Moment) {
-        if let Some(text) = shielded(|| start_of(error, LONGEST_ERROR)) {
+    pub(crate) fn note_error(&self, describe: &dyn Fn() -> Option<ErrorText>, now: Moment) {
+        if let Some(text) = shielded(describe).flatten() {
             self.circuit().take(|it| it.breaker.journal_mut().note_error(text.into(), now));
         }
     }

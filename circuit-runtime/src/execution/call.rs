@@ -12,7 +12,6 @@
 //! ```
 
 use std::borrow::Borrow;
-use std::fmt::Display;
 use std::time::Duration;
 
 use super::admission::{Denial, Purpose, Request};
@@ -22,10 +21,9 @@ use super::fan_out;
 use super::plan::Plan;
 use super::report;
 use super::schedule::{Next, Schedule};
-use super::verdict::{
-    Describe, Details, Failure, Hint, Interrupted, Keep, NotKept, Status, Verdict,
-};
+use super::verdict::{Describe, Details, Failure, Hint, Interrupted, Keep, NotKept, Verdict};
 use crate::base::error::{CallError, CircuitErrorKind, Refusal};
+use crate::base::text::ErrorText;
 use crate::base::time::{Moment, Span};
 use crate::dependency::Breaker;
 use crate::options::Stated;
@@ -170,14 +168,13 @@ impl<B: Owner> Call<B> {
         };
         let server_wait = ran.as_ref().ok().filter(|_| outcome == Outcome::Failure);
         let server_wait = server_wait.and_then(retry_after).map(Span::new);
-        let status = hint.status.map(Status);
+        let error = || match &ran {
+            Ok(Err(error)) => describe(error),
+            _ => hint.status.map(|it| ErrorText::new(&format_args!("HTTP status {it}"), None)),
+        };
         let details = Details {
             wait: server_wait.map(|time| ServerWait { time, is_rate_limit: !hint.is_outage }),
-            error: match &ran {
-                _ if outcome != Outcome::Failure => None,
-                Ok(Err(error)) => describe(error),
-                _ => status.as_ref().map(|it| it as &dyn Display),
-            },
+            error: (outcome == Outcome::Failure).then_some(&error),
             is_rejection: hint.is_rejection || matches!(ran, Ok(Err(_))),
         };
         self.end_attempt(hint.refine(outcome), hint.caveat, &details, matches!(ran, Ok(Ok(_))));

@@ -1,9 +1,9 @@
 //! What a call comes to, and what its caller then gets.
 
-use std::fmt::{self, Display};
 use std::num::NonZeroU16;
 
 use crate::base::error::CallError;
+use crate::base::text::ErrorText;
 use crate::policies::breaker::{Outcome, ServerWait};
 use crate::policies::retry::Caveat;
 
@@ -58,28 +58,20 @@ impl Hint {
 }
 
 /// Gives an error as text, if its type can be shown.
-pub type Describe<E> = for<'a> fn(&'a E) -> Option<&'a dyn Display>;
+pub type Describe<E> = fn(&E) -> Option<ErrorText>;
 
 /// What the breaker hears of an attempt, beside its outcome.
 #[derive(Clone, Copy)]
 pub(super) struct Details<'a> {
     pub(super) wait: Option<ServerWait>,
-    /// What a failure says of itself.
-    pub(super) error: Option<&'a dyn Display>,
+    /// Gives what a failure says of itself. Few failures are asked.
+    pub(super) error: Option<&'a dyn Fn() -> Option<ErrorText>>,
     /// It is a healthy answer that says no.
     pub(super) is_rejection: bool,
 }
 
 impl Details<'_> {
     pub(super) const NONE: Self = Self { wait: None, error: None, is_rejection: false };
-}
-
-pub(super) struct Status(pub(super) NonZeroU16);
-
-impl Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "HTTP status {}", self.0)
-    }
 }
 
 /// The result of an attempt or a refusal.

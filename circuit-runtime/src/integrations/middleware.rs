@@ -13,6 +13,7 @@ use super::function_options::{FunctionOptions, option_methods};
 use super::http::{Reading, how_to_repeat, of_error, of_response};
 use super::stream::{Peek, Watch};
 use crate::base::error::CallError;
+use crate::base::text::ErrorText;
 use crate::dependency::Breaker;
 use crate::execution::{
     Call, Describe, Driver, FirstItem, Hint, Kept, Predicates, Repeat, note_request,
@@ -181,7 +182,7 @@ fn read(answer: &Answer) -> Reading {
 }
 
 impl Predicates<Response, Error> for &Exchange<'_> {
-    const DESCRIBE: Describe<Error> = |error| Some(error);
+    const DESCRIBE: Describe<Error> = |error| Some(ErrorText::of(error));
 
     fn ignore(&self, error: &Error) -> bool {
         read_error(error).is_ignored() || self.given.ignore.as_ref().is_some_and(|ask| ask(error))

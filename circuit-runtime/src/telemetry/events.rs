@@ -24,8 +24,8 @@ pub struct Transition {
     pub to: State,
     /// Why, in words: "12 of the last 20 calls failed".
     pub reason: String,
-    /// The text of the last error, cut at 200 characters. `None` unless errors caused the change and their text is
-    /// known.
+    /// The last error's message and root cause, in about 200 characters, with each URL cut to its scheme, host and
+    /// port. `None` unless errors caused the change and their text is known.
     pub error: Option<String>,
     /// When the state changed.
     pub at: SystemTime,

@@ -11,6 +11,7 @@ use super::answer::{Problem, fresh};
 use super::request::{Action, Admin, Request, Scope, named, query};
 use super::view;
 use crate::base::state::Control;
+use crate::base::urls::safe_key;
 
 pub(super) async fn apply(
     State(admin): State<Arc<Admin>>,
@@ -20,7 +21,8 @@ pub(super) async fn apply(
     // Axum's `Path` would also be given the parameters of the path that the router is nested under.
     let action = uri.path().rsplit('/').next().unwrap_or_default();
     let request: Request = query(&uri)?;
-    let (name, key) = (request.name.as_str(), request.key.as_deref());
+    let key = request.key.as_deref().map(safe_key);
+    let (name, key) = (request.name.as_str(), key.as_deref());
     if !admin.access.gives_controls(&headers) {
         tracing::warn!(
             name,

@@ -8,6 +8,7 @@ use super::fault_order::FaultOrder;
 use super::records::{Content, ControlOrder};
 use super::target::Target;
 use crate::base::state::Control;
+use crate::base::urls::safe_key;
 #[cfg(feature = "inject")]
 use crate::dependency::inject::Fault;
 use crate::options::ConfigError;
@@ -78,7 +79,7 @@ impl Command {
 
     /// Limits the command to one key, of at most 1,024 bytes. No replica needs to have used the key yet.
     pub fn key(mut self, key: impl Display) -> Self {
-        self.target.key = Some(key.to_string());
+        self.target.key = Some(safe_key(&key.to_string()));
         self
     }
 

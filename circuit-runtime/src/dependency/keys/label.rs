@@ -1,10 +1,12 @@
-//! A key as text of bounded length, written without allocating.
+//! A key as text that is of bounded length and safe to log. Only a long URL needs an allocation.
 
 use std::fmt::{self, Display, Write};
 use std::hash::{BuildHasher, DefaultHasher, Hasher, RandomState};
 
 use arrayvec::ArrayString;
 use once_cell::sync::Lazy;
+
+use crate::base::urls::name_for_key;
 
 /// Keys of up to this many bytes are kept whole. It fits any host name.
 const WHOLE: usize = 256;
@@ -21,10 +23,14 @@ pub(super) struct Label {
 }
 
 impl Label {
+    const EMPTY: Self = Self { text: ArrayString::new_const(), digest: None };
+
     pub(super) fn with<R>(key: &dyn Display, action: impl FnOnce(&str) -> R) -> R {
-        let mut label = Self { text: ArrayString::new(), digest: None };
-        // If the key's own `Display` fails, what it wrote so far is the key.
-        let _ = write!(label, "{key}");
+        let mut label = Self::EMPTY;
+        label.write(key);
+        if label.text.as_bytes().contains(&b'/') {
+            label.hide_url(key);
+        }
         if let Some([high, low]) = label.digest.take() {
             while label.text.len() > PREFIX {
                 label.text.pop();
@@ -32,6 +38,24 @@ impl Label {
             let _ = write!(label, "…{:016x}{:016x}", high.finish(), low.finish());
         }
         action(&label.text)
+    }
+
+    /// If the key's own `Display` fails, what it wrote so far is the key.
+    fn write(&mut self, key: &dyn Display) {
+        let _ = write!(self, "{key}");
+    }
+
+    /// Writes `key` again if it is a URL that may hold a secret.
+    fn hide_url(&mut self, key: &dyn Display) {
+        let start = self.text;
+        let mut long = String::new();
+        if self.digest.is_some() && start.contains("://") {
+            let _ = write!(long, "{key}");
+        }
+        if let Some(name) = name_for_key(if long.is_empty() { &start } else { &long }) {
+            *self = Self::EMPTY;
+            self.write(&name);
+        }
     }
 }
 

@@ -1,34 +1,50 @@
-//! Gives the text of a function's error where it has one, without asking `Display` of any.
+//! Gives the text of a function's error where it has one, without asking `Error` or `Display` of any.
 
+use std::error::Error;
 use std::fmt::Display;
+use std::ops::Deref;
 
 use super::bounds::Returns;
+use crate::base::text::ErrorText;
 use crate::execution::Describe;
 
-/// Method lookup tries this first, and takes it if the error is known to be `Display`.
-pub trait DescribeIfDisplay<E: Display> {
-    /// Gives an error's text.
+/// Method lookup on `&&&&Returns` takes the first impl that fits, from most references to fewest.
+pub trait Describer<E> {
+    /// Gives an error's text, with its root cause if it has sources.
+    fn describer(&self) -> Describe<E>;
+}
+
+impl<R, T, E: Error> Describer<E> for &&&Returns<R, T, E> {
     #[inline]
     fn describer(&self) -> Describe<E> {
-        |error| Some(error)
+        |error| Some(ErrorText::of(error))
     }
 }
 
-impl<R, T, E: Display> DescribeIfDisplay<E> for Returns<R, T, E> {}
+/// For what points to an error, as `anyhow::Error` and a box do.
+impl<R, T, E: Deref<Target: Error>> Describer<E> for &&Returns<R, T, E> {
+    #[inline]
+    fn describer(&self) -> Describe<E> {
+        |error| Some(ErrorText::of(&**error))
+    }
+}
 
-/// For any other error.
-pub trait DescribeNothing<E> {
-    /// Gives no text.
+impl<R, T, E: Display> Describer<E> for &Returns<R, T, E> {
+    #[inline]
+    fn describer(&self) -> Describe<E> {
+        |error| Some(ErrorText::new(error, None))
+    }
+}
+
+impl<R, T, E> Describer<E> for Returns<R, T, E> {
     #[inline]
     fn describer(&self) -> Describe<E> {
         no_text
     }
 }
 
-impl<R, T, E> DescribeNothing<E> for &Returns<R, T, E> {}
-
 /// For an error that cannot be shown, or whose type is left to inference.
 #[inline]
-pub fn no_text<E>(_: &E) -> Option<&dyn Display> {
+pub fn no_text<E>(_: &E) -> Option<ErrorText> {
     None
 }

@@ -23,7 +23,7 @@ pub use crate::registry::site::{Listing, Site};
 pub use bounds::{CarriesRefusal, IsResult, Moved, NeededAgain, cost, open, returns};
 pub use constant::{Constant, at_least, checked, name};
 pub use defaults::{no, no_hint, unknown};
-pub use describe::{DescribeIfDisplay, DescribeNothing, no_text};
+pub use describe::{Describer, no_text};
 pub use fallback::apply;
 pub use retries::{KeepIfSend, KeepNothing, stated};
 

@@ -1,9 +1,9 @@
 //! What the results of a service mean.
 
-use std::fmt::Display;
 use std::time::Duration;
 
 use crate::base::error::CallError;
+use crate::base::text::ErrorText;
 use crate::execution::Hint;
 
 /// Decides which results of a service are failures. Closures on `&Result<T, E>` are classifiers.
@@ -32,7 +32,7 @@ pub trait Classifier<T, E> {
     }
 
     #[doc(hidden)]
-    fn describe(_error: &E) -> Option<&dyn Display>
+    fn describe(_error: &E) -> Option<ErrorText>
     where
         Self: Sized,
     {
@@ -130,7 +130,7 @@ impl<T, E, C: Classifier<T, E>, P: Override<T, E>> Classifier<T, E> for With<C, 
         self.0.hint(result)
     }
 
-    fn describe(error: &E) -> Option<&dyn Display> {
+    fn describe(error: &E) -> Option<ErrorText> {
         C::describe(error)
     }
 }

@@ -2,7 +2,6 @@
 
 use std::any::Any;
 use std::error::Error;
-use std::fmt::Display;
 use std::marker::PhantomData;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -13,6 +12,7 @@ use http_body::Body;
 use super::forms::{BoxError, Form};
 use super::{BreakerLayer, Classifier};
 use crate::base::error::CircuitError;
+use crate::base::text::ErrorText;
 use crate::dependency::Breaker;
 use crate::execution::{Call, Hint, Repeat};
 use crate::integrations::function_options::{EventRule, option_methods};
@@ -142,8 +142,8 @@ macro_rules! classifier {
                 read::<Self, B, E>(result).hint()
             }
 
-            fn describe(error: &E) -> Option<&dyn Display> {
-                Some(as_error(error)?)
+            fn describe(error: &E) -> Option<ErrorText> {
+                as_error(error).map(ErrorText::of)
             }
         }
     };

@@ -239,3 +239,17 @@ async fn a_receipt_says_what_an_order_ended_and_which_setting_had_no_effect() {
         "{receipt:?}"
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_control_reaches_a_key_that_is_a_url_and_the_store_gets_none_of_its_secrets() {
+    let (server, [first, second]) = start().await;
+    let url = "https://hooks.example/SECRET";
+    first.fleet.control(Command::force_open("pay").key(url)).await.unwrap();
+    wait(3.0).await;
+    assert_eq!(second.state(Some(url)), ForcedOpen);
+    let contents = server.contents();
+    let fields = contents.orders.iter().chain(&contents.status);
+    let stored: Vec<u8> = fields.flat_map(|(field, value)| [&field[..], value].concat()).collect();
+    let stored = String::from_utf8(stored).unwrap();
+    assert!(stored.contains("hooks.example") && !stored.contains("SECRET"), "{stored}");
+}
