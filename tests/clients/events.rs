@@ -3,47 +3,30 @@
 use std::io;
 use std::time::Duration;
 
-use axum::body::{Body, Bytes};
-use axum::http::{Extensions, Request, Response};
+use axum::body::Bytes;
+use axum::http::Response;
 use circuit_runtime::http::{Event, EventKind};
 use circuit_runtime::testing::isolate;
 use circuit_runtime::{BreakerLayer, BreakerMiddleware, circuit_breaker};
 use circuit_tests::*;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
-use reqwest_middleware::{ClientBuilder, Next};
-use tower::{Layer, ServiceExt, service_fn};
 
-use crate::server::client;
+use crate::ways::{Provider, Served, WAYS, Way, body_of};
 
 type Chunks = BoxStream<'static, io::Result<Bytes>>;
 
-const WAYS: [&str; 3] = ["attribute", "middleware", "layer"];
-
-/// Answers the first request with the chunks that it holds, and any other with the text "spare".
-#[derive(Clone)]
-struct Provider(std::sync::Arc<std::sync::Mutex<Option<Chunks>>>);
-
-impl Provider {
-    fn answer(&self) -> Response<reqwest::Body> {
-        let Some(chunks) = self.0.lock().unwrap().take() else {
-            return Response::new("spare".into());
-        };
-        let head = Response::builder().header("content-type", "Text/Event-Stream; charset=utf-8");
-        head.body(reqwest::Body::wrap_stream(chunks)).unwrap()
-    }
+fn event_stream(chunks: Chunks) -> Served {
+    let head = Response::builder().header("content-type", "Text/Event-Stream; charset=utf-8");
+    head.body(reqwest::Body::wrap_stream(chunks)).unwrap()
 }
 
-#[async_trait::async_trait]
-impl reqwest_middleware::Middleware for Provider {
-    async fn handle(
-        &self,
-        _: reqwest::Request,
-        _: &mut Extensions,
-        _: Next<'_>,
-    ) -> reqwest_middleware::Result<reqwest::Response> {
-        Ok(self.answer().into())
-    }
+/// Answers the first request with `chunks`, and any other with the text "spare".
+fn with_a_spare(chunks: Chunks) -> Provider {
+    let chunks = std::sync::Mutex::new(Some(chunks));
+    Provider::new(move |_| {
+        chunks.lock().unwrap().take().map_or_else(|| Response::new("spare".into()), event_stream)
+    })
 }
 
 fn own_rule(event: Event<'_>) -> Option<EventKind> {
@@ -63,7 +46,7 @@ async fn annotated(provider: &Provider) -> anyhow::Result<reqwest::Response> {
 }
 
 /// What the reader gets, which ends in "!" if it breaks, and whether the first attempt was a failure.
-async fn read(way: &str, chunks: Chunks) -> (String, bool) {
+async fn read(way: Way, chunks: Chunks) -> (String, bool) {
     macro_rules! options {
         ($it:expr) => {
             $it.first_item_timeout(secs(3))
@@ -73,24 +56,21 @@ async fn read(way: &str, chunks: Chunks) -> (String, bool) {
                 .backoff(ms(0))
         };
     }
-    let (_guard, provider) = (isolate(), Provider(std::sync::Arc::new(Some(chunks).into())));
+    let (_guard, provider) = (isolate(), with_a_spare(chunks));
     let body = match way {
-        "attribute" => Body::new(reqwest::Body::from(annotated(&provider).await.unwrap())),
-        "middleware" => {
-            static CLIENT: std::sync::LazyLock<reqwest::Client> = std::sync::LazyLock::new(client);
-            let guard =
-                options!(BreakerMiddleware::new(named("events")).no_key()).retry_if(|_| true);
-            let client = ClientBuilder::new(CLIENT.clone()).with(guard).with(provider).build();
-            Body::new(reqwest::Body::from(client.get("http://127.0.0.1/").send().await.unwrap()))
+        Way::Attribute => body_of(annotated(&provider).await),
+        Way::Middleware => {
+            let guard = options!(BreakerMiddleware::new(named("events"))).retry_if(|_| true);
+            provider.behind_middleware(guard).await
         }
-        _ => {
+        Way::Layer => {
             let layer = options!(BreakerLayer::http(named("events")))
                 .retry_if(|_: &circuit_runtime::CallError<io::Error>| true);
-            let service = layer.layer(service_fn(async |_| io::Result::Ok(provider.answer())));
-            Body::new(service.oneshot(Request::new(())).await.unwrap().into_body())
+            provider.behind_layer(layer).await
         }
     };
-    let chunks = body.into_data_stream().map_ok(Vec::from).map(|it| it.unwrap_or(b"!".into()));
+    let chunks =
+        body.unwrap().into_data_stream().map_ok(Vec::from).map(|it| it.unwrap_or(b"!".into()));
     let text = String::from_utf8(chunks.concat().await).unwrap();
     let (calls, failed, _) = counts(&named("events"));
     assert_eq!(calls, 1);
@@ -168,7 +148,7 @@ async fn events_are_judged_alike_however_they_are_split_and_reach_the_reader_unc
                 assert_eq!(
                     found,
                     (whole.to_owned(), expected != Expected::Healthy),
-                    "{way}, {size}: {text}"
+                    "{way:?}, {size}: {text}"
                 );
             }
         }
@@ -232,7 +212,6 @@ async fn without_a_first_item_timeout_an_error_event_reaches_the_reader_and_coun
     }
 
     let (_guard, text) = (isolate(), STREAMS[0].0);
-    let response =
-        ask(Provider(std::sync::Arc::new(Some(in_chunks(text, 5)).into()))).await.unwrap();
+    let response = ask(with_a_spare(in_chunks(text, 5))).await.unwrap();
     assert_eq!((&*response.text().await.unwrap(), counts(&named("unpeeked"))), (text, (1, 1, 0)));
 }

@@ -5,7 +5,7 @@ use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Expr, FnArg};
 
-use super::predicates::Predicates;
+use super::predicates;
 use super::{Expansion, Names, at, local};
 use crate::options::Options;
 use crate::tokens;
@@ -56,15 +56,11 @@ pub(super) fn with_first_item(body: TokenStream, options: &Options, names: &Name
     }
 }
 
-/// The guard, with `ignore` for the stream's errors. The stream outlives the arguments, so a
-/// predicate that uses any cannot go with it.
+/// The guard, with what the protocol and `ignore` excuse among the stream's errors. The stream outlives the
+/// arguments, so a predicate that uses any cannot go with it.
 fn ignoring(Expansion { options, names, function, .. }: &Expansion<'_>) -> Option<TokenStream> {
     let Names { runtime, returns, .. } = names;
-    if options.get("ignore").is_none() && options.protocol().is_none() {
-        return None;
-    }
-    let (guard, it, ignore) =
-        (local("guard"), local("error"), Predicates::of(options, names).ignore);
+    let (guard, it) = (local("guard"), local("error"));
     let uses_arguments = function.signature.inputs.iter().any(|input| {
         let pattern = match input {
             FnArg::Typed(parameter) => parameter.pat.to_token_stream(),
@@ -82,5 +78,14 @@ fn ignoring(Expansion { options, names, function, .. }: &Expansion<'_>) -> Optio
         };
         tokens::leaves(&pattern).iter().any(is_used)
     });
-    (!uses_arguments).then(|| quote!(#runtime::streams::ignoring(#returns, #guard, |#it| #runtime::streams::ask(#it, #ignore))))
+    let by_protocol = options.protocol().map(|protocol| {
+        let result = quote!(::core::result::Result::<&(), _>::Err(#it));
+        let hint = predicates::hint(protocol, &result, names);
+        quote!(#hint.is_ignored())
+    });
+    let by_predicate = (options.get("ignore").filter(|_| !uses_arguments))
+        .map(|ignore| quote!(#runtime::streams::ask(#it, #ignore)));
+    let excuses: Vec<_> = by_protocol.into_iter().chain(by_predicate).collect();
+    (!excuses.is_empty())
+        .then(|| quote!(#runtime::streams::ignoring(#returns, #guard, |#it| #(#excuses)||*)))
 }

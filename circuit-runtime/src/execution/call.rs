@@ -145,7 +145,8 @@ impl<B: Owner> Call<B> {
         }))
     }
 
-    /// Asks the predicates, and ends the attempt as they say.
+    /// Asks the protocol and the predicates, and ends the attempt as they say. Either can excuse an error or name a
+    /// failure, and neither can take back what the other has said.
     #[inline(always)]
     pub fn judge<T, E>(
         &mut self,
@@ -162,12 +163,14 @@ impl<B: Owner> Call<B> {
             Err(Interrupted::TimedOut) => Outcome::Timeout,
             Err(Interrupted::Deadline) => Outcome::OutOfTime,
             Err(Interrupted::Injected) => Outcome::Failure,
-            Ok(result) if result.as_ref().is_err_and(ignore) => Outcome::Ignored,
-            Ok(result) if failure_if(result) => Outcome::Failure,
+            Ok(result) if result.as_ref().is_err_and(|it| hint.is_ignored() || ignore(it)) => {
+                Outcome::Ignored
+            }
+            Ok(result) if hint.is_failure() || failure_if(result) => Outcome::Failure,
             Ok(_) => Outcome::Success,
         };
         let server_wait = ran.as_ref().ok().filter(|_| outcome == Outcome::Failure);
-        let server_wait = server_wait.and_then(retry_after).map(Span::new);
+        let server_wait = server_wait.and_then(|it| retry_after(it).map(Span::new).or(hint.wait));
         let error = || match &ran {
             Ok(Err(error)) => describe(error),
             _ => hint.status.map(|it| ErrorText::new(&format_args!("HTTP status {it}"), None)),

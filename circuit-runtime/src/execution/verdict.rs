@@ -4,6 +4,7 @@ use std::num::NonZeroU16;
 
 use crate::base::error::CallError;
 use crate::base::text::ErrorText;
+use crate::base::time::Span;
 use crate::policies::breaker::{Outcome, ServerWait};
 use crate::policies::retry::Caveat;
 
@@ -20,11 +21,13 @@ pub enum Interrupted {
     Injected,
 }
 
-/// What a protocol knows of a result, beyond whether it is a failure.
+/// What a protocol makes of a result. The predicates add to it.
 #[derive(Clone, Copy, Debug)]
 pub struct Hint {
     pub(crate) outcome: Option<Outcome>,
     pub(crate) caveat: Caveat,
+    /// The wait that the server asked for.
+    pub(crate) wait: Option<Span>,
     /// It is a healthy answer that says no, such as a 404.
     pub(crate) is_rejection: bool,
     /// It may say no only because another copy of the request is being carried out, as a 409 does.
@@ -40,13 +43,25 @@ impl Hint {
     pub const NONE: Self = Self {
         outcome: None,
         caveat: Caveat::None,
+        wait: None,
         is_rejection: false,
         is_conflict: false,
         is_outage: false,
         status: None,
     };
 
-    /// The predicates have the last word on whether a result is a failure.
+    #[inline]
+    pub(crate) fn is_failure(self) -> bool {
+        matches!(self.outcome, Some(Outcome::Failure | Outcome::Timeout | Outcome::ClientTimeout))
+    }
+
+    /// Whether the protocol counts the result neither way.
+    #[inline]
+    pub fn is_ignored(self) -> bool {
+        self.outcome == Some(Outcome::Ignored)
+    }
+
+    /// Adds the detail that yes-or-no predicates cannot express.
     #[inline]
     pub(super) fn refine(self, outcome: Outcome) -> Outcome {
         match (outcome, self.outcome) {

@@ -19,7 +19,7 @@ pub(super) fn of_status(status: &Status) -> Reading {
 /// cause as the status's source. Such a status did not come from the server, so it counts as a transport failure.
 fn of_code(code: Code, message: &str, has_source: bool) -> Reading {
     let reading = of_grpc(code.into(), message);
-    if has_source && (reading.is_ignored() || code == Code::Unknown) {
+    if has_source && (reading.hint().is_ignored() || code == Code::Unknown) {
         Reading::of(Outcome::Failure)
     } else {
         reading

@@ -10,7 +10,7 @@ use reqwest_middleware::{Error, Middleware, Next};
 
 use super::closures::Closures;
 use super::function_options::{FunctionOptions, option_methods};
-use super::http::{Reading, how_to_repeat, of_error, of_response};
+use super::http::{how_to_repeat, of_error, of_response};
 use super::stream::{Peek, Watch};
 use crate::base::error::CallError;
 use crate::base::text::ErrorText;
@@ -126,7 +126,7 @@ impl BreakerMiddleware {
         self
     }
 
-    /// What counts as a failure, in place of the usual statuses and errors.
+    /// Names further failures, beside the usual statuses and errors.
     pub fn failure_if(mut self, ask: impl Fn(&Answer) -> bool + Send + Sync + 'static) -> Self {
         self.predicates.failure_if = Some(Arc::new(ask));
         self
@@ -142,8 +142,8 @@ impl BreakerMiddleware {
         self
     }
 
-    /// Reads from an answer how long the server asks callers to wait. This replaces the built-in reading of
-    /// `Retry-After`.
+    /// Reads from an answer how long the server asks callers to wait. Where it gives `None`, `Retry-After` and
+    /// the like still count.
     pub fn retry_after(
         mut self,
         ask: impl Fn(&Answer) -> Option<Duration> + Send + Sync + 'static,
@@ -168,28 +168,15 @@ struct Exchange<'a> {
     may_be_retried: bool,
 }
 
-fn read_error(error: &Error) -> Reading {
-    match error {
-        Error::Reqwest(error) => of_error(error),
-        Error::Middleware(error) => of_error(error.as_ref()),
-    }
-}
-
-fn read(answer: &Answer) -> Reading {
-    answer
-        .as_ref()
-        .map_or_else(read_error, |it| of_response(it.status(), it.headers(), it.extensions()))
-}
-
 impl Predicates<Response, Error> for &Exchange<'_> {
     const DESCRIBE: Describe<Error> = |error| Some(ErrorText::of(error));
 
     fn ignore(&self, error: &Error) -> bool {
-        read_error(error).is_ignored() || self.given.ignore.as_ref().is_some_and(|ask| ask(error))
+        self.given.ignore(error)
     }
 
     fn failure_if(&self, answer: &Answer) -> bool {
-        self.given.failure_if.as_ref().map_or_else(|| read(answer).is_failure(), |ask| ask(answer))
+        self.given.failure_if.as_ref().is_some_and(|ask| ask(answer))
     }
 
     fn retry_if(&self, why: &CallError<Error>) -> Option<bool> {
@@ -197,11 +184,15 @@ impl Predicates<Response, Error> for &Exchange<'_> {
     }
 
     fn hint(&self, answer: &Answer) -> Hint {
-        read(answer).hint()
+        let reading = match answer {
+            Ok(it) => of_response(it.status(), it.headers(), it.extensions()),
+            Err(error) => of_error(error),
+        };
+        reading.hint()
     }
 
     fn retry_after(&self, answer: &Answer) -> Option<Duration> {
-        self.given.retry_after.as_ref().map_or_else(|| read(answer).retry_after, |ask| ask(answer))
+        self.given.retry_after(answer)
     }
 }
 

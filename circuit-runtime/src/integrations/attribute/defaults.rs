@@ -2,7 +2,7 @@
 
 use crate::execution::Hint;
 
-/// For `ignore`.
+/// For `ignore`, and for `failure_if` beside a protocol.
 #[inline]
 pub fn no<A>(_: &A) -> bool {
     false

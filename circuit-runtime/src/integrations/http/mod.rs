@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use http::{Extensions, HeaderMap, Method, StatusCode};
 
+use crate::base::time::Span;
 use crate::execution::Hint;
 use crate::policies::breaker::Outcome;
 use crate::policies::retry::Caveat;
@@ -48,7 +49,7 @@ pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
 pub struct Reading {
     pub(crate) outcome: Outcome,
     /// The wait that the server asked for.
-    pub retry_after: Option<Duration>,
+    retry_after: Option<Duration>,
     caveat: Caveat,
     is_rejection: bool,
     is_conflict: bool,
@@ -85,20 +86,21 @@ impl Reading {
         }
     }
 
-    /// The default of `failure_if`.
-    pub fn is_failure(self) -> bool {
-        matches!(self.outcome, Outcome::Failure | Outcome::Timeout | Outcome::ClientTimeout)
+    fn is_failure(self) -> bool {
+        self.hint().is_failure()
     }
 
-    /// The default of `ignore`.
-    pub fn is_ignored(self) -> bool {
-        self.outcome == Outcome::Ignored
-    }
-
-    /// The details that the yes-or-no predicates cannot express, such as whether a retry is pointless.
+    /// The reading as a call takes it.
     pub fn hint(self) -> Hint {
-        let Self { outcome, caveat, is_rejection, is_conflict, is_outage, status, .. } = self;
-        Hint { outcome: Some(outcome), caveat, is_rejection, is_conflict, is_outage, status }
+        Hint {
+            outcome: Some(self.outcome),
+            caveat: self.caveat,
+            wait: self.retry_after.map(Span::new),
+            is_rejection: self.is_rejection,
+            is_conflict: self.is_conflict,
+            is_outage: self.is_outage,
+            status: self.status,
+        }
     }
 }
 

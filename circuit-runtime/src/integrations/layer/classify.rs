@@ -63,6 +63,11 @@ pub struct With<C, P>(pub(super) std::sync::Arc<C>, pub(super) P);
 /// One predicate that was added to a layer. Where the predicate gives no answer, the classifier that it wraps
 /// decides.
 pub trait Override<T, E> {
+    /// See [`Classifier::is_failure`].
+    fn is_failure(&self, _result: &Result<T, E>) -> bool {
+        false
+    }
+
     /// See [`Classifier::is_ignored`].
     fn is_ignored(&self, _error: &E) -> bool {
         false
@@ -76,6 +81,18 @@ pub trait Override<T, E> {
     /// See [`Classifier::retry_after`].
     fn retry_after(&self, _result: &Result<T, E>) -> Option<Duration> {
         None
+    }
+}
+
+/// From `failure_if` on a layer for HTTP or gRPC.
+#[cfg(feature = "http")]
+#[derive(Debug)]
+pub struct FailureIf<F>(pub(super) F);
+
+#[cfg(feature = "http")]
+impl<T, E, F: Fn(&Result<T, E>) -> bool> Override<T, E> for FailureIf<F> {
+    fn is_failure(&self, result: &Result<T, E>) -> bool {
+        self.0(result)
     }
 }
 
@@ -111,7 +128,7 @@ impl<T, E, F: Fn(&Result<T, E>) -> Option<Duration>> Override<T, E> for RetryAft
 
 impl<T, E, C: Classifier<T, E>, P: Override<T, E>> Classifier<T, E> for With<C, P> {
     fn is_failure(&self, result: &Result<T, E>) -> bool {
-        self.0.is_failure(result)
+        self.1.is_failure(result) || self.0.is_failure(result)
     }
 
     fn is_ignored(&self, error: &E) -> bool {

@@ -9,6 +9,7 @@ use std::time::Duration;
 use http::{Request, Response};
 use http_body::Body;
 
+use super::classify::{FailureIf, With};
 use super::forms::{BoxError, Form};
 use super::{BreakerLayer, Classifier};
 use crate::base::error::CircuitError;
@@ -126,16 +127,13 @@ fn read<P: Protocol, B, E: 'static>(result: &Result<Response<B>, E>) -> Reading 
 macro_rules! classifier {
     ($protocol:ty) => {
         impl<B, E: 'static> Classifier<Response<B>, E> for $protocol {
-            fn is_failure(&self, result: &Result<Response<B>, E>) -> bool {
-                result.is_err() || read::<Self, B, E>(result).is_failure()
+            /// The hint names the protocol's own failures.
+            fn is_failure(&self, _: &Result<Response<B>, E>) -> bool {
+                false
             }
 
             fn is_ignored(&self, error: &E) -> bool {
-                read_error(error).is_ignored()
-            }
-
-            fn retry_after(&self, result: &Result<Response<B>, E>) -> Option<Duration> {
-                read::<Self, B, E>(result).retry_after
+                read_error(error).hint().is_ignored()
             }
 
             fn hint(&self, result: &Result<Response<B>, E>) -> Hint {
@@ -144,6 +142,17 @@ macro_rules! classifier {
 
             fn describe(error: &E) -> Option<ErrorText> {
                 as_error(error).map(ErrorText::of)
+            }
+        }
+
+        impl<F, K, R> BreakerLayer<$protocol, F, K, R> {
+            /// Names further failures, beside those of the protocol. `ask` is a closure from `&Result<T, E>` to
+            /// `bool`. Call this before `ignore`, `retry_if` and `retry_after`.
+            pub fn failure_if<P>(
+                self,
+                ask: P,
+            ) -> BreakerLayer<With<$protocol, FailureIf<P>>, F, K, R> {
+                self.with(FailureIf(ask))
             }
         }
     };
