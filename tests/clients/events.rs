@@ -9,17 +9,9 @@ use circuit_runtime::http::{Event, EventKind};
 use circuit_runtime::testing::isolate;
 use circuit_runtime::{BreakerLayer, BreakerMiddleware, circuit_breaker};
 use circuit_tests::*;
-use futures_util::stream::{self, BoxStream};
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{StreamExt, TryStreamExt, stream};
 
-use crate::ways::{Provider, Served, WAYS, Way, body_of};
-
-type Chunks = BoxStream<'static, io::Result<Bytes>>;
-
-fn event_stream(chunks: Chunks) -> Served {
-    let head = Response::builder().header("content-type", "Text/Event-Stream; charset=utf-8");
-    head.body(reqwest::Body::wrap_stream(chunks)).unwrap()
-}
+use crate::ways::{Chunks, Provider, WAYS, Way, body_of, event_stream, in_chunks};
 
 /// Answers the first request with `chunks`, and any other with the text "spare".
 fn with_a_spare(chunks: Chunks) -> Provider {
@@ -77,11 +69,6 @@ async fn read(way: Way, chunks: Chunks) -> (String, bool) {
     (text, failed == 1)
 }
 
-fn in_chunks(text: &str, size: usize) -> Chunks {
-    let chunks: Vec<_> = text.as_bytes().chunks(size).map(Bytes::copy_from_slice).collect();
-    stream::iter(chunks).map(Ok).boxed()
-}
-
 fn every(period: Duration, text: String) -> Chunks {
     let later = move |chunk| async move {
         tokio::time::sleep(period).await;
@@ -100,9 +87,9 @@ enum Expected {
 }
 
 #[rustfmt::skip]
-const STREAMS: [(&str, Expected); 26] = {
+const STREAMS: &[(&str, Expected)] = {
     use Expected::*;
-    [
+    &[
         // Anthropic
         ("event: error\ndata: {\"type\":\"error\",\"error\":{\"type\":\"overloaded_error\"}}\n\n", Replaced),
         (": hi\n\nevent: message_start\ndata: {}\n\nevent: ping\ndata: {\"type\": \"ping\"}\n\nevent: error\ndata: {\"error\":{\"type\":\"api_error\"}}\n\n", Replaced),
@@ -111,7 +98,10 @@ const STREAMS: [(&str, Expected); 26] = {
         // OpenAI
         ("data: {\"choices\":[{\"delta\":{\"role\":\"assistant\",\"content\":\"\"},\"finish_reason\":null}]}\n\ndata: {\"error\":{\"type\":\"server_error\"}}\n\n", Replaced),
         ("data: {\"choices\":[{\"delta\":{\"content\":\"an error\"}}]}\n\ndata: [DONE]\n\n", Healthy),
-        ("data: {\"choices\":[{\"delta\":{\"content\":\"a\"}}]}\n\ndata: {\"error\":{\"message\":\"down\"}}\n\n", Broken),
+        ("data: {\"choices\":[{\"delta\":{\"content\":\"a\"}}]}\n\ndata: {\"error\":{\"type\":\"server_error\"}}\n\ndata: [DONE]\n\n", Broken),
+        ("data: {\"choices\":[{\"delta\":{\"content\":\"a\"}}]}\n\ndata: {\"error\":{\"message\":\"no\"}}\n\n", Healthy),
+        ("data: {\"choices\":[{\"delta\":{\"role\":\"assistant\",\"reasoning_details\":[],\"audio\":{}}}]}\n\ndata: {\"id\":\"7\",\"error\":{\"code\":502},\"choices\":[{\"finish_reason\":\"error\"}]}\n\n", Replaced),
+        ("data: {\"choices\":[{\"delta\":{},\"finish_reason\":\"stop\"}]}\n\ndata: [DONE]\n\n", Healthy),
         ("data: {\"error\":{\"type\":\"invalid_request_error\",\"code\":\"rate_limit_exceeded\"}}\n\n", Replaced),
         ("data: {\"type\":\"response.created\",\"response\":{\"error\":null}}\n\ndata: {\"type\":\"response.failed\",\"response\":{\"error\":{\"code\":\"server_error\"}}}\n\n", Replaced),
         ("event: response.failed\ndata: {\"response\":{\"error\":{\"code\":\"invalid_prompt\"}}}\n\n", Healthy),
@@ -129,8 +119,22 @@ const STREAMS: [(&str, Expected); 26] = {
         ("data: event: error\n\n", Healthy),
         ("data: [1]\n\ndata: \"error\"\n\n", Healthy),
         ("raw tokens with no event", Healthy),
-        (": only a comment\n\n", Healthy),
-        ("", Healthy),
+        ("data: {\"choices\":[],\"question\":\"Tea?\"}\n\n", Healthy),
+        ("data: {\"error\":{\"code\":\"400\"}}\n\n", Healthy),
+        // An error that content follows
+        ("data: {\"error\":{\"code\":503}}\n\ndata: a\n\n", Healthy),
+        ("data: a\n\nevent: error\ndata: {\"code\":503}\n\ndata: b\n\n", Healthy),
+        // Bare JSON
+        ("{\"error\":{\"message\":\"busy\"}}", Replaced),
+        ("{\"type\": \"error\", \"error\": {\"type\": \"overloaded_error\"}}\n", Replaced),
+        ("{\n  \"error\": {\n    \"code\": 503\n  }\n}\n", Replaced),
+        ("{\"error\":{\"code\":400}}", Healthy),
+        ("{\"error\":\"EOF\"}\n{\"line\":2}\n", Healthy),
+        // No content
+        ("event: message_start\ndata: {}\n\nevent: ping\ndata: {}\n\n", Replaced),
+        ("data: [DONE]\n\n", Replaced),
+        (": only a comment\n\n", Replaced),
+        ("", Replaced),
         // The user's own rule
         ("event: tick\ndata: 1\n\nevent: oops\ndata: 2\n\n", Replaced),
         ("event: error\ndata: logged\n\n", Healthy),
@@ -139,7 +143,7 @@ const STREAMS: [(&str, Expected); 26] = {
 
 #[tokio::test(start_paused = true)]
 async fn events_are_judged_alike_however_they_are_split_and_reach_the_reader_unchanged() {
-    for (text, expected) in STREAMS {
+    for &(text, expected) in STREAMS {
         for ending in ["\n", "\r\n", "\r"] {
             let text = text.replace('\n', ending);
             let whole = if expected == Expected::Replaced { "spare" } else { &text };
@@ -176,6 +180,8 @@ async fn raw_text_under_the_content_type_of_events_is_a_first_item() {
             read(way, every(secs(1), "Hi".into()).take(5).boxed()).await,
             ("Hi".repeat(5), false)
         );
+        let json = in_chunks("{", 1).chain(every(secs(1), "\"a".into()).take(5));
+        assert!(!read(way, json.boxed()).await.1);
     }
 }
 
@@ -192,6 +198,22 @@ async fn more_filler_than_is_held_back_goes_to_the_reader_and_still_times_out() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_stream_fails_if_it_ends_after_more_filler_than_is_held_back() {
+    let filler = ":\n".repeat(200_000);
+    for way in WAYS {
+        assert_eq!(read(way, in_chunks(&filler, 100_000)).await, (filler.clone(), true));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_provider_that_is_overloaded_and_leaves_the_stream_open_is_replaced() {
+    for way in WAYS {
+        let chunks = in_chunks(STREAMS[0].0, 999).chain(stream::pending());
+        assert_eq!(read(way, chunks.boxed()).await, ("spare".into(), true));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_huge_event_is_judged_by_its_start() {
     let filling = "x".repeat(1_000_000);
     for way in WAYS {
@@ -199,6 +221,7 @@ async fn a_huge_event_is_judged_by_its_start() {
         let slowly = in_chunks(&image, 100_000).zip(every(secs(1), String::new())).map(|it| it.0);
         assert_eq!(read(way, slowly.boxed()).await, (image, false));
 
+        let filling = &filling[..200_000];
         let error = format!("data: {{\"error\":{{\"message\":\"{filling}\"}}}}\n\n");
         assert_eq!(read(way, in_chunks(&error, 4_096)).await, ("spare".into(), true));
     }

@@ -8,6 +8,8 @@ use std::sync::{Arc, LazyLock};
 use axum::body::{Body, Bytes};
 use axum::http::{Extensions, Request, Response};
 use circuit_runtime::BreakerMiddleware;
+use futures_util::StreamExt;
+use futures_util::stream::{self, BoxStream};
 use reqwest_middleware::{ClientBuilder, Middleware, Next};
 use tower::util::BoxCloneService;
 use tower::{BoxError, Layer, Service, ServiceExt, service_fn};
@@ -23,6 +25,7 @@ pub enum Way {
 
 pub const WAYS: [Way; 3] = [Way::Attribute, Way::Middleware, Way::Layer];
 
+pub type Chunks = BoxStream<'static, io::Result<Bytes>>;
 pub type Served = Response<reqwest::Body>;
 
 #[derive(Clone)]
@@ -80,4 +83,14 @@ impl Middleware for Provider {
 
 pub fn body_of<E>(response: Result<reqwest::Response, E>) -> Option<Body> {
     Some(Body::new(reqwest::Body::from(response.ok()?)))
+}
+
+pub fn event_stream(chunks: Chunks) -> Served {
+    let head = Response::builder().header("content-type", "Text/Event-Stream; charset=utf-8");
+    head.body(reqwest::Body::wrap_stream(chunks)).unwrap()
+}
+
+pub fn in_chunks(text: &str, size: usize) -> Chunks {
+    let chunks: Vec<_> = text.as_bytes().chunks(size).map(Bytes::copy_from_slice).collect();
+    stream::iter(chunks).map(Ok).boxed()
 }

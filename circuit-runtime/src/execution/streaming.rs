@@ -13,7 +13,7 @@ use super::call::{Call, Owner};
 use super::context;
 use super::plan::Plan;
 use super::relay::Relay;
-use super::verdict::{Failure, Verdict};
+use super::verdict::{Failure, Hint, Verdict};
 use crate::base::error::{CircuitError, CircuitErrorKind};
 use crate::base::time::{Moment, Span};
 use crate::base::timer::Timer;
@@ -74,6 +74,7 @@ impl<B: Owner> Call<B> {
             watches: vec![watch],
             silent_since: None,
             has_answered: false,
+            last_word: None,
             relay,
         })))
     }
@@ -142,6 +143,8 @@ struct Open {
     silent_since: Option<Moment>,
     /// The reader has had an item, or a status that may be all that it wants.
     has_answered: bool,
+    /// What the stream has said of itself, with no item since. It stands however the stream then ends.
+    last_word: Option<Hint>,
     relay: Option<Arc<Relay>>,
 }
 
@@ -254,10 +257,35 @@ impl StreamGuard {
         self.end_each(|_| outcome);
     }
 
+    /// Takes an error that counts only if nothing follows it, or `None` once something has.
+    #[cfg(feature = "http")]
+    pub(crate) fn note_last_word(&mut self, word: Option<Hint>) {
+        if let Some(open) = &mut self.0 {
+            open.last_word = word;
+        }
+    }
+
+    /// Ends the stream as its protocol says.
+    #[cfg(feature = "http")]
+    pub(crate) fn end_as(&mut self, hint: Hint) {
+        self.note_last_word(Some(hint));
+        self.end(Outcome::Ignored);
+    }
+
+    /// The events have ended in good order. That is a failure for a function that still awaits its first item.
+    #[cfg(feature = "http")]
+    pub(crate) fn end_events(&mut self) {
+        self.end_each(|it| match it.for_first_item {
+            Some(_) => Outcome::Failure,
+            None => Outcome::Success,
+        });
+    }
+
     fn end_each(&mut self, outcome: impl Fn(&Watch) -> Outcome) {
         let Some(mut open) = self.0.take() else { return };
         for watch in &mut open.watches {
-            watch.finish(outcome(watch), open.silent_since);
+            let said = open.last_word.and_then(|it| it.outcome);
+            watch.finish(said.unwrap_or_else(|| outcome(watch)), open.silent_since);
         }
     }
 

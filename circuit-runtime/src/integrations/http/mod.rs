@@ -78,12 +78,24 @@ impl Reading {
     /// A failure that a retry would only repeat.
     pub(crate) const FINAL: Self = Self { caveat: Caveat::Final, ..Self::of(Outcome::Failure) };
 
+    /// A 200 that has turned out to hold no answer.
+    #[cfg(any(feature = "reqwest", feature = "tower"))]
+    pub(crate) const NO_ANSWER: Self = Self { is_outage: true, ..Self::of(Outcome::Failure) };
+
+    /// A healthy answer that says no.
+    #[cfg(any(feature = "reqwest", feature = "tower"))]
+    pub(crate) const REJECTION: Self = Self { is_rejection: true, ..Self::of(Outcome::Success) };
+
     /// Adds the wait that a gRPC server asked for. In gRPC, a negative or malformed pushback means "do not retry".
     pub(crate) fn with_pushback(self, pushback: Option<&str>) -> Self {
         match pushback.filter(|_| self.is_failure()).map(|it| number_of(it.trim(), 1e-3)) {
             Some(None) => Self { caveat: self.caveat.max(Caveat::Final), ..self },
             wait => Self { retry_after: wait.flatten(), ..self },
         }
+    }
+
+    pub(crate) fn is_success(self) -> bool {
+        self.outcome == Outcome::Success
     }
 
     fn is_failure(self) -> bool {

@@ -5,7 +5,7 @@
 /// How a header says when a quota is whole again.
 #[derive(Clone, Copy)]
 pub(super) enum Reset {
-    /// Seconds since 1970. Some servers give the seconds that are left under the same name.
+    /// Seconds or milliseconds since 1970. Some servers give the seconds that are left under the same name.
     Epoch,
     /// The time that is left, such as `6m0s`.
     Duration,
@@ -42,25 +42,38 @@ pub(super) const FILLER_EVENTS: [&str; 9] = [
     "response.output_item.added", "response.content_part.added",
 ];
 
+/// The data with which OpenAI's chat completions close a stream, also after an error.
+pub(super) const LAST_WORD: &str = "[DONE]";
+
 /// Events that report an error, named in the same way. The second is OpenAI's.
 pub(super) const ERROR_EVENTS: [&str; 2] = ["error", "response.failed"];
+
+/// What may stand beside `error` in an event without such a name, unless it is a chat completion's chunk. With any
+/// other field, it is data that mentions an error.
+pub(super) const BESIDE_AN_ERROR: [&str; 2] = ["error_type", "request_id"];
+
+/// How an error begins, but for white space, when it is sent as bare JSON and not as an event.
+pub(super) const BARE_ERRORS: [&str; 2] = [r#"{"error":"#, r#"{"type":"error""#];
 
 /// Where an event's data holds its error, as JSON pointers: for Anthropic, Gemini and OpenAI's chat
 /// completions; for `response.failed`; and for the `error` event of OpenAI's Responses API.
 pub(super) const ERROR_PLACES: [&str; 3] = ["/error", "/response/error", ""];
 
-/// How the `type` or `code` of an error begins if the caller was at fault. Gemini gives an HTTP status as its `code`.
-#[rustfmt::skip]
-pub(super) const CALLERS_FAULTS: [&str; 14] = [
-    // Anthropic and OpenAI
-    "invalid_",
-    // Anthropic
-    "authentication_error", "billing_error", "not_found_error", "permission_error", "request_too_large",
-    // OpenAI
-    "content_filter", "content_policy", "context_length_exceeded", "empty_image_file",
-    "failed_to_download_image", "image_", "model_not_found", "unsupported_",
+/// How the `type` or `code` of an error begins if it blames the server or its quota, and the status that it stands
+/// for. Gemini gives a status as its `code`.
+pub(super) const SERVERS_FAULTS: [(&str, u16); 6] = [
+    ("rate_limit", 429),
+    ("insufficient_quota", 429),
+    ("overloaded", 503),
+    ("server_", 500),
+    ("api_error", 500),
+    ("timeout_error", 504),
 ];
 
-/// Codes that blame the server or its quota, even beside a `type` from the list above.
-pub(super) const SERVERS_FAULTS: [&str; 3] =
-    ["server_error", "rate_limit_exceeded", "insufficient_quota"];
+/// The same for the commonest faults of a caller, which are not worth a retry or the fallback. An error that is in
+/// neither list cannot break an answer, so neither has to be complete.
+#[rustfmt::skip]
+pub(super) const CALLERS_FAULTS: [&str; 8] = [
+    "invalid_", "authentication_", "permission_", "billing_", "not_found", "request_too_large",
+    "content_", "context_length",
+];

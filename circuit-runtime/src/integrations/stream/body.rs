@@ -8,7 +8,7 @@ use http::Response;
 use http_body::{Body, Frame, SizeHint};
 
 use super::{Dialect, Guarded, StreamGuard, Watch};
-use crate::integrations::http::events::{EventReader, is_event_stream};
+use crate::integrations::http::events::{EventReader, Seen, is_event_stream};
 use crate::integrations::http::{BoxError, Reading, of_error, of_trailers};
 use crate::policies::breaker::{Outcome, Shape};
 
@@ -60,6 +60,17 @@ fn add_guard<B: Body>(
     response
 }
 
+fn note_events(seen: Seen, reader: &EventReader, guard: &mut StreamGuard) {
+    guard.note_last_word(reader.fault().map(Reading::hint));
+    if seen.has_failure {
+        guard.note_error(&(), Outcome::Failure);
+    } else if seen.first.is_some() {
+        guard.note_item();
+    } else {
+        guard.note_filler();
+    }
+}
+
 impl<B: Body> Guarded<B> {
     fn has_ended(&self) -> bool {
         self.first.is_none() && self.inner.as_ref().is_none_or(B::is_end_stream)
@@ -85,15 +96,19 @@ impl<B: Body<Data: 'static, Error: Into<BoxError>>> Body for Guarded<B> {
             Ok(frame) => {
                 let reading = read(&frame, self.has_ended(), self.dialect);
                 let this = self.project();
-                let data = frame.iter().flatten().find_map(Frame::data_ref);
-                let seen = this.events.as_mut().map(|it| it.read(data, reading.is_some()));
-                if seen.is_some_and(|it| it.has_failure) {
-                    this.guard.note_error(&(), Outcome::Failure);
+                match this.events {
+                    Some(reader) => {
+                        let data = frame.iter().flatten().find_map(Frame::data_ref);
+                        note_events(reader.read(data, reading.is_some()), reader, this.guard);
+                    }
+                    None if reading.is_none() => this.guard.note_item(),
+                    None => {}
                 }
                 match reading {
-                    Some(reading) => this.guard.end(reading.outcome),
-                    None if seen.is_some_and(|it| it.first.is_none()) => this.guard.note_filler(),
-                    None => this.guard.note_item(),
+                    Some(reading) if !reading.is_success() => this.guard.end_as(reading.hint()),
+                    Some(_) if this.events.is_some() => this.guard.end_events(),
+                    Some(_) => this.guard.end(Outcome::Success),
+                    None => {}
                 }
                 frame
             }

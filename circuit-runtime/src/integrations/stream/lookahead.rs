@@ -11,6 +11,7 @@ use http_body::Frame;
 use super::body::{Item, read};
 use super::{Dialect, Peeked};
 use crate::integrations::http::events::EventReader;
+use crate::integrations::http::{EventKind, Reading};
 
 /// After this much filler, the response goes to its reader although no item has come. Its guard then
 /// keeps `first_item_timeout`, but it is too late for a retry or the fallback.
@@ -28,7 +29,16 @@ fn hold_back<D: Buf + Send + 'static>(
         (frame.iter().flatten().find_map(Frame::data_ref), read(&frame, false, dialect));
     let mut reader = extensions.remove().or(new_reader);
     let first = reader.as_mut().and_then(|it| it.read(data, ending.is_some()).first);
-    if let Some(reading) = first.map_or(ending, |kind| kind.reading()) {
+    let reading = match first {
+        Some(EventKind::Failure) => Some(Reading::NO_ANSWER),
+        Some(EventKind::Rejection) => Some(Reading::REJECTION),
+        Some(_) => None,
+        None if reader.is_some() && ending.is_some_and(Reading::is_success) => {
+            Some(Reading::NO_ANSWER)
+        }
+        None => ending,
+    };
+    if let Some(reading) = reading {
         extensions.insert(reading);
     }
     let bytes = data.map_or(0, Buf::remaining) as u64;
@@ -49,8 +59,9 @@ where
     B: http_body::Body<Data: Send + 'static, Error: Into<crate::integrations::http::BoxError>>
         + Unpin,
 {
-    let is_empty =
-        response.body().is_end_stream() && response.extensions().get::<Peeked>().is_none();
+    let is_empty = response.body().is_end_stream()
+        && response.extensions().get::<Peeked>().is_none()
+        && !crate::integrations::http::events::is_event_stream(response.headers());
     let mut reads_on = response.status().is_success() && !is_empty;
     while reads_on {
         let frame = ready!(std::pin::Pin::new(response.body_mut()).poll_frame(cx));

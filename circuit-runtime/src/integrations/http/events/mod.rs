@@ -1,4 +1,7 @@
 //! Reads a `text/event-stream` body as it passes, to tell content from filler and from errors.
+//!
+//! A stream of logs or results can mention errors all day. So an error is held against the server only if it is
+//! known to blame the server, and no content follows it.
 
 mod kinds;
 mod parser;
@@ -9,10 +12,8 @@ use bytes::Buf;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::{Extensions, HeaderMap, StatusCode};
 
-#[cfg(any(feature = "reqwest", feature = "tower"))]
 use super::Reading;
-#[cfg(any(feature = "reqwest", feature = "tower"))]
-use crate::policies::breaker::Outcome;
+use kinds::Meaning;
 use parser::{Parser, Piece};
 
 /// A chunk that is scattered over more slices than this is passed on unread.
@@ -36,7 +37,7 @@ pub enum EventKind {
     Content,
     /// The event only keeps the connection alive, or announces an answer. `first_item_timeout` goes on waiting.
     Filler,
-    /// The dependency has failed. Before the first item, a retry or the fallback can take over.
+    /// The dependency has failed, even if the stream goes on. Before the first item, a retry or the fallback can take over.
     Failure,
     /// The request was at fault. Like a 400, it is a healthy answer that goes to the caller.
     Rejection,
@@ -49,25 +50,12 @@ pub type ClassifyEvent = fn(Event<'_>) -> Option<EventKind>;
 #[derive(Clone, Copy, Debug)]
 pub struct OwnRule(pub(crate) ClassifyEvent);
 
-impl EventKind {
-    /// What the response means if this is its first event that is no filler.
-    #[cfg(any(feature = "reqwest", feature = "tower"))]
-    pub(crate) fn reading(self) -> Option<Reading> {
-        match self {
-            Self::Content | Self::Filler => None,
-            Self::Failure => Some(Reading { is_outage: true, ..Reading::of(Outcome::Failure) }),
-            Self::Rejection => {
-                Some(Reading { is_rejection: true, ..Reading::of(Outcome::Success) })
-            }
-        }
-    }
-}
-
 /// A summary of the events that ended in one chunk.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Seen {
-    /// The kind of the first event that was not filler.
+    /// The kind of the first event that was not filler. An error that may yet be followed by content is filler.
     pub(crate) first: Option<EventKind>,
+    /// The user's own rule has named a failure.
     pub(crate) has_failure: bool,
 }
 
@@ -75,9 +63,49 @@ pub(crate) struct Seen {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct EventReader {
     parser: Parser,
+    progress: Progress,
+}
+
+/// What the events so far have come to.
+#[derive(Clone, Debug, Default)]
+struct Progress {
     own_rule: Option<ClassifyEvent>,
-    /// Whether an event other than filler has arrived. From then on only errors matter.
+    /// Whether an event other than filler has arrived.
     has_begun: bool,
+    /// An error that blames the server, which only filler has followed.
+    fault: Option<Reading>,
+}
+
+impl Progress {
+    fn note(&mut self, piece: Piece<'_>) -> EventKind {
+        let kind = match piece {
+            Piece::Event(event) => {
+                self.own_rule.and_then(|ask| ask(event)).unwrap_or_else(|| self.judge(event))
+            }
+            Piece::Foreign => EventKind::Content,
+        };
+        if kind != EventKind::Filler {
+            self.has_begun = true;
+            self.fault = None;
+        }
+        kind
+    }
+
+    fn judge(&mut self, event: Event<'_>) -> EventKind {
+        // In the middle of a sound answer, it makes no difference whether an event is content or filler.
+        if self.has_begun && self.fault.is_none() && !kinds::may_be_an_error(event) {
+            return EventKind::Content;
+        }
+        match kinds::of(event) {
+            Meaning::Content => EventKind::Content,
+            Meaning::Nothing => EventKind::Filler,
+            Meaning::Rejection => EventKind::Rejection,
+            Meaning::ServersFault(reading) => {
+                self.fault = Some(reading);
+                EventKind::Filler
+            }
+        }
+    }
 }
 
 pub(crate) fn is_event_stream(headers: &HeaderMap) -> bool {
@@ -95,21 +123,27 @@ impl EventReader {
     ) -> Option<Self> {
         let is_plain = || headers.get(CONTENT_ENCODING).is_none_or(|it| it == "identity");
         let own_rule = || extensions.get().map(|it: &OwnRule| it.0);
-        (status.is_success() && is_event_stream(headers) && is_plain())
-            .then(|| Self { own_rule: own_rule(), ..Self::default() })
+        // A 204 is how a server tells a subscriber not to come back.
+        let has_body = status.is_success() && status != StatusCode::NO_CONTENT;
+        (has_body && is_event_stream(headers) && is_plain()).then(|| Self {
+            parser: Parser::default(),
+            progress: Progress { own_rule: own_rule(), ..Progress::default() },
+        })
+    }
+
+    /// What the stream means if it ends now, where that is the server's fault.
+    pub(crate) fn fault(&self) -> Option<Reading> {
+        self.progress.fault
     }
 
     /// Reads the next chunk, if there is one. `is_last` says that the body ends with it.
     pub(crate) fn read(&mut self, chunk: Option<&impl Buf>, is_last: bool) -> Seen {
-        let (Self { parser, own_rule, has_begun }, mut seen) = (self, Seen::default());
+        let Self { parser, progress } = self;
+        let mut seen = Seen::default();
         let mut note = |piece: Piece<'_>| {
-            let kind = match piece {
-                Piece::Event(event) => (own_rule.and_then(|ask| ask(event)))
-                    .unwrap_or_else(|| kinds::of(event, *has_begun)),
-                Piece::Foreign => EventKind::Content,
-            };
+            let kind = progress.note(piece);
             if kind != EventKind::Filler {
-                (*has_begun, seen.first) = (true, seen.first.or(Some(kind)));
+                seen.first = seen.first.or(Some(kind));
                 seen.has_failure |= kind == EventKind::Failure;
             }
         };

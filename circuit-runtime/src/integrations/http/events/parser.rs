@@ -5,11 +5,15 @@
 //! 1. An event is given as soon as [`LONGEST`] bytes of it have come, and the rest of it is skipped.
 //! 2. An event that the end of the body cuts short is still given. Servers often end on an error that way.
 //! 3. A line that is no field is reported at once, because many servers send raw text under this content
-//!    type. Such lines also stand in for missing data, which is how Gemini sends an error mid-stream.
+//!    type. Such lines also stand in for missing data, which is how Gemini sends an error. Lines that begin like
+//!    an error in JSON are given only as an event, which ends with that JSON.
 
 use super::Event;
+use crate::integrations::http::providers::BARE_ERRORS;
 
 const LONGEST: usize = 64 * 1_024;
+/// Whether bare text begins like an error is decided within this many bytes.
+const LONGEST_OPENING: usize = 64;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 /// A comment is a field with no name.
 const FIELDS: [&[u8]; 5] = [b"", b"data", b"event", b"id", b"retry"];
@@ -71,7 +75,7 @@ impl Parser {
         if self.is_skipping || self.line.starts_with(b":") {
             return self.line.truncate(1);
         }
-        if !may_be_a_field(&self.line) {
+        if !may_be_a_field(&self.line) && !self.may_be_a_bare_error() {
             emit(Piece::Foreign);
         }
         if text.len() > room {
@@ -100,7 +104,19 @@ impl Parser {
             _ => Some(&self.line[..]).filter(|_| !FIELDS.contains(&field) && !self.has_data_field),
         };
         self.data.extend(data.into_iter().flat_map(|it| it.iter().chain(b"\n")));
+        // An indented line closes only a part of the JSON.
+        let closes_json = matches!(self.line[..], [b'}'] | [b'{' | b'}', .., b'}']);
         self.line.clear();
+        if closes_json && !self.has_data_field && !self.is_skipping {
+            self.end_event(emit);
+        }
+    }
+
+    fn may_be_a_bare_error(&self) -> bool {
+        let start = self.data.iter().chain(&self.line).take(LONGEST_OPENING);
+        let start = start.filter(|it| !it.is_ascii_whitespace());
+        let begins_like = |error: &&str| start.clone().zip(error.bytes()).all(|it| *it.0 == it.1);
+        !self.has_data_field && BARE_ERRORS.iter().any(begins_like)
     }
 
     fn end_event(&mut self, emit: &mut impl FnMut(Piece<'_>)) {
