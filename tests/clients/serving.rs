@@ -1,11 +1,14 @@
-//! A refusal as the answer of an axum server.
+//! A breaker on a server's own routes, and a refusal as its answer.
 
 use axum::Router;
-use axum::http::StatusCode;
+use axum::body::Body;
+use axum::http::{HeaderMap, Request, Response, StatusCode};
 use axum::routing::get;
 use circuit_runtime::testing::isolate;
-use circuit_runtime::{BreakerLayer, CircuitError, circuit_breaker};
+use circuit_runtime::{BreakerLayer, CircuitError, Config, State, circuit_breaker};
 use circuit_tests::*;
+use http_body_util::BodyExt;
+use tower::{Layer, ServiceExt, service_fn};
 
 use crate::server::{client, serve};
 
@@ -41,5 +44,55 @@ async fn a_refusal_is_a_503_with_retry_after_that_names_nothing() {
         assert!(response.status() == 503 && (30..=90).contains(&wait), "{response:?}");
         assert!(!format!("{:?}", response.headers()).contains("secret"));
         assert_eq!(response.text().await.unwrap(), "");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_goes_on_serving_others_whatever_wait_it_names_to_one_caller() {
+    let events = "data: a\n\ndata: {\"error\":{\"type\":\"rate_limit_error\"}}\n\n";
+    // The status, how often it is given, and how many of those are failures.
+    for (status, calls, failed) in [(429, 40, 0), (403, 40, 0), (200, 40, 0), (503, 15, 15)] {
+        let breaker = build(Config::builder());
+        let headers = [("retry-after", "60"), ("content-type", "text/event-stream")];
+        let busy = async move || (StatusCode::from_u16(status).unwrap(), headers, events);
+        let app = Router::new().route("/busy", get(busy)).route("/", get(async || "well"));
+        let app = app.layer(BreakerLayer::http(breaker.clone()).serving());
+        let fetch = async |path| {
+            let request = Request::get(path).body(Body::empty()).unwrap();
+            let (head, body) = app.clone().oneshot(request).await.unwrap().into_parts();
+            tokio::time::advance(ms(1)).await;
+            body.collect().await.unwrap();
+            head.status
+        };
+        for _ in 0..calls {
+            assert_eq!(fetch("/busy").await, status);
+        }
+        assert_eq!((fetch("/").await.as_u16(), counts(&breaker).1), (200, failed), "{status}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_grpc_server_does_not_count_its_own_resource_exhausted_in_headers_or_trailers() {
+    let answer = async |request: Request<bool>| {
+        let mut status = HeaderMap::new();
+        status.insert("grpc-status", 8.into());
+        status.insert("grpc-retry-pushback-ms", 60_000.into());
+        let mut response = Response::new(Body::empty());
+        if request.into_body() {
+            let trailers = std::future::ready(Some(Ok(status)));
+            *response.body_mut() = Body::new(Body::from("item").with_trailers(trailers));
+        } else {
+            *response.headers_mut() = status;
+        }
+        std::io::Result::Ok(response)
+    };
+    for in_trailers in [false, true] {
+        let breaker = build(Config::builder());
+        let server = BreakerLayer::grpc(breaker.clone()).serving().layer(service_fn(answer));
+        for _ in 0..40 {
+            let response = server.clone().oneshot(Request::new(in_trailers)).await.unwrap();
+            response.collect().await.unwrap();
+        }
+        assert_eq!((breaker.state(), counts(&breaker)), (State::Closed, (40, 0, 0)));
     }
 }

@@ -66,6 +66,7 @@ impl<B: Owner> Call<B> {
             is_limit_stated: stated_limit.is_some(),
             shape: None,
             should_end: false,
+            serves: false,
             ignore: None,
             timer: None,
         };
@@ -100,6 +101,8 @@ struct Watch {
     /// `None` until the breaker has been told of the stream.
     shape: Option<Shape>,
     should_end: bool,
+    /// The stream is an answer of the server that the breaker guards.
+    serves: bool,
     ignore: Option<Ignore>,
     timer: Option<Pin<Box<Timer>>>,
 }
@@ -157,6 +160,15 @@ impl StreamGuard {
     pub fn ignoring<E: 'static>(mut self, ignore: fn(&E) -> bool) -> Self {
         for watch in self.watches() {
             watch.ignore = Some(Box::new(move |error| error.downcast_ref().is_some_and(ignore)));
+        }
+        self
+    }
+
+    /// Says whether the stream is an answer of the server that the breaker guards.
+    #[cfg(all(feature = "http", feature = "tower"))]
+    pub(crate) fn serving(mut self, serves: bool) -> Self {
+        for watch in self.watches() {
+            watch.serves = serves;
         }
         self
     }
@@ -284,7 +296,8 @@ impl StreamGuard {
     fn end_each(&mut self, outcome: impl Fn(&Watch) -> Outcome) {
         let Some(mut open) = self.0.take() else { return };
         for watch in &mut open.watches {
-            let said = open.last_word.and_then(|it| it.outcome);
+            let word = open.last_word.map(|it| if watch.serves { it.for_the_server() } else { it });
+            let said = word.and_then(|it| it.outcome);
             watch.finish(said.unwrap_or_else(|| outcome(watch)), open.silent_since);
         }
     }

@@ -34,6 +34,8 @@ pub struct Hint {
     pub(crate) is_conflict: bool,
     /// The server says that it is down, so a wait that it asks for is not for a rate limit.
     pub(crate) is_outage: bool,
+    /// The server limits this caller's rate, as a 429 says.
+    pub(crate) is_throttled: bool,
     /// Its HTTP status, which describes a failing response that is no error.
     pub(crate) status: Option<NonZeroU16>,
 }
@@ -47,6 +49,7 @@ impl Hint {
         is_rejection: false,
         is_conflict: false,
         is_outage: false,
+        is_throttled: false,
         status: None,
     };
 
@@ -59,6 +62,17 @@ impl Hint {
     #[inline]
     pub fn is_ignored(self) -> bool {
         self.outcome == Some(Outcome::Ignored)
+    }
+
+    /// What the same answer means to the server that gave it. To throttle one caller is a healthy "no", and a
+    /// wait that the server names is meant for that caller alone.
+    #[cfg(any(feature = "stream", feature = "tower"))]
+    pub(crate) fn for_the_server(self) -> Self {
+        if self.is_throttled {
+            Self { outcome: Some(Outcome::Success), is_rejection: true, ..Self::NONE }
+        } else {
+            Self { wait: None, ..self }
+        }
     }
 
     /// Adds the detail that yes-or-no predicates cannot express.

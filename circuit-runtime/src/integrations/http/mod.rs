@@ -55,6 +55,8 @@ pub struct Reading {
     is_conflict: bool,
     /// The server says that it is down, as a 5xx does.
     is_outage: bool,
+    /// The server limits this caller's rate, as a 429 says.
+    is_throttled: bool,
     status: Option<NonZeroU16>,
 }
 
@@ -71,6 +73,7 @@ impl Reading {
             is_rejection: false,
             is_conflict: false,
             is_outage: false,
+            is_throttled: false,
             status: None,
         }
     }
@@ -111,6 +114,7 @@ impl Reading {
             is_rejection: self.is_rejection,
             is_conflict: self.is_conflict,
             is_outage: self.is_outage,
+            is_throttled: self.is_throttled,
             status: self.status,
         }
     }
@@ -126,10 +130,8 @@ fn of_status(status: StatusCode) -> Reading {
             ..Reading::of(Outcome::Success)
         },
     };
-    Reading {
-        is_outage: reading.is_failure() && status != StatusCode::TOO_MANY_REQUESTS,
-        ..reading
-    }
+    let is_throttled = status == StatusCode::TOO_MANY_REQUESTS;
+    Reading { is_outage: reading.is_failure() && !is_throttled, is_throttled, ..reading }
 }
 
 /// What a response means. If the body's first item was read early, it may have shown an error that the status did
@@ -194,8 +196,9 @@ pub(crate) fn of_grpc(code: i32, message: &str) -> Reading {
         0..=16 => Reading::of(Outcome::Success),
         _ => Reading::FINAL,
     };
-    let is_outage = reading.outcome == Outcome::Failure && code != RESOURCE_EXHAUSTED;
+    let is_throttled = code == RESOURCE_EXHAUSTED;
+    let is_outage = reading.outcome == Outcome::Failure && !is_throttled;
     // Cancelled, AlreadyExists and Aborted.
     let is_conflict = matches!(code, 1 | 6 | 10);
-    Reading { is_rejection: code != 0, is_conflict, is_outage, ..reading }
+    Reading { is_rejection: code != 0, is_conflict, is_outage, is_throttled, ..reading }
 }

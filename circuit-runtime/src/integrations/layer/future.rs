@@ -112,6 +112,8 @@ pin_project! {
 struct Rules<C> {
     classifier: Arc<C>,
     is_write: bool,
+    /// The results are the answers of the server that this layer guards.
+    serves: bool,
     /// When the caller's own timeout passes.
     gives_up: Moment,
 }
@@ -138,6 +140,7 @@ impl<T, E, C: Classifier<T, E>> Predicates<T, E> for Rules<C> {
                 caveat: Caveat::TimedOut,
                 ..Hint::NONE
             },
+            _ if self.serves => self.classifier.hint(result).for_the_server(),
             _ => self.classifier.hint(result),
         }
     }
@@ -167,6 +170,7 @@ where
         let rules = Rules {
             classifier: Arc::clone(&layer.classifier),
             is_write: repeat == Repeat::Never,
+            serves: F::SERVES,
             gives_up: F::client_timeout(&request)
                 .map_or(Moment::NEVER, |it| Moment::now().plus(it)),
         };

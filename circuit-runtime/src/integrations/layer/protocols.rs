@@ -71,7 +71,8 @@ impl Protocol for Grpc {
         // A proxy answered. These follow gRPC's own table of HTTP statuses.
         match response.status().as_u16() {
             200 | 401 | 403 | 404 => Reading::of(Outcome::Success),
-            429 | 502..=504 => Reading::of(Outcome::Failure),
+            429 => of_head(response.status(), response.headers()),
+            502..=504 => Reading::of(Outcome::Failure),
             _ => Reading::FINAL,
         }
     }
@@ -197,7 +198,8 @@ macro_rules! watches_bodies {
             stated: &Stated,
         ) -> Self::Response {
             let dialect = dialect::<P, B>(&response);
-            guard_body(response, call.stream_guard(stated), dialect)
+            let serves = <Self as Form<Request<In>, Response<B>, E>>::SERVES;
+            guard_body(response, call.stream_guard(stated).serving(serves), dialect)
         }
     };
 }
@@ -269,6 +271,8 @@ impl BreakerLayer {
 
 impl<C, P, K, R> BreakerLayer<C, Speaks<P>, K, R> {
     /// For the routes of a server. A refusal becomes a 503 or `Unavailable`, and the error type stays.
+    ///
+    /// The server's own 429 or `ResourceExhausted` is its caller's fault, and no `Retry-After` pauses the breaker.
     pub fn serving(self) -> BreakerLayer<C, Speaks<P, true>, K, R> {
         self.retype()
     }
