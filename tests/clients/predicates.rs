@@ -12,6 +12,12 @@ use reqwest_middleware::ClientBuilder;
 use crate::server::client;
 use crate::ways::{Provider, Served, WAYS, Way, body_of};
 
+const RESET_IN_3_S: [(&str, &str); 3] = [
+    ("date", "Tue, 14 Nov 2023 22:13:20 GMT"),
+    ("x-ratelimit-remaining", "0"),
+    ("x-ratelimit-reset", "1700000003000"),
+];
+
 fn has_error(headers: &HeaderMap) -> bool {
     headers.contains_key("x-error")
 }
@@ -61,7 +67,7 @@ fn answering(status: u16, headers: &'static [(&str, &str)]) -> Provider {
 #[tokio::test(start_paused = true)]
 async fn failure_if_and_retry_after_add_to_the_protocol() {
     // The failures, the requests, and the seconds that they take.
-    let table: [(u16, &[_], _); 7] = [
+    let table: [(u16, &[_], _); 8] = [
         (200, &[], (0, 1, 0)),
         (404, &[], (0, 1, 0)),
         (200, &[("x-error", "1")], (1, 3, 0)),
@@ -69,6 +75,7 @@ async fn failure_if_and_retry_after_add_to_the_protocol() {
         (503, &[], (1, 3, 0)),
         (503, &[("retry-after", "2")], (1, 3, 4)),
         (503, &[("retry-after", "2"), ("x-wait", "3")], (1, 3, 6)),
+        (429, &RESET_IN_3_S, (1, 3, 6)),
     ];
     for way in WAYS {
         for (status, headers, expected) in table {

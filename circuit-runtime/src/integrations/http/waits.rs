@@ -1,19 +1,21 @@
 //! Reads from a response's headers how long the server wants its client to wait.
 
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use http::HeaderMap;
 
 use super::providers::{QUOTAS, Reset};
 
-/// No quota lasts for this many seconds, so a larger number is a date.
+/// No quota lasts this long, so a reset that is further away has been misread.
 const YEAR: Duration = Duration::from_secs(365 * 24 * 3_600);
 
 /// The wait in a `retry-after-ms` header, or in `Retry-After`, which is in seconds or a date.
 pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let in_units = |name, unit| number_of(text(headers, name)?, unit);
-    let until_a_date =
-        || Some(until(httpdate::parse_http_date(text(headers, "retry-after")?).ok()?, headers));
+    let until_a_date = || {
+        let left = date(headers, "retry-after")?.duration_since(servers_time(headers));
+        Some(left.unwrap_or_default())
+    };
     in_units("retry-after-ms", 1e-3).or_else(|| in_units("retry-after", 1.0)).or_else(until_a_date)
 }
 
@@ -23,21 +25,31 @@ pub(super) fn until_quotas_reset(headers: &HeaderMap) -> Option<Duration> {
     spent.filter_map(|(_, name, form)| until_reset(text(headers, name)?, form, headers)).max()
 }
 
+/// `None` for a value that makes no sense.
 fn until_reset(value: &str, form: Reset, headers: &HeaderMap) -> Option<Duration> {
+    let now = servers_time(headers);
+    let until = |date: SystemTime| match date.duration_since(now) {
+        Ok(left) => Some(left).filter(|it| *it < YEAR),
+        Err(past) => (past.duration() < YEAR).then_some(Duration::ZERO),
+    };
+    let after = |start: SystemTime, time: Option<Duration>| until(start.checked_add(time?)?);
     match form {
-        Reset::Epoch => match number_of(value, 1.0)? {
-            left if left < YEAR => Some(left),
-            date => Some(until(SystemTime::UNIX_EPOCH.checked_add(date)?, headers)),
-        },
-        Reset::Duration => humantime::parse_duration(value).ok(),
-        Reset::Rfc3339 => Some(until(humantime::parse_rfc3339(value).ok()?, headers)),
+        // The three readings are so far apart that at most one of them is near the present.
+        Reset::Epoch => [(now, 1.0), (UNIX_EPOCH, 1.0), (UNIX_EPOCH, 1e-3)]
+            .into_iter()
+            .find_map(|(start, unit)| after(start, number_of(value, unit))),
+        Reset::Duration => after(now, humantime::parse_duration(value).ok()),
+        Reset::Rfc3339 => until(humantime::parse_rfc3339(value).ok()?),
     }
 }
 
 /// A date is on the server's clock, which may differ from ours.
-fn until(date: SystemTime, headers: &HeaderMap) -> Duration {
-    let sent = text(headers, "date").and_then(|it| httpdate::parse_http_date(it).ok());
-    date.duration_since(sent.unwrap_or_else(SystemTime::now)).unwrap_or_default()
+fn servers_time(headers: &HeaderMap) -> SystemTime {
+    date(headers, "date").unwrap_or_else(SystemTime::now)
+}
+
+fn date(headers: &HeaderMap, name: &str) -> Option<SystemTime> {
+    httpdate::parse_http_date(text(headers, name)?).ok()
 }
 
 pub(super) fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
