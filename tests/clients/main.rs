@@ -8,6 +8,7 @@ mod hedging;
 mod middleware;
 mod predicates;
 mod secrets;
+mod sending;
 mod server;
 mod serving;
 mod streams;

@@ -99,6 +99,10 @@ impl<'a, B: Owner> Scope<'a, B> {
             return Poll::Pending;
         }
         let (limit, why) = attempt.time_limit();
+        #[cfg(feature = "reqwest")]
+        {
+            attempt.context.time_limit = limit;
+        }
         ready!(timer.poll_limit(limit, cx));
         attempt.resume();
         Poll::Ready(why)

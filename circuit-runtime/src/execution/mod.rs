@@ -34,6 +34,8 @@ mod waiting;
 
 pub(crate) use attempt::Attempt;
 pub use call::Call;
+#[cfg(feature = "reqwest")]
+pub(crate) use context::nearest_time_limit;
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 pub(crate) use context::{Repeat, note_request};
 pub use deadline::{WithDeadline, time_left, with_deadline};

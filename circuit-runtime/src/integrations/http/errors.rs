@@ -11,10 +11,15 @@ use crate::base::error::CircuitError;
 use crate::integrations::causes::sources;
 use crate::policies::breaker::Outcome;
 
-/// A response with a status of 400 or more, or a redirect that `send` did not expect. It keeps the
-/// server's `Retry-After`.
-#[derive(Debug)]
-pub struct StatusError(Head);
+/// A response with a status of 400 or more, or a redirect that `send` did not expect. It keeps the response's
+/// headers, and from `send` the start of its body. Neither is printed, since they may hold secrets.
+pub struct StatusError(Box<Kept>);
+
+struct Kept {
+    head: Head,
+    headers: HeaderMap,
+    body: Vec<u8>,
+}
 
 /// The source of a [`StatusError`], where a transparent wrapper cannot hide it.
 #[derive(Debug)]
@@ -30,19 +35,39 @@ impl StatusError {
         if status.as_u16() < 400 {
             Ok(())
         } else {
-            Err(Self(Head(status, of_head(status, headers))))
+            Err(Self::new(Head(status, of_head(status, headers)), headers))
         }
+    }
+
+    fn new(head: Head, headers: &HeaderMap) -> Self {
+        Self(Box::new(Kept { head, headers: headers.clone(), body: Vec::new() }))
     }
 
     /// A redirect is a failure, since proxies send one to a maintenance page during an outage.
     #[cfg(feature = "reqwest")]
-    pub(super) fn redirect(status: StatusCode) -> Self {
-        Self(Head(status, Reading { is_outage: true, ..Reading::FINAL }))
+    pub(super) fn redirect(status: StatusCode, headers: &HeaderMap) -> Self {
+        Self::new(Head(status, Reading { is_outage: true, ..Reading::FINAL }), headers)
+    }
+
+    #[cfg(feature = "reqwest")]
+    pub(super) fn with_body(mut self, body: Vec<u8>) -> Self {
+        self.0.body = body;
+        self
     }
 
     /// The response's status.
     pub fn status(&self) -> StatusCode {
-        self.0.0
+        self.0.head.0
+    }
+
+    /// The response's headers.
+    pub fn headers(&self) -> &HeaderMap {
+        &self.0.headers
+    }
+
+    /// The start of the response's body, where an API says what was wrong. Empty unless the error is from `send`.
+    pub fn body(&self) -> &[u8] {
+        &self.0.body
     }
 }
 
@@ -56,6 +81,12 @@ pub fn error_for_status(response: reqwest::Response) -> Result<reqwest::Response
     StatusError::check(response.status(), response.headers()).map(|()| response)
 }
 
+impl fmt::Debug for StatusError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StatusError").field("status", &self.status()).finish_non_exhaustive()
+    }
+}
+
 impl fmt::Display for StatusError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.status() {
@@ -67,7 +98,7 @@ impl fmt::Display for StatusError {
 
 impl Error for StatusError {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
-        Some(&self.0)
+        Some(&self.0.head)
     }
 }
 
