@@ -3,6 +3,8 @@
 //! The ignored tests need nginx, Varnish, Redis or PostgreSQL:
 //! `pg_virtualenv cargo test -p circuit-guide -- --include-ignored`.
 
+mod as_printed;
+mod queue;
 mod servers;
 
 use std::sync::Arc;
@@ -116,7 +118,27 @@ job! { call_an_http_api
     }
 }
 
+job! { keep_your_own_error_type
+    #[tokio::test]
+    async fn a_404_is_an_answer_and_a_503_is_retried() {
+        let (_guard, (url, requests), client) = (isolate(), server(&[503, 200, 404]).await, reqwest::Client::new());
+        assert_eq!(user(&client, &url).await.unwrap(), "/");
+        for _ in 0..40 {
+            assert!(matches!(user(&client, &url).await, Err(Error::Api { status: 404, body, .. }) if body == "/"));
+        }
+        assert_eq!((requests.load(Relaxed), circuit_runtime::breaker("users").unwrap().snapshot().failed), (42, 1));
+    }
+}
+
 job! { take_a_payment_once
+    #[tokio::test]
+    async fn a_declined_card_is_declined_with_its_reason_and_opens_nothing() {
+        let (_guard, (url, _)) = (isolate(), server(&[402]).await);
+        for order in 0..25 {
+            assert_eq!(pay(&format!("{url}/no-funds"), order).await.unwrap(), "declined: /no-funds");
+        }
+    }
+
     #[tokio::test]
     #[ignore = "needs nginx"]
     async fn it_says_paid_only_for_what_the_provider_has_had() {
@@ -124,7 +146,7 @@ job! { take_a_payment_once
         let call = async || {
             let answer = pay(&site.url, 7).await.unwrap();
             paid.fetch_add((answer == "paid").into(), Relaxed);
-            answer.to_owned()
+            answer
         };
         survives(&site, (&["not confirmed: ask the provider", "not sent: try later"], 13.0), "paid", call).await;
         assert_eq!(site.bodies.lock().unwrap().len(), paid.load(Relaxed) as usize);
@@ -144,7 +166,7 @@ job! { take_a_payment_once
             assert!(pay(&url, order).await.unwrap().starts_with("not confirmed"));
         }
         circuit_runtime::breaker("payments").unwrap().force_open();
-        assert_eq!((pay(&url, 20).await.unwrap(), requests.load(Relaxed)), ("not sent: try later", 20));
+        assert_eq!((pay(&url, 20).await.unwrap(), requests.load(Relaxed)), ("not sent: try later".into(), 20));
     }
 }
 
@@ -195,7 +217,6 @@ job! { consume_a_queue
     async fn no_letter_is_lost_to_a_trouble_of_the_mailer_or_of_the_queue() {
         let (_guard, site, (mut store, _folder)) = (isolate(), Site::behind("nginx").await, durable_redis());
         let client = redis::Client::open(store.url()).unwrap();
-        store.command("XGROUP CREATE letters mailers 0 MKSTREAM").unwrap();
         let _workers: tokio::task::JoinSet<_> = (0..4).map(|it| work(client.clone(), site.url.clone(), it)).collect();
         let delivered = || site.bodies.lock().unwrap().iter().collect::<std::collections::BTreeSet<_>>().len();
         for (round, trouble) in (0..).zip(TROUBLES) {
@@ -236,9 +257,8 @@ job! { consume_a_queue
         let address = circuit_examples::serve(axum::Router::new().fallback(post), 0).await.unwrap();
         let client = redis::Client::open(store.url()).unwrap();
         let mut queue = client.get_multiplexed_async_connection().await.unwrap();
-        queue.xgroup_create_mkstream("letters", "mailers", "0").await.unwrap();
         for letter in 0..1_000 {
-            queue.xadd("letters", "*", &[("letter", letter)]).await.unwrap();
+            let () = queue.xadd("letters", "*", &[("letter", letter)]).await.unwrap();
         }
         let url = format!("http://{address}");
         let _workers: tokio::task::JoinSet<_> = (0..16).map(|it| work(client.clone(), url.clone(), it)).collect();
@@ -250,17 +270,18 @@ job! { consume_a_queue
         tokio::time::pause();
         sleep(Duration::from_secs(1_200)).await;
         tokio::time::resume();
-        assert!(queue.xpending("letters", "mailers").await.unwrap().count() <= 16);
+        let pending: redis::streams::StreamPendingReply = queue.xpending("letters", "mailers").await.unwrap();
+        assert!(pending.count() <= 16);
         is_up.store(1, Relaxed);
 
         // A poison letter that is left when the queue runs dry is told apart by the next good ones.
         until(async || {
-            queue.xadd("letters", "*", &[("letter", 0)]).await.unwrap();
-            delivered.lock().unwrap().len() == 990 && queue.xlen("dead").await.unwrap() == 10
+            let () = queue.xadd("letters", "*", &[("letter", 0)]).await.unwrap();
+            delivered.lock().unwrap().len() == 990 && queue.xlen("dead").await == Ok(10)
         })
         .await;
-        let dead = queue.xrange_all("dead").await.unwrap().ids;
-        let dead: BTreeSet<u32> = dead.iter().map(|it| it.get("letter").unwrap()).collect();
+        let dead: redis::streams::StreamRangeReply = queue.xrange_all("dead").await.unwrap();
+        let dead: BTreeSet<u32> = dead.ids.iter().map(|it| it.get("letter").unwrap()).collect();
         assert_eq!(dead, (50..1_000).step_by(100).collect());
     }
 }
@@ -317,14 +338,37 @@ job! { serve_stale_data
 job! { guard_a_database
     #[tokio::test]
     #[ignore = "needs PostgreSQL"]
+    async fn a_locked_table_leaves_no_more_server_processes_than_the_pool_has() {
+        let (_guard, database) = (isolate(), postgres("locked").await);
+        let pool = pool(database.options.clone().application_name("guide"));
+        sqlx::raw_sql(SCHEMA).execute(&pool).await.unwrap();
+        let operator = PgPool::connect_with(database.options.clone()).await.unwrap();
+        let mut lock = operator.begin().await.unwrap();
+        sqlx::query("LOCK orders").execute(&mut *lock).await.unwrap();
+        let processes = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'guide'";
+        let (began, mut most) = (std::time::Instant::now(), 0_i64);
+        while began.elapsed() < Duration::from_secs(10) {
+            all_give(&["error"], 4.0, async || or_error(total(&pool, 7).await.map(|it| it.to_string()))).await;
+            most = most.max(sqlx::query_scalar(processes).fetch_one(&operator).await.unwrap());
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        assert_eq!(most, 10);
+        lock.rollback().await.unwrap();
+        until(async || total(&pool, 7).await.is_ok()).await;
+    }
+
+    #[tokio::test]
+    #[ignore = "needs PostgreSQL"]
     async fn missing_rows_are_answers_and_it_recovers_from_a_failover_and_a_restart() {
-        let (_guard, breaker, (address, _turn)) = (isolate(), circuit_runtime::breaker("db").unwrap(), postgres().await);
-        let relay = Relay::to(address).await;
-        let pool = pool(PgConnectOptions::new().host("127.0.0.1").port(relay.address.port()));
-        let orders = "CREATE VIEW orders AS SELECT id, 70 / id AS total FROM generate_series(0::int8, 7) id, pg_sleep(0.05)";
-        sqlx::query(orders).execute(&pool).await.unwrap();
-        for order in [0, 99].repeat(20) {
-            assert!(is_an_answer(&total(&pool, order).await.unwrap_err()));
+        let (_guard, breaker, database) = (isolate(), circuit_runtime::breaker("db").unwrap(), postgres("failover").await);
+        let relay = Relay::to(database.address).await;
+        let pool = pool(database.options.clone().host("127.0.0.1").port(relay.address.port()));
+        sqlx::raw_sql(SCHEMA).execute(&pool).await.unwrap();
+        for _ in 0..40 {
+            assert!(is_an_answer(&total(&pool, 99).await.unwrap_err()));
+        }
+        for bad in ["SELECT 1 / 0", "INSERT INTO orders VALUES (7, 0)"] {
+            assert!(is_an_answer(&sqlx::query(bad).execute(&pool).await.unwrap_err().into()));
         }
         assert_eq!(breaker.snapshot().failed, 0);
 
@@ -332,7 +376,7 @@ job! { guard_a_database
         let ten_at_once = async || futures_util::future::join_all((0..10).map(|_| call())).await;
         until(async || ten_at_once().await == ["10"; 10]).await;
         // The whole pool goes silent in the middle of its queries.
-        let lock = PgPool::connect_with(PgConnectOptions::new()).await.unwrap();
+        let lock = PgPool::connect_with(database.options.clone()).await.unwrap();
         let mut lock = lock.begin().await.unwrap();
         sqlx::query("LOCK orders").execute(&mut *lock).await.unwrap();
         tokio::join!(all_give(&["error"], 4.0, call), async {
@@ -352,17 +396,37 @@ job! { guard_a_database
 }
 
 job! { run_a_batch_beside_people
+    /// The program's own database, where a read takes 50 ms and an audit takes `seconds` in all.
+    async fn slowed(database: &Database, seconds: &str) -> PgPool {
+        let pool = open(database.options.clone()).await.unwrap();
+        let delays = format!("ALTER TABLE accounts RENAME TO quick;
+            CREATE VIEW accounts AS SELECT quick.* FROM quick, pg_sleep(0.05);
+            CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep({seconds} - 0.05); RETURN NEW; END';
+            CREATE TRIGGER slow BEFORE INSERT ON audits FOR EACH ROW EXECUTE FUNCTION slow()");
+        sqlx::raw_sql(sqlx::AssertSqlSafe(delays)).execute(&pool).await.unwrap();
+        pool
+    }
+
+    #[tokio::test]
+    #[ignore = "needs PostgreSQL"]
+    async fn alone_it_runs_eight_slow_audits_at_once_and_the_first_person_is_served() {
+        let (_guard, database) = (isolate(), postgres("by_night").await);
+        let pool = slowed(&database, "4").await;
+        let asleep = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = 'by_night'";
+        let person = async {
+            until(async || sqlx::query_scalar::<_, i64>(asleep).fetch_one(&pool).await.unwrap() == 8).await;
+            balance(&pool, 7).await.unwrap()
+        };
+        assert_eq!(tokio::select! { _ = audit_all(&pool, 1_000) => panic!("the batch ended"), it = person => it }, 100);
+    }
+
     #[tokio::test]
     #[ignore = "needs PostgreSQL"]
     async fn the_people_keep_their_times_and_the_batch_goes_on() {
         use std::time::{Duration, Instant};
 
-        let (_guard, _turn) = (isolate(), postgres().await);
-        let pool = PgPool::connect_with(sqlx::postgres::PgConnectOptions::new()).await.unwrap();
-        let functions = "CREATE SEQUENCE audits;
-            CREATE FUNCTION balance(int8) RETURNS int8 LANGUAGE sql AS 'SELECT $1 FROM pg_sleep(0.05)';
-            CREATE FUNCTION audit(int8) RETURNS int8 LANGUAGE sql AS 'SELECT nextval(''audits'') FROM pg_sleep(0.25)'";
-        sqlx::raw_sql(functions).execute(&pool).await.unwrap();
+        let (_guard, database) = (isolate(), postgres("by_day").await);
+        let pool = slowed(&database, "0.25").await;
         // They take about 4 of the pool's 10 connections. Returns their 95th percentile.
         let people = async |seconds: u64| {
             let query = async |nth| {
@@ -375,8 +439,8 @@ job! { run_a_batch_beside_people
             times[times.len() * 95 / 100]
         };
         let alone = people(3).await;
-        let beside = tokio::select! { _ = audit_all(&pool, 100_000) => panic!("the batch ended"), it = people(20) => it };
-        let audits: i64 = sqlx::query_scalar("SELECT last_value FROM audits").fetch_one(&pool).await.unwrap();
+        let beside = tokio::select! { _ = audit_all(&pool, 1_000) => panic!("the batch ended"), it = people(20) => it };
+        let audits: i64 = sqlx::query_scalar("SELECT count(*) FROM audits").fetch_one(&pool).await.unwrap();
         println!("{alone:?} alone, {beside:?} beside {audits} audits");
         // Six connections could make 480 audits. Real time is too noisy to ask for more than a third.
         assert!(beside <= 5 * alone && audits >= 160);

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use axum::http::{StatusCode, Uri};
 use axum::response::IntoResponse;
 use circuit_examples::redis::Redis;
+use sqlx::postgres::PgConnectOptions;
 use tempfile::TempDir;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
@@ -157,11 +158,22 @@ pub fn durable_redis() -> (Redis, TempDir) {
     (Redis::start_with(&options).unwrap(), folder)
 }
 
-/// The PostgreSQL of `pg_virtualenv`, for one test at a time.
-pub async fn postgres() -> (SocketAddr, tokio::sync::MutexGuard<'static, ()>) {
+/// An empty database on the PostgreSQL of `pg_virtualenv`, which one test has at a time.
+pub struct Database {
+    pub address: SocketAddr,
+    pub options: PgConnectOptions,
+    _turn: tokio::sync::MutexGuard<'static, ()>,
+}
+
+pub async fn postgres(name: &'static str) -> Database {
     static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
     let port: u16 = std::env::var("PGPORT").expect("run it under pg_virtualenv").parse().unwrap();
-    (([127, 0, 0, 1], port).into(), TURN.lock().await)
+    let turn = TURN.lock().await;
+    let server = sqlx::PgPool::connect_with(PgConnectOptions::new()).await.unwrap();
+    let create = sqlx::AssertSqlSafe(format!("CREATE DATABASE {name}"));
+    sqlx::raw_sql(create).execute(&server).await.unwrap();
+    let options = PgConnectOptions::new().database(name);
+    Database { address: ([127, 0, 0, 1], port).into(), options, _turn: turn }
 }
 
 /// `action` is `stop` or `start`.
