@@ -57,14 +57,23 @@ async fn a_body_that_stalls_does_not_turn_its_status_into_a_timeout() {
         charge(url).await
     }
 
+    #[circuit_breaker(name = "checkout", protocol = http, timeout = "800ms", first_item_timeout = "9s")]
+    async fn streaming(url: &str) -> anyhow::Result<reqwest::Response> {
+        charge(url).await
+    }
+
     let (_guard, server) = (isolate(), Server::start().await);
     let url = server.url("stall/402");
-    let (unlimited, hurried, by_a_deadline) =
-        tokio::join!(charge(&url), in_a_hurry(&url), with_deadline(ms(800), in_a_hurry(&url)));
-    for result in [unlimited, hurried, by_a_deadline] {
+    let (unlimited, hurried, streamed, by_a_deadline) = tokio::join!(
+        charge(&url),
+        in_a_hurry(&url),
+        streaming(&url),
+        with_deadline(ms(600), in_a_hurry(&url))
+    );
+    for result in [unlimited, hurried, streamed, by_a_deadline] {
         assert_eq!(status_error(result).body(), b"first");
     }
-    assert_eq!(counts(&named("checkout")), (2, 0, 0));
+    assert_eq!(counts(&named("checkout")), (3, 0, 0));
 }
 
 #[tokio::test]

@@ -19,6 +19,8 @@ use pin_project_lite::pin_project;
 use super::call::{Call, Owner};
 use super::chosen;
 use super::context::{self, Entered};
+#[cfg(feature = "reqwest")]
+use super::time_limit::TimeLimit;
 use super::verdict::Interrupted;
 use crate::base::timer::Timer;
 
@@ -75,6 +77,8 @@ impl<'a, B: Owner> Scope<'a, B> {
         ready!(self.call.poll_fault(timer.as_mut(), cx))?;
         self.call.attempt.iter_mut().for_each(|attempt| attempt.resume());
         self.enter();
+        #[cfg(feature = "reqwest")]
+        let _limit = self.call.attempt.as_ref().map(|it| TimeLimit::enter(it.time_limit().0));
         if let Poll::Ready(output) = body.poll(cx) {
             return Poll::Ready(Ok(output));
         }
@@ -99,10 +103,6 @@ impl<'a, B: Owner> Scope<'a, B> {
             return Poll::Pending;
         }
         let (limit, why) = attempt.time_limit();
-        #[cfg(feature = "reqwest")]
-        {
-            attempt.context.time_limit = limit;
-        }
         ready!(timer.poll_limit(limit, cx));
         attempt.resume();
         Poll::Ready(why)

@@ -35,9 +35,6 @@ pub(super) struct Context {
     pub(super) has_written: bool,
     /// The body keeps a time limit of its own, as `FirstItem` does, and that limit has passed.
     pub(super) has_timed_out: bool,
-    /// The sooner of its timeout and its deadline, once its body has had to wait.
-    #[cfg(feature = "reqwest")]
-    pub(super) time_limit: Moment,
     /// Its call has lent this thread a list of the keys that it has chosen.
     has_choices: bool,
     pub(super) deadline: Moment,
@@ -75,8 +72,6 @@ impl Context {
         caveat: Caveat::None,
         has_written: false,
         has_timed_out: false,
-        #[cfg(feature = "reqwest")]
-        time_limit: Moment::NEVER,
         has_choices: false,
         deadline: Moment::NEVER,
         is_low: false,
@@ -273,14 +268,6 @@ fn for_each_attempt(mut visit: impl FnMut(usize, &mut Context)) {
     };
     with_current(|current| visit((depth, current)));
     let _ = AROUND.try_with(|around| around.borrow_mut().iter_mut().enumerate().for_each(visit));
-}
-
-/// When the first of the attempts around the caller runs out of time, or its deadline passes.
-#[cfg(feature = "reqwest")]
-pub(crate) fn nearest_time_limit() -> Moment {
-    let mut nearest = inherited().deadline;
-    for_each_attempt(|_, context| nearest = nearest.min(context.time_limit));
-    nearest
 }
 
 /// Has the current attempt time out when its body returns `Pending`.

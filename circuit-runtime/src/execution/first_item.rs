@@ -8,6 +8,8 @@ use pin_project_lite::pin_project;
 use super::call::{Call, Owner};
 use super::context;
 use super::plan::Plan;
+#[cfg(feature = "reqwest")]
+use super::time_limit::TimeLimit;
 use crate::base::time::{Moment, Span};
 use crate::base::timer::Timer;
 use crate::options::{Opt, Stated};
@@ -57,6 +59,8 @@ impl<F: Future<Output = Result<T, E>>, T, E> Future for FirstItem<F, T, E> {
             *this.timer = Some((Moment::now().after(limit), Box::pin(Timer::Stopped)));
         }
         if let Some(body) = this.body.as_mut().as_pin_mut() {
+            #[cfg(feature = "reqwest")]
+            let _limit = this.timer.as_ref().map(|(limit, _)| TimeLimit::enter(*limit));
             let Poll::Ready(answer) = body.poll(cx) else {
                 if let Some((limit, timer)) = this.timer {
                     ready!(timer.as_mut().poll_limit(*limit, cx));

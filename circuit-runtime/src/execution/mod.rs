@@ -29,13 +29,13 @@ mod schedule;
 mod streaming;
 #[cfg(feature = "inject")]
 mod strike;
+#[cfg(feature = "reqwest")]
+mod time_limit;
 mod verdict;
 mod waiting;
 
 pub(crate) use attempt::Attempt;
 pub use call::Call;
-#[cfg(feature = "reqwest")]
-pub(crate) use context::nearest_time_limit;
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 pub(crate) use context::{Repeat, note_request};
 pub use deadline::{WithDeadline, time_left, with_deadline};
@@ -50,4 +50,6 @@ pub use plan::Plan;
 pub use priority::{LowPriority, low_priority};
 #[cfg(feature = "stream")]
 pub use streaming::StreamGuard;
+#[cfg(feature = "reqwest")]
+pub(crate) use time_limit::nearest_time_limit;
 pub use verdict::{Describe, Hint, Interrupted, Keep, Kept, NotKept};

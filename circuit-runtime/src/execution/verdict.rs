@@ -35,6 +35,7 @@ pub struct Hint {
     /// The server says that it is down, so a wait that it asks for is not for a rate limit.
     pub(crate) is_outage: bool,
     /// The server limits this caller's rate, as a 429 says.
+    #[cfg_attr(not(any(feature = "stream", feature = "tower")), allow(dead_code))]
     pub(crate) is_throttled: bool,
     /// Its HTTP status, which describes a failing response that is no error.
     pub(crate) status: Option<NonZeroU16>,
