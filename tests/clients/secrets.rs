@@ -167,3 +167,17 @@ async fn a_key_that_is_a_url_has_a_breaker_of_its_own_and_shows_no_secret() {
         assert!(text.contains("https://hooks.example/…") && !text.contains("SECRET"), "{text}");
     }
 }
+
+#[test]
+fn a_setting_finds_a_key_by_its_url_and_an_error_in_it_shows_no_secret() {
+    let (_guard, url) = (isolate(), "https://hooks.example/SECRET");
+    let of_the_key = |options| {
+        let all = serde_json::json!({ "breakers": { "hooks": { "keys": { url: options } } } });
+        let read = serde_json::from_value(all).map_err(|it| it.to_string())?;
+        circuit_runtime::configure(read).map_err(|it| it.to_string())
+    };
+    of_the_key(serde_json::json!({ "control": "forced_open" })).unwrap();
+    assert_eq!(named("hooks").for_key(url).state(), State::ForcedOpen);
+    let error = of_the_key(serde_json::json!({ "min_calls": "many" })).unwrap_err();
+    assert!(error.contains("hooks.example") && !error.contains("SECRET"), "{error}");
+}

@@ -47,7 +47,7 @@ pub(crate) fn name_for_key(key: &str) -> Option<impl Display> {
 }
 
 /// A key that an operator has given, as it may be logged and stored.
-#[cfg(any(feature = "admin", feature = "fleet"))]
+#[cfg(any(feature = "admin", feature = "settings"))]
 pub(crate) fn safe_key(key: &str) -> String {
     name_for_key(key).map_or_else(|| key.to_owned(), |name| name.to_string())
 }

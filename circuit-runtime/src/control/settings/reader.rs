@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::tree::Tree;
 use super::{File, Section, Settings, names, source};
+use crate::base::urls::safe_key;
 use crate::dependency::keys::MOST_CONTROLLED_KEYS;
 use crate::options::{ConfigError, Input, Opt, Origin, Problems, Setting, Value, shorten};
 use crate::registry::site::annotated_names;
@@ -40,7 +41,7 @@ pub(super) struct Reader {
 
 /// A name from a document, as it stands in an error.
 fn shown(name: &str) -> String {
-    shorten(name, 80).escape_debug().to_string()
+    shorten(&safe_key(name), 80).escape_debug().to_string()
 }
 
 impl Reader {
