@@ -4,8 +4,7 @@
 use std::env;
 use std::process::{ExitCode, Termination};
 
-/// A program may have a field that only its reader would use.
-#[allow(dead_code)]
+#[allow(clippy::unit_arg, reason = "a `main` returns nothing or a `Result`, and both are reported")]
 mod programs {
     use super::{ExitCode, Termination};
 
