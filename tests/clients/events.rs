@@ -3,47 +3,22 @@
 use std::io;
 use std::time::Duration;
 
-use axum::body::{Body, Bytes};
-use axum::http::{Extensions, Request, Response};
+use axum::body::Bytes;
+use axum::http::Response;
 use circuit_runtime::http::{Event, EventKind};
 use circuit_runtime::testing::isolate;
 use circuit_runtime::{BreakerLayer, BreakerMiddleware, circuit_breaker};
 use circuit_tests::*;
-use futures_util::stream::{self, BoxStream};
-use futures_util::{StreamExt, TryStreamExt};
-use reqwest_middleware::{ClientBuilder, Next};
-use tower::{Layer, ServiceExt, service_fn};
+use futures_util::{StreamExt, TryStreamExt, stream};
 
-use crate::server::client;
+use crate::ways::{Chunks, Provider, WAYS, Way, body_of, event_stream, in_chunks};
 
-type Chunks = BoxStream<'static, io::Result<Bytes>>;
-
-const WAYS: [&str; 3] = ["attribute", "middleware", "layer"];
-
-/// Answers the first request with the chunks that it holds, and any other with the text "spare".
-#[derive(Clone)]
-struct Provider(std::sync::Arc<std::sync::Mutex<Option<Chunks>>>);
-
-impl Provider {
-    fn answer(&self) -> Response<reqwest::Body> {
-        let Some(chunks) = self.0.lock().unwrap().take() else {
-            return Response::new("spare".into());
-        };
-        let head = Response::builder().header("content-type", "Text/Event-Stream; charset=utf-8");
-        head.body(reqwest::Body::wrap_stream(chunks)).unwrap()
-    }
-}
-
-#[async_trait::async_trait]
-impl reqwest_middleware::Middleware for Provider {
-    async fn handle(
-        &self,
-        _: reqwest::Request,
-        _: &mut Extensions,
-        _: Next<'_>,
-    ) -> reqwest_middleware::Result<reqwest::Response> {
-        Ok(self.answer().into())
-    }
+/// Answers the first request with `chunks`, and any other with the text "spare".
+fn with_a_spare(chunks: Chunks) -> Provider {
+    let chunks = std::sync::Mutex::new(Some(chunks));
+    Provider::new(move |_| {
+        chunks.lock().unwrap().take().map_or_else(|| Response::new("spare".into()), event_stream)
+    })
 }
 
 fn own_rule(event: Event<'_>) -> Option<EventKind> {
@@ -63,7 +38,7 @@ async fn annotated(provider: &Provider) -> anyhow::Result<reqwest::Response> {
 }
 
 /// What the reader gets, which ends in "!" if it breaks, and whether the first attempt was a failure.
-async fn read(way: &str, chunks: Chunks) -> (String, bool) {
+async fn read(way: Way, chunks: Chunks) -> (String, bool) {
     macro_rules! options {
         ($it:expr) => {
             $it.first_item_timeout(secs(3))
@@ -73,33 +48,25 @@ async fn read(way: &str, chunks: Chunks) -> (String, bool) {
                 .backoff(ms(0))
         };
     }
-    let (_guard, provider) = (isolate(), Provider(std::sync::Arc::new(Some(chunks).into())));
+    let (_guard, provider) = (isolate(), with_a_spare(chunks));
     let body = match way {
-        "attribute" => Body::new(reqwest::Body::from(annotated(&provider).await.unwrap())),
-        "middleware" => {
-            static CLIENT: std::sync::LazyLock<reqwest::Client> = std::sync::LazyLock::new(client);
-            let guard =
-                options!(BreakerMiddleware::new(named("events")).no_key()).retry_if(|_| true);
-            let client = ClientBuilder::new(CLIENT.clone()).with(guard).with(provider).build();
-            Body::new(reqwest::Body::from(client.get("http://127.0.0.1/").send().await.unwrap()))
+        Way::Attribute => body_of(annotated(&provider).await),
+        Way::Middleware => {
+            let guard = options!(BreakerMiddleware::new(named("events"))).retry_if(|_| true);
+            provider.behind_middleware(guard).await
         }
-        _ => {
+        Way::Layer => {
             let layer = options!(BreakerLayer::http(named("events")))
                 .retry_if(|_: &circuit_runtime::CallError<io::Error>| true);
-            let service = layer.layer(service_fn(async |_| io::Result::Ok(provider.answer())));
-            Body::new(service.oneshot(Request::new(())).await.unwrap().into_body())
+            provider.behind_layer(layer).await
         }
     };
-    let chunks = body.into_data_stream().map_ok(Vec::from).map(|it| it.unwrap_or(b"!".into()));
+    let chunks =
+        body.unwrap().into_data_stream().map_ok(Vec::from).map(|it| it.unwrap_or(b"!".into()));
     let text = String::from_utf8(chunks.concat().await).unwrap();
     let (calls, failed, _) = counts(&named("events"));
     assert_eq!(calls, 1);
     (text, failed == 1)
-}
-
-fn in_chunks(text: &str, size: usize) -> Chunks {
-    let chunks: Vec<_> = text.as_bytes().chunks(size).map(Bytes::copy_from_slice).collect();
-    stream::iter(chunks).map(Ok).boxed()
 }
 
 fn every(period: Duration, text: String) -> Chunks {
@@ -120,9 +87,9 @@ enum Expected {
 }
 
 #[rustfmt::skip]
-const STREAMS: [(&str, Expected); 26] = {
+const STREAMS: &[(&str, Expected)] = {
     use Expected::*;
-    [
+    &[
         // Anthropic
         ("event: error\ndata: {\"type\":\"error\",\"error\":{\"type\":\"overloaded_error\"}}\n\n", Replaced),
         (": hi\n\nevent: message_start\ndata: {}\n\nevent: ping\ndata: {\"type\": \"ping\"}\n\nevent: error\ndata: {\"error\":{\"type\":\"api_error\"}}\n\n", Replaced),
@@ -131,7 +98,10 @@ const STREAMS: [(&str, Expected); 26] = {
         // OpenAI
         ("data: {\"choices\":[{\"delta\":{\"role\":\"assistant\",\"content\":\"\"},\"finish_reason\":null}]}\n\ndata: {\"error\":{\"type\":\"server_error\"}}\n\n", Replaced),
         ("data: {\"choices\":[{\"delta\":{\"content\":\"an error\"}}]}\n\ndata: [DONE]\n\n", Healthy),
-        ("data: {\"choices\":[{\"delta\":{\"content\":\"a\"}}]}\n\ndata: {\"error\":{\"message\":\"down\"}}\n\n", Broken),
+        ("data: {\"choices\":[{\"delta\":{\"content\":\"a\"}}]}\n\ndata: {\"error\":{\"type\":\"server_error\"}}\n\ndata: [DONE]\n\n", Broken),
+        ("data: {\"choices\":[{\"delta\":{\"content\":\"a\"}}]}\n\ndata: {\"error\":{\"message\":\"no\"}}\n\n", Healthy),
+        ("data: {\"choices\":[{\"delta\":{\"role\":\"assistant\",\"reasoning_details\":[],\"audio\":{}}}]}\n\ndata: {\"id\":\"7\",\"error\":{\"code\":502},\"choices\":[{\"finish_reason\":\"error\"}]}\n\n", Replaced),
+        ("data: {\"choices\":[{\"delta\":{},\"finish_reason\":\"stop\"}]}\n\ndata: [DONE]\n\n", Healthy),
         ("data: {\"error\":{\"type\":\"invalid_request_error\",\"code\":\"rate_limit_exceeded\"}}\n\n", Replaced),
         ("data: {\"type\":\"response.created\",\"response\":{\"error\":null}}\n\ndata: {\"type\":\"response.failed\",\"response\":{\"error\":{\"code\":\"server_error\"}}}\n\n", Replaced),
         ("event: response.failed\ndata: {\"response\":{\"error\":{\"code\":\"invalid_prompt\"}}}\n\n", Healthy),
@@ -149,8 +119,22 @@ const STREAMS: [(&str, Expected); 26] = {
         ("data: event: error\n\n", Healthy),
         ("data: [1]\n\ndata: \"error\"\n\n", Healthy),
         ("raw tokens with no event", Healthy),
-        (": only a comment\n\n", Healthy),
-        ("", Healthy),
+        ("data: {\"choices\":[],\"question\":\"Tea?\"}\n\n", Healthy),
+        ("data: {\"error\":{\"code\":\"400\"}}\n\n", Healthy),
+        // An error that content follows
+        ("data: {\"error\":{\"code\":503}}\n\ndata: a\n\n", Healthy),
+        ("data: a\n\nevent: error\ndata: {\"code\":503}\n\ndata: b\n\n", Healthy),
+        // Bare JSON
+        ("{\"error\":{\"message\":\"busy\"}}", Replaced),
+        ("{\"type\": \"error\", \"error\": {\"type\": \"overloaded_error\"}}\n", Replaced),
+        ("{\n  \"error\": {\n    \"code\": 503\n  }\n}\n", Replaced),
+        ("{\"error\":{\"code\":400}}", Healthy),
+        ("{\"error\":\"EOF\"}\n{\"line\":2}\n", Healthy),
+        // No content
+        ("event: message_start\ndata: {}\n\nevent: ping\ndata: {}\n\n", Replaced),
+        ("data: [DONE]\n\n", Replaced),
+        (": only a comment\n\n", Replaced),
+        ("", Replaced),
         // The user's own rule
         ("event: tick\ndata: 1\n\nevent: oops\ndata: 2\n\n", Replaced),
         ("event: error\ndata: logged\n\n", Healthy),
@@ -159,7 +143,7 @@ const STREAMS: [(&str, Expected); 26] = {
 
 #[tokio::test(start_paused = true)]
 async fn events_are_judged_alike_however_they_are_split_and_reach_the_reader_unchanged() {
-    for (text, expected) in STREAMS {
+    for &(text, expected) in STREAMS {
         for ending in ["\n", "\r\n", "\r"] {
             let text = text.replace('\n', ending);
             let whole = if expected == Expected::Replaced { "spare" } else { &text };
@@ -168,7 +152,7 @@ async fn events_are_judged_alike_however_they_are_split_and_reach_the_reader_unc
                 assert_eq!(
                     found,
                     (whole.to_owned(), expected != Expected::Healthy),
-                    "{way}, {size}: {text}"
+                    "{way:?}, {size}: {text}"
                 );
             }
         }
@@ -196,6 +180,8 @@ async fn raw_text_under_the_content_type_of_events_is_a_first_item() {
             read(way, every(secs(1), "Hi".into()).take(5).boxed()).await,
             ("Hi".repeat(5), false)
         );
+        let json = in_chunks("{", 1).chain(every(secs(1), "\"a".into()).take(5));
+        assert!(!read(way, json.boxed()).await.1);
     }
 }
 
@@ -212,6 +198,22 @@ async fn more_filler_than_is_held_back_goes_to_the_reader_and_still_times_out() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_stream_fails_if_it_ends_after_more_filler_than_is_held_back() {
+    let filler = ":\n".repeat(200_000);
+    for way in WAYS {
+        assert_eq!(read(way, in_chunks(&filler, 100_000)).await, (filler.clone(), true));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_provider_that_is_overloaded_and_leaves_the_stream_open_is_replaced() {
+    for way in WAYS {
+        let chunks = in_chunks(STREAMS[0].0, 999).chain(stream::pending());
+        assert_eq!(read(way, chunks.boxed()).await, ("spare".into(), true));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_huge_event_is_judged_by_its_start() {
     let filling = "x".repeat(1_000_000);
     for way in WAYS {
@@ -219,6 +221,7 @@ async fn a_huge_event_is_judged_by_its_start() {
         let slowly = in_chunks(&image, 100_000).zip(every(secs(1), String::new())).map(|it| it.0);
         assert_eq!(read(way, slowly.boxed()).await, (image, false));
 
+        let filling = &filling[..200_000];
         let error = format!("data: {{\"error\":{{\"message\":\"{filling}\"}}}}\n\n");
         assert_eq!(read(way, in_chunks(&error, 4_096)).await, ("spare".into(), true));
     }
@@ -232,7 +235,6 @@ async fn without_a_first_item_timeout_an_error_event_reaches_the_reader_and_coun
     }
 
     let (_guard, text) = (isolate(), STREAMS[0].0);
-    let response =
-        ask(Provider(std::sync::Arc::new(Some(in_chunks(text, 5)).into()))).await.unwrap();
+    let response = ask(with_a_spare(in_chunks(text, 5))).await.unwrap();
     assert_eq!((&*response.text().await.unwrap(), counts(&named("unpeeked"))), (text, (1, 1, 0)));
 }

@@ -29,6 +29,8 @@ mod schedule;
 mod streaming;
 #[cfg(feature = "inject")]
 mod strike;
+#[cfg(feature = "reqwest")]
+mod time_limit;
 mod verdict;
 mod waiting;
 
@@ -48,4 +50,6 @@ pub use plan::Plan;
 pub use priority::{LowPriority, low_priority};
 #[cfg(feature = "stream")]
 pub use streaming::StreamGuard;
+#[cfg(feature = "reqwest")]
+pub(crate) use time_limit::nearest_time_limit;
 pub use verdict::{Describe, Hint, Interrupted, Keep, Kept, NotKept};

@@ -13,7 +13,7 @@ use super::call::{Call, Owner};
 use super::context;
 use super::plan::Plan;
 use super::relay::Relay;
-use super::verdict::{Failure, Verdict};
+use super::verdict::{Failure, Hint, Verdict};
 use crate::base::error::{CircuitError, CircuitErrorKind};
 use crate::base::time::{Moment, Span};
 use crate::base::timer::Timer;
@@ -66,6 +66,7 @@ impl<B: Owner> Call<B> {
             is_limit_stated: stated_limit.is_some(),
             shape: None,
             should_end: false,
+            serves: false,
             ignore: None,
             timer: None,
         };
@@ -74,6 +75,7 @@ impl<B: Owner> Call<B> {
             watches: vec![watch],
             silent_since: None,
             has_answered: false,
+            last_word: None,
             relay,
         })))
     }
@@ -99,6 +101,8 @@ struct Watch {
     /// `None` until the breaker has been told of the stream.
     shape: Option<Shape>,
     should_end: bool,
+    /// The stream is an answer of the server that the breaker guards.
+    serves: bool,
     ignore: Option<Ignore>,
     timer: Option<Pin<Box<Timer>>>,
 }
@@ -142,6 +146,8 @@ struct Open {
     silent_since: Option<Moment>,
     /// The reader has had an item, or a status that may be all that it wants.
     has_answered: bool,
+    /// What the stream has said of itself, with no item since. It stands however the stream then ends.
+    last_word: Option<Hint>,
     relay: Option<Arc<Relay>>,
 }
 
@@ -154,6 +160,15 @@ impl StreamGuard {
     pub fn ignoring<E: 'static>(mut self, ignore: fn(&E) -> bool) -> Self {
         for watch in self.watches() {
             watch.ignore = Some(Box::new(move |error| error.downcast_ref().is_some_and(ignore)));
+        }
+        self
+    }
+
+    /// Says whether the stream is an answer of the server that the breaker guards.
+    #[cfg(all(feature = "http", feature = "tower"))]
+    pub(crate) fn serving(mut self, serves: bool) -> Self {
+        for watch in self.watches() {
+            watch.serves = serves;
         }
         self
     }
@@ -254,10 +269,36 @@ impl StreamGuard {
         self.end_each(|_| outcome);
     }
 
+    /// Takes an error that counts only if nothing follows it, or `None` once something has.
+    #[cfg(feature = "http")]
+    pub(crate) fn note_last_word(&mut self, word: Option<Hint>) {
+        if let Some(open) = &mut self.0 {
+            open.last_word = word;
+        }
+    }
+
+    /// Ends the stream as its protocol says.
+    #[cfg(feature = "http")]
+    pub(crate) fn end_as(&mut self, hint: Hint) {
+        self.note_last_word(Some(hint));
+        self.end(Outcome::Ignored);
+    }
+
+    /// The events have ended in good order. That is a failure for a function that still awaits its first item.
+    #[cfg(feature = "http")]
+    pub(crate) fn end_events(&mut self) {
+        self.end_each(|it| match it.for_first_item {
+            Some(_) => Outcome::Failure,
+            None => Outcome::Success,
+        });
+    }
+
     fn end_each(&mut self, outcome: impl Fn(&Watch) -> Outcome) {
         let Some(mut open) = self.0.take() else { return };
         for watch in &mut open.watches {
-            watch.finish(outcome(watch), open.silent_since);
+            let word = open.last_word.map(|it| if watch.serves { it.for_the_server() } else { it });
+            let said = word.and_then(|it| it.outcome);
+            watch.finish(said.unwrap_or_else(|| outcome(watch)), open.silent_since);
         }
     }
 

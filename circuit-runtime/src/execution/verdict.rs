@@ -1,9 +1,10 @@
 //! What a call comes to, and what its caller then gets.
 
-use std::fmt::{self, Display};
 use std::num::NonZeroU16;
 
 use crate::base::error::CallError;
+use crate::base::text::ErrorText;
+use crate::base::time::Span;
 use crate::policies::breaker::{Outcome, ServerWait};
 use crate::policies::retry::Caveat;
 
@@ -20,17 +21,22 @@ pub enum Interrupted {
     Injected,
 }
 
-/// What a protocol knows of a result, beyond whether it is a failure.
+/// What a protocol makes of a result. The predicates add to it.
 #[derive(Clone, Copy, Debug)]
 pub struct Hint {
     pub(crate) outcome: Option<Outcome>,
     pub(crate) caveat: Caveat,
+    /// The wait that the server asked for.
+    pub(crate) wait: Option<Span>,
     /// It is a healthy answer that says no, such as a 404.
     pub(crate) is_rejection: bool,
     /// It may say no only because another copy of the request is being carried out, as a 409 does.
     pub(crate) is_conflict: bool,
     /// The server says that it is down, so a wait that it asks for is not for a rate limit.
     pub(crate) is_outage: bool,
+    /// The server limits this caller's rate, as a 429 says.
+    #[cfg_attr(not(any(feature = "stream", feature = "tower")), allow(dead_code))]
+    pub(crate) is_throttled: bool,
     /// Its HTTP status, which describes a failing response that is no error.
     pub(crate) status: Option<NonZeroU16>,
 }
@@ -40,13 +46,37 @@ impl Hint {
     pub const NONE: Self = Self {
         outcome: None,
         caveat: Caveat::None,
+        wait: None,
         is_rejection: false,
         is_conflict: false,
         is_outage: false,
+        is_throttled: false,
         status: None,
     };
 
-    /// The predicates have the last word on whether a result is a failure.
+    #[inline]
+    pub(crate) fn is_failure(self) -> bool {
+        matches!(self.outcome, Some(Outcome::Failure | Outcome::Timeout | Outcome::ClientTimeout))
+    }
+
+    /// Whether the protocol counts the result neither way.
+    #[inline]
+    pub fn is_ignored(self) -> bool {
+        self.outcome == Some(Outcome::Ignored)
+    }
+
+    /// What the same answer means to the server that gave it. To throttle one caller is a healthy "no", and a
+    /// wait that the server names is meant for that caller alone.
+    #[cfg(any(feature = "stream", feature = "tower"))]
+    pub(crate) fn for_the_server(self) -> Self {
+        if self.is_throttled {
+            Self { outcome: Some(Outcome::Success), is_rejection: true, ..Self::NONE }
+        } else {
+            Self { wait: None, ..self }
+        }
+    }
+
+    /// Adds the detail that yes-or-no predicates cannot express.
     #[inline]
     pub(super) fn refine(self, outcome: Outcome) -> Outcome {
         match (outcome, self.outcome) {
@@ -58,28 +88,20 @@ impl Hint {
 }
 
 /// Gives an error as text, if its type can be shown.
-pub type Describe<E> = for<'a> fn(&'a E) -> Option<&'a dyn Display>;
+pub type Describe<E> = fn(&E) -> Option<ErrorText>;
 
 /// What the breaker hears of an attempt, beside its outcome.
 #[derive(Clone, Copy)]
 pub(super) struct Details<'a> {
     pub(super) wait: Option<ServerWait>,
-    /// What a failure says of itself.
-    pub(super) error: Option<&'a dyn Display>,
+    /// Gives what a failure says of itself. Few failures are asked.
+    pub(super) error: Option<&'a dyn Fn() -> Option<ErrorText>>,
     /// It is a healthy answer that says no.
     pub(super) is_rejection: bool,
 }
 
 impl Details<'_> {
     pub(super) const NONE: Self = Self { wait: None, error: None, is_rejection: false };
-}
-
-pub(super) struct Status(pub(super) NonZeroU16);
-
-impl Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "HTTP status {}", self.0)
-    }
 }
 
 /// The result of an attempt or a refusal.

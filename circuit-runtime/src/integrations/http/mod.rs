@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use http::{Extensions, HeaderMap, Method, StatusCode};
 
+use crate::base::time::Span;
 use crate::execution::Hint;
 use crate::policies::breaker::Outcome;
 use crate::policies::retry::Caveat;
@@ -48,12 +49,14 @@ pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
 pub struct Reading {
     pub(crate) outcome: Outcome,
     /// The wait that the server asked for.
-    pub retry_after: Option<Duration>,
+    retry_after: Option<Duration>,
     caveat: Caveat,
     is_rejection: bool,
     is_conflict: bool,
     /// The server says that it is down, as a 5xx does.
     is_outage: bool,
+    /// The server limits this caller's rate, as a 429 says.
+    is_throttled: bool,
     status: Option<NonZeroU16>,
 }
 
@@ -70,12 +73,21 @@ impl Reading {
             is_rejection: false,
             is_conflict: false,
             is_outage: false,
+            is_throttled: false,
             status: None,
         }
     }
 
     /// A failure that a retry would only repeat.
     pub(crate) const FINAL: Self = Self { caveat: Caveat::Final, ..Self::of(Outcome::Failure) };
+
+    /// A 200 that has turned out to hold no answer.
+    #[cfg(any(feature = "reqwest", feature = "tower"))]
+    pub(crate) const NO_ANSWER: Self = Self { is_outage: true, ..Self::of(Outcome::Failure) };
+
+    /// A healthy answer that says no.
+    #[cfg(any(feature = "reqwest", feature = "tower"))]
+    pub(crate) const REJECTION: Self = Self { is_rejection: true, ..Self::of(Outcome::Success) };
 
     /// Adds the wait that a gRPC server asked for. In gRPC, a negative or malformed pushback means "do not retry".
     pub(crate) fn with_pushback(self, pushback: Option<&str>) -> Self {
@@ -85,20 +97,26 @@ impl Reading {
         }
     }
 
-    /// The default of `failure_if`.
-    pub fn is_failure(self) -> bool {
-        matches!(self.outcome, Outcome::Failure | Outcome::Timeout | Outcome::ClientTimeout)
+    pub(crate) fn is_success(self) -> bool {
+        self.outcome == Outcome::Success
     }
 
-    /// The default of `ignore`.
-    pub fn is_ignored(self) -> bool {
-        self.outcome == Outcome::Ignored
+    fn is_failure(self) -> bool {
+        self.hint().is_failure()
     }
 
-    /// The details that the yes-or-no predicates cannot express, such as whether a retry is pointless.
+    /// The reading as a call takes it.
     pub fn hint(self) -> Hint {
-        let Self { outcome, caveat, is_rejection, is_conflict, is_outage, status, .. } = self;
-        Hint { outcome: Some(outcome), caveat, is_rejection, is_conflict, is_outage, status }
+        Hint {
+            outcome: Some(self.outcome),
+            caveat: self.caveat,
+            wait: self.retry_after.map(Span::new),
+            is_rejection: self.is_rejection,
+            is_conflict: self.is_conflict,
+            is_outage: self.is_outage,
+            is_throttled: self.is_throttled,
+            status: self.status,
+        }
     }
 }
 
@@ -112,10 +130,8 @@ fn of_status(status: StatusCode) -> Reading {
             ..Reading::of(Outcome::Success)
         },
     };
-    Reading {
-        is_outage: reading.is_failure() && status != StatusCode::TOO_MANY_REQUESTS,
-        ..reading
-    }
+    let is_throttled = status == StatusCode::TOO_MANY_REQUESTS;
+    Reading { is_outage: reading.is_failure() && !is_throttled, is_throttled, ..reading }
 }
 
 /// What a response means. If the body's first item was read early, it may have shown an error that the status did
@@ -180,8 +196,9 @@ pub(crate) fn of_grpc(code: i32, message: &str) -> Reading {
         0..=16 => Reading::of(Outcome::Success),
         _ => Reading::FINAL,
     };
-    let is_outage = reading.outcome == Outcome::Failure && code != RESOURCE_EXHAUSTED;
+    let is_throttled = code == RESOURCE_EXHAUSTED;
+    let is_outage = reading.outcome == Outcome::Failure && !is_throttled;
     // Cancelled, AlreadyExists and Aborted.
     let is_conflict = matches!(code, 1 | 6 | 10);
-    Reading { is_rejection: code != 0, is_conflict, is_outage, ..reading }
+    Reading { is_rejection: code != 0, is_conflict, is_outage, is_throttled, ..reading }
 }

@@ -2,7 +2,6 @@
 
 use std::any::Any;
 use std::error::Error;
-use std::fmt::Display;
 use std::marker::PhantomData;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -10,9 +9,11 @@ use std::time::Duration;
 use http::{Request, Response};
 use http_body::Body;
 
+use super::classify::{FailureIf, With};
 use super::forms::{BoxError, Form};
 use super::{BreakerLayer, Classifier};
 use crate::base::error::CircuitError;
+use crate::base::text::ErrorText;
 use crate::dependency::Breaker;
 use crate::execution::{Call, Hint, Repeat};
 use crate::integrations::function_options::{EventRule, option_methods};
@@ -70,7 +71,8 @@ impl Protocol for Grpc {
         // A proxy answered. These follow gRPC's own table of HTTP statuses.
         match response.status().as_u16() {
             200 | 401 | 403 | 404 => Reading::of(Outcome::Success),
-            429 | 502..=504 => Reading::of(Outcome::Failure),
+            429 => of_head(response.status(), response.headers()),
+            502..=504 => Reading::of(Outcome::Failure),
             _ => Reading::FINAL,
         }
     }
@@ -126,24 +128,32 @@ fn read<P: Protocol, B, E: 'static>(result: &Result<Response<B>, E>) -> Reading 
 macro_rules! classifier {
     ($protocol:ty) => {
         impl<B, E: 'static> Classifier<Response<B>, E> for $protocol {
-            fn is_failure(&self, result: &Result<Response<B>, E>) -> bool {
-                result.is_err() || read::<Self, B, E>(result).is_failure()
+            /// The hint names the protocol's own failures.
+            fn is_failure(&self, _: &Result<Response<B>, E>) -> bool {
+                false
             }
 
             fn is_ignored(&self, error: &E) -> bool {
-                read_error(error).is_ignored()
-            }
-
-            fn retry_after(&self, result: &Result<Response<B>, E>) -> Option<Duration> {
-                read::<Self, B, E>(result).retry_after
+                read_error(error).hint().is_ignored()
             }
 
             fn hint(&self, result: &Result<Response<B>, E>) -> Hint {
                 read::<Self, B, E>(result).hint()
             }
 
-            fn describe(error: &E) -> Option<&dyn Display> {
-                Some(as_error(error)?)
+            fn describe(error: &E) -> Option<ErrorText> {
+                as_error(error).map(ErrorText::of)
+            }
+        }
+
+        impl<F, K, R> BreakerLayer<$protocol, F, K, R> {
+            /// Names further failures, beside those of the protocol. `ask` is a closure from `&Result<T, E>` to
+            /// `bool`. Call this before `ignore`, `retry_if` and `retry_after`.
+            pub fn failure_if<P>(
+                self,
+                ask: P,
+            ) -> BreakerLayer<With<$protocol, FailureIf<P>>, F, K, R> {
+                self.with(FailureIf(ask))
             }
         }
     };
@@ -188,7 +198,8 @@ macro_rules! watches_bodies {
             stated: &Stated,
         ) -> Self::Response {
             let dialect = dialect::<P, B>(&response);
-            guard_body(response, call.stream_guard(stated), dialect)
+            let serves = <Self as Form<Request<In>, Response<B>, E>>::SERVES;
+            guard_body(response, call.stream_guard(stated).serving(serves), dialect)
         }
     };
 }
@@ -260,6 +271,8 @@ impl BreakerLayer {
 
 impl<C, P, K, R> BreakerLayer<C, Speaks<P>, K, R> {
     /// For the routes of a server. A refusal becomes a 503 or `Unavailable`, and the error type stays.
+    ///
+    /// The server's own 429 or `ResourceExhausted` is its caller's fault, and no `Retry-After` pauses the breaker.
     pub fn serving(self) -> BreakerLayer<C, Speaks<P, true>, K, R> {
         self.retype()
     }
