@@ -48,11 +48,16 @@ async fn the_programs_that_call_or_serve_http() {
         ("stream_from_an_llm_with_failover", "/"),
         ("serve_stale_data", r#"Ok("/1/42")"#),
         ("read_from_replicas", r#"Ok("/42")"#),
+        ("send_webhooks", "Ok(())"),
     ] {
         let addresses = [(HTTP, &*url), ("http://localhost:8081", &*url)];
         assert_eq!(output(&mut program(job, &addresses)).await, expected, "{job}");
     }
     serves("shed_free_traffic_first", "", "/").await;
+
+    let (url, requests) = server(&[200]).await;
+    let _subscriber = program("subscribe_to_events", &[(HTTP, &*url)]).spawn().unwrap();
+    until(async || requests.load(std::sync::atomic::Ordering::Relaxed) >= 2).await;
 }
 
 #[tokio::test]

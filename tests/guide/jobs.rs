@@ -542,3 +542,71 @@ job! { operate_a_fleet
         assert!(search().await.is_err());
     }
 }
+
+job! { send_webhooks
+    #[tokio::test]
+    #[ignore = "needs nginx"]
+    async fn a_host_that_hangs_holds_up_no_other_and_gets_its_events_when_it_is_back() {
+        let (_guard, client) = (isolate(), Client::new());
+        let (dead, well) = (Site::behind("nginx").await, Site::behind("nginx").await);
+        let (to_dead, to_well): (Url, Url) = (dead.url.parse().unwrap(), well.url.parse().unwrap());
+        dead.set(Some(Trouble::Hang));
+        let events: Vec<String> = (0..200).map(|id| id.to_string()).collect();
+        let backlog = (0..).zip(&events).map(|(id, event)| deliver(&client, &to_dead, id, event));
+        let others = async {
+            // Without a breaker, the 200 deliveries ahead would hold all 25 workers for 80 s.
+            let began = Instant::now();
+            deliver(&client, &to_well, 0, "first").await.unwrap();
+            assert!(began.elapsed() < Duration::from_secs(25), "{:?}", began.elapsed());
+            dead.set(None);
+        };
+        let (sent, ()) = futures_util::future::join(futures_util::future::join_all(backlog), others).await;
+        assert!(sent.iter().all(Result::is_ok));
+        let mut received = dead.bodies.lock().unwrap().clone();
+        received.sort_by_key(|it| it.parse::<u32>().unwrap());
+        assert_eq!(received, events);
+    }
+}
+
+job! { subscribe_to_events
+    /// Sends an event five times a second, for ever.
+    async fn feed() -> impl axum::response::IntoResponse {
+        let events = futures_util::stream::unfold((), async |()| {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            Some((std::io::Result::Ok("data: 1\n\n"), ()))
+        });
+        let headers = [("content-type", "text/event-stream"), ("x-accel-buffering", "no")];
+        (headers, axum::body::Body::from_stream(events))
+    }
+
+    #[tokio::test]
+    #[ignore = "needs nginx"]
+    async fn all_are_back_within_seconds_of_each_reload_of_nginx() {
+        let (_guard, connections) = (isolate(), Arc::new(AtomicU32::new(0)));
+        let counter = Arc::clone(&connections);
+        let app = axum::Router::new().fallback(async move || {
+            counter.fetch_add(1, Relaxed);
+            feed().await
+        });
+        let nginx = Proxy::start("nginx", circuit_examples::serve(app, 0).await.unwrap());
+        until(async || tokio::net::TcpStream::connect(&nginx.url["http://".len()..]).await.is_ok()).await;
+        let heard = [(); 50].map(|()| Arc::new(AtomicU32::new(0)));
+        for events in heard.clone() {
+            let url = nginx.url.clone();
+            tokio::spawn(async move { subscribe(&Client::new(), &url, |_| _ = events.fetch_add(1, Relaxed)).await });
+        }
+        until(async || connections.load(Relaxed) == 50).await;
+        // The first reload cuts streams that have served, and the others cut young ones.
+        for (nth, seconds) in [(2, 11), (3, 1), (4, 3)] {
+            tokio::time::sleep(Duration::from_secs(seconds)).await;
+            let began = std::time::Instant::now();
+            nginx.reload();
+            until(async || connections.load(Relaxed) >= 50 * nth).await;
+            heard.iter().for_each(|it| it.store(0, Relaxed));
+            until(async || heard.iter().all(|it| it.load(Relaxed) > 0)).await;
+            assert!(began.elapsed() < Duration::from_secs(8), "{:?}", began.elapsed());
+        }
+        let snapshot = circuit_runtime::breaker("feed").unwrap().snapshot();
+        assert_eq!(snapshot.reason(), "no change since it was created");
+    }
+}

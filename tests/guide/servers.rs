@@ -73,8 +73,7 @@ pub struct Site {
     pub bodies: Arc<Mutex<Vec<String>>>,
     trouble: Arc<Mutex<Option<Trouble>>>,
     relay: Relay,
-    proxy: Child,
-    _folder: TempDir,
+    _proxy: Proxy,
 }
 
 impl Site {
@@ -97,39 +96,9 @@ impl Site {
         };
         let backend =
             circuit_examples::serve(axum::Router::new().fallback(answer), 0).await.unwrap();
-        let (relay, folder) = (Relay::to(backend).await, tempfile::tempdir().unwrap());
-        let address = TcpListener::bind("127.0.0.1:0").await.unwrap().local_addr().unwrap();
-        let mut command = Command::new(proxy);
-        let (path, backend) = (folder.path().display().to_string(), relay.address.to_string());
-        if proxy == "nginx" {
-            let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-                .map(|it| format!("{it}_temp_path {path};"));
-            let server = format!(
-                "server {{ listen {address}; location / {{ proxy_pass http://{backend}; }} }}"
-            );
-            let settings = format!(
-                "daemon off; master_process off; pid {path}/pid; events {{}} http {{ access_log off; {} {server} }}",
-                temporary.concat()
-            );
-            std::fs::write(folder.path().join("nginx.conf"), settings).unwrap();
-            command.args(["-p", &path, "-c", "nginx.conf", "-e", "stderr"]);
-        } else {
-            command.args(["-F", "-j", "none", "-n", &path, "-t", "0", "-p", "default_grace=0"]);
-            command.args(["-a", &address.to_string(), "-b", &backend]);
-        }
-        let proxy = command
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()
-            .expect("the proxy is not installed");
-        let site = Self {
-            url: format!("http://{address}"),
-            bodies,
-            trouble,
-            relay,
-            proxy,
-            _folder: folder,
-        };
+        let relay = Relay::to(backend).await;
+        let proxy = Proxy::start(proxy, relay.address);
+        let site = Self { url: proxy.url.clone(), bodies, trouble, relay, _proxy: proxy };
         let client = circuit_examples::client().unwrap();
         until(async || client.get(format!("{}/maintenance", site.url)).send().await.is_ok()).await;
         site
@@ -145,9 +114,57 @@ impl Site {
     }
 }
 
-impl Drop for Site {
+/// nginx or Varnish.
+pub struct Proxy {
+    pub url: String,
+    process: Child,
+    _folder: TempDir,
+}
+
+impl Proxy {
+    pub fn start(program: &str, backend: SocketAddr) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let (mut command, path) = (Command::new(program), folder.path().display().to_string());
+        if program == "nginx" {
+            let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+                .map(|it| format!("{it}_temp_path {path};"));
+            let location = format!("location / {{ proxy_pass http://{backend}; }}");
+            let http = format!(
+                "access_log off; {} server {{ listen {address}; {location} }}",
+                temporary.concat()
+            );
+            let settings = format!(
+                "daemon off; worker_shutdown_timeout 1s; pid {path}/pid; events {{}} http {{ {http} }}"
+            );
+            std::fs::write(folder.path().join("nginx.conf"), settings).unwrap();
+            command.args(["-p", &path, "-c", "nginx.conf", "-e", "stderr"]);
+        } else {
+            command.args(["-F", "-j", "none", "-n", &path, "-t", "0", "-p", "default_grace=0"]);
+            command.args(["-a", &address.to_string(), "-b", &backend.to_string()]);
+        }
+        let process = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+        let process = process.expect("the proxy is not installed");
+        Self { url: format!("http://{address}"), process, _folder: folder }
+    }
+
+    /// Has nginx start a new worker. A second later, the old one cuts the connections that it still has.
+    pub fn reload(&self) {
+        self.signal("HUP");
+    }
+
+    fn signal(&self, name: &str) {
+        let _ = Command::new("sh")
+            .arg("-c")
+            .arg(format!("kill -{name} {}", self.process.id()))
+            .status();
+    }
+}
+
+impl Drop for Proxy {
     fn drop(&mut self) {
-        let _ = (self.proxy.kill(), self.proxy.wait());
+        self.signal("TERM");
+        let _ = self.process.wait();
     }
 }
 
