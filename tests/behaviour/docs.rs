@@ -38,7 +38,7 @@ fn every_test_that_a_rule_names_exists() {
         folders.flat_map(files).filter_map(|it| fs::read_to_string(it).ok()).collect();
     let rules = [
         include_str!("../../circuit-runtime/src/policies/breaker/mod.rs"),
-        include_str!("../../circuit-runtime/src/execution/admission.rs"),
+        include_str!("../../circuit-runtime/src/policies/admit.rs"),
     ]
     .concat();
     let tests: Vec<&str> =

@@ -43,6 +43,7 @@ impl fmt::Display for Seconds {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(feature = "fleet"), allow(dead_code))]
 pub(crate) enum Reason {
     Created,
     Failures {
@@ -79,12 +80,9 @@ pub(crate) enum Reason {
     Paused(Span),
     Manual(Control),
     /// A control from the fleet, with the stamp of its order.
-    #[cfg(feature = "fleet")]
     Ordered(Control, u64),
     /// The fleet's control has run its time.
-    #[cfg(feature = "fleet")]
     Expired,
-    #[cfg(feature = "fleet")]
     Borrowed {
         failing: u32,
         voters: u32,
@@ -95,7 +93,6 @@ impl Reason {
     /// The stamp of the fleet's order that holds the breaker, if one does.
     pub(crate) fn order(self) -> Option<u64> {
         match self {
-            #[cfg(feature = "fleet")]
             Self::Ordered(_, stamp) => Some(stamp),
             _ => None,
         }
@@ -163,11 +160,8 @@ impl fmt::Display for Reason {
             Self::Manual(Control::Bypass) => f.write_str("bypassed manually"),
             Self::Manual(Control::ObserveOnly) => f.write_str("set to observe only manually"),
             Self::Manual(Control::Reset) => f.write_str("reset manually"),
-            #[cfg(feature = "fleet")]
             Self::Ordered(control, _) => Self::Manual(control).fmt(f),
-            #[cfg(feature = "fleet")]
             Self::Expired => f.write_str("its control expired"),
-            #[cfg(feature = "fleet")]
             Self::Borrowed { failing, voters } => {
                 write!(f, "{failing} of {voters} replicas with traffic have opened")
             }

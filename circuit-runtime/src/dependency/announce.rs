@@ -11,6 +11,7 @@ use crate::base::text::ErrorText;
 use crate::base::time::Moment;
 use crate::dependency::circuit::Circuit;
 use crate::dependency::keys::Key;
+use crate::policies::Policies;
 use crate::policies::breaker::{Audience, Change, PartialFailure};
 use crate::telemetry::Count;
 use crate::telemetry::events::{Transition, log_partial_failure};
@@ -38,19 +39,17 @@ impl Breaker {
 
     #[cold]
     fn announce_events(&self) {
-        while let Some(waker) = self.circuit().take(|it| it.queue.to_wake.pop_front()) {
+        while let Some(waker) = self.circuit().take(Policies::take_waker) {
             shielded(|| waker.wake());
         }
-        let overdue = self.circuit().take(|it| it.breaker.journal_mut().take_overdue_calls());
+        let overdue = self.circuit().take(Policies::take_overdue_calls);
         if overdue > 0 {
             self.dependency.report(|to| {
                 to.count_many(Count::Overdue, overdue);
                 self.dependency.publish_readings(to);
             });
         }
-        if let Some(news) =
-            self.circuit().take(|it| it.breaker.journal_mut().take_partial_failure())
-        {
+        if let Some(news) = self.circuit().take(Policies::take_partial_failure) {
             let PartialFailure { is_failing, failed, calls } = news;
             let (whose, error) = ((self.name(), self.key()), self.last_error());
             shielded(|| log_partial_failure(whose, is_failing, (failed, calls), error.as_deref()));
@@ -129,7 +128,7 @@ impl Breaker {
     #[cold]
     pub(crate) fn note_error(&self, describe: &dyn Fn() -> Option<ErrorText>, now: Moment) {
         if let Some(text) = shielded(describe).flatten() {
-            self.circuit().take(|it| it.breaker.journal_mut().note_error(text.into(), now));
+            self.circuit().take(|it| it.note_error(text.into(), now));
         }
     }
 

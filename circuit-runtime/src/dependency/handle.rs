@@ -57,7 +57,7 @@ impl Breaker {
 
     /// Whether the breaker is under [`Self::observe_only`], and would be open or half-open without that control.
     pub fn would_open(&self) -> bool {
-        self.update(Moment::now(), |it| it.breaker.would_open())
+        self.update(Moment::now(), |it| it.breaker().would_open())
     }
 
     /// The state, its reason and the window's counts, all at one moment.

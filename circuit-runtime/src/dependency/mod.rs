@@ -3,6 +3,8 @@
 mod announce;
 pub(crate) mod circuit;
 mod controls;
+#[cfg(feature = "fleet")]
+mod fleet;
 mod handle;
 #[cfg(feature = "inject")]
 pub(crate) mod inject;
@@ -173,12 +175,8 @@ impl Dependency {
 
     /// Sets the gauges that outcomes move.
     pub(crate) fn publish_readings(&self, to: &Instruments) {
-        let of = |Policies { breaker, priority, .. }: &Policies| {
-            (
-                breaker.ratios(),
-                breaker.learned(),
-                priority.as_ref().and_then(|it| it.report(Moment::now()).limit),
-            )
+        let of = |it: &Policies| {
+            (it.breaker().ratios(), it.breaker().learned(), it.low_priority(Moment::now()).limit)
         };
         publish_latest(
             PUBLISH_TRIES,

@@ -57,11 +57,8 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub(super) fn of(
-        Policies { breaker: machine, queue, priority, .. }: &Policies,
-        now: Moment,
-    ) -> Self {
-        let low = priority.as_ref().map(|it| it.report(now)).unwrap_or_default();
+    pub(super) fn of(policies: &Policies, now: Moment) -> Self {
+        let (machine, low) = (policies.breaker(), policies.low_priority(now));
         let Counts { calls, failed, slow, .. } = machine.counts();
         let Learned { usual_time, overdue_after, ramp_limit, ramp_refusals } = machine.learned();
         Self {
@@ -72,7 +69,7 @@ impl Snapshot {
             in_state_for: now.since(machine.journal().since()),
             retry_after: machine.open_until().map(|until| until.since(now)),
             paused_for: machine.pause().and_then(|pause| now.until(pause.end)).map(Span::duration),
-            waiting: queue.calls(),
+            waiting: policies.waiting_calls(),
             usual_time: usual_time.map(Span::duration),
             overdue_after: overdue_after.map(Span::duration),
             ramp_limit,
@@ -124,7 +121,7 @@ impl super::Breaker {
             return self.snapshot();
         }
         let now = Moment::now();
-        self.circuit().take(|it| match it.breaker.open_until() {
+        self.circuit().take(|it| match it.breaker().open_until() {
             Some(until) if until <= now => Snapshot {
                 state: State::HalfOpen,
                 in_state_for: now.since(until),

@@ -57,10 +57,8 @@ impl Timekeeper {
 
     /// When this timekeeper's timer should ring. `None` once the queue has another timekeeper, or needs no timer.
     fn wanted(self: &Arc<Self>) -> Option<Moment> {
-        let is_this = |it: &&Waker| it.data() == Arc::as_ptr(self).cast();
-        self.breaker
-            .circuit()
-            .take(|it| it.queue.timekeeper().filter(is_this).and(it.queue.rings_at()))
+        let is_this = |it: &Waker| it.data() == Arc::as_ptr(self).cast();
+        self.breaker.circuit().read(|it| it.alarm().filter(|it| is_this(it.0)).map(|it| it.1))
     }
 
     /// Admits the waiters that now fit, and sets the timer for the next time.
@@ -126,12 +124,7 @@ impl Breaker {
                 set: Mutex::new(None),
             }))
         };
-        self.update(Moment::now(), |it| {
-            let turn = it.queue.poll(place, &mut waker);
-            if turn.is_pending() {
-                it.queue.keep_time(current_runtime().filter(|_| !blocks), make);
-            }
-            turn
-        })
+        let runtime = current_runtime().filter(|_| !blocks);
+        self.update(Moment::now(), |it| it.poll_turn(place, &mut waker, runtime, make))
     }
 }

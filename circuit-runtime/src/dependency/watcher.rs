@@ -42,10 +42,7 @@ impl Drop for Watcher {
     fn drop(&mut self) {
         if let Some(place) = self.place {
             let now = Moment::now();
-            self.breaker.update(now, |it| {
-                it.queue.note_departure(place, now.span_since(self.since), now);
-                it.queue.leave(place, now);
-            });
+            self.breaker.update(now, |it| it.leave(place, self.since, now));
         }
     }
 }

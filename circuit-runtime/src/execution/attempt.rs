@@ -2,7 +2,6 @@
 
 use std::borrow::Borrow;
 
-use super::admission::{self, Denial, Purpose, Request};
 use super::context::{self, Context, Inherited};
 use super::deadline;
 use super::fan_out;
@@ -14,13 +13,10 @@ use super::verdict::{Details, Interrupted};
 use crate::base::error::{CircuitError, Refusal};
 use crate::base::time::{Moment, Span};
 use crate::dependency::Breaker;
-use crate::dependency::circuit::Circuit;
-use crate::policies::Policies;
-use crate::policies::breaker::{Judgement, Outcome, Role, ServerWait, Ticket};
-use crate::policies::choice::Grade;
-use crate::policies::priority::{End, Rank};
+use crate::policies::breaker::Outcome;
+use crate::policies::{Denial, Effects, Ending, Pass, Purpose, Request};
 #[cfg(feature = "stream")]
-use crate::policies::{breaker::Shape, concurrency::Slot};
+use crate::policies::{Holding, breaker::Shape};
 use crate::telemetry::Count;
 
 /// An admitted attempt. It is accounted for exactly once: by [`Self::finish`], or when it is dropped.
@@ -29,7 +25,7 @@ pub(crate) struct Attempt<B: Borrow<Breaker>> {
     pub(super) breaker: B,
     pub(super) context: Context,
     pub(super) started: Moment,
-    ticket: Ticket,
+    pass: Pass,
     /// The attempt's body has returned `Pending` at least once, or is a blocking body.
     has_waited: bool,
     times_out: bool,
@@ -55,13 +51,16 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         place: &mut Option<Self>,
         owner: &B,
         request: &mut Request<'_>,
+        timeout: Option<Span>,
     ) -> Result<(), Denial>
     where
         B: Clone,
     {
         let (breaker, now) = (owner.borrow(), Moment::now());
         let circuit = breaker.circuit();
-        breaker.key.iter().for_each(|key| key.touch(now));
+        if let Some(key) = &breaker.key {
+            key.touch(now);
+        }
         if let Some(wait) = circuit.wait_left(now)
             && request.is_refused_while_open(circuit.status().is_throttled(), now)
         {
@@ -69,27 +68,27 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         }
         let admitted = context::with_outer(
             circuit,
+            true,
             #[inline(always)]
             |outer| {
                 let is_nested = outer.is_some();
-                let (ticket, slot) = circuit.update(
+                let (pass, holding) = circuit.update(
                     now,
                     #[inline(always)]
-                    |it| admission::admit(it, request, now, outer),
+                    |it| it.admit(request, outer, now),
                 )?;
-                let longest = request.plan.longest_attempt;
+                let longest = request.terms.longest_attempt;
                 let before = place.replace(Self {
                     breaker: owner.clone(),
                     context: Context::new(
                         circuit,
-                        ticket.generation,
-                        slot,
+                        holding,
                         Inherited { deadline: request.deadline, is_low: request.is_low },
                     ),
                     started: now,
-                    ticket,
+                    pass,
                     has_waited: false,
-                    times_out: longest == request.plan.timeout,
+                    times_out: longest == timeout,
                     longest,
                     handles: None,
                     is_heard: false,
@@ -107,7 +106,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         breaker.announce_on(circuit);
         admitted?;
         let Some(attempt) = place else { return Ok(()) };
-        if attempt.ticket.role == Role::Shadow && request.purpose == Purpose::First {
+        if attempt.pass.is_shadow() && request.purpose == Purpose::First {
             breaker.count(Count::WouldRefuse, 0);
         }
         if breaker.dependency.meter.is_heard() {
@@ -122,13 +121,14 @@ impl<B: Borrow<Breaker>> Attempt<B> {
 
     /// When it began. No other attempt on its circuit has the same stamp.
     pub(super) fn stamp(&self) -> Moment {
-        self.ticket.stamp()
+        self.pass.stamp()
     }
 
     /// Notes that control goes back to the caller while the attempt goes on. A drop now means that the caller left.
     #[inline]
     pub(super) fn suspend(&mut self) {
-        (self.has_waited, self.ticket.is_timed) = (true, true);
+        self.has_waited = true;
+        self.pass.set_timed(true);
         self.if_dropped = Some(Outcome::Dropped);
     }
 
@@ -141,12 +141,13 @@ impl<B: Borrow<Breaker>> Attempt<B> {
     /// Keeps this attempt's duration out of the usual time. A hedge that ends first was the quicker of two
     /// attempts, so learning from it would make the usual time too short.
     pub(super) fn hide_time(&mut self) {
-        (self.ticket.is_timed, self.times_out) = (false, false);
+        self.pass.set_timed(false);
+        self.times_out = false;
     }
 
     #[inline]
     pub(super) fn is_trial(&self) -> bool {
-        self.ticket.is_trial
+        self.pass.is_trial()
     }
 
     /// The sooner of its timeout and its deadline.
@@ -192,51 +193,44 @@ impl<B: Borrow<Breaker>> Attempt<B> {
 
     #[inline(never)]
     fn account_for_no_success(&mut self, outcome: Outcome, details: &Details<'_>, now: Moment) {
-        self.ticket.fell_with_a_waiter = outcome == Outcome::Dropped
-            && self.is_trial()
-            && fan_out::follows_a_refused_waiter(now);
         self.account(outcome, details, now);
     }
 
     #[inline(always)]
     fn account(&mut self, outcome: Outcome, details: &Details<'_>, now: Moment) {
-        let Details { wait, error, is_rejection } = *details;
-        self.ticket.hides_a_failure = self.context.nested.failed;
         let had_its_time = outcome == Outcome::OutOfTime && self.had_most_of_the_deadline();
-        let longest = self.longest.filter(|_| !had_its_time);
-        let Self { breaker, ticket, context, started, is_nested, .. } = self;
+        let ending = Ending {
+            outcome,
+            started: self.started,
+            longest: self.longest.filter(|_| !had_its_time),
+            wait: details.wait,
+            is_rejection: details.is_rejection,
+            is_nested: self.is_nested,
+            fell_with_a_waiter: outcome == Outcome::Dropped
+                && self.is_trial()
+                && fan_out::follows_a_refused_waiter(now),
+        };
+        let Self { breaker, pass, context, .. } = self;
         let breaker: &Breaker = (*breaker).borrow();
         let circuit = breaker.circuit();
-        let (judgement, has_learned, has_paused, error) = circuit.update(
-            now,
+        let (Effects { judgement, has_learned, has_paused }, error) = context::with_outer(
+            circuit,
+            ending.is_nested,
             #[inline(always)]
-            |policies| {
-                let (before, was_ramping) =
-                    (policies.breaker.learned_times(), policies.breaker.is_ramping());
-                let could_pause = wait.is_some() && policies.breaker.pause().is_none();
-                let judgement = policies.breaker.end(ticket, outcome, (*started, now), longest);
-                if let Some(record) = &mut policies.record {
-                    let result = Grade::of(outcome, is_rejection, now.span_since(*started));
-                    record.end(ticket.stamp(), result, now);
-                }
-                if ticket.rank != Rank::Untracked {
-                    let end = End::of(outcome, &judgement, now.span_since(*started), *is_nested);
-                    policies.priority.iter_mut().for_each(|it| it.end(ticket, end, now));
-                }
-                record(policies, (ticket, context), is_nested.then_some(circuit), &judgement, wait);
-                let has_paused = could_pause && policies.breaker.pause().is_some();
-                let has_learned = was_ramping
-                    || ticket.rank == Rank::Low
-                    || before != policies.breaker.learned_times();
-                (
-                    judgement,
-                    has_learned,
-                    has_paused,
-                    error.filter(|_| policies.breaker.wants_an_error(now)),
+            |outer| {
+                circuit.update(
+                    now,
+                    #[inline(always)]
+                    |it| {
+                        let effects = it.end(pass, &context.holding, outer, ending, now);
+                        (effects, details.error.filter(|_| it.breaker().wants_an_error(now)))
+                    },
                 )
             },
         );
-        error.inspect(|it| breaker.note_error(it, now));
+        if let Some(error) = error {
+            breaker.note_error(error, now);
+        }
         if has_paused {
             breaker.count(Count::Pause, 0);
         }
@@ -282,38 +276,6 @@ impl<B: Borrow<Breaker>> Attempt<B> {
     }
 }
 
-/// Counts an attempt that has ended, and frees its slot. `nested_in` is its circuit, if it began inside
-/// another attempt on that circuit.
-#[inline(always)]
-fn record(
-    policies: &mut Policies,
-    (ticket, context): (&Ticket, &Context),
-    nested_in: Option<&Circuit>,
-    judgement: &Judgement,
-    wait: Option<ServerWait>,
-) {
-    let mut outcomes = context.nested.outcomes(judgement.sample());
-    let is_retry = ticket.role == Role::Retry;
-    // Only a first attempt enters the window, so that retries cannot open the breaker.
-    outcomes.own.take_if(|_| is_retry || !policies.breaker.is_current(ticket));
-    if !is_retry {
-        policies.earn_retries();
-    }
-    let in_outer = |outer: &mut Context| {
-        outer.nested.note(judgement.sample(), context.nested);
-        admission::release(policies, context, Some(outer));
-        // A trial's outcome is what the breaker is waiting for, so it is never held back.
-        let may_hold = outer.generation == ticket.generation && !ticket.is_trial;
-        if may_hold { outer.nested.hold(outcomes) } else { outcomes }
-    };
-    match nested_in.and_then(|circuit| context::with_enclosing(circuit, in_outer)) {
-        Some(rest) => outcomes = rest,
-        None => admission::release(policies, context, None),
-    }
-    let is_alone = !is_retry && !context.nested.counted;
-    policies.breaker.record(ticket, (outcomes.successes, outcomes.own), is_alone, judgement, wait);
-}
-
 impl Attempt<Breaker> {
     /// Admits an attempt whose body the caller runs, and which neither waits nor is retried.
     pub(crate) fn acquire(breaker: &Breaker) -> Result<Self, CircuitError> {
@@ -321,7 +283,7 @@ impl Attempt<Breaker> {
         let mut request = Request {
             purpose: Purpose::First,
             is_queued: false,
-            plan: &Plan::NONE,
+            terms: &Plan::NONE.terms,
             cost: breaker.cost,
             retries: 0,
             patience: None,
@@ -329,7 +291,7 @@ impl Attempt<Breaker> {
             is_low,
         };
         let mut place = None;
-        Self::admit(&mut place, breaker, &mut request).map_err(|denial| {
+        Self::admit(&mut place, breaker, &mut request, None).map_err(|denial| {
             let Denial::Refused(refusal) = denial else { unreachable!("it may not queue") };
             report::refusal(breaker, refusal);
             let (kind, wait) = refusal.kind_and_wait();
@@ -353,17 +315,15 @@ impl<B: Borrow<Breaker>> Attempt<B> {
     pub(super) fn into_owned(mut self) -> Attempt<Breaker> {
         // The attempt around it may pass the stream on, and must not count it too.
         context::with_enclosing(self.breaker.borrow().circuit(), |outer| {
-            outer.nested.note_stream()
+            outer.holding.nested.note_stream()
         });
         self.context.deadline = Moment::NEVER;
-        self.ticket.hides_a_failure = self.context.nested.failed;
-        self.context.nested.pass_stream_on();
-        self.ticket.is_timed = !self.context.nested.counted;
+        self.pass.become_a_stream(&mut self.context.holding.nested);
         Attempt {
             breaker: self.breaker.borrow().clone(),
             context: self.context,
             started: self.started,
-            ticket: self.ticket,
+            pass: self.pass,
             has_waited: true,
             times_out: false,
             longest: None,
@@ -380,28 +340,20 @@ impl<B: Borrow<Breaker>> Attempt<B> {
     /// Returns whether the stream is expected to end.
     pub(super) fn open_stream(&mut self, shape: Shape) -> bool {
         let now = Moment::now();
-        self.breaker.borrow().update(now, |Policies { breaker, .. }| {
-            // A nested attempt is watching the same stream.
-            if self.context.nested.has_stream {
-                breaker.unwatch(&mut self.ticket);
-                return false;
-            }
-            breaker.open_stream(&mut self.ticket, shape, now)
-        })
+        let Self { breaker, pass, context, .. } = self;
+        (*breaker).borrow().update(now, |it| it.open_stream(pass, &context.holding, shape, now))
     }
 
     pub(super) fn follow_stream(&mut self, is_waiting: bool) {
-        if self.ticket.is_watched {
+        if self.pass.is_watched() {
             let (breaker, now) = (self.breaker.borrow(), Moment::now());
-            breaker.update(now, |it| it.breaker.follow_stream(&mut self.ticket, is_waiting, now));
+            breaker.update(now, |it| it.follow_stream(&mut self.pass, is_waiting, now));
         }
     }
 
     /// Leaves its concurrency slot to the caller, to release later.
-    pub(super) fn take_slot(&mut self) -> Context {
-        let held = self.context;
-        (self.context.slot, self.context.is_lent) = (Slot::Uncounted, false);
-        held
+    pub(super) fn take_slot(&mut self) -> Holding {
+        self.context.holding.take_slot()
     }
 }
 

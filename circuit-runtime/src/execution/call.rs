@@ -14,7 +14,6 @@
 use std::borrow::Borrow;
 use std::time::Duration;
 
-use super::admission::{Denial, Purpose, Request};
 use super::attempt::Attempt;
 use super::context;
 use super::fan_out;
@@ -29,6 +28,7 @@ use crate::dependency::Breaker;
 use crate::options::Stated;
 use crate::policies::breaker::{Outcome, ServerWait};
 use crate::policies::retry::{Caveat, Skip};
+use crate::policies::{Denial, Purpose, Request};
 use crate::telemetry::Count;
 
 /// A breaker or a reference to one. Each attempt takes a copy.
@@ -89,10 +89,12 @@ impl<B: Owner> Call<B> {
     #[inline(always)]
     fn ask(&mut self, purpose: Purpose, is_queued: bool) -> Option<bool> {
         let Schedule { deadline, is_low, retries, ref mut patience, .. } = self.schedule;
-        let (plan, cost, patience) = (&self.plan, self.breaker.borrow().cost, Some(patience));
+        let (terms, cost, patience) =
+            (&self.plan.terms, self.breaker.borrow().cost, Some(patience));
         let mut request =
-            Request { purpose, is_queued, plan, cost, deadline, is_low, retries, patience };
-        let decision = Attempt::admit(&mut self.attempt, &self.breaker, &mut request);
+            Request { purpose, is_queued, terms, cost, deadline, is_low, retries, patience };
+        let decision =
+            Attempt::admit(&mut self.attempt, &self.breaker, &mut request, self.plan.timeout);
         let has_to_wait = matches!(decision, Err(Denial::Queued));
         if has_to_wait != is_queued {
             report::waiting(self.breaker.borrow(), has_to_wait, is_low);
@@ -238,7 +240,7 @@ impl<B: Owner> Call<B> {
         retry_if: impl FnOnce(&CallError<E>) -> Option<bool>,
     ) -> Option<Verdict<T, E>> {
         match verdict {
-            Verdict::Failed(failure) if self.plan.retries.limit > 0 => {
+            Verdict::Failed(failure) if self.plan.terms.retries.limit > 0 => {
                 if !self.schedule_retry(|| retry_if(&failure.why)) {
                     return Some(Verdict::Failed(failure));
                 }

@@ -5,10 +5,10 @@ use std::fmt::Display;
 use arrayvec::ArrayVec;
 
 use super::chosen;
-use crate::base::state::State;
 use crate::base::time::Moment;
 use crate::dependency::Breaker;
-use crate::policies::choice::{self, Load, Record, Tally};
+use crate::policies::Entry;
+use crate::policies::choice::{self, Load, Tally};
 
 /// `choose` compares at most this many ready keys. In a longer list, it starts looking at a random place.
 const MOST_COMPARED: usize = 8;
@@ -19,11 +19,7 @@ type Few<T> = ArrayVec<T, MOST_COMPARED>;
 struct Candidate<'a, K> {
     given: &'a K,
     key: Breaker,
-    tally: Tally,
-    /// The key's breaker is half-open, so the call would be a trial. If the key also `is_forgiven`, it competes as
-    /// if it had a clean record, since its failures would otherwise keep the trial from being made.
-    is_trial: bool,
-    is_forgiven: bool,
+    entry: Entry,
 }
 
 impl Breaker {
@@ -47,43 +43,30 @@ impl Breaker {
         let ready = |may_repeat: bool| -> Few<Candidate<'a, K>> {
             let keys = after.iter().chain(before).map(|given| (given, self.for_key(given)));
             let keys = keys.filter(|(_, key)| may_repeat || !chosen::was_by_another_attempt(key));
-            keys.filter_map(|(given, key)| Candidate::new(given, key, may_repeat, now))
-                .take(MOST_COMPARED)
-                .collect()
+            keys.filter_map(|(given, key)| {
+                let entry =
+                    key.update(now, |it| it.compete(key.needs_of_a_call(), may_repeat, now))?;
+                Some(Candidate { given, key, entry })
+            })
+            .take(MOST_COMPARED)
+            .collect()
         };
         let ready = Some(ready(false)).filter(|it| !it.is_empty()).unwrap_or_else(|| ready(true));
-        let Candidate { given, key, is_trial, .. } = &ready[pick(&ready, now)?];
-        if *is_trial {
-            key.circuit().take(|it| it.record.iter_mut().for_each(|record| record.claim(now)));
+        let Candidate { given, key, entry } = &ready[pick(&ready, now)?];
+        if entry.is_trial {
+            key.circuit().take(|it| it.claim_the_trial(now));
         }
         chosen::note(key);
         Some(given)
     }
 }
 
-impl<'a, K> Candidate<'a, K> {
-    /// `None` if the key would refuse a call. As a `last_resort`, that includes no key which has been idle.
-    fn new(given: &'a K, key: Breaker, last_resort: bool, now: Moment) -> Option<Self> {
-        let (tally, is_trial, is_forgiven) = key.update(now, |it| {
-            let (is_ready, is_trial) =
-                (it.is_ready(key.needs_of_a_call(), now), it.breaker.state() == State::HalfOpen);
-            let takes_all = last_resort && it.breaker.lacks_evidence(now);
-            let record = it.record.get_or_insert_with(|| Box::new(Record::new(now)));
-            let (tally, is_forgiven) = (record.compete(now), is_trial && record.may_be_probed());
-            let is_taken = is_trial && record.is_claimed(now) && !takes_all;
-            (is_ready && !is_taken).then_some((tally, is_trial, is_forgiven))
-        })?;
-        let tally = if is_forgiven { Tally::default() } else { tally };
-        Some(Self { given, key, tally, is_trial, is_forgiven })
-    }
-}
-
 fn pick<K>(ready: &[Candidate<'_, K>], now: Moment) -> Option<usize> {
-    let tallies: Few<Tally> = ready.iter().map(|it| it.tally).collect();
+    let tallies: Few<Tally> = ready.iter().map(|it| it.entry.tally).collect();
     let late = choice::late_after(&tallies);
     let load = |it: &Candidate<'_, K>| {
-        let load = it.key.circuit().take(|it| Some(it.record.as_ref()?.load(late, now)));
-        load.filter(|_| !it.is_forgiven).unwrap_or_default()
+        let read = || it.key.circuit().read(|it| it.load(late, now));
+        if it.entry.is_forgiven { Load::default() } else { read() }
     };
     let loads: Few<Load> = ready.iter().map(load).collect();
     let tallies: Few<Tally> =

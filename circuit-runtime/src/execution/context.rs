@@ -7,11 +7,9 @@ use std::cell::RefCell;
 
 use tokio::task;
 
-use super::nesting::Nested;
 use crate::base::time::Moment;
 use crate::dependency::circuit::Circuit;
-use crate::policies::breaker::Generation;
-use crate::policies::concurrency::{Loan, Slot, Slots};
+use crate::policies::Holding;
 use crate::policies::retry::Caveat;
 
 /// What an attempt shares with the calls that it makes.
@@ -21,14 +19,7 @@ pub(super) struct Context {
     circuit: usize,
     /// A body can drive a runtime or a `LocalSet`. The tasks that those poll are not nested in it.
     task: Option<task::Id>,
-    pub(super) generation: Generation,
-    pub(super) slot: Slot,
-    /// Identifies the loan of this attempt's slot to nested calls. `None` until a nested call has asked for the
-    /// slot.
-    pub(super) loan: Option<Loan>,
-    /// A nested call has the slot now.
-    pub(super) is_lent: bool,
-    pub(super) nested: Nested,
+    pub(super) holding: Holding,
     /// The strongest reason not to repeat this attempt, gathered from the calls that it made on any breaker.
     pub(super) caveat: Caveat,
     /// It has sent a request that changes something, so no hedge may run beside it.
@@ -64,11 +55,7 @@ impl Context {
     pub(super) const NONE: Self = Self {
         circuit: 0,
         task: None,
-        generation: 0,
-        slot: Slot::Uncounted,
-        loan: None,
-        is_lent: false,
-        nested: Nested::NONE,
+        holding: Holding::NONE,
         caveat: Caveat::None,
         has_written: false,
         has_timed_out: false,
@@ -80,31 +67,14 @@ impl Context {
     #[inline]
     pub(super) fn new(
         circuit: &Circuit,
-        generation: Generation,
-        slot: Slot,
+        holding: Holding,
         Inherited { deadline, is_low }: Inherited,
     ) -> Self {
-        Self { circuit: address(circuit), generation, slot, deadline, is_low, ..Self::NONE }
+        Self { circuit: address(circuit), holding, deadline, is_low, ..Self::NONE }
     }
 
     pub(super) fn of_a_wrapper(Inherited { deadline, is_low }: Inherited) -> Self {
         Self { circuit: NO_ATTEMPT, deadline, is_low, ..Self::NONE }
-    }
-
-    pub(super) fn loan(&mut self, slots: &mut Slots) -> Loan {
-        *self.loan.get_or_insert_with(|| slots.new_loan(self.slot))
-    }
-
-    /// Whether this attempt's slot is free for a nested call. If the last borrower was moved elsewhere and ended
-    /// there, this takes the slot back first.
-    pub(super) fn can_lend(&mut self, slots: &mut Slots) -> bool {
-        self.is_lent = self.is_lent && !self.loan.is_some_and(|loan| slots.reclaim(loan));
-        !self.is_lent
-    }
-
-    pub(super) fn lend(&mut self, slots: &mut Slots) -> Slot {
-        self.is_lent = true;
-        Slot::Borrowed(self.loan(slots))
     }
 
     /// Makes this the current context until the guard is dropped.
@@ -133,10 +103,10 @@ impl Context {
     #[inline(always)]
     pub(super) fn leave(&mut self, entered: Entered) {
         with_current(|current| {
-            let Self { loan, is_lent, nested, caveat, has_written, has_timed_out, .. } = *current;
-            (self.loan, self.is_lent, self.nested) = (loan, is_lent, nested);
-            (self.caveat, self.has_written, self.has_timed_out) =
-                (caveat, has_written, has_timed_out);
+            self.holding = current.holding;
+            self.caveat = current.caveat;
+            self.has_written = current.has_written;
+            self.has_timed_out = current.has_timed_out;
             current.circuit = 0;
             if entered.is_inside {
                 pop(current);
@@ -198,17 +168,18 @@ pub(super) fn with_enclosing<R>(
     if is_inside_any() { with_nearest(|it| it.circuit == address(circuit), action) } else { None }
 }
 
-/// Runs `action` with the nearest enclosing attempt on `circuit`, if there is one.
+/// Runs `action` with what the nearest enclosing attempt on `circuit` holds, if the call `may_be_nested` in one.
 /// It works on a copy, so that `action` is compiled only once.
 #[inline(always)]
 pub(super) fn with_outer<R>(
     circuit: &Circuit,
-    action: impl FnOnce(Option<&mut Context>) -> R,
+    may_be_nested: bool,
+    action: impl FnOnce(Option<&mut Holding>) -> R,
 ) -> R {
-    let mut outer = with_enclosing(circuit, |it| *it);
+    let mut outer = if may_be_nested { with_enclosing(circuit, |it| it.holding) } else { None };
     let result = action(outer.as_mut());
-    if let Some(outer) = &outer {
-        with_enclosing(circuit, |it| *it = *outer);
+    if let Some(outer) = outer {
+        with_enclosing(circuit, |it| it.holding = outer);
     }
     result
 }

@@ -7,7 +7,6 @@ use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use super::admission::{Purpose, Request};
 use super::attempt::Attempt;
 use super::call::{Call, Owner};
 use super::plan::Plan;
@@ -16,6 +15,7 @@ use crate::base::time::{Moment, Span};
 use crate::base::timer::Timer;
 use crate::options::{Opt, Stated, Value};
 use crate::policies::breaker::Outcome;
+use crate::policies::{Purpose, Request};
 use crate::telemetry::Count;
 
 pin_project! {
@@ -181,7 +181,7 @@ impl<B: Owner> Call<B> {
         let mut request = Request {
             purpose: Purpose::Hedge,
             is_queued: false,
-            plan: &self.plan,
+            terms: &self.plan.terms,
             cost: self.breaker.borrow().cost,
             retries: self.schedule.retries,
             patience: None,
@@ -189,7 +189,7 @@ impl<B: Owner> Call<B> {
             is_low: first.is_low,
         };
         let mut hedge = None;
-        Attempt::admit(&mut hedge, &self.breaker, &mut request).ok()?;
+        Attempt::admit(&mut hedge, &self.breaker, &mut request, self.plan.timeout).ok()?;
         self.breaker.borrow().count(Count::Hedge, 0);
         hedge
     }

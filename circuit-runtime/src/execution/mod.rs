@@ -1,6 +1,5 @@
 //! How a call runs, whichever way it came in.
 
-mod admission;
 mod attempt;
 mod body;
 mod call;
@@ -15,8 +14,6 @@ mod faults;
 #[cfg(any(feature = "stream", feature = "tower"))]
 mod first_item;
 mod hedge;
-mod nesting;
-mod patience;
 mod plan;
 mod priority;
 mod readiness;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use crate::base::time::Span;
 use crate::dependency::Breaker;
 use crate::options::{Opt, Stated, Value, find, function_value};
+use crate::policies::Terms;
 use crate::policies::retry::Retries;
 
 /// The size of each thread's cache of plans. Functions that share an entry displace each other, which only costs
@@ -31,11 +32,7 @@ thread_local! {
 pub struct Plan {
     pub(super) timeout: Option<Span>,
     pub(super) deadline: Option<Span>,
-    /// The shorter of those two, which is the longest that an attempt may run.
-    pub(super) longest_attempt: Option<Span>,
-    pub(super) wait_while_open: Option<Span>,
-    pub(super) retries: Retries,
-    has_fallback: bool,
+    pub(super) terms: Terms,
 }
 
 impl Plan {
@@ -46,9 +43,7 @@ impl Plan {
     pub(crate) const fn of(stated: &Stated) -> Self {
         let zero = Span::new(Duration::ZERO);
         let (timeout, deadline) = (span(stated, Opt::Timeout), span(stated, Opt::Deadline));
-        Self {
-            timeout,
-            deadline,
+        let terms = Terms {
             longest_attempt: shorter(timeout, deadline),
             wait_while_open: span(stated, Opt::WaitWhileOpen),
             has_fallback: false,
@@ -62,19 +57,20 @@ impl Plan {
                 backoff: if let Some(it) = span(stated, Opt::Backoff) { it } else { zero },
                 max_backoff: if let Some(it) = span(stated, Opt::MaxBackoff) { it } else { zero },
             },
-        }
+        };
+        Self { timeout, deadline, terms }
     }
 
     /// The plan of a call that has a fallback, if it does.
     #[inline]
     pub(crate) const fn with_fallback(self, has_fallback: bool) -> Self {
-        Self { has_fallback, ..self }
+        Self { terms: Terms { has_fallback, ..self.terms }, ..self }
     }
 
     /// Gives each attempt this long, and returns the timeout from before.
     #[cfg(any(feature = "stream", feature = "tower"))]
     pub(super) fn replace_timeout(&mut self, timeout: Span) -> Option<Span> {
-        self.longest_attempt = shorter(Some(timeout), self.deadline);
+        self.terms.longest_attempt = shorter(Some(timeout), self.deadline);
         self.timeout.replace(timeout)
     }
 
@@ -99,7 +95,7 @@ impl Plan {
             Some(tuned) if tuned.of == of => tuned.plan,
             _ => {
                 let plan = breaker.dependency.sources().with_function(stated, Self::of);
-                let plan = plan.with_fallback(self.has_fallback);
+                let plan = plan.with_fallback(self.terms.has_fallback);
                 entries[entry].set(Some(Tuned { of, plan }));
                 plan
             }
@@ -123,19 +119,12 @@ impl Plan {
 
     #[cfg(any(feature = "reqwest", feature = "tower"))]
     pub(crate) fn has_retries(&self) -> bool {
-        self.retries.limit > 0
+        self.terms.retries.limit > 0
     }
 
     #[inline]
     pub(super) fn is_safe_to_drop(&self) -> bool {
-        self.longest_attempt.is_some()
-    }
-
-    /// Whether the call waits for a pause to end, instead of being refused. Retries show that the function's author
-    /// is willing to wait. A fallback shows that the author would rather have a result at once.
-    #[inline]
-    pub(super) fn sits_out_pauses(&self) -> bool {
-        self.retries.limit > 0 && !self.has_fallback
+        self.terms.longest_attempt.is_some()
     }
 }
 

@@ -59,7 +59,7 @@ impl Breaker {
                 poll_fn(|cx| timer.as_mut().poll_until(began.plus(BEHIND_A_RAMP), cx)).await;
             }
             if is_ramping() {
-                return self.circuit().take(|it| it.breaker.await_a_call(true));
+                return self.circuit().take(|it| it.await_a_call());
             }
         }
         pending().await

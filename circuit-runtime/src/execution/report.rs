@@ -126,7 +126,7 @@ impl Ended {
 /// Counts a call that never ran.
 #[inline(always)]
 pub(super) fn refusal(breaker: &Breaker, refusal: Refusal) {
-    context::with_enclosing(breaker.circuit(), |outer| outer.nested.note_refusal());
+    context::with_enclosing(breaker.circuit(), |outer| outer.holding.nested.note_refusal());
     #[cfg(feature = "admin")]
     breaker.count_refusal();
     let count = match refusal {

@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use super::call::{Call, Owner};
-use super::patience::Patience;
 use super::report;
 use super::schedule::Next;
 use crate::base::state::State;
 use crate::base::time::Moment;
-use crate::policies::Policies;
 use crate::policies::retry::{Caveat, Skip};
+use crate::policies::{Patience, Policies};
 
 /// The least backoff before a retry that uses up none of `retries`, so that such retries cannot spin.
 const LEAST_BACKOFF_IN_AN_OUTAGE: Duration = Duration::from_millis(100);
@@ -19,7 +18,7 @@ impl<B: Owner> Call<B> {
     /// `None` if the function does not state it.
     pub(super) fn schedule_retry(&mut self, retry_if: impl FnOnce() -> Option<bool>) -> bool {
         let (retries_left, now) =
-            (self.schedule.retries_left(self.plan.retries.limit), Moment::now());
+            (self.schedule.retries_left(self.plan.terms.retries.limit), Moment::now());
         let outage_until = self.waits_out_an_outage_until();
         if retries_left == 0 && outage_until.is_none() {
             self.schedule.caveat = Caveat::Retried;
@@ -27,7 +26,7 @@ impl<B: Owner> Call<B> {
         }
         match self.next_retry(retries_left, retry_if, now) {
             Err(skip) => self.skip_retry(skip),
-            Ok(due) if self.plan.wait_while_open.is_none() => self.schedule.back_off(due),
+            Ok(due) if self.plan.terms.wait_while_open.is_none() => self.schedule.back_off(due),
             Ok(due) => {
                 let later = due.max(now.plus(LEAST_BACKOFF_IN_AN_OUTAGE));
                 let is_excused = outage_until.is_some_and(|until| later <= until);
@@ -46,7 +45,7 @@ impl<B: Owner> Call<B> {
     /// down to an outage.
     fn waits_out_an_outage_until(&self) -> Option<Moment> {
         let patience = self.schedule.patience.as_ref()?;
-        let until = patience.for_an_outage(&self.plan)?;
+        let until = patience.for_an_outage(&self.plan.terms)?;
         let newest_success = self.breaker.borrow().circuit().read(Policies::newest_success);
         patience.is_in_an_outage(newest_success).then_some(until)
     }
@@ -58,14 +57,14 @@ impl<B: Owner> Call<B> {
         retry_if: impl FnOnce() -> Option<bool>,
         now: Moment,
     ) -> Result<Moment, Skip> {
-        let (breaker, retries) = (self.breaker.borrow(), self.plan.retries);
-        let waits = self.plan.wait_while_open.is_some();
+        let (breaker, retries) = (self.breaker.borrow(), self.plan.terms.retries);
+        let waits = self.plan.terms.wait_while_open.is_some();
         let is_invited = self.schedule.server_wait().is_some();
         let status = breaker.circuit().status();
         // A failed trial is normally not retried. It may be if the caller is willing to wait for its next turn, or
         // if the breaker only observes.
         let takes_turns =
-            waits || is_invited || status.is_throttled() && self.plan.sits_out_pauses();
+            waits || is_invited || status.is_throttled() && self.plan.terms.sits_out_pauses();
         self.schedule.was_trial &= !takes_turns && status.state() != State::ObserveOnly;
         let max_pause = is_invited.then(|| breaker.circuit().config().max_pause()).flatten();
         let due = self.schedule.retry_at((retries, max_pause), retry_if, now)?;
@@ -76,7 +75,7 @@ impl<B: Owner> Call<B> {
         if patience.is_some_and(|it| it.has_waited_for_its_retries(retries_left - 1)) {
             return Err(Skip::ServerWait);
         }
-        let invitation = (is_invited, self.plan.sits_out_pauses().then_some(retries));
+        let invitation = (is_invited, self.plan.terms.sits_out_pauses().then_some(retries));
         breaker
             .update(now, |it| {
                 it.allow_retry(invitation, (breaker.cost, self.schedule.is_low), (due, now))

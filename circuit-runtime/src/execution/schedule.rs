@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::chosen::Chosen;
-use super::patience::{Patience, Stay};
 use crate::base::error::Refusal;
 use crate::base::time::{Moment, Span};
 use crate::policies::retry::{self, Caveat, Retries, Skip};
+use crate::policies::{Patience, Stay};
 
 /// What a call does when it has no attempt running.
 #[derive(Clone, Copy, Debug)]

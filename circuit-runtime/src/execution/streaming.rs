@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use super::admission;
 use super::attempt::Attempt;
 use super::call::{Call, Owner};
 use super::context;
@@ -19,6 +18,7 @@ use crate::base::time::{Moment, Span};
 use crate::base::timer::Timer;
 use crate::dependency::Breaker;
 use crate::options::{Opt, Stated};
+use crate::policies::Holding;
 use crate::policies::breaker::{Outcome, Shape};
 use crate::policies::retry::Caveat;
 
@@ -88,7 +88,7 @@ struct Watch {
     /// `None` once it has been counted.
     attempt: Option<Attempt<Breaker>>,
     /// The slot of an attempt that has failed while its stream goes on.
-    held: Option<context::Context>,
+    held: Option<Holding>,
     /// The time to open, which stands for the attempt's duration in `slow_call` and the metrics.
     took: Duration,
     idle_timeout: Option<Span>,
@@ -134,7 +134,7 @@ impl Watch {
 impl Drop for Watch {
     fn drop(&mut self) {
         if let Some(held) = &self.held {
-            self.breaker.update(Moment::now(), |it| admission::release(it, held, None));
+            self.breaker.update(Moment::now(), |it| it.release(held, None));
         }
     }
 }

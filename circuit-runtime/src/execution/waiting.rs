@@ -113,7 +113,7 @@ impl<B: Owner> Call<B> {
             Outcome::Dropped | Outcome::OutOfTime => Ending::Left(now.span_since(turn.since)),
             _ => Ending::Failed,
         };
-        self.breaker.borrow().update(now, |it| it.queue.note_end(ending, turn.drains_since, now));
+        self.breaker.borrow().update(now, |it| it.end_turn(turn, ending, now));
     }
 
     /// The call is being dropped.
@@ -122,11 +122,7 @@ impl<B: Owner> Call<B> {
         self.end_turn(Outcome::Dropped);
         if let Some(stay) = self.schedule.stay() {
             let now = Moment::now();
-            self.breaker.borrow().update(now, |it| {
-                it.queue.note_departure(stay.place, now.span_since(stay.since), now);
-                it.queue.leave(stay.place, now);
-                it.queue.pass_on(stay.place);
-            });
+            self.breaker.borrow().update(now, |it| it.leave(stay.place, stay.since, now));
             report::waiting(self.breaker.borrow(), false, self.schedule.is_low);
         }
     }

@@ -3,19 +3,19 @@
 use super::Policies;
 use super::breaker::Role;
 use super::priority::{ABSENCE, ASK_AGAIN};
-use super::queue::{Demand, Needs, Obstacle, Place, Tier, WaitsFor};
+use super::queue::{Demand, Needs, Obstacle, WaitsFor};
 use crate::base::time::{Moment, Span};
 
 impl Policies {
     /// The first thing in the way of a call, if it leaves the others what they need `ahead` of it.
-    pub(crate) fn obstacle(&self, needs: Needs, ahead: Demand, now: Moment) -> Option<Obstacle> {
+    pub(super) fn obstacle(&self, needs: Needs, ahead: Demand, now: Moment) -> Option<Obstacle> {
         self.obstacle_at_the_breaker(needs, ahead, now)
             .or_else(|| self.obstacle_at_the_limits(needs, ahead, now))
     }
 
     /// What keeps a call from passing the breaker, if anything does. A call that would not wait for the breaker may
     /// take room that has been offered to waiters.
-    pub(crate) fn obstacle_at_the_breaker(
+    pub(super) fn obstacle_at_the_breaker(
         &self,
         needs: Needs,
         ahead: Demand,
@@ -44,7 +44,7 @@ impl Policies {
         }
     }
 
-    pub(crate) fn obstacle_at_the_limits(
+    pub(super) fn obstacle_at_the_limits(
         &self,
         needs: Needs,
         ahead: Demand,
@@ -87,48 +87,8 @@ impl Policies {
     }
 
     /// Whether the cost is over the whole rate limit, so that no wait would help.
-    pub(crate) fn can_never_afford(&self, cost: u64) -> bool {
+    pub(super) fn can_never_afford(&self, cost: u64) -> bool {
         self.rate.as_ref().is_some_and(|limiter| cost > limiter.rate.0.into())
-    }
-
-    /// Whether a call would be admitted now, after all that wait.
-    pub(crate) fn is_ready(&mut self, needs: Needs, now: Moment) -> bool {
-        if needs.is_low {
-            self.note_low_priority(None, now);
-        }
-        let ahead = self.queue.ahead_of_a_newcomer();
-        let obstacle = match self.breaker.lacks_evidence(now) {
-            true => self.obstacle_at_the_limits(needs, ahead, now),
-            false => self.obstacle(needs, ahead, now),
-        };
-        obstacle.into_iter().for_each(|it| self.note_lack(needs, it, now));
-        !self.queue.holds_a_call_before(needs) && obstacle.is_none()
-    }
-
-    /// A watcher that came at `since` asks, perhaps again from its `old` place. Returns its place if it has to wait.
-    pub(crate) fn watch(
-        &mut self,
-        needs: Needs,
-        old: Option<Place>,
-        since: Moment,
-        now: Moment,
-    ) -> Option<Place> {
-        old.inspect(|&place| self.queue.leave(place, now));
-        let may_go = match old {
-            _ if self.can_never_afford(needs.cost) => return None,
-            Some(_) => self.obstacle(needs, Demand::default(), now).is_none(),
-            None if needs.needs_slot => self.is_ready(needs, now),
-            None => self.breaker.refusal(needs.role, now).is_none(),
-        };
-        if !may_go {
-            return self.queue.join(
-                (if needs.is_low { Tier::Low } else { Tier::Normal }, old),
-                needs,
-                since,
-            );
-        }
-        old.inspect(|_| self.queue.release(needs, since, now));
-        None
     }
 
     /// Makes offers to as many waiters as there is enough for. It follows every change.
@@ -180,69 +140,5 @@ impl Policies {
         self.slots.total.settle(total, (needed, wants_more), &mut self.queue.to_wake);
         let ends_at = obstacle.map(|it| it.ends_at(now));
         self.queue.rest(obstacle, ends_at.unwrap_or(Moment::NEVER), now);
-    }
-}
-
-#[cfg(feature = "fleet")]
-impl Policies {
-    /// Reports this replica's use of a rate that it shares with a fleet. If calls are queued for the rate, the
-    /// report asks for their cost plus twice what was spent, since waiting callers would use far more than they ask
-    /// for at one time.
-    pub(crate) fn report_share(&mut self, now: Moment) -> Option<super::rate::share::Use> {
-        let mut usage = self.rate.as_mut()?.share.as_mut()?.report(now);
-        // A waiter that has been woken has yet to spend. If it did not count, the lease that woke it would be given
-        // back before it could run.
-        let mut woken = [0_u64; 2];
-        for needs in self.queue.woken() {
-            let sum = &mut woken[usize::from(needs.is_low)];
-            *sum = sum.saturating_add(needs.cost);
-            usage.largest_cost = usage.largest_cost.max(needs.cost);
-        }
-        usage.lacked = [0, 1].map(|it| usage.lacked[it].max(woken[it]));
-        if let Some((_, needs)) = self.queue.next(now)
-            && let Some(Obstacle::Rate(_) | Obstacle::Priority(_)) = self.queue.obstacle()
-        {
-            let priority = usize::from(needs.is_low);
-            let waiting = needs.cost.saturating_mul(self.queue.calls().max(1).into());
-            usage.lacked[priority] =
-                usage.lacked[priority].max(waiting.saturating_add(2 * usage.spent[priority]));
-            usage.largest_cost = usage.largest_cost.max(needs.cost);
-        }
-        Some(usage)
-    }
-}
-
-#[cfg(all(test, feature = "fleet"))]
-mod tests {
-    use std::sync::Arc;
-    use std::task::Waker;
-    use std::time::Duration;
-
-    use super::*;
-    use crate::base::time::at;
-    use crate::options::{Config, RateScope};
-    use crate::policies::concurrency::Total;
-    use crate::policies::rate::share::Link;
-
-    #[test]
-    fn a_waiter_counts_as_demand_until_it_has_taken_the_share_that_it_was_offered() {
-        let config = Config::builder().rate_limit(9_000, Duration::from_secs(3));
-        let config = config.rate_scope(RateScope::Fleet).build().unwrap();
-        let total = Total::default();
-        total.join_fleet(&Arc::new(Link { waker: Waker::noop().clone(), replicas: 0.into() }));
-        let mut policies = Policies::new(Arc::new(config), total, at(0));
-        let demand = |it: &mut Policies| {
-            it.report_share(at(100)).map(|usage| (usage.lacked, usage.largest_cost))
-        };
-
-        let needs = Needs { is_call: true, ..Needs::of_a_watcher(1_000, true) };
-        policies.update(at(0), |it| it.queue.join((Tier::Normal, None), needs, at(0)).unwrap());
-        assert_eq!(demand(&mut policies), Some(([1_000, 0], 1_000)));
-
-        policies.update(at(100), |it| {
-            it.rate.as_mut().unwrap().share.as_mut().unwrap().lease.calls = 1_000
-        });
-        assert_eq!(policies.queue.ahead_of_the_line().cost, 1_000, "the waiter has its offer");
-        assert_eq!(demand(&mut policies), Some(([1_000, 0], 1_000)));
     }
 }

@@ -1,43 +1,70 @@
 //! The rules, a folder for each policy. They hold no lock, read no clock and report nothing.
+//!
+//! [`Policies`] is the one door to them, and its fields are private. An attempt comes in through [`Policies::admit`],
+//! holds a [`Pass`] while it runs, and goes out through [`Policies::end`]. Each file beside this one is a part of the
+//! door, and is the only kind of code that speaks to more than one policy.
 
+// Some of the door is there only for a fleet.
+#![cfg_attr(not(feature = "fleet"), allow(dead_code))]
+
+mod admit;
 pub(crate) mod breaker;
 mod caps;
 pub(crate) mod choice;
-pub(crate) mod concurrency;
+mod choosing;
+mod concurrency;
+mod end;
+mod fleet;
 mod handover;
-pub(crate) mod priority;
+mod measure;
+mod nesting;
+mod pass;
+mod patience;
+mod priority;
 pub(crate) mod queue;
 pub(crate) mod rate;
+mod readings;
 pub(crate) mod retry;
+mod terms;
+mod waiting;
 
 use std::sync::Arc;
 
 use crate::base::error::Refusal;
+use crate::base::reason::Reason;
+use crate::base::state::Control;
 use crate::base::time::{Moment, Span};
 use crate::options::{Config, RateScope};
+pub(crate) use admit::{Denial, Purpose, Request};
 use breaker::{Machine, Role};
 use choice::Record;
-use concurrency::{Slots, Total};
+pub(crate) use choosing::Entry;
+use concurrency::Slots;
+pub(crate) use concurrency::Total;
+pub(crate) use end::{Effects, Ending};
+pub(crate) use pass::{Holding, Pass};
+pub(crate) use patience::{Patience, Stay};
 use priority::Priority;
 use queue::{Needs, Obstacle, Queue};
-use rate::RateLimiter;
+use rate::{RateLimiter, Usage};
 use retry::{Budget, Retries, Skip};
+pub(crate) use terms::Terms;
 
 /// What the policies remember for one name or key. What every call writes comes first.
 #[derive(Debug)]
 #[repr(C)]
 pub(crate) struct Policies {
-    pub(crate) breaker: Machine,
-    pub(crate) budget: Budget,
+    breaker: Machine,
+    budget: Budget,
     /// Whether there is a limit on calls in flight or on their rate, or any call has been of low priority.
     has_limits: bool,
     /// Only a key that has been a candidate of `choose` has this.
-    pub(crate) record: Option<Box<Record>>,
-    pub(crate) queue: Queue,
-    pub(crate) slots: Slots,
-    pub(crate) rate: Option<Box<RateLimiter>>,
+    record: Option<Box<Record>>,
+    queue: Queue,
+    slots: Slots,
+    rate: Option<Box<RateLimiter>>,
     /// Only a breaker that has had a low-priority call has this.
-    pub(crate) priority: Option<Box<Priority>>,
+    priority: Option<Box<Priority>>,
 }
 
 impl Policies {
@@ -56,6 +83,27 @@ impl Policies {
         policies
     }
 
+    /// The access of another key to the slots that all keys share.
+    pub(crate) fn share_total(&self) -> Total {
+        self.slots.total.share()
+    }
+
+    /// Goes on from what the same key had spent of its rate when it was evicted.
+    pub(crate) fn restore(&mut self, spent: &Usage) {
+        if let Some(rate) = &mut self.rate {
+            rate.restore(spent);
+        }
+    }
+
+    pub(crate) fn control(&mut self, control: Control, reason: Reason, now: Moment) {
+        self.breaker.control(control, reason, now);
+    }
+
+    /// Notes whether `ready()` has let a caller past a full ramp, and awaits its call.
+    pub(crate) fn await_a_call(&mut self) {
+        self.breaker.await_a_call(true);
+    }
+
     pub(crate) fn reconfigure(&mut self, config: Arc<Config>, now: Moment) {
         let (old, new) = (self.rate.take(), config.rate_limit());
         self.rate = new.map(|rate| {
@@ -70,12 +118,14 @@ impl Policies {
     pub(crate) fn share_the_rate(&mut self, now: Moment) {
         let is_shared = self.breaker.config().rate_scope() == RateScope::Fleet;
         let link = is_shared.then(|| self.slots.total.fleet()).flatten();
-        self.rate.iter_mut().for_each(|rate| rate.share_through(link.clone(), now));
+        if let Some(rate) = &mut self.rate {
+            rate.share_through(link, now);
+        }
     }
 
     /// If the rate is shared with a fleet, records that a call was held back by the rate or by its low priority.
     /// The fleet uses that to decide this replica's share.
-    pub(crate) fn note_lack(&mut self, needs: Needs, obstacle: Obstacle, now: Moment) {
+    fn note_lack(&mut self, needs: Needs, obstacle: Obstacle, now: Moment) {
         let share = self.rate.as_mut().and_then(|it| it.share.as_mut());
         if let (Some(share), Obstacle::Rate(Some(_)) | Obstacle::Priority(_)) = (share, obstacle) {
             self.queue.to_wake.extend(share.note_lack(needs.cost, needs.is_low, now));
@@ -121,32 +171,20 @@ impl Policies {
 
     /// Whether nothing could stand in the way of a first attempt.
     #[inline]
-    pub(crate) fn admits_every_call(&self) -> bool {
+    fn admits_every_call(&self) -> bool {
         self.breaker.admits_every_call() && !self.has_limits && self.queue.is_idle()
     }
 
     /// Comes before a low-priority call or watcher is considered. `patience` is how long it would wait.
-    pub(crate) fn note_low_priority(&mut self, patience: Option<Span>, now: Moment) {
+    fn note_low_priority(&mut self, patience: Option<Span>, now: Moment) {
         self.has_limits = true;
         self.priority
             .get_or_insert_with(|| Box::new(Priority::new(&self.breaker, now)))
             .note_low(patience, now);
     }
 
-    /// When the newest call that has succeeded began, whatever its priority.
-    pub(crate) fn newest_success(&self) -> Moment {
-        let low = self.priority.as_ref().map_or(Moment::LONG_AGO, |it| it.newest_success());
-        self.breaker.newest_success().max(low)
-    }
-
-    /// Follows the end of a first attempt.
-    #[inline]
-    pub(crate) fn earn_retries(&mut self) {
-        self.budget.earn(|| self.breaker.config().retry_budget());
-    }
-
     /// Whether the breaker limits nothing, and the budget has a retry to spare.
-    pub(crate) fn may_hedge(&mut self, now: Moment) -> bool {
+    fn may_hedge(&mut self, now: Moment) -> bool {
         self.breaker.admits_every_call()
             && (self.breaker.config().retry_budget().is_none() || self.budget.has_one(now))
     }

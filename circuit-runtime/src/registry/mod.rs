@@ -5,8 +5,8 @@ pub(crate) mod api;
 pub(crate) mod configure;
 #[cfg(feature = "test-util")]
 pub(crate) mod isolation;
-#[cfg(feature = "fleet")]
-mod member;
+#[cfg_attr(not(feature = "fleet"), allow(dead_code))]
+pub(crate) mod member;
 pub(crate) mod site;
 
 use std::collections::BTreeMap;
@@ -20,8 +20,6 @@ use crate::dependency::keys::Key;
 use crate::dependency::{Breaker, Dependency};
 use crate::options::{ConfigError, Declaration, Setting, Sources};
 use crate::telemetry::events::Subscribers;
-#[cfg(feature = "fleet")]
-pub(crate) use member::Member;
 use site::Listing;
 
 static GLOBAL: Lazy<Registry> = Lazy::new(|| Registry::new(Lifetime::Program));
@@ -46,7 +44,6 @@ struct Entries {
     defaults: Vec<Setting>,
     #[cfg(feature = "settings")]
     reloads: BTreeMap<crate::options::Source, configure::Reloads>,
-    #[cfg(feature = "fleet")]
     membership: member::Membership,
 }
 
@@ -135,7 +132,6 @@ impl Registry {
             Some(entry) => Arc::clone(&entry.sources),
             None => Arc::new(Sources::with_settings(entries.defaults.clone())),
         };
-        #[cfg(feature = "fleet")]
         let is_new = !entries.by_name.contains_key(name);
         let mut changed: Option<Changed> = None;
         if !before.declares(&declaration) {
@@ -145,12 +141,12 @@ impl Registry {
             changed = entries.entry(name).set(sources);
         }
         let breaker = self.breaker_of(name, entries.entry(name));
-        #[cfg(feature = "fleet")]
         let member = entries.membership.adopting(name, is_new);
         drop(entries);
         changed.into_iter().for_each(Changed::announce);
-        #[cfg(feature = "fleet")]
-        member.inspect(|member| self.adopt(name, &**member));
+        if let Some(member) = member {
+            self.adopt(name, &*member);
+        }
         Ok(breaker)
     }
 

@@ -192,7 +192,7 @@ async fn detail(
 }
 
 fn is_rate_shared(breaker: &Breaker) -> bool {
-    breaker.circuit().read(|it| it.rate.as_ref().is_some_and(|rate| rate.share.is_some()))
+    breaker.circuit().read(|it| it.is_rate_shared())
 }
 
 #[derive(Deserialize)]

@@ -164,13 +164,13 @@ impl Follower {
                 let breaker = known(registry, target).filter(|_| !self.0.contains_key(target));
                 if let Some(breaker) = breaker {
                     self.0.insert(target.clone(), now);
-                    breaker.update(now, |it| it.breaker.try_soon(now));
+                    breaker.update(now, |it| it.try_soon(now));
                 }
             } else if has_majority && (target.key.is_none() || age >= HEARING) {
                 let Some(named) = registry.breaker(&target.name) else { continue };
                 let breaker = target.breaker(&named);
                 let began = now.minus(Duration::from_millis(age));
-                breaker.update(now, |it| it.breaker.borrow_opening(*failing, *voters, began, now));
+                breaker.update(now, |it| it.borrow_opening(*failing, *voters, began, now));
             }
         }
     }

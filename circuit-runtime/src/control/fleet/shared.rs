@@ -17,7 +17,7 @@ use super::store::Trouble;
 use super::view;
 use crate::base::sync::unpoisoned;
 use crate::policies::rate::share::Link;
-use crate::registry::{Current, Member};
+use crate::registry::{Current, member::Member};
 
 /// How often timed controls are checked for their end.
 const LOOK: Duration = Duration::from_millis(250);

@@ -18,8 +18,8 @@ pub(crate) struct Status(u32);
 
 impl Status {
     #[inline(always)]
-    fn of(Policies { breaker, queue, .. }: &Policies) -> Self {
-        let has_events = breaker.journal().has_news() || !queue.to_wake.is_empty();
+    fn of(policies: &Policies) -> Self {
+        let (breaker, has_events) = (policies.breaker(), policies.has_news());
         let is_throttled = breaker.is_throttled();
         let flag = |flag: u32, is_set: bool| if is_set { flag } else { 0 };
         Self(breaker.state() as u32 | flag(EVENTS, has_events) | flag(THROTTLED, is_throttled))
@@ -67,9 +67,9 @@ impl Gate {
 
     #[inline(never)]
     pub(super) fn copy(&self, policies: &Policies) {
-        if let Some(until) = policies.breaker.open_until() {
+        if let Some(until) = policies.breaker().open_until() {
             self.open_until.store(until.0, Relaxed);
-            self.sample_size.store(policies.breaker.sample_size(), Relaxed);
+            self.sample_size.store(policies.breaker().sample_size(), Relaxed);
         }
         // Storing an unchanged value would still take its cache line from every reader.
         let status = Status::of(policies);

@@ -11,9 +11,8 @@ use crate::base::state::{Control, State};
 use crate::base::sync::{Mutex, MutexGuard, unpoisoned};
 use crate::base::time::{Moment, Span};
 use crate::options::Config;
-use crate::policies::Policies;
 use crate::policies::breaker::{Change, Machine};
-use crate::policies::concurrency::Total;
+use crate::policies::{Policies, Total};
 use gate::Gate;
 pub(crate) use gate::Status;
 
@@ -41,7 +40,7 @@ impl Circuit {
 
     /// The circuit of one of this one's keys.
     pub(crate) fn new_key(&self, config: Arc<Config>, control: Option<Control>) -> Self {
-        let total = self.lock().policies.slots.total.share();
+        let total = self.lock().policies.share_total();
         Self::starting(config, control, total)
     }
 
@@ -50,8 +49,8 @@ impl Circuit {
         let now = Moment::now();
         let mut policies = Policies::new(config, total, now);
         if let Some(control) = control {
-            policies.breaker.control(control, Reason::Manual(control), now);
-            policies.breaker.journal_mut().take_change();
+            policies.control(control, Reason::Manual(control), now);
+            policies.take_change();
         }
         Self {
             gate: Gate::new(&policies),
@@ -72,13 +71,13 @@ impl Circuit {
 
     pub(crate) fn state(&self) -> State {
         match self.status().state() {
-            state if state.is_tripped() => self.update(Moment::now(), |it| it.breaker.state()),
+            state if state.is_tripped() => self.update(Moment::now(), |it| it.breaker().state()),
             state => state,
         }
     }
 
     pub(crate) fn config(&self) -> Arc<Config> {
-        Arc::clone(self.lock().policies.breaker.config())
+        Arc::clone(self.lock().policies.breaker().config())
     }
 
     pub(crate) fn reconfigure(&self, config: &Arc<Config>) {
@@ -105,7 +104,7 @@ impl Circuit {
 
     /// Reads the breaker without telling it the time, and so without causing a transition.
     pub(crate) fn peek<R>(&self, read: impl FnOnce(&Machine) -> R) -> R {
-        read(&self.lock().policies.breaker)
+        read(self.lock().policies.breaker())
     }
 
     /// Like [`Self::peek`], for all the policies.
@@ -130,7 +129,7 @@ impl Circuit {
         if std::mem::replace(&mut locked.announcing, true) {
             return;
         }
-        while let Some(change) = locked.policies.breaker.journal_mut().take_change() {
+        while let Some(change) = locked.policies.take_change() {
             self.gate.copy(&locked.policies);
             drop(locked);
             tell(change);

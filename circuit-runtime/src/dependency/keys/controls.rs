@@ -28,22 +28,16 @@ impl Display for TooManyControls {
 
 /// A control, and the reason that says who gave it.
 #[derive(Clone, Copy)]
-pub(super) struct Hold(pub(super) Control, Reason);
+pub(super) struct Hold(pub(super) Control, pub(super) Reason);
 
 impl Hold {
     pub(super) fn manual(control: Control) -> Self {
         Self(control, Reason::Manual(control))
     }
 
-    /// If this control is a reset, replaces its reason with `reason`. Any other control is returned unchanged.
-    #[cfg(feature = "fleet")]
-    fn closing_for(self, reason: Reason) -> Self {
-        if self.0 == Control::Reset { Self(Control::Reset, reason) } else { self }
-    }
-
     pub(super) fn put_on(self, circuit: &Circuit) {
         let now = Moment::now();
-        circuit.update(now, |it| it.breaker.control(self.0, self.1, now));
+        circuit.update(now, |it| it.control(self.0, self.1, now));
     }
 }
 
@@ -124,38 +118,5 @@ impl Keys {
             table.control(&key, own.map_or(hold, Hold::manual), false);
         }
         table.with_events()
-    }
-
-    /// Ends the controls of a key, or of the named breaker and its keys, so that the settings apply again. With an
-    /// `order`, only what is still under that order is changed, so a control that was given later stays.
-    ///
-    /// Returns the keys that now have transitions to announce, or `None` if the order held nothing.
-    #[cfg(feature = "fleet")]
-    pub(crate) fn lift(
-        &self,
-        key: Option<&Arc<Key>>,
-        order: Option<u64>,
-        reason: Reason,
-        named: &Circuit,
-    ) -> Option<Vec<Arc<Key>>> {
-        let mut table = self.lock();
-        if order.is_some() && order != order_of(key.map_or(named, |key| &key.circuit)) {
-            return None;
-        }
-        if key.is_none() {
-            let configured = named.config().control().unwrap_or(Control::Reset);
-            Hold::manual(configured).closing_for(reason).put_on(named);
-        }
-        let Some(table) = table.as_deref_mut() else { return Some(Vec::new()) };
-        let is_lifted =
-            |key: &&Arc<Key>| order.is_none() || !table.singled_out.contains(&key.label);
-        let keys: Vec<Arc<Key>> = match key {
-            Some(key) => vec![Arc::clone(key)],
-            None => table.queue.keys().filter(is_lifted).cloned().collect(),
-        };
-        for key in &keys {
-            table.control(key, table.usual_hold(&key.label, named).closing_for(reason), false);
-        }
-        Some(keys)
     }
 }

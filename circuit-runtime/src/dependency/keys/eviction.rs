@@ -98,7 +98,7 @@ impl EvictionQueue {
                 steps -= 1;
                 if index.remove_if_idle(&key) {
                     self.remove(position.address);
-                    if let Some(usage) = key.circuit.take(|it| it.rate.as_ref()?.usage(now)) {
+                    if let Some(usage) = key.circuit.read(|it| it.spent(now)) {
                         self.spent.keep(&key.label, usage, cap, now);
                     }
                     continue;

@@ -4,6 +4,8 @@
 
 mod controls;
 mod eviction;
+#[cfg(feature = "fleet")]
+mod fleet;
 mod index;
 mod label;
 mod spent;
@@ -141,7 +143,7 @@ impl Keys {
             is_held: AtomicBool::new(false),
         });
         if let Some(usage) = usage {
-            key.circuit.take(|it| it.rate.iter_mut().for_each(|rate| rate.restore(&usage)));
+            key.circuit.take(|it| it.restore(&usage));
         }
         self.index().insert(&key);
         table.queue.insert(&key);
@@ -215,26 +217,8 @@ impl Keys {
         self.lock().get_or_insert_default().queue.insert(key);
     }
 
-    /// Whether the settings share the rate of some key with the fleet.
-    #[cfg(feature = "fleet")]
-    pub(crate) fn has_a_shared_rate(&self) -> bool {
-        let is_shared = |it: &Override| it.config.rate_scope() == crate::options::RateScope::Fleet;
-        self.lock().as_ref().is_some_and(|table| table.overrides.values().any(is_shared))
-    }
-
     pub(crate) fn all(&self) -> Vec<Arc<Key>> {
         self.lock().iter().flat_map(|table| table.queue.keys()).cloned().collect()
-    }
-
-    /// The keys that are open, half-open or under another control than `named`.
-    #[cfg(feature = "fleet")]
-    pub(crate) fn in_trouble(&self, named: &Circuit) -> Vec<Arc<Key>> {
-        let is_in_trouble = |key: &&Arc<Key>| match key.circuit.held_by() {
-            None => key.circuit.status().state() != State::Closed,
-            control => control != named.held_by(),
-        };
-        let table = self.lock();
-        table.iter().flat_map(|it| it.queue.unusual()).filter(is_in_trouble).cloned().collect()
     }
 
     /// The number of keys in each state, or `None` if there has never been a key.

@@ -127,7 +127,6 @@
 //!     Test: `it_follows_the_others_unless_it_has_had_a_success_in_ten_seconds`.
 
 mod admitting;
-#[cfg(feature = "fleet")]
 pub(crate) mod borrowed;
 mod closed;
 mod down;

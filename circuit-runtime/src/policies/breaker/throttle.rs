@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::closed::Closed;
 use super::pace;
-use super::tracker::Running;
 use crate::base::reason::Reason;
 use crate::base::time::{Moment, Span};
 use crate::options::Config;
+use crate::policies::measure::Running;
 
 /// It takes at least this many failures in a row that ask for a wait to open the breaker for a pause.
 const IN_A_ROW: u32 = 10;

@@ -2,7 +2,6 @@
 
 use super::window::Sample;
 use crate::base::time::Moment;
-use crate::policies::priority::Rank;
 
 /// Goes up when the breaker opens or closes, so that an outcome counts only in the phase that admitted
 /// its call. The classic breaker also starts a generation for each round of trials.
@@ -13,7 +12,6 @@ pub(crate) type Generation = u32;
 pub(crate) struct Ticket {
     pub(crate) generation: Generation,
     pub(crate) role: Role,
-    pub(crate) rank: Rank,
     pub(crate) is_trial: bool,
     /// When the attempt began. No two attempts have the same stamp.
     pub(super) stamp: Moment,

@@ -53,7 +53,6 @@ impl Total {
     }
 
     /// Sets the link to the fleet. Returns whether the link has changed.
-    #[cfg(feature = "fleet")]
     pub(crate) fn join_fleet(&self, link: &Arc<Link>) -> bool {
         let before = unpoisoned(self.pool.lock()).fleet.replace(Arc::clone(link));
         !before.is_some_and(|it| Arc::ptr_eq(&it, link))

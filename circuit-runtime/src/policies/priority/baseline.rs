@@ -5,6 +5,7 @@ use std::time::Duration;
 use arrayvec::ArrayVec;
 
 use crate::base::time::{Moment, Span};
+use crate::policies::measure::percentile;
 
 /// The baseline is revised after this many calls.
 const BLOCK: usize = 32;
@@ -145,9 +146,6 @@ impl Baseline {
 /// The time after which a call is slow: 1.5 times the 75th percentile of `times`, or the 90th percentile if that is
 /// longer.
 fn slow_after(times: &mut [f32]) -> Option<f32> {
-    times.sort_unstable_by(f32::total_cmp);
-    let percentile =
-        |percent: usize| times.get((times.len() * percent).div_ceil(100).checked_sub(1)?);
-    let usual = percentile(75)?;
-    Some((1.5 * usual).max(*percentile(90)?).max(usual + LEAST_DELAY))
+    let usual = percentile(times, 75, f32::total_cmp)?;
+    Some((1.5 * usual).max(percentile(times, 90, f32::total_cmp)?).max(usual + LEAST_DELAY))
 }

@@ -18,7 +18,7 @@ mod traffic;
 
 use std::time::Duration;
 
-use super::breaker::{Judgement, Machine, Outcome, Ticket};
+use super::breaker::{Judgement, Machine, Outcome};
 use super::queue::{Needs, WaitsFor};
 use super::rate::RateLimiter;
 use crate::base::time::{Moment, Span};
@@ -201,24 +201,24 @@ impl Priority {
 
     pub(crate) fn begin(
         &mut self,
-        ticket: &Ticket,
+        rank: Rank,
+        stamp: Moment,
         cost: u64,
-        rate: Option<&RateLimiter>,
+        rate: Option<(u32, Duration)>,
         now: Moment,
     ) {
-        match ticket.rank {
+        match rank {
             Rank::Untracked => {}
             Rank::Normal => self.others.running += 1,
             Rank::Low => {
-                self.low.begin(ticket.stamp(), now);
+                self.low.begin(stamp, now);
                 let is_reached =
                     self.limit.as_ref().is_some_and(|it| it.is_reached_by(self.low.running));
                 self.has_been_reached |= is_reached;
                 // Once the limit is reached, any low-priority calls look like a pool of workers. That is then no
                 // reason to doubt the baseline.
                 self.is_baseline_in_doubt &= !is_reached;
-                if let Some(rate) = rate.filter(|_| self.are_others_here(now)) {
-                    let (calls, period) = rate.allowance(now);
+                if let Some((calls, period)) = rate.filter(|_| self.are_others_here(now)) {
                     let spare = (calls as f32 - self.others_cost(period, now)).max(1.0);
                     let step = period.mul_f32((cost as f32 / spare).min(1.0));
                     self.paced_until = self.paced_until.max(now).plus(step);
@@ -228,14 +228,14 @@ impl Priority {
     }
 
     #[inline(never)]
-    pub(crate) fn end(&mut self, ticket: &Ticket, end: End, now: Moment) {
-        let age = now.span_since(ticket.stamp());
-        if ticket.rank == Rank::Low {
-            self.end_low(ticket.stamp(), end, age, now);
+    pub(crate) fn end(&mut self, rank: Rank, stamp: Moment, end: End, now: Moment) {
+        let age = now.span_since(stamp);
+        if rank == Rank::Low {
+            self.end_low(stamp, end, age, now);
         } else {
             (self.others.running, self.others.seen) = (self.others.running - 1, now);
             self.others.time.add(age.roughly());
-            self.end_other(ticket.stamp(), end, now);
+            self.end_other(stamp, end, now);
         }
     }
 

@@ -4,8 +4,6 @@ use std::time::Duration;
 
 use crate::base::time::{Moment, Span};
 
-/// The means are over about this many calls.
-const KEPT: u8 = 32;
 /// The remembered peak of low-priority calls in flight halves in this time, so that an old batch is forgotten.
 const PEAK_HALVES_IN: Duration = Duration::from_secs(300);
 /// The first `FIRST_CALLS` low-priority calls meet no queue of their own making. If later calls take `QUEUED` times
@@ -21,22 +19,8 @@ const SMALLEST_POOL: u32 = 4;
 const STALLING_FAILURES: u32 = 20;
 const STALLED_PACE: Duration = Duration::from_millis(500);
 
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Mean {
-    value: f32,
-    count: u8,
-}
-
-impl Mean {
-    pub(super) fn add(&mut self, value: f32) {
-        self.count = KEPT.min(self.count + 1);
-        self.value += (value - self.value) / f32::from(self.count);
-    }
-
-    pub(super) fn get(self) -> Option<f32> {
-        (self.count > 0).then_some(self.value)
-    }
-}
+/// The means are over about 32 calls.
+pub(super) type Mean = crate::policies::measure::Mean<32>;
 
 /// The calls that are not of low priority.
 #[derive(Debug)]
@@ -150,7 +134,11 @@ impl Low {
     pub(super) fn have_grown_slower(&self) -> bool {
         self.log_time
             .get()
-            .zip(self.first_log_time.get().filter(|_| self.first_log_time.count >= FIRST_CALLS - 2))
+            .zip(
+                self.first_log_time
+                    .get()
+                    .filter(|_| self.first_log_time.count() >= FIRST_CALLS - 2),
+            )
             .is_some_and(|(late, first)| late - first > QUEUED.ln())
     }
 

@@ -333,7 +333,6 @@ impl Queue {
     }
 
     /// The needs of the waiters that have been told to go ahead, and have yet to come.
-    #[cfg(feature = "fleet")]
     pub(super) fn woken(&self) -> impl Iterator<Item = &Needs> {
         self.line.iter().flat_map(|it| it.offers.values().chain(it.released.iter().map(|it| &it.0)))
     }

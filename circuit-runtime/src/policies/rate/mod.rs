@@ -3,7 +3,6 @@
 //! A call may begin one period after the call that came a whole limit before it. So no period holds
 //! more than the limit, whichever way the other side counts. A cost is so many calls at once.
 
-#[cfg_attr(not(feature = "fleet"), allow(dead_code))]
 pub(crate) mod share;
 
 use std::sync::Arc;

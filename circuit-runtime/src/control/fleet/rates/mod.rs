@@ -302,8 +302,7 @@ impl Rate {
     fn request(&mut self, may_grow: bool, now: Moment) -> Option<Request> {
         self.breaker.update(now, |it| {
             let usage = it.report_share(now)?;
-            let limiter = it.rate.as_mut()?;
-            let (stated, has) = (limiter.rate, limiter.allowance(now).0);
+            let (stated, has) = it.allowance(now)?;
             let (rate, others) =
                 self.answer.map_or((stated, Others::default()), |it| (it.rate(), it.others));
             let mut wants = self.planner.plan(usage, rate, others, now);
@@ -312,7 +311,7 @@ impl Rate {
             if !may_grow || self.answer.is_none() {
                 wants.wish = wants.wish.min(has);
             }
-            limiter.share.as_mut()?.lease.calls = has.min(wants.wish);
+            it.lease_mut()?.calls = has.min(wants.wish);
             self.asked = wants;
             let (calls, millis, spent) =
                 (stated.0, stated.1.as_secs_f64() * 1e3, usage.spent.iter().sum());
@@ -338,9 +337,7 @@ impl Rate {
     }
 
     fn edit_lease(&self, edit: impl FnOnce(&mut Lease)) {
-        self.breaker.update(Moment::now(), |it| {
-            it.rate.as_mut().and_then(|it| it.share.as_mut()).map(|it| edit(&mut it.lease))
-        });
+        self.breaker.update(Moment::now(), |it| it.lease_mut().map(edit));
     }
 }
 

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use crate::base::reason::Causes;
 use crate::base::time::Moment;
-use crate::policies::breaker::tracker::{Running, SAME_TIME};
 use crate::policies::breaker::trip::reaches;
 use crate::policies::breaker::window::Counts;
+use crate::policies::measure::{Running, SAME_TIME};
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Tally {

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use crate::base::time::{Moment, Span};
-use crate::policies::breaker::tracker::Running;
+use crate::policies::measure::Running;
 
 /// The breaker has been idle if a trial has been due for this long, and no call has come to make it.
 pub(super) const IDLE: Duration = Duration::from_secs(10);

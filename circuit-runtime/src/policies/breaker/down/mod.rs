@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use super::pace::{self, Cost, Pace};
 use super::throttle::Asked;
-use super::tracker::Running;
 use super::window::Sample;
 use crate::base::reason::Reason;
 use crate::base::state::State;
 use crate::base::time::{Moment, Span};
 use crate::options::Config;
+use crate::policies::measure::Running;
 use draws::Draws;
 use fresh_look::{FreshLook, IDLE};
 pub(super) use trials::Trials;
@@ -246,7 +246,6 @@ impl Down {
     }
 }
 
-#[cfg(feature = "fleet")]
 impl Down {
     pub(super) fn is_borrowed(&self) -> bool {
         self.is_borrowed

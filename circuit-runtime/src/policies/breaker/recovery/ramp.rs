@@ -9,8 +9,9 @@ use std::time::Duration;
 use crate::base::time::{Moment, Span};
 use crate::options::Config;
 use crate::policies::breaker::pace::{Cost, Pace};
-use crate::policies::breaker::tracker::{FIRST_LIMIT, Running};
+use crate::policies::breaker::tracker::FIRST_LIMIT;
 use crate::policies::breaker::window::Sample;
+use crate::policies::measure::Running;
 
 const FIRST_CREDIT: f32 = 2.0;
 /// The limit stays within about this much of twice the peak number of calls in flight. With more unused credit, a

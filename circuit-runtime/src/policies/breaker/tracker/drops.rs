@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use super::running::Running;
 use super::{FIRST_LIMIT, Tracker};
 use crate::base::time::{Moment, Span};
 use crate::options::{Config, Opt};
 use crate::policies::breaker::ticket::{Ticket, Weight};
 use crate::policies::breaker::window::Sample;
+use crate::policies::measure::Running;
 
 /// A caller who leaves sooner has not given up on the dependency, however quick that usually is.
 const SHORTEST_WAIT: Duration = Duration::from_millis(50);

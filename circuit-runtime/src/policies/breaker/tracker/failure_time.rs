@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use crate::base::time::{Moment, Span};
-use crate::policies::caps;
+use crate::policies::{caps, measure};
 
 /// A call has outlived the failures when it has run for this many times as long.
 const FACTOR: u32 = 3;
@@ -27,8 +27,7 @@ pub(super) struct FailureTime {
 
 impl FailureTime {
     pub(super) fn mix(&mut self, time: Span) {
-        self.mean =
-            Some(Span::new(self.mean.unwrap_or(time).duration() * 3 / 4 + time.duration() / 4));
+        self.mean = Some(measure::mix(self.mean, time, 4));
     }
 
     pub(super) fn raise(&mut self, time: Span) {

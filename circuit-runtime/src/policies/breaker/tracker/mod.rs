@@ -2,7 +2,6 @@
 
 mod drops;
 mod failure_time;
-mod running;
 mod silence;
 mod streams;
 mod successes;
@@ -15,9 +14,9 @@ use crate::base::reason::Reason;
 use crate::base::time::{Moment, Span};
 use crate::options::Config;
 use crate::policies::caps;
+use crate::policies::measure::{Running, SAME_TIME};
 use drops::OverdueDrops;
 use failure_time::{FailureTime, SHORTEST_LIFE};
-pub(super) use running::{Running, SAME_TIME};
 use silence::Silence;
 use streams::Streams;
 use successes::Successes;

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use super::running::Running;
 use super::usual::FIRST_LIMIT;
 use crate::base::reason::Reason;
 use crate::base::time::{Moment, Span};
 use crate::options::Config;
 use crate::policies::breaker::trip::reaches;
+use crate::policies::measure::Running;
 
 /// A hang has to be suspected for this long before the breaker opens. Each gap between two calls counts for at most
 /// half of this time, so a process that stood still cannot confirm a hang with its first calls afterwards.

@@ -9,7 +9,7 @@ use super::Tracker;
 use crate::base::time::{Moment, Span};
 use crate::options::Config;
 use crate::policies::breaker::{Shape, Ticket};
-use crate::policies::caps;
+use crate::policies::{caps, measure};
 
 /// The credit that a stream earns by ending well. A watched stream that ends badly only gives back the one credit
 /// that it took.
@@ -49,9 +49,8 @@ impl Tracker {
     }
 
     pub(crate) fn open_stream(&mut self, ticket: &mut Ticket, shape: Shape, now: Moment) {
-        let took = now.since(ticket.stamp).min(caps::ANSWER);
-        let mean = self.streams().opening.map_or(took, |it| it.duration() * 7 / 8 + took / 8);
-        self.streams_mut().opening = Some(Span::new(mean));
+        let took = now.span_since(ticket.stamp).min(Span::new(caps::ANSWER));
+        self.streams_mut().opening = Some(measure::mix(self.streams().opening, took, 8));
         if !ticket.role.is_unseen() && !ticket.hides_a_failure {
             self.successes.note_success(ticket.stamp, now);
         }

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use crate::base::time::{Moment, Span};
 use crate::policies::caps;
+use crate::policies::measure::Mean;
 
 /// Successes have stopped when none has come for this many times the usual gap between two.
 const GAPS: f32 = 12.0;
@@ -28,9 +29,8 @@ pub(super) struct Successes {
     /// When the newest success began, and when it came.
     newest: Moment,
     heard: Moment,
-    /// The usual gap between successes in seconds. `gaps` is how many gaps that mean covers.
-    usual_gap: f32,
-    gaps: u8,
+    /// The usual gap between successes, in seconds.
+    usual_gap: Mean<KEPT>,
     /// The breaker has opened or closed since the newest success, so the next gap is no usual one.
     is_interrupted: bool,
     /// The failures that began since the newest success came.
@@ -52,7 +52,7 @@ impl Successes {
     }
 
     pub(super) fn usual_gap(&self) -> Option<f32> {
-        (self.gaps > 0).then_some(self.usual_gap)
+        self.usual_gap.get()
     }
 
     #[inline(always)]
@@ -72,8 +72,7 @@ impl Successes {
     #[inline(always)]
     fn learn(&mut self, gap: Span, now: Moment) {
         let seconds = gap.min(Span::new(caps::GAP)).roughly();
-        self.gaps = KEPT.min(self.gaps + 1);
-        self.usual_gap += (seconds - self.usual_gap) / f32::from(self.gaps);
+        self.usual_gap.add(seconds);
         if gap > Span::new(SHORTEST_STOP / 2)
             && gap <= Span::new(caps::RHYTHM)
             && seconds * 1.25 >= self.longest_gap(now)
@@ -98,7 +97,8 @@ impl Successes {
         let lull = began.since(self.heard.max(self.last_failure));
         self.last_failure = self.last_failure.max(now);
         if lull > LONGEST_LULL {
-            let idle = lull.saturating_sub(Duration::from_secs_f32(self.usual_gap.max(0.0)));
+            let idle =
+                lull.saturating_sub(Duration::from_secs_f32(self.usual_gap().unwrap_or_default()));
             self.idle = Some(Span::new(self.idle_time() + idle));
         }
         if began >= self.heard {
@@ -117,12 +117,12 @@ impl Successes {
     /// If successes have stopped, returns when the first failure since the last success or lull began and ended.
     pub(super) fn stopped(&self, now: Moment) -> Option<Range<Moment>> {
         // A mean of few gaps may be far too short.
-        let doubt = (f32::from(KEPT) / f32::from(self.gaps.max(1))).sqrt();
+        let doubt = (f32::from(KEPT) / f32::from(self.usual_gap.count().max(1))).sqrt();
         let silence = now.since(self.heard);
         let with_calls = silence.saturating_sub(self.idle_time());
         let has_stopped = self.failures > FAILURES
             && with_calls >= SHORTEST_STOP
-            && with_calls.as_secs_f32() >= GAPS * doubt * self.usual_gap
+            && with_calls.as_secs_f32() >= GAPS * doubt * self.usual_gap().unwrap_or_default()
             && silence.as_secs_f32() >= 1.25 * self.longest_gap(now);
         (has_stopped || self.heard == Moment::LONG_AGO).then(|| self.first_failure.clone())
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::base::time::{Moment, Span};
 use crate::policies::breaker::MAX_AGE;
 use crate::policies::caps;
+use crate::policies::measure::percentile;
 
 const KEPT: usize = 64;
 const ENOUGH: usize = 20;
@@ -114,9 +115,9 @@ impl Usual {
     }
 
     fn percentile(&self, percent: usize) -> Span {
-        let (mut times, known) = (self.times, self.successes.clamp(1, KEPT));
-        let index = (known * percent).div_ceil(100) - 1;
-        Span::new(Duration::from_micros((*times[..known].select_nth_unstable(index).1).into()))
+        let mut times = self.times;
+        let micros = percentile(&mut times[..self.successes.min(KEPT)], percent, u32::cmp);
+        Span::new(Duration::from_micros(micros.unwrap_or_default().into()))
     }
 
     #[inline(never)]

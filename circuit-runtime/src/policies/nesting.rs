@@ -4,7 +4,7 @@
 //! not. The exception is an outer attempt that fails or is slow although they were not. It counts
 //! in place of their successes, which it has held back for that purpose.
 
-use crate::policies::breaker::window::Sample;
+use super::breaker::window::Sample;
 
 /// An outer attempt holds back at most this many successes of nested calls before it records them. Otherwise a
 /// long-running attempt would hide them from the breaker.
@@ -12,33 +12,33 @@ const MAX_HELD: u8 = 16;
 
 /// What the calls nested in an attempt have done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Nested {
+pub(crate) struct Nested {
     /// Successes that have not been recorded yet.
     held: u8,
     /// A nested call had an outcome that counts.
-    pub(super) counted: bool,
+    pub(crate) counted: bool,
     /// A nested call failed or was refused.
-    pub(super) failed: bool,
+    pub(crate) failed: bool,
     slow: bool,
     #[cfg_attr(not(feature = "stream"), allow(dead_code))]
-    pub(super) has_stream: bool,
+    pub(crate) has_stream: bool,
 }
 
 /// What to record when an attempt ends.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Outcomes {
+pub(crate) struct Outcomes {
     /// The successes of nested calls, which came first.
-    pub(super) successes: u8,
-    pub(super) own: Option<Sample>,
+    pub(crate) successes: u8,
+    pub(crate) own: Option<Sample>,
 }
 
 impl Nested {
-    pub(super) const NONE: Self =
+    pub(crate) const NONE: Self =
         Self { held: 0, counted: false, failed: false, slow: false, has_stream: false };
 
     /// Ends the attempt that these calls were nested in. `sample` is its own outcome.
     #[inline(always)]
-    pub(super) fn outcomes(self, sample: Option<Sample>) -> Outcomes {
+    pub(crate) fn outcomes(self, sample: Option<Sample>) -> Outcomes {
         let is_own_fault =
             |it: &Sample| if it.failed { !self.failed } else { it.slow && !self.slow };
         match sample.filter(is_own_fault) {
@@ -51,7 +51,7 @@ impl Nested {
     }
 
     /// Takes note of a nested attempt, and of the calls that were nested in that.
-    pub(super) fn note(&mut self, sample: Option<Sample>, deeper: Self) {
+    pub(crate) fn note(&mut self, sample: Option<Sample>, deeper: Self) {
         let Sample { failed, slow, .. } = sample.unwrap_or(Sample::GOOD);
         self.counted |= deeper.counted || sample.is_some();
         self.failed |= deeper.failed || failed;
@@ -60,23 +60,23 @@ impl Nested {
 
     /// A nested call has answered with a stream, and will count when that ends.
     #[cfg(feature = "stream")]
-    pub(super) fn note_stream(&mut self) {
+    pub(crate) fn note_stream(&mut self) {
         (self.counted, self.has_stream) = (true, true);
     }
 
     /// Notes that the outer attempt has answered with a stream. If a nested call did too, the stream's errors are
     /// taken to be the nested call's, so that they do not count twice.
     #[cfg(feature = "stream")]
-    pub(super) fn pass_stream_on(&mut self) {
+    pub(crate) fn pass_stream_on(&mut self) {
         self.failed |= self.has_stream;
     }
 
-    pub(super) fn note_refusal(&mut self) {
+    pub(crate) fn note_refusal(&mut self) {
         self.failed = true;
     }
 
     /// Holds back the successes among a nested attempt's outcomes. Returns what to record now.
-    pub(super) fn hold(&mut self, Outcomes { successes, own }: Outcomes) -> Outcomes {
+    pub(crate) fn hold(&mut self, Outcomes { successes, own }: Outcomes) -> Outcomes {
         let bad = own.filter(|sample| *sample != Sample::GOOD);
         self.held += successes + u8::from(own == Some(Sample::GOOD));
         let release = bad.is_some() || self.held >= MAX_HELD;

@@ -14,46 +14,46 @@
 //! 4. **At the first obstacle, the call joins the queue or is refused** (`join_the_queue`), as its options say
 //!    for that kind of obstacle. It has taken nothing from any policy so far, so nothing has to be given back.
 //!    Test: `waiters_get_slots_in_order_until_their_time_is_up`.
-//! 5. **With no obstacle, it takes its slot and its cost, and the breaker gives it a ticket.** `release` gives the
+//! 5. **With no obstacle, it takes its slot and its cost, and the breaker gives it a ticket.** `Policies::end` gives the
 //!    slot back, however the attempt ends. Test: `every_ending_frees_the_slot_even_after_a_transition`.
 
-use super::context::Context;
+use super::Policies;
+use super::breaker::{Machine, Role};
+use super::concurrency::Slot;
+use super::pass::{Holding, Pass};
 use super::patience::{self, Patience, Stay};
-use super::plan::Plan;
+use super::priority::Rank;
+use super::queue::{Demand, Needs, Obstacle, Tier, WaitsFor};
+use super::terms::Terms;
 use crate::base::error::Refusal;
 use crate::base::time::Moment;
-use crate::policies::Policies;
-use crate::policies::breaker::{Machine, Role, Ticket};
-use crate::policies::concurrency::Slot;
-use crate::policies::priority::Rank;
-use crate::policies::queue::{Demand, Needs, Obstacle, Tier, WaitsFor};
 
 /// What an attempt asks for.
 #[derive(Debug)]
-pub(super) struct Request<'a> {
-    pub(super) purpose: Purpose,
+pub(crate) struct Request<'a> {
+    pub(crate) purpose: Purpose,
     /// It asks again from its place in the queue.
-    pub(super) is_queued: bool,
-    pub(super) plan: &'a Plan,
-    pub(super) cost: u64,
-    pub(super) deadline: Moment,
-    pub(super) is_low: bool,
+    pub(crate) is_queued: bool,
+    pub(crate) terms: &'a Terms,
+    pub(crate) cost: u64,
+    pub(crate) deadline: Moment,
+    pub(crate) is_low: bool,
     /// The retries that its call has made, this one included.
-    pub(super) retries: u32,
+    pub(crate) retries: u32,
     /// Where the call keeps the record of its waits. `None` for a permit or a hedge, which never wait.
-    pub(super) patience: Option<&'a mut Option<Box<Patience>>>,
+    pub(crate) patience: Option<&'a mut Option<Box<Patience>>>,
 }
 
 /// Why a call makes an attempt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Purpose {
+pub(crate) enum Purpose {
     First,
     Retry,
     Hedge,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Denial {
+pub(crate) enum Denial {
     Refused(Refusal),
     /// The call has joined the queue. Its `Patience` holds its place there.
     Queued,
@@ -63,9 +63,9 @@ impl Request<'_> {
     /// Whether an open breaker refuses this request, unless it draws it as a trial. The lock is then seldom needed.
     /// `is_throttled` says that the breaker is open because the server limits its rate.
     #[inline]
-    pub(super) fn is_refused_while_open(&self, is_throttled: bool, now: Moment) -> bool {
-        let may_wait = self.plan.wait_while_open.is_some()
-            || is_throttled && self.plan.sits_out_pauses()
+    pub(crate) fn is_refused_while_open(&self, is_throttled: bool, now: Moment) -> bool {
+        let may_wait = self.terms.wait_while_open.is_some()
+            || is_throttled && self.terms.sits_out_pauses()
             || self.is_queued;
         !may_wait && now < self.deadline
     }
@@ -81,7 +81,7 @@ impl Request<'_> {
         Request { patience: self.patience.as_deref_mut(), ..*self }
     }
 
-    fn needs(&self, policies: &mut Policies, outer: Option<&mut Context>) -> Needs {
+    fn needs(&self, policies: &mut Policies, outer: Option<&mut Holding>) -> Needs {
         let (waits_for, is_nested) = (self.waits_for(&policies.breaker), outer.is_some());
         let lender = outer.and_then(|it| it.can_lend(&mut policies.slots).then_some(it));
         let role = match (self.purpose, &lender) {
@@ -110,10 +110,10 @@ impl Request<'_> {
     fn waits_for(&self, breaker: &Machine) -> WaitsFor {
         if self.patience.is_none() {
             WaitsFor::Limits
-        } else if self.plan.wait_while_open.is_some() {
+        } else if self.terms.wait_while_open.is_some() {
             WaitsFor::Outage
-        } else if self.plan.sits_out_pauses()
-            && breaker.pause_to_sit_out(self.plan.retries).is_some()
+        } else if self.terms.sits_out_pauses()
+            && breaker.pause_to_sit_out(self.terms.retries).is_some()
         {
             WaitsFor::Pause
         } else {
@@ -122,101 +122,63 @@ impl Request<'_> {
     }
 }
 
-/// `outer` is the attempt on the same circuit that this one is nested in.
-#[inline(always)]
-pub(super) fn admit(
-    policies: &mut Policies,
-    request: &mut Request<'_>,
-    now: Moment,
-    outer: Option<&mut Context>,
-) -> Result<(Ticket, Slot), Denial> {
-    if now < request.deadline {
-        policies.breaker.look_for_a_hang(now);
+impl Policies {
+    /// `outer` is the attempt on the same circuit that this one is nested in.
+    #[inline(always)]
+    pub(crate) fn admit(
+        &mut self,
+        request: &mut Request<'_>,
+        outer: Option<&mut Holding>,
+        now: Moment,
+    ) -> Result<(Pass, Holding), Denial> {
+        if now < request.deadline {
+            self.breaker.look_for_a_hang(now);
+        }
+        let has_nothing_to_ask = self.admits_every_call()
+            && outer.is_none()
+            && now < request.deadline
+            && request.purpose == Purpose::First
+            && !request.is_queued
+            && !request.is_low;
+        let (pass, slot) = if has_nothing_to_ask {
+            let ticket = self.breaker.admit(Role::First, request.terms.longest_attempt, now);
+            (Pass { ticket, rank: Rank::Untracked }, Slot::Uncounted)
+        } else {
+            ask_the_policies(self, request.reborrow(), outer, now)?
+        };
+        if let Some(record) = &mut self.record {
+            record.begin(pass.stamp());
+        }
+        Ok((pass, Holding { generation: pass.ticket.generation, slot, ..Holding::NONE }))
     }
-    let has_nothing_to_ask = policies.admits_every_call()
-        && outer.is_none()
-        && now < request.deadline
-        && request.purpose == Purpose::First
-        && !request.is_queued
-        && !request.is_low;
-    let (ticket, slot) = match has_nothing_to_ask {
-        true => (
-            policies.breaker.admit(Role::First, request.plan.longest_attempt, now),
-            Slot::Uncounted,
-        ),
-        false => ask_the_policies(policies, request.reborrow(), outer, now)?,
-    };
-    policies.record.iter_mut().for_each(|record| record.begin(ticket.stamp()));
-    Ok((ticket, slot))
 }
 
 #[inline(never)]
 fn ask_the_policies(
     policies: &mut Policies,
     mut request: Request<'_>,
-    mut outer: Option<&mut Context>,
+    mut outer: Option<&mut Holding>,
     now: Moment,
-) -> Result<(Ticket, Slot), Denial> {
+) -> Result<(Pass, Slot), Denial> {
     let request = &mut request;
     let needs = request.needs(policies, outer.as_deref_mut());
-    let (stay, rank) = (request.stay(), note_arrival(policies, request, needs, now));
-    if stay.is_none() {
-        policies.breaker.await_a_call(false);
-    }
-    let since = stay.map_or(now, |it| it.since);
-    let is_too_late = now >= last_useful(policies, request, since);
-    if let Some(Stay { place, .. }) = stay {
-        if is_too_late {
-            policies.queue.note_departure(place, now.span_since(since), now);
-        }
-        policies.queue.leave(place, now);
-    }
-    let is_hedge = request.purpose == Purpose::Hedge;
-    // A waiter that asks again has had its turn, and a nested call's turn was that of the call around it.
-    let ahead = match stay.is_some() || !needs.needs_slot {
-        true => Demand::default(),
-        false => policies.queue.ahead_of_a_newcomer(),
-    };
-    let mut queue_or_refuse_at =
-        |policies: &mut Policies, obstacle: Option<Obstacle>| match obstacle {
-            Some(it) => wait_or_refuse(policies, request, (needs, it), outer.as_deref_mut(), now),
-            None => Ok(()),
-        };
-    let passed = if is_too_late {
-        Err(Denial::Refused(Refusal::Deadline))
-    } else if is_hedge && !policies.may_hedge(now) {
-        Err(Denial::Refused(Refusal::Full))
-    } else {
-        queue_or_refuse_at(policies, policies.obstacle_at_the_breaker(needs, ahead, now)).and_then(
-            |()| {
-                loop {
-                    queue_or_refuse_at(
-                        policies,
-                        policies.obstacle_at_the_limits(needs, ahead, now),
-                    )?;
-                    // The loop repeats only if another key took the last shared slot just after the check above.
-                    if !needs.needs_slot {
-                        break Ok(None);
-                    } else if let Some(slot) =
-                        policies.slots.take(policies.breaker.config(), ahead.slots)
-                    {
-                        break Ok(Some(slot));
-                    }
-                }
-            },
-        )
-    };
-    let patience = request.patience.as_deref_mut();
-    if !matches!(passed, Err(Denial::Queued)) {
-        patience.into_iter().flatten().for_each(|it| _ = it.end_stay(now));
+    let stay = request.stay();
+    let rank = note_arrival(policies, request, needs, now);
+    let passed = pass_the_obstacles(policies, request, needs, outer.as_deref_mut(), now);
+    if !matches!(passed, Err(Denial::Queued))
+        && let Some(Some(patience)) = &mut request.patience
+    {
+        patience.end_stay(now);
     }
     if let (Err(Denial::Refused(_)), Some(stay)) = (passed, stay) {
         policies.queue.pass_on(stay.place);
     }
     let borrowed = || outer.map_or(Slot::Uncounted, |it| it.lend(&mut policies.slots));
     let slot = passed?.unwrap_or_else(borrowed);
-    policies.rate.iter_mut().for_each(|limiter| limiter.take(needs.cost, needs.is_low, now));
-    if is_hedge {
+    if let Some(rate) = &mut policies.rate {
+        rate.take(needs.cost, needs.is_low, now);
+    }
+    if request.purpose == Purpose::Hedge {
         policies.budget.spend(now);
     }
     let turn = policies.queue.note_admission(needs, stay.map(|it| it.since), now);
@@ -227,22 +189,69 @@ fn ask_the_policies(
         policies.breaker.note_demand(now);
     }
     // While the breaker recovers with no other calls about, a low-priority call has to be its trial.
-    let mut ticket = match request.is_low && !policies.breaker.holds_calls_back() {
+    let ticket = match request.is_low && !policies.breaker.holds_calls_back() {
         true => policies.breaker.admit_in_the_background(now),
-        false => policies.breaker.admit(needs.role, request.plan.longest_attempt, now),
+        false => policies.breaker.admit(needs.role, request.terms.longest_attempt, now),
     };
-    ticket.rank = rank;
-    policies
-        .priority
-        .iter_mut()
-        .for_each(|it| it.begin(&ticket, needs.cost, policies.rate.as_deref(), now));
-    Ok((ticket, slot))
+    let pass = Pass { ticket, rank };
+    if let Some(priority) = &mut policies.priority {
+        let rate = policies.rate.as_ref().map(|it| it.allowance(now));
+        priority.begin(rank, pass.stamp(), needs.cost, rate, now);
+    }
+    Ok((pass, slot))
+}
+
+/// Steps 1 to 4. Returns the slot that the call has taken, unless it is to borrow one.
+fn pass_the_obstacles(
+    policies: &mut Policies,
+    request: &mut Request<'_>,
+    needs: Needs,
+    mut outer: Option<&mut Holding>,
+    now: Moment,
+) -> Result<Option<Slot>, Denial> {
+    let stay = request.stay();
+    let is_too_late = now >= last_useful(policies, request, stay.map_or(now, |it| it.since));
+    match stay {
+        Some(Stay { place, since, .. }) => {
+            if is_too_late {
+                policies.queue.note_departure(place, now.span_since(since), now);
+            }
+            policies.queue.leave(place, now);
+        }
+        None => policies.breaker.await_a_call(false),
+    }
+    if is_too_late {
+        return Err(Denial::Refused(Refusal::Deadline));
+    }
+    if request.purpose == Purpose::Hedge && !policies.may_hedge(now) {
+        return Err(Denial::Refused(Refusal::Full));
+    }
+    // A waiter that asks again has had its turn, and a nested call's turn was that of the call around it.
+    let ahead = match stay.is_some() || !needs.needs_slot {
+        true => Demand::default(),
+        false => policies.queue.ahead_of_a_newcomer(),
+    };
+    if let Some(obstacle) = policies.obstacle_at_the_breaker(needs, ahead, now) {
+        wait_or_refuse(policies, request, (needs, obstacle), outer.as_deref_mut(), now)?;
+    }
+    // The loop repeats only if another key takes the last shared slot just after the limits have been asked.
+    loop {
+        if let Some(obstacle) = policies.obstacle_at_the_limits(needs, ahead, now) {
+            wait_or_refuse(policies, request, (needs, obstacle), outer.as_deref_mut(), now)?;
+        }
+        if !needs.needs_slot {
+            return Ok(None);
+        }
+        if let Some(slot) = policies.slots.take(policies.breaker.config(), ahead.slots) {
+            return Ok(Some(slot));
+        }
+    }
 }
 
 /// Tells the policy on priorities of a request, if the breaker has that policy.
 fn note_arrival(policies: &mut Policies, request: &Request<'_>, needs: Needs, now: Moment) -> Rank {
     if needs.is_low {
-        policies.note_low_priority(request.plan.wait_while_open, now);
+        policies.note_low_priority(request.terms.wait_while_open, now);
         return Rank::Low;
     }
     let Some(priority) = policies.priority.as_mut().filter(|_| !request.is_low) else {
@@ -264,7 +273,7 @@ fn wait_or_refuse(
     policies: &mut Policies,
     request: &mut Request<'_>,
     (needs, obstacle): (Needs, Obstacle),
-    outer: Option<&mut Context>,
+    outer: Option<&mut Holding>,
     now: Moment,
 ) -> Result<(), Denial> {
     policies.note_lack(needs, obstacle, now);
@@ -291,10 +300,10 @@ fn join_the_queue(
     policies: &mut Policies,
     request: &mut Request<'_>,
     (needs, obstacle): (Needs, Obstacle),
-    outer: Option<&mut Context>,
+    outer: Option<&mut Holding>,
     now: Moment,
 ) -> Option<()> {
-    let (old, plan, breaker) = (request.stay(), request.plan, &policies.breaker);
+    let (old, terms, breaker) = (request.stay(), request.terms, &policies.breaker);
     let max_wait = breaker.config().max_wait().filter(|_| obstacle.is_a_limit());
     let never_waits = needs.waits_for == WaitsFor::Limits && max_wait.is_none() && old.is_none();
     if never_waits || policies.can_never_afford(needs.cost) {
@@ -304,13 +313,13 @@ fn join_the_queue(
     let last_useful = last_useful(policies, request, since);
     let patience = Patience::of(request.patience.as_mut()?, now);
     let for_a_pause = old.and_then(|it| it.for_a_pause).or_else(|| {
-        let pause = breaker.pause_to_sit_out(plan.retries)?;
-        let longest = plan.retries.longest_wait(breaker.config().max_pause());
-        let retries = (plan.retries.limit.saturating_sub(request.retries), longest);
+        let pause = breaker.pause_to_sit_out(terms.retries)?;
+        let longest = terms.retries.longest_wait(breaker.config().max_pause());
+        let retries = (terms.retries.limit.saturating_sub(request.retries), longest);
         (needs.waits_for == WaitsFor::Pause).then(|| patience.for_a_pause(pause, retries, since))
     });
     let limits = [
-        patience.for_an_outage(plan),
+        patience.for_an_outage(terms),
         for_a_pause.filter(|_| needs.waits_for == WaitsFor::Pause || obstacle.is_a_limit()),
         max_wait.map(|time| since.plus(time)),
     ];
@@ -336,26 +345,4 @@ fn join_the_queue(
     let place = policies.queue.join((tier, old.map(|it| it.place)), needs, since)?;
     patience.stay = Some(Stay { place, since, gives_up, for_a_pause });
     Some(())
-}
-
-/// Gives back the slot of an attempt that has ended.
-#[inline]
-pub(super) fn release(policies: &mut Policies, ended: &Context, outer: Option<&mut Context>) {
-    if ended.slot != Slot::Uncounted || ended.is_lent {
-        give_back(policies, ended, outer);
-    }
-}
-
-#[inline(never)]
-fn give_back(policies: &mut Policies, ended: &Context, outer: Option<&mut Context>) {
-    let Policies { breaker, slots, queue, .. } = policies;
-    let lent = ended.loan.filter(|_| ended.is_lent);
-    let slot = lent.map_or(ended.slot, |loan| slots.end_loan(loan, ended.slot));
-    match outer.filter(|it| it.is_lent && it.loan.map(Slot::Borrowed) == Some(slot)) {
-        Some(lender) => lender.is_lent = false,
-        None => slots.release(slot, breaker.config(), &mut queue.to_wake),
-    }
-    if let Slot::Borrowed(loan) = slot {
-        queue.wake_borrower(loan);
-    }
 }

@@ -51,11 +51,11 @@ impl Running {
         self.latest
     }
 
-    pub(super) fn unread(&self) -> u32 {
+    pub(crate) fn unread(&self) -> u32 {
         self.unread
     }
 
-    pub(super) fn note_unread(&mut self, change: i32) {
+    pub(crate) fn note_unread(&mut self, change: i32) {
         self.unread = self.unread.saturating_add_signed(change);
     }
 
@@ -67,26 +67,26 @@ impl Running {
 
     /// `now`, moved on by nanoseconds so that it is later than every stamp before it.
     #[inline]
-    pub(super) fn stamp(&mut self, now: Moment) -> Moment {
+    pub(crate) fn stamp(&mut self, now: Moment) -> Moment {
         self.latest = now.max(Moment(self.latest.0 + 1));
         self.latest
     }
 
     /// No call that is running began before this.
     #[inline]
-    pub(super) fn oldest(&self) -> Moment {
+    pub(crate) fn oldest(&self) -> Moment {
         self.cohorts.first().map_or(Moment::NEVER, |it| it.first)
     }
 
     /// The calls that began after [`Self::oldest`] and have ended.
-    pub(super) fn ended(&self) -> u32 {
+    pub(crate) fn ended(&self) -> u32 {
         let begun = self.cohorts.first().map_or(0, |it| self.added.wrapping_sub(it.preceded_by));
         begun.saturating_sub(self.calls)
     }
 
     /// Each call must have begun later than the one before. Returns how many came before it.
     #[inline(always)]
-    pub(super) fn add(&mut self, began: Moment) -> u32 {
+    pub(crate) fn add(&mut self, began: Moment) -> u32 {
         let preceded_by = self.added;
         match self.cohorts.last_mut() {
             Some(newest) if began <= newest.first.plus(SAME_TIME) => {
@@ -104,13 +104,13 @@ impl Running {
     }
 
     /// Counts the end of a call that was never added.
-    pub(super) fn note_ended(&mut self) {
+    pub(crate) fn note_ended(&mut self) {
         self.added = self.added.wrapping_add(1);
     }
 
     /// Does nothing for a call that has been forgotten.
     #[inline]
-    pub(super) fn remove(&mut self, began: Moment) {
+    pub(crate) fn remove(&mut self, began: Moment) {
         let Some(index) = self.cohorts.iter().rposition(|it| it.first <= began) else { return };
         self.calls -= 1;
         self.cohorts[index].running -= 1;
@@ -137,7 +137,7 @@ impl Running {
     }
 
     /// Forgets the cohorts that had begun by `moment`, and returns how many calls they held.
-    pub(super) fn forget(&mut self, moment: Moment) -> u32 {
+    pub(crate) fn forget(&mut self, moment: Moment) -> u32 {
         let cohorts = self.cohorts.partition_point(|it| it.last <= moment);
         let calls = self.cohorts.drain(..cohorts).map(|it| it.running).sum();
         self.calls -= calls;

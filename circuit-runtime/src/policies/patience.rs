@@ -2,29 +2,29 @@
 
 use std::time::Duration;
 
-use super::plan::Plan;
+use super::queue::{Place, Turn};
+use super::terms::Terms;
 use crate::base::time::{Moment, Span};
-use crate::policies::queue::{Place, Turn};
 
 /// A call that sits out a pause waits this much longer, for the trial that follows the pause.
 const FOR_THE_TRIAL: Duration = Duration::from_secs(2);
 
 /// One stay in the queue.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Stay {
-    pub(super) place: Place,
-    pub(super) since: Moment,
+pub(crate) struct Stay {
+    pub(crate) place: Place,
+    pub(crate) since: Moment,
     /// When the waiter's time runs out. It then asks for admission one last time.
-    pub(super) gives_up: Moment,
+    pub(crate) gives_up: Moment,
     /// Until when the call may wait for the pause that it has met. It may wait until then for the limits too.
-    pub(super) for_a_pause: Option<Moment>,
+    pub(crate) for_a_pause: Option<Moment>,
 }
 
 /// What a call remembers of its waits. It is allocated only when needed, since most calls never wait.
 #[derive(Debug)]
-pub(super) struct Patience {
-    pub(super) stay: Option<Stay>,
-    pub(super) turn: Option<Turn>,
+pub(crate) struct Patience {
+    pub(crate) stay: Option<Stay>,
+    pub(crate) turn: Option<Turn>,
     /// When the call first queued or failed. `wait_while_open` counts from then.
     since: Moment,
     /// How long the call has queued for pauses in its earlier stays, and the longest pause that it has met.
@@ -33,11 +33,11 @@ pub(super) struct Patience {
     /// When the call last had a failure that used up a retry. `excused` counts the failures that used up none,
     /// because they were put down to an outage.
     last_own_failure: Option<Moment>,
-    pub(super) excused: u32,
+    pub(crate) excused: u32,
 }
 
 impl Patience {
-    pub(super) fn of(slot: &mut Option<Box<Self>>, now: Moment) -> &mut Self {
+    pub(crate) fn of(slot: &mut Option<Box<Self>>, now: Moment) -> &mut Self {
         slot.get_or_insert_with(|| {
             Box::new(Self {
                 stay: None,
@@ -52,14 +52,14 @@ impl Patience {
     }
 
     /// When `wait_while_open` runs out, if the function has it.
-    pub(super) fn for_an_outage(&self, plan: &Plan) -> Option<Moment> {
-        plan.wait_while_open.map(|time| self.since.after(time))
+    pub(crate) fn for_an_outage(&self, terms: &Terms) -> Option<Moment> {
+        terms.wait_while_open.map(|time| self.since.after(time))
     }
 
     /// Until when a call that has been queued from `since` may wait for a pause. The call gets as long as a plain
     /// retry loop would have waited: one pause for each of its `retries_left`, and at most `longest` at a time.
     /// `FOR_THE_TRIAL` is added to that.
-    pub(super) fn for_a_pause(
+    pub(crate) fn for_a_pause(
         &mut self,
         pause: Duration,
         (retries_left, longest): (u32, Duration),
@@ -74,12 +74,12 @@ impl Patience {
 
     /// Whether the call has already queued for pauses for longer than a plain retry loop would wait in
     /// `retries_left` retries.
-    pub(super) fn has_waited_for_its_retries(&self, retries_left: u32) -> bool {
+    pub(crate) fn has_waited_for_its_retries(&self, retries_left: u32) -> bool {
         let allowed = self.longest_pause.saturating_mul(retries_left).saturating_add(FOR_THE_TRIAL);
         !self.longest_pause.is_zero() && self.queued_for > allowed
     }
 
-    pub(super) fn end_stay(&mut self, now: Moment) -> Option<Stay> {
+    pub(crate) fn end_stay(&mut self, now: Moment) -> Option<Stay> {
         let stay = self.stay.take()?;
         if stay.for_a_pause.is_some() {
             self.queued_for += now.since(stay.since);
@@ -89,11 +89,11 @@ impl Patience {
 
     /// Whether to put the call's latest failure down to an outage. That is so if the call has failed before, and no
     /// call that began since then has succeeded. `newest_success` is when the newest successful call began.
-    pub(super) fn is_in_an_outage(&self, newest_success: Moment) -> bool {
+    pub(crate) fn is_in_an_outage(&self, newest_success: Moment) -> bool {
         self.last_own_failure.is_some_and(|failed| newest_success < failed)
     }
 
-    pub(super) fn note_failure(&mut self, is_excused: bool, now: Moment) {
+    pub(crate) fn note_failure(&mut self, is_excused: bool, now: Moment) {
         match is_excused {
             true => self.excused += 1,
             false => self.last_own_failure = Some(now),
@@ -101,7 +101,7 @@ impl Patience {
     }
 
     /// Counts time that has passed while a test's paused clock stood still.
-    pub(super) fn age_by(&mut self, time: Duration) {
+    pub(crate) fn age_by(&mut self, time: Duration) {
         self.since = self.since.minus(time);
         if let Some(stay) = &mut self.stay {
             stay.since = stay.since.minus(time);
@@ -115,7 +115,7 @@ impl Patience {
 /// If answers usually take 2 s, a call that is sent 1 s before its deadline would probably be wasted. So the call
 /// stops waiting the `usual` time before its deadline. That time may have been learned from slower kinds of call,
 /// so the call may always wait for at least half of the time that it had.
-pub(super) fn last_useful(deadline: Moment, usual: Option<Span>, since: Moment) -> Moment {
+pub(crate) fn last_useful(deadline: Moment, usual: Option<Span>, since: Moment) -> Moment {
     match usual.filter(|_| deadline != Moment::NEVER) {
         Some(usual) => deadline.minus(usual.duration().min(deadline.since(since) / 2)),
         None => deadline,
