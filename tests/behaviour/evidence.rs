@@ -7,6 +7,7 @@ use circuit_runtime::testing::isolate;
 use circuit_runtime::{Breaker, Config, Permit, State, circuit_breaker};
 use circuit_tests::*;
 use fastrand::Rng;
+use futures_util::FutureExt;
 use tokio::time::{Instant, advance};
 
 /// How many of this many calls at once are admitted.
@@ -35,6 +36,15 @@ async fn after_an_idle_time_no_call_is_refused_before_there_is_a_fresh_outcome()
         advance(secs(1)).await;
         assert!(hung.len() == 500 && admit(&breaker, 500).len() < 30);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_an_idle_time_calls_queue_for_a_limit_as_they_do_while_it_is_closed() {
+    let breaker = build(Config::builder().max_concurrent(2).max_wait(secs(5)));
+    trip(&breaker);
+    advance(secs(3_600)).await;
+    let call = |_| breaker.call(tokio::time::sleep(ms(20)).map(Answer::Ok));
+    assert!(futures_util::future::join_all((0..50).map(call)).await.iter().all(Result::is_ok));
 }
 
 #[tokio::test(start_paused = true)]

@@ -22,6 +22,7 @@ impl Policies {
         now: Moment,
     ) -> Option<Obstacle> {
         let takes_turns = needs.role == Role::First && needs.waits_for != WaitsFor::Limits;
+        let would_not_wait = needs.role != Role::Retry && needs.waits_for == WaitsFor::Limits;
         let stands_aside = || {
             let is_recovering =
                 self.breaker.holds_calls_back() && !self.breaker.state().refuses_all();
@@ -33,6 +34,8 @@ impl Policies {
         };
         if needs.is_low && stands_aside() {
             Some(Obstacle::Priority(Span::new(ASK_AGAIN)))
+        } else if would_not_wait && self.breaker.lacks_evidence(now) {
+            None
         } else if let Some(refusal) = self.breaker.refusal(needs.role, now) {
             Some(Obstacle::Breaker(refusal))
         } else if takes_turns && self.breaker.room(now) <= ahead.room {
@@ -98,7 +101,7 @@ impl Policies {
         let is_stalled = self.priority.as_ref().is_some_and(|it| it.is_stalled(now));
         self.queue.advance(self.breaker.is_down() || is_stalled, self.breaker.usual_time(), now);
         let needed = if self.breaker.is_throttled() { WaitsFor::Pause } else { WaitsFor::Outage };
-        if self.breaker.state().refuses_all() {
+        if self.breaker.state().refuses_all() && !self.breaker.lacks_evidence(now) {
             self.queue.dismiss(needed);
         }
         let total = self.breaker.config().max_concurrent_total();
