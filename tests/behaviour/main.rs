@@ -2,6 +2,7 @@
 
 mod adaptive;
 mod admin;
+mod agreement;
 mod architecture;
 mod arguments;
 mod backlogs;

@@ -14,7 +14,7 @@ use crate::base::error::{CircuitError, Refusal};
 use crate::base::time::{Moment, Span};
 use crate::dependency::Breaker;
 use crate::policies::breaker::Outcome;
-use crate::policies::{Denial, Effects, Ending, Pass, Purpose, Request};
+use crate::policies::{Denial, Effects, Ending, Grade, Pass, Purpose, Request};
 #[cfg(feature = "stream")]
 use crate::policies::{Holding, breaker::Shape};
 use crate::telemetry::Count;
@@ -175,9 +175,9 @@ impl<B: Borrow<Breaker>> Attempt<B> {
 
     /// Accounts for the attempt. Every ending comes through here, and only the first outcome counts.
     #[inline(never)]
-    pub(super) fn finish_with(&mut self, outcome: Outcome, details: &Details<'_>) {
+    pub(super) fn finish_with(&mut self, outcome: Outcome, details: &Details<'_>) -> Grade {
         if self.if_dropped.take().is_none() {
-            return;
+            return Grade::Nothing;
         }
         let now = Moment::now();
         // The same code serves both, but most of it folds away for a success.
@@ -192,12 +192,17 @@ impl<B: Borrow<Breaker>> Attempt<B> {
     }
 
     #[inline(never)]
-    fn account_for_no_success(&mut self, outcome: Outcome, details: &Details<'_>, now: Moment) {
-        self.account(outcome, details, now);
+    fn account_for_no_success(
+        &mut self,
+        outcome: Outcome,
+        details: &Details<'_>,
+        now: Moment,
+    ) -> Grade {
+        self.account(outcome, details, now)
     }
 
     #[inline(always)]
-    fn account(&mut self, outcome: Outcome, details: &Details<'_>, now: Moment) {
+    fn account(&mut self, outcome: Outcome, details: &Details<'_>, now: Moment) -> Grade {
         let had_its_time = outcome == Outcome::OutOfTime && self.had_most_of_the_deadline();
         let ending = Ending {
             outcome,
@@ -213,7 +218,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         let Self { breaker, pass, context, .. } = self;
         let breaker: &Breaker = (*breaker).borrow();
         let circuit = breaker.circuit();
-        let (Effects { judgement, has_learned, has_paused }, error) = context::with_outer(
+        let (Effects { judgement, grade, has_learned, has_paused }, error) = context::with_outer(
             circuit,
             ending.is_nested,
             #[inline(always)]
@@ -248,6 +253,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             _ => {}
         }
         breaker.announce_on(circuit);
+        grade
     }
 
     /// Corrects the outcome of a result that came after a time limit. The caller still gets the result itself.

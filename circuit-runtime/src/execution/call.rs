@@ -28,7 +28,7 @@ use crate::dependency::Breaker;
 use crate::options::Stated;
 use crate::policies::breaker::{Outcome, ServerWait};
 use crate::policies::retry::{Caveat, Skip};
-use crate::policies::{Denial, Purpose, Request};
+use crate::policies::{Denial, Grade, Purpose, Request};
 use crate::telemetry::Count;
 
 /// A breaker or a reference to one. Each attempt takes a copy.
@@ -218,14 +218,16 @@ impl<B: Owner> Call<B> {
             Outcome::Timeout | Outcome::OutOfTime => attempt.context.caveat.max(Caveat::TimedOut),
             _ => attempt.context.caveat.max(caveat),
         };
+        let mut grade = Grade::Success;
         if self.schedule.streams && outcome == Outcome::Success && is_ok {
-            (attempt.if_dropped, attempt.is_rejection) = (Some(outcome), details.is_rejection);
+            attempt.if_dropped = Some(outcome);
+            attempt.is_rejection = details.is_rejection;
         } else {
-            attempt.finish_with(outcome, details);
+            grade = attempt.finish_with(outcome, details);
             self.attempt = None;
         }
         if self.schedule.patience.is_some() {
-            self.end_turn(outcome);
+            self.end_turn(grade);
         }
     }
 

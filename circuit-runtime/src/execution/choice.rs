@@ -23,7 +23,8 @@ struct Candidate<'a, K> {
 }
 
 impl Breaker {
-    /// Picks a candidate whose key would admit a call. `None` if all would refuse.
+    /// Picks a candidate whose key would admit a call. `None` if all would refuse. If all are at their
+    /// limits and `max_wait` is set, it picks one for the call to wait for.
     ///
     /// It spreads calls by how many each key has in flight, and avoids a key that fails more or is
     /// slower than the others. Such a key is tried again within seconds, and an open one when its trial

@@ -14,8 +14,7 @@ use super::report;
 use super::schedule::Next;
 use crate::base::time::Moment;
 use crate::base::timer::Timer;
-use crate::policies::breaker::Outcome;
-use crate::policies::queue::Ending;
+use crate::policies::Grade;
 
 impl<B: Owner> Call<B> {
     /// Waits for any backoff or queue, and says whether an attempt has been admitted.
@@ -103,23 +102,18 @@ impl<B: Owner> Call<B> {
 
     /// Tells the queue how an attempt that it let in has ended.
     #[cold]
-    pub(super) fn end_turn(&mut self, outcome: Outcome) {
+    pub(super) fn end_turn(&mut self, grade: Grade) {
         let Some(turn) = self.schedule.patience.as_mut().and_then(|it| it.turn.take()) else {
             return;
         };
         let now = Moment::now();
-        let ending = match outcome {
-            Outcome::Success | Outcome::Ignored => Ending::Answered,
-            Outcome::Dropped | Outcome::OutOfTime => Ending::Left(now.span_since(turn.since)),
-            _ => Ending::Failed,
-        };
-        self.breaker.borrow().update(now, |it| it.end_turn(turn, ending, now));
+        self.breaker.borrow().update(now, |it| it.end_turn(turn, grade, now));
     }
 
     /// The call is being dropped.
     #[cold]
     pub(super) fn stop_waiting(&mut self) {
-        self.end_turn(Outcome::Dropped);
+        self.end_turn(Grade::Left);
         if let Some(stay) = self.schedule.stay() {
             let now = Moment::now();
             self.breaker.borrow().update(now, |it| it.leave(stay.place, stay.since, now));

@@ -142,7 +142,7 @@ impl Policies {
             && !request.is_low;
         let (pass, slot) = if has_nothing_to_ask {
             let ticket = self.breaker.admit(Role::First, request.terms.longest_attempt, now);
-            (Pass { ticket, rank: Rank::Untracked }, Slot::Uncounted)
+            (Pass { stamp: ticket.stamp(), ticket, rank: Rank::Untracked }, Slot::Uncounted)
         } else {
             ask_the_policies(self, request.reborrow(), outer, now)?
         };
@@ -193,7 +193,9 @@ fn ask_the_policies(
         true => policies.breaker.admit_in_the_background(now),
         false => policies.breaker.admit(needs.role, request.terms.longest_attempt, now),
     };
-    let pass = Pass { ticket, rank };
+    let is_stamped = ticket.role != Role::Shadow;
+    let stamp = if is_stamped { ticket.stamp() } else { policies.breaker.stamp(now) };
+    let pass = Pass { stamp, ticket, rank };
     if let Some(priority) = &mut policies.priority {
         let rate = policies.rate.as_ref().map(|it| it.allowance(now));
         priority.begin(rank, pass.stamp(), needs.cost, rate, now);

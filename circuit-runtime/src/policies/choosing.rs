@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Policies;
 use super::choice::{Load, Record, Tally};
-use super::queue::Needs;
+use super::queue::{Demand, Needs};
 use crate::base::state::State;
 use crate::base::time::Moment;
 
@@ -19,14 +19,20 @@ pub(crate) struct Entry {
 }
 
 impl Policies {
-    /// `None` if the key would refuse a call. As a `last_resort`, that includes no key which has been idle.
+    /// `None` if the key would refuse a call. As a `last_resort`, a key will also do if it has been idle, or if the call
+    /// may wait for its limits.
     pub(crate) fn compete(
         &mut self,
         needs: Needs,
         last_resort: bool,
         now: Moment,
     ) -> Option<Entry> {
-        let is_ready = self.is_ready(needs, now);
+        let may_queue = || {
+            self.breaker.config().max_wait().is_some()
+                && !self.can_never_afford(needs.cost)
+                && self.obstacle_at_the_breaker(needs, Demand::default(), now).is_none()
+        };
+        let is_ready = last_resort && may_queue() || self.is_ready(needs, now);
         let is_trial = self.breaker.state() == State::HalfOpen;
         let takes_all = last_resort && self.breaker.lacks_evidence(now);
         let record = self.record.get_or_insert_with(|| Box::new(Record::new(now)));
@@ -37,9 +43,11 @@ impl Policies {
         (is_ready && !is_taken).then_some(Entry { tally, is_trial, is_forgiven })
     }
 
-    /// The key's calls in flight, of which those older than `late` are late.
+    /// The key's calls in flight and in line. Those that have run for longer than `late` are late.
     pub(crate) fn load(&self, late: Duration, now: Moment) -> Load {
-        self.record.as_ref().map(|it| it.load(late, now)).unwrap_or_default()
+        let mut load = self.record.as_ref().map(|it| it.load(late, now)).unwrap_or_default();
+        load.calls += self.queue.calls();
+        load
     }
 
     /// The key has been chosen for its trial, which no other caller may now be given.

@@ -1,11 +1,11 @@
-//! Tells each policy how an attempt has ended.
+//! Has the breaker judge how an attempt has ended, and tells each policy.
 
 use super::Policies;
 use super::breaker::{Judgement, Outcome, Role, ServerWait, Ticket};
-use super::choice::Grade;
 use super::concurrency::Slot;
+use super::grade::Grade;
 use super::pass::{Holding, Pass};
-use super::priority::{End, Rank};
+use super::priority::Rank;
 use crate::base::time::{Moment, Span};
 
 /// What an attempt says of its own end.
@@ -29,6 +29,7 @@ pub(crate) struct Ending {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Effects {
     pub(crate) judgement: Judgement,
+    pub(crate) grade: Grade,
     /// The usual time, or one of the limits, has changed.
     pub(crate) has_learned: bool,
     /// It has begun a pause.
@@ -53,19 +54,22 @@ impl Policies {
         pass.ticket.hides_a_failure = holding.nested.failed;
         pass.ticket.fell_with_a_waiter = ending.fell_with_a_waiter;
         let judgement = self.breaker.end(&mut pass.ticket, outcome, (started, now), longest);
+        let grade = judgement.grade(ending.is_rejection);
         if let Some(record) = &mut self.record {
-            let result = Grade::of(outcome, ending.is_rejection, now.span_since(started));
-            record.end(pass.stamp(), result, now);
+            record.end(pass.stamp, grade, now.span_since(started), now);
         }
         if pass.rank != Rank::Untracked
             && let Some(priority) = &mut self.priority
         {
-            let end = End::of(outcome, &judgement, now.span_since(started), ending.is_nested);
-            priority.end(pass.rank, pass.stamp(), end, now);
+            // The failure of a nested call is left to the call around it, so that it counts once.
+            let grade =
+                if ending.is_nested && grade.is_a_failure() { Grade::Nothing } else { grade };
+            priority.end(pass.rank, pass.stamp, grade, now.span_since(started), now);
         }
         self.count(&pass.ticket, holding, outer, &judgement, wait);
         Effects {
             judgement,
+            grade,
             has_learned: was_ramping
                 || pass.rank == Rank::Low
                 || learned != self.breaker.learned_times(),

@@ -9,6 +9,8 @@ use crate::base::time::Moment;
 /// Proof of admission.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Pass {
+    /// It never changes, although the breaker may stamp the ticket of a stream anew.
+    pub(super) stamp: Moment,
     pub(super) ticket: Ticket,
     pub(super) rank: Rank,
 }
@@ -17,7 +19,7 @@ impl Pass {
     /// When the attempt began. No other attempt on its circuit has the same stamp.
     #[inline]
     pub(crate) fn stamp(&self) -> Moment {
-        self.ticket.stamp()
+        self.stamp
     }
 
     #[inline]

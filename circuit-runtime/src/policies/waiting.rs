@@ -4,8 +4,8 @@ use std::task::{Poll, Waker};
 
 use tokio::runtime;
 
-use super::Policies;
-use super::queue::{Demand, Ending, Needs, Place, Tier, Turn};
+use super::queue::{Demand, Needs, Place, Tier, Turn};
+use super::{Grade, Policies};
 use crate::base::time::Moment;
 
 impl Policies {
@@ -84,7 +84,7 @@ impl Policies {
     }
 
     /// The attempt that had this `turn` has ended, or has answered with a stream.
-    pub(crate) fn end_turn(&mut self, turn: Turn, ending: Ending, now: Moment) {
-        self.queue.note_end(ending, turn.drains_since, now);
+    pub(crate) fn end_turn(&mut self, turn: Turn, grade: Grade, now: Moment) {
+        self.queue.note_end(turn, grade, now);
     }
 }

@@ -25,6 +25,9 @@ pub(super) struct Spent {
 impl Spent {
     /// Each new record clears away at most a few others, so its cost is flat.
     pub(super) fn keep(&mut self, label: &Arc<str>, usage: Usage, max_keys: usize, now: Moment) {
+        // The key has an older record if it came back while its rate was switched off.
+        let older = self.remove(label).filter(|it| it.rate == usage.rate);
+        let usage = usage.or_more(older.as_ref());
         self.bytes += size(label, &usage);
         self.by_expiry.insert((usage.expires(), Arc::clone(label)));
         self.by_key.insert(Arc::clone(label), usage);
@@ -59,4 +62,23 @@ impl Spent {
 
 fn size(label: &str, usage: &Usage) -> usize {
     OVERHEAD + label.len() + usage.bytes()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::time::at;
+    use crate::policies::rate::RateLimiter;
+
+    #[test]
+    fn a_key_that_is_kept_twice_does_not_stop_old_records_from_being_cleared() {
+        let mut spent = Spent::default();
+        for (second, label) in [0, 0].into_iter().chain(1..100).enumerate() {
+            let (now, mut rate) =
+                (at(second as i64 * 1_000), RateLimiter::new((5, Duration::from_secs(3))));
+            rate.take(1, false, now);
+            spent.keep(&label.to_string().into(), rate.usage(now).unwrap(), 1_000, now);
+        }
+        assert_eq!((spent.by_key.len(), spent.by_expiry.len()), (3, 3));
+    }
 }

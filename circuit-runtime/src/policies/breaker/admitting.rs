@@ -27,6 +27,11 @@ impl Machine {
         Ticket { generation, role: Role::Background, stamp, ..Ticket::default() }
     }
 
+    /// A stamp for a call whose ticket has none, as the rules are not to see it.
+    pub(crate) fn stamp(&mut self, now: Moment) -> Moment {
+        self.calls.begin(None, now)
+    }
+
     /// Opens the breaker if its calls hang. This runs only before an admission, because only new calls show that
     /// the process is running and the old calls are being polled.
     #[inline]

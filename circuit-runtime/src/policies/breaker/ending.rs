@@ -242,3 +242,23 @@ impl Machine {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::time::at;
+    use crate::policies::grade::Grade;
+
+    #[test]
+    fn a_clients_timeout_that_is_excused_is_no_failure_to_any_policy() {
+        let mut machine = Machine::new(Default::default(), at(0));
+        let mut grade = |outcome: Outcome, began: i64, ended: i64| {
+            let mut ticket =
+                Ticket { is_timed: true, ..machine.admit(Role::First, None, at(began)) };
+            machine.end(&mut ticket, outcome, (at(began), at(ended)), None).grade(false)
+        };
+        assert_eq!(grade(Outcome::Success, 0, 5_000), Grade::Success);
+        assert_eq!(grade(Outcome::ClientTimeout, 5_000, 5_020), Grade::Left);
+        assert_eq!(grade(Outcome::ClientTimeout, 6_000, 20_000), Grade::TimedOut);
+    }
+}

@@ -2,6 +2,7 @@
 
 use super::window::Sample;
 use crate::base::time::Moment;
+use crate::policies::grade::Grade;
 
 /// Goes up when the breaker opens or closes, so that an outcome counts only in the phase that admitted
 /// its call. The classic breaker also starts a generation for each round of trials.
@@ -13,7 +14,7 @@ pub(crate) struct Ticket {
     pub(crate) generation: Generation,
     pub(crate) role: Role,
     pub(crate) is_trial: bool,
-    /// When the attempt began. No two attempts have the same stamp.
+    /// When the attempt began, or when the breaker began to watch its stream. No two attempts have the same stamp.
     pub(super) stamp: Moment,
     /// How many calls were watched before it. It wraps.
     pub(super) number: u32,
@@ -123,6 +124,20 @@ impl Judgement {
     #[inline]
     pub(crate) fn has_failed(&self) -> bool {
         matches!(self.weight, Weight::Full(it) | Weight::ForRecovery(it) if it.failed)
+    }
+
+    /// `is_rejection` says that a success was a healthy answer that says no.
+    #[inline]
+    pub(crate) fn grade(&self, is_rejection: bool) -> Grade {
+        match (self.outcome, self.has_failed()) {
+            (Outcome::Success, _) if !is_rejection => Grade::Success,
+            (Outcome::Success | Outcome::Ignored, _) => Grade::Rejection,
+            (Outcome::Failure, true) => Grade::Error,
+            (Outcome::Timeout | Outcome::ClientTimeout, true) => Grade::TimedOut,
+            (Outcome::Dropped | Outcome::OutOfTime, true) => Grade::GaveUp,
+            (Outcome::Dropped | Outcome::OutOfTime | Outcome::ClientTimeout, false) => Grade::Left,
+            _ => Grade::Nothing,
+        }
     }
 
     #[inline]

@@ -9,7 +9,7 @@ mod record;
 
 use std::time::Duration;
 
-pub(crate) use record::{Grade, Load, Record, Tally};
+pub(crate) use record::{Load, Record, Tally};
 
 /// A difference counts only beyond this many standard errors.
 const CHANCE: f32 = 2.0;

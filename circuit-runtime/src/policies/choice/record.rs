@@ -6,7 +6,7 @@ use std::ops::{Add, Range};
 use std::time::Duration;
 
 use crate::base::time::{Moment, Span, nanos};
-use crate::policies::breaker::Outcome;
+use crate::policies::grade::Grade;
 
 /// An outcome fades to about a third of its weight in this time. Outcomes fade with time and not with calls, so
 /// that a key which is being avoided is tried again.
@@ -28,27 +28,6 @@ const CHOICES_FOR_A_PROBE: u32 = 50;
 const AFTER_SEVERAL: (u32, u32) = (16, 3);
 /// A trial that has been given to one caller is kept from the others for this long, or until it is made.
 const CLAIM: Duration = Duration::from_secs(1);
-
-/// What the end of a call says about its key.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Grade {
-    /// A real success, after this long.
-    Hit(Span),
-    /// A failure, a rejection, or a caller who left. Its time says nothing: errors are often quick.
-    Miss,
-    Nothing,
-}
-
-impl Grade {
-    #[inline]
-    pub(crate) fn of(outcome: Outcome, is_rejection: bool, took: Span) -> Self {
-        match outcome {
-            Outcome::Success if !is_rejection => Self::Hit(took),
-            Outcome::LeftQuiet | Outcome::LostRace => Self::Nothing,
-            _ => Self::Miss,
-        }
-    }
-}
 
 /// Outcomes, each with the weight that it has left.
 #[derive(Clone, Copy, Debug, Default)]
@@ -95,7 +74,7 @@ impl Add for Tally {
 /// A key's calls in flight.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Load {
-    pub(super) calls: u32,
+    pub(crate) calls: u32,
     /// Those that are late, with no later call answered. They look like a hang.
     pub(super) unanswered: u32,
     /// The key looks hung, but is due to get one call that shows whether it still is.
@@ -140,8 +119,10 @@ impl Record {
         (self.passed_over, self.claimed_until) = (0, Moment::LONG_AGO);
     }
 
+    /// A success is a *hit*. A failure, a rejection or a caller who left is a *miss*, whose time says nothing, since
+    /// errors are often quick.
     #[inline(never)]
-    pub(crate) fn end(&mut self, stamp: Moment, grade: Grade, now: Moment) {
+    pub(crate) fn end(&mut self, stamp: Moment, grade: Grade, took: Span, now: Moment) {
         if let Entry::Occupied(mut calls) = self.in_flight.entry(slice(stamp)) {
             *calls.get_mut() -= 1;
             if *calls.get() == 0 {
@@ -150,7 +131,7 @@ impl Record {
         }
         let mut tally = self.fade(now);
         let news = match grade {
-            Grade::Hit(took) => {
+            Grade::Success => {
                 let since_a_hit = slice(self.newest_hit) + 1;
                 let hung = since_a_hit..slice(stamp.minus(MEMORY)).max(since_a_hit);
                 if self.in_flight.range(hung).nth(1).is_some() {
@@ -160,8 +141,8 @@ impl Record {
                 let time = (took.roughly() + LEAST_TIME).ln();
                 Tally { hits: 1.0, misses: 0.0, times: time, squares: time * time }
             }
-            Grade::Miss if stamp > self.healed => Tally { misses: 1.0, ..Tally::default() },
-            Grade::Miss | Grade::Nothing => Tally::default(),
+            Grade::Nothing => Tally::default(),
+            _ => Tally { misses: f32::from(stamp > self.healed), ..Tally::default() },
         };
         self.tally = tally + news;
     }

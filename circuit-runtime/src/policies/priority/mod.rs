@@ -18,7 +18,8 @@ mod traffic;
 
 use std::time::Duration;
 
-use super::breaker::{Judgement, Machine, Outcome};
+use super::breaker::Machine;
+use super::grade::Grade;
 use super::queue::{Needs, WaitsFor};
 use super::rate::RateLimiter;
 use crate::base::time::{Moment, Span};
@@ -49,30 +50,6 @@ pub(crate) enum Rank {
     Untracked,
     Normal,
     Low,
-}
-
-/// How an attempt ended.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum End {
-    /// After this long. For a stream, that is the time that it took to open.
-    Success(Span),
-    Failure,
-    /// It timed out, or its caller gave up on it.
-    Unanswered,
-    Neither,
-}
-
-impl End {
-    /// The failure of a call that `is_nested` is left to the call around it, so that it counts once.
-    pub(crate) fn of(outcome: Outcome, judgement: &Judgement, took: Span, is_nested: bool) -> Self {
-        match outcome {
-            Outcome::Success | Outcome::Ignored => Self::Success(took),
-            _ if is_nested => Self::Neither,
-            Outcome::Failure => Self::Failure,
-            _ if judgement.has_failed() => Self::Unanswered,
-            _ => Self::Neither,
-        }
-    }
 }
 
 /// What the status page and the metrics show.
@@ -227,49 +204,48 @@ impl Priority {
         }
     }
 
+    /// For a stream, `took` is the time that it took to open.
     #[inline(never)]
-    pub(crate) fn end(&mut self, rank: Rank, stamp: Moment, end: End, now: Moment) {
-        let age = now.span_since(stamp);
+    pub(crate) fn end(&mut self, rank: Rank, stamp: Moment, grade: Grade, took: Span, now: Moment) {
         if rank == Rank::Low {
-            self.end_low(stamp, end, age, now);
+            self.end_low(stamp, grade, took, now);
         } else {
             (self.others.running, self.others.seen) = (self.others.running - 1, now);
-            self.others.time.add(age.roughly());
-            self.end_other(stamp, end, now);
+            self.others.time.add(now.span_since(stamp).roughly());
+            self.end_other(stamp, grade, took, now);
         }
     }
 
-    fn end_low(&mut self, stamp: Moment, end: End, age: Span, now: Moment) {
+    fn end_low(&mut self, stamp: Moment, grade: Grade, took: Span, now: Moment) {
         if self.limit.as_ref().is_some_and(|it| it.is_reached_by(self.low.running - 1)) {
             self.learns_from = now;
         }
         self.low.running -= 1;
-        match end {
-            End::Success(took) => self.low.note_success(stamp, took),
-            End::Failure | End::Unanswered => self.low.note_failure(now),
-            End::Neither => {}
+        if grade.is_an_answer() {
+            self.low.note_success(stamp, took);
+        } else if grade.is_a_failure() {
+            self.low.note_failure(now);
         }
         if let Some(share) =
             self.limit.as_ref().map(Limit::calls).filter(|it| *it < 1.0 && self.low.running == 0)
         {
-            self.rests_until = now.plus(age.duration().min(ABSENCE).mul_f32(1.0 / share - 1.0));
+            self.rests_until = now.plus(now.since(stamp).min(ABSENCE).mul_f32(1.0 / share - 1.0));
         }
     }
 
-    fn end_other(&mut self, stamp: Moment, end: End, now: Moment) {
-        let took = match end {
-            End::Success(took) => Some(took),
-            End::Failure | End::Unanswered => None,
-            End::Neither => return,
-        };
+    fn end_other(&mut self, stamp: Moment, grade: Grade, took: Span, now: Moment) {
+        if !grade.is_an_answer() && !grade.is_a_failure() {
+            return;
+        }
+        let took = grade.is_an_answer().then_some(took);
         let errors = std::mem::take(&mut self.errors_in_a_row);
-        if let End::Failure = end {
+        if grade == Grade::Error {
             self.errors_in_a_row = errors.saturating_add(1);
         } else if took.is_some() && errors >= AN_OUTAGE {
             self.limit.iter_mut().for_each(Limit::start_again);
             self.rests_until = now;
         }
-        self.impose_a_limit(matches!(end, End::Unanswered), now);
+        self.impose_a_limit(matches!(grade, Grade::TimedOut | Grade::GaveUp), now);
         // While more low-priority calls are running than the limit allows, the baseline learns nothing. But they
         // may be streams that never end, so it waits for them for only so long.
         let is_over = self.limit.as_ref().is_some_and(|it| {

@@ -6,8 +6,8 @@
 
 use std::time::Duration;
 
-use super::Ending;
 use crate::base::time::{Moment, Span};
+use crate::policies::grade::Grade;
 
 const FIRST_LIMIT: f32 = 2.0;
 const DOUBLES_IN: Duration = Duration::from_secs(1);
@@ -80,22 +80,22 @@ impl Drain {
         is_holding
     }
 
-    pub(super) fn record(&mut self, ending: Ending, admitted: Moment, now: Moment) {
+    pub(super) fn record(&mut self, grade: Grade, admitted: Moment, now: Moment) {
         self.running = self.running.saturating_sub(1);
         self.lasting = self.lasting.saturating_sub((admitted < self.doubled).into());
-        let penalty = match ending {
-            Ending::Answered => {
+        let penalty = match grade {
+            Grade::Success | Grade::Rejection => {
                 self.shows_a_queue(now.since(admitted)).then_some(FOR_A_SLOW_ANSWER)
             }
-            Ending::Failed => Some(FOR_A_FAILURE),
-            Ending::Left(_) => return,
+            Grade::Error | Grade::TimedOut => Some(FOR_A_FAILURE),
+            Grade::GaveUp | Grade::Left | Grade::Nothing => return,
         };
         if let Some(penalty) = penalty.filter(|_| self.bad_when_alone < BAD_WHEN_ALONE) {
             let lowest = self.lasting as f32 + 1.0;
             self.bad_when_alone += u32::from(self.limit <= lowest && self.running <= self.lasting);
             self.limit = (self.limit - penalty).max(lowest);
             self.grows_at = now.plus(DOUBLES_IN);
-        } else if let Ending::Answered = ending {
+        } else if grade.is_an_answer() {
             self.limit += 1.0;
         }
     }

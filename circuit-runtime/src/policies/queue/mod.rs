@@ -28,10 +28,11 @@ use std::time::Duration;
 use tokio::runtime;
 
 use super::concurrency::Loan;
+use super::grade::Grade;
 use crate::base::time::{Moment, Span};
 use drain::Drain;
 use order::Order;
-pub(crate) use waiter::{Demand, Ending, Needs, Obstacle, Place, Tier, Turn, WaitsFor};
+pub(crate) use waiter::{Demand, Needs, Obstacle, Place, Tier, Turn, WaitsFor};
 
 /// How long an offer is kept for a waiter that does not come for it.
 const GRACE: Duration = Duration::from_millis(50);
@@ -237,16 +238,16 @@ impl Queue {
         waited.or(drains_since).map(|since| Turn { since, drains_since })
     }
 
-    /// Follows the end of an attempt that has waited, or that has been draining a backlog since then.
-    pub(crate) fn note_end(&mut self, ending: Ending, drains_since: Option<Moment>, now: Moment) {
+    /// Follows the end of an attempt that has waited, or that counts towards a draining backlog.
+    pub(crate) fn note_end(&mut self, turn: Turn, grade: Grade, now: Moment) {
         let Some(line) = &mut self.line else { return };
-        match ending {
-            Ending::Answered => line.order.note_answer(),
-            Ending::Left(after) => line.order.note_departure(after, now),
-            Ending::Failed => {}
+        if grade.is_an_answer() {
+            line.order.note_answer();
+        } else if matches!(grade, Grade::GaveUp | Grade::Left) {
+            line.order.note_departure(now.span_since(turn.since), now);
         }
-        if let Some((drain, admitted)) = line.drain.as_mut().zip(drains_since) {
-            drain.record(ending, admitted, now);
+        if let Some((drain, admitted)) = line.drain.as_mut().zip(turn.drains_since) {
+            drain.record(grade, admitted, now);
         }
     }
 

@@ -182,12 +182,3 @@ pub(crate) struct Turn {
     /// When it was admitted, if it counts towards a draining backlog.
     pub(crate) drains_since: Option<Moment>,
 }
-
-/// How the attempt of a call that has waited came to its end.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Ending {
-    Answered,
-    Failed,
-    /// Its caller left, or its deadline came, this long after it began to wait.
-    Left(Span),
-}
