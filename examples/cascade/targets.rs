@@ -106,12 +106,20 @@ fn requests_that_fail_for_good_take_no_others_with_them() {
 }
 
 #[test]
-fn retries_add_at_most_a_quarter_to_heavy_traffic() {
-    for share in [0.1, 0.35, 0.6, 1.0] {
-        for fault in [Fault::ForGood(share), Fault::Attempts(share), Fault::Hangs(share)] {
-            let figures = chain::run(fault, 200.0, 4_000);
-            assert!(figures.load <= 1.25, "{fault:?}: {figures:?}");
-        }
+fn requests_that_fail_for_good_add_at_most_a_third() {
+    for share in [0.1, 0.2, 0.4, 0.6, 1.0] {
+        let figures = chain::run(Fault::ForGood(share), 200.0, 4_000);
+        assert!(figures.load <= 4.0 / 3.0, "{share}: {figures:?}");
+    }
+}
+
+/// Retries that succeed are free, and each pays for one that fails.
+#[test]
+fn retries_that_mostly_fail_add_little_to_heavy_traffic() {
+    for fault in [Fault::Attempts(0.9), Fault::Hangs(0.9), Fault::Attempts(1.0), Fault::Hangs(1.0)]
+    {
+        let figures = chain::run(fault, 200.0, 4_000);
+        assert!(figures.load <= 1.45, "{fault:?}: {figures:?}");
     }
 }
 

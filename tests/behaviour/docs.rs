@@ -30,6 +30,8 @@ fn every_test_that_a_rule_names_exists() {
     let breaker = ["", "/closed", "/down", "/recovery", "/tracker"]
         .map(|it| format!("../circuit-runtime/src/policies/breaker{it}"));
     let folders = breaker.iter().map(String::as_str).chain([
+        "../circuit-runtime/src/policies/measure",
+        "../examples/cascade",
         "behaviour",
         "clients",
         "../examples/cascade/programs",
@@ -39,6 +41,7 @@ fn every_test_that_a_rule_names_exists() {
     let rules = [
         include_str!("../../circuit-runtime/src/policies/breaker/mod.rs"),
         include_str!("../../circuit-runtime/src/policies/admit.rs"),
+        include_str!("../../circuit-runtime/src/policies/repeating.rs"),
     ]
     .concat();
     let tests: Vec<&str> =

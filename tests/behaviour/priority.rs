@@ -274,3 +274,95 @@ async fn the_limit_grows_back_quickly_after_an_outage_too_short_to_open_the_brea
     };
     database.beside_a_batch(&breaker, story).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn low_priority_calls_that_mostly_fail_are_refused_no_more_than_others() {
+    let (breaker, mut random) = (build(Config::builder()), fastrand::Rng::with_seed(1));
+    for nth in 0..6_000 {
+        let is_good = if nth < 100 { nth % 10 == 0 } else { random.u8(..10) == 0 };
+        let answer = if is_good { Ok(()) } else { Err(Fault::Down) };
+        let result = circuit_runtime::low_priority(breaker.call(async { answer })).await;
+        assert!(!matches!(result, Err(circuit_runtime::CallError::Circuit(_))), "{nth}");
+        tokio::time::advance(ms(50)).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_health_check_does_not_slow_a_batch() {
+    use futures_util::{FutureExt, StreamExt};
+
+    for patience in [Some(secs(3_600)), None] {
+        let breaker = build(Config::builder());
+        let policy = circuit_runtime::Policy::builder().wait_while_open(patience).build().unwrap();
+        let query = || tokio::time::sleep(ms(200)).map(Answer::Ok);
+        let checks = async {
+            loop {
+                breaker.call(query()).await.unwrap();
+                tokio::time::sleep(secs(30)).await;
+            }
+        };
+        let batch = async {
+            tokio::time::sleep(secs(3_605)).await;
+            let rows = futures_util::stream::iter(0..20_000).map(|_| policy.call(&breaker, query));
+            let served = rows.buffer_unordered(64).filter(|it| std::future::ready(it.is_ok()));
+            timed(circuit_runtime::low_priority(served.count())).await
+        };
+        let (served, took) = tokio::select! { it = batch => it, () = checks => unreachable!() };
+        assert!(served == 20_000 && took < secs(70), "{served} in {took:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_leaves_people_their_part_of_a_quota_that_nobody_has_stated() {
+    use futures_util::StreamExt;
+    use std::cell::Cell;
+    use tokio::time::{Instant, sleep};
+
+    /// Takes 100 calls a second, and saves up a fifth of a second's worth.
+    struct Server(Cell<(f64, Instant)>);
+
+    impl Server {
+        async fn get(&self) -> Answer<axum::http::Response<()>> {
+            let (left, since) = self.0.get();
+            let left = (left + 100.0 * since.elapsed().as_secs_f64()).min(20.0);
+            self.0.set((if left >= 1.0 { left - 1.0 } else { left }, Instant::now()));
+            sleep(ms(if left >= 1.0 { 50 } else { 2 })).await;
+            Ok(axum::http::Response::builder()
+                .status(if left >= 1.0 { 200 } else { 429 })
+                .body(())
+                .unwrap())
+        }
+    }
+
+    #[circuit_runtime::circuit_breaker(name = "unstated quota", protocol = http)]
+    async fn person(server: &Server) -> Answer<axum::http::Response<()>> {
+        server.get().await
+    }
+
+    #[circuit_runtime::circuit_breaker(
+        name = "unstated quota", protocol = http, low_priority = true, retries = 3, wait_while_open = "1h",
+    )]
+    async fn row(server: &Server) -> Answer<axum::http::Response<()>> {
+        server.get().await
+    }
+
+    for people in [5, 20, 50] {
+        fastrand::seed(people);
+        let _guard = circuit_runtime::testing::isolate();
+        let (server, rows) = (&Server(Cell::new((20.0, Instant::now()))), Cell::new(0));
+        let batch = async {
+            sleep(secs(20)).await;
+            let calls = futures_util::stream::repeat_with(|| row(server)).buffer_unordered(64);
+            calls.for_each(async |_| rows.update(|it| it + 1)).await;
+        };
+        let visit = async |_| {
+            sleep(ms(fastrand::u64(..200_000))).await;
+            u64::from(person(server).await.unwrap().status() == 429)
+        };
+        let visits = futures_util::future::join_all((0..200 * people).map(visit));
+        let throttled: u64 =
+            tokio::select! { it = visits => it.iter().sum(), () = batch => unreachable!() };
+        assert!(throttled <= 9 * people, "{throttled} of {} were throttled", 180 * people);
+        assert!(rows.get() > 90 * (100 - people), "{people}: {rows:?}");
+    }
+}

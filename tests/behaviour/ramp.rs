@@ -157,7 +157,7 @@ async fn a_fan_out_larger_than_the_trials_or_the_ramp_still_gets_through() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn no_retry_is_made_while_the_limit_holds() {
+async fn a_retry_is_within_the_limit_like_any_call() {
     let (breaker, mut attempts) = (ramping().await, 0);
     let body = || {
         attempts += 1;
@@ -165,7 +165,7 @@ async fn no_retry_is_made_while_the_limit_holds() {
     };
     let _ =
         circuit_runtime::Policy::builder().retries(2).build().unwrap().call(&breaker, body).await;
-    assert_eq!(attempts, 1);
+    assert_eq!(attempts, 2, "each failure takes one of the two credits");
 }
 
 #[tokio::test(start_paused = true)]
@@ -249,4 +249,17 @@ async fn ready_waits_for_it_for_only_a_second_unless_the_breaker_opens_meanwhile
     let waiting = start(breaker.ready());
     breaker.force_open();
     assert!(tokio::time::timeout(secs(60), waiting).await.is_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn ready_waits_for_it_for_only_a_second_if_it_began_to_wait_while_the_breaker_was_open() {
+    let breaker = build(literal().slow_call(secs(99)));
+    accustom(&breaker, 20_000).await;
+    recover(&breaker).await;
+    half_open(&breaker).await;
+    let trial = breaker.try_acquire().unwrap();
+    let waiting = start(breaker.ready());
+    trial.success();
+    let _running = hold(&breaker, 2, 0).await;
+    assert!(breaker.snapshot().ramp_limit.is_some() && timed(waiting).await.1 <= secs(1));
 }

@@ -31,25 +31,20 @@ async fn failures_are_retried_and_only_the_first_attempt_counts() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_failure_that_opens_the_breaker_ends_the_call_at_once() {
-    let (_guard, breaker, began) = (isolate(), named("retries"), Instant::now());
-    fail(&breaker, 19);
-    assert_eq!(attempts(|| DOWN).await, (1, DOWN));
-    let (made, refused) = attempts(|| DOWN).await;
-    assert_eq!((made, kind(&refused)), (0, Some(CircuitErrorKind::Open)));
-    assert_eq!(began.elapsed(), Duration::ZERO);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_trial_is_not_retried() {
+async fn in_an_old_outage_neither_a_trial_nor_a_refusal_is_retried() {
     let (_guard, breaker) = (isolate(), named("retries"));
-    half_open(&breaker).await;
-    assert_eq!(attempts(|| DOWN).await, (1, DOWN));
-    half_open(&breaker).await;
+    trip(&breaker);
+    advance(secs(5)).await;
+    assert_eq!(timed(attempts(|| DOWN)).await, ((1, DOWN), Duration::ZERO));
+    advance(secs(5)).await;
     assert_eq!(
         breaker.call(async { attempts(|| DOWN).await.1 }).await,
         Err(CallError::Failed(Fault::Down))
     );
+    circuit_runtime::register("retries", Config::builder().open_for(secs(60)).build().unwrap())
+        .unwrap();
+    let ((made, refused), took) = timed(attempts(|| DOWN)).await;
+    assert_eq!((made, kind(&refused), took), (0, Some(CircuitErrorKind::Open), Duration::ZERO));
     assert_eq!(breaker.state(), State::Open);
 }
 

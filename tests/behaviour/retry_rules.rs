@@ -18,7 +18,7 @@ fn count(calls: &Cell<u32>) {
 
 #[tokio::test(start_paused = true)]
 async fn a_call_that_ran_is_never_reported_as_refused() {
-    #[circuit_breaker(name = "together", consecutive_failures = 2, retries = 2)]
+    #[circuit_breaker(name = "together", consecutive_failures = 2, open_for = "1m", retries = 2)]
     async fn kept(calls: &Cell<u32>) -> Answer {
         count(calls);
         sleep(ms(10)).await;
@@ -159,7 +159,7 @@ async fn a_nested_failure_that_its_fallback_made_good_stops_no_retry() {
 #[tokio::test(start_paused = true)]
 async fn the_budget_is_a_share_of_the_calls_over_a_reserve() {
     for (budget, retries) in
-        [(Some(20.0), 209..=212), (Some(50.0), 509..=512), (None, 1_200..=1_200)]
+        [(Some(20.0), 299..=300), (Some(50.0), 599..=600), (None, 1_200..=1_200)]
     {
         let (_guard, calls, exporter) = (isolate(), Cell::new(0), Exporter::default());
         let _listening = exporter.listen();

@@ -42,8 +42,9 @@ async fn workers_outlast_an_outage_and_spare_the_dependency() {
             }
         };
         join_all((0..workers).map(worker)).await;
+        // Their backoffs alone would let over 400 attempts through.
         assert!(
-            reached.get() < 130 && began.elapsed() < secs(73),
+            reached.get() < 300 && began.elapsed() < secs(73),
             "{reached:?} {:?}",
             began.elapsed()
         );

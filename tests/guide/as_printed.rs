@@ -49,6 +49,7 @@ async fn the_programs_that_call_or_serve_http() {
         ("serve_stale_data", r#"Ok("/1/42")"#),
         ("read_from_replicas", r#"Ok("/42")"#),
         ("send_webhooks", "Ok(())"),
+        ("keep_to_two_quotas_and_stop_at_shutdown", "/answer"),
     ] {
         let addresses = [(HTTP, &*url), ("http://localhost:8081", &*url)];
         assert_eq!(output(&mut program(job, &addresses)).await, expected, "{job}");

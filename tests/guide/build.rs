@@ -16,7 +16,13 @@ fn main() -> io::Result<()> {
     let folder = env::var("OUT_DIR").map_err(io::Error::other)?;
     let (mut modules, mut arms) = (String::new(), String::new());
     for job in fs::read_to_string(GUIDE)?.split("\n## ") {
-        let title = job.lines().next().unwrap_or_default().to_lowercase().replace(' ', "_");
+        let title = job
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .to_lowercase()
+            .replace(',', "")
+            .replace(' ', "_");
         let Some((_, program)) = job.split("```").nth(1).and_then(|it| it.split_once('\n')) else {
             continue;
         };

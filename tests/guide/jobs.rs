@@ -543,6 +543,25 @@ job! { operate_a_fleet
     }
 }
 
+job! { keep_to_two_quotas_and_stop_at_shutdown
+    #[tokio::test]
+    async fn it_paces_its_requests_stops_at_the_tokens_and_ends_its_waits_at_shutdown() {
+        let (_guard, (url, requests)) = (isolate(), server(&[200]).await);
+        // Nine of these use up a minute's tokens.
+        let (prompt, began) = ("x".repeat(38_000), std::time::Instant::now());
+        let shutdown = async {
+            until(async || requests.load(Relaxed) == 9).await;
+            assert!(began.elapsed().as_millis() >= 8 * 120);
+            until(async || circuit_runtime::breaker("model").unwrap().snapshot().waiting > 20).await;
+        };
+        let answers = complete_all(&url, &[&*prompt; 100], shutdown).await.unwrap();
+        assert_eq!((answers.len(), requests.load(Relaxed)), (9, 9));
+        for breaker in ["model", "model-requests"].map(|it| circuit_runtime::breaker(it).unwrap().snapshot()) {
+            assert_eq!((breaker.state, breaker.waiting, breaker.failed), (circuit_runtime::State::Closed, 0, 0));
+        }
+    }
+}
+
 job! { send_webhooks
     #[tokio::test]
     #[ignore = "needs nginx"]

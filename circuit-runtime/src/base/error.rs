@@ -109,6 +109,12 @@ pub(crate) enum Refusal {
 }
 
 impl Refusal {
+    /// Whether one of our own limits is the cause, which says nothing about any dependency.
+    #[inline]
+    pub(crate) fn is_by_a_limit(self) -> bool {
+        matches!(self, Self::Full | Self::RateLimited(_) | Self::Priority)
+    }
+
     /// When the refusal's wait is over, or `NEVER` if the refusal has no wait.
     pub(crate) fn ends_at(self, now: Moment) -> Moment {
         self.kind_and_wait().1.map_or(Moment::NEVER, |wait| now.after(wait))

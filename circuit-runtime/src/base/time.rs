@@ -140,11 +140,14 @@ pub(crate) const fn span(millis: u64) -> Span {
     Span::new(Duration::from_millis(millis))
 }
 
-/// `first`, doubled `times` times but no longer than `cap`, less a random part of at most
-/// `1 / jitter_divisor` so that callers who failed together do not return together.
-pub(crate) fn backoff(first: Duration, times: u32, cap: Duration, jitter_divisor: u64) -> Duration {
-    let factor = 2_u64.saturating_pow(times);
+/// `first`, doubled `times` times but no longer than `cap`.
+pub(crate) fn doubled(first: Duration, times: u32, cap: Duration) -> Duration {
     let [first, cap] = [first, cap].map(|time| nanos(time).unsigned_abs());
-    let full = first.saturating_mul(factor).min(cap);
-    Duration::from_nanos(full - fastrand::u64(..=full / jitter_divisor))
+    Duration::from_nanos(first.saturating_mul(2_u64.saturating_pow(times)).min(cap))
+}
+
+/// `time`, less a random part of at most `1 / divisor`, so that callers who failed together do not return together.
+pub(crate) fn jittered(time: Duration, divisor: u64) -> Duration {
+    let full = nanos(time).unsigned_abs();
+    Duration::from_nanos(full - fastrand::u64(..=full / divisor))
 }

@@ -1,10 +1,10 @@
 //! One attempt, from its admission to its outcome: what it takes from the policies and tells them.
 
 use std::borrow::Borrow;
+use std::time::Duration;
 
 use super::context::{self, Context, Inherited};
 use super::deadline;
-use super::fan_out;
 use super::plan::Plan;
 use super::report::{self, Ended, Handles};
 #[cfg(feature = "inject")]
@@ -14,10 +14,14 @@ use crate::base::error::{CircuitError, Refusal};
 use crate::base::time::{Moment, Span};
 use crate::dependency::Breaker;
 use crate::policies::breaker::Outcome;
+use crate::policies::retry::Caveat;
 use crate::policies::{Denial, Effects, Ending, Grade, Pass, Purpose, Request};
 #[cfg(feature = "stream")]
 use crate::policies::{Holding, breaker::Shape};
 use crate::telemetry::Count;
+
+/// No request is sent and answered in less time than this.
+const TO_SEND: Duration = Duration::from_micros(50);
 
 /// An admitted attempt. It is accounted for exactly once: by [`Self::finish`], or when it is dropped.
 #[derive(Debug)]
@@ -61,9 +65,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         if let Some(key) = &breaker.key {
             key.touch(now);
         }
-        if let Some(wait) = circuit.wait_left(now)
-            && request.is_refused_while_open(circuit.status().is_throttled(), now)
-        {
+        if let Some(wait) = circuit.refuses(request, now) {
             return Err(Denial::Refused(Refusal::Open(Some(wait))));
         }
         let admitted = context::with_outer(
@@ -130,6 +132,21 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         self.has_waited = true;
         self.pass.set_timed(true);
         self.if_dropped = Some(Outcome::Dropped);
+        if self.context.has_queued || self.context.caveat == Caveat::Limited {
+            self.note_inner_limit();
+        }
+    }
+
+    /// A call inside the attempt has met a limit. If it was refused, the attempt has gone on without it, and so will
+    /// not fail for that. If it queues, the attempt is not hanging.
+    #[cold]
+    fn note_inner_limit(&mut self) {
+        if self.context.caveat == Caveat::Limited {
+            self.context.caveat = Caveat::None;
+        }
+        if self.context.has_queued && self.pass.is_watched() {
+            self.breaker.borrow().update(Moment::now(), |it| it.stop_watching(&mut self.pass));
+        }
     }
 
     /// Notes that code of the attempt is about to run. A drop now means a panic, which counts as a failure.
@@ -204,16 +221,20 @@ impl<B: Borrow<Breaker>> Attempt<B> {
     #[inline(always)]
     fn account(&mut self, outcome: Outcome, details: &Details<'_>, now: Moment) -> Grade {
         let had_its_time = outcome == Outcome::OutOfTime && self.had_most_of_the_deadline();
+        let has_sent_nothing =
+            outcome == Outcome::Limited && (!self.has_waited || now < self.started.plus(TO_SEND));
+        if self.context.has_queued {
+            self.pass.set_timed(false);
+        }
         let ending = Ending {
             outcome,
-            started: self.started,
+            started: if self.context.has_queued { now } else { self.started },
+            is_throttled: details.is_throttled,
+            unused_cost: if has_sent_nothing { self.breaker.borrow().cost } else { 0 },
             longest: self.longest.filter(|_| !had_its_time),
             wait: details.wait,
             is_rejection: details.is_rejection,
             is_nested: self.is_nested,
-            fell_with_a_waiter: outcome == Outcome::Dropped
-                && self.is_trial()
-                && fan_out::follows_a_refused_waiter(now),
         };
         let Self { breaker, pass, context, .. } = self;
         let breaker: &Breaker = (*breaker).borrow();
@@ -260,11 +281,13 @@ impl<B: Borrow<Breaker>> Attempt<B> {
     ///
     /// An async body that overran its timeout without ever waiting counts as timed out. A body that has waited does
     /// not, since it may have been ready in time and only been polled late. A failure after the deadline counts as
-    /// out of time.
+    /// out of time. And what a limit inside the attempt has caused is no failure of the attempt's own dependency.
     #[inline]
     fn in_time(&self, outcome: Outcome, now: Moment) -> Outcome {
         let has_blocked = !self.has_waited && now > self.times_out_at();
         match outcome {
+            Outcome::Failure if self.context.caveat == Caveat::Limited => Outcome::Limited,
+            Outcome::Timeout if self.context.has_queued => Outcome::Limited,
             Outcome::Success | Outcome::Failure if has_blocked => Outcome::Timeout,
             Outcome::Failure if now >= self.context.deadline => Outcome::OutOfTime,
             _ => outcome,
@@ -289,6 +312,7 @@ impl Attempt<Breaker> {
         let mut request = Request {
             purpose: Purpose::First,
             is_queued: false,
+            is_invited: false,
             terms: &Plan::NONE.terms,
             cost: breaker.cost,
             retries: 0,
@@ -300,6 +324,9 @@ impl Attempt<Breaker> {
         Self::admit(&mut place, breaker, &mut request, None).map_err(|denial| {
             let Denial::Refused(refusal) = denial else { unreachable!("it may not queue") };
             report::refusal(breaker, refusal);
+            if refusal.is_by_a_limit() {
+                context::pass_on(Caveat::Limited);
+            }
             let (kind, wait) = refusal.kind_and_wait();
             breaker.error(kind, wait)
         })?;

@@ -16,7 +16,6 @@ use std::time::Duration;
 
 use super::attempt::Attempt;
 use super::context;
-use super::fan_out;
 use super::plan::Plan;
 use super::report;
 use super::schedule::{Next, Schedule};
@@ -28,7 +27,7 @@ use crate::dependency::Breaker;
 use crate::options::Stated;
 use crate::policies::breaker::{Outcome, ServerWait};
 use crate::policies::retry::{Caveat, Skip};
-use crate::policies::{Denial, Grade, Purpose, Request};
+use crate::policies::{Denial, Grade, Patience, Purpose, Request};
 use crate::telemetry::Count;
 
 /// A breaker or a reference to one. Each attempt takes a copy.
@@ -82,52 +81,67 @@ impl<B: Owner> Call<B> {
 
     #[inline(never)]
     fn ask_again(&mut self) -> Option<bool> {
-        let purpose = if self.schedule.retries > 0 { Purpose::Retry } else { Purpose::First };
+        let purpose = if self.schedule.has_run { Purpose::Retry } else { Purpose::First };
         self.ask(purpose, self.schedule.is_queued())
     }
 
     #[inline(always)]
     fn ask(&mut self, purpose: Purpose, is_queued: bool) -> Option<bool> {
-        let Schedule { deadline, is_low, retries, ref mut patience, .. } = self.schedule;
+        let Schedule { deadline, is_low, retries, is_invited, ref mut patience, .. } =
+            self.schedule;
         let (terms, cost, patience) =
             (&self.plan.terms, self.breaker.borrow().cost, Some(patience));
-        let mut request =
-            Request { purpose, is_queued, terms, cost, deadline, is_low, retries, patience };
+        let mut request = Request {
+            purpose,
+            is_queued,
+            terms,
+            cost,
+            deadline,
+            is_low,
+            retries,
+            is_invited,
+            patience,
+        };
         let decision =
             Attempt::admit(&mut self.attempt, &self.breaker, &mut request, self.plan.timeout);
-        let has_to_wait = matches!(decision, Err(Denial::Queued));
+        let has_to_wait = matches!(decision, Err(Denial::Queued { .. }));
         if has_to_wait != is_queued {
             report::waiting(self.breaker.borrow(), has_to_wait, is_low);
         }
         match decision {
             Ok(()) => {
                 self.schedule.next = Next::Start;
+                self.schedule.has_run = true;
                 if purpose == Purpose::Retry {
                     self.count(Count::Retry);
                 }
                 Some(true)
             }
-            Err(Denial::Queued) => {
+            Err(Denial::Deferred(skip)) => self.defer(skip, purpose),
+            Err(Denial::Queued { for_a_limit }) => {
+                if for_a_limit {
+                    context::note_queueing(self.breaker.borrow().circuit());
+                }
                 self.schedule.next = Next::Queue;
                 None
             }
-            Err(Denial::Refused(refusal)) => {
-                if is_queued {
-                    fan_out::note_refused_waiter();
-                }
-                self.schedule.next = Next::Done(refusal);
-                Some(self.refuse(refusal, purpose))
-            }
+            Err(Denial::Refused(refusal)) => Some(self.refuse(refusal, purpose)),
         }
     }
 
     /// Returns `false`, for an attempt that was not admitted.
     #[inline(always)]
-    fn refuse(&mut self, refusal: Refusal, purpose: Purpose) -> bool {
+    pub(super) fn refuse(&mut self, refusal: Refusal, purpose: Purpose) -> bool {
+        self.schedule.next = Next::Done(refusal);
         if purpose == Purpose::Retry {
             self.skip_retry(Skip::Refused(refusal));
         } else {
             report::refusal(self.breaker.borrow(), refusal);
+            if refusal.is_by_a_limit() {
+                self.schedule.caveat = Caveat::Limited;
+            } else if self.schedule.retries > 0 {
+                self.schedule.caveat = Caveat::Retried;
+            }
         }
         false
     }
@@ -137,7 +151,7 @@ impl<B: Owner> Call<B> {
     pub fn refused<T, E>(&self, kept: &mut impl Keep<T, E>) -> Verdict<T, E> {
         Verdict::Failed(kept.replace(None).unwrap_or_else(|| {
             let (kind, wait) = match self.schedule.next {
-                Next::Done(refusal) if self.schedule.retries == 0 => refusal.kind_and_wait(),
+                Next::Done(refusal) if !self.schedule.has_run => refusal.kind_and_wait(),
                 _ => (CircuitErrorKind::RetryRefused, None),
             };
             Failure {
@@ -172,15 +186,18 @@ impl<B: Owner> Call<B> {
             Ok(_) => Outcome::Success,
         };
         let server_wait = ran.as_ref().ok().filter(|_| outcome == Outcome::Failure);
-        let server_wait = server_wait.and_then(|it| retry_after(it).map(Span::new).or(hint.wait));
+        let own_wait = server_wait.and_then(retry_after).map(Span::new);
+        let server_wait = server_wait.and(own_wait.or(hint.wait));
+        let is_rate_limit = own_wait.is_some() || !hint.is_outage;
         let error = || match &ran {
             Ok(Err(error)) => describe(error),
             _ => hint.status.map(|it| ErrorText::new(&format_args!("HTTP status {it}"), None)),
         };
         let details = Details {
-            wait: server_wait.map(|time| ServerWait { time, is_rate_limit: !hint.is_outage }),
+            wait: server_wait.map(|time| ServerWait { time, is_rate_limit }),
             error: (outcome == Outcome::Failure).then_some(&error),
             is_rejection: hint.is_rejection || matches!(ran, Ok(Err(_))),
+            is_throttled: hint.is_throttled || server_wait.is_some(),
         };
         self.end_attempt(hint.refine(outcome), hint.caveat, &details, matches!(ran, Ok(Ok(_))));
         self.schedule.is_answered =
@@ -190,6 +207,8 @@ impl<B: Owner> Call<B> {
             failed => failed,
         };
         self.schedule.next = Next::Decide(server_wait);
+        self.schedule.is_blameless =
+            hint.is_throttled || hint.is_turned_away || server_wait.is_some();
         let ours = |kind| CallError::Circuit(self.breaker.borrow().error(kind, None));
         let (why, value) = match ran {
             Ok(Ok(value)) => (ours(CircuitErrorKind::BadValue), Some(value)),
@@ -211,6 +230,10 @@ impl<B: Owner> Call<B> {
     ) {
         let Some(attempt) = &mut self.attempt else { return };
         self.schedule.was_trial = attempt.is_trial();
+        if outcome != Outcome::Success && self.plan.terms.wait_while_open.is_some() {
+            Patience::of(&mut self.schedule.patience, Moment::now())
+                .note_attempt(attempt.stamp(), attempt.is_trial());
+        }
         // An error that this function does not count as a failure may still be a failure to its caller. So the
         // caveat is kept, to stop the caller from repeating the request.
         self.schedule.caveat = match outcome {

@@ -26,6 +26,8 @@ pub(super) struct Context {
     pub(super) has_written: bool,
     /// The body keeps a time limit of its own, as `FirstItem` does, and that limit has passed.
     pub(super) has_timed_out: bool,
+    /// A call inside it has queued for a limit of another circuit.
+    pub(super) has_queued: bool,
     /// Its call has lent this thread a list of the keys that it has chosen.
     has_choices: bool,
     pub(super) deadline: Moment,
@@ -59,6 +61,7 @@ impl Context {
         caveat: Caveat::None,
         has_written: false,
         has_timed_out: false,
+        has_queued: false,
         has_choices: false,
         deadline: Moment::NEVER,
         is_low: false,
@@ -107,6 +110,7 @@ impl Context {
             self.caveat = current.caveat;
             self.has_written = current.has_written;
             self.has_timed_out = current.has_timed_out;
+            self.has_queued = current.has_queued;
             current.circuit = 0;
             if entered.is_inside {
                 pop(current);
@@ -203,6 +207,12 @@ pub(super) fn pass_on(caveat: Caveat) {
             |outer| outer.caveat = outer.caveat.max(caveat),
         );
     }
+}
+
+/// Tells the attempts around that a call is queueing for a limit of this `circuit`.
+#[cold]
+pub(super) fn note_queueing(circuit: &Circuit) {
+    for_each_attempt(|_, it| it.has_queued |= it.circuit != address(circuit));
 }
 
 /// How many contexts are around the current one.

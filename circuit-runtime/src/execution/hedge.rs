@@ -181,6 +181,7 @@ impl<B: Owner> Call<B> {
         let mut request = Request {
             purpose: Purpose::Hedge,
             is_queued: false,
+            is_invited: false,
             terms: &self.plan.terms,
             cost: self.breaker.borrow().cost,
             retries: self.schedule.retries,

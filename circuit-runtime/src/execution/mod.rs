@@ -8,7 +8,6 @@ mod chosen;
 mod context;
 mod deadline;
 mod driver;
-mod fan_out;
 #[cfg(feature = "inject")]
 mod faults;
 #[cfg(any(feature = "stream", feature = "tower"))]

@@ -1,6 +1,6 @@
 //! Whether a call would be admitted, for code that would rather not make one.
 
-use std::future::{pending, poll_fn};
+use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Poll;
 use std::time::Duration;
@@ -45,24 +45,27 @@ impl Breaker {
         .await;
     }
 
-    /// Ends when `ready()` should stop waiting for a ramp, and never if there is no ramp.
+    /// Ends when `ready()` should stop waiting for a ramp. It looks for one each second, as one may begin meanwhile.
     ///
     /// A ramp makes room only as its calls end. Those calls may sit in a `FuturesUnordered` that the caller polls
     /// only after `ready()`, so each would wait for the other. If the caller's last turn has led to no call,
     /// it is evidently behind with its polling, and gets the next turn almost at once.
     async fn give_up_on_a_ramp(&self) {
-        let (began, mut timer) = (Moment::now(), pin!(Timer::Stopped));
-        let is_ramping = || self.circuit().peek(Machine::is_ramping);
-        if is_ramping() {
-            poll_fn(|cx| timer.as_mut().poll_until(began.plus(TO_MAKE_A_CALL), cx)).await;
-            if !self.circuit().peek(Machine::awaits_a_call) {
+        let mut timer = pin!(Timer::Stopped);
+        loop {
+            let began = Moment::now();
+            let was_ramping = self.circuit().peek(Machine::is_ramping);
+            let is_behind = was_ramping && {
+                poll_fn(|cx| timer.as_mut().poll_until(began.plus(TO_MAKE_A_CALL), cx)).await;
+                self.circuit().peek(Machine::awaits_a_call)
+            };
+            if !is_behind {
                 poll_fn(|cx| timer.as_mut().poll_until(began.plus(BEHIND_A_RAMP), cx)).await;
             }
-            if is_ramping() {
+            if self.circuit().peek(Machine::is_ramping) {
                 return self.circuit().take(|it| it.await_a_call());
             }
         }
-        pending().await
     }
 
     /// What a call would need if it were made from here.

@@ -105,7 +105,7 @@ impl Ended {
             Outcome::Success => Count::Success,
             Outcome::Failure => Count::Failure,
             Outcome::Timeout => Count::Timeout,
-            Outcome::Ignored => Count::Ignored,
+            Outcome::Ignored | Outcome::Limited => Count::Ignored,
             Outcome::ClientTimeout if judgement.has_failed() => Count::Timeout,
             Outcome::ClientTimeout | Outcome::LeftQuiet | Outcome::LostRace => Count::Cancelled,
             Outcome::OutOfTime => Count::DeadlineExceeded,

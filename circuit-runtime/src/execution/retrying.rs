@@ -5,10 +5,10 @@ use std::time::Duration;
 use super::call::{Call, Owner};
 use super::report;
 use super::schedule::Next;
-use crate::base::state::State;
-use crate::base::time::Moment;
-use crate::policies::retry::{Caveat, Skip};
-use crate::policies::{Patience, Policies};
+use crate::base::error::Refusal;
+use crate::base::time::{Moment, Span};
+use crate::policies::retry::{self, Caveat, Skip};
+use crate::policies::{Patience, Purpose};
 
 /// The least backoff before a retry that uses up none of `retries`, so that such retries cannot spin.
 const LEAST_BACKOFF_IN_AN_OUTAGE: Duration = Duration::from_millis(100);
@@ -41,46 +41,61 @@ impl<B: Owner> Call<B> {
         matches!(self.schedule.next, Next::Backoff(_))
     }
 
-    /// When `wait_while_open` runs out. `None` unless the function has that option and the latest failure is put
-    /// down to an outage.
+    /// When `wait_while_open` runs out. `None` unless the function has that option and the latest failure is not the
+    /// call's own.
     fn waits_out_an_outage_until(&self) -> Option<Moment> {
         let patience = self.schedule.patience.as_ref()?;
         let until = patience.for_an_outage(&self.plan.terms)?;
-        let newest_success = self.breaker.borrow().circuit().read(Policies::newest_success);
-        patience.is_in_an_outage(newest_success).then_some(until)
+        let blames_an_outage =
+            || self.breaker.borrow().circuit().take(|it| it.blames_an_outage(patience));
+        (self.schedule.is_blameless || blames_an_outage()).then_some(until)
     }
 
-    /// When the retry is due. Unless the call waits for the breaker, this spends the retry budget.
+    /// When the retry is due.
     fn next_retry(
         &mut self,
         retries_left: u32,
         retry_if: impl FnOnce() -> Option<bool>,
         now: Moment,
     ) -> Result<Moment, Skip> {
-        let (breaker, retries) = (self.breaker.borrow(), self.plan.terms.retries);
-        let waits = self.plan.terms.wait_while_open.is_some();
-        let is_invited = self.schedule.server_wait().is_some();
-        let status = breaker.circuit().status();
-        // A failed trial is normally not retried. It may be if the caller is willing to wait for its next turn, or
-        // if the breaker only observes.
-        let takes_turns =
-            waits || is_invited || status.is_throttled() && self.plan.terms.sits_out_pauses();
-        self.schedule.was_trial &= !takes_turns && status.state() != State::ObserveOnly;
-        let max_pause = is_invited.then(|| breaker.circuit().config().max_pause()).flatten();
-        let due = self.schedule.retry_at((retries, max_pause), retry_if, now)?;
-        if waits {
+        let (breaker, terms) = (self.breaker.borrow(), &self.plan.terms);
+        retry::check(self.schedule.caveat, retry_if)?;
+        let asked = self.schedule.server_wait().map(Span::duration);
+        let longest = || terms.retries.longest_wait(breaker.circuit().config().max_pause());
+        if asked.is_some_and(|it| it > longest()) {
+            return Err(Skip::ServerWait);
+        }
+        let due = self.schedule.backoff_end(terms.retries, now)?;
+        if terms.wait_while_open.is_some() {
             return Ok(due);
         }
-        let patience = self.schedule.patience.as_ref().filter(|_| is_invited);
+        let patience = self.schedule.patience.as_ref().filter(|_| asked.is_some());
         if patience.is_some_and(|it| it.has_waited_for_its_retries(retries_left - 1)) {
             return Err(Skip::ServerWait);
         }
-        let invitation = (is_invited, self.plan.terms.sits_out_pauses().then_some(retries));
-        breaker
-            .update(now, |it| {
-                it.allow_retry(invitation, (breaker.cost, self.schedule.is_low), (due, now))
-            })
-            .map(|()| due)
+        match breaker.update(now, |it| it.allow_retry(terms, breaker.cost, due, now)) {
+            Ok(()) => Ok(due),
+            Err(Refusal::Open(_)) if self.schedule.was_trial => Err(Skip::Trial),
+            Err(refusal) => Err(Skip::Refused(refusal)),
+        }
+    }
+
+    /// Passes over a chance at which the call was held back for `why`. Gives `None` if it has another.
+    #[cold]
+    pub(super) fn defer(&mut self, why: Skip, purpose: Purpose) -> Option<bool> {
+        let retries = self.plan.terms.retries;
+        if self.schedule.retries_left(retries.limit) > 0
+            && let Ok(due) = self.schedule.backoff_end(retries, Moment::now())
+        {
+            self.schedule.back_off(due);
+            return None;
+        }
+        if let Skip::Refused(refusal) = why {
+            return Some(self.refuse(refusal, purpose));
+        }
+        self.schedule.next = Next::Done(Refusal::Full);
+        self.skip_retry(why);
+        Some(false)
     }
 
     pub(super) fn skip_retry(&mut self, skip: Skip) {

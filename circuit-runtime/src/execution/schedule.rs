@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::chosen::Chosen;
 use crate::base::error::Refusal;
 use crate::base::time::{Moment, Span};
-use crate::policies::retry::{self, Caveat, Retries, Skip};
+use crate::policies::retry::{Caveat, Retries, Skip};
 use crate::policies::{Patience, Stay};
 
 /// What a call does when it has no attempt running.
@@ -31,8 +31,15 @@ pub(super) struct Schedule {
     pub(super) next: Next,
     pub(super) patience: Option<Box<Patience>>,
     pub(super) chosen: Option<Box<Chosen>>,
-    /// Counts a retry from the moment that it is decided on.
+    /// How many backoffs it has begun, and what decides their random part. That is drawn before the first.
     pub(super) retries: u32,
+    luck: u16,
+    /// One of its attempts has been admitted.
+    pub(super) has_run: bool,
+    /// The server has named the wait before its next attempt.
+    pub(super) is_invited: bool,
+    /// Its latest failure cannot be its own fault.
+    pub(super) is_blameless: bool,
     /// Why the call's latest failure should not be retried. When the call ends, this passes to the attempt that
     /// made the call.
     pub(super) caveat: Caveat,
@@ -55,6 +62,10 @@ impl Schedule {
         patience: None,
         chosen: None,
         retries: 0,
+        luck: 0,
+        has_run: false,
+        is_invited: false,
+        is_blameless: false,
         caveat: Caveat::None,
         is_answered: false,
         was_trial: false,
@@ -64,19 +75,15 @@ impl Schedule {
         deadline: Moment::NEVER,
     };
 
-    /// When the retry after a failure is due. `retry_if` gives `None` if the function does not state it.
-    pub(super) fn retry_at(
-        &self,
-        (plan, max_pause): (Retries, Option<Duration>),
-        retry_if: impl FnOnce() -> Option<bool>,
-        now: Moment,
-    ) -> Result<Moment, Skip> {
-        if self.was_trial {
-            return Err(Skip::Trial);
+    /// When the next backoff would end, which lasts for at least the wait that the server has asked for.
+    pub(super) fn backoff_end(&mut self, retries: Retries, now: Moment) -> Result<Moment, Skip> {
+        let asked = self.server_wait().map_or(Duration::ZERO, Span::duration);
+        if self.retries == 0 {
+            self.luck = fastrand::u16(..);
         }
-        retry::check(self.caveat, retry_if)?;
-        let server_wait = self.server_wait().map(Span::duration);
-        plan.backoff_end(self.retries, (server_wait, max_pause), (now, self.deadline))
+        let until = now.plus(retries.backoff(self.retries, self.luck).max(asked));
+        let is_too_late = self.deadline != Moment::NEVER && until >= self.deadline;
+        if is_too_late { Err(Skip::Deadline) } else { Ok(until) }
     }
 
     pub(super) fn server_wait(&self) -> Option<Span> {
@@ -84,7 +91,9 @@ impl Schedule {
     }
 
     pub(super) fn back_off(&mut self, until: Moment) {
-        (self.next, self.retries) = (Next::Backoff(until), self.retries.saturating_add(1));
+        self.is_invited = self.server_wait().is_some();
+        self.next = Next::Backoff(until);
+        self.retries = self.retries.saturating_add(1);
     }
 
     /// Its stay in the queue, if it is there.

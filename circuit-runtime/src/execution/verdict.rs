@@ -35,8 +35,9 @@ pub struct Hint {
     /// The server says that it is down, so a wait that it asks for is not for a rate limit.
     pub(crate) is_outage: bool,
     /// The server limits this caller's rate, as a 429 says.
-    #[cfg_attr(not(any(feature = "stream", feature = "tower")), allow(dead_code))]
     pub(crate) is_throttled: bool,
+    /// The request was turned away unread, as a 503 or a refused connection says, so it cannot be at fault.
+    pub(crate) is_turned_away: bool,
     /// Its HTTP status, which describes a failing response that is no error.
     pub(crate) status: Option<NonZeroU16>,
 }
@@ -51,6 +52,7 @@ impl Hint {
         is_conflict: false,
         is_outage: false,
         is_throttled: false,
+        is_turned_away: false,
         status: None,
     };
 
@@ -98,10 +100,13 @@ pub(super) struct Details<'a> {
     pub(super) error: Option<&'a dyn Fn() -> Option<ErrorText>>,
     /// It is a healthy answer that says no.
     pub(super) is_rejection: bool,
+    /// The server limits this caller's rate.
+    pub(super) is_throttled: bool,
 }
 
 impl Details<'_> {
-    pub(super) const NONE: Self = Self { wait: None, error: None, is_rejection: false };
+    pub(super) const NONE: Self =
+        Self { wait: None, error: None, is_rejection: false, is_throttled: false };
 }
 
 /// The result of an attempt or a refusal.

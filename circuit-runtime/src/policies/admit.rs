@@ -24,6 +24,7 @@ use super::pass::{Holding, Pass};
 use super::patience::{self, Patience, Stay};
 use super::priority::Rank;
 use super::queue::{Demand, Needs, Obstacle, Tier, WaitsFor};
+use super::retry::{Expense, Skip};
 use super::terms::Terms;
 use crate::base::error::Refusal;
 use crate::base::time::Moment;
@@ -40,6 +41,8 @@ pub(crate) struct Request<'a> {
     pub(crate) is_low: bool,
     /// The retries that its call has made, this one included.
     pub(crate) retries: u32,
+    /// The server has named the wait before this retry.
+    pub(crate) is_invited: bool,
     /// Where the call keeps the record of its waits. `None` for a permit or a hedge, which never wait.
     pub(crate) patience: Option<&'a mut Option<Box<Patience>>>,
 }
@@ -55,19 +58,34 @@ pub(crate) enum Purpose {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Denial {
     Refused(Refusal),
+    /// The call may ask again after its next backoff, if it has one left.
+    Deferred(Skip),
     /// The call has joined the queue. Its `Patience` holds its place there.
-    Queued,
+    Queued {
+        for_a_limit: bool,
+    },
 }
 
 impl Request<'_> {
     /// Whether an open breaker refuses this request, unless it draws it as a trial. The lock is then seldom needed.
-    /// `is_throttled` says that the breaker is open because the server limits its rate.
+    /// `is_throttled` says that the breaker is open because the server limits its rate, and `outage_began` is
+    /// [`Machine::outage_began`].
     #[inline]
-    pub(crate) fn is_refused_while_open(&self, is_throttled: bool, now: Moment) -> bool {
+    pub(crate) fn is_refused_while_open(
+        &self,
+        is_throttled: bool,
+        outage_began: Moment,
+        now: Moment,
+    ) -> bool {
         let may_wait = self.terms.wait_while_open.is_some()
-            || is_throttled && self.terms.sits_out_pauses()
+            || self.terms.would_rather_wait()
+                && (is_throttled || now < outage_began.plus(self.terms.retries.span()))
             || self.is_queued;
         !may_wait && now < self.deadline
+    }
+
+    pub(super) fn is_last_chance(&self) -> bool {
+        self.retries >= self.terms.retries.limit
     }
 
     #[inline]
@@ -84,10 +102,11 @@ impl Request<'_> {
     fn needs(&self, policies: &mut Policies, outer: Option<&mut Holding>) -> Needs {
         let (waits_for, is_nested) = (self.waits_for(&policies.breaker), outer.is_some());
         let lender = outer.and_then(|it| it.can_lend(&mut policies.slots).then_some(it));
+        let may_wait = waits_for != WaitsFor::Limits || self.terms.would_rather_wait();
         let role = match (self.purpose, &lender) {
             (Purpose::Hedge, _) => Role::Retry,
-            // A retry that waits for the breaker has to count, as it may be the only call left to be a trial.
-            (Purpose::Retry, _) if waits_for == WaitsFor::Limits => Role::Retry,
+            // A retry that waits for a recovery has to count for it, as it may be the only call left to be a trial.
+            (Purpose::Retry, _) if !may_wait => Role::Retry,
             (_, Some(lender)) if lender.generation == policies.breaker.generation() => {
                 Role::Borrower
             }
@@ -101,6 +120,11 @@ impl Request<'_> {
             waits_for,
             is_of_backlog,
             is_call: true,
+            has_failed_a_trial: self
+                .patience
+                .as_ref()
+                .and_then(|it| it.as_ref())
+                .is_some_and(|it| it.has_failed_a_trial),
             // A nested call does not give way, since the call around it has done so already. If the outer call had
             // filled the limit on low-priority calls, the two would wait for each other for ever.
             is_low: self.is_low && !is_nested,
@@ -112,7 +136,7 @@ impl Request<'_> {
             WaitsFor::Limits
         } else if self.terms.wait_while_open.is_some() {
             WaitsFor::Outage
-        } else if self.terms.sits_out_pauses()
+        } else if self.terms.would_rather_wait()
             && breaker.pause_to_sit_out(self.terms.retries).is_some()
         {
             WaitsFor::Pause
@@ -140,16 +164,19 @@ impl Policies {
             && request.purpose == Purpose::First
             && !request.is_queued
             && !request.is_low;
-        let (pass, slot) = if has_nothing_to_ask {
+        let (pass, holding) = if has_nothing_to_ask {
             let ticket = self.breaker.admit(Role::First, request.terms.longest_attempt, now);
-            (Pass { stamp: ticket.stamp(), ticket, rank: Rank::Untracked }, Slot::Uncounted)
+            (
+                Pass { stamp: ticket.stamp(), ticket },
+                Holding { generation: ticket.generation, ..Holding::NONE },
+            )
         } else {
             ask_the_policies(self, request.reborrow(), outer, now)?
         };
         if let Some(record) = &mut self.record {
             record.begin(pass.stamp());
         }
-        Ok((pass, Holding { generation: pass.ticket.generation, slot, ..Holding::NONE }))
+        Ok((pass, holding))
     }
 }
 
@@ -159,27 +186,28 @@ fn ask_the_policies(
     mut request: Request<'_>,
     mut outer: Option<&mut Holding>,
     now: Moment,
-) -> Result<(Pass, Slot), Denial> {
+) -> Result<(Pass, Holding), Denial> {
     let request = &mut request;
     let needs = request.needs(policies, outer.as_deref_mut());
     let stay = request.stay();
     let rank = note_arrival(policies, request, needs, now);
     let passed = pass_the_obstacles(policies, request, needs, outer.as_deref_mut(), now);
-    if !matches!(passed, Err(Denial::Queued))
+    if !matches!(passed, Err(Denial::Queued { .. }))
         && let Some(Some(patience)) = &mut request.patience
     {
         patience.end_stay(now);
     }
-    if let (Err(Denial::Refused(_)), Some(stay)) = (passed, stay) {
+    if let (Err(Denial::Refused(_) | Denial::Deferred(_)), Some(stay)) = (passed, stay) {
         policies.queue.pass_on(stay.place);
     }
     let borrowed = || outer.map_or(Slot::Uncounted, |it| it.lend(&mut policies.slots));
-    let slot = passed?.unwrap_or_else(borrowed);
+    let (slot, expense) = passed?;
+    let slot = slot.unwrap_or_else(borrowed);
     if let Some(rate) = &mut policies.rate {
         rate.take(needs.cost, needs.is_low, now);
     }
-    if request.purpose == Purpose::Hedge {
-        policies.budget.spend(now);
+    if let Some((expense, percent)) = expense.zip(policies.breaker.config().retry_budget()) {
+        policies.budget.spend(expense, percent);
     }
     let turn = policies.queue.note_admission(needs, stay.map(|it| it.since), now);
     if let Some(patience) = request.patience.as_mut().filter(|_| turn.is_some()) {
@@ -188,29 +216,36 @@ fn ask_the_policies(
     if needs.waits_for == WaitsFor::Outage && policies.breaker.is_down() {
         policies.breaker.note_demand(now);
     }
+    // Outside a recovery, a call is one piece of evidence however often it is tried.
+    let is_only_a_retry = request.purpose == Purpose::Retry && policies.breaker.admits_every_call();
+    let role = if is_only_a_retry { Role::Retry } else { needs.role };
     // While the breaker recovers with no other calls about, a low-priority call has to be its trial.
-    let ticket = match request.is_low && !policies.breaker.holds_calls_back() {
+    let mut ticket = match request.is_low && !policies.breaker.holds_calls_back() {
         true => policies.breaker.admit_in_the_background(now),
-        false => policies.breaker.admit(needs.role, request.terms.longest_attempt, now),
+        false => policies.breaker.admit(role, request.terms.longest_attempt, now),
     };
+    ticket.is_repeat = request.purpose != Purpose::First;
     let is_stamped = ticket.role != Role::Shadow;
     let stamp = if is_stamped { ticket.stamp() } else { policies.breaker.stamp(now) };
-    let pass = Pass { stamp, ticket, rank };
     if let Some(priority) = &mut policies.priority {
         let rate = policies.rate.as_ref().map(|it| it.allowance(now));
-        priority.begin(rank, pass.stamp(), needs.cost, rate, now);
+        priority.begin(rank, stamp, needs.cost, rate, now);
     }
-    Ok((pass, slot))
+    let is_paid_for = expense.is_some_and(|it| it != Expense::Hedge);
+    Ok((
+        Pass { stamp, ticket },
+        Holding { generation: ticket.generation, slot, rank, is_paid_for, ..Holding::NONE },
+    ))
 }
 
-/// Steps 1 to 4. Returns the slot that the call has taken, unless it is to borrow one.
+/// Steps 1 to 4. Returns the slot that the call has taken, unless it is to borrow one, and what it owes the budget.
 fn pass_the_obstacles(
     policies: &mut Policies,
     request: &mut Request<'_>,
     needs: Needs,
     mut outer: Option<&mut Holding>,
     now: Moment,
-) -> Result<Option<Slot>, Denial> {
+) -> Result<(Option<Slot>, Option<Expense>), Denial> {
     let stay = request.stay();
     let is_too_late = now >= last_useful(policies, request, stay.map_or(now, |it| it.since));
     match stay {
@@ -225,9 +260,6 @@ fn pass_the_obstacles(
     if is_too_late {
         return Err(Denial::Refused(Refusal::Deadline));
     }
-    if request.purpose == Purpose::Hedge && !policies.may_hedge(now) {
-        return Err(Denial::Refused(Refusal::Full));
-    }
     // A waiter that asks again has had its turn, and a nested call's turn was that of the call around it.
     let ahead = match stay.is_some() || !needs.needs_slot {
         true => Demand::default(),
@@ -236,16 +268,17 @@ fn pass_the_obstacles(
     if let Some(obstacle) = policies.obstacle_at_the_breaker(needs, ahead, now) {
         wait_or_refuse(policies, request, (needs, obstacle), outer.as_deref_mut(), now)?;
     }
+    let expense = policies.ask_the_budget(request, needs, now)?;
     // The loop repeats only if another key takes the last shared slot just after the limits have been asked.
     loop {
         if let Some(obstacle) = policies.obstacle_at_the_limits(needs, ahead, now) {
             wait_or_refuse(policies, request, (needs, obstacle), outer.as_deref_mut(), now)?;
         }
         if !needs.needs_slot {
-            return Ok(None);
+            return Ok((None, expense));
         }
         if let Some(slot) = policies.slots.take(policies.breaker.config(), ahead.slots) {
-            return Ok(Some(slot));
+            return Ok((Some(slot), expense));
         }
     }
 }
@@ -286,15 +319,18 @@ fn wait_or_refuse(
         priority.note_held_back(has_joined);
     }
     if has_joined {
-        return Err(Denial::Queued);
+        return Err(Denial::Queued { for_a_limit: obstacle.is_a_limit() });
     }
-    let is_sampled = request.is_refused_while_open(policies.breaker.is_throttled(), now);
-    if matches!(obstacle, Obstacle::Breaker(_))
-        && policies.breaker.appeal(needs.role, is_sampled, now)
-    {
+    let Obstacle::Breaker(refusal) = obstacle else {
+        return obstacle.refusal().map_or(Ok(()), |refusal| Err(Denial::Refused(refusal)));
+    };
+    let breaker = &mut policies.breaker;
+    let is_sampled =
+        request.is_refused_while_open(breaker.is_throttled(), breaker.outage_began(), now);
+    if breaker.appeal(needs.role, is_sampled, now) {
         return Ok(());
     }
-    obstacle.refusal().map_or(Ok(()), |refusal| Err(Denial::Refused(refusal)))
+    policies.refuse_or_defer(request, refusal, now)
 }
 
 /// `None` if the call may not wait for this obstacle, could not outwait it, or finds the line full.
@@ -341,6 +377,7 @@ fn join_the_queue(
         Some(_) if !needs.needs_slot => Tier::Borrower,
         Some(outer) => Tier::Nested(outer.loan(&mut policies.slots)),
         None if needs.is_low => Tier::Low,
+        None if needs.has_failed_a_trial && needs.waits_for == WaitsFor::Outage => Tier::Tried,
         None if needs.waits_for == WaitsFor::Pause && request.retries > 0 => Tier::Retry,
         None => Tier::Normal,
     };

@@ -19,10 +19,12 @@ pub(crate) struct Ending {
     pub(crate) wait: Option<ServerWait>,
     /// It is a healthy answer that says no.
     pub(crate) is_rejection: bool,
+    /// The server has said that it limits the caller's rate.
+    pub(crate) is_throttled: bool,
+    /// What it took from the rate, if it has certainly sent nothing.
+    pub(crate) unused_cost: u64,
     /// It began inside another attempt on the same circuit.
     pub(crate) is_nested: bool,
-    /// It was dropped because a call beside it gave up waiting for the breaker, as in `try_join_all`.
-    pub(crate) fell_with_a_waiter: bool,
 }
 
 /// What the policies have made of an attempt, for the metrics and the log.
@@ -52,26 +54,41 @@ impl Policies {
         let was_ramping = self.breaker.is_ramping();
         let could_pause = wait.is_some() && self.breaker.pause().is_none();
         pass.ticket.hides_a_failure = holding.nested.failed;
-        pass.ticket.fell_with_a_waiter = ending.fell_with_a_waiter;
         let judgement = self.breaker.end(&mut pass.ticket, outcome, (started, now), longest);
         let grade = judgement.grade(ending.is_rejection);
         if let Some(record) = &mut self.record {
             record.end(pass.stamp, grade, now.span_since(started), now);
         }
-        if pass.rank != Rank::Untracked
+        if holding.rank != Rank::Untracked
             && let Some(priority) = &mut self.priority
         {
             // The failure of a nested call is left to the call around it, so that it counts once.
             let grade =
                 if ending.is_nested && grade.is_a_failure() { Grade::Nothing } else { grade };
-            priority.end(pass.rank, pass.stamp, grade, now.span_since(started), now);
+            if ending.is_throttled && holding.rank == Rank::Low {
+                priority.note_throttling(pass.stamp, now);
+            }
+            priority.end(holding.rank, pass.stamp, grade, now.span_since(started), now);
+        }
+        if !pass.ticket.is_repeat {
+            self.budget.note_call(now);
+        } else if holding.is_paid_for
+            && grade.is_an_answer()
+            && let Some(percent) = self.breaker.config().retry_budget()
+        {
+            self.budget.note_success(percent);
+        }
+        if ending.unused_cost > 0
+            && let Some(rate) = &mut self.rate
+        {
+            rate.give_back(ending.unused_cost);
         }
         self.count(&pass.ticket, holding, outer, &judgement, wait);
         Effects {
             judgement,
             grade,
             has_learned: was_ramping
-                || pass.rank == Rank::Low
+                || holding.rank == Rank::Low
                 || learned != self.breaker.learned_times(),
             has_paused: could_pause && self.breaker.pause().is_some(),
         }
@@ -91,9 +108,6 @@ impl Policies {
         let is_retry = ticket.role == Role::Retry;
         // Only a first attempt enters the window, so that retries cannot open the breaker.
         outcomes.own.take_if(|_| is_retry || !self.breaker.is_current(ticket));
-        if !is_retry {
-            self.budget.earn(|| self.breaker.config().retry_budget());
-        }
         self.release(holding, outer.as_deref_mut());
         if let Some(outer) = outer {
             outer.nested.note(judgement.sample(), holding.nested);
@@ -104,6 +118,11 @@ impl Policies {
         }
         let is_alone = !is_retry && !holding.nested.counted;
         self.breaker.record(ticket, (outcomes.successes, outcomes.own), is_alone, judgement, wait);
+    }
+
+    /// A call inside the attempt is queueing for a limit, so the attempt's silence is no sign of a hang.
+    pub(crate) fn stop_watching(&mut self, pass: &mut Pass) {
+        self.breaker.unwatch(&mut pass.ticket);
     }
 
     /// Gives back the slot of an attempt that has ended.

@@ -1,10 +1,15 @@
 //! What keeps a call from being admitted, and how whatever comes free is offered to the waiters.
 
+use std::time::Duration;
+
 use super::Policies;
 use super::breaker::Role;
 use super::priority::{ABSENCE, ASK_AGAIN};
 use super::queue::{Demand, Needs, Obstacle, WaitsFor};
 use crate::base::time::{Moment, Span};
+
+/// A waiting call that has failed as a trial gets another only once that has been due for this long.
+const UNCLAIMED: Duration = Duration::from_millis(500);
 
 impl Policies {
     /// The first thing in the way of a call, if it leaves the others what they need `ahead` of it.
@@ -38,6 +43,12 @@ impl Policies {
             None
         } else if let Some(refusal) = self.breaker.refusal(needs.role, now) {
             Some(Obstacle::Breaker(refusal))
+        } else if needs.has_failed_a_trial
+            && needs.waits_for == WaitsFor::Outage
+            && let Some(wait) =
+                self.breaker.trial_due_at().and_then(|it| now.until(it.plus(UNCLAIMED)))
+        {
+            Some(Obstacle::Tried(wait))
         } else if takes_turns && self.breaker.room(now) <= ahead.room {
             Some(Obstacle::Offered)
         } else if needs.is_of_backlog && self.queue.room_to_drain() <= ahead.backlog {

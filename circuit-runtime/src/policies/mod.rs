@@ -25,19 +25,19 @@ mod priority;
 pub(crate) mod queue;
 pub(crate) mod rate;
 mod readings;
+mod repeating;
 pub(crate) mod retry;
 mod terms;
 mod waiting;
 
 use std::sync::Arc;
 
-use crate::base::error::Refusal;
 use crate::base::reason::Reason;
 use crate::base::state::Control;
 use crate::base::time::{Moment, Span};
 use crate::options::{Config, RateScope};
 pub(crate) use admit::{Denial, Purpose, Request};
-use breaker::{Machine, Role};
+use breaker::Machine;
 use choice::Record;
 pub(crate) use choosing::Entry;
 use concurrency::Slots;
@@ -49,7 +49,7 @@ pub(crate) use patience::{Patience, Stay};
 use priority::Priority;
 use queue::{Needs, Obstacle, Queue};
 use rate::{RateLimiter, Usage};
-use retry::{Budget, Retries, Skip};
+use retry::{Budget, Company};
 pub(crate) use terms::Terms;
 
 /// What the policies remember for one name or key. What every call writes comes first.
@@ -62,6 +62,8 @@ pub(crate) struct Policies {
     has_limits: bool,
     /// Only a key that has been a candidate of `choose` has this.
     record: Option<Box<Record>>,
+    /// Only a breaker on which a retry has had to wait has this.
+    company: Option<Box<Company>>,
     queue: Queue,
     slots: Slots,
     rate: Option<Box<RateLimiter>>,
@@ -77,6 +79,7 @@ impl Policies {
             breaker: Machine::new(config, now),
             slots: Slots::new(total),
             record: None,
+            company: None,
             priority: None,
             queue: Queue::default(),
             budget: Budget::new(now),
@@ -183,37 +186,6 @@ impl Policies {
         self.priority
             .get_or_insert_with(|| Box::new(Priority::new(&self.breaker, now)))
             .note_low(patience, now);
-    }
-
-    /// Whether the breaker limits nothing, and the budget has a retry to spare.
-    fn may_hedge(&mut self, now: Moment) -> bool {
-        self.breaker.admits_every_call()
-            && (self.breaker.config().retry_budget().is_none() || self.budget.has_one(now))
-    }
-
-    /// Decides whether a retry that is `due` later may be made, and spends the budget on it. A retry that the
-    /// breaker or the rate is plainly going to refuse is skipped now. `is_invited` says that the server has named
-    /// the wait, in which case the retry costs no budget. `sits_out` is the function's retries, if the function
-    /// waits for pauses to end.
-    pub(crate) fn allow_retry(
-        &mut self,
-        (is_invited, sits_out): (bool, Option<Retries>),
-        (cost, is_low): (u64, bool),
-        (due, now): (Moment, Moment),
-    ) -> Result<(), Skip> {
-        let waits = sits_out.is_some_and(|it| self.breaker.pause_to_sit_out(it).is_some());
-        let gives_way = is_low && self.priority.as_ref().is_some_and(|it| it.are_others_here(now));
-        let config = self.breaker.config();
-        let last_chance = due.plus(config.max_wait().unwrap_or_default());
-        let too_soon =
-            || self.rate.as_ref()?.check(0, cost, last_chance).err().map(Refusal::RateLimited);
-        match self.breaker.refusal(Role::Retry, now).or_else(too_soon).filter(|_| !waits) {
-            Some(refusal) => Err(Skip::Refused(refusal)),
-            None if is_invited || config.retry_budget().is_none() => Ok(()),
-            None if gives_way && !self.budget.has_some_to_spare(now) => Err(Skip::Budget),
-            None if self.budget.spend(now) => Ok(()),
-            None => Err(Skip::Budget),
-        }
     }
 }
 

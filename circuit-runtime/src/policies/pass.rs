@@ -12,7 +12,6 @@ pub(crate) struct Pass {
     /// It never changes, although the breaker may stamp the ticket of a stream anew.
     pub(super) stamp: Moment,
     pub(super) ticket: Ticket,
-    pub(super) rank: Rank,
 }
 
 impl Pass {
@@ -33,6 +32,11 @@ impl Pass {
         self.ticket.role == Role::Shadow
     }
 
+    /// Whether the breaker watches the attempt for a hang.
+    pub(crate) fn is_watched(&self) -> bool {
+        self.ticket.is_watched
+    }
+
     /// Says whether the attempt's duration shows how long the dependency takes.
     #[inline]
     pub(crate) fn set_timed(&mut self, is_timed: bool) {
@@ -42,11 +46,6 @@ impl Pass {
 
 #[cfg(feature = "stream")]
 impl Pass {
-    /// Whether the breaker wants to hear how the attempt's stream goes on.
-    pub(crate) fn is_watched(&self) -> bool {
-        self.ticket.is_watched
-    }
-
     /// The attempt goes on as the stream that it has answered with.
     pub(crate) fn become_a_stream(&mut self, nested: &mut Nested) {
         self.ticket.hides_a_failure = nested.failed;
@@ -55,7 +54,7 @@ impl Pass {
     }
 }
 
-/// What an attempt shares with the calls that are nested in it.
+/// What an attempt has taken from the policies, which the calls that are nested in it may share.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Holding {
     pub(super) generation: Generation,
@@ -65,6 +64,9 @@ pub(crate) struct Holding {
     pub(super) loan: Option<Loan>,
     /// A nested call has the slot now.
     pub(super) is_lent: bool,
+    pub(super) rank: Rank,
+    /// It is a retry that the budget has paid for.
+    pub(super) is_paid_for: bool,
     pub(crate) nested: Nested,
 }
 
@@ -74,6 +76,8 @@ impl Holding {
         slot: Slot::Uncounted,
         loan: None,
         is_lent: false,
+        rank: Rank::Untracked,
+        is_paid_for: false,
         nested: Nested::NONE,
     };
 

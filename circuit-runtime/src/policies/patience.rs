@@ -34,6 +34,9 @@ pub(crate) struct Patience {
     /// because they were put down to an outage.
     last_own_failure: Option<Moment>,
     pub(crate) excused: u32,
+    /// When its first attempt began, once that has failed.
+    first_attempt: Moment,
+    pub(super) has_failed_a_trial: bool,
 }
 
 impl Patience {
@@ -47,6 +50,8 @@ impl Patience {
                 longest_pause: Duration::ZERO,
                 last_own_failure: None,
                 excused: 0,
+                first_attempt: Moment::NEVER,
+                has_failed_a_trial: false,
             })
         })
     }
@@ -87,10 +92,18 @@ impl Patience {
         Some(stay)
     }
 
-    /// Whether to put the call's latest failure down to an outage. That is so if the call has failed before, and no
-    /// call that began since then has succeeded. `newest_success` is when the newest successful call began.
-    pub(crate) fn is_in_an_outage(&self, newest_success: Moment) -> bool {
-        self.last_own_failure.is_some_and(|failed| newest_success < failed)
+    /// An attempt with this `stamp` has failed.
+    pub(crate) fn note_attempt(&mut self, stamp: Moment, was_a_trial: bool) {
+        self.first_attempt = self.first_attempt.min(stamp);
+        self.has_failed_a_trial |= was_a_trial;
+    }
+
+    pub(super) fn first_attempt(&self) -> Moment {
+        self.first_attempt
+    }
+
+    pub(super) fn last_own_failure(&self) -> Option<Moment> {
+        self.last_own_failure
     }
 
     pub(crate) fn note_failure(&mut self, is_excused: bool, now: Moment) {

@@ -34,7 +34,7 @@ impl Policies {
     }
 
     /// When the newest call that has succeeded began, whatever its priority.
-    pub(crate) fn newest_success(&self) -> Moment {
+    pub(super) fn newest_success(&self) -> Moment {
         let low = self.priority.as_ref().map_or(Moment::LONG_AGO, |it| it.newest_success());
         self.breaker.newest_success().max(low)
     }

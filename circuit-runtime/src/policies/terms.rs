@@ -13,10 +13,10 @@ pub(crate) struct Terms {
 }
 
 impl Terms {
-    /// Whether the call waits for a pause to end, instead of being refused. Retries show that the function's author
+    /// Whether the call waits for a pause or a short outage to end, instead of being refused. Retries show that the function's author
     /// is willing to wait. A fallback shows that the author would rather have a result at once.
     #[inline]
-    pub(crate) fn sits_out_pauses(&self) -> bool {
+    pub(crate) fn would_rather_wait(&self) -> bool {
         self.retries.limit > 0 && !self.has_fallback
     }
 }

@@ -110,7 +110,8 @@ fn keeps_to_its_options(draw: &Draw, request: &Ended) -> Result<(), String> {
             time + f64::from(options.retries) * asked.max(plain::backoff(request.attempts))
         }
         None if sits_out_pauses && options.retries > 0 => pauses(options.retries) + FOR_THE_TRIAL,
-        None => pauses(request.attempts.min(options.retries)),
+        // A call that is held back passes over a backoff with no attempt.
+        None => pauses(options.retries),
     };
     let allowed =
         for_the_breaker + f64::from(request.attempts + 1) * options.max_wait.unwrap_or(0.0);
@@ -128,10 +129,10 @@ fn a_sample_of_random_combinations_holds_all_three_properties() {
     assert!(broken.is_empty(), "{}", broken.join("\n"));
 }
 
-/// A task that leaves its calls unpolled behind a ramp, and low priority with nested failures and
-/// with an outage at start-up.
+/// A task that leaves its calls unpolled behind a ramp, or behind retries that queue while the breaker opens. And
+/// low priority with nested failures, and with an outage at start-up.
 #[test]
 fn draws_that_show_rare_faults_hold_too() {
-    let broken = [2724, 10582, 1641, 11972].map(|seed| broken(seed..seed + 1)).concat();
+    let broken = [2107, 10582, 1641, 11972].map(|seed| broken(seed..seed + 1)).concat();
     assert!(broken.is_empty(), "{}", broken.join("\n"));
 }

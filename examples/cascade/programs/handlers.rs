@@ -91,7 +91,7 @@ impl Caller for Handlers {
                 });
             }
             rest(JUDGED).await;
-            Tally { served: served.get(), harm: None }
+            Tally { served: served.get(), ..Tally::default() }
         })
     }
 }

@@ -30,6 +30,8 @@ pub struct Job {
     pub runs: u32,
     /// The runs in which the dependency is down.
     pub down: Range<u32>,
+    /// It is well in this one of those, so that the breaker sees a relapse.
+    pub respite: Option<u32>,
 }
 
 pub fn draw(random: &mut Rng) -> Program {
@@ -49,13 +51,16 @@ pub fn draw(random: &mut Rng) -> Program {
     };
     let first_down = [0, 1, 3][random.usize(..3)];
     let down = first_down..first_down + [0, 1, 1, 2, 8][random.usize(..5)];
+    let periods = if random.u8(..4) == 0 { 1.0..20.0 } else { 20.0..86_400.0 };
+    let period = spread(random, periods);
     let job = Job {
-        period: spread(random, 20.0..86_400.0),
+        period,
         rows,
         at_once: spread(random, 1.0..1_000.0) as usize,
         is_in_order: random.bool(),
         bad_rows,
-        runs: down.end + 4,
+        runs: down.end + 4 + (60.0 / period) as u32,
+        respite: (down.len() > 2 && random.bool()).then_some(down.end - 2),
         down,
     };
     Program { setting: Setting::draw(bad_share, random), caller: Box::new(job) }
@@ -85,14 +90,18 @@ impl Caller for Job {
             let (mut served, mut random) = (0, Rng::with_seed(stage.seed));
             let outage = self.down.len() as f64 * self.period;
             let excused = stage.setting.time_to_recover(outage, self.rows as f64 / self.period);
-            let excused = self.down.start..self.down.end + (excused / self.period) as u32;
+            // A breaker that has been idle for under ten seconds refuses the other rows of the run that has its trial.
+            let with_the_trial = u32::from(excused > 0.0 && self.period < 10.0 + excused);
+            let excused =
+                self.down.start..self.down.end + (excused / self.period) as u32 + with_the_trial;
             for run in 0..self.runs {
-                stage.set_hosts_down(self.down.contains(&run).into());
+                stage
+                    .set_hosts_down((self.down.contains(&run) && self.respite != Some(run)).into());
                 let rows = self.run_once(&stage, &mut random).await;
                 served += if excused.contains(&run) { 0 } else { rows };
                 rest(self.period).await;
             }
-            Tally { served: served as f64, harm: None }
+            Tally { served: served as f64, ..Tally::default() }
         })
     }
 }

@@ -10,6 +10,7 @@ mod job;
 mod pager;
 mod poller;
 mod pool;
+mod retrying;
 mod sender;
 mod stage;
 mod subscribers;
@@ -26,6 +27,11 @@ use stage::{Setting, Stage};
 
 /// The share of plain code's work that a program has to get done.
 const OWED: f64 = 0.95;
+/// A program that retries may lose this share of its calls beyond what a plain retry loop loses. It may take
+/// `SLOWEST` times as long, and `SPARE` more seconds count as plain code's.
+const MAY_LOSE: f64 = 0.01;
+const SLOWEST: f64 = 2.0;
+const SPARE: f64 = 5.0;
 
 /// The code that makes the calls.
 trait Caller: fmt::Debug + Sync {
@@ -39,6 +45,15 @@ struct Tally {
     served: f64,
     /// The share of an old outage's harm that it has suffered, and the most that is allowed with a breaker.
     harm: Option<(f64, f64)>,
+    /// Only a program that retries has this, and is judged by it.
+    effort: Option<Effort>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Effort {
+    calls: f64,
+    attempts: f64,
+    took: f64,
 }
 
 #[derive(Debug)]
@@ -49,7 +64,7 @@ struct Program {
 
 type Kind = (&'static str, fn(&mut Rng) -> Program);
 
-const KINDS: [Kind; 8] = [
+const KINDS: [Kind; 12] = [
     ("A periodic job", job::draw),
     ("An ordered poller", poller::draw),
     ("A pool of workers that also does other work", pool::draw),
@@ -58,24 +73,37 @@ const KINDS: [Kind; 8] = [
     ("Handlers beside a bad client", handlers::draw_beside_a_bad_client),
     ("Handlers that await `ready()` under a timeout", handlers::draw_impatient),
     ("A pager that repeats a failed step", pager::draw),
+    ("`retries`, through blips", retrying::draw_blips),
+    ("`retries`, with errors at random", retrying::draw_errors),
+    ("`retries`, under a quota that the server does not name", retrying::draw_quota),
+    ("A waiting batch with poison rows, beside people", retrying::draw_poison),
 ];
 
 #[derive(Clone, Copy, Debug)]
 struct Score {
     /// The work done, as a share of plain code's.
     served: f64,
+    /// The least share that meets the target.
+    owed: f64,
+    /// Its attempts and its time, as multiples of plain code's.
+    effort: Option<(f64, f64)>,
     harm: Option<(f64, f64)>,
 }
 
 impl Score {
     fn is_met(self) -> bool {
-        self.served >= OWED && self.harm.is_none_or(|(harm, most)| harm <= most)
+        self.served >= self.owed
+            && self.effort.is_none_or(|(_, time)| time <= SLOWEST)
+            && self.harm.is_none_or(|(harm, most)| harm <= most)
     }
 }
 
 impl fmt::Display for Score {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "served {:.3} of plain code's", self.served)?;
+        if let Some((attempts, time)) = self.effort {
+            write!(f, ", with {attempts:.2} of its attempts in {time:.2} of its time")?;
+        }
         match self.harm {
             Some((harm, most)) => write!(f, ", harm {harm:.3} of {most:.2}"),
             None => Ok(()),
@@ -89,7 +117,15 @@ impl Program {
             Stage::play(&self.setting, is_guarded, seed, |stage| self.caller.run(stage))
         });
         assert!(plain.served > 0.0, "plain code serves nothing in {self:.3?}");
-        Score { served: ours.served / plain.served, harm: ours.harm }
+        let efforts = ours.effort.zip(plain.effort);
+        Score {
+            served: ours.served / plain.served,
+            owed: efforts.map_or(OWED, |it| 1.0 - MAY_LOSE * it.0.calls / plain.served),
+            effort: efforts.map(|(ours, plain)| {
+                (ours.attempts / plain.attempts, ours.took / (plain.took + SPARE))
+            }),
+            harm: ours.harm,
+        }
     }
 }
 

@@ -54,7 +54,7 @@ impl Caller for Pager {
                     Err(_) => rest(self.pause).await,
                 }
             }
-            Tally { served: served.into(), harm: None }
+            Tally { served: served.into(), ..Tally::default() }
         })
     }
 }

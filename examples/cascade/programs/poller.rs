@@ -1,15 +1,17 @@
 //! A poller that sends the unsent rows of a table in order. Its first rows can never be sent.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::rc::Rc;
 
 use fastrand::Rng;
 use futures_util::future::{LocalBoxFuture, ready};
-use futures_util::{FutureExt, StreamExt, stream};
+use futures_util::{StreamExt, stream};
 
 use super::stage::{Row, Setting, Stage, rest};
 use super::{Caller, Program, Tally};
 use crate::chance::spread;
+use crate::protection::Error;
 
 /// A row is on time if it is sent within this many polls of its first chance.
 const POLLS: f64 = 5.0;
@@ -20,6 +22,8 @@ pub struct Poller {
     /// How many good rows are added in a period.
     pub new_rows: f64,
     pub at_once: usize,
+    /// It ends a poll at the first refusal.
+    pub stops: bool,
     /// How many rows always fail, and when they are added.
     pub stuck: usize,
     pub stuck_from: f64,
@@ -39,8 +43,15 @@ pub fn draw(random: &mut Rng) -> Program {
     setting.answer /= quicker;
     setting.error /= quicker;
     let stuck_from = [0.0, begins][random.usize(..2)];
-    let poller =
-        Poller { period, new_rows, at_once, stuck, stuck_from, outage: begins..begins + length };
+    let poller = Poller {
+        period,
+        new_rows,
+        at_once,
+        stops: false,
+        stuck,
+        stuck_from,
+        outage: begins..begins + length,
+    };
     Program { setting, caller: Box::new(poller) }
 }
 
@@ -62,8 +73,14 @@ impl Caller for Poller {
                 }
                 let stuck = if stage.now() >= self.stuck_from { self.stuck } else { 0 };
                 let rows = std::iter::repeat_n(None, stuck).chain(unsent.drain(..).map(Some));
-                let send = |row: Option<f64>| {
-                    stage.call(Row::new(row.is_none())).map(move |answer| (row, answer))
+                let has_stopped = Cell::new(false);
+                let send = async |row: Option<f64>| {
+                    let answer = match has_stopped.get() {
+                        true => Err(Error::Refused),
+                        false => stage.call(Row::new(row.is_none())).await,
+                    };
+                    has_stopped.set(self.stops && answer == Err(Error::Refused));
+                    (row, answer)
                 };
                 let failed = stream::iter(rows).map(send).buffered(self.at_once);
                 let failed = failed.filter_map(|(row, answer)| {
@@ -75,7 +92,7 @@ impl Caller for Poller {
                 unsent = failed.collect().await;
                 rest(self.period).await;
             }
-            Tally { served: served.into(), harm: None }
+            Tally { served: served.into(), ..Tally::default() }
         })
     }
 }

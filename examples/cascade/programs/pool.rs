@@ -70,7 +70,11 @@ impl Caller for Pool {
                     }
                 });
             }
-            Tally { served: served.get(), harm: Some((lost.get() / others.get(), 0.1)) }
+            Tally {
+                served: served.get(),
+                harm: Some((lost.get() / others.get(), 0.1)),
+                effort: None,
+            }
         })
     }
 }

@@ -64,7 +64,7 @@ impl Caller for Sender {
             stream::iter(0..rounds * self.hosts).for_each_concurrent(self.workers, deliver).await;
             let share = |count: f64, hosts: u32| count / f64::from(hosts * (self.length - OLD));
             let harm = share(tried.get(), dead).max(share(late.get(), self.hosts - dead));
-            Tally { served: served.get(), harm: Some((harm, 0.3)) }
+            Tally { served: served.get(), harm: Some((harm, 0.3)), effort: None }
         })
     }
 }

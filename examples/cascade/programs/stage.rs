@@ -110,7 +110,7 @@ pub type Subscription = Result<BoxStream<'static, Answer>, Error>;
 pub struct Stage {
     pub setting: Setting,
     pub seed: u64,
-    is_guarded: bool,
+    pub is_guarded: bool,
     epoch: Instant,
     /// The hosts with a number below this are down.
     hosts_down: Cell<u32>,

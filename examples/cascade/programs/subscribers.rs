@@ -33,7 +33,7 @@ pub struct Subscribers {
 }
 
 pub fn draw(random: &mut Rng) -> Program {
-    let reloads = spread(random, 15.0..3_600.0);
+    let reloads = spread(random, 10.0..3_600.0);
     let begins = reloads * f64::from(random.u8(..3));
     let outage = begins..begins + [0.0, 1.0][random.usize(..2)] * spread(random, 1.0..120.0);
     let subscribers = Subscribers {
@@ -91,7 +91,7 @@ impl Caller for Subscribers {
             let excused = start..end + if recovery > 0.0 { recovery + TO_COME_BACK } else { 0.0 };
             let mut random = Rng::with_seed(stage.seed);
             let all = (0..self.subscribers).map(|_| self.listen(&stage, &excused, random.fork()));
-            Tally { served: join_all(all).await.into_iter().sum(), harm: None }
+            Tally { served: join_all(all).await.into_iter().sum(), ..Tally::default() }
         })
     }
 }

@@ -23,7 +23,7 @@ use super::store::{ANSWERING, CENSUS, Fields, KEYS, REPLICA, Store, Trouble, VER
 use super::sync::Orders;
 use super::target::Millis;
 use super::turns::{HEARTBEAT, TURN};
-use crate::base::time::backoff;
+use crate::base::time::{doubled, jittered};
 
 /// The wait between tries of a store that is down doubles up to this.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
@@ -101,7 +101,8 @@ impl Replica {
                 next = Instant::now() + TURN;
                 self.turn().await;
                 if self.failures > 0 {
-                    next = Instant::now() + backoff(TURN, self.failures - 1, LONGEST_WAIT, 2);
+                    next = Instant::now()
+                        + jittered(doubled(TURN, self.failures - 1, LONGEST_WAIT), 2);
                 }
             }
         }

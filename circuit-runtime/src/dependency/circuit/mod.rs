@@ -12,7 +12,7 @@ use crate::base::sync::{Mutex, MutexGuard, unpoisoned};
 use crate::base::time::{Moment, Span};
 use crate::options::Config;
 use crate::policies::breaker::{Change, Machine};
-use crate::policies::{Policies, Total};
+use crate::policies::{Policies, Request, Total};
 use gate::Gate;
 pub(crate) use gate::Status;
 
@@ -63,10 +63,16 @@ impl Circuit {
         self.gate.status()
     }
 
-    /// The rest of the wait, if the breaker is open, the wait is not over, and a call can be refused unseen.
+    /// The rest of the wait, if the breaker is open, the wait is not over, and the request can be refused unseen.
     #[inline]
-    pub(crate) fn wait_left(&self, now: Moment) -> Option<Span> {
-        now.until(self.gate.open_until()?).filter(|_| !self.gate.samples_a_call())
+    pub(crate) fn refuses(&self, request: &Request<'_>, now: Moment) -> Option<Span> {
+        let wait = now.until(self.gate.open_until()?)?;
+        let is_refused = request.is_refused_while_open(
+            self.status().is_throttled(),
+            self.gate.outage_began(),
+            now,
+        );
+        (is_refused && !self.gate.samples_a_call()).then_some(wait)
     }
 
     pub(crate) fn state(&self) -> State {

@@ -126,15 +126,17 @@ pub(crate) fn of_error(error: &(dyn Error + 'static)) -> Reading {
 }
 
 fn of_one(error: &(dyn Error + 'static)) -> Option<Reading> {
-    let unconnected = Reading::of(Outcome::Failure);
+    let unconnected = Reading { is_turned_away: true, ..Reading::of(Outcome::Failure) };
     if let Some(Head(_, reading)) = error.downcast_ref() {
         return Some(*reading);
     }
     if error.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect) {
         return Some(unconnected);
     }
-    if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::TimedOut) {
-        return Some(Reading::of(Outcome::Timeout));
+    match error.downcast_ref().map(io::Error::kind) {
+        Some(io::ErrorKind::TimedOut) => return Some(Reading::of(Outcome::Timeout)),
+        Some(io::ErrorKind::ConnectionRefused) => return Some(unconnected),
+        _ => {}
     }
     #[cfg(feature = "reqwest")]
     {

@@ -40,6 +40,8 @@ const IDEMPOTENCY_KEY: &str = "idempotency-key";
 
 /// The gRPC status of a server that limits its rate.
 const RESOURCE_EXHAUSTED: i32 = 8;
+/// The gRPC status of a server that is down, or cannot be reached.
+const UNAVAILABLE: i32 = 14;
 
 pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
 
@@ -57,6 +59,8 @@ pub struct Reading {
     is_outage: bool,
     /// The server limits this caller's rate, as a 429 says.
     is_throttled: bool,
+    /// The request was turned away unread, as a 503 says.
+    is_turned_away: bool,
     status: Option<NonZeroU16>,
 }
 
@@ -74,6 +78,7 @@ impl Reading {
             is_conflict: false,
             is_outage: false,
             is_throttled: false,
+            is_turned_away: false,
             status: None,
         }
     }
@@ -115,6 +120,7 @@ impl Reading {
             is_conflict: self.is_conflict,
             is_outage: self.is_outage,
             is_throttled: self.is_throttled,
+            is_turned_away: self.is_turned_away,
             status: self.status,
         }
     }
@@ -131,7 +137,13 @@ fn of_status(status: StatusCode) -> Reading {
         },
     };
     let is_throttled = status == StatusCode::TOO_MANY_REQUESTS;
-    Reading { is_outage: reading.is_failure() && !is_throttled, is_throttled, ..reading }
+    let is_turned_away = status == StatusCode::SERVICE_UNAVAILABLE;
+    Reading {
+        is_outage: reading.is_failure() && !is_throttled,
+        is_throttled,
+        is_turned_away,
+        ..reading
+    }
 }
 
 /// What a response means. If the body's first item was read early, it may have shown an error that the status did
@@ -200,5 +212,13 @@ pub(crate) fn of_grpc(code: i32, message: &str) -> Reading {
     let is_outage = reading.outcome == Outcome::Failure && !is_throttled;
     // Cancelled, AlreadyExists and Aborted.
     let is_conflict = matches!(code, 1 | 6 | 10);
-    Reading { is_rejection: code != 0, is_conflict, is_outage, is_throttled, ..reading }
+    let is_turned_away = code == UNAVAILABLE;
+    Reading {
+        is_rejection: code != 0,
+        is_turned_away,
+        is_conflict,
+        is_outage,
+        is_throttled,
+        ..reading
+    }
 }

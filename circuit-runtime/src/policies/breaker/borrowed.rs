@@ -44,7 +44,7 @@ impl Machine {
         let has_recovered =
             matches!(reason, Reason::Recovered { .. } | Reason::Outlived | Reason::Answered(_));
         let is_current = |down: &Down| {
-            let latest = self.last_outcome.max(since).max(down.waiting_since());
+            let latest = self.last_outcome.max(since).max(down.pace().since());
             down.state() == State::Open || now < latest.plus(STALE)
         };
         match &self.phase {

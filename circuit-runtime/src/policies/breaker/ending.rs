@@ -72,7 +72,9 @@ impl Machine {
             {
                 passes_a_trial
             }
-            Outcome::Ignored | Outcome::LeftQuiet | Outcome::LostRace => Weight::Nothing,
+            Outcome::Ignored | Outcome::LeftQuiet | Outcome::LostRace | Outcome::Limited => {
+                Weight::Nothing
+            }
             Outcome::ClientTimeout
                 if self.rules.watches_calls && self.calls.was_cut_short(took, age) =>
             {
@@ -97,9 +99,7 @@ impl Machine {
                     ordinary: is_quick && self.rules.tolerates_errors,
                 })
             }
-            Outcome::Dropped | Outcome::OutOfTime
-                if ticket.role == Role::Background || ticket.fell_with_a_waiter =>
-            {
+            Outcome::Dropped | Outcome::OutOfTime if ticket.role == Role::Background => {
                 Weight::Nothing
             }
             Outcome::Dropped | Outcome::OutOfTime => {
@@ -172,11 +172,14 @@ impl Machine {
             return;
         }
         let (weight, sample) = match (own, weight) {
+            (Some(sample), _) if ticket.is_repeat => (Weight::ForRecovery(sample), sample),
             (Some(sample), _) => (Weight::Full(sample), sample),
             (None, Weight::ForRecovery(sample)) if is_alone => (weight, sample),
             (None, _) => {
                 if is_alone && matches!(outcome, Outcome::Dropped | Outcome::Failure) {
                     self.make_room_for_a_fan_out(began, now);
+                } else if ticket.is_repeat && matches!(weight, Weight::Full(it) if it.failed) {
+                    self.judge_again(now);
                 }
                 return;
             }

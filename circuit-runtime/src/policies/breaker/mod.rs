@@ -23,7 +23,7 @@
 //! # Opening on outcomes
 //!
 //! 1. **A rate or a streak of failures opens the breaker** (`Closed`). The dependency is down, and calls fail
-//!    or are slow. Test: `old_successes_do_not_delay_opening`.
+//!    or are slow. A few calls whose retries go on failing are enough. Test: `old_successes_do_not_delay_opening`.
 //! 2. **A server that keeps asking for a wait gets a pause** (`Throttle`). A quota is spent for a minute,
 //!    but one throttled tenant must pause nobody else.
 //!    Test: `ten_answers_that_ask_for_a_wait_pause_it_and_the_refusal_says_how_long`.
@@ -105,7 +105,7 @@
 //! 27. **A ramp whose limit has run out makes trials, and a bad one opens the breaker** (`Ramp`). The server
 //!     has gone down altogether. Test: `with_no_credit_left_one_call_goes_at_the_pace_of_trials_and_decides`.
 //! 28. **A ramp ends after ten seconds with no call held back and few failures** (`Ramp`). The server has
-//!     grown, or the demand has gone.
+//!     grown, or the demand has gone. It also ends in the rest between two runs of a job.
 //!     Test: `it_lasts_while_a_quarter_of_the_calls_fail_and_then_allows_retries`.
 //!
 //! # Answers that break half way

@@ -115,7 +115,8 @@ impl Pace {
             true => (first, LONGEST),
             false => (first, config.max_open_for().unwrap_or(first)),
         };
-        let wait = time::backoff(start, self.waits.saturating_sub(1), cap, JITTER_DIVISOR);
+        let wait =
+            time::jittered(time::doubled(start, self.waits.saturating_sub(1), cap), JITTER_DIVISOR);
         self.since.plus(wait.max(first))
     }
 

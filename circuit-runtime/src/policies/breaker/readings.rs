@@ -8,7 +8,7 @@ use super::closed::Closed;
 use super::down::Down;
 use super::journal::Journal;
 use super::window::Counts;
-use super::{Generation, MAX_AGE, Machine, Ticket};
+use super::{Generation, MAX_AGE, Machine, Ticket, pace};
 use crate::base::state::State;
 use crate::base::time::{Moment, Span};
 use crate::options::Config;
@@ -171,6 +171,36 @@ impl Machine {
     /// When the newest call that has succeeded began.
     pub(crate) fn newest_success(&self) -> Moment {
         self.calls.newest_success()
+    }
+
+    /// When a success last came.
+    pub(crate) fn last_success(&self) -> Moment {
+        self.calls.last_success()
+    }
+
+    /// When the next trial is due, or came due, during an outage.
+    pub(crate) fn trial_due_at(&self) -> Option<Moment> {
+        self.phase.down().filter(|_| !self.is_observing).map(Down::next_trial)
+    }
+
+    /// From when the age of the outage is counted. That leaves a trial the time to be answered, so that an outage is
+    /// not old before its end could be known.
+    pub(crate) fn outage_began(&self) -> Moment {
+        let to_answer = self.usual_time().map_or(pace::FIRST, |it| it.times(2).duration());
+        self.phase
+            .down()
+            .map_or(Moment::LONG_AGO, |it| it.began().plus(to_answer.min(pace::LONGEST)))
+    }
+
+    /// Whether there is an outage that is younger than `span`, and may be over by that age.
+    pub(crate) fn is_outage_young(&self, span: Duration, now: Moment) -> bool {
+        let old = self.outage_began().plus(span);
+        now < old && (self.takes_any_call_as_a_trial() || self.open_until() < Some(old))
+    }
+
+    /// Whether it is open or half-open, and neither the user nor the server has said for how long.
+    pub(crate) fn takes_any_call_as_a_trial(&self) -> bool {
+        self.rules.sets_own_pace && self.phase.down().is_some_and(|it| it.pause().is_none())
     }
 
     /// When the pause that the server asked for began and ends, while the breaker is open for it.

@@ -14,6 +14,8 @@ pub(crate) struct Ticket {
     pub(crate) generation: Generation,
     pub(crate) role: Role,
     pub(crate) is_trial: bool,
+    /// Its call has had an attempt before, and has been counted for that one.
+    pub(crate) is_repeat: bool,
     /// When the attempt began, or when the breaker began to watch its stream. No two attempts have the same stamp.
     pub(super) stamp: Moment,
     /// How many calls were watched before it. It wraps.
@@ -29,8 +31,6 @@ pub(crate) struct Ticket {
     pub(crate) is_timed: bool,
     /// A call inside it has failed, so its own success may be only a fallback's.
     pub(crate) hides_a_failure: bool,
-    /// It was dropped because a call beside it gave up waiting for the breaker, as in `try_join_all`.
-    pub(crate) fell_with_a_waiter: bool,
 }
 
 impl Ticket {
@@ -43,7 +43,7 @@ impl Ticket {
 /// What an attempt is to the breaker.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Role {
-    /// A first attempt, or a retry that waits for the breaker. It counts, and can be a trial.
+    /// A first attempt, or a retry during a recovery that it has waited for. It counts, and can be a trial.
     #[default]
     First,
     /// It is nested in an attempt of this generation, and is admitted on that attempt's ticket.
@@ -92,6 +92,8 @@ pub(crate) enum Outcome {
     LeftQuiet,
     /// The other attempt of a hedged call has answered.
     LostRace,
+    /// A limit on a call inside it has refused that call, or has kept it waiting until the time was up.
+    Limited,
 }
 
 /// What an ended attempt counts as.

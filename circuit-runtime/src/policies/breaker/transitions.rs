@@ -56,6 +56,20 @@ impl Machine {
         }
     }
 
+    /// Follows a failed retry. That adds nothing to the window, but may show that successes have stopped.
+    #[inline(never)]
+    pub(super) fn judge_again(&mut self, now: Moment) {
+        if self.rules.watches_calls
+            && self.recovery.ramp().is_none()
+            && let Some(closed) = self.phase.closed_mut()
+            && let Some(reason) = closed
+                .judge_rates(&self.config, Some(&self.calls), false, now)
+                .or_else(|| closed.judge_retries(&self.calls, now))
+        {
+            self.open(reason, now);
+        }
+    }
+
     fn reason_to_open(&mut self, sample: Sample, began: Moment, now: Moment) -> Option<Reason> {
         let (config, closed) = (&*self.config, self.phase.closed_mut()?);
         closed.slide(config);
@@ -65,6 +79,9 @@ impl Machine {
             return Some(reason);
         }
         let calls = self.rules.watches_calls.then_some(&self.calls);
+        if let Some(ramp) = self.recovery.ramp_mut() {
+            ramp.note_end(sample, now);
+        }
         let Some(ramp) = self.recovery.ramp_mut().filter(|_| !sample.ordinary) else {
             return closed.judge_rates(config, calls, self.recovery.ramp().is_some(), now);
         };
@@ -109,12 +126,13 @@ impl Machine {
     pub(super) fn go_down(&mut self, reason: Reason, now: Moment) -> bool {
         debug_assert_eq!(self.phase.state(), State::Closed);
         let first_failure = self.phase.closed().and_then(Closed::first_failure).unwrap_or(now);
+        let began = self.phase.closed().and_then(Closed::streak_since).unwrap_or(now);
         let (mut pace, next_trial) = self.recovery.stop_ramp();
         // An overloaded server that fails again is still in the same outage.
         pace.note_opening(
             now.since(first_failure.min(self.recovery.overloaded_since().unwrap_or(now))),
         );
-        let down = Down::new(reason, first_failure, pace, next_trial.unwrap_or(now));
+        let down = Down::new(reason, first_failure, began, pace, next_trial.unwrap_or(now));
         self.note_change(State::Closed, State::Open, reason, now);
         self.begin(Phase::Down(Box::new(down)), reason, now);
         next_trial.is_some()
@@ -189,6 +207,7 @@ impl Machine {
         // A server that limits its rate will say so again if the load is too much. And one that has been left alone
         // for long has shown no overload since.
         let needs_no_ramp = down.is_rate_limited() || down.has_idled();
+        let pace = down.pace();
         self.recovery.note_closing(down.cause(), reason, needs_no_ramp, now);
         if down.state() == State::Open {
             self.note_change(State::Open, State::HalfOpen, reason, now);
@@ -196,7 +215,7 @@ impl Machine {
         self.note_change(State::HalfOpen, State::Closed, reason, now);
         self.begin(self.new_closed(now), reason, now);
         if self.recovery.is_overloaded() && self.rules.ramps {
-            self.recovery.start_ramp(now);
+            self.recovery.start_ramp(pace, now);
         } else {
             self.calls.forget_failure_time();
         }
@@ -219,8 +238,9 @@ impl Machine {
         let end = ramp.may_end_at(is_failing.then_some(self.last_outcome), unseen);
         if ramp.has_hung_trial(self.calls.running().calls(), overdue, now) {
             self.open(Reason::TrialOverdue(overdue), now);
-        } else if now >= end {
-            self.recovery.finish_ramp(end.max(self.last_outcome));
+        } else if now >= end || self.calls.running().calls() == 0 && ramp.has_outlasted_a_burst(now)
+        {
+            self.recovery.finish_ramp(end.min(now).max(self.last_outcome));
             self.calls.forget_failure_time();
         }
     }

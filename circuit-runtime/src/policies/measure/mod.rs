@@ -1,8 +1,10 @@
 //! The measures that several policies take.
 
 mod running;
+mod successes;
 
 pub(crate) use running::{Running, SAME_TIME};
+pub(crate) use successes::Successes;
 
 use crate::base::time::Span;
 

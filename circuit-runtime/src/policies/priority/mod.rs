@@ -1,6 +1,7 @@
 //! Low-priority calls use what the other calls leave spare, in the manner of LEDBAT (RFC 6817).
 //!
-//! 1. While no other call has come for a minute, they have no limit of their own.
+//! 1. While no other call has come for a minute, or only a rare one such as a health check, they have
+//!    no limit of their own.
 //! 2. Otherwise they pass a [`Limit`], which the other calls steer by how they fare against their [`Baseline`].
 //! 3. Suppose that a batch is running when the first people come. If it may have built a queue, their times
 //!    would teach a wrong baseline, so the limit starts small, and they are heard once the batch is down to it.
@@ -93,7 +94,16 @@ impl Priority {
         let (came, [mut gap, mut time, cost]) = (breaker.latest_call(), [Mean::default(); 3]);
         breaker.usual_gap().inspect(|&it| gap.add(it));
         breaker.recent_times().for_each(|took| time.add(took.roughly()));
-        let others = Others { running: 0, came, seen: came, gap, time, cost, can_wait: false };
+        let others = Others {
+            running: 0,
+            came,
+            seen: came,
+            gap,
+            time,
+            latest_gap: now.span_since(came).roughly().max(gap.get().unwrap_or_default()),
+            cost,
+            can_wait: false,
+        };
         let mut priority = Self {
             others,
             low: Low::new(now),
@@ -115,7 +125,7 @@ impl Priority {
 
     /// Applies the passing of time, before a low-priority call is considered.
     pub(crate) fn advance(&mut self, now: Moment) {
-        if !self.are_others_here(now) {
+        if !self.are_others_here(now) || self.others.are_rare() {
             self.limit = None;
         }
         self.limit.iter_mut().for_each(|it| it.start_beside(self.others.running, self.low.running));
@@ -129,8 +139,9 @@ impl Priority {
 
     /// One of the other calls asks for admission, whether or not it will get it.
     pub(crate) fn note_other(&mut self, needs: Needs, breaker: &Machine, now: Moment) {
+        self.others.latest_gap = now.span_since(self.others.came).roughly();
         if self.are_others_here(now) {
-            self.others.gap.add(now.span_since(self.others.came).roughly());
+            self.others.gap.add(self.others.latest_gap);
         }
         self.others.cost.add(needs.cost as f32);
         self.others.can_wait =
@@ -159,7 +170,7 @@ impl Priority {
     /// says that one of the other calls has gone unanswered.
     fn impose_a_limit(&mut self, is_crowded: bool, now: Moment) {
         let is_misled = self.is_baseline_in_doubt && self.low.are_a_pool();
-        if self.limit.is_some() && !is_misled {
+        if self.limit.is_some() && !is_misled || self.others.are_rare() {
             return;
         }
         let has_a_queue = self.low.running > 0
@@ -222,9 +233,9 @@ impl Priority {
         }
         self.low.running -= 1;
         if grade.is_an_answer() {
-            self.low.note_success(stamp, took);
+            self.low.note_success(stamp, took, now);
         } else if grade.is_a_failure() {
-            self.low.note_failure(now);
+            self.low.note_failure(stamp, now);
         }
         if let Some(share) =
             self.limit.as_ref().map(Limit::calls).filter(|it| *it < 1.0 && self.low.running == 0)
@@ -276,6 +287,14 @@ impl Priority {
         }
     }
 
+    /// The server has throttled a low-priority call that began at `stamp`. The other calls share that quota, so the
+    /// limit is cut before they meet it too.
+    pub(crate) fn note_throttling(&mut self, stamp: Moment, now: Moment) {
+        if let Some(limit) = self.limit.as_mut().filter(|it| stamp >= it.round()) {
+            limit.weigh(f32::INFINITY, self.low.running, now);
+        }
+    }
+
     /// A low-priority call has joined the queue, or has been refused to make way for the others.
     pub(crate) fn note_held_back(&mut self, has_to_wait: bool) {
         *if has_to_wait { &mut self.delayed } else { &mut self.refused } += 1;
@@ -302,7 +321,7 @@ impl Priority {
 
     /// When the newest low-priority call that has succeeded began.
     pub(crate) fn newest_success(&self) -> Moment {
-        self.low.newest_success
+        self.low.successes.newest()
     }
 
     pub(crate) fn report(&self, now: Moment) -> Report {

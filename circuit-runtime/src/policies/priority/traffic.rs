@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use crate::base::time::{Moment, Span};
+use crate::policies::measure::Successes;
 
+/// The other calls are rare if they are this many seconds apart, and this many times as long as they take.
+const RARE: f32 = 4.0;
 /// The remembered peak of low-priority calls in flight halves in this time, so that an old batch is forgotten.
 const PEAK_HALVES_IN: Duration = Duration::from_secs(300);
 /// The first `FIRST_CALLS` low-priority calls meet no queue of their own making. If later calls take `QUEUED` times
@@ -14,8 +17,8 @@ const QUEUED: f32 = 3.0;
 /// whereas a pool returns to exactly that number again and again. It takes this many returns to show a pool.
 const RETURNS_OF_A_POOL: u32 = 16;
 const SMALLEST_POOL: u32 = 4;
-/// After `STALLING_FAILURES` failures in a row that began at least `STALLED_PACE` ago, only one low-priority call
-/// is admitted in each `STALLED_PACE`.
+/// After `STALLING_FAILURES` failures in a row that began at least `STALLED_PACE` ago, and once successes have stopped,
+/// only one low-priority call is admitted in each `STALLED_PACE`.
 const STALLING_FAILURES: u32 = 20;
 const STALLED_PACE: Duration = Duration::from_millis(500);
 
@@ -32,12 +35,19 @@ pub(super) struct Others {
     /// In seconds: from one to the next, and from the start of one to its end.
     pub(super) gap: Mean,
     pub(super) time: Mean,
+    pub(super) latest_gap: f32,
     pub(super) cost: Mean,
     /// The latest one would have waited for a limit.
     pub(super) can_wait: bool,
 }
 
 impl Others {
+    /// Whether they come too seldom, and end too soon, to steer a limit by. A health check is like that.
+    pub(super) fn are_rare(&self) -> bool {
+        let gap = self.gap.get().unwrap_or_default().min(self.latest_gap);
+        gap > RARE && gap > RARE * self.time.get().unwrap_or_default()
+    }
+
     /// How many come in a second. It falls once they have stopped coming.
     pub(super) fn rate(&self, now: Moment) -> f32 {
         let silence = now.span_since(self.came).roughly();
@@ -49,7 +59,7 @@ impl Others {
 #[derive(Debug)]
 pub(super) struct Low {
     pub(super) running: u32,
-    pub(super) newest_success: Moment,
+    pub(super) successes: Successes,
     /// The latest one would have waited for a minute or more, so holding it back loses nothing.
     pub(super) waits: bool,
     admitted: Moment,
@@ -70,7 +80,7 @@ impl Low {
     pub(super) fn new(now: Moment) -> Self {
         Self {
             running: 0,
-            newest_success: Moment::LONG_AGO,
+            successes: Successes::default(),
             waits: false,
             admitted: now,
             peak: 0.0,
@@ -95,17 +105,19 @@ impl Low {
         }
     }
 
-    pub(super) fn note_success(&mut self, stamp: Moment, took: Span) {
+    pub(super) fn note_success(&mut self, stamp: Moment, took: Span, now: Moment) {
         let log = took.roughly().max(0.001).ln();
         self.time.add(took.roughly());
         self.log_time.add(log);
         if stamp <= self.first_calls.1 {
             self.first_log_time.add(log);
         }
-        (self.newest_success, self.streak.0) = (self.newest_success.max(stamp), 0);
+        self.successes.note_success(stamp, now);
+        self.streak.0 = 0;
     }
 
-    pub(super) fn note_failure(&mut self, now: Moment) {
+    pub(super) fn note_failure(&mut self, stamp: Moment, now: Moment) {
+        self.successes.note_failure(stamp, now);
         let (failures, since) = self.streak;
         self.streak = (failures.saturating_add(1), if failures == 0 { now } else { since });
     }
@@ -146,7 +158,9 @@ impl Low {
     /// this slows them down instead.
     pub(super) fn stalled_until(&self, now: Moment) -> Option<Moment> {
         let (failures, since) = self.streak;
-        (failures >= STALLING_FAILURES && now >= since.plus(STALLED_PACE))
-            .then(|| self.admitted.plus(STALLED_PACE))
+        (failures >= STALLING_FAILURES
+            && now >= since.plus(STALLED_PACE)
+            && self.successes.stopped(now).is_some())
+        .then(|| self.admitted.plus(STALLED_PACE))
     }
 }

@@ -20,6 +20,8 @@ pub(crate) enum Tier {
     /// server's quota spent again each time.
     Retry,
     Normal,
+    /// A call that has failed as a trial, and so may be one that can never succeed.
+    Tried,
     /// A low-priority call.
     Low,
 }
@@ -56,6 +58,8 @@ pub(crate) struct Needs {
     pub(crate) is_call: bool,
     /// It gives way to the other calls.
     pub(crate) is_low: bool,
+    /// It leaves the next trial to any other call that comes for it.
+    pub(crate) has_failed_a_trial: bool,
 }
 
 impl Needs {
@@ -70,6 +74,7 @@ impl Needs {
             is_of_backlog: false,
             is_call: false,
             is_low: false,
+            has_failed_a_trial: false,
         }
     }
 
@@ -136,6 +141,8 @@ pub(crate) enum Obstacle {
     Breaker(Refusal),
     /// The breaker has room, but has offered all of it to other waiters.
     Offered,
+    /// The breaker has room for a trial, but the call has failed as one. Others may claim it for this much longer.
+    Tried(Span),
     /// The backlog of an outage is being let in no faster.
     Drain,
     /// The rate limit is used up. The value is the time until it allows the call, or `None` if the call's cost is
@@ -158,7 +165,7 @@ impl Obstacle {
     pub(crate) fn refusal(self) -> Option<Refusal> {
         match self {
             Self::Breaker(refusal) => Some(refusal),
-            Self::Offered | Self::Drain => None,
+            Self::Offered | Self::Tried(_) | Self::Drain => None,
             Self::Rate(wait) => Some(Refusal::RateLimited(wait)),
             Self::Slot | Self::SharedSlot => Some(Refusal::Full),
             Self::Priority(_) => Some(Refusal::Priority),
@@ -168,7 +175,7 @@ impl Obstacle {
     /// When time alone may remove it.
     pub(crate) fn ends_at(self, now: Moment) -> Moment {
         match self {
-            Self::Priority(wait) => now.after(wait),
+            Self::Priority(wait) | Self::Tried(wait) => now.after(wait),
             _ => self.refusal().map_or(Moment::NEVER, |it| it.ends_at(now)),
         }
     }

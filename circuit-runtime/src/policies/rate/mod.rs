@@ -137,6 +137,16 @@ impl RateLimiter {
         }
     }
 
+    /// Takes back the latest calls, which have only just begun and have sent nothing.
+    pub(crate) fn give_back(&mut self, cost: u64) {
+        let (group, end) = (u64::from(self.group()), self.taken);
+        self.taken = end.saturating_sub(cost.min(self.rate.0.into()));
+        // The groups that are now empty had overwritten times which were a period old already.
+        for call in (self.taken.next_multiple_of(group)..end).step_by(group as usize) {
+            self.times[self.index(call)] = Moment::LONG_AGO;
+        }
+    }
+
     /// `None` if no call is left in the period.
     pub(crate) fn usage(&self, now: Moment) -> Option<Usage> {
         let group = u64::from(self.group());
@@ -160,5 +170,38 @@ impl RateLimiter {
 
     fn index(&self, call: u64) -> usize {
         (call / u64::from(self.group()) % self.times.len() as u64) as usize
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::time::at;
+
+    #[test]
+    fn no_period_holds_more_than_the_limit_and_what_is_given_back_can_be_spent_again() {
+        for seed in 0..50 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let calls = random.u32(1..1_000);
+            let mut limiter = RateLimiter::new((calls, Duration::from_secs(1)));
+            let (mut spent, mut now) = (Vec::new(), 0);
+            for _ in 0..500 {
+                now += random.i64(0..30);
+                let cost = random.u64(1..=u64::from(calls).div_ceil(8));
+                if limiter.check(0, cost, at(now)).is_err() {
+                    continue;
+                }
+                limiter.take(cost, false, at(now));
+                if random.bool() {
+                    limiter.give_back(cost);
+                    assert!(limiter.check(0, cost, at(now)).is_ok(), "seed {seed}");
+                } else {
+                    spent.push((now, cost));
+                }
+                let recent = spent.iter().filter(|it| it.0 > now - 1_000).map(|it| it.1);
+                assert!(recent.sum::<u64>() <= calls.into(), "seed {seed}");
+            }
+            assert!(spent.iter().map(|it| it.1).sum::<u64>() > 4 * u64::from(calls), "seed {seed}");
+        }
     }
 }

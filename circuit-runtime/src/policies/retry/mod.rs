@@ -1,15 +1,19 @@
 //! Whether a failed call is tried again, and how long it backs off first.
 
 mod budget;
+mod company;
 
 use std::time::Duration;
 
 use crate::base::error::Refusal;
-use crate::base::time::{self, Moment, Span};
-pub(crate) use budget::Budget;
+use crate::base::time::{self, Span};
+pub(crate) use budget::{Budget, Expense};
+pub(crate) use company::Company;
 
 /// Each backoff is shortened at random by up to a half, so that callers do not retry together.
-const JITTER_DIVISOR: u64 = 2;
+const MOST_CUT: f64 = 0.5;
+/// The last backoff makes up for that, so that a call outlasts what a plain loop would. It is shortened only a little.
+const LAST_JITTER_DIVISOR: u64 = 25;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Retries {
@@ -24,6 +28,8 @@ pub(crate) struct Retries {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Caveat {
     None,
+    /// A limit has refused it, so it says nothing about the dependency of the attempt around it. It may be repeated.
+    Limited,
     /// The same request would get the same answer.
     #[cfg_attr(not(feature = "http"), allow(dead_code))]
     Final,
@@ -71,22 +77,64 @@ impl Retries {
         max_pause.max(self.max_backoff.duration())
     }
 
-    /// When the backoff after `retried` retries ends.
-    pub(crate) fn backoff_end(
-        self,
-        retried: u32,
-        (server_wait, max_pause): (Option<Duration>, Option<Duration>),
-        (now, deadline): (Moment, Moment),
-    ) -> Result<Moment, Skip> {
-        let [first, cap] = [self.backoff, self.max_backoff].map(Span::duration);
-        let server_wait = server_wait.unwrap_or_default();
-        let until = now.plus(time::backoff(first, retried, cap, JITTER_DIVISOR).max(server_wait));
-        if server_wait > self.longest_wait(max_pause) {
-            Err(Skip::ServerWait)
-        } else if deadline != Moment::NEVER && until >= deadline {
-            Err(Skip::Deadline)
-        } else {
-            Ok(until)
+    /// The sum of its longest backoffs, which is how long a plain retry loop waits in all.
+    pub(crate) fn span(self) -> Duration {
+        let doubling = (0..self.limit.min(u64::BITS)).map(|retried| self.longest_backoff(retried));
+        let capped =
+            self.longest_backoff(u64::BITS).saturating_mul(self.limit.saturating_sub(u64::BITS));
+        doubling.fold(capped, Duration::saturating_add)
+    }
+
+    fn longest_backoff(self, retried: u32) -> Duration {
+        time::doubled(self.backoff.duration(), retried, self.max_backoff.duration())
+    }
+
+    /// The backoff after `retried` retries. A call's `luck` decides how much each of its backoffs is shortened.
+    pub(crate) fn backoff(self, retried: u32, luck: u16) -> Duration {
+        let cut = |retried: u32| {
+            let mut random = fastrand::Rng::with_seed(u64::from(luck) << 32 | u64::from(retried));
+            self.longest_backoff(retried).mul_f64(random.f64() * MOST_CUT)
+        };
+        let longest = self.longest_backoff(retried);
+        if retried.saturating_add(1) != self.limit {
+            return longest - cut(retried);
+        }
+        let rest = (0..retried.min(u64::BITS)).map(cut).fold(longest, Duration::saturating_add);
+        time::jittered(rest.min(self.max_backoff.duration()), LAST_JITTER_DIVISOR)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::time::span;
+
+    fn retries(limit: u32, max_backoff: u64) -> Retries {
+        Retries {
+            limit,
+            backoff: span(100),
+            max_backoff: span(max_backoff),
+            states_max_backoff: false,
+        }
+    }
+
+    #[test]
+    fn the_span_is_the_sum_of_the_longest_backoffs() {
+        let spans = [(0, 10_000), (2, 10_000), (5, 10_000), (10, 10_000), (1_000, 100)]
+            .map(|(limit, cap)| retries(limit, cap).span().as_millis());
+        assert_eq!(spans, [0, 300, 3_100, 42_700, 100_000]);
+    }
+
+    #[test]
+    fn the_backoffs_add_up_to_nearly_the_span_and_never_to_more() {
+        fastrand::seed(1);
+        for plan in (1..=6).cycle().take(600).map(|limit| retries(limit, 10_000)) {
+            let luck = fastrand::u16(..);
+            let total: Duration = (0..plan.limit).map(|it| plan.backoff(it, luck)).sum();
+            assert!(
+                (plan.span() * 24 / 25..=plan.span()).contains(&total),
+                "{total:?} of {plan:?}"
+            );
         }
     }
 }

@@ -3,6 +3,8 @@
 mod failures;
 mod partial;
 
+use std::time::Duration;
+
 use super::tracker::Tracker;
 use super::trip;
 use super::window::{Counts, Sample, SlidingWindow};
@@ -14,6 +16,9 @@ use partial::Partial;
 
 /// This many broken streams in a row open a breaker whose other calls have all succeeded.
 const BROKEN_STREAMS: u64 = 5;
+/// This many calls in a row that are still being retried in vain after this long open the breaker too.
+const RETRIED_CALLS: u32 = 3;
+const RETRIED_FOR: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub(super) struct Closed {
@@ -48,6 +53,11 @@ impl Closed {
     #[inline]
     pub(super) fn streak(&self) -> u32 {
         self.streak
+    }
+
+    /// When the first of the failures in a row ended, if there are any.
+    pub(super) fn streak_since(&self) -> Option<Moment> {
+        (self.streak > 0).then_some(self.streak_since)
     }
 
     pub(super) fn causes(&self) -> Causes {
@@ -142,6 +152,14 @@ impl Closed {
     pub(super) fn judge_streak(&self, config: &Config) -> Option<Reason> {
         let is_too_long = config.consecutive_failures().is_some_and(|limit| self.streak >= limit);
         is_too_long.then(|| Reason::Streak(self.streak, self.causes()))
+    }
+
+    /// The reason to open after a retry has failed, if there is one. A pool whose workers are all retrying makes no
+    /// new calls, so its window never fills.
+    pub(super) fn judge_retries(&self, calls: &Tracker, now: Moment) -> Option<Reason> {
+        let has_lasted = self.streak >= RETRIED_CALLS && now >= self.streak_since.plus(RETRIED_FOR);
+        (has_lasted && calls.have_successes_stopped(now))
+            .then(|| Reason::Streak(self.streak, self.causes()))
     }
 
     /// The reason to open after a stream that `began` then has failed, if there is one.

@@ -18,6 +18,11 @@ const AMONG_ERRORS: f32 = 64.0;
 /// The most that [`Draws::doubt`] adds to the weight.
 const MOST_DOUBT: f32 = 100.0;
 const BEST_CHANCE: f32 = 0.5;
+/// A loop that stops at its first refusal offers few calls, and never one that comes after a bad row that is refused.
+/// So where there are under `FEW` recent calls, one that comes `AT_ONCE` after a quick failure has a far better chance.
+const FEW: f32 = 32.0;
+const AT_ONCE: Duration = Duration::from_millis(20);
+const CHANCE_IN_A_LOOP: f32 = 0.85;
 /// Up to this many recent calls are counted one by one. Of more, a sample is enough.
 const COUNTED: f32 = 256.0;
 
@@ -29,6 +34,9 @@ pub(crate) struct Draws {
     /// Calls were turned away before the latest trial that was due. Until then it may have had every call there is.
     has_choice: bool,
     expects_errors: bool,
+    /// When a trial last ended, unless a call has been counted since, and whether the latest came right after one.
+    ended: Moment,
+    follows_a_trial: bool,
     /// Extra weight for a breaker that opened on ordinary errors without knowing how often calls succeed. It grows
     /// with the calls before the first trial, and fades as they do.
     doubt: Option<f32>,
@@ -60,10 +68,15 @@ impl Draws {
         self.calls as u32
     }
 
+    pub(super) fn note_outcome(&mut self, now: Moment) {
+        self.ended = now;
+    }
+
     /// Counts calls that would be refused, during a `wait` of this length.
     pub(super) fn count(&mut self, calls: u32, wait: Duration, now: Moment) {
         let left = (-now.since(self.counted).div_duration_f32(wait)).exp2();
         self.counted = self.counted.max(now);
+        self.follows_a_trial = now < std::mem::take(&mut self.ended).plus(AT_ONCE);
         self.calls = self.calls * left + calls as f32;
         if let Some(doubt) = &mut self.doubt {
             *doubt = if self.has_choice { *doubt * left } else { self.calls.min(MOST_DOUBT) };
@@ -75,6 +88,7 @@ impl Draws {
         let weight = match (are_failures_quick, self.expects_errors) {
             _ if !self.has_choice => 0.0,
             (false, _) => SLOW,
+            (true, _) if self.follows_a_trial && self.calls < FEW => return CHANCE_IN_A_LOOP,
             (true, false) => QUICK + self.doubt.unwrap_or_default(),
             (true, true) => AMONG_ERRORS,
         };

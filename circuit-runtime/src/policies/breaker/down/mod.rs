@@ -33,6 +33,8 @@ pub(super) struct Down {
     /// Why it opened, and when the calls that opened it began to fail.
     cause: Reason,
     first_failure: Moment,
+    /// Since when every call has failed, or when calls came again after an idle time.
+    began: Moment,
     pace: Pace,
     trials: Trials,
     draws: Draws,
@@ -51,11 +53,18 @@ pub(super) struct Down {
 
 impl Down {
     /// Starts as open `until` then.
-    pub(super) fn new(cause: Reason, first_failure: Moment, pace: Pace, until: Moment) -> Self {
+    pub(super) fn new(
+        cause: Reason,
+        first_failure: Moment,
+        began: Moment,
+        pace: Pace,
+        until: Moment,
+    ) -> Self {
         Self {
             stage: Stage::Open { until },
             cause,
             first_failure,
+            began,
             pace,
             trials: Trials::default(),
             draws: Draws::default(),
@@ -99,6 +108,14 @@ impl Down {
         self.first_failure
     }
 
+    pub(super) fn pace(&self) -> Pace {
+        self.pace
+    }
+
+    pub(super) fn began(&self) -> Moment {
+        self.began
+    }
+
     pub(super) fn trials(&self) -> &Trials {
         &self.trials
     }
@@ -140,6 +157,7 @@ impl Down {
         self.fresh_look = Some(FreshLook::passing_over(missed.min(self.draws.calls())));
         self.draws.count(0, self.wait(), now);
         self.has_idled = true;
+        self.began = now;
     }
 
     /// Counts calls that have come while no trial was due.
@@ -160,6 +178,7 @@ impl Down {
     /// Counts the outcome of a trial.
     pub(super) fn add(&mut self, sample: Sample, are_failures_quick: bool, now: Moment) {
         self.trials.add(sample);
+        self.draws.note_outcome(now);
         if let Some(look) = self.fresh_look.as_mut().filter(|_| sample != Sample::GOOD) {
             look.note_failure(are_failures_quick, now);
         }
@@ -249,11 +268,6 @@ impl Down {
 impl Down {
     pub(super) fn is_borrowed(&self) -> bool {
         self.is_borrowed
-    }
-
-    /// When the latest wait for a trial began.
-    pub(super) fn waiting_since(&self) -> Moment {
-        self.pace.since()
     }
 
     /// Opens, or stays open, until then on the evidence of other replicas.

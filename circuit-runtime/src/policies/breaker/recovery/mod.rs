@@ -27,8 +27,9 @@ pub(super) struct Recovery {
     recovered: Moment,
     /// When an overdue call was last answered during an outage. It is kept only if that closed the breaker.
     answered_late: Moment,
-    /// Since when full load has shown itself to be too much, so that the next closing needs a ramp.
-    overloaded: Option<Moment>,
+    /// Since when full load has shown itself to be too much, so that the next closing needs a ramp. `LONG_AGO` if
+    /// it has not.
+    overloaded: Moment,
 }
 
 impl Recovery {
@@ -43,11 +44,16 @@ impl Recovery {
     }
 
     pub(super) fn is_overloaded(&self) -> bool {
-        self.overloaded.is_some()
+        self.overloaded != Moment::LONG_AGO
     }
 
     pub(super) fn overloaded_since(&self) -> Option<Moment> {
-        self.overloaded
+        self.is_overloaded().then_some(self.overloaded)
+    }
+
+    fn set_overloaded(&mut self, is_overloaded: bool, now: Moment) {
+        let since = self.overloaded_since().unwrap_or(now);
+        self.overloaded = if is_overloaded { since } else { Moment::LONG_AGO };
     }
 
     pub(super) fn have_answers_slowed(&self) -> bool {
@@ -73,7 +79,7 @@ impl Recovery {
         let closed = recovered.max(self.answered_late);
         let is_relapse = now.since(closed) < RELAPSE + 2 * failure_time;
         let is_overloaded = self.ramp.is_some() || self.slowdown.has_slowed() || is_relapse;
-        self.overloaded = self.overloaded.or(Some(now)).filter(|_| is_overloaded);
+        self.set_overloaded(is_overloaded, now);
     }
 
     /// Ends the ramp, if there is one. Returns the pace of the ramp's trials, so that the outage can keep it, and
@@ -97,16 +103,17 @@ impl Recovery {
             // Stuck calls take at least a minute to be noticed, which is too late to count as a relapse. So assume
             // overload from the start.
             if let Reason::Stuck { .. } = cause {
-                self.overloaded.get_or_insert(now);
+                self.set_overloaded(true, now);
             }
             self.recovered = now;
         }
-        self.overloaded.take_if(|_| needs_no_ramp);
+        self.set_overloaded(self.is_overloaded() && !needs_no_ramp, now);
     }
 
-    pub(super) fn start_ramp(&mut self, now: Moment) {
+    pub(super) fn start_ramp(&mut self, outage: Pace, now: Moment) {
         debug_assert!(self.ramp.is_none() && self.is_overloaded());
-        self.ramp = Some(Box::new(Ramp::new(self.slowdown.mean().unwrap_or_default(), now)));
+        self.ramp =
+            Some(Box::new(Ramp::new(self.slowdown.mean().unwrap_or_default(), outage, now)));
     }
 
     /// The ramp has not been needed since `recovered`.
@@ -114,7 +121,7 @@ impl Recovery {
         debug_assert!(self.ramp.is_some());
         self.ramp = None;
         self.recovered = recovered;
-        self.overloaded = None;
+        self.overloaded = Moment::LONG_AGO;
     }
 
     /// A person has taken over, so earlier outages say nothing about the next.

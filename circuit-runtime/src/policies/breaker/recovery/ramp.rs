@@ -21,6 +21,11 @@ const RESERVE: f32 = 50.0;
 const CALM: Duration = Duration::from_secs(10);
 /// The most credit that one success takes off the limit, when its delay shows a long queue at the server.
 const MOST_TAKEN: f32 = 1.0 / 3.0;
+/// A caller comes in bursts if the ramp has refused this many calls in one busy time, and there have then been no
+/// calls for `BURST_REST` times as long, and for at least `LULL`.
+const BURST: u32 = 5;
+const BURST_REST: u32 = 3;
+const LULL: Duration = Duration::from_millis(50);
 const RECENT: usize = 8;
 /// In seconds. A shorter delay is no sign of a queue.
 const LEAST_DELAY: f32 = 0.025;
@@ -45,6 +50,11 @@ pub(crate) struct Ramp {
     /// How many calls it has refused, and when it refused the last.
     refusals: u64,
     refused: Moment,
+    /// Since when calls have come with no lull, and how many of those were refused.
+    busy_since: Moment,
+    refused_while_busy: u32,
+    /// When a call last came or ended.
+    active: Moment,
     /// When it last held a call back, by refusing it or by keeping it waiting.
     needed: Moment,
     /// `ready()` has let a caller past the full ramp, and no new call has come since.
@@ -56,10 +66,19 @@ pub(crate) struct Ramp {
 }
 
 impl Ramp {
-    /// `best` is how long answers took before the trouble, in seconds.
-    pub(super) fn new(best: f32, now: Moment) -> Self {
+    /// `best` is how long answers took before the trouble, in seconds. `outage` is the pace of the trials before it.
+    pub(super) fn new(best: f32, outage: Pace, now: Moment) -> Self {
         let times = [f32::INFINITY; RECENT];
-        Self { earned: FIRST_CREDIT, needed: now, times, best, ..Self::default() }
+        Self {
+            earned: FIRST_CREDIT,
+            needed: now,
+            busy_since: outage.since(),
+            refused_while_busy: outage.turned_away(),
+            active: now,
+            times,
+            best,
+            ..Self::default()
+        }
     }
 
     /// The calls that it allows in flight.
@@ -96,6 +115,13 @@ impl Ramp {
         self.needed.max(failing.unwrap_or_default()).plus(CALM).plus(failure_time)
     }
 
+    /// Whether a burst of calls has come and gone, given that none is running. The server has then had time to rest,
+    /// and a job's next run would only lose all but its first rows.
+    pub(crate) fn has_outlasted_a_burst(&self, now: Moment) -> bool {
+        let rest = self.active.since(self.busy_since).saturating_mul(BURST_REST).max(LULL);
+        self.refused_while_busy >= BURST && now >= self.active.plus(rest)
+    }
+
     /// Whether it has held no call back for a while, so that it can spare room for retries.
     pub(crate) fn is_calm(&self, failure_time: Duration, now: Moment) -> bool {
         now >= self.may_end_at(None, failure_time)
@@ -104,6 +130,8 @@ impl Ramp {
     pub(crate) fn note_refusal(&mut self, now: Moment) {
         (self.refusals, self.refused) = (self.refusals + 1, now);
         self.pace.note_turned_away(1);
+        self.refused_while_busy = self.refused_while_busy.saturating_add(1);
+        self.active = now;
         self.note_demand(now);
     }
 
@@ -149,6 +177,11 @@ impl Ramp {
 
     /// Admits a call beside `calls`.
     pub(crate) fn admit(&mut self, calls: u32, config: &Config, cost: Cost, now: Moment) {
+        if calls == 0 && now >= self.active.plus(LULL) {
+            self.busy_since = now;
+            self.refused_while_busy = 0;
+        }
+        self.active = now;
         self.trial = (self.limit() <= calls).then_some(now);
         self.earned += (calls as f32 + 1.0 - self.credit()).max(0.0);
         self.next_trial = match self.trial {
@@ -163,6 +196,13 @@ impl Ramp {
         if self.refused >= since {
             (self.earned, self.refused) = (2.0 * self.earned.max(1.0), Moment::LONG_AGO);
         }
+    }
+
+    /// Follows any outcome, before [`Self::record`]. An ordinary error keeps nobody waiting, and so earns a credit.
+    /// Otherwise a few bad rows at the front of a job would take all of the limit in every run.
+    pub(crate) fn note_end(&mut self, sample: Sample, now: Moment) {
+        self.active = now;
+        self.earned += f32::from(sample.ordinary && self.trial.is_none());
     }
 
     /// Changes the limit for one outcome. A success earns up to one credit. A failed or slow call costs as much as
@@ -209,7 +249,7 @@ mod tests {
     /// The limit after 200 rounds, in each of which it is used in full. `server` gives the outcome
     /// and the milliseconds of the nth of so many calls.
     fn settles_at(config: &Config, server: impl Fn(u64, u64) -> (Sample, u64)) -> u64 {
-        let mut ramp = Ramp::new(0.1, at(0));
+        let mut ramp = Ramp::new(0.1, Pace::default(), at(0));
         let limit = |ramp: &Ramp| u64::from(ramp.limit()).min(10_000);
         for _ in 0..200 {
             let calls = limit(&ramp);
@@ -242,7 +282,8 @@ mod tests {
 
     #[test]
     fn calls_that_outlive_the_failures_earn_credit_for_as_long_as_those_are_quick() {
-        let (mut ramp, running) = (Ramp::new(0.1, at(0)), Running::from_iter([0, 2]));
+        let (mut ramp, running) =
+            (Ramp::new(0.1, Pace::default(), at(0)), Running::from_iter([0, 2]));
         ramp.next_trial = Moment::NEVER;
         let room = [(Some(100), 99), (Some(100), 100), (None, 101)].map(|(outlives, now)| {
             ramp.advance(&running, outlives.map(span), span(60_000), at(now));
@@ -254,7 +295,7 @@ mod tests {
     #[test]
     fn a_success_earns_less_the_longer_it_has_queued() {
         for (millis, expected) in [(100, 1.0), (150, 0.5), (200, 0.0), (900, -MOST_TAKEN)] {
-            let mut ramp = Ramp { earned: 10.0, ..Ramp::new(0.1, at(0)) };
+            let mut ramp = Ramp { earned: 10.0, ..Ramp::new(0.1, Pace::default(), at(0)) };
             ramp.record(&Config::default(), Sample::GOOD, span(millis));
             assert!((ramp.earned - 10.0 - expected).abs() < 1e-3, "{millis}: {ramp:?}");
         }

@@ -4,7 +4,6 @@ mod drops;
 mod failure_time;
 mod silence;
 mod streams;
-mod successes;
 mod usual;
 
 use std::time::Duration;
@@ -14,12 +13,11 @@ use crate::base::reason::Reason;
 use crate::base::time::{Moment, Span};
 use crate::options::Config;
 use crate::policies::caps;
-use crate::policies::measure::{Running, SAME_TIME};
+use crate::policies::measure::{Running, SAME_TIME, Successes};
 use drops::OverdueDrops;
 use failure_time::{FailureTime, SHORTEST_LIFE};
 use silence::Silence;
 use streams::Streams;
-use successes::Successes;
 pub(super) use usual::FIRST_LIMIT;
 use usual::{SHORTEST_LIMIT, Usual};
 
@@ -134,6 +132,10 @@ impl Tracker {
     /// Whether a call has succeeded since start-up, and since the last time that nobody called.
     pub(super) fn knows_successes(&self) -> bool {
         self.successes.are_known()
+    }
+
+    pub(super) fn last_success(&self) -> Moment {
+        self.successes.heard()
     }
 
     pub(super) fn newest_success(&self) -> Moment {

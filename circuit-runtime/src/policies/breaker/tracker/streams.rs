@@ -16,8 +16,10 @@ use crate::policies::{caps, measure};
 const EARNED: u32 = 2;
 /// A trial stream that need not end passes after three times as long as failures take, or after this.
 const SHORTEST_TRIAL: Duration = Duration::from_secs(1);
-/// A stream that is cut sooner than this has broken, however short streams usually are.
+/// A stream that is cut sooner than this has broken, however short answers usually are.
 const SHORTEST_SERVICE: Duration = Duration::from_secs(10);
+/// The same while no call has ever ended well, so that all streams may be subscriptions.
+const FIRST_SERVICE: Duration = Duration::from_secs(3);
 /// Streams that are cut within this time of each other have met one reset.
 const ONE_RESET: Duration = Duration::from_millis(20);
 /// After this many calls in a row have failed without opening a stream, the trouble is evidently in the opening.
@@ -146,7 +148,7 @@ impl Tracker {
     /// The age at which a stream has lasted longer than answers do.
     fn longer_than_an_answer(&self) -> Span {
         let known = self.usual.time().map(|_| self.usual.longer_than_most());
-        known.map_or(Span::new(SHORTEST_SERVICE), |it| it.max(Span::new(SHORTEST_SERVICE)))
+        known.map_or(Span::new(FIRST_SERVICE), |it| it.max(Span::new(SHORTEST_SERVICE)))
     }
 
     /// Whether the client's own timeout may have cut off a healthy answer (rule 13). That is so if the call's `age`

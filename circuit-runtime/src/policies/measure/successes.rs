@@ -9,9 +9,9 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use super::Mean;
 use crate::base::time::{Moment, Span};
 use crate::policies::caps;
-use crate::policies::measure::Mean;
 
 /// Successes have stopped when none has come for this many times the usual gap between two.
 const GAPS: f32 = 12.0;
@@ -25,7 +25,7 @@ const LONGEST_LULL: Duration = Duration::from_secs(2);
 const KEPT: u8 = 16;
 
 #[derive(Debug, Default)]
-pub(super) struct Successes {
+pub(crate) struct Successes {
     /// When the newest success began, and when it came.
     newest: Moment,
     heard: Moment,
@@ -47,16 +47,20 @@ pub(super) struct Successes {
 }
 
 impl Successes {
-    pub(super) fn newest(&self) -> Moment {
+    pub(crate) fn newest(&self) -> Moment {
         self.newest
     }
 
-    pub(super) fn usual_gap(&self) -> Option<f32> {
+    pub(crate) fn heard(&self) -> Moment {
+        self.heard
+    }
+
+    pub(crate) fn usual_gap(&self) -> Option<f32> {
         self.usual_gap.get()
     }
 
     #[inline(always)]
-    pub(super) fn note_success(&mut self, began: Moment, now: Moment) {
+    pub(crate) fn note_success(&mut self, began: Moment, now: Moment) {
         if began <= self.newest {
             return;
         }
@@ -85,7 +89,7 @@ impl Successes {
         if now < self.longest_gap.1 { self.longest_gap.0 } else { 0.0 }
     }
 
-    pub(super) fn are_known(&self) -> bool {
+    pub(crate) fn are_known(&self) -> bool {
         self.heard != Moment::LONG_AGO && self.idle.is_none()
     }
 
@@ -93,7 +97,7 @@ impl Successes {
         self.idle.map_or(Duration::ZERO, Span::duration)
     }
 
-    pub(super) fn note_failure(&mut self, began: Moment, now: Moment) {
+    pub(crate) fn note_failure(&mut self, began: Moment, now: Moment) {
         let lull = began.since(self.heard.max(self.last_failure));
         self.last_failure = self.last_failure.max(now);
         if lull > LONGEST_LULL {
@@ -110,12 +114,12 @@ impl Successes {
     }
 
     /// The breaker has opened or closed.
-    pub(super) fn interrupt(&mut self) {
+    pub(crate) fn interrupt(&mut self) {
         (self.is_interrupted, self.failures) = (true, 0);
     }
 
     /// If successes have stopped, returns when the first failure since the last success or lull began and ended.
-    pub(super) fn stopped(&self, now: Moment) -> Option<Range<Moment>> {
+    pub(crate) fn stopped(&self, now: Moment) -> Option<Range<Moment>> {
         // A mean of few gaps may be far too short.
         let doubt = (f32::from(KEPT) / f32::from(self.usual_gap.count().max(1))).sqrt();
         let silence = now.since(self.heard);

@@ -1,0 +1,141 @@
+//! What `retries` outlasts and what it does not. The simulator compares it with a plain retry loop at large.
+
+use std::cell::Cell;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use circuit_runtime::testing::isolate;
+use circuit_runtime::{Breaker, CallError, Config, Policy, State, circuit_breaker};
+use circuit_tests::*;
+use fastrand::Rng;
+use futures_util::future::join_all;
+use tokio::time::{Instant, advance, sleep};
+
+const SPAN: Duration = ms(3_100);
+
+#[tokio::test(start_paused = true)]
+async fn a_long_outage_fails_fast_and_holds_no_call_longer_than_a_plain_loop() {
+    #[circuit_breaker(name = "outlasting", retries = 5)]
+    async fn call(attempts: &Cell<u32>) -> Answer {
+        attempts.update(|it| it + 1);
+        Err(Fault::Down)
+    }
+
+    fastrand::seed(1);
+    let (_guard, attempts) = (isolate(), &Cell::new(0));
+    accustom(&named("outlasting"), 20).await;
+    let handle = async |nth: u64| {
+        sleep(ms(5 * nth)).await;
+        let (_, took) = timed(call(attempts)).await;
+        assert!(
+            took <= if ms(5 * nth) > SPAN + ms(100) { ms(0) } else { SPAN + ms(5) },
+            "{nth}: {took:?}"
+        );
+    };
+    join_all((0..12_000).map(handle)).await;
+    assert!(attempts.get() < 1_000, "{attempts:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_waits_for_a_young_outage_unless_it_has_a_fallback_or_the_wait_is_stated() {
+    #[circuit_breaker(name = "outlasting", retries = 5, fallback = |_| Ok(0))]
+    async fn covered() -> Answer<u32> {
+        Ok(1)
+    }
+
+    let (_guard, policy) = (isolate(), Policy::<(), Fault>::builder().retries(5).build().unwrap());
+    let (breaker, stated) = (named("outlasting"), build(Config::builder().open_for(secs(60))));
+    assert_eq!([&breaker, &stated].map(trip), [20; 2]);
+    assert_eq!(timed(covered()).await, (Ok(0), ms(0)));
+    let (answer, took) = timed(policy.call(&stated, async || Ok(()))).await;
+    assert!(answer.is_err() && took.is_zero());
+    let (answer, took) = timed(policy.call(&breaker, async || Ok(()))).await;
+    assert!(answer.is_ok() && (ms(500)..=ms(1_500)).contains(&took), "{took:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiting_call_is_one_piece_of_evidence_however_often_it_fails() {
+    let (breaker, attempts) = (used_to(20).await, Cell::new(0));
+    let policy = Policy::builder().retries(3).wait_while_open(secs(300)).build().unwrap();
+    advance(secs(1)).await;
+    let body = async || {
+        attempts.update(|it| it + 1);
+        Answer::<()>::Err(Fault::Down)
+    };
+    assert_eq!(policy.call(&breaker, body).await, Err(CallError::Failed(Fault::Down)));
+    assert!(attempts.get() > 30, "{attempts:?}");
+    assert_eq!((breaker.state(), counts(&breaker)), (State::Closed, (100, 1, 0)));
+}
+
+/// Calls that can never succeed wait in line for every trial. Others call now and then, and do not wait.
+#[tokio::test(start_paused = true)]
+async fn no_waiting_call_can_keep_it_open_by_failing() {
+    for seed in 0..40 {
+        fastrand::seed(seed);
+        let mut random = Rng::with_seed(seed).fork();
+        let breaker = build(if random.bool() { Config::builder() } else { literal() });
+        let policy = Policy::builder().retries(3).wait_while_open(secs(3_600)).build().unwrap();
+        let (waiters, failing) = (random.u32(20..500), ms(random.choice([0, 20, 900]).unwrap()));
+        let poison = async || {
+            sleep(failing).await;
+            Answer::<()>::Err(Fault::Down)
+        };
+        let adversary = join_all((0..waiters).map(|_| policy.call(&breaker, poison)));
+        let others = async {
+            sleep(secs(random.u64(5..120))).await;
+            assert_ne!(breaker.state(), State::Closed, "seed {seed}");
+            let (gap, mut refused) = (ms(random.u64(10..5_000)), 0);
+            let began = Instant::now();
+            while breaker.call(async { Answer::Ok(()) }).await.is_err() {
+                refused += 1;
+                assert!(refused <= 40 || began.elapsed() <= secs(20), "seed {seed}");
+                sleep(gap).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            _ = adversary => panic!("the waiters have given up"),
+            () = others => assert_eq!(breaker.state(), State::Closed, "seed {seed}"),
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_has_failed_as_a_trial_leaves_the_next_to_any_other() {
+    let breaker = build(Config::builder().open_for(secs(2)));
+    let policy = Policy::builder().retries(3).wait_while_open(secs(3_600)).build().unwrap();
+    trip(&breaker);
+    let poison = policy.call(&breaker, async || Answer::<()>::Err(Fault::Down));
+    let other = async {
+        sleep(ms(4_200)).await;
+        breaker.call(async { Answer::Ok(()) }).await
+    };
+    assert_eq!(tokio::select! { biased; it = poison => it, it = other => it }, Ok(()));
+}
+
+/// A blocking call sleeps on the real clock. So its troubles are counted in attempts, and not in time.
+#[test]
+fn a_blocking_job_loses_no_row_to_a_blip_errors_at_random_or_a_quota() {
+    let troubles: [fn(u32) -> bool; 3] = [
+        |nth| (40..70).contains(&nth),
+        |nth| Rng::with_seed(nth.into()).fork().u8(..10) < 2,
+        |nth| nth % 40 > 27,
+    ];
+    for fails in troubles {
+        let breaker = Breaker::new("blocking", Config::default());
+        let policy = Policy::builder().retries(10).backoff(ms(1)).build().unwrap();
+        let (attempts, rows) = (AtomicU32::new(0), AtomicU32::new(0));
+        let send = |is_poison| match fails(attempts.fetch_add(1, Relaxed)) || is_poison {
+            true => Err(Fault::Down),
+            false => Ok(()),
+        };
+        let work = || {
+            while let row @ ..200 = rows.fetch_add(1, Relaxed) {
+                let is_poison = row == 7;
+                assert_eq!(policy.call_blocking(&breaker, || send(is_poison)).is_err(), is_poison);
+            }
+        };
+        std::thread::scope(|scope| (0..8).for_each(|_| _ = scope.spawn(work)));
+    }
+}
