@@ -69,11 +69,13 @@ async fn streams_that_end_in_an_error_that_does_not_blame_the_server_leave_it_cl
         r#"data: {"jsonrpc":"2.0","id":1,"error":{"code":-32602,"message":"Invalid params"}}"#,
         "event: error\ndata: {\"error\":{\"type\":\"usage_policy_violation\"}}",
         r#"data: {"error":{"code":"400"}}"#,
+        r#"data: {"error":{"message":"Input validation error: too long","type":"validation"}}"#,
+        r#"data: {"error":"prompt too long"}"#,
     ] {
         for reader in Reader::all() {
-            let alone = reader.read(5, &format!("{error}\n\n")).await;
+            let alone = reader.read(40, &format!("{error}\n\n")).await;
             let after_content = reader.read(40, &format!("{CONTENT}{error}\n\n")).await;
-            assert_eq!(alone.0, State::Closed, "{reader:?}: {error}");
+            assert_eq!(alone, (State::Closed, 0), "{reader:?}: {error}");
             assert_eq!(after_content, (State::Closed, 0), "{reader:?}: {error}");
         }
     }
@@ -91,6 +93,33 @@ async fn log_lines_that_mention_an_error_are_successes_wherever_they_come() {
             for reader in Reader::all() {
                 assert_eq!(reader.read(25, &text).await, (State::Closed, 0), "{reader:?}: {text}");
             }
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn ordinary_events_that_share_a_name_with_a_providers_are_content() {
+    for (name, data) in [
+        ("", r#"{"type":"ping","from":"alice","text":"hi"}"#),
+        ("ping", r#"{"host":"db1","rtt_ms":12}"#),
+        ("message_start", r#"{"user":"bob","text":"hello"}"#),
+        ("", r#"{"type":"message_start","message":{"content":"hello"}}"#),
+        ("", r#"{"type":"response.created","survey":4,"answer":"yes"}"#),
+        ("", r#"{"type":"response.created","response":{"answer":"yes"}}"#),
+        ("refresh", ""),
+        ("game", r#"{"type":"ping"}"#),
+        ("", r#"{"model":"Golf","choices":[]}"#),
+        ("", r#"{"choices":[{"label":"tea","delta":{}}]}"#),
+        ("", r#"{"request_id":"r1","error":"timeout"}"#),
+        ("", r#"{"request_id":"r1","error":{"code":500}}"#),
+        ("", r#"{"choices":["tea"],"error":{"code":500}}"#),
+        ("job_result", r#"{"error":{"code":500,"message":"job failed"}}"#),
+        ("error", r#"{"level":"error","service":"cart","msg":"boom","code":500}"#),
+        ("error", r#"{"code":500,"message":"GET /cart"}"#),
+    ] {
+        let text = format!("event: {name}\ndata: {data}\n\n");
+        for reader in Reader::all() {
+            assert_eq!(reader.read(25, &text).await, (State::Closed, 0), "{reader:?}: {text}");
         }
     }
 }
@@ -119,6 +148,10 @@ async fn no_event_is_a_failure_if_content_follows_it() {
             text += &format!("{start}{}\n\n", alarming(&mut random, 3));
         }
         let reader = random.choice(&readers).unwrap();
+        // A call that waits for its first item does not wait to see what follows a provider's error.
+        if reader.awaits_first_item {
+            text.insert_str(0, CONTENT);
+        }
         let found = reader.read(1, &(text.clone() + CONTENT)).await;
         assert_eq!(found, (State::Closed, 0), "seed {seed}, {reader:?}: {text}");
     }
@@ -126,9 +159,11 @@ async fn no_event_is_a_failure_if_content_follows_it() {
 
 #[tokio::test(start_paused = true)]
 async fn a_provider_that_is_overloaded_opens_it() {
-    for reader in Reader::all() {
-        assert_eq!(reader.read(20, OVERLOADED).await.0, State::Open, "{reader:?}");
-        let broken = reader.read(5, &format!("{CONTENT}{OVERLOADED}")).await;
-        assert_eq!(broken.0, State::Open, "{reader:?}");
+    for ending in ["", "event: message_stop\ndata: {\"type\":\"message_stop\"}\n\n"] {
+        for reader in Reader::all() {
+            let refused = reader.read(20, &format!("{OVERLOADED}{ending}")).await;
+            let broken = reader.read(5, &format!("{CONTENT}{OVERLOADED}{ending}")).await;
+            assert_eq!((refused.0, broken.0), (State::Open, State::Open), "{reader:?}: {ending}");
+        }
     }
 }

@@ -95,7 +95,11 @@ const STREAMS: &[(&str, Expected)] = {
         (": hi\n\nevent: message_start\ndata: {}\n\nevent: ping\ndata: {\"type\": \"ping\"}\n\nevent: error\ndata: {\"error\":{\"type\":\"api_error\"}}\n\n", Replaced),
         ("event: content_block_delta\ndata: {\"delta\":{\"text\":\"é\"}}\n\nevent: error\ndata: {\"error\":{\"type\":\"overloaded_error\"}}\n\n", Broken),
         ("event: error\ndata: {\"error\":{\"type\":\"invalid_request_error\"}}\n\n", Healthy),
+        ("data: {\"type\":\"message_start\",\"message\":{\"id\":\"7\",\"content\":[]}}\n\ndata: {\"type\":\"content_block_start\",\"index\":0,\"content_block\":{\"type\":\"text\",\"text\":\"\"}}\n\ndata: {\"type\":\"error\",\"error\":{\"type\":\"overloaded_error\"},\"request_id\":\"r\"}\n\n", Replaced),
+        ("data: a\n\nevent: error\ndata: {\"error\":{\"type\":\"overloaded_error\"}}\n\nevent: message_stop\ndata: {\"type\":\"message_stop\"}\n\n", Broken),
         // OpenAI
+        ("data: {\"choices\":[],\"id\":\"\",\"prompt_filter_results\":[{\"prompt_index\":0}]}\n\ndata: {\"error\":{\"code\":\"429\"}}\n\n", Replaced),
+        ("event: error\ndata: {\"type\":\"error\",\"code\":\"server_error\",\"message\":\"x\",\"param\":null,\"sequence_number\":1}\n\n", Replaced),
         ("data: {\"choices\":[{\"delta\":{\"role\":\"assistant\",\"content\":\"\"},\"finish_reason\":null}]}\n\ndata: {\"error\":{\"type\":\"server_error\"}}\n\n", Replaced),
         ("data: {\"choices\":[{\"delta\":{\"content\":\"an error\"}}]}\n\ndata: [DONE]\n\n", Healthy),
         ("data: {\"choices\":[{\"delta\":{\"content\":\"a\"}}]}\n\ndata: {\"error\":{\"type\":\"server_error\"}}\n\ndata: [DONE]\n\n", Broken),
@@ -103,7 +107,7 @@ const STREAMS: &[(&str, Expected)] = {
         ("data: {\"choices\":[{\"delta\":{\"role\":\"assistant\",\"reasoning_details\":[],\"audio\":{}}}]}\n\ndata: {\"id\":\"7\",\"error\":{\"code\":502},\"choices\":[{\"finish_reason\":\"error\"}]}\n\n", Replaced),
         ("data: {\"choices\":[{\"delta\":{},\"finish_reason\":\"stop\"}]}\n\ndata: [DONE]\n\n", Healthy),
         ("data: {\"error\":{\"type\":\"invalid_request_error\",\"code\":\"rate_limit_exceeded\"}}\n\n", Replaced),
-        ("data: {\"type\":\"response.created\",\"response\":{\"error\":null}}\n\ndata: {\"type\":\"response.failed\",\"response\":{\"error\":{\"code\":\"server_error\"}}}\n\n", Replaced),
+        ("data: {\"type\":\"response.created\",\"response\":{\"output\":[],\"error\":null}}\n\ndata: {\"type\":\"response.failed\",\"response\":{\"error\":{\"code\":\"server_error\"}}}\n\n", Replaced),
         ("event: response.failed\ndata: {\"response\":{\"error\":{\"code\":\"invalid_prompt\"}}}\n\n", Healthy),
         ("event: error\ndata: {\"type\":\"error\",\"code\":\"context_length_exceeded\"}\n\n", Healthy),
         // Gemini
@@ -112,9 +116,10 @@ const STREAMS: &[(&str, Expected)] = {
         ("data: {\"error\":{\"code\":400,\"status\":\"INVALID_ARGUMENT\"}}\n\n", Healthy),
         ("data: {\"candidates\":[]}\n\n{\n  \"error\": {\n    \"code\": 500\n  }\n}\n", Broken),
         // Others
-        ("event: error\ndata: no JSON", Replaced),
-        ("\u{feff}event: error\n\n", Replaced),
-        ("data: {\"error\":\"busy\"}\n\n", Replaced),
+        ("event: error\ndata: no JSON", Healthy),
+        ("\u{feff}event: ping\n\n", Replaced),
+        ("data: {\"error\":\"busy\"}\n\n", Healthy),
+        ("data: {\"error\":\"busy\",\"error_type\":\"overloaded\"}\n\n", Replaced),
         ("data: {\"error\":null,\"text\":\"a\"}\n\n", Healthy),
         ("data: event: error\n\n", Healthy),
         ("data: [1]\n\ndata: \"error\"\n\n", Healthy),
@@ -122,10 +127,10 @@ const STREAMS: &[(&str, Expected)] = {
         ("data: {\"choices\":[],\"question\":\"Tea?\"}\n\n", Healthy),
         ("data: {\"error\":{\"code\":\"400\"}}\n\n", Healthy),
         // An error that content follows
-        ("data: {\"error\":{\"code\":503}}\n\ndata: a\n\n", Healthy),
-        ("data: a\n\nevent: error\ndata: {\"code\":503}\n\ndata: b\n\n", Healthy),
+        ("data: {\"error\":{\"code\":503}}\n\ndata: a\n\n", Replaced),
+        ("data: a\n\nevent: error\ndata: {\"error\":{\"code\":503}}\n\ndata: b\n\n", Healthy),
         // Bare JSON
-        ("{\"error\":{\"message\":\"busy\"}}", Replaced),
+        ("{\"error\":{\"message\":\"busy\"}}", Healthy),
         ("{\"type\": \"error\", \"error\": {\"type\": \"overloaded_error\"}}\n", Replaced),
         ("{\n  \"error\": {\n    \"code\": 503\n  }\n}\n", Replaced),
         ("{\"error\":{\"code\":400}}", Healthy),
@@ -206,10 +211,10 @@ async fn a_stream_fails_if_it_ends_after_more_filler_than_is_held_back() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_provider_that_is_overloaded_and_leaves_the_stream_open_is_replaced() {
+async fn a_provider_that_is_overloaded_and_leaves_the_stream_open_is_replaced_at_once() {
     for way in WAYS {
         let chunks = in_chunks(STREAMS[0].0, 999).chain(stream::pending());
-        assert_eq!(read(way, chunks.boxed()).await, ("spare".into(), true));
+        assert_eq!(timed(read(way, chunks.boxed())).await, (("spare".into(), true), ms(0)));
     }
 }
 
@@ -223,7 +228,7 @@ async fn a_huge_event_is_judged_by_its_start() {
 
         let filling = &filling[..200_000];
         let error = format!("data: {{\"error\":{{\"message\":\"{filling}\"}}}}\n\n");
-        assert_eq!(read(way, in_chunks(&error, 4_096)).await, ("spare".into(), true));
+        assert_eq!(read(way, in_chunks(&error, 4_096)).await, (error, false));
     }
 }
 

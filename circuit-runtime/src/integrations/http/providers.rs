@@ -32,35 +32,48 @@ pub(super) const QUOTAS: [(&str, &str, Reset); 7] = [
 /// OpenAI and Anthropic send the second.
 pub(super) const SHOULD_RETRY: [&str; 2] = ["stripe-should-retry", "x-should-retry"];
 
-/// Events that only keep a stream alive or open an answer. Each name is an event's own, or its data's `type`.
+/// The types of the events that only keep a stream alive, or open or close an answer.
 #[rustfmt::skip]
-pub(super) const FILLER_EVENTS: [&str; 9] = [
+pub(super) const FILLER_EVENTS: [&str; 10] = [
     // Anthropic
-    "ping", "message_start", "content_block_start",
+    "ping", "message_start", "content_block_start", "message_stop",
     // OpenAI's Responses API
     "keepalive", "response.created", "response.queued", "response.in_progress",
     "response.output_item.added", "response.content_part.added",
 ];
 
+/// Where an event that opens an answer has the room for it, which is still empty. They are JSON pointers.
+#[rustfmt::skip]
+pub(super) const ANSWER_PLACES: [&str; 9] = [
+    // Anthropic
+    "/message/content", "/content_block/text", "/content_block/thinking", "/content_block/input",
+    // OpenAI's Responses API
+    "/response/output", "/item/content", "/item/summary", "/item/arguments", "/part/text",
+];
+
+/// The fields that any event may have, and that are no part of an answer.
+pub(super) const LABELS: [&str; 2] = ["type", "sequence_number"];
+
 /// The data with which OpenAI's chat completions close a stream, also after an error.
 pub(super) const LAST_WORD: &str = "[DONE]";
 
-/// Events that report an error, named in the same way. The second is OpenAI's.
-pub(super) const ERROR_EVENTS: [&str; 2] = ["error", "response.failed"];
-
-/// What may stand beside `error` in an event without such a name, unless it is a chat completion's chunk. With any
-/// other field, it is data that mentions an error.
-pub(super) const BESIDE_AN_ERROR: [&str; 2] = ["error_type", "request_id"];
+/// For each shape of error: the event's type, the only fields that its data has beside the [`LABELS`], and a JSON
+/// pointer to the error. An event with any other field is data that mentions an error.
+pub(super) const ERROR_SHAPES: [(&str, &[&str], &str); 4] = [
+    // Gemini and OpenAI's chat completions. Hugging Face adds `error_type`.
+    ("", &["error", "error_type"], "/error"),
+    // Anthropic
+    ("error", &["error", "request_id"], "/error"),
+    // OpenAI's Responses API
+    ("error", &["code", "message", "param"], ""),
+    ("response.failed", &["response"], "/response/error"),
+];
 
 /// How an error begins, but for white space, when it is sent as bare JSON and not as an event.
 pub(super) const BARE_ERRORS: [&str; 2] = [r#"{"error":"#, r#"{"type":"error""#];
 
-/// Where an event's data holds its error, as JSON pointers: for Anthropic, Gemini and OpenAI's chat
-/// completions; for `response.failed`; and for the `error` event of OpenAI's Responses API.
-pub(super) const ERROR_PLACES: [&str; 3] = ["/error", "/response/error", ""];
-
 /// How the `type` or `code` of an error begins if it blames the server or its quota, and the status that it stands
-/// for. Gemini gives a status as its `code`.
+/// for. Gemini gives a status as its `code`. Any other error is a healthy answer, so the list need not be complete.
 pub(super) const SERVERS_FAULTS: [(&str, u16); 6] = [
     ("rate_limit", 429),
     ("insufficient_quota", 429),
@@ -68,12 +81,4 @@ pub(super) const SERVERS_FAULTS: [(&str, u16); 6] = [
     ("server_", 500),
     ("api_error", 500),
     ("timeout_error", 504),
-];
-
-/// The same for the commonest faults of a caller, which are not worth a retry or the fallback. An error that is in
-/// neither list cannot break an answer, so neither has to be complete.
-#[rustfmt::skip]
-pub(super) const CALLERS_FAULTS: [&str; 8] = [
-    "invalid_", "authentication_", "permission_", "billing_", "not_found", "request_too_large",
-    "content_", "context_length",
 ];

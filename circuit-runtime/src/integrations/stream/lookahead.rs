@@ -29,7 +29,9 @@ fn hold_back<D: Buf + Send + 'static>(
         (frame.iter().flatten().find_map(Frame::data_ref), read(&frame, false, dialect));
     let mut reader = extensions.remove().or(new_reader);
     let first = reader.as_mut().and_then(|it| it.read(data, ending.is_some()).first);
+    let fault = reader.as_ref().and_then(EventReader::opening_fault);
     let reading = match first {
+        _ if fault.is_some() => fault,
         Some(EventKind::Failure) => Some(Reading::NO_ANSWER),
         Some(EventKind::Rejection) => Some(Reading::REJECTION),
         Some(_) => None,
@@ -45,7 +47,7 @@ fn hold_back<D: Buf + Send + 'static>(
     let held = extensions.get_or_insert_default::<Peeked>();
     held.push(frame, bytes);
     let has_room = held.bytes < MOST_BYTES && held.count < MOST_FRAMES;
-    let reads_on = reader.filter(|_| first.is_none() && ending.is_none() && has_room);
+    let reads_on = reader.filter(|_| first.is_none() && reading.is_none() && has_room);
     reads_on.map(|reader| extensions.insert(reader)).is_some()
 }
 

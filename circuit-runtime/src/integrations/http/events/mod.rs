@@ -1,7 +1,8 @@
 //! Reads a `text/event-stream` body as it passes, to tell content from filler and from errors.
 //!
 //! A stream of logs or results can mention errors all day. So an error is held against the server only if it is
-//! known to blame the server, and no content follows it.
+//! known to blame the server, and no content follows it. Only a call that waits for its first item acts on such an
+//! error at once, since a provider may leave the stream open after it.
 
 mod kinds;
 mod parser;
@@ -74,6 +75,8 @@ struct Progress {
     has_begun: bool,
     /// An error that blames the server, which only filler has followed.
     fault: Option<Reading>,
+    /// The first such error, if only filler came before it.
+    opening_fault: Option<Reading>,
 }
 
 impl Progress {
@@ -102,6 +105,9 @@ impl Progress {
             Meaning::Rejection => EventKind::Rejection,
             Meaning::ServersFault(reading) => {
                 self.fault = Some(reading);
+                if !self.has_begun {
+                    self.opening_fault.get_or_insert(reading);
+                }
                 EventKind::Filler
             }
         }
@@ -134,6 +140,12 @@ impl EventReader {
     /// What the stream means if it ends now, where that is the server's fault.
     pub(crate) fn fault(&self) -> Option<Reading> {
         self.progress.fault
+    }
+
+    /// The server's fault, if that came before the first item.
+    #[cfg(any(feature = "reqwest", feature = "tower"))]
+    pub(crate) fn opening_fault(&self) -> Option<Reading> {
+        self.progress.opening_fault
     }
 
     /// Reads the next chunk, if there is one. `is_last` says that the body ends with it.
