@@ -1,13 +1,17 @@
 //! A breaker on a server's own routes, and a refusal as its answer.
 
+use std::time::Duration;
+
 use axum::Router;
 use axum::body::Body;
 use axum::http::{HeaderMap, Request, Response, StatusCode};
 use axum::routing::get;
 use circuit_runtime::testing::isolate;
-use circuit_runtime::{BreakerLayer, CircuitError, Config, State, circuit_breaker};
+use circuit_runtime::{BreakerLayer, CircuitError, Config, State, circuit_breaker, low_priority};
 use circuit_tests::*;
+use futures_util::future::join_all;
 use http_body_util::BodyExt;
+use tokio::time::sleep;
 use tower::{Layer, ServiceExt, service_fn};
 
 use crate::server::{client, serve};
@@ -51,7 +55,9 @@ async fn a_refusal_is_a_503_with_retry_after_that_names_nothing() {
 async fn a_server_goes_on_serving_others_whatever_wait_it_names_to_one_caller() {
     let events = "data: a\n\ndata: {\"error\":{\"type\":\"rate_limit_error\"}}\n\n";
     // The status, how often it is given, and how many of those are failures.
-    for (status, calls, failed) in [(429, 40, 0), (403, 40, 0), (200, 40, 0), (503, 15, 15)] {
+    for (status, calls, failed) in
+        [(429, 40, 0), (408, 40, 0), (403, 40, 0), (200, 40, 0), (503, 15, 15)]
+    {
         let breaker = build(Config::builder());
         let headers = [("retry-after", "60"), ("content-type", "text/event-stream")];
         let busy = async move || (StatusCode::from_u16(status).unwrap(), headers, events);
@@ -69,6 +75,49 @@ async fn a_server_goes_on_serving_others_whatever_wait_it_names_to_one_caller() 
         }
         assert_eq!((fetch("/").await.as_u16(), counts(&breaker).1), (200, failed), "{status}");
     }
+}
+
+/// A server whose route `/` takes this long, and whose route `/busy` answers 429 at once.
+fn throttling_server(work: Duration) -> Router {
+    let busy = async || {
+        tokio::task::yield_now().await;
+        StatusCode::TOO_MANY_REQUESTS
+    };
+    Router::new()
+        .route("/", get(async move || sleep(work).await))
+        .route("/busy", get(busy))
+        .layer(BreakerLayer::http(build(Config::builder())).serving())
+}
+
+/// Asks for `path` at a steady rate a second, and returns how many of the requests were refused.
+async fn refusals(app: &Router, path: &str, rate: u32, seconds: u32) -> usize {
+    let ask = async |nth: u32| {
+        sleep(secs(1) * nth / rate).await;
+        let request = Request::get(path).body(Body::empty()).unwrap();
+        app.clone().oneshot(request).await.unwrap().status()
+    };
+    join_all((0..rate * seconds).map(ask)).await.into_iter().filter(|it| *it == 503).count()
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_callers_quick_429s_do_not_make_slow_answers_pass_for_a_hang() {
+    let app = throttling_server(secs(3));
+    let refused = tokio::join!(refusals(&app, "/", 50, 20), refusals(&app, "/busy", 500, 10));
+    assert_eq!(refused, (0, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_callers_quick_429s_do_not_hold_back_calls_of_low_priority() {
+    let app = throttling_server(ms(20));
+    let flood = async {
+        sleep(secs(5)).await;
+        refusals(&app, "/busy", 500, 10).await
+    };
+    let batch = async {
+        sleep(secs(2)).await;
+        low_priority(refusals(&app, "/", 20, 18)).await
+    };
+    assert_eq!(tokio::join!(refusals(&app, "/", 50, 20), flood, batch), (0, 0, 0));
 }
 
 #[tokio::test(start_paused = true)]

@@ -65,11 +65,11 @@ impl Hint {
         self.outcome == Some(Outcome::Ignored)
     }
 
-    /// What the same answer means to the server that gave it. To throttle one caller is a healthy "no", and a
-    /// wait that the server names is meant for that caller alone.
+    /// What the same answer means to the server that gave it. To throttle one caller is a healthy "no", and so is a
+    /// 408 to one who is slow to send its request. A wait that the server names is meant for that caller alone.
     #[cfg(any(feature = "stream", feature = "tower"))]
     pub(crate) fn for_the_server(self) -> Self {
-        if self.is_throttled {
+        if self.is_throttled || self.status == NonZeroU16::new(408) {
             Self { outcome: Some(Outcome::Success), is_rejection: true, ..Self::NONE }
         } else {
             Self { wait: None, ..self }

@@ -222,7 +222,7 @@ impl Priority {
         }
         self.low.running -= 1;
         if grade.is_an_answer() {
-            self.low.note_success(stamp, took);
+            self.low.note_answer(stamp, (grade == Grade::Success).then_some(took));
         } else if grade.is_a_failure() {
             self.low.note_failure(now);
         }
@@ -234,7 +234,8 @@ impl Priority {
     }
 
     fn end_other(&mut self, stamp: Moment, grade: Grade, took: Span, now: Moment) {
-        if !grade.is_an_answer() && !grade.is_a_failure() {
+        // A rejection is often instant, however crowded the dependency is.
+        if grade != Grade::Success && !grade.is_a_failure() {
             return;
         }
         let took = grade.is_an_answer().then_some(took);

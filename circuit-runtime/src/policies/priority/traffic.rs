@@ -95,14 +95,16 @@ impl Low {
         }
     }
 
-    pub(super) fn note_success(&mut self, stamp: Moment, took: Span) {
+    /// `took` is `None` for a rejection, whose time says nothing of the dependency.
+    pub(super) fn note_answer(&mut self, stamp: Moment, took: Option<Span>) {
+        (self.newest_success, self.streak.0) = (self.newest_success.max(stamp), 0);
+        let Some(took) = took else { return };
         let log = took.roughly().max(0.001).ln();
         self.time.add(took.roughly());
         self.log_time.add(log);
         if stamp <= self.first_calls.1 {
             self.first_log_time.add(log);
         }
-        (self.newest_success, self.streak.0) = (self.newest_success.max(stamp), 0);
     }
 
     pub(super) fn note_failure(&mut self, now: Moment) {
