@@ -77,6 +77,25 @@ async fn a_body_that_stalls_does_not_turn_its_status_into_a_timeout() {
 }
 
 #[tokio::test]
+async fn the_error_for_a_redirect_describes_the_redirect_and_not_the_page_that_it_led_to() {
+    let moved = async |Path(status): Path<u16>| {
+        (StatusCode::from_u16(status).unwrap(), [("location", "/")], "moved")
+    };
+    let page = async || ([("x-page", "maintenance")], "back soon");
+    let app = Router::new().route("/", any(page)).route("/{status}", any(moved));
+    let (_guard, home) = (isolate(), format!("http://{}/", serve(app).await));
+
+    let followed = status_error(charge(&format!("{home}303")).await);
+    assert_eq!((followed.status().as_u16(), followed.body()), (302, &b""[..]));
+    assert_eq!(followed.headers().len(), 1);
+    assert_eq!(followed.headers()["location"], home);
+
+    let unfollowed = status_error(charge(&format!("{home}307")).await);
+    assert_eq!((unfollowed.status().as_u16(), unfollowed.body()), (307, &b"moved"[..]));
+    assert_eq!(unfollowed.headers()["location"], "/");
+}
+
+#[tokio::test]
 async fn a_write_that_is_reported_as_redirected_was_not_carried_out_elsewhere() {
     let lengths = Arc::new(Mutex::new(Vec::new()));
     let kept = Arc::clone(&lengths);

@@ -8,7 +8,8 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::StatusCode;
+use http::header::LOCATION;
+use http::{HeaderValue, StatusCode};
 use http_body::{Body, Frame, SizeHint};
 use reqwest::{RequestBuilder, Response, Url};
 
@@ -27,8 +28,8 @@ const BODY_WAIT: Duration = Duration::from_secs(1);
 pub enum SendError {
     /// The request could not be made, or got no answer.
     Request(reqwest::Error),
-    /// The status is 400 or more, or the server redirected the request. reqwest does not keep the status
-    /// of a redirect that it has followed, so such a redirect reads as 302.
+    /// The status is 400 or more, or the server redirected the request. reqwest keeps nothing of a redirect that it
+    /// has followed. Such a redirect reads as a 302 with no body, whose one header is the `Location` where it ended.
     Status(StatusError),
 }
 
@@ -39,8 +40,8 @@ pub enum SendError {
 /// `protocol = http` counts it as a failure. Where redirects are expected, use [`error_for_status`].
 ///
 /// With a 307 or a 308, reqwest would send a write again to the new address, where it would be carried out although
-/// this reports an error. So a request whose method is not safe is sent only once, which also keeps a retry policy of
-/// reqwest's own from repeating it.
+/// this reports an error. So reqwest is kept from repeating a request whose method is not safe, for a redirect or
+/// under a retry policy of its own. The option `retries` still repeats the function that calls this.
 ///
 /// A redirect back to the same URL is noticed only if the client is set not to follow redirects.
 ///
@@ -59,16 +60,23 @@ pub async fn send(request: RequestBuilder) -> Result<Response, SendError> {
     let asked = request.url().clone();
     let response = client.execute(request).await.map_err(SendError::Request)?;
     let (status, headers) = (response.status(), response.headers());
-    let error = if !is_same_place(response.url(), &asked) {
-        StatusError::redirect(StatusCode::FOUND, headers)
-    } else if status.is_redirection() && status != StatusCode::NOT_MODIFIED {
+    if !is_same_place(response.url(), &asked) {
+        return Err(SendError::Status(followed_to(response.url())));
+    }
+    let error = if status.is_redirection() && status != StatusCode::NOT_MODIFIED {
         StatusError::redirect(status, headers)
     } else if let Err(error) = StatusError::check(status, headers) {
-        error.with_body(start_of_body(response).await)
+        error
     } else {
         return Ok(response);
     };
-    Err(SendError::Status(error))
+    Err(SendError::Status(error.with_body(start_of_body(response).await)))
+}
+
+/// The error for a redirect that has ended at `url`. The page there is no answer to the request, so none of it is kept.
+fn followed_to(url: &Url) -> StatusError {
+    let location = HeaderValue::from_str(url.as_str()).ok().map(|it| (LOCATION, it));
+    StatusError::redirect(StatusCode::FOUND, &location.into_iter().collect())
 }
 
 /// As much of the body as comes in time, up to [`LONGEST_BODY`].
