@@ -84,6 +84,7 @@ fn url_with_secrets(random: &mut fastrand::Rng) -> String {
     let tails = [
         format!("/{}", secret("/@:()',;.")),
         format!("?{}={}", secret(""), secret("/@:?&\"")),
+        format!("/Z Z/Z?{}=Z Z Z&Z={}", secret(""), secret("")),
         format!("/{}?next=http://{}#{}", secret("/"), secret("/"), secret("")),
     ];
     let scheme = random.choice(["https", "redis+sentinel", "jdbc:postgresql"]).unwrap();
@@ -165,6 +166,28 @@ async fn a_key_that_is_a_url_has_a_breaker_of_its_own_and_shows_no_secret() {
     assert_eq!(named("hooks").for_key(urls[0]).state(), State::Closed);
     for text in texts.into_iter().chain(log.lines()) {
         assert!(text.contains("https://hooks.example/…") && !text.contains("SECRET"), "{text}");
+    }
+}
+
+#[test]
+fn a_url_with_a_space_or_with_no_scheme_shows_no_secret_as_a_key_or_in_an_error() {
+    #[circuit_breaker(name = "loose", key = url, consecutive_failures = 1)]
+    fn get(url: &str) -> anyhow::Result<()> {
+        Err(anyhow::anyhow!("refused").context(format!("GET {url}")))
+    }
+
+    let long = format!("localhost:8080/SECRET{}", "x".repeat(300));
+    for url in [
+        "http://localhost:8080/search?q=green tea&key=SECRET",
+        "localhost:8080/hooks/SECRET?k=SECRET",
+        "localhost:8080?k=SECRET",
+        &long,
+    ] {
+        let (_guard, (log, _listening)) = (isolate(), Log::capture(|| ()));
+        assert!(get(url).is_err());
+        let text = log.lines().concat();
+        assert!(text.contains("localhost:8080/…") && text.contains("8080: refused"), "{text}");
+        assert!(!text.contains("SECRET") && !text.contains("tea"), "{text}");
     }
 }
 

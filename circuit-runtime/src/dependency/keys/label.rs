@@ -28,7 +28,7 @@ impl Label {
     pub(super) fn with<R>(key: &dyn Display, action: impl FnOnce(&str) -> R) -> R {
         let mut label = Self::EMPTY;
         label.write(key);
-        if label.text.as_bytes().contains(&b'/') {
+        if label.text.bytes().any(|it| matches!(it, b'/' | b'?')) {
             label.hide_url(key);
         }
         if let Some([high, low]) = label.digest.take() {
@@ -49,7 +49,7 @@ impl Label {
     fn hide_url(&mut self, key: &dyn Display) {
         let start = self.text;
         let mut long = String::new();
-        if self.digest.is_some() && start.contains("://") {
+        if self.digest.is_some() && (start.contains("://") || name_for_key(&start).is_some()) {
             let _ = write!(long, "{key}");
         }
         if let Some(name) = name_for_key(if long.is_empty() { &start } else { &long }) {
