@@ -67,7 +67,7 @@ async fn an_open_breaker_is_reported_in_full_and_with_status_200() {
 async fn any_name_or_key_works_in_a_url_and_reading_makes_none() {
     let (_guard, router) = (isolate(), admin::router_with_public_details());
     let encode = |text: &str| text.bytes().map(|byte| format!("%{byte:02X}")).collect::<String>();
-    for odd in ["..", "a/b?c=d&e#f +%", "<script>\"\n", "決済"] {
+    for odd in ["..", "a/b=c&d?e#f +%", "<script>\"\n", "決済"] {
         let breaker = register(odd, Config::default()).unwrap();
         drop((breaker.for_key(odd), breaker.for_key("")));
         let found = get(&router, &format!("/breaker?name={0}&key={0}", encode(odd))).await;
