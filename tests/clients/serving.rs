@@ -121,6 +121,17 @@ async fn one_callers_quick_429s_do_not_hold_back_calls_of_low_priority() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn calls_of_low_priority_get_the_room_while_all_others_are_rejected() {
+    let app = throttling_server(ms(20));
+    assert_eq!(refusals(&app, "/", 50, 1).await, 0);
+    let batch = low_priority(async {
+        refusals(&app, "/", 200, 5).await;
+        refusals(&app, "/", 200, 10).await
+    });
+    assert_eq!(tokio::join!(refusals(&app, "/busy", 50, 15), batch), (0, 0));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_grpc_server_does_not_count_its_own_resource_exhausted_in_headers_or_trailers() {
     let answer = async |request: Request<bool>| {
         let mut status = HeaderMap::new();

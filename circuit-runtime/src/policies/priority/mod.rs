@@ -80,6 +80,8 @@ pub(crate) struct Priority {
     paced_until: Moment,
     /// The other calls that have failed with an error since one last succeeded.
     errors_in_a_row: u32,
+    /// Since when the other calls have ended in nothing but rejections, which cannot steer the limit.
+    only_rejected_since: Option<Moment>,
     refused: u64,
     delayed: u64,
 }
@@ -105,6 +107,7 @@ impl Priority {
             rests_until: now,
             paced_until: now,
             errors_in_a_row: 0,
+            only_rejected_since: None,
             refused: 0,
             delayed: 0,
         };
@@ -120,8 +123,9 @@ impl Priority {
         }
         self.limit.iter_mut().for_each(|it| it.start_beside(self.others.running, self.low.running));
         let quiet = (8.0 * self.others.gap.get().unwrap_or_default()).max(1.0);
+        let opposed = self.only_rejected_since.unwrap_or(self.others.seen);
         if let Some(limit) = self.limit.as_mut().filter(|_| self.others.running == 0)
-            && now.span_since(self.others.seen.max(limit.round())).roughly() >= quiet
+            && now.span_since(opposed.max(limit.round())).roughly() >= quiet
         {
             limit.grow_unopposed(self.low.wanted(now), now);
         }
@@ -235,6 +239,8 @@ impl Priority {
 
     fn end_other(&mut self, stamp: Moment, grade: Grade, took: Span, now: Moment) {
         // A rejection is often instant, however crowded the dependency is.
+        self.only_rejected_since =
+            self.only_rejected_since.or(Some(now)).filter(|_| grade == Grade::Rejection);
         if grade != Grade::Success && !grade.is_a_failure() {
             return;
         }
