@@ -51,10 +51,12 @@ fn after_word(piece: &str) -> &str {
 
 /// How many of `pieces` belong to the URL in the first. A URL that is put together by hand can hold spaces, as in
 /// `?q=green tea&key=1`. So it runs on to the last word that looks like part of one, until a bracket, a quote, a
-/// colon or the end of the line closes it.
+/// colon, the end of the line or another URL closes it.
 fn pieces_of_url(pieces: &[&str]) -> usize {
-    let is_closed = |piece: &&str| after_word(piece).contains(|it| !matches!(it, ' ' | ',' | '.'));
-    let open = pieces.iter().position(is_closed).map_or(pieces, |last| &pieces[..=last]);
+    let is_closed = |piece: &str| after_word(piece).contains(|it| !matches!(it, ' ' | ',' | '.'));
+    let begins_anew = |piece: &str| piece.split_once("://").is_some_and(|it| !it.0.contains(SIGNS));
+    let last = pieces.windows(2).position(|it| is_closed(it[0]) || begins_anew(it[1]));
+    let open = last.map_or(pieces, |last| &pieces[..=last]);
     open.iter().rposition(|it| it.contains(SIGNS)).map_or(1, |last| last + 1)
 }
 
