@@ -81,6 +81,8 @@ pub(crate) struct Priority {
     paced_until: Moment,
     /// The other calls that have failed with an error since one last succeeded.
     errors_in_a_row: u32,
+    /// Since when the other calls have ended in nothing but rejections, which cannot steer the limit.
+    only_rejected_since: Option<Moment>,
     refused: u64,
     delayed: u64,
 }
@@ -115,6 +117,7 @@ impl Priority {
             rests_until: now,
             paced_until: now,
             errors_in_a_row: 0,
+            only_rejected_since: None,
             refused: 0,
             delayed: 0,
         };
@@ -130,8 +133,9 @@ impl Priority {
         }
         self.limit.iter_mut().for_each(|it| it.start_beside(self.others.running, self.low.running));
         let quiet = (8.0 * self.others.gap.get().unwrap_or_default()).max(1.0);
+        let opposed = self.only_rejected_since.unwrap_or(self.others.seen);
         if let Some(limit) = self.limit.as_mut().filter(|_| self.others.running == 0)
-            && now.span_since(self.others.seen.max(limit.round())).roughly() >= quiet
+            && now.span_since(opposed.max(limit.round())).roughly() >= quiet
         {
             limit.grow_unopposed(self.low.wanted(now), now);
         }
@@ -233,7 +237,7 @@ impl Priority {
         }
         self.low.running -= 1;
         if grade.is_an_answer() {
-            self.low.note_success(stamp, took, now);
+            self.low.note_answer(stamp, (grade == Grade::Success).then_some(took), now);
         } else if grade.is_a_failure() {
             self.low.note_failure(stamp, now);
         }
@@ -245,7 +249,10 @@ impl Priority {
     }
 
     fn end_other(&mut self, stamp: Moment, grade: Grade, took: Span, now: Moment) {
-        if !grade.is_an_answer() && !grade.is_a_failure() {
+        // A rejection is often instant, however crowded the dependency is.
+        self.only_rejected_since =
+            self.only_rejected_since.or(Some(now)).filter(|_| grade == Grade::Rejection);
+        if grade != Grade::Success && !grade.is_a_failure() {
             return;
         }
         let took = grade.is_an_answer().then_some(took);

@@ -105,15 +105,17 @@ impl Low {
         }
     }
 
-    pub(super) fn note_success(&mut self, stamp: Moment, took: Span, now: Moment) {
+    /// `took` is `None` for a rejection, whose time says nothing of the dependency.
+    pub(super) fn note_answer(&mut self, stamp: Moment, took: Option<Span>, now: Moment) {
+        self.successes.note_success(stamp, now);
+        self.streak.0 = 0;
+        let Some(took) = took else { return };
         let log = took.roughly().max(0.001).ln();
         self.time.add(took.roughly());
         self.log_time.add(log);
         if stamp <= self.first_calls.1 {
             self.first_log_time.add(log);
         }
-        self.successes.note_success(stamp, now);
-        self.streak.0 = 0;
     }
 
     pub(super) fn note_failure(&mut self, stamp: Moment, now: Moment) {
