@@ -54,6 +54,7 @@ pub fn blip() -> Scenario {
     }
 }
 
+/// Where trials hang for long, they are costly, and a tenth of the outage more may be refused.
 #[rustfmt::skip]
 pub fn all() -> Vec<Scenario> {
     let row = |title, weather, target, may_refuse| Scenario { title, weather, target, may_refuse };
@@ -61,10 +62,10 @@ pub fn all() -> Vec<Scenario> {
     let flaky = |share, latency| Weather { errors: (share, LATENCY), ..Weather::healthy(Fixed(latency)) };
     let after_a_minute = |behaviour| Weather { end: 240.0, ..trouble(behaviour, 180.0) };
     vec![
-        row("Every call hangs 10 s and fails, for five minutes", trouble(Fails(1.0, 10.0), 300.0), Target::LessWaiting(100.0), 8.0),
-        row("No call ever answers, and there is no timeout", trouble(NeverAnswers(1.0), 300.0), Target::Stuck(3.0), 8.0),
+        row("Every call hangs 10 s and fails, for five minutes", trouble(Fails(1.0, 10.0), 300.0), Target::LessWaiting(100.0), 38.0),
+        row("No call ever answers, and there is no timeout", trouble(NeverAnswers(1.0), 300.0), Target::Stuck(3.0), 38.0),
         row("The same, behind the caller's own 300 ms timeout", trouble(NeverAnswers(1.0), 300.0).by(Caller::Leaves(1.0, Fixed(0.3))), Target::Reaching(3.0), 8.0),
-        row("Four calls in five never end, and there is no timeout", trouble(NeverAnswers(0.8), 600.0), Target::Reaching(20.0), 8.0),
+        row("Four calls in five never end, and there is no timeout", trouble(NeverAnswers(0.8), 600.0), Target::Reaching(20.0), 68.0),
         row("The same, behind the caller's own 2 s timeout", trouble(NeverAnswers(0.8), 300.0).by(Caller::Leaves(1.0, Fixed(2.0))), Target::Reaching(10.0), 8.0),
         blip(),
         row("Connections refused for five minutes", trouble(RefusesConnections, 300.0), Target::Reaching(1.0), 8.0),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::chosen::Chosen;
 use crate::base::error::Refusal;
 use crate::base::time::{Moment, Span};
-use crate::policies::retry::{Caveat, Retries, Skip};
+use crate::policies::retry::{Caveat, Retries, Saved, Skip};
 use crate::policies::{Patience, Stay};
 
 /// What a call does when it has no attempt running.
@@ -31,9 +31,9 @@ pub(super) struct Schedule {
     pub(super) next: Next,
     pub(super) patience: Option<Box<Patience>>,
     pub(super) chosen: Option<Box<Chosen>>,
-    /// How many backoffs it has begun, and what decides their random part. That is drawn before the first.
+    /// How many backoffs it has begun, and what chance has taken off those.
     pub(super) retries: u32,
-    luck: u16,
+    saved: Saved,
     /// One of its attempts has been admitted.
     pub(super) has_run: bool,
     /// The server has named the wait before its next attempt.
@@ -62,7 +62,7 @@ impl Schedule {
         patience: None,
         chosen: None,
         retries: 0,
-        luck: 0,
+        saved: Saved::NONE,
         has_run: false,
         is_invited: false,
         is_blameless: false,
@@ -78,10 +78,8 @@ impl Schedule {
     /// When the next backoff would end, which lasts for at least the wait that the server has asked for.
     pub(super) fn backoff_end(&mut self, retries: Retries, now: Moment) -> Result<Moment, Skip> {
         let asked = self.server_wait().map_or(Duration::ZERO, Span::duration);
-        if self.retries == 0 {
-            self.luck = fastrand::u16(..);
-        }
-        let until = now.plus(retries.backoff(self.retries, self.luck).max(asked));
+        let until =
+            now.plus(retries.backoff(self.retries, self.is_blameless, &mut self.saved).max(asked));
         let is_too_late = self.deadline != Moment::NEVER && until >= self.deadline;
         if is_too_late { Err(Skip::Deadline) } else { Ok(until) }
     }

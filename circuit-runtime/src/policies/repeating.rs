@@ -40,12 +40,18 @@ impl Policies {
         refusal: Refusal,
         now: Moment,
     ) -> Result<(), Denial> {
+        let began_before_the_ramp = || {
+            self.breaker.is_ramping()
+                && now < self.breaker.journal().since().plus(request.terms.retries.span())
+        };
         if request.patience.is_none()
             || request.is_queued
             || !self.may_be_outlasted(request.terms, now)
         {
             Err(Denial::Refused(refusal))
-        } else if request.is_last_chance() && self.breaker.takes_any_call_as_a_trial() {
+        } else if request.is_last_chance()
+            && (self.breaker.takes_any_call_as_a_trial() || began_before_the_ramp())
+        {
             Ok(())
         } else {
             Err(Denial::Deferred(Skip::Refused(refusal)))

@@ -60,7 +60,7 @@ pub fn draw(random: &mut Rng) -> Program {
         is_in_order: random.bool(),
         bad_rows,
         runs: down.end + 4 + (60.0 / period) as u32,
-        respite: (down.len() > 2 && random.bool()).then_some(down.end - 2),
+        respite: (down.len() > 2 && random.bool()).then(|| down.end - 2),
         down,
     };
     Program { setting: Setting::draw(bad_share, random), caller: Box::new(job) }

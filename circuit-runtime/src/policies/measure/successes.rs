@@ -89,8 +89,9 @@ impl Successes {
         if now < self.longest_gap.1 { self.longest_gap.0 } else { 0.0 }
     }
 
+    /// Whether enough have come to go by, with no lull since the last.
     pub(crate) fn are_known(&self) -> bool {
-        self.heard != Moment::LONG_AGO && self.idle.is_none()
+        self.usual_gap.count() >= KEPT / 2 && self.idle.is_none()
     }
 
     fn idle_time(&self) -> Duration {

@@ -11,9 +11,9 @@ pub(crate) use budget::{Budget, Expense};
 pub(crate) use company::Company;
 
 /// Each backoff is shortened at random by up to a half, so that callers do not retry together.
-const MOST_CUT: f64 = 0.5;
+const JITTER_DIVISOR: u64 = 2;
 /// The last backoff makes up for that, so that a call outlasts what a plain loop would. It is shortened only a little.
-const LAST_JITTER_DIVISOR: u64 = 25;
+const LEAST_JITTER_DIVISOR: u64 = 25;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Retries {
@@ -22,6 +22,14 @@ pub(crate) struct Retries {
     pub(crate) max_backoff: Span,
     /// A stated `max_backoff` also caps the waits that the server asks for.
     pub(crate) states_max_backoff: bool,
+}
+
+/// A part of a call's span, in 65,535ths, which keeps the call's future small.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Saved(u16);
+
+impl Saved {
+    pub(crate) const NONE: Self = Self(0);
 }
 
 /// What makes a failure unfit to repeat. It passes from a call to the attempt that made it.
@@ -89,18 +97,25 @@ impl Retries {
         time::doubled(self.backoff.duration(), retried, self.max_backoff.duration())
     }
 
-    /// The backoff after `retried` retries. A call's `luck` decides how much each of its backoffs is shortened.
-    pub(crate) fn backoff(self, retried: u32, luck: u16) -> Duration {
-        let cut = |retried: u32| {
-            let mut random = fastrand::Rng::with_seed(u64::from(luck) << 32 | u64::from(retried));
-            self.longest_backoff(retried).mul_f64(random.f64() * MOST_CUT)
-        };
-        let longest = self.longest_backoff(retried);
-        if retried.saturating_add(1) != self.limit {
-            return longest - cut(retried);
+    /// The backoff after `retried` retries. `saved` adds up what chance has taken off the earlier ones. A call that
+    /// the server `has_turned_away` gains nothing by coming early, and would only add to the server's load.
+    pub(crate) fn backoff(
+        self,
+        retried: u32,
+        has_turned_away: bool,
+        saved: &mut Saved,
+    ) -> Duration {
+        let (longest, unit) = (self.longest_backoff(retried), self.span() / u32::from(u16::MAX));
+        if retried.saturating_add(1) == self.limit {
+            let rest = longest.saturating_add(unit.saturating_mul(saved.0.into()));
+            return time::jittered(rest.min(self.max_backoff.duration()), LEAST_JITTER_DIVISOR);
         }
-        let rest = (0..retried.min(u64::BITS)).map(cut).fold(longest, Duration::saturating_add);
-        time::jittered(rest.min(self.max_backoff.duration()), LAST_JITTER_DIVISOR)
+        let backoff = time::jittered(
+            longest,
+            if has_turned_away { LEAST_JITTER_DIVISOR } else { JITTER_DIVISOR },
+        );
+        saved.0 = saved.0.saturating_add((longest - backoff).div_duration_f64(unit) as u16);
+        backoff
     }
 }
 
@@ -129,10 +144,11 @@ mod tests {
     fn the_backoffs_add_up_to_nearly_the_span_and_never_to_more() {
         fastrand::seed(1);
         for plan in (1..=6).cycle().take(600).map(|limit| retries(limit, 10_000)) {
-            let luck = fastrand::u16(..);
-            let total: Duration = (0..plan.limit).map(|it| plan.backoff(it, luck)).sum();
+            let mut saved = Saved::NONE;
+            let total: Duration =
+                (0..plan.limit).map(|it| plan.backoff(it, false, &mut saved)).sum();
             assert!(
-                (plan.span() * 24 / 25..=plan.span()).contains(&total),
+                (plan.span() * 95 / 100..=plan.span()).contains(&total),
                 "{total:?} of {plan:?}"
             );
         }

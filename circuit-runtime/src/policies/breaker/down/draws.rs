@@ -10,9 +10,12 @@ use std::time::Duration;
 use crate::base::time::Moment;
 
 /// A call's chance is a *weight* divided by the number of recent calls, which makes about 0.7 times the weight in
-/// trials in each wait. These are the weights where failures are quick, and where they keep their callers waiting.
-const QUICK: f32 = 2.0;
-const SLOW: f32 = 0.7;
+/// trials in each wait.
+const WEIGHT: f32 = 0.5;
+/// Where calls come steadily, the first after a wait is as good a sample as any. It is not where the trial had been
+/// due for this long when the calls began, as with a poller. If failures are quick, the weight is then higher.
+const PAUSE: Duration = Duration::from_millis(250);
+const AFTER_A_PAUSE: f32 = 2.0;
 /// The weight where most calls failed even before the outage, so that most trials will fail after it too.
 const AMONG_ERRORS: f32 = 64.0;
 /// The most that [`Draws::doubt`] adds to the weight.
@@ -33,6 +36,8 @@ pub(crate) struct Draws {
     counted: Moment,
     /// Calls were turned away before the latest trial that was due. Until then it may have had every call there is.
     has_choice: bool,
+    /// The latest trial that was due had to wait for a call.
+    follows_a_pause: bool,
     expects_errors: bool,
     /// When a trial last ended, unless a call has been counted since, and whether the latest came right after one.
     ended: Moment,
@@ -56,9 +61,10 @@ impl Draws {
         (self.calls / COUNTED).max(1.0) as u32
     }
 
-    /// A trial that was due has been admitted, after a wait in which this many calls were `turned_away`. A flood
-    /// before that wait must not lower the chances of the few calls that follow it.
-    pub(super) fn note_trial(&mut self, turned_away: u32) {
+    /// A trial that had been `due_for` this long has been admitted, after a wait in which this many calls were
+    /// `turned_away`. A flood before that wait must not lower the chances of the few calls that follow it.
+    pub(super) fn note_trial(&mut self, due_for: Duration, turned_away: u32) {
+        self.follows_a_pause = due_for >= PAUSE;
         self.has_choice |= turned_away > 0;
         self.calls = self.calls.min(2.0 * turned_away as f32);
     }
@@ -85,11 +91,12 @@ impl Draws {
 
     /// The chance that one of the `calls` that have just been counted is a trial.
     pub(super) fn chance(&self, calls: u32, are_failures_quick: bool) -> f32 {
+        let usual = if self.follows_a_pause { AFTER_A_PAUSE } else { WEIGHT };
         let weight = match (are_failures_quick, self.expects_errors) {
             _ if !self.has_choice => 0.0,
-            (false, _) => SLOW,
+            (false, _) => WEIGHT,
             (true, _) if self.follows_a_trial && self.calls < FEW => return CHANCE_IN_A_LOOP,
-            (true, false) => QUICK + self.doubt.unwrap_or_default(),
+            (true, false) => usual + self.doubt.unwrap_or_default(),
             (true, true) => AMONG_ERRORS,
         };
         (weight / self.calls).min(BEST_CHANCE) * calls as f32
@@ -106,7 +113,7 @@ mod tests {
     /// The trials that can be expected in the twentieth wait, if each has this many calls.
     fn drawn_in_a_wait(mut draws: Draws, calls: i64, are_failures_quick: bool) -> f32 {
         let mut wait = |nth: i64| {
-            draws.note_trial(if nth > 0 { calls as u32 } else { 0 });
+            draws.note_trial(Duration::ZERO, if nth > 0 { calls as u32 } else { 0 });
             let chance = |call: i64| {
                 draws.count(1, WAIT, Moment(at(2_000).0 * (nth * calls + call) / calls));
                 draws.chance(1, are_failures_quick)
@@ -123,9 +130,9 @@ mod tests {
             let among_errors = Draws { expects_errors: true, ..Draws::default() };
             let doubting = Draws { doubt: Some(0.0), ..Draws::default() };
             for (draws, is_quick, expected) in [
-                (Draws::default(), false, 0.48),
-                (Draws::default(), true, 1.39),
-                (doubting, true, 1.39),
+                (Draws::default(), false, 0.35),
+                (Draws::default(), true, 0.35),
+                (doubting, true, 0.35),
                 (among_errors, true, 44.4),
             ] {
                 let drawn = drawn_in_a_wait(draws, calls, is_quick);

@@ -221,7 +221,7 @@ impl Down {
 
     /// Puts the next trial off by the next wait of the pace.
     pub(super) fn wait_longer(&mut self, config: &Config, cost: Cost, now: Moment) {
-        self.draws.note_trial(self.pace.turned_away());
+        self.draws.note_trial(now.since(self.next_trial()), self.pace.turned_away());
         let next = self.pace.next(config, cost, self.next_trial(), now);
         self.set_next_trial(next);
     }

@@ -129,7 +129,7 @@ impl Tracker {
         known.map_or(0.0, |(time, gap)| time.roughly() / gap)
     }
 
-    /// Whether a call has succeeded since start-up, and since the last time that nobody called.
+    /// Whether it is known how often calls succeed.
     pub(super) fn knows_successes(&self) -> bool {
         self.successes.are_known()
     }
