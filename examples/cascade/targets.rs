@@ -131,3 +131,14 @@ fn no_trial_passes_by_outliving_only_the_quickest_of_slow_failures() {
     let score = score::all(&worlds, &[Protection::Ours])[0][0];
     assert!(score.is_met, "{score}");
 }
+
+/// Its first late answer closes the breaker. A few more seconds of full traffic would choke it for minutes.
+#[test]
+fn a_server_that_is_choked_with_calls_recovers() {
+    let mut worlds =
+        [3, 12].map(|seed| worlds::draw(Family::Loaded, seed..seed + 1, 400_000.0, None)).concat();
+    worlds.retain(|world| world.kind.contains("contention"));
+    for scores in score::all(&worlds, &[Protection::Ours]) {
+        assert!(scores[0].is_met, "{}", scores[0]);
+    }
+}

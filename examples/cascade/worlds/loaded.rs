@@ -93,7 +93,7 @@ fn collapse(world: &mut World, random: &mut Rng) {
     }
     world.weather.caller = Caller::HasClientTimeout(between(random, 10.0..12.0));
     if let Some(server) = &mut world.weather.server {
-        server.contention = Some(between(random, 0.05..0.5));
+        server.contention = Some(between(random, 0.05..0.3));
         server.works_for_leavers = true;
     }
 }

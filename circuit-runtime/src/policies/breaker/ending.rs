@@ -146,7 +146,7 @@ impl Machine {
             && !ticket.role.is_unseen()
             && self.phase.closed().is_some()
         {
-            self.calls.note_stale_failure(age, now);
+            self.calls.review_a_mistake(Some(age), now);
         }
         if !ticket.role.is_unseen() {
             self.calls.note_unanswered(ticket, age, gave_up);

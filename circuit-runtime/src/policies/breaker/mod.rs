@@ -52,7 +52,8 @@
 //!     lost, and the fifth breaks the silence.
 //!     Test: `calls_that_never_end_open_it_after_a_minute_although_others_are_answered`.
 //! 11. **A late answer closes the breaker, and gives calls longer before they are overdue** (`Usual`). A job
-//!     has begun to send slow calls. If the other calls of that time then fail, the old time holds again.
+//!     has begun to send slow calls. If the other calls of that time then fail, the old time holds again. So it
+//!     does if answers had begun to slow and few others follow, as from a server that is choked with calls.
 //!     Test: `the_limit_falls_again_if_the_late_answer_was_only_the_first_out_of_a_queue`.
 //!
 //! # Drops and streams
@@ -237,6 +238,7 @@ impl Machine {
                 Phase::ForcedOpen | Phase::Bypassed => {}
             }
         }
+        self.calls.review_a_mistake(None, now);
         if self.recovery.ramp().is_some() {
             self.watch_ramp(now);
         }

@@ -13,6 +13,9 @@ use crate::base::reason::Reason;
 use crate::base::state::{Control, State};
 use crate::base::time::{Moment, Span};
 
+/// Where a late answer is in doubt, one in this many of the calls that were taken for hung has to follow it.
+const FOLLOWERS: u32 = 2;
+
 impl Machine {
     /// Counts one outcome of this generation, and acts on it.
     #[inline(always)]
@@ -196,8 +199,13 @@ impl Machine {
             Some(Reason::Stuck { after, .. }) => took >= after,
             _ => false,
         };
+        self.calls.note_stale_answer();
         if was_mistaken {
-            self.calls.learn_from_a_mistake(took, now);
+            let hung = self.phase.down().and_then(|it| it.cause().hung_calls()).unwrap_or(0);
+            let owed =
+                if self.recovery.have_answers_begun_to_slow() { hung / FOLLOWERS } else { 0 };
+            let opened = self.journal.onset().map_or(now, |it| it.at);
+            self.calls.learn_from_a_mistake(took, owed, opened, now);
             self.close(Reason::Answered(took), now);
         }
     }

@@ -60,6 +60,10 @@ impl Recovery {
         self.slowdown.has_slowed()
     }
 
+    pub(super) fn have_answers_begun_to_slow(&self) -> bool {
+        self.slowdown.has_begun_to_slow()
+    }
+
     /// A call that began `gap` after the last one to be answered has succeeded under full load.
     #[inline]
     pub(super) fn note_answer(&mut self, took: Span, gap: Span) {

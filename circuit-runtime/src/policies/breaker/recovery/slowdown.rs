@@ -4,6 +4,9 @@ use crate::base::time::Span;
 
 const FACTOR: f32 = 3.0;
 const IN_A_ROW: u8 = 5;
+/// A server that runs all its calls at once slows down so steeply that it gives only a few answers before it seems to
+/// hang. Answers have *begun* to slow if the latest took this many times as long.
+const SLIGHTLY: f32 = 1.5;
 /// In seconds. An answer that is quicker than this never counts as slow, since such short times vary by chance.
 const SHORTEST: f32 = 0.1;
 /// The mean covers the calls that began in about the last 60 seconds, or in 60 times the mean if that is longer.
@@ -15,6 +18,7 @@ const MEMORY: f32 = 60.0;
 pub(super) struct Slowdown {
     mean: Option<f32>,
     in_a_row: u8,
+    has_begun: bool,
 }
 
 impl Slowdown {
@@ -25,12 +29,17 @@ impl Slowdown {
         let mean = self.mean.get_or_insert(time);
         let is_slow = time > (*mean * FACTOR).max(SHORTEST);
         self.in_a_row = if is_slow { self.in_a_row.saturating_add(1) } else { 0 };
+        self.has_begun = time > (*mean * SLIGHTLY).max(SHORTEST);
         *mean += (time - *mean) * (gap.roughly() / MEMORY.max(*mean * MEMORY)).min(1.0 / 16.0);
     }
 
     /// In seconds.
     pub(super) fn mean(&self) -> Option<f32> {
         self.mean
+    }
+
+    pub(super) fn has_begun_to_slow(&self) -> bool {
+        self.has_begun
     }
 
     pub(super) fn has_slowed(&self) -> bool {

@@ -252,15 +252,27 @@ impl Tracker {
         self.usual.learn(age.max(self.usual.time().unwrap_or(age)), now);
     }
 
-    /// A call that was taken for hung has succeeded after this long.
-    pub(super) fn learn_from_a_mistake(&mut self, took: Span, now: Moment) {
-        self.usual.learn_from_mistake(took, now);
+    /// A call that was taken for hung has succeeded after this long, and `owed` more have to follow it. They began
+    /// between it and when the breaker `opened`, so they get as long again as that.
+    pub(super) fn learn_from_a_mistake(
+        &mut self,
+        took: Span,
+        owed: u32,
+        opened: Moment,
+        now: Moment,
+    ) {
+        let spread = opened.span_since(now.minus(took.duration())).max(self.hung_after());
+        self.usual.learn_from_mistake(took, owed, now.after(spread), now);
     }
 
-    /// A call from before the breaker closed has failed after this long. If the breaker closed on a late
-    /// answer, that one was only the first out of a queue, so calls are held to the old limit again.
-    pub(super) fn note_stale_failure(&mut self, age: Span, now: Moment) {
-        if self.usual.take_back_a_mistake(age, now) {
+    pub(super) fn note_stale_answer(&mut self) {
+        self.usual.note_late_answer();
+    }
+
+    /// Holds calls to the old limit again, if the late answer that closed the breaker was only the first out of a
+    /// queue. That shows when the others do not follow it, or one of them has `failed_at` a greater age.
+    pub(super) fn review_a_mistake(&mut self, failed_at: Option<Span>, now: Moment) {
+        if self.usual.take_back_a_mistake(failed_at, now) {
             self.silence.set_limit(self.usual.overdue_after());
         }
     }

@@ -15,6 +15,17 @@ pub(super) const SHORTEST_LIMIT: Duration = Duration::from_secs(1);
 /// The age at which a call is overdue until enough successes are known.
 pub(crate) const FIRST_LIMIT: Duration = Duration::from_secs(60);
 
+/// A call that was taken for hung has been answered.
+#[derive(Debug)]
+struct Mistake {
+    /// Calls are overdue no sooner than this, `until` then.
+    limit: Span,
+    until: Moment,
+    /// How many more of the calls that were taken for hung have to be answered, and by when.
+    owed: u32,
+    owed_by: Moment,
+}
+
 /// The order of the fields keeps `successes` next to the breaker's other fields that every call writes, so that a
 /// call touches few cache lines.
 #[derive(Debug)]
@@ -27,9 +38,7 @@ pub(super) struct Usual {
     /// A time that few of them come near. A call is overdue after this, or after a second if that is later.
     longer_than_most: Span,
     overdue_after: Span,
-    /// Set when a call that was taken for hung has been answered. `overdue_after` stays at least this high until
-    /// this moment.
-    mistake: Option<(Span, Moment)>,
+    mistake: Option<Box<Mistake>>,
     successes: usize,
 }
 
@@ -92,15 +101,35 @@ impl Usual {
         }
     }
 
-    /// A call that was taken for hung has succeeded after this long.
-    pub(super) fn learn_from_mistake(&mut self, time: Span, now: Moment) {
-        self.mistake = Some((time.times(2).min(Span::new(caps::LATE_ANSWER)), now.plus(MAX_AGE)));
+    /// A call that was taken for hung has succeeded after this long. That holds only if `owed` more are answered
+    /// by `owed_by`.
+    pub(super) fn learn_from_mistake(
+        &mut self,
+        time: Span,
+        owed: u32,
+        owed_by: Moment,
+        now: Moment,
+    ) {
+        let limit = time.times(2).min(Span::new(caps::LATE_ANSWER));
+        let until = now.plus(MAX_AGE);
+        self.mistake = Some(Box::new(Mistake { limit, until, owed, owed_by }));
         self.revise(now);
     }
 
-    /// Takes back the last mistake, if a call has now failed at a greater `age`. Returns whether it did.
-    pub(super) fn take_back_a_mistake(&mut self, age: Span, now: Moment) -> bool {
-        let was_no_mistake = self.mistake.take_if(|(limit, _)| age.times(2) > *limit).is_some();
+    /// A call from before the breaker closed has been answered.
+    pub(super) fn note_late_answer(&mut self) {
+        if let Some(mistake) = &mut self.mistake {
+            mistake.owed = mistake.owed.saturating_sub(1);
+        }
+    }
+
+    /// Takes back the last mistake, if the other calls have not been answered, or one has now `failed_at` a greater
+    /// age. Returns whether it did.
+    pub(super) fn take_back_a_mistake(&mut self, failed_at: Option<Span>, now: Moment) -> bool {
+        let was_none = |it: &mut Box<Mistake>| {
+            it.owed > 0 && now >= it.owed_by || failed_at.is_some_and(|age| age.times(2) > it.limit)
+        };
+        let was_no_mistake = self.mistake.take_if(was_none).is_some();
         if was_no_mistake {
             self.revise(now);
         }
@@ -130,8 +159,11 @@ impl Usual {
         self.longer_than_most = Span::new(limit);
         let limit = self.longer_than_most.max(least);
         self.time = Some(usual).filter(|_| self.successes > 0);
-        self.overdue_after =
-            self.mistake.filter(|it| now < it.1).map_or(limit, |it| it.0.max(limit));
+        self.overdue_after = self
+            .mistake
+            .as_ref()
+            .filter(|it| now < it.until)
+            .map_or(limit, |it| it.limit.max(limit));
     }
 }
 
@@ -159,7 +191,7 @@ mod tests {
     #[test]
     fn a_mistake_raises_the_limit_for_ten_minutes() {
         let mut usual = after([20; 64]);
-        usual.learn_from_mistake(span(5_000), at(0));
+        usual.learn_from_mistake(span(5_000), 0, at(0), at(0));
         for (now, limit) in [(599_000, 10_000), (600_000, 1_000)] {
             (0..64).for_each(|_| usual.learn(span(20), at(now)));
             assert_eq!(usual.overdue_after, span(limit));
