@@ -32,7 +32,7 @@ impl Declaration {
 pub(crate) enum Source {
     /// This process's file and environment.
     Local,
-    #[cfg(feature = "fleet")]
+    #[cfg_attr(not(feature = "fleet"), allow(dead_code))]
     Fleet,
 }
 
@@ -41,7 +41,6 @@ impl Source {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Local => "local",
-            #[cfg(feature = "fleet")]
             Self::Fleet => "fleet",
         }
     }
