@@ -1,4 +1,4 @@
-//! `Breaker::choose`. The `cascade` example tests it under traffic.
+//! `Breaker::choose`. The simulator tests it under traffic.
 
 use circuit_runtime::{Breaker, Config};
 use circuit_tests::*;

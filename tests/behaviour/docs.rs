@@ -31,10 +31,10 @@ fn every_test_that_a_rule_names_exists() {
         .map(|it| format!("../circuit-runtime/src/policies/breaker{it}"));
     let folders = breaker.iter().map(String::as_str).chain([
         "../circuit-runtime/src/policies/measure",
-        "../examples/cascade",
+        "simulator",
         "behaviour",
         "clients",
-        "../examples/cascade/programs",
+        "simulator/programs",
     ]);
     let sources: String =
         folders.flat_map(files).filter_map(|it| fs::read_to_string(it).ok()).collect();
@@ -64,9 +64,9 @@ fn every_test_that_a_guarantee_names_exists() {
         "shapes",
         "ui",
         "../examples/tests",
-        "../examples/cascade",
-        "../examples/cascade/combinations",
-        "../examples/cascade/programs",
+        "simulator",
+        "simulator/combinations",
+        "simulator/programs",
     ];
     let sources = folders.into_iter().flat_map(files).filter_map(|it| fs::read_to_string(it).ok());
     let sources: String = sources.collect();

@@ -12,7 +12,7 @@ use crate::weather::{Caller, Weather};
 use crate::worlds::Family;
 use crate::{scenarios, score, worlds};
 
-/// `SEEDS=20 cargo test --release --example cascade` tries more.
+/// `SEEDS=20 cargo test --release -p circuit-simulator` tries more.
 fn seeds() -> std::ops::Range<u64> {
     0..std::env::var("SEEDS").map_or(1, |seeds| seeds.parse().unwrap())
 }
@@ -48,7 +48,7 @@ fn a_name_meets_every_target_at_300_calls_a_second() {
     meets_every_target(300.0);
 }
 
-/// The example runs many more, and longer ones.
+/// The program runs many more, and longer ones.
 #[test]
 fn a_sample_of_random_worlds_meets_its_targets() {
     let worlds = Family::ALL.map(|it| worlds::draw(it, 500..502, 30_000.0, None)).concat();

@@ -1,12 +1,12 @@
 //! A breaker with only a name beside other protections: in written scenarios, on virtual time and
 //! over sockets, or in worlds that are drawn at random.
 //!
-//!     cargo run --release --example cascade [-- --plot FILE.svg]
-//!     cargo run --release --example cascade -- --choosing 0..500
-//!     cargo run --release --example cascade -- --combinations 0..2000
-//!     cargo run --release --example cascade -- --priority 0..100
-//!     cargo run --release --example cascade -- --programs 0..100
-//!     cargo run --release --example cascade -- --worlds 2000..2020 [FAMILY] [--compare | --stated] [--replay FILE.csv]
+//!     cargo run --release -p circuit-simulator [-- --plot FILE.svg]
+//!     cargo run --release -p circuit-simulator -- --choosing 0..500
+//!     cargo run --release -p circuit-simulator -- --combinations 0..2000
+//!     cargo run --release -p circuit-simulator -- --priority 0..100
+//!     cargo run --release -p circuit-simulator -- --programs 0..100
+//!     cargo run --release -p circuit-simulator -- --worlds 2000..2020 [FAMILY] [--compare | --stated] [--replay FILE.csv]
 //!
 //! `FAMILY` is `whole`, `partial` or `loaded`. `--stated` runs `failure_rate = 50` in place of a name alone.
 
@@ -44,7 +44,7 @@ use scenarios::{Scenario, Target};
 use simulation::Traffic;
 use worlds::Family;
 
-const USAGE: &str = "usage: cascade [--plot FILE.svg | --choosing FROM..TO | --combinations FROM..TO | --priority FROM..TO | --programs FROM..TO | --worlds FROM..TO [whole | partial | loaded] [--compare | --stated] [--replay FILE.csv]]";
+const USAGE: &str = "usage: simulator [--plot FILE.svg | --choosing FROM..TO | --combinations FROM..TO | --priority FROM..TO | --programs FROM..TO | --worlds FROM..TO [whole | partial | loaded] [--compare | --stated] [--replay FILE.csv]]";
 const RATE: f64 = 200.0;
 /// Low enough that the hung calls fit in the usual limit on open files.
 const RATE_OVER_SOCKETS: f64 = 50.0;
