@@ -12,7 +12,7 @@ pub(crate) use company::Company;
 
 /// Each backoff is shortened at random by up to a half, so that callers do not retry together.
 const JITTER_DIVISOR: u64 = 2;
-/// The last backoff makes up for that, so that a call outlasts what a plain loop would. It is shortened only a little.
+/// A call that the server has turned away gains nothing by coming early, and would only add to the load.
 const LEAST_JITTER_DIVISOR: u64 = 25;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,8 +97,8 @@ impl Retries {
         time::doubled(self.backoff.duration(), retried, self.max_backoff.duration())
     }
 
-    /// The backoff after `retried` retries. `saved` adds up what chance has taken off the earlier ones. A call that
-    /// the server `has_turned_away` gains nothing by coming early, and would only add to the server's load.
+    /// The backoff after `retried` retries. `saved` adds up what chance has taken off the earlier ones. The last
+    /// makes up for that, so that a call outlasts what a plain loop would.
     pub(crate) fn backoff(
         self,
         retried: u32,
@@ -108,7 +108,7 @@ impl Retries {
         let (longest, unit) = (self.longest_backoff(retried), self.span() / u32::from(u16::MAX));
         if retried.saturating_add(1) == self.limit {
             let rest = longest.saturating_add(unit.saturating_mul(saved.0.into()));
-            return time::jittered(rest.min(self.max_backoff.duration()), LEAST_JITTER_DIVISOR);
+            return rest.min(self.max_backoff.duration());
         }
         let backoff = time::jittered(
             longest,
@@ -148,7 +148,7 @@ mod tests {
             let total: Duration =
                 (0..plan.limit).map(|it| plan.backoff(it, false, &mut saved)).sum();
             assert!(
-                (plan.span() * 95 / 100..=plan.span()).contains(&total),
+                (plan.span() * 999 / 1_000..=plan.span()).contains(&total),
                 "{total:?} of {plan:?}"
             );
         }
