@@ -38,6 +38,47 @@ async fn a_long_outage_fails_fast_and_holds_no_call_longer_than_a_plain_loop() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_few_bad_rows_cost_a_job_no_other_row_however_long_they_are_retried() {
+    for (retries, bad) in [(4, 40..43), (6, 40..43), (3, 40..48), (5, 0..10)] {
+        let breaker = Breaker::new("rows", Config::default());
+        let policy = Policy::builder().retries(retries).build().unwrap();
+        for row in 0..200 {
+            let answer = if bad.contains(&row) { Err(Fault::Down) } else { Ok(()) };
+            let send = || async {
+                sleep(ms(50)).await;
+                answer.clone()
+            };
+            assert_eq!(
+                policy.call(&breaker, send).await.is_ok(),
+                answer.is_ok(),
+                "{retries}: {row}"
+            );
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deadline_leaves_a_call_the_last_chance_that_a_plain_loop_would_have() {
+    #[circuit_breaker(name = "outlasting", retries = 5, deadline = "3s")]
+    async fn call(start: Instant) -> Answer {
+        let is_down = (ms(3_000)..ms(4_400)).contains(&start.elapsed());
+        sleep(ms(20)).await;
+        if is_down { Err(Fault::Down) } else { Ok(()) }
+    }
+
+    for seed in 0..3 {
+        fastrand::seed(seed);
+        let (_guard, start) = (isolate(), Instant::now());
+        let handle = async |nth: u64| {
+            sleep(ms(10 * nth)).await;
+            call(start).await
+        };
+        let lost = join_all((0..800).map(handle)).await.iter().filter(|it| it.is_err()).count();
+        assert_eq!(lost, 0, "seed {seed}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_call_waits_for_a_young_outage_unless_it_has_a_fallback_or_the_wait_is_stated() {
     #[circuit_breaker(name = "outlasting", retries = 5, fallback = |_| Ok(0))]
     async fn covered() -> Answer<u32> {

@@ -313,6 +313,7 @@ impl Attempt<Breaker> {
             purpose: Purpose::First,
             is_queued: false,
             is_invited: false,
+            is_last_chance: false,
             terms: &Plan::NONE.terms,
             cost: breaker.cost,
             retries: 0,

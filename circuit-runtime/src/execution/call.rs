@@ -87,8 +87,15 @@ impl<B: Owner> Call<B> {
 
     #[inline(always)]
     fn ask(&mut self, purpose: Purpose, is_queued: bool) -> Option<bool> {
-        let Schedule { deadline, is_low, retries, is_invited, ref mut patience, .. } =
-            self.schedule;
+        let Schedule {
+            deadline,
+            is_low,
+            retries,
+            is_invited,
+            is_last_chance,
+            ref mut patience,
+            ..
+        } = self.schedule;
         let (terms, cost, patience) =
             (&self.plan.terms, self.breaker.borrow().cost, Some(patience));
         let mut request = Request {
@@ -100,6 +107,7 @@ impl<B: Owner> Call<B> {
             is_low,
             retries,
             is_invited,
+            is_last_chance,
             patience,
         };
         let decision =

@@ -182,6 +182,7 @@ impl<B: Owner> Call<B> {
             purpose: Purpose::Hedge,
             is_queued: false,
             is_invited: false,
+            is_last_chance: false,
             terms: &self.plan.terms,
             cost: self.breaker.borrow().cost,
             retries: self.schedule.retries,

@@ -38,6 +38,8 @@ pub(super) struct Schedule {
     pub(super) has_run: bool,
     /// The server has named the wait before its next attempt.
     pub(super) is_invited: bool,
+    /// It has no retry left after its next attempt, or no time for one.
+    pub(super) is_last_chance: bool,
     /// Its latest failure cannot be its own fault.
     pub(super) is_blameless: bool,
     /// Why the call's latest failure should not be retried. When the call ends, this passes to the attempt that
@@ -65,6 +67,7 @@ impl Schedule {
         saved: Saved::NONE,
         has_run: false,
         is_invited: false,
+        is_last_chance: false,
         is_blameless: false,
         caveat: Caveat::None,
         is_answered: false,
@@ -78,8 +81,11 @@ impl Schedule {
     /// When the next backoff would end, which lasts for at least the wait that the server has asked for.
     pub(super) fn backoff_end(&mut self, retries: Retries, now: Moment) -> Result<Moment, Skip> {
         let asked = self.server_wait().map_or(Duration::ZERO, Span::duration);
-        let until =
-            now.plus(retries.backoff(self.retries, self.is_blameless, &mut self.saved).max(asked));
+        let left =
+            if self.deadline == Moment::NEVER { Duration::MAX } else { self.deadline.since(now) };
+        let backoff = retries.backoff(self.retries, self.is_blameless, left, &mut self.saved);
+        self.is_last_chance = backoff.is_last;
+        let until = now.plus(backoff.length.max(asked));
         let is_too_late = self.deadline != Moment::NEVER && until >= self.deadline;
         if is_too_late { Err(Skip::Deadline) } else { Ok(until) }
     }

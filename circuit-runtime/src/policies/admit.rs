@@ -8,6 +8,8 @@
 //!    Test: `a_function_that_may_not_be_dropped_finishes_or_never_starts`.
 //! 2. **The breaker is asked first** (`Policies::obstacle_at_the_breaker`). Otherwise a call could queue for a
 //!    limit, only to be refused as open. Test: `a_call_does_not_queue_for_a_limit_only_to_be_refused_as_open`.
+//!    A call with `retries` may instead be told to ask again after its next backoff. A retry or a hedge then has to
+//!    be within the budget. `repeating.rs` has those rules.
 //! 3. **The limits are asked** (`Policies::obstacle_at_the_limits`): that of low-priority calls, the rate, the key's
 //!    slots, and the slots that all keys share. A newcomer has to leave what the waiters have been offered.
 //!    Test: `calls_beyond_the_limit_are_refused_at_once_and_are_not_failures`.
@@ -18,7 +20,7 @@
 //!    slot back, however the attempt ends. Test: `every_ending_frees_the_slot_even_after_a_transition`.
 
 use super::Policies;
-use super::breaker::{Machine, Role};
+use super::breaker::{Machine, Repeat, Role};
 use super::concurrency::Slot;
 use super::pass::{Holding, Pass};
 use super::patience::{self, Patience, Stay};
@@ -43,6 +45,8 @@ pub(crate) struct Request<'a> {
     pub(crate) retries: u32,
     /// The server has named the wait before this retry.
     pub(crate) is_invited: bool,
+    /// Its call has no retry left after this one, or no time for one.
+    pub(crate) is_last_chance: bool,
     /// Where the call keeps the record of its waits. `None` for a permit or a hedge, which never wait.
     pub(crate) patience: Option<&'a mut Option<Box<Patience>>>,
 }
@@ -82,10 +86,6 @@ impl Request<'_> {
                 && (is_throttled || now < outage_began.plus(self.terms.retries.span()))
             || self.is_queued;
         !may_wait && now < self.deadline
-    }
-
-    pub(super) fn is_last_chance(&self) -> bool {
-        self.retries >= self.terms.retries.limit
     }
 
     #[inline]
@@ -224,7 +224,11 @@ fn ask_the_policies(
         true => policies.breaker.admit_in_the_background(now),
         false => policies.breaker.admit(role, request.terms.longest_attempt, now),
     };
-    ticket.is_repeat = request.purpose != Purpose::First;
+    ticket.repeat = match (request.purpose, needs.waits_for) {
+        (Purpose::First, _) => Repeat::No,
+        (_, WaitsFor::Outage) => Repeat::Waiting,
+        _ => Repeat::Limited,
+    };
     let is_stamped = ticket.role != Role::Shadow;
     let stamp = if is_stamped { ticket.stamp() } else { policies.breaker.stamp(now) };
     if let Some(priority) = &mut policies.priority {

@@ -72,7 +72,7 @@ impl Policies {
             }
             priority.end(holding.rank, pass.stamp, grade, now.span_since(started), now);
         }
-        if !pass.ticket.is_repeat {
+        if !pass.ticket.is_repeat() {
             self.budget.note_call(now);
         } else if holding.is_paid_for
             && grade.is_an_answer()

@@ -7,7 +7,8 @@
 //!    budget, for a ramp, and for an outage that is younger than the span. A job then slows down, and loses no rows.
 //!    Test: `a_blip_costs_a_job_no_row_that_a_plain_loop_would_save`.
 //! 2. **Its last chance comes at the end of the span, and a blip does not take that away** (`Retries`, `Company`).
-//!    Test: `a_blip_that_lasts_for_nearly_the_whole_span_loses_nothing`.
+//!    A deadline shortens the span to the backoffs that fit. Tests: `a_blip_that_lasts_for_nearly_the_whole_span_loses_nothing`,
+//!    `a_deadline_leaves_a_call_the_last_chance_that_a_plain_loop_would_have`.
 //! 3. **Once an outage is older than the span, calls fail fast** (`Machine::is_outage_young`). With a fallback they do
 //!    as soon as the breaker is open. Test: `a_long_outage_fails_fast_and_holds_no_call_longer_than_a_plain_loop`.
 //! 4. **The budget stops retries that do not help** (`Budget`). Two requests in five can never succeed.
@@ -49,7 +50,7 @@ impl Policies {
             || !self.may_be_outlasted(request.terms, now)
         {
             Err(Denial::Refused(refusal))
-        } else if request.is_last_chance()
+        } else if request.is_last_chance
             && (self.breaker.takes_any_call_as_a_trial() || began_before_the_ramp())
         {
             Ok(())
@@ -88,7 +89,7 @@ impl Policies {
             let company = self.company.get_or_insert_default();
             let has_just_closed = self.breaker.journal().since() >= since;
             let was_a_blip = company.has_seen_a_blip(successes, since, now) || has_just_closed;
-            if was_a_blip && request.is_last_chance() {
+            if was_a_blip && request.is_last_chance {
                 return Ok(None);
             }
         }

@@ -172,14 +172,14 @@ impl Machine {
             return;
         }
         let (weight, sample) = match (own, weight) {
-            (Some(sample), _) if ticket.is_repeat => (Weight::ForRecovery(sample), sample),
+            (Some(sample), _) if ticket.is_repeat() => (Weight::ForRecovery(sample), sample),
             (Some(sample), _) => (Weight::Full(sample), sample),
             (None, Weight::ForRecovery(sample)) if is_alone => (weight, sample),
             (None, _) => {
                 if is_alone && matches!(outcome, Outcome::Dropped | Outcome::Failure) {
                     self.make_room_for_a_fan_out(began, now);
-                } else if ticket.is_repeat && matches!(weight, Weight::Full(it) if it.failed) {
-                    self.judge_again(now);
+                } else if ticket.is_repeat() && matches!(weight, Weight::Full(it) if it.failed) {
+                    self.judge_again(ticket.repeat, now);
                 }
                 return;
             }

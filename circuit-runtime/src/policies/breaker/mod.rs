@@ -165,7 +165,7 @@ use recovery::Recovery;
 use rules::Rules;
 pub(crate) use throttle::ServerWait;
 use throttle::Throttle;
-pub(crate) use ticket::{Generation, Judgement, Outcome, Role, Shape, Ticket};
+pub(crate) use ticket::{Generation, Judgement, Outcome, Repeat, Role, Shape, Ticket};
 use tracker::Tracker;
 
 /// Outcomes are forgotten after this long without another.

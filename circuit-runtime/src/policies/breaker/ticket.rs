@@ -14,8 +14,7 @@ pub(crate) struct Ticket {
     pub(crate) generation: Generation,
     pub(crate) role: Role,
     pub(crate) is_trial: bool,
-    /// Its call has had an attempt before, and has been counted for that one.
-    pub(crate) is_repeat: bool,
+    pub(crate) repeat: Repeat,
     /// When the attempt began, or when the breaker began to watch its stream. No two attempts have the same stamp.
     pub(super) stamp: Moment,
     /// How many calls were watched before it. It wraps.
@@ -38,6 +37,22 @@ impl Ticket {
     pub(crate) fn stamp(&self) -> Moment {
         self.stamp
     }
+
+    #[inline]
+    pub(crate) fn is_repeat(&self) -> bool {
+        self.repeat != Repeat::No
+    }
+}
+
+/// Whether an attempt's call has had an attempt before, and has been counted for that one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Repeat {
+    #[default]
+    No,
+    /// The call ends when its retries are used up.
+    Limited,
+    /// The call has `wait_while_open`, so it goes on for as long as an outage does.
+    Waiting,
 }
 
 /// What an attempt is to the breaker.

@@ -24,6 +24,14 @@ pub(crate) struct Retries {
     pub(crate) states_max_backoff: bool,
 }
 
+/// The pause before a retry.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Backoff {
+    pub(crate) length: Duration,
+    /// No further one is allowed, or would end before the deadline.
+    pub(crate) is_last: bool,
+}
+
 /// A part of a call's span, in 65,535ths, which keeps the call's future small.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Saved(u16);
@@ -97,25 +105,31 @@ impl Retries {
         time::doubled(self.backoff.duration(), retried, self.max_backoff.duration())
     }
 
-    /// The backoff after `retried` retries. `saved` adds up what chance has taken off the earlier ones. The last
-    /// makes up for that, so that a call outlasts what a plain loop would.
+    /// The backoff after `retried` retries. `saved` adds up what chance has taken off the earlier ones. The last that
+    /// fits in the time that is `left` makes up for that, so that a call outlasts what a plain loop would.
     pub(crate) fn backoff(
         self,
         retried: u32,
         has_turned_away: bool,
+        left: Duration,
         saved: &mut Saved,
-    ) -> Duration {
+    ) -> Backoff {
         let (longest, unit) = (self.longest_backoff(retried), self.span() / u32::from(u16::MAX));
-        if retried.saturating_add(1) == self.limit {
-            let rest = longest.saturating_add(unit.saturating_mul(saved.0.into()));
-            return rest.min(self.max_backoff.duration());
+        let (next, rest) = (
+            retried.saturating_add(1),
+            longest.saturating_add(unit.saturating_mul(saved.0.into())),
+        );
+        let is_last_to_fit = rest < left && left - rest <= self.longest_backoff(next);
+        if next == self.limit || is_last_to_fit {
+            *saved = Saved::NONE;
+            return Backoff { length: rest.min(self.max_backoff.duration()), is_last: true };
         }
-        let backoff = time::jittered(
+        let length = time::jittered(
             longest,
             if has_turned_away { LEAST_JITTER_DIVISOR } else { JITTER_DIVISOR },
         );
-        saved.0 = saved.0.saturating_add((longest - backoff).div_duration_f64(unit) as u16);
-        backoff
+        saved.0 = saved.0.saturating_add((longest - length).div_duration_f64(unit) as u16);
+        Backoff { length, is_last: next >= self.limit }
     }
 }
 
@@ -145,8 +159,9 @@ mod tests {
         fastrand::seed(1);
         for plan in (1..=6).cycle().take(600).map(|limit| retries(limit, 10_000)) {
             let mut saved = Saved::NONE;
-            let total: Duration =
-                (0..plan.limit).map(|it| plan.backoff(it, false, &mut saved)).sum();
+            let total: Duration = (0..plan.limit)
+                .map(|it| plan.backoff(it, false, Duration::MAX, &mut saved).length)
+                .sum();
             assert!(
                 (plan.span() * 999 / 1_000..=plan.span()).contains(&total),
                 "{total:?} of {plan:?}"

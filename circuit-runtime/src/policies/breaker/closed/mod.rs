@@ -16,7 +16,7 @@ use partial::Partial;
 
 /// This many broken streams in a row open a breaker whose other calls have all succeeded.
 const BROKEN_STREAMS: u64 = 5;
-/// This many calls in a row that are still being retried in vain after this long open the breaker too.
+/// This many failures in a row open the breaker too, if a waiting call is still being retried in vain after this long.
 const RETRIED_CALLS: u32 = 3;
 const RETRIED_FOR: Duration = Duration::from_secs(5);
 
@@ -154,9 +154,9 @@ impl Closed {
         is_too_long.then(|| Reason::Streak(self.streak, self.causes()))
     }
 
-    /// The reason to open after a retry has failed, if there is one. A pool whose workers are all retrying makes no
-    /// new calls, so its window never fills.
-    pub(super) fn judge_retries(&self, calls: &Tracker, now: Moment) -> Option<Reason> {
+    /// The reason to open after a waiting call's retry has failed, if there is one. A pool whose workers all wait
+    /// makes no new calls, so its window never fills. Other calls end by themselves, and may be a job's few bad rows.
+    pub(super) fn judge_waiters(&self, calls: &Tracker, now: Moment) -> Option<Reason> {
         let has_lasted = self.streak >= RETRIED_CALLS && now >= self.streak_since.plus(RETRIED_FOR);
         (has_lasted && calls.have_successes_stopped(now))
             .then(|| Reason::Streak(self.streak, self.causes()))
