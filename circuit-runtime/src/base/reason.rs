@@ -115,6 +115,14 @@ impl Reason {
         }
     }
 
+    /// Whether calls that timed out are among its evidence.
+    pub(crate) fn involves_timeouts(self) -> bool {
+        matches!(
+            self,
+            Self::Failures { causes, .. } | Self::Streak(_, causes) | Self::TrialFailed(causes) if causes.timeout
+        )
+    }
+
     /// The calls that it takes for hung, if it is a hang.
     pub(crate) fn hung_calls(self) -> Option<u32> {
         match self {

@@ -87,7 +87,7 @@ impl Policies {
             let since = now.minus(request.terms.retries.span());
             let successes = (self.breaker.last_success(), self.breaker.usual_gap());
             let company = self.company.get_or_insert_default();
-            let has_just_closed = self.breaker.journal().since() >= since;
+            let has_just_closed = self.breaker.journal().since() > since;
             let was_a_blip = company.has_seen_a_blip(successes, since, now) || has_just_closed;
             if was_a_blip && request.is_last_chance {
                 return Ok(None);

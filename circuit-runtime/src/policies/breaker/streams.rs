@@ -33,7 +33,7 @@ impl Machine {
             down.trials_mut().note_item();
         }
         let in_a_recovery =
-            Some(self.calls.stream_passes_after()).filter(|_| !self.admits_every_call());
+            Some(self.calls.stream_passes_after(false)).filter(|_| !self.admits_every_call());
         let has_outgrown =
             Some(now.span_since(ticket.stamp)) >= in_a_recovery.max(Some(self.calls.hung_after()));
         if !is_waiting && has_outgrown && is_current {

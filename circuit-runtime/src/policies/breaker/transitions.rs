@@ -147,10 +147,12 @@ impl Machine {
     #[inline(never)]
     pub(super) fn judge_trials(&mut self, now: Moment) {
         self.calls.take_overdue_calls_for_failures(now);
-        let Some(trials) = self.phase.down().map(Down::trials) else { return };
+        let Some(down) = self.phase.down() else { return };
+        let trials = down.trials();
+        let passes_after = self.calls.stream_passes_after(down.cause().involves_timeouts());
         let older_than = |age| self.calls.running().older_than(age, now);
         let outlived = self.outlives_failures_after().map_or(0, older_than);
-        let outlived = outlived.max(trials.streams_open_for(self.calls.stream_passes_after(), now));
+        let outlived = outlived.max(trials.streams_open_for(passes_after, now));
         let counts =
             Counts { calls: trials.counts().calls + u64::from(outlived), ..trials.counts() };
         let one_decides = counts.failed > 0 && self.config.consecutive_failures().is_some();

@@ -137,12 +137,14 @@ impl Tracker {
         counts
     }
 
-    /// How long a trial stream that need not end has to stay open.
-    pub(crate) fn stream_passes_after(&self) -> Span {
+    /// How long a trial stream that need not end has to stay open. A late cut would not count, but a timeout does at
+    /// any age. So a stream that `may_time_out` has to outlive the failures, however long they take.
+    pub(crate) fn stream_passes_after(&self, may_time_out: bool) -> Span {
         if self.streams().unopened >= UNOPENED {
             return Span::new(SHORTEST_TRIAL);
         }
-        self.failure_time.outlived_after(SHORTEST_TRIAL).min(self.longer_than_an_answer())
+        let outlived = self.failure_time.outlived_after(SHORTEST_TRIAL);
+        if may_time_out { outlived } else { outlived.min(self.longer_than_an_answer()) }
     }
 
     /// The age at which a stream has lasted longer than answers do.
