@@ -507,7 +507,13 @@ job! { read_from_replicas
     #[ignore = "needs nginx"]
     async fn every_read_is_served_through_each_trouble_of_one_replica() {
         let (_guard, client, site) = (isolate(), Client::new(), Site::behind("nginx").await);
-        let replicas = [site.url.clone(), server(&[200]).await.0];
+        // The other replica is the slower one. Otherwise it would win every hedge, and hide that the site is back.
+        let slowly = async || {
+            tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+            "/7"
+        };
+        let other = circuit_examples::serve(axum::Router::new().fallback(slowly), 0).await.unwrap();
+        let replicas = [site.url.clone(), format!("http://{other}")];
         // Three at a time stay within the retry budget before the sick replica is known.
         let few = tokio::sync::Semaphore::new(3);
         let call = async || {
