@@ -75,7 +75,9 @@ impl<'a, B: Owner> Scope<'a, B> {
     ) -> Poll<Result<F::Output, Interrupted>> {
         #[cfg(feature = "inject")]
         ready!(self.call.poll_fault(timer.as_mut(), cx))?;
-        self.call.attempt.iter_mut().for_each(|attempt| attempt.resume());
+        if let Some(attempt) = &mut self.call.attempt {
+            attempt.resume();
+        }
         self.enter();
         #[cfg(feature = "reqwest")]
         let _limit = self.call.attempt.as_ref().map(|it| TimeLimit::enter(it.time_limit().0));

@@ -79,7 +79,9 @@ pin_project! {
             let this = this.project();
             if let Some(call) = this.call {
                 call.scope().drop_body(this.body);
-                this.race.iter_mut().for_each(|race| race.as_mut().cancel(call));
+                if let Some(race) = this.race {
+                    race.as_mut().cancel(call);
+                }
             }
         }
     }

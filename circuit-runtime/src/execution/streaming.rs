@@ -238,7 +238,9 @@ impl StreamGuard {
     /// The reader has had an item, or the head of a response that is an answer by itself. If it drops
     /// the stream now, it has been served.
     pub(crate) fn note_answer(&mut self) {
-        self.0.iter_mut().for_each(|open| open.has_answered = true);
+        if let Some(open) = &mut self.0 {
+            open.has_answered = true;
+        }
         self.watches().for_each(|it| it.for_first_item = None);
     }
 
@@ -250,7 +252,9 @@ impl StreamGuard {
             if let Some((left, since)) = watch.for_first_item.as_mut().zip(silent_since) {
                 *left = left.saturating_sub(Moment::now().since(since));
             }
-            watch.attempt.iter_mut().for_each(|it| it.follow_stream(false));
+            if let Some(attempt) = &mut watch.attempt {
+                attempt.follow_stream(false);
+            }
         }
     }
 

@@ -91,8 +91,10 @@ impl<B: Owner> Call<B> {
             }
             // In a test with a paused clock, no time seems to have passed and the wait would never end. So count
             // the real time for which the thread was parked.
-            if Moment::now() == began {
-                self.schedule.patience.iter_mut().for_each(|it| it.age_by(parked.elapsed()));
+            if Moment::now() == began
+                && let Some(patience) = &mut self.schedule.patience
+            {
+                patience.age_by(parked.elapsed());
             }
         } else if let Next::Backoff(until) = self.schedule.next {
             thread::sleep(until.since(Moment::now()));

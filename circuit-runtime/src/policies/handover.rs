@@ -108,7 +108,9 @@ impl Policies {
     /// Makes offers to as many waiters as there is enough for. It follows every change.
     #[inline(never)]
     pub(super) fn hand_over(&mut self, now: Moment) {
-        self.priority.iter_mut().for_each(|it| it.advance(now));
+        if let Some(priority) = &mut self.priority {
+            priority.advance(now);
+        }
         let is_stalled = self.priority.as_ref().is_some_and(|it| it.is_stalled(now));
         self.queue.advance(self.breaker.is_down() || is_stalled, self.breaker.usual_time(), now);
         let needed = if self.breaker.is_throttled() { WaitsFor::Pause } else { WaitsFor::Outage };

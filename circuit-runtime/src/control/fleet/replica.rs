@@ -91,7 +91,9 @@ impl Replica {
                     // If this fails, the report ages out.
                     let _ = timeout(ANSWERING, self.leave()).await;
                     self.has_left = true;
-                    self.stop_leasing.take().into_iter().for_each(|stop| _ = stop.send(()));
+                    if let Some(stop) = self.stop_leasing.take() {
+                        _ = stop.send(());
+                    }
                     return drop((self, requests, done));
                 }
                 Ok(None) => return,

@@ -160,7 +160,9 @@ impl Machine {
 
     /// Sets what [`Self::awaits_a_call`] says, if there is a ramp.
     pub(crate) fn await_a_call(&mut self, awaits: bool) {
-        self.recovery.ramp_mut().into_iter().for_each(|ramp| ramp.await_a_call(awaits));
+        if let Some(ramp) = self.recovery.ramp_mut() {
+            ramp.await_a_call(awaits);
+        }
     }
 
     /// Admits a call that [`Self::refusal`] or [`Self::appeal`] has just let through, and that may run for `timeout`.

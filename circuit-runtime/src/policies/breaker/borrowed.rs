@@ -69,7 +69,9 @@ impl Machine {
             _ if self.is_observing => {}
             Phase::Closed(_) if !is_served && (!was_reset || now >= since.plus(AFTER_RESET)) => {
                 self.go_down(reason, now);
-                self.phase.down_mut().into_iter().for_each(|down| down.borrow(lease));
+                if let Some(down) = self.phase.down_mut() {
+                    down.borrow(lease);
+                }
             }
             Phase::Down(down) if down.is_borrowed() && down.state() == State::Open => {
                 let may_renew = now < since.plus(LONGEST);

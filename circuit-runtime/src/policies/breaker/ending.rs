@@ -32,8 +32,12 @@ impl Machine {
             self.end_stream(ticket, shape, outcome, now);
         }
         self.calls.end(ticket);
-        if ticket.is_trial && ticket.role != Role::Borrower && self.is_current(ticket) {
-            self.phase.down_mut().into_iter().for_each(|it| it.trials_mut().release(ticket.stamp));
+        if ticket.is_trial
+            && ticket.role != Role::Borrower
+            && self.is_current(ticket)
+            && let Some(down) = self.phase.down_mut()
+        {
+            down.trials_mut().release(ticket.stamp);
         }
         let weight = self.weigh(ticket, outcome, (took, age), timeout, now);
         let judgement = Judgement { weight, outcome, began, now };

@@ -227,7 +227,9 @@ impl Machine {
 
     /// Applies what the passing of time alone brings about.
     pub(crate) fn advance(&mut self, now: Moment) {
-        self.phase.closed_mut().into_iter().for_each(|closed| closed.advance(now));
+        if let Some(closed) = self.phase.closed_mut() {
+            closed.advance(now);
+        }
         let is_stale = now >= self.last_outcome.plus(MAX_AGE);
         if is_stale && self.rules.forgets {
             self.last_outcome = now;

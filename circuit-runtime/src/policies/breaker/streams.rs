@@ -37,7 +37,9 @@ impl Machine {
         let has_outgrown =
             Some(now.span_since(ticket.stamp)) >= in_a_recovery.max(Some(self.calls.hung_after()));
         if !is_waiting && has_outgrown && is_current {
-            self.phase.down_mut().into_iter().for_each(|down| down.trials_mut().note_outgrown());
+            if let Some(down) = self.phase.down_mut() {
+                down.trials_mut().note_outgrown();
+            }
             self.take_as_sound(ticket, now);
         }
     }
@@ -60,11 +62,15 @@ impl Machine {
             self.calls.earn_for_watching(ticket, shape, has_ended_well, &self.config);
         }
         if self.is_current(ticket) {
-            self.phase.down_mut().into_iter().for_each(|down| down.trials_mut().end_stream(now));
+            if let Some(down) = self.phase.down_mut() {
+                down.trials_mut().end_stream(now);
+            }
             // A stream that was not watched has been counted as healthy already.
             let is_left = matches!(outcome, Outcome::LeftQuiet | Outcome::Dropped);
             let change = i32::from(is_left) - i32::from(!ticket.is_watched);
-            self.phase.closed_mut().into_iter().for_each(|it| it.note_healthy_streams(change));
+            if let Some(closed) = self.phase.closed_mut() {
+                closed.note_healthy_streams(change);
+            }
         }
     }
 
@@ -86,7 +92,9 @@ impl Machine {
     /// ramp credit, since a recovery cannot wait for a stream that may never end.
     fn take_as_sound(&mut self, ticket: &mut Ticket, now: Moment) {
         self.unwatch(ticket);
-        self.phase.closed_mut().into_iter().for_each(|it| it.note_healthy_streams(1));
+        if let Some(closed) = self.phase.closed_mut() {
+            closed.note_healthy_streams(1);
+        }
         let is_accepted = self.phase.down().is_none_or(|it| it.trials().accepts_open_streams());
         if !self.admits_every_call() && is_accepted {
             self.count(Weight::ForRecovery(Sample::GOOD), now, now);

@@ -131,7 +131,9 @@ impl Priority {
         if !self.are_others_here(now) || self.others.are_rare() {
             self.limit = None;
         }
-        self.limit.iter_mut().for_each(|it| it.start_beside(self.others.running, self.low.running));
+        if let Some(limit) = &mut self.limit {
+            limit.start_beside(self.others.running, self.low.running);
+        }
         let quiet = (8.0 * self.others.gap.get().unwrap_or_default()).max(1.0);
         let opposed = self.only_rejected_since.unwrap_or(self.others.seen);
         if let Some(limit) = self.limit.as_mut().filter(|_| self.others.running == 0)
@@ -260,7 +262,9 @@ impl Priority {
         if grade == Grade::Error {
             self.errors_in_a_row = errors.saturating_add(1);
         } else if took.is_some() && errors >= AN_OUTAGE {
-            self.limit.iter_mut().for_each(Limit::start_again);
+            if let Some(limit) = &mut self.limit {
+                limit.start_again();
+            }
             self.rests_until = now;
         }
         self.impose_a_limit(matches!(grade, Grade::TimedOut | Grade::GaveUp), now);

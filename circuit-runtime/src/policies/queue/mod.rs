@@ -261,7 +261,9 @@ impl Queue {
         let tier = Tier::Nested(loan);
         let nested = Place { tier, number: 0 }..Place { tier, number: u64::MAX };
         let first = self.line.as_ref().and_then(|it| Some(*it.waiters.range(nested).next()?.0));
-        first.into_iter().for_each(|place| _ = self.wake(place));
+        if let Some(place) = first {
+            _ = self.wake(place);
+        }
     }
 
     /// Takes a waiter out of the line with no offer, and has it ask again.

@@ -125,7 +125,9 @@ impl RateLimiter {
     /// Follows a check that has passed. `is_low` says that the call is of low priority.
     pub(crate) fn take(&mut self, cost: u64, is_low: bool, now: Moment) {
         self.take_own(cost, now);
-        self.share.iter_mut().for_each(|share| share.take(cost, is_low, now));
+        if let Some(share) = &mut self.share {
+            share.take(cost, is_low, now);
+        }
     }
 
     fn take_own(&mut self, cost: u64, now: Moment) {

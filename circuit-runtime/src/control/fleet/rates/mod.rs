@@ -211,7 +211,9 @@ impl Lessee {
         for ((target, _), answer) in requests.iter().zip(answers) {
             let answer: Answer =
                 serde_json::from_str(&answer).map_err(|it| format!("a lease is damaged: {it}"))?;
-            self.rates.get_mut(target).into_iter().for_each(|rate| rate.grant(answer, asked));
+            if let Some(rate) = self.rates.get_mut(target) {
+                rate.grant(answer, asked);
+            }
         }
         let replicas =
             self.rates.values().filter_map(|it| Some(it.answer?.others.replicas as u32 + 1)).max();
