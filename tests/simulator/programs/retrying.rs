@@ -201,8 +201,11 @@ impl Server {
 
     /// Counts the people who call, and those who are refused.
     async fn serve_people(self: Rc<Self>, people: Rc<Cell<(f64, f64)>>) {
+        if !self.stage.is_guarded || self.program.people == 0.0 {
+            return;
+        }
         let mut random = Rng::with_seed(self.stage.seed);
-        while self.stage.is_guarded && self.program.people > 0.0 {
+        loop {
             rest(gap(self.program.people, &mut random)).await;
             let is_refused = person(self.stage.setting.answer).await.is_err();
             people.update(|(all, refused)| (all + 1.0, refused + f64::from(is_refused)));
