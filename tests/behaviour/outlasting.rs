@@ -79,6 +79,27 @@ async fn a_deadline_leaves_a_call_the_last_chance_that_a_plain_loop_would_have()
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_blip_is_not_taken_for_an_old_outage() {
+    #[circuit_breaker(name = "outlasting", retries = 5)]
+    async fn call(start: Instant) -> Answer {
+        let is_down = (ms(3_000)..ms(5_900)).contains(&start.elapsed());
+        sleep(ms(20)).await;
+        if is_down { Err(Fault::Down) } else { Ok(()) }
+    }
+
+    for seed in 0..30 {
+        fastrand::seed(seed);
+        let (_guard, start) = (isolate(), Instant::now());
+        let handle = async |nth: u64| {
+            sleep(ms(20 * nth + seed)).await;
+            call(start).await
+        };
+        let lost = join_all((0..450).map(handle)).await.iter().filter(|it| it.is_err()).count();
+        assert!(lost < 10, "seed {seed}: {lost}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_call_waits_for_a_young_outage_unless_it_has_a_fallback_or_the_wait_is_stated() {
     #[circuit_breaker(name = "outlasting", retries = 5, fallback = |_| Ok(0))]
     async fn covered() -> Answer<u32> {

@@ -198,6 +198,15 @@ impl Machine {
         now < old && (self.takes_any_call_as_a_trial() || self.open_until() < Some(old))
     }
 
+    /// Whether it would take any call as a trial, and has made none since the outage was as old as `span`.
+    pub(crate) fn lacks_a_trial_after(&self, span: Duration) -> bool {
+        self.takes_any_call_as_a_trial()
+            && self
+                .phase
+                .down()
+                .is_some_and(|it| self.calls.running().latest() < it.began().plus(span))
+    }
+
     /// Whether it is open or half-open, and neither the user nor the server has said for how long.
     pub(crate) fn takes_any_call_as_a_trial(&self) -> bool {
         self.rules.sets_own_pace && self.phase.down().is_some_and(|it| it.pause().is_none())
