@@ -87,15 +87,15 @@ async fn a_blip_is_not_taken_for_an_old_outage() {
         if is_down { Err(Fault::Down) } else { Ok(()) }
     }
 
-    for seed in 0..30 {
+    for seed in 0..10 {
         fastrand::seed(seed);
         let (_guard, start) = (isolate(), Instant::now());
         let handle = async |nth: u64| {
-            sleep(ms(20 * nth + seed)).await;
+            sleep(ms(10 * nth + seed)).await;
             call(start).await
         };
-        let lost = join_all((0..450).map(handle)).await.iter().filter(|it| it.is_err()).count();
-        assert!(lost < 10, "seed {seed}: {lost}");
+        let lost = join_all((0..900).map(handle)).await.iter().filter(|it| it.is_err()).count();
+        assert_eq!(lost, 0, "seed {seed}");
     }
 }
 

@@ -72,18 +72,18 @@ pub(crate) enum Denial {
 
 impl Request<'_> {
     /// Whether an open breaker refuses this request, unless it draws it as a trial. The lock is then seldom needed.
-    /// `is_throttled` says that the breaker is open because the server limits its rate, and `outage_began` is
-    /// [`Machine::outage_began`].
+    /// `is_throttled` says that the breaker is open because the server limits its rate, and `outage_ages_from` is
+    /// [`Machine::outage_ages_from`].
     #[inline]
     pub(crate) fn is_refused_while_open(
         &self,
         is_throttled: bool,
-        outage_began: Moment,
+        outage_ages_from: Moment,
         now: Moment,
     ) -> bool {
         let may_wait = self.terms.wait_while_open.is_some()
             || self.terms.would_rather_wait()
-                && (is_throttled || now < outage_began.plus(self.terms.retries.span()))
+                && (is_throttled || now < outage_ages_from.plus(self.terms.retries.span()))
             || self.is_queued;
         !may_wait && now < self.deadline
     }
@@ -330,7 +330,7 @@ fn wait_or_refuse(
     };
     let breaker = &mut policies.breaker;
     let is_sampled =
-        request.is_refused_while_open(breaker.is_throttled(), breaker.outage_began(), now);
+        request.is_refused_while_open(breaker.is_throttled(), breaker.outage_ages_from(), now);
     if breaker.appeal(needs.role, is_sampled, now) {
         return Ok(());
     }

@@ -9,9 +9,9 @@
 //! 2. **Its last chance comes at the end of the span, and a blip does not take that away** (`Retries`, `Company`).
 //!    A deadline shortens the span to the backoffs that fit. Tests: `a_blip_that_lasts_for_nearly_the_whole_span_loses_nothing`,
 //!    `a_deadline_leaves_a_call_the_last_chance_that_a_plain_loop_would_have`.
-//! 3. **Once an outage is older than the span, calls fail fast** (`Machine::is_outage_young`). A trial has to
-//!    show that it is, so the first such call may be one. With a fallback, calls fail fast as soon as the breaker is open.
-//!    Tests: `a_long_outage_fails_fast_and_holds_no_call_longer_than_a_plain_loop`, `a_blip_is_not_taken_for_an_old_outage`.
+//! 3. **Once an outage is older than the span, calls fail fast** (`Machine::is_outage_young`). With a fallback they do
+//!    as soon as the breaker is open. Tests: `a_long_outage_fails_fast_and_holds_no_call_longer_than_a_plain_loop`,
+//!    `a_blip_is_not_taken_for_an_old_outage`.
 //! 4. **The budget stops retries that do not help** (`Budget`). Two requests in five can never succeed.
 //!    Test: `requests_that_fail_for_good_add_at_most_a_third`.
 //! 5. **A waiting call uses up its retries only on failures of its own** (`Company`). A poison row must be given up,
@@ -46,12 +46,11 @@ impl Policies {
             self.breaker.is_ramping()
                 && now < self.breaker.journal().since().plus(request.terms.retries.span())
         };
-        let terms = request.terms;
-        if request.patience.is_none() || request.is_queued || !terms.would_rather_wait() {
+        if request.patience.is_none()
+            || request.is_queued
+            || !self.may_be_outlasted(request.terms, now)
+        {
             Err(Denial::Refused(refusal))
-        } else if !self.may_be_outlasted(terms, now) {
-            let is_trial = self.breaker.lacks_a_trial_after(terms.retries.span());
-            if is_trial { Ok(()) } else { Err(Denial::Refused(refusal)) }
         } else if request.is_last_chance
             && (self.breaker.takes_any_call_as_a_trial() || began_before_the_ramp())
         {

@@ -51,7 +51,7 @@ impl Status {
 #[derive(Debug)]
 pub(super) struct Gate {
     open_until: AtomicI64,
-    outage_began: AtomicI64,
+    outage_ages_from: AtomicI64,
     /// One in this many of the calls that an open breaker would refuse goes on to the lock.
     sample_size: AtomicU32,
     status: AtomicU32,
@@ -62,7 +62,7 @@ impl Gate {
         Self {
             status: AtomicU32::new(Status::of(policies).0),
             open_until: AtomicI64::new(0),
-            outage_began: AtomicI64::new(0),
+            outage_ages_from: AtomicI64::new(0),
             sample_size: AtomicU32::new(1),
         }
     }
@@ -71,7 +71,7 @@ impl Gate {
     pub(super) fn copy(&self, policies: &Policies) {
         if let Some(until) = policies.breaker().open_until() {
             self.open_until.store(until.0, Relaxed);
-            self.outage_began.store(policies.breaker().outage_began().0, Relaxed);
+            self.outage_ages_from.store(policies.breaker().outage_ages_from().0, Relaxed);
             self.sample_size.store(policies.breaker().sample_size(), Relaxed);
         }
         // Storing an unchanged value would still take its cache line from every reader.
@@ -87,8 +87,8 @@ impl Gate {
     }
 
     #[inline]
-    pub(super) fn outage_began(&self) -> Moment {
-        Moment(self.outage_began.load(Relaxed))
+    pub(super) fn outage_ages_from(&self) -> Moment {
+        Moment(self.outage_ages_from.load(Relaxed))
     }
 
     /// Whether the open breaker has to hear of this call, to count it or to draw it as a trial.

@@ -69,7 +69,7 @@ impl Circuit {
         let wait = now.until(self.gate.open_until()?)?;
         let is_refused = request.is_refused_while_open(
             self.status().is_throttled(),
-            self.gate.outage_began(),
+            self.gate.outage_ages_from(),
             now,
         );
         (is_refused && !self.gate.samples_a_call()).then_some(wait)

@@ -185,26 +185,28 @@ impl Machine {
 
     /// From when the age of the outage is counted. That leaves a trial the time to be answered, so that an outage is
     /// not old before its end could be known.
-    pub(crate) fn outage_began(&self) -> Moment {
+    fn outage_began(&self) -> Moment {
         let to_answer = self.usual_time().map_or(pace::FIRST, |it| it.times(2).duration());
         self.phase
             .down()
             .map_or(Moment::LONG_AGO, |it| it.began().plus(to_answer.min(pace::LONGEST)))
     }
 
-    /// Whether there is an outage that is younger than `span`, and may be over by that age.
-    pub(crate) fn is_outage_young(&self, span: Duration, now: Moment) -> bool {
-        let old = self.outage_began().plus(span);
-        now < old && (self.takes_any_call_as_a_trial() || self.open_until() < Some(old))
+    /// The outage is no longer young for a call whose span has passed since this moment.
+    pub(crate) fn outage_ages_from(&self) -> Moment {
+        self.outage_began().plus(pace::LONGEST)
     }
 
-    /// Whether it would take any call as a trial, and has made none since the outage was as old as `span`.
-    pub(crate) fn lacks_a_trial_after(&self, span: Duration) -> bool {
-        self.takes_any_call_as_a_trial()
-            && self
-                .phase
-                .down()
-                .is_some_and(|it| self.calls.running().latest() < it.began().plus(span))
+    /// Whether there is an outage that is younger than `span`, and may be over by that age. It takes a failed trial
+    /// at that age to show that it is not over, so it stays young for up to a usual wait until one has ended.
+    pub(crate) fn is_outage_young(&self, span: Duration, now: Moment) -> bool {
+        let old = self.outage_began().plus(span);
+        if !self.takes_any_call_as_a_trial() {
+            return now < old && self.open_until() < Some(old);
+        }
+        let is_tried =
+            self.phase.down().is_some_and(|it| self.last_outcome >= it.began().plus(span));
+        now < if is_tried { old } else { self.outage_ages_from().plus(span) }
     }
 
     /// Whether it is open or half-open, and neither the user nor the server has said for how long.
