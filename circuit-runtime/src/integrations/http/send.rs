@@ -37,7 +37,8 @@ pub enum SendError {
 ///
 /// reqwest follows redirects, and turns a `POST` into a `GET` on the way. So a proxy's redirect to a
 /// maintenance page ends in a 200, although nothing was carried out. Here that is an error, and
-/// `protocol = http` counts it as a failure. Where redirects are expected, use [`error_for_status`].
+/// `protocol = http` counts it as a failure. Where redirects are expected, use
+/// [`error_for_status`](super::error_for_status).
 ///
 /// With a 307 or a 308, reqwest would send a write again to the new address, where it would be carried out although
 /// this reports an error. So reqwest is kept from repeating a request whose method is not safe, for a redirect or
