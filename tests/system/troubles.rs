@@ -11,8 +11,8 @@ use circuit_tests::{Answer, Fault, fail, ms, named, settings, succeed};
 use metrics_exporter_prometheus::PrometheusBuilder;
 
 #[circuit_breaker(name = "retried", retries = 1, backoff = "1ms")]
-fn retried() -> Answer {
-    Err(Fault::Down)
+fn retried(is_bad: bool) -> Answer {
+    if is_bad { Err(Fault::Down) } else { Ok(()) }
 }
 
 #[circuit_breaker(name = "disputed", slow_call_rate = 60)]
@@ -56,7 +56,10 @@ async fn main() {
             calls.into_iter().for_each(Permit::failure);
             succeed(&partial, 1);
             fail(&partial, 3);
-            retried().unwrap_err();
+            // The budget stops the retries of calls that fail for good while others succeed.
+            for is_bad in [false, true, true] {
+                assert_eq!(retried(is_bad).is_err(), is_bad);
+            }
             thread::sleep(ms(10));
         }
     });
