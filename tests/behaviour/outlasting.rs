@@ -57,6 +57,23 @@ async fn a_few_bad_rows_cost_a_job_no_other_row_however_long_they_are_retried() 
     }
 }
 
+/// Makes `calls` 10 ms apart on fresh breakers, the first after `delay`, and counts those that fail. Each is told
+/// when the run began.
+async fn lost_of(
+    calls: u64,
+    delay: Duration,
+    seed: u64,
+    call: impl AsyncFn(Instant) -> Answer,
+) -> usize {
+    fastrand::seed(seed);
+    let (_guard, start) = (isolate(), Instant::now());
+    let handle = async |nth: u64| {
+        sleep(delay + ms(10 * nth)).await;
+        call(start).await
+    };
+    join_all((0..calls).map(handle)).await.iter().filter(|it| it.is_err()).count()
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_deadline_leaves_a_call_the_last_chance_that_a_plain_loop_would_have() {
     #[circuit_breaker(name = "outlasting", retries = 5, deadline = "3s")]
@@ -67,13 +84,7 @@ async fn a_deadline_leaves_a_call_the_last_chance_that_a_plain_loop_would_have()
     }
 
     for seed in 0..3 {
-        fastrand::seed(seed);
-        let (_guard, start) = (isolate(), Instant::now());
-        let handle = async |nth: u64| {
-            sleep(ms(10 * nth)).await;
-            call(start).await
-        };
-        let lost = join_all((0..800).map(handle)).await.iter().filter(|it| it.is_err()).count();
+        let lost = lost_of(800, ms(0), seed, call).await;
         assert_eq!(lost, 0, "seed {seed}");
     }
 }
@@ -88,13 +99,7 @@ async fn a_blip_is_not_taken_for_an_old_outage() {
     }
 
     for seed in 0..10 {
-        fastrand::seed(seed);
-        let (_guard, start) = (isolate(), Instant::now());
-        let handle = async |nth: u64| {
-            sleep(ms(10 * nth + seed)).await;
-            call(start).await
-        };
-        let lost = join_all((0..900).map(handle)).await.iter().filter(|it| it.is_err()).count();
+        let lost = lost_of(900, ms(seed), seed, call).await;
         assert_eq!(lost, 0, "seed {seed}");
     }
 }
