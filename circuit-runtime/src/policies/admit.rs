@@ -20,7 +20,7 @@
 //!    slot back, however the attempt ends. Test: `every_ending_frees_the_slot_even_after_a_transition`.
 
 use super::Policies;
-use super::breaker::{Machine, Repeat, Role};
+use super::breaker::{Machine, Repetition, Role};
 use super::concurrency::Slot;
 use super::pass::{Holding, Pass};
 use super::patience::{self, Patience, Stay};
@@ -225,9 +225,9 @@ fn ask_the_policies(
         false => policies.breaker.admit(role, request.terms.longest_attempt, now),
     };
     ticket.repeat = match (request.purpose, needs.waits_for) {
-        (Purpose::First, _) => Repeat::No,
-        (_, WaitsFor::Outage) => Repeat::Waiting,
-        _ => Repeat::Limited,
+        (Purpose::First, _) => Repetition::No,
+        (_, WaitsFor::Outage) => Repetition::Waiting,
+        _ => Repetition::Limited,
     };
     let is_stamped = ticket.role != Role::Shadow;
     let stamp = if is_stamped { ticket.stamp() } else { policies.breaker.stamp(now) };

@@ -117,9 +117,10 @@ impl Machine {
         false
     }
 
-    /// Rules 20 and 21.
+    /// Whether a call is admitted although no trial is due: every call after an idle time (rule 20), and otherwise
+    /// one that is drawn at random (rule 21).
     fn takes_a_further_trial(&self, calls: u32, now: Moment) -> bool {
-        let Some(down) = self.phase.down().filter(|_| self.rules.sets_own_pace) else {
+        let Some(down) = self.self_paced_outage() else {
             return false;
         };
         let failed_trials = self.journal.failed_trials();
@@ -133,15 +134,13 @@ impl Machine {
 
     /// Whether it is open or half-open, and yet would refuse no call, as it knows nothing recent.
     pub(crate) fn lacks_evidence(&self, now: Moment) -> bool {
-        let down = self.phase.down().filter(|_| self.rules.sets_own_pace);
-        down.is_some_and(|it| it.takes_a_fresh_look() || it.is_idle(now))
+        self.self_paced_outage().is_some_and(|it| it.takes_a_fresh_look() || it.is_idle(now))
     }
 
     /// While it is open, it has to hear of one in this many of the calls that it refuses. With `u32::MAX` it need
     /// hear of none.
     pub(crate) fn sample_size(&self) -> u32 {
-        let down = self.phase.down().filter(|_| self.rules.sets_own_pace);
-        down.map_or(u32::MAX, |it| it.draws().sample_size())
+        self.self_paced_outage().map_or(u32::MAX, |it| it.draws().sample_size())
     }
 
     /// A call waits, or would wait, for what [`Self::refusal`] said, so trials or a ramp are still needed.

@@ -23,7 +23,8 @@
 //! # Opening on outcomes
 //!
 //! 1. **A rate or a streak of failures opens the breaker** (`Closed`). The dependency is down, and calls fail
-//!    or are slow. A few calls whose retries go on failing are enough. Test: `old_successes_do_not_delay_opening`.
+//!    or are slow. Three failures are enough if a waiting call then fails for five seconds more.
+//!    Test: `old_successes_do_not_delay_opening`.
 //! 2. **A server that keeps asking for a wait gets a pause** (`Throttle`). A quota is spent for a minute,
 //!    but one throttled tenant must pause nobody else.
 //!    Test: `ten_answers_that_ask_for_a_wait_pause_it_and_the_refusal_says_how_long`.
@@ -165,7 +166,7 @@ use recovery::Recovery;
 use rules::Rules;
 pub(crate) use throttle::ServerWait;
 use throttle::Throttle;
-pub(crate) use ticket::{Generation, Judgement, Outcome, Repeat, Role, Shape, Ticket};
+pub(crate) use ticket::{Generation, Judgement, Outcome, Repetition, Role, Shape, Ticket};
 use tracker::Tracker;
 
 /// Outcomes are forgotten after this long without another.

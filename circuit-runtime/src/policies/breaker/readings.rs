@@ -192,7 +192,8 @@ impl Machine {
             .map_or(Moment::LONG_AGO, |it| it.began().plus(to_answer.min(pace::LONGEST)))
     }
 
-    /// The outage is no longer young for a call whose span has passed since this moment.
+    /// A call with `retries` may wait for the outage until its span, the sum of its backoffs, has passed since this
+    /// moment. After that it can be refused without the lock. [`Self::is_outage_young`] decides before then.
     pub(crate) fn outage_ages_from(&self) -> Moment {
         self.outage_began().plus(pace::LONGEST)
     }
@@ -211,7 +212,12 @@ impl Machine {
 
     /// Whether it is open or half-open, and neither the user nor the server has said for how long.
     pub(crate) fn takes_any_call_as_a_trial(&self) -> bool {
-        self.rules.sets_own_pace && self.phase.down().is_some_and(|it| it.pause().is_none())
+        self.self_paced_outage().is_some_and(|it| it.pause().is_none())
+    }
+
+    /// The present outage, unless the user has stated how long the breaker stays open.
+    pub(super) fn self_paced_outage(&self) -> Option<&Down> {
+        self.phase.down().filter(|_| self.rules.sets_own_pace)
     }
 
     /// When the pause that the server asked for began and ends, while the breaker is open for it.

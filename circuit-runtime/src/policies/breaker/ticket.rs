@@ -14,7 +14,7 @@ pub(crate) struct Ticket {
     pub(crate) generation: Generation,
     pub(crate) role: Role,
     pub(crate) is_trial: bool,
-    pub(crate) repeat: Repeat,
+    pub(crate) repeat: Repetition,
     /// When the attempt began, or when the breaker began to watch its stream. No two attempts have the same stamp.
     pub(super) stamp: Moment,
     /// How many calls were watched before it. It wraps.
@@ -40,13 +40,13 @@ impl Ticket {
 
     #[inline]
     pub(crate) fn is_repeat(&self) -> bool {
-        self.repeat != Repeat::No
+        self.repeat != Repetition::No
     }
 }
 
 /// Whether an attempt's call has had an attempt before, and has been counted for that one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Repeat {
+pub(crate) enum Repetition {
     #[default]
     No,
     /// The call ends when its retries are used up.

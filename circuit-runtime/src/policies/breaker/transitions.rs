@@ -6,7 +6,7 @@ use super::closed::Closed;
 use super::down::{Down, Trials};
 use super::journal::PartialFailure;
 use super::phase::Phase;
-use super::ticket::Repeat;
+use super::ticket::Repetition;
 use super::ticket::Weight;
 use super::window::{Counts, Sample};
 use super::{Machine, trip};
@@ -62,13 +62,13 @@ impl Machine {
 
     /// Follows a failed retry. That adds nothing to the window, but may show that successes have stopped.
     #[inline(never)]
-    pub(super) fn judge_again(&mut self, repeat: Repeat, now: Moment) {
+    pub(super) fn judge_again(&mut self, repeat: Repetition, now: Moment) {
         if self.rules.watches_calls
             && self.recovery.ramp().is_none()
             && let Some(closed) = self.phase.closed_mut()
             && let Some(reason) =
                 closed.judge_rates(&self.config, Some(&self.calls), false, now).or_else(|| {
-                    closed.judge_waiters(&self.calls, now).filter(|_| repeat == Repeat::Waiting)
+                    closed.judge_waiters(&self.calls, now).filter(|_| repeat == Repetition::Waiting)
                 })
         {
             self.open(reason, now);

@@ -12,10 +12,10 @@ use crate::base::time::Moment;
 /// A call's chance is a *weight* divided by the number of recent calls, which makes about 0.7 times the weight in
 /// trials in each wait.
 const WEIGHT: f32 = 0.5;
-/// Where calls come steadily, the first after a wait is as good a sample as any. It is not where the trial had been
-/// due for this long when the calls began, as with a poller. If failures are quick, the weight is then higher.
-const PAUSE: Duration = Duration::from_millis(250);
-const AFTER_A_PAUSE: f32 = 2.0;
+/// If a trial was due for this long before any call came, the calls come in runs, as a poller's do. The first of a run
+/// may always be the same bad row, so the others get the weight `AFTER_A_LULL` while failures are quick.
+const LULL: Duration = Duration::from_millis(250);
+const AFTER_A_LULL: f32 = 2.0;
 /// The weight where most calls failed even before the outage, so that most trials will fail after it too.
 const AMONG_ERRORS: f32 = 64.0;
 /// The most that [`Draws::doubt`] adds to the weight.
@@ -37,7 +37,7 @@ pub(crate) struct Draws {
     /// Calls were turned away before the latest trial that was due. Until then it may have had every call there is.
     has_choice: bool,
     /// The latest trial that was due had to wait for a call.
-    follows_a_pause: bool,
+    follows_a_lull: bool,
     expects_errors: bool,
     /// When a trial last ended, unless a call has been counted since, and whether the latest came right after one.
     ended: Moment,
@@ -64,7 +64,7 @@ impl Draws {
     /// A trial that had been `due_for` this long has been admitted, after a wait in which this many calls were
     /// `turned_away`. A flood before that wait must not lower the chances of the few calls that follow it.
     pub(super) fn note_trial(&mut self, due_for: Duration, turned_away: u32) {
-        self.follows_a_pause = due_for >= PAUSE;
+        self.follows_a_lull = due_for >= LULL;
         self.has_choice |= turned_away > 0;
         self.calls = self.calls.min(2.0 * turned_away as f32);
     }
@@ -91,7 +91,7 @@ impl Draws {
 
     /// The chance that one of the `calls` that have just been counted is a trial.
     pub(super) fn chance(&self, calls: u32, are_failures_quick: bool) -> f32 {
-        let usual = if self.follows_a_pause { AFTER_A_PAUSE } else { WEIGHT };
+        let usual = if self.follows_a_lull { AFTER_A_LULL } else { WEIGHT };
         let weight = match (are_failures_quick, self.expects_errors) {
             _ if !self.has_choice => 0.0,
             (false, _) => WEIGHT,
