@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use circuit_benches::Contender;
-use circuit_runtime::{CircuitError, circuit_breaker};
+use circuit_runtime::circuit_breaker;
 
 use crate::workload::{Answer, Case, Fault, Request, dependency, prepare, run};
 
@@ -28,12 +28,6 @@ fn contender(case: Case, call: impl AsyncFn(Request) -> Answer + Sync + 'static)
 
 pub fn bare(case: Case) -> Contender {
     contender(if case == Case::Open { Case::Healthy } else { case }, dependency)
-}
-
-impl From<CircuitError> for Fault {
-    fn from(_: CircuitError) -> Self {
-        Self::Refused
-    }
 }
 
 pub fn circuit(case: Case) -> Contender {

@@ -5,6 +5,7 @@ use std::task::Poll;
 use std::{fmt, future};
 
 use circuit_benches::drive;
+use circuit_runtime::CircuitError;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Case {
@@ -46,6 +47,12 @@ impl fmt::Display for Fault {
 }
 
 impl std::error::Error for Fault {}
+
+impl From<CircuitError> for Fault {
+    fn from(_: CircuitError) -> Self {
+        Self::Refused
+    }
+}
 
 pub type Answer = Result<u64, Fault>;
 
