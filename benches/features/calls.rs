@@ -137,7 +137,8 @@ pub fn choose() -> Pair {
     }
 
     let (replicas, hosts) = (circuit_runtime::breaker("choose").expect("a breaker"), hosts::<10>());
-    let ours = async move |request| call(replicas.choose(&hosts).ok_or(Fault::Refused)?, request).await;
+    let ours =
+        async move |request| call(replicas.choose(&hosts).ok_or(Fault::Refused)?, request).await;
     let breakers = [(); 10].map(|()| failsafe());
     let theirs = async move |request| {
         let ready: Vec<&Failsafe> = breakers.iter().filter(|it| it.is_call_permitted()).collect();

@@ -378,9 +378,13 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         (*breaker).borrow().update(now, |it| it.open_stream(pass, &context.holding, shape, now))
     }
 
-    pub(super) fn follow_stream(&mut self, is_waiting: bool) {
-        if self.pass.is_watched() {
-            let (breaker, now) = (self.breaker.borrow(), Moment::now());
+    pub(super) fn is_watched(&self) -> bool {
+        self.pass.is_watched()
+    }
+
+    pub(super) fn follow_stream(&mut self, is_waiting: bool, now: Moment) {
+        if self.is_watched() {
+            let breaker = self.breaker.borrow();
             breaker.update(now, |it| it.follow_stream(&mut self.pass, is_waiting, now));
         }
     }

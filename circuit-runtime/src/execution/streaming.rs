@@ -3,8 +3,7 @@
 use std::any::Any;
 use std::fmt;
 use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use super::attempt::Attempt;
@@ -21,6 +20,9 @@ use crate::options::{Opt, Stated};
 use crate::policies::Holding;
 use crate::policies::breaker::{Outcome, Shape};
 use crate::policies::retry::Caveat;
+
+/// Of the items that come with no wait between them, the breaker hears of one in this time.
+const FOLLOWED_EVERY: Duration = Duration::from_millis(1);
 
 type Ignore = Box<dyn Fn(&dyn Any) -> bool + Send + Sync>;
 
@@ -67,13 +69,15 @@ impl<B: Owner> Call<B> {
             shape: None,
             should_end: false,
             serves: false,
+            followed: Moment::LONG_AGO,
             ignore: None,
             timer: None,
         };
-        let relay = idle_timeout.or(first_item_timeout).map(|_| Arc::default());
+        let relay = idle_timeout.or(first_item_timeout).map(|_| Relay::new());
         StreamGuard(Some(Box::new(Open {
             watches: vec![watch],
             silent_since: None,
+            ready_since: None,
             has_answered: false,
             last_word: None,
             relay,
@@ -103,11 +107,31 @@ struct Watch {
     should_end: bool,
     /// The stream is an answer of the server that the breaker guards.
     serves: bool,
+    /// When the breaker last heard of an item.
+    followed: Moment,
     ignore: Option<Ignore>,
     timer: Option<Pin<Box<Timer>>>,
 }
 
 impl Watch {
+    /// Bytes have come, which the reader may have been waiting for from `silent_since`.
+    fn note_bytes(&mut self, silent_since: Option<Moment>, now: Moment) {
+        if let Some((left, since)) = self.for_first_item.as_mut().zip(silent_since) {
+            *left = left.saturating_sub(now.since(since));
+        }
+        if let Some(attempt) = &mut self.attempt
+            && (silent_since.is_some() || now >= self.followed.plus(FOLLOWED_EVERY))
+        {
+            self.followed = now;
+            attempt.follow_stream(false, now);
+        }
+    }
+
+    /// Whether [`Self::note_bytes`] has anything to do.
+    fn follows_bytes(&self) -> bool {
+        self.for_first_item.is_some() || self.attempt.as_ref().is_some_and(Attempt::is_watched)
+    }
+
     fn finish(&mut self, outcome: Outcome, silent_since: Option<Moment>) {
         let Some(mut attempt) = self.attempt.take() else { return };
         let since =
@@ -119,8 +143,9 @@ impl Watch {
     /// Whether the stream, silent from `since`, has exceeded its limit. The timer may have been set for an earlier
     /// silence, so the clock is checked when the timer rings.
     fn is_out_of_time(&mut self, since: Moment, cx: &mut Context<'_>) -> bool {
-        let limits = self.idle_timeout.map(Span::duration).into_iter().chain(self.for_first_item);
-        let Some(limit) = limits.min().map(|it| since.plus(it)) else { return false };
+        let idle = self.idle_timeout.map(|it| since.after(it));
+        let limits = idle.into_iter().chain(self.for_first_item.map(|it| since.plus(it)));
+        let Some(limit) = limits.min() else { return false };
         let timer = self.timer.get_or_insert_with(|| Box::pin(Timer::Stopped));
         while timer.as_mut().poll_limit(limit, cx).is_ready() {
             if Moment::now() >= limit {
@@ -144,11 +169,23 @@ struct Open {
     watches: Vec<Watch>,
     /// Since when the reader has been waiting. A slow reader is not a silent stream.
     silent_since: Option<Moment>,
+    /// Since when the stream had been ready for the latest poll, until that is taken off the silence.
+    ready_since: Option<Moment>,
     /// The reader has had an item, or a status that may be all that it wants.
     has_answered: bool,
     /// What the stream has said of itself, with no item since. It stands however the stream then ends.
     last_word: Option<Hint>,
-    relay: Option<Arc<Relay>>,
+    relay: Option<Relay>,
+}
+
+impl Open {
+    /// Since when the stream has been silent, leaving out the time in which it waited for its reader.
+    fn silence(&mut self, now: Moment) -> Option<Moment> {
+        if let Some((since, ready)) = self.silent_since.zip(self.ready_since.take()) {
+            self.silent_since = Some(since.after(now.span_since(ready)));
+        }
+        self.silent_since
+    }
 }
 
 /// Holds a stream's slots and time limits until the stream ends or is dropped.
@@ -189,47 +226,45 @@ impl StreamGuard {
         }
     }
 
-    /// Polls the stream. `Err` if it has been silent for too long.
+    /// Polls the stream. [`Self::poll_silence`] has to follow if it is pending.
+    #[inline]
     pub(crate) fn poll<I>(
         &mut self,
         cx: &mut Context<'_>,
         poll: impl FnOnce(&mut Context<'_>) -> Poll<I>,
-    ) -> Poll<Result<I, CircuitError>> {
-        let Some(open) = &mut self.0 else { return poll(cx).map(Ok) };
-        let polled = match &open.relay {
-            Some(relay) => {
-                let unread_for = relay.listen(cx.waker());
-                open.silent_since = open.silent_since.map(|since| since.plus(unread_for));
-                poll(&mut Context::from_waker(&Waker::from(Arc::clone(relay))))
-            }
-            None => poll(cx),
+    ) -> Poll<I> {
+        let Some(Open { relay: Some(relay), ready_since, .. }) = self.0.as_deref_mut() else {
+            return poll(cx);
         };
-        if let Poll::Ready(item) = polled {
-            return Poll::Ready(Ok(item));
+        *ready_since = relay.listen(cx.waker());
+        poll(&mut relay.context())
+    }
+
+    /// Ready once the stream has been silent for too long.
+    pub(crate) fn poll_silence(&mut self, cx: &mut Context<'_>) -> Poll<CircuitError> {
+        let Some(open) = &mut self.0 else { return Poll::Pending };
+        let now = Moment::now();
+        if open.silence(now).is_none() {
+            for attempt in open.watches.iter_mut().flat_map(|it| &mut it.attempt) {
+                attempt.follow_stream(true, now);
+            }
         }
-        if open.silent_since.is_none() {
-            open.watches
-                .iter_mut()
-                .flat_map(|it| &mut it.attempt)
-                .for_each(|it| it.follow_stream(true));
-        }
-        let since = *open.silent_since.get_or_insert_with(Moment::now);
+        let since = *open.silent_since.get_or_insert(now);
         let Some(late) = open.watches.iter_mut().position(|it| it.is_out_of_time(since, cx)) else {
             return Poll::Pending;
         };
         let Watch { breaker, is_limit_stated, for_first_item, .. } = &open.watches[late];
-        let (error, is_stated) = (
-            breaker.error(CircuitErrorKind::TimedOut, None),
-            *is_limit_stated || for_first_item.is_some(),
-        );
+        let error = breaker.error(CircuitErrorKind::TimedOut, None);
+        let is_stated = *is_limit_stated || for_first_item.is_some();
         // The server has had the request, so the function that reads the answer must not repeat it.
         context::pass_on(Caveat::TimedOut);
         self.end_each(|it| {
             if is_stated || it.should_end { Outcome::Timeout } else { Outcome::LeftQuiet }
         });
-        Poll::Ready(Err(error))
+        Poll::Ready(error)
     }
 
+    #[inline]
     pub(crate) fn note_item(&mut self) {
         self.note_answer();
         self.note_filler();
@@ -237,25 +272,26 @@ impl StreamGuard {
 
     /// The reader has had an item, or the head of a response that is an answer by itself. If it drops
     /// the stream now, it has been served.
+    #[inline]
     pub(crate) fn note_answer(&mut self) {
-        if let Some(open) = &mut self.0 {
-            open.has_answered = true;
+        let Some(open) = &mut self.0 else { return };
+        open.has_answered = true;
+        for watch in &mut open.watches {
+            watch.for_first_item = None;
         }
-        self.watches().for_each(|it| it.for_first_item = None);
     }
 
     /// Bytes have come, which ends the silence for every limit but `first_item_timeout`.
     pub(crate) fn note_filler(&mut self) {
         let Some(open) = &mut self.0 else { return };
-        let silent_since = open.silent_since.take();
-        for watch in &mut open.watches {
-            if let Some((left, since)) = watch.for_first_item.as_mut().zip(silent_since) {
-                *left = left.saturating_sub(Moment::now().since(since));
-            }
-            if let Some(attempt) = &mut watch.attempt {
-                attempt.follow_stream(false);
+        if open.watches.iter().any(Watch::follows_bytes) {
+            let now = Moment::now();
+            let silent_since = open.silence(now);
+            for watch in &mut open.watches {
+                watch.note_bytes(silent_since, now);
             }
         }
+        open.silent_since = None;
     }
 
     /// Counts an error item as the attempt's outcome, unless an earlier error has been counted. The stream may go
@@ -299,10 +335,11 @@ impl StreamGuard {
 
     fn end_each(&mut self, outcome: impl Fn(&Watch) -> Outcome) {
         let Some(mut open) = self.0.take() else { return };
+        let silent_since = open.silence(Moment::now());
         for watch in &mut open.watches {
             let word = open.last_word.map(|it| if watch.serves { it.for_the_server() } else { it });
             let said = word.and_then(|it| it.outcome);
-            watch.finish(said.unwrap_or_else(|| outcome(watch)), open.silent_since);
+            watch.finish(said.unwrap_or_else(|| outcome(watch)), silent_since);
         }
     }
 

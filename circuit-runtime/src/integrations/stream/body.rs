@@ -2,7 +2,7 @@
 
 use std::io;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use http::Response;
 use http_body::{Body, Frame, SizeHint};
@@ -92,32 +92,31 @@ impl<B: Body<Data: 'static, Error: Into<BoxError>>> Body for Guarded<B> {
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Item<B::Data>> {
         let poll =
             |body: Pin<&mut B>, cx: &mut Context<'_>| body.poll_frame(cx).map_err(Into::into);
-        Poll::Ready(match std::task::ready!(self.as_mut().poll_item(cx, poll)) {
-            Ok(frame) => {
-                let reading = read(&frame, self.has_ended(), self.dialect);
-                let this = self.project();
-                match this.events {
-                    Some(reader) => {
-                        let data = frame.iter().flatten().find_map(Frame::data_ref);
-                        note_events(reader.read(data, reading.is_some()), reader, this.guard);
-                    }
-                    None if reading.is_none() => this.guard.note_item(),
-                    None => {}
-                }
-                match reading {
-                    Some(reading) if !reading.is_success() => this.guard.end_as(reading.hint()),
-                    Some(_) if this.events.is_some() => this.guard.end_events(),
-                    Some(_) => this.guard.end(Outcome::Success),
-                    None => {}
-                }
-                frame
-            }
+        let Poll::Ready(frame) = self.as_mut().poll_item(cx, poll) else {
+            let error = ready!(self.as_mut().poll_silence(cx));
             // reqwest knows a timeout by an `io::Error` among its sources.
-            Err(error) if self.dialect == Dialect::Reqwest => {
-                Some(Err(io::Error::from(error).into()))
+            return Poll::Ready(Some(Err(match self.dialect {
+                Dialect::Reqwest => io::Error::from(error).into(),
+                Dialect::Plain | Dialect::Grpc => error.into(),
+            })));
+        };
+        let reading = read(&frame, self.has_ended(), self.dialect);
+        let this = self.project();
+        match this.events {
+            Some(reader) => {
+                let data = frame.iter().flatten().find_map(Frame::data_ref);
+                note_events(reader.read(data, reading.is_some()), reader, this.guard);
             }
-            Err(error) => Some(Err(error.into())),
-        })
+            None if reading.is_none() => this.guard.note_item(),
+            None => {}
+        }
+        match reading {
+            Some(reading) if !reading.is_success() => this.guard.end_as(reading.hint()),
+            Some(_) if this.events.is_some() => this.guard.end_events(),
+            Some(_) => this.guard.end(Outcome::Success),
+            None => {}
+        }
+        Poll::Ready(frame)
     }
 
     fn is_end_stream(&self) -> bool {

@@ -67,9 +67,10 @@ where
         // It is going to be moved, which a stream that has been polled allows only in a box.
         self.boxed = self.inner.take().map(Box::pin).or(self.boxed.take());
         if let (Some(stream), None) = (&mut self.boxed, &self.first) {
-            match ready!(self.guard.poll(cx, |cx| stream.as_mut().poll_next(cx)))
-                .map_err(Item::from)?
-            {
+            let Poll::Ready(item) = self.guard.poll(cx, |cx| stream.as_mut().poll_next(cx)) else {
+                return self.guard.poll_silence(cx).map(|error| Err(Item::from(error).into()));
+            };
+            match item {
                 Some(Err(error)) => {
                     self.guard.note_error(&error, outcome_of(&error));
                     return Poll::Ready(Err(error.into()));

@@ -92,27 +92,33 @@ impl<S> Guarded<S> {
         }
     }
 
-    /// Polls for the next item, under the guard's time limit. The caller must then tell the guard whether the item
-    /// was good, an error or the end.
+    /// Polls for the next item. The caller must then tell the guard whether the item was good, an error or the end, or
+    /// else ask [`Self::poll_silence`].
+    #[inline]
     fn poll_item<I: 'static>(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         poll: impl FnOnce(Pin<&mut S>, &mut Context<'_>) -> Poll<Option<I>>,
-    ) -> Poll<Result<Option<I>, CircuitError>> {
+    ) -> Poll<Option<I>> {
+        let this = self.project();
+        if this.first.is_some()
+            && let Some(first) = Peeked::next(this.first)
+        {
+            return Poll::Ready(first);
+        }
+        match this.inner.as_pin_mut().or(this.boxed.as_mut().map(Pin::as_mut)) {
+            Some(inner) => this.guard.poll(cx, |cx| poll(inner, cx)),
+            None => Poll::Ready(None),
+        }
+    }
+
+    /// Ready once the stream has been silent for too long, which ends it.
+    fn poll_silence(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<CircuitError> {
         let mut this = self.project();
-        if let Some(first) = Peeked::next(this.first) {
-            return Poll::Ready(Ok(first));
-        }
-        let Some(inner) = this.inner.as_mut().as_pin_mut().or(this.boxed.as_mut().map(Pin::as_mut))
-        else {
-            return Poll::Ready(Ok(None));
-        };
-        let item = ready!(this.guard.poll(cx, |cx| poll(inner, cx)));
-        if item.is_err() {
-            this.inner.set(None);
-            *this.boxed = None;
-        }
-        Poll::Ready(item)
+        let error = ready!(this.guard.poll_silence(cx));
+        this.inner.set(None);
+        *this.boxed = None;
+        Poll::Ready(error)
     }
 }
 
@@ -124,7 +130,9 @@ where
     type Item = Result<T, E>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let item = ready!(self.as_mut().poll_item(cx, S::poll_next))?;
+        let Poll::Ready(item) = self.as_mut().poll_item(cx, S::poll_next) else {
+            return self.poll_silence(cx).map(|error| Some(Err(error.into())));
+        };
         let guard = self.project().guard;
         match &item {
             Some(Ok(_)) => guard.note_item(),
