@@ -162,7 +162,10 @@ impl EventReader {
         if let Some(chunk) = chunk {
             let mut slices = [IoSlice::new(&[]); MOST_SLICES];
             let filled = chunk.chunks_vectored(&mut slices);
-            slices[..filled].iter().for_each(|slice| parser.feed(slice, &mut note));
+            let slices = &slices[..filled];
+            for slice in slices {
+                parser.feed(slice, &mut note);
+            }
             if slices.iter().map(|it| it.len()).sum::<usize>() < chunk.remaining() {
                 note(Piece::Foreign);
                 parser.skip_event();

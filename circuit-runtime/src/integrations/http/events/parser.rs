@@ -8,6 +8,8 @@
 //!    type. Such lines also stand in for missing data, which is how Gemini sends an error. Lines that begin like
 //!    an error in JSON are given only as an event, which ends with that JSON.
 
+use std::borrow::Cow;
+
 use super::Event;
 use crate::integrations::http::providers::BARE_ERRORS;
 
@@ -40,8 +42,11 @@ pub(super) struct Parser {
 }
 
 impl Parser {
-    pub(super) fn feed(&mut self, bytes: &[u8], emit: &mut impl FnMut(Piece<'_>)) {
-        for part in bytes.split_inclusive(|byte| matches!(byte, b'\r' | b'\n')) {
+    pub(super) fn feed(&mut self, mut bytes: &[u8], emit: &mut impl FnMut(Piece<'_>)) {
+        while !bytes.is_empty() {
+            let end = memchr::memchr2(b'\r', b'\n', bytes).map_or(bytes.len(), |at| at + 1);
+            let part = &bytes[..end];
+            bytes = &bytes[end..];
             let followed_return =
                 std::mem::replace(&mut self.follows_return, part.ends_with(b"\r"));
             match part {
@@ -68,7 +73,7 @@ impl Parser {
 
     fn extend_line(&mut self, text: &[u8], emit: &mut impl FnMut(Piece<'_>)) {
         let room = LONGEST.saturating_sub(self.line.len() + self.data.len());
-        self.line.extend(text.iter().take(room.max(1)));
+        self.line.extend_from_slice(&text[..text.len().min(room.max(1))]);
         if self.line.starts_with(BYTE_ORDER_MARK) {
             self.line.drain(..BYTE_ORDER_MARK.len());
         }
@@ -103,7 +108,10 @@ impl Parser {
             }
             _ => Some(&self.line[..]).filter(|_| !FIELDS.contains(&field) && !self.has_data_field),
         };
-        self.data.extend(data.into_iter().flat_map(|it| it.iter().chain(b"\n")));
+        if let Some(data) = data {
+            self.data.extend_from_slice(data);
+            self.data.push(b'\n');
+        }
         // An indented line closes only a part of the JSON.
         let closes_json = matches!(self.line[..], [b'}'] | [b'{' | b'}', .., b'}']);
         self.line.clear();
@@ -121,13 +129,18 @@ impl Parser {
 
     fn end_event(&mut self, emit: &mut impl FnMut(Piece<'_>)) {
         if self.data.pop().is_some() || !self.name.is_empty() {
-            let [name, data] = [&self.name, &self.data].map(|it| String::from_utf8_lossy(it));
-            emit(Piece::Event(Event { name: &name, data: &data }));
+            emit(Piece::Event(Event { name: &text_of(&self.name), data: &text_of(&self.data) }));
         }
         self.name.clear();
         self.data.clear();
-        (self.has_data_field, self.is_skipping) = (false, false);
+        self.has_data_field = false;
+        self.is_skipping = false;
     }
+}
+
+/// The strict check is several times quicker than the lossy one, and nearly always enough.
+fn text_of(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
 /// A line's field and its value.
