@@ -6,10 +6,12 @@ use crate::options::Config;
 
 /// Whether `part` is at least `percent` percent of `whole`. The single division rounds the same way as the stated
 /// percentage does, so that 999 of 1,000 reaches 99.9 exactly.
+#[inline]
 pub(super) fn reaches(part: u64, whole: u64, percent: f64) -> bool {
     part > 0 && part as f64 * 100.0 / whole as f64 >= percent
 }
 
+#[inline]
 pub(super) fn on_rates(config: &Config, counts: Counts, causes: Causes) -> Option<Reason> {
     let Counts { calls, failed, .. } = counts;
     match reaches(failed, calls, config.failure_rate()) {
@@ -18,6 +20,7 @@ pub(super) fn on_rates(config: &Config, counts: Counts, causes: Causes) -> Optio
     }
 }
 
+#[inline]
 pub(super) fn on_slow_calls(config: &Config, Counts { calls, slow, .. }: Counts) -> Option<Reason> {
     let are_many = config.slow_call().is_some() && reaches(slow, calls, config.slow_call_rate());
     are_many.then_some(Reason::SlowCalls { slow, calls })

@@ -90,8 +90,8 @@ impl Closed {
         let (counts, before) = (self.counts(), self.partial.since());
         let reaches = |rate: f64| {
             counts.calls >= config.min_calls().into()
-                && self.failures.are_dense(counts, rate, calls.running(), calls.failure_time(), now)
                 && trip::reaches(counts.failed, counts.calls, rate)
+                && self.failures.are_dense(counts, rate, calls.running(), calls.failure_time(), now)
         };
         self.partial.follow(reaches, config.failure_rate(), calls.newest_success(), now);
         self.partial.since().is_some() != before.is_some()

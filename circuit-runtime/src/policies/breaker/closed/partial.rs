@@ -23,6 +23,7 @@ pub(super) enum Partial {
 impl Partial {
     /// Follows an outcome that has not opened the breaker. `reaches` says whether the failures are at
     /// a percentage, and `newest_success` is when the newest success began.
+    #[inline]
     pub(super) fn follow(
         &mut self,
         reaches: impl Fn(f64) -> bool,
