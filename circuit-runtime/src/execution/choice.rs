@@ -10,7 +10,7 @@ use crate::dependency::Breaker;
 use crate::policies::Entry;
 use crate::policies::choice::{self, Load, Tally};
 
-/// `choose` compares at most this many ready keys. In a longer list, it starts looking at a random place.
+/// `choose` compares at most this many ready keys.
 const MOST_COMPARED: usize = 8;
 
 type Few<T> = ArrayVec<T, MOST_COMPARED>;
@@ -40,25 +40,45 @@ impl Breaker {
     /// ```
     pub fn choose<'a, K: Display>(&self, candidates: &'a [K]) -> Option<&'a K> {
         let now = Moment::now();
-        let (before, after) = candidates.split_at(fastrand::usize(..candidates.len().max(1)));
-        let ready = |may_repeat: bool| -> Few<Candidate<'a, K>> {
-            let keys = after.iter().chain(before).map(|given| (given, self.for_key(given)));
-            let keys = keys.filter(|(_, key)| may_repeat || !chosen::was_by_another_attempt(key));
-            keys.filter_map(|(given, key)| {
-                let entry =
-                    key.update(now, |it| it.compete(key.needs_of_a_call(), may_repeat, now))?;
-                Some(Candidate { given, key, entry })
-            })
-            .take(MOST_COMPARED)
-            .collect()
-        };
-        let ready = Some(ready(false)).filter(|it| !it.is_empty()).unwrap_or_else(|| ready(true));
+        let mut ready = Few::new();
+        self.find_ready(candidates, false, &mut ready, now);
+        if ready.is_empty() {
+            self.find_ready(candidates, true, &mut ready, now);
+        }
         let Candidate { given, key, entry } = &ready[pick(&ready, now)?];
         if entry.is_trial {
             key.circuit().take(|it| it.claim_the_trial(now));
         }
         chosen::note(key);
         Some(given)
+    }
+
+    /// Adds keys that are `ready`, in a random order, until there are enough to compare. As a `last_resort`, it takes
+    /// those that another attempt has had.
+    fn find_ready<'a, K: Display>(
+        &self,
+        candidates: &'a [K],
+        last_resort: bool,
+        ready: &mut Few<Candidate<'a, K>>,
+        now: Moment,
+    ) {
+        let mut trusted = 0;
+        for given in choice::in_random_order(candidates) {
+            let key = self.hold_key(given);
+            if let Some(key) = &key.key {
+                key.touch(now);
+            }
+            if (last_resort || !chosen::was_by_another_attempt(&key))
+                && let Some(entry) =
+                    key.update(now, |it| it.compete(key.needs_of_a_call(), last_resort, now))
+            {
+                ready.push(Candidate { given, key, entry });
+                trusted += u8::from(entry.is_trusted);
+                if trusted == 2 || ready.is_full() {
+                    return;
+                }
+            }
+        }
     }
 }
 
@@ -73,6 +93,11 @@ fn pick<K>(ready: &[Candidate<'_, K>], now: Moment) -> Option<usize> {
     let tallies: Few<Tally> =
         tallies.iter().zip(&loads).map(|(tally, load)| tally.under(*load)).collect();
     let weights: Few<f32> = (0..ready.len()).map(|index| choice::weight(&tallies, index)).collect();
+    for (it, weight) in ready.iter().zip(&weights) {
+        if *weight >= choice::TRUSTED && !it.entry.is_trusted {
+            it.key.circuit().take(|it| it.trust(now));
+        }
+    }
     let cost = |index: usize| choice::cost(weights[index], loads[index]);
     let first = choice::draw(&weights, None)?;
     let second = choice::draw(&weights, Some(first));

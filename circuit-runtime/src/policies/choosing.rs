@@ -16,6 +16,8 @@ pub(crate) struct Entry {
     /// if it had a clean record, since its failures would otherwise keep the trial from being made.
     pub(crate) is_trial: bool,
     pub(crate) is_forgiven: bool,
+    /// It has just been found as good as the other keys.
+    pub(crate) is_trusted: bool,
 }
 
 impl Policies {
@@ -40,7 +42,8 @@ impl Policies {
         let is_forgiven = is_trial && record.may_be_probed();
         let is_taken = is_trial && record.is_claimed(now) && !takes_all;
         let tally = if is_forgiven { Tally::default() } else { tally };
-        (is_ready && !is_taken).then_some(Entry { tally, is_trial, is_forgiven })
+        let is_trusted = !is_trial && record.is_trusted(now);
+        (is_ready && !is_taken).then_some(Entry { tally, is_trial, is_forgiven, is_trusted })
     }
 
     /// The key's calls in flight and in line. Those that have run for longer than `late` are late.
@@ -48,6 +51,13 @@ impl Policies {
         let mut load = self.record.as_ref().map(|it| it.load(late, now)).unwrap_or_default();
         load.calls += self.queue.calls();
         load
+    }
+
+    /// The key has been found as good as the others.
+    pub(crate) fn trust(&mut self, now: Moment) {
+        if let Some(record) = &mut self.record {
+            record.trust(now);
+        }
     }
 
     /// The key has been chosen for its trial, which no other caller may now be given.

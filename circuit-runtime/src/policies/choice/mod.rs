@@ -4,6 +4,8 @@
 //!    than chance explains. So an error that all of them give, or a slow call now and then, moves no traffic.
 //! 2. Two keys are drawn by their weights.
 //! 3. The one with fewer calls in flight for its weight gets the call.
+//! 4. A key that has had about its full weight is *trusted* for a moment. A choice stops looking at further keys
+//!    once it has found two that are trusted, so a busy caller of healthy replicas compares only two.
 
 mod record;
 
@@ -17,6 +19,8 @@ const CHANCE: f32 = 2.0;
 const SOUNDNESS: i32 = 30;
 /// A key that is twice as slow as the others has a quarter of their weight.
 const QUICKNESS: f32 = 2.0;
+/// A key is trusted from this weight on.
+pub(crate) const TRUSTED: f32 = 0.9;
 /// A call in flight is late after this long, or after this many times the usual time.
 const LATE: (Duration, f32) = (Duration::from_secs(3), 4.0);
 
@@ -52,6 +56,21 @@ pub(crate) fn late_after(tallies: &[Tally]) -> Duration {
     let usual = tallies.iter().fold(Tally::default(), |sum, it| sum + *it).mean_time();
     let scaled = Duration::try_from_secs_f32(usual.map_or(0.0, f32::exp) * LATE.1);
     scaled.unwrap_or_default().max(LATE.0)
+}
+
+/// Each of the `items` once. Any two are about as likely to come first, so a sick key's neighbour is not favoured.
+pub(crate) fn in_random_order<T>(items: &[T]) -> impl Iterator<Item = &T> {
+    let count = items.len().max(1);
+    let (start, mut step) = (fastrand::usize(..count), fastrand::usize(1..=count));
+    while greatest_common_divisor(step, count) != 1 {
+        step -= 1;
+    }
+    let indices = std::iter::successors(Some(start), move |index| Some((index + step) % count));
+    indices.take(items.len()).map(|index| &items[index])
+}
+
+fn greatest_common_divisor(a: usize, b: usize) -> usize {
+    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }
 
 /// Draws an index by these weights, leaving one out. `None` if there is no other.

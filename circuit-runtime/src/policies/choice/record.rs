@@ -1,12 +1,11 @@
 //! What a key has done lately, and which of its calls are in flight.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
-use std::ops::{Add, Range};
+use std::ops::Add;
 use std::time::Duration;
 
-use crate::base::time::{Moment, Span, nanos};
+use crate::base::time::{Moment, Span};
 use crate::policies::grade::Grade;
+use crate::policies::measure::Running;
 
 /// An outcome fades to about a third of its weight in this time. Outcomes fade with time and not with calls, so
 /// that a key which is being avoided is tried again.
@@ -16,10 +15,8 @@ const MEMORY: Duration = Duration::from_secs(3);
 const LONGEST_STEP: Duration = Duration::from_millis(100);
 /// In seconds. Times that differ by less than this differ by chance.
 const LEAST_TIME: f32 = 0.001;
-/// Calls in flight are grouped by the `SLICE` of time in which they began. Beyond `MOST_SLICES` groups, the oldest
-/// is forgotten.
-const SLICE: Duration = Duration::from_millis(250);
-const MOST_SLICES: usize = 256;
+/// How long a key that has been found as good as the others is taken to be so.
+const TRUST: Duration = Duration::from_millis(50);
 /// A key that looks hung gets one call, a *probe*, after it has been passed over in this many choices.
 const CHOICES_FOR_A_PROBE: u32 = 50;
 /// A key that has left several calls unanswered, or has never answered, is probed more rarely. The first number
@@ -86,7 +83,7 @@ pub(crate) struct Record {
     tally: Tally,
     /// When the tally last faded.
     faded: Moment,
-    in_flight: BTreeMap<i64, u32>,
+    in_flight: Running,
     /// When the newest call that has succeeded began.
     newest_hit: Moment,
     /// When the call began whose success ended a hang. The misses of that hang say nothing about the key any more,
@@ -95,6 +92,7 @@ pub(crate) struct Record {
     /// The choices that it has been part of since it last got a call.
     passed_over: u32,
     claimed_until: Moment,
+    trusted_until: Moment,
 }
 
 impl Record {
@@ -102,40 +100,33 @@ impl Record {
         Self {
             tally: Tally::default(),
             faded: now,
-            in_flight: BTreeMap::new(),
+            in_flight: Running::default(),
             newest_hit: Moment::LONG_AGO,
             healed: Moment::LONG_AGO,
             passed_over: 0,
             claimed_until: Moment::LONG_AGO,
+            trusted_until: Moment::LONG_AGO,
         }
     }
 
     #[inline(never)]
     pub(crate) fn begin(&mut self, stamp: Moment) {
-        *self.in_flight.entry(slice(stamp)).or_default() += 1;
-        if self.in_flight.len() > MOST_SLICES {
-            self.in_flight.pop_first();
-        }
-        (self.passed_over, self.claimed_until) = (0, Moment::LONG_AGO);
+        self.in_flight.add(stamp);
+        self.passed_over = 0;
+        self.claimed_until = Moment::LONG_AGO;
     }
 
     /// A success is a *hit*. A failure, a rejection or a caller who left is a *miss*, whose time says nothing, since
     /// errors are often quick.
     #[inline(never)]
     pub(crate) fn end(&mut self, stamp: Moment, grade: Grade, took: Span, now: Moment) {
-        if let Entry::Occupied(mut calls) = self.in_flight.entry(slice(stamp)) {
-            *calls.get_mut() -= 1;
-            if *calls.get() == 0 {
-                calls.remove();
-            }
-        }
+        self.in_flight.remove(stamp);
         let mut tally = self.fade(now);
         let news = match grade {
             Grade::Success => {
-                let since_a_hit = slice(self.newest_hit) + 1;
-                let hung = since_a_hit..slice(stamp.minus(MEMORY)).max(since_a_hit);
-                if self.in_flight.range(hung).nth(1).is_some() {
-                    (self.healed, tally.misses) = (stamp, 0.0);
+                if self.in_flight.between(self.newest_hit, stamp.minus(MEMORY)) > 1 {
+                    self.healed = stamp;
+                    tally.misses = 0.0;
                 }
                 self.newest_hit = self.newest_hit.max(stamp);
                 let time = (took.roughly() + LEAST_TIME).ln();
@@ -165,13 +156,12 @@ impl Record {
     /// A late call may be one that never ends, on a replica that is well. So it counts only until a later call has
     /// succeeded. If the key has been given no later call, it gets a probe in due course.
     pub(crate) fn load(&self, long: Duration, now: Moment) -> Load {
-        let (old, heard) = (slice(now.minus(long)), slice(self.newest_hit) + 1);
-        let count = |slices: Range<i64>| self.in_flight.range(slices).map(|it| it.1).sum::<u32>();
-        let (unanswered, recent) = (count(heard.min(old)..old), count(old..i64::MAX));
+        let unanswered = self.in_flight.between(self.newest_hit, now.minus(long));
+        let recent = self.in_flight.between(now.minus(long), Moment::NEVER);
         let has_been_well = unanswered <= 1 && self.newest_hit != Moment::LONG_AGO;
         let (rarer, later) = if has_been_well { (1, 1) } else { AFTER_SEVERAL };
         let is_due = self.passed_over >= CHOICES_FOR_A_PROBE * rarer
-            && count(slice(now.minus(long.saturating_mul(later)))..i64::MAX) == 0;
+            && self.in_flight.between(now.minus(long.saturating_mul(later)), Moment::NEVER) == 0;
         let is_probe = is_due && unanswered > 0;
         let unanswered = if is_probe { 0 } else { unanswered };
         Load { calls: recent + unanswered, unanswered, is_probe }
@@ -182,6 +172,14 @@ impl Record {
         self.passed_over >= CHOICES_FOR_A_PROBE
     }
 
+    pub(crate) fn is_trusted(&self, now: Moment) -> bool {
+        now < self.trusted_until
+    }
+
+    pub(crate) fn trust(&mut self, now: Moment) {
+        self.trusted_until = now.plus(TRUST);
+    }
+
     pub(crate) fn is_claimed(&self, now: Moment) -> bool {
         now < self.claimed_until
     }
@@ -189,8 +187,4 @@ impl Record {
     pub(crate) fn claim(&mut self, now: Moment) {
         self.claimed_until = now.plus(CLAIM);
     }
-}
-
-fn slice(moment: Moment) -> i64 {
-    moment.0.div_euclid(nanos(SLICE))
 }

@@ -124,6 +124,11 @@ impl Running {
 
     /// About how many of them began after `from`, and by `to`.
     pub(crate) fn between(&self, from: Moment, to: Moment) -> u32 {
+        if to < self.oldest() {
+            return 0;
+        } else if from < self.oldest() && to == Moment::NEVER {
+            return self.calls;
+        }
         let part = |it: &Cohort| {
             let overlap = it.last.min(to).0.saturating_sub(it.first.0.max(from.0 + 1) - 1).max(0);
             f64::from(it.running) * overlap as f64 / (it.last.0 - it.first.0 + 1) as f64
