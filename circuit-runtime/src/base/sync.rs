@@ -14,7 +14,7 @@ pub(crate) fn unpoisoned<G>(result: std::sync::LockResult<G>) -> G {
 
 /// Runs code that calls a recorder or a log subscriber. A panic of theirs has been printed by the
 /// panic hook, and must not fail the call or abort a thread that is already unwinding.
-#[inline(always)]
+#[inline]
 pub(crate) fn shielded<R>(report: impl FnOnce() -> R) -> Option<R> {
     catch_unwind(AssertUnwindSafe(report)).ok()
 }

@@ -30,7 +30,7 @@ impl Breaker {
     }
 
     /// Like [`Self::announce`], for a caller that has this handle's circuit at hand.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn announce_on(&self, circuit: &Circuit) {
         if circuit.status().has_events() {
             self.announce_events();

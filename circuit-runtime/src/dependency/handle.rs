@@ -144,19 +144,19 @@ impl Breaker {
     }
 
     /// Tells the recorder and the caller's span of something that has happened to a call.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn count(&self, count: Count, retry: u32) {
         self.dependency.report(|to| to.count(count));
         self.trace(count, retry);
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn trace(&self, count: Count, retry: u32) {
         telemetry::trace(count, self.name(), self.key(), retry);
     }
 
     /// Runs `action` on this breaker's or key's policies, and then announces what that caused.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn update<R>(&self, now: Moment, action: impl FnOnce(&mut Policies) -> R) -> R {
         let result = self.circuit().update(now, action);
         self.announce();

@@ -116,7 +116,7 @@ impl Dependency {
     }
 
     /// Calls `write` with handles into the recorder, if there is one.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn report(&self, write: impl FnMut(&Instruments)) {
         if self.meter.is_heard() {
             self.report_to_the_recorder(write);
@@ -129,7 +129,7 @@ impl Dependency {
     }
 
     /// Calls `write` with handles that are good at `now`. This runs the recorder's code.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn with_instruments(&self, now: Moment, write: impl FnMut(&Arc<Instruments>)) {
         self.meter.with_leased(now, || self.renew_instruments(now), write);
     }

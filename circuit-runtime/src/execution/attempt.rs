@@ -396,7 +396,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
 }
 
 impl<B: Borrow<Breaker>> Drop for Attempt<B> {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         if let Some(outcome) = self.if_dropped {
             self.finish(outcome);

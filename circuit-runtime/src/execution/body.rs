@@ -26,13 +26,13 @@ use crate::base::timer::Timer;
 
 impl<B: Owner> Call<B> {
     /// Comes before an async body is made.
-    #[inline(always)]
+    #[inline]
     pub fn scope(&mut self) -> Scope<'_, B> {
         Scope { call: self, entered: None }
     }
 
     /// Runs a blocking body. The bound lets it return a borrow of what it captures.
-    #[inline(always)]
+    #[inline]
     pub fn run_blocking<R>(&mut self, body: impl FnOnce() -> R) -> Result<R, Interrupted> {
         if let Some(attempt) = &mut self.attempt {
             attempt.suspend();
@@ -44,7 +44,7 @@ impl<B: Owner> Call<B> {
     }
 
     /// Runs code that is part of the attempt, so that the guarded calls it makes are nested.
-    #[inline(always)]
+    #[inline]
     pub(super) fn inside<R>(&mut self, code: impl FnOnce() -> R) -> R {
         let mut scope = self.scope();
         scope.enter();
@@ -61,7 +61,7 @@ pub struct Scope<'a, B: Owner> {
 impl<'a, B: Owner> Scope<'a, B> {
     /// Runs the body until it ends or runs out of time. A call that has not been admitted yet is
     /// admitted first, so a function with one attempt and no fallback needs no loop around this.
-    #[inline(always)]
+    #[inline]
     pub fn run<'s, F: Future>(&'s mut self, body: Pin<&'s mut F>) -> Run<'s, 'a, B, F> {
         Run { scope: self, body, timer: Timer::Stopped }
     }
@@ -139,7 +139,7 @@ impl<'a, B: Owner> Scope<'a, B> {
 }
 
 impl<B: Owner> Drop for Scope<'_, B> {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         self.leave();
     }

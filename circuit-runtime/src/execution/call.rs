@@ -52,13 +52,13 @@ impl<B: Owner> Call<B> {
     }
 
     /// Lays the breaker's settings over a plan that was made of `stated`.
-    #[inline(always)]
+    #[inline]
     pub fn tune(&mut self, stated: &Stated) {
         self.plan.tune(self.breaker.borrow(), stated);
     }
 
     /// Whether an attempt has been admitted, or `None` if the call has to wait and ask again.
-    #[inline(always)]
+    #[inline]
     pub(super) fn try_start(&mut self) -> Option<bool> {
         match self.schedule.next {
             Next::Begin => self.begin(),
@@ -138,7 +138,7 @@ impl<B: Owner> Call<B> {
     }
 
     /// Returns `false`, for an attempt that was not admitted.
-    #[inline(always)]
+    #[inline]
     pub(super) fn refuse(&mut self, refusal: Refusal, purpose: Purpose) -> bool {
         self.schedule.next = Next::Done(refusal);
         if purpose == Purpose::Retry {
@@ -155,7 +155,7 @@ impl<B: Owner> Call<B> {
     }
 
     /// The verdict if an attempt was not admitted. For a call that has run, that is its last failure.
-    #[inline(always)]
+    #[inline]
     pub fn refused<T, E>(&self, kept: &mut impl Keep<T, E>) -> Verdict<T, E> {
         Verdict::Failed(kept.replace(None).unwrap_or_else(|| {
             let (kind, wait) = match self.schedule.next {
@@ -301,7 +301,7 @@ impl<B: Owner> Call<B> {
 }
 
 impl<B: Owner> Drop for Call<B> {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         if self.schedule.patience.is_some() {
             self.stop_waiting();

@@ -81,7 +81,7 @@ impl Context {
     }
 
     /// Makes this the current context until the guard is dropped.
-    #[inline(always)]
+    #[inline]
     pub(super) fn guard(&mut self) -> Guard<'_> {
         Guard { entered: self.enter(), context: self }
     }
@@ -132,14 +132,14 @@ pub(super) struct Guard<'a> {
 }
 
 impl Drop for Guard<'_> {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         self.context.leave(self.entered);
     }
 }
 
 /// No code of the user's runs inside `action`, so the context is never borrowed twice.
-#[inline(always)]
+#[inline]
 fn with_current<R>(action: impl FnOnce(&mut Context) -> R) -> R {
     // Unlike `with`, this is always inlined.
     CURRENT.try_with(|current| action(&mut current.borrow_mut())).expect("it has no destructor")
@@ -158,13 +158,13 @@ fn pop(current: &mut Context) {
     }
 }
 
-#[inline(always)]
+#[inline]
 pub(super) fn is_inside_any() -> bool {
     with_current(|current| current.circuit != 0)
 }
 
 /// Runs `action` on the nearest enclosing attempt on `circuit`, if there is one.
-#[inline(always)]
+#[inline]
 pub(super) fn with_enclosing<R>(
     circuit: &Circuit,
     action: impl FnOnce(&mut Context) -> R,
@@ -189,7 +189,7 @@ pub(super) fn with_outer<R>(
 }
 
 /// Each context holds what it has inherited, so only the nearest is read.
-#[inline(always)]
+#[inline]
 pub(super) fn inherited() -> Inherited {
     let nearest =
         || with_nearest(|_| true, |it| Inherited { deadline: it.deadline, is_low: it.is_low });
@@ -220,7 +220,7 @@ pub(super) fn depth() -> usize {
     AROUND.try_with(|around| around.borrow().len()).unwrap_or(0)
 }
 
-#[inline(always)]
+#[inline]
 pub(super) fn has_choices() -> bool {
     with_current(|current| current.has_choices)
 }
@@ -296,7 +296,7 @@ fn with_nearest<R>(
     AROUND.try_with(search).ok()?
 }
 
-#[inline(always)]
+#[inline]
 fn address(circuit: &Circuit) -> usize {
     std::ptr::from_ref(circuit).addr()
 }

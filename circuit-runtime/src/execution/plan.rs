@@ -75,7 +75,7 @@ impl Plan {
     }
 
     /// Lays the breaker's settings over this plan, which was made of `stated`.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn tune(&mut self, breaker: &Breaker, stated: &Stated) {
         if let Some(tuning) = breaker.dependency.tuning() {
             *self = self.with_settings(tuning, breaker, stated);

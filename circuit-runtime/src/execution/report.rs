@@ -62,18 +62,14 @@ impl Ended {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn report_to_current(self, breaker: &Breaker, now: Moment) {
         let dependency = &*breaker.dependency;
         shielded(|| {
-            dependency.with_instruments(
-                now,
-                #[inline(always)]
-                |to| {
-                    dependency.meter.publish_in_flight(to);
-                    self.write(breaker, to);
-                },
-            );
+            dependency.with_instruments(now, |to| {
+                dependency.meter.publish_in_flight(to);
+                self.write(breaker, to);
+            });
         });
     }
 
@@ -97,7 +93,7 @@ impl Ended {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn write(self, breaker: &Breaker, to: &Instruments) {
         let Self { outcome, judgement, elapsed, has_learned } = self;
         let sample = judgement.sample();
@@ -124,7 +120,7 @@ impl Ended {
 }
 
 /// Counts a call that never ran.
-#[inline(always)]
+#[inline]
 pub(super) fn refusal(breaker: &Breaker, refusal: Refusal) {
     context::with_enclosing(breaker.circuit(), |outer| outer.holding.nested.note_refusal());
     #[cfg(feature = "admin")]

@@ -18,12 +18,12 @@ use crate::policies::Grade;
 
 impl<B: Owner> Call<B> {
     /// Waits for any backoff or queue, and says whether an attempt has been admitted.
-    #[inline(always)]
+    #[inline]
     pub fn start(&mut self) -> Start<'_, B> {
         Start { call: self, timer: Timer::Stopped }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn poll_start(
         &mut self,
         mut timer: Pin<&mut Timer>,
@@ -147,7 +147,7 @@ pin_project! {
 impl<B: Owner> Future for Start<'_, B> {
     type Output = bool;
 
-    #[inline(always)]
+    #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<bool> {
         let this = self.project();
         this.call.poll_start(this.timer, cx)

@@ -94,7 +94,7 @@ impl Request<'_> {
     }
 
     /// A copy, so that the request itself can stay in registers.
-    #[inline(always)]
+    #[inline]
     fn reborrow(&mut self) -> Request<'_> {
         Request { patience: self.patience.as_deref_mut(), ..*self }
     }

@@ -157,7 +157,7 @@ impl Policies {
         (result, !(was_quiet && self.breaker.is_quiet(now) && self.queue.to_wake.is_empty()))
     }
 
-    #[inline(always)]
+    #[inline]
     fn is_quiet(&self, now: Moment) -> bool {
         self.breaker.is_quiet(now) && self.queue.is_idle()
     }

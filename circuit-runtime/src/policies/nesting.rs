@@ -37,7 +37,7 @@ impl Nested {
         Self { held: 0, counted: false, failed: false, slow: false, has_stream: false };
 
     /// Ends the attempt that these calls were nested in. `sample` is its own outcome.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn outcomes(self, sample: Option<Sample>) -> Outcomes {
         let is_own_fault =
             |it: &Sample| if it.failed { !self.failed } else { it.slow && !self.slow };

@@ -98,7 +98,7 @@ impl Site {
 
     /// A call of the function through `breaker`, which is its own or one key of that. The caller
     /// tunes it where it stands, which spares a copy.
-    #[inline(always)]
+    #[inline]
     pub fn call<'a>(&self, breaker: &'a Breaker) -> Call<&'a Breaker> {
         Call::new(breaker, self.plan)
     }

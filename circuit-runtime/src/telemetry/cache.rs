@@ -27,16 +27,13 @@ thread_local! {
 }
 
 /// Calls `write` with this thread's handles for the meter with this id, if they are good at `now`.
-#[inline(always)]
+#[inline]
 pub(super) fn with(meter: usize, now: Moment, write: impl FnOnce(&Arc<Instruments>)) -> bool {
     let is_good = |it: &&Arc<Instruments>| it.kept_by() == Some(meter) && it.is_leased(now);
-    let written = CACHE.try_with(
-        #[inline(always)]
-        |entries| {
-            write(entries[meter % ENTRIES].0.try_borrow().ok()?.as_ref().filter(is_good)?);
-            Some(())
-        },
-    );
+    let written = CACHE.try_with(|entries| {
+        write(entries[meter % ENTRIES].0.try_borrow().ok()?.as_ref().filter(is_good)?);
+        Some(())
+    });
     matches!(written, Ok(Some(())))
 }
 

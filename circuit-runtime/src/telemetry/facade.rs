@@ -75,7 +75,7 @@ macro_rules! facade {
 
             /// Spares most calls the probe. Equal vtables behave alike, but a type may have several, so
             /// only `true` is certain.
-            #[inline(always)]
+            #[inline]
             fn is_noop(recorder: &dyn Recorder) -> bool {
                 let [ours, noop] =
                     [recorder, &NoopRecorder].map(|it| ptr::from_ref(it).with_addr(0));

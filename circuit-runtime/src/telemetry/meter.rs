@@ -65,7 +65,7 @@ impl Meter {
         self.in_flight.0.fetch_add(calls.cast_unsigned(), SeqCst);
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn publish_in_flight(&self, to: &Instruments) {
         let read = || self.in_flight.0.load(SeqCst);
         super::publish_latest(PUBLISH_TRIES, read, |calls| to.set_in_flight(calls));
@@ -82,19 +82,14 @@ impl Meter {
     }
 
     /// Calls `write` with the handles in use if they are still good, and otherwise with new ones.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn with_leased(
         &self,
         now: Moment,
         renew: impl FnOnce() -> Arc<Instruments>,
         mut write: impl FnMut(&Arc<Instruments>),
     ) {
-        if !cache::with(
-            self.id,
-            now,
-            #[inline(always)]
-            |it| write(it),
-        ) {
+        if !cache::with(self.id, now, |it| write(it)) {
             let instruments = self.kept().filter(|it| it.is_leased(now)).unwrap_or_else(renew);
             write(&instruments);
             cache::put(instruments);

@@ -33,7 +33,7 @@ pub(crate) fn warn_unheard() {
 
 /// Sets gauges to what `read` gives. Another thread's newer value may land before this one, so it is
 /// checked afterwards. One that changes `tries` times is left to the calls that are changing it.
-#[inline(always)]
+#[inline]
 pub(crate) fn publish_latest<T: Copy + PartialEq>(
     tries: usize,
     read: impl Fn() -> T,

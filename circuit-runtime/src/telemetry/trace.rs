@@ -14,13 +14,13 @@ thread_local! {
 }
 
 /// Tells of something that has been counted. `retry` numbers a [`Count::Retry`], from 1.
-#[inline(always)]
+#[inline]
 pub(crate) fn trace(count: Count, name: &str, key: Option<&str>, retry: u32) {
     // Names and keys are fields and not part of the message, so that subscribers escape them.
     macro_rules! event {
         ($($rest:tt)*) => {
             if !IS_TRACING.replace(true) {
-                shielded(#[inline(always)] move || tracing::debug!(target: "circuit_runtime::call", name, key, $($rest)*));
+                shielded( move || tracing::debug!(target: "circuit_runtime::call", name, key, $($rest)*));
                 IS_TRACING.set(false);
             }
         };

@@ -17,7 +17,7 @@ const THROTTLED: u32 = 1 << 4;
 pub(crate) struct Status(u32);
 
 impl Status {
-    #[inline(always)]
+    #[inline]
     fn of(policies: &Policies) -> Self {
         let (breaker, has_events) = (policies.breaker(), policies.has_news());
         let is_throttled = breaker.is_throttled();

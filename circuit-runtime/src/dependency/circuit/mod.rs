@@ -119,7 +119,7 @@ impl Circuit {
     }
 
     /// Takes something that is waiting to be dealt with outside the lock.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn take<R>(&self, take: impl FnOnce(&mut Policies) -> R) -> R {
         let policies = &mut self.lock().policies;
         let taken = take(policies);

@@ -46,7 +46,7 @@ pub fn returns<R: IsResult<T, E>, T, E>() -> Returns<R, T, E> {
 }
 
 /// What the body came to, as a `Result`.
-#[inline(always)]
+#[inline]
 pub fn open<R: IsResult<T, E>, T, E>(
     ran: Result<R, Interrupted>,
 ) -> Result<Result<T, E>, Interrupted> {

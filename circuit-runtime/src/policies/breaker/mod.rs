@@ -221,7 +221,7 @@ impl Machine {
     }
 
     /// Whether it admits every call, and [`Self::advance`] has nothing to do. A transition ends that.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_quiet(&self, now: Moment) -> bool {
         now < self.quiet_until
     }

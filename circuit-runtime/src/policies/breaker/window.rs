@@ -127,7 +127,7 @@ impl SlidingWindow {
     }
 
     /// Adds an outcome, at the moment that the window last advanced to.
-    #[inline(always)]
+    #[inline]
     pub(super) fn add(&mut self, sample: Sample) {
         // If every place holds a good call, it does not matter which is the oldest.
         let is_full =

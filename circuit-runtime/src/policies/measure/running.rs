@@ -85,7 +85,7 @@ impl Running {
     }
 
     /// Each call must have begun later than the one before. Returns how many came before it.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn add(&mut self, began: Moment) -> u32 {
         let preceded_by = self.added;
         match self.cohorts.last_mut() {

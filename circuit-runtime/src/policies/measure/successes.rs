@@ -59,7 +59,7 @@ impl Successes {
         self.usual_gap.get()
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn note_success(&mut self, began: Moment, now: Moment) {
         if began <= self.newest {
             return;
@@ -73,7 +73,7 @@ impl Successes {
         self.idle = None;
     }
 
-    #[inline(always)]
+    #[inline]
     fn learn(&mut self, gap: Span, now: Moment) {
         let seconds = gap.min(Span::new(caps::GAP)).roughly();
         self.usual_gap.add(seconds);

@@ -91,7 +91,7 @@ impl Usual {
         self.successes >= ENOUGH
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn learn(&mut self, time: Span, now: Moment) {
         self.times[self.successes % KEPT] = time.micros().try_into().unwrap_or(u32::MAX);
         self.successes = self.successes.wrapping_add(1);
