@@ -233,7 +233,7 @@ fn ask_the_policies(
     let stamp = if is_stamped { ticket.stamp() } else { policies.breaker.stamp(now) };
     if let Some(priority) = &mut policies.priority {
         let rate = policies.rate.as_ref().map(|it| it.allowance(now));
-        priority.begin(rank, stamp, needs.cost, rate, now);
+        priority.begin(rank, needs.cost, rate, now);
     }
     let is_paid_for = expense.is_some_and(|it| it != Expense::Hedge);
     Ok((

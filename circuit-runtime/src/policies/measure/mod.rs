@@ -1,8 +1,10 @@
 //! The measures that several policies take.
 
+mod headroom;
 mod running;
 mod successes;
 
+pub(crate) use headroom::Headroom;
 pub(crate) use running::{Running, SAME_TIME};
 pub(crate) use successes::Successes;
 
@@ -29,6 +31,16 @@ impl<const KEPT: u8> Mean<KEPT> {
     /// How many values it covers.
     pub(crate) fn count(self) -> u8 {
         self.count
+    }
+}
+
+impl<const KEPT: u8> FromIterator<f32> for Mean<KEPT> {
+    fn from_iter<T: IntoIterator<Item = f32>>(values: T) -> Self {
+        let mut mean = Self::default();
+        for value in values {
+            mean.add(value);
+        }
+        mean
     }
 }
 

@@ -4,23 +4,18 @@
 //! evidence cuts the limit by a quarter. A calm round with none raises it: quickly up to the level that
 //! last proved too high, and from there on gently.
 
-use std::time::Duration;
-
 use crate::base::time::Moment;
 
 /// The limit starts at one call. Each replica has a limit of its own, and their first limits together must not fill
 /// a small dependency.
-const FIRST: f32 = 1.0;
-/// The limit while the baseline is learned. A queue that remained then would pass for the normal state.
-const WHILE_SETTLING: f32 = 0.5;
+pub(super) const FIRST: f32 = 1.0;
 /// The first limit is also at least this share of the other calls in flight. Where calls take 20 s, so does
 /// each round, and growing from one to hundreds would take minutes.
 const FIRST_SHARE: f32 = 0.25;
 /// A limit below one is the share of the time for which one call may run. Replicas that each ran one
 /// call all the time could still fill a small dependency between them.
 const LOWEST: f32 = 1.0 / 8.0;
-/// The evidence at which the limit is cut. That takes 12 very slow calls in a row, or 24 slightly slow ones, which
-/// is unlikely to happen by chance.
+/// The evidence at which the limit is cut. That takes 16 slow calls in a row, which is unlikely to happen by chance.
 const ENOUGH_EVIDENCE: f32 = 48.0;
 const CUT: f32 = 0.75;
 /// After a cut, quick growth stops at this fraction of the limit that proved too high. Each further cut in a row
@@ -30,15 +25,10 @@ const QUICK_GROWTH: f32 = 1.4;
 const BOLD_GROWTH: f32 = 2.0;
 /// The gentle growth is this much in the first round, twice this in the second, and so on.
 const GENTLE_GROWTH: f32 = 0.009;
-/// In seconds. Where the other calls take longer than this, a round counts as several. Otherwise slow calls
-/// would keep the limit near an old level for many minutes.
-const LONGEST_GENTLE_ROUND: f32 = 1.0;
-/// A settling round lasts this many times as long as a slow call, since a queue drains in a few times the delay
-/// that it causes.
-const TO_SETTLE: f32 = 5.0;
-/// A round has this many outcomes. Where calls are few, two outcomes and a second will do.
-const ROUND: u32 = 12;
-const SLOW_ROUND: Duration = Duration::from_secs(1);
+/// Where low-priority calls are the slower ones, a round lasts this many times as long as a slow other call.
+const LONG_ROUND: f32 = 2.5;
+/// A round has at least this many outcomes.
+const ROUND: u32 = 2;
 
 /// How long calls take, in seconds.
 #[derive(Clone, Copy, Debug)]
@@ -61,7 +51,7 @@ impl Times {
 
     /// The least time in which a queue would show.
     fn of_a_round(self) -> f32 {
-        self.others * if self.are_alike() { 1.0 } else { 2.5 }
+        self.others * if self.are_alike() { 1.0 } else { LONG_ROUND }
     }
 }
 
@@ -70,10 +60,6 @@ pub(super) struct Limit {
     calls: f32,
     /// Where the quick growth ends. It is infinite until the first cut.
     safe: f32,
-    /// The limit was set from how many low-priority calls ran without one, so it may be many times too high.
-    is_untested: bool,
-    /// The other calls may still be working off a queue, so this round is a long one.
-    is_settling: bool,
     /// No round has ended yet.
     is_first: bool,
     evidence: f32,
@@ -97,8 +83,6 @@ impl Limit {
         Self {
             calls: FIRST,
             safe: f32::INFINITY,
-            is_untested: false,
-            is_settling: false,
             is_first: true,
             evidence: 0.0,
             round: now,
@@ -108,14 +92,9 @@ impl Limit {
         }
     }
 
-    /// For when the baseline has yet to be learned, behind a queue that the batch may have built.
-    pub(super) fn settling(now: Moment) -> Self {
-        Self { calls: WHILE_SETTLING, is_settling: true, is_first: false, ..Self::new(now) }
-    }
-
-    /// A limit that holds back none of the calls that have been running without one.
-    pub(super) fn untested(calls: f32, now: Moment) -> Self {
-        Self { calls, is_untested: true, is_first: false, ..Self::new(now) }
+    /// A limit that starts at just these `calls`, however many other calls are in flight.
+    pub(super) fn of(calls: f32, now: Moment) -> Self {
+        Self { calls, is_first: false, ..Self::new(now) }
     }
 
     pub(super) fn calls(&self) -> f32 {
@@ -144,18 +123,14 @@ impl Limit {
 
     /// Takes the `evidence` of a call that began in this round, and cuts the limit if there is enough.
     pub(super) fn weigh(&mut self, evidence: f32, running: u32, now: Moment) {
-        (self.evidence, self.outcomes) =
-            ((self.evidence + evidence).max(0.0), self.outcomes.saturating_add(1));
+        self.evidence = (self.evidence + evidence).max(0.0);
+        self.outcomes = self.outcomes.saturating_add(1);
         if self.evidence < ENOUGH_EVIDENCE {
             return;
         }
         let is_first_cut = self.cuts.is_none();
         self.is_first = false;
         self.cuts.get_or_insert(Cuts { since: now, calls: self.calls, safe: self.safe });
-        if self.is_untested {
-            *self = Self { cuts: self.cuts, is_first: false, ..Self::new(now) };
-            return;
-        }
         // The last cut takes effect only as calls end, and is not repeated before then.
         if running as f32 <= self.calls.max(1.0) {
             let level = self.calls.min(running.max(1) as f32);
@@ -163,24 +138,18 @@ impl Limit {
                 if is_first_cut { level * SAFE_SHARE } else { self.safe * SAFE_SHARE.sqrt() };
             self.calls = (level * CUT).max(LOWEST);
         }
-        (self.evidence, self.round, self.outcomes, self.gentle_rounds) = (0.0, now, 0, 0.0);
+        self.gentle_rounds = 0.0;
+        self.begin_round(now);
     }
 
     /// Whether this round has lasted long enough with no sign of crowding, so that the limit may grow. At or above
     /// the safe level, the round also lasts about as long as it takes for some low-priority call to end, since one
     /// call too many would delay the other calls for that long.
     pub(super) fn is_round_calm(&self, times: Times, now: Moment) -> bool {
-        let lasted = now.since(self.round);
-        let has_outcomes = self.outcomes >= ROUND || self.outcomes >= 2 && lasted >= SLOW_ROUND;
         let for_an_end = if self.calls < self.safe { 0.0 } else { times.low / self.calls.max(1.0) };
-        has_outcomes
+        self.outcomes >= ROUND
             && self.evidence == 0.0
-            && lasted.as_secs_f32()
-                >= for_an_end.max(if self.is_settling {
-                    TO_SETTLE * times.others
-                } else {
-                    times.of_a_round()
-                })
+            && now.span_since(self.round).roughly() >= for_an_end.max(times.of_a_round())
     }
 
     /// Ends a calm round, and raises the limit. The limit is capped at `wanted`, even if that lowers it, so that it
@@ -189,16 +158,23 @@ impl Limit {
         let grown = if self.calls < self.safe {
             (self.calls * times.growth()).min(self.safe)
         } else {
-            self.gentle_rounds += (times.others / LONGEST_GENTLE_ROUND).max(1.0);
+            self.gentle_rounds += 1.0;
             self.calls * QUICK_GROWTH.min(1.0 + GENTLE_GROWTH * self.gentle_rounds)
         };
         self.end_round(grown, wanted, now);
     }
 
     fn end_round(&mut self, grown: f32, wanted: f32, now: Moment) {
-        (self.is_settling, self.is_first) = (false, false);
-        (self.calls, self.cuts, self.is_untested) = (grown.min(wanted).max(LOWEST), None, false);
-        (self.evidence, self.round, self.outcomes) = (0.0, now, 0);
+        self.calls = grown.min(wanted).max(LOWEST);
+        self.is_first = false;
+        self.cuts = None;
+        self.begin_round(now);
+    }
+
+    fn begin_round(&mut self, now: Moment) {
+        self.round = now;
+        self.evidence = 0.0;
+        self.outcomes = 0;
     }
 
     /// Follows a time in which none of the other calls came, so the old safe level no longer holds.
@@ -211,7 +187,8 @@ impl Limit {
     /// the limit grows quickly again, to a little under what it was.
     pub(super) fn start_again(&mut self) {
         if let Some(Cuts { calls, .. }) = self.cuts {
-            (self.calls, self.safe) = (self.calls.max(FIRST.min(calls)), calls * SAFE_SHARE);
+            self.calls = self.calls.max(FIRST.min(calls));
+            self.safe = calls * SAFE_SHARE;
         }
         self.evidence = 0.0;
     }
@@ -219,8 +196,51 @@ impl Limit {
     /// The trouble behind the latest cuts has proved to be an outage.
     pub(super) fn take_back_the_cuts(&mut self, now: Moment) {
         if let Some(Cuts { calls, safe, .. }) = self.cuts.take() {
-            (self.calls, self.safe) = (calls, safe);
+            self.calls = calls;
+            self.safe = safe;
         }
-        (self.evidence, self.round, self.outcomes) = (0.0, now, 0);
+        self.begin_round(now);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::time::at;
+
+    const SLOWER: Times = Times { others: 0.1, low: 1.0 };
+
+    fn cut(limit: &mut Limit) {
+        limit.weigh(ENOUGH_EVIDENCE, limit.calls as u32, at(0));
+    }
+
+    #[test]
+    fn it_grows_quickly_to_the_last_level_and_then_gently() {
+        let mut limit = Limit::of(100.0, at(0));
+        cut(&mut limit);
+        assert_eq!(limit.calls(), 75.0);
+        let grown = [(); 4].map(|()| {
+            limit.grow(SLOWER, f32::INFINITY, at(0));
+            limit.calls().round()
+        });
+        assert_eq!(grown, [88.0, 89.0, 90.0, 93.0]);
+    }
+
+    #[test]
+    fn a_cut_is_not_repeated_before_it_has_taken_effect() {
+        let mut limit = Limit::of(100.0, at(0));
+        for _ in 0..3 {
+            limit.weigh(ENOUGH_EVIDENCE, 100, at(0));
+        }
+        assert_eq!(limit.calls(), 75.0);
+    }
+
+    #[test]
+    fn cuts_stop_at_an_eighth_and_can_be_taken_back() {
+        let mut limit = Limit::of(10.0, at(0));
+        (0..50).for_each(|_| cut(&mut limit));
+        assert_eq!((limit.calls(), limit.is_at_the_bottom_since()), (LOWEST, Some(at(0))));
+        limit.take_back_the_cuts(at(1));
+        assert_eq!((limit.calls(), limit.is_at_the_bottom_since()), (10.0, None));
     }
 }

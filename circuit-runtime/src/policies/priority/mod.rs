@@ -1,20 +1,35 @@
 //! Low-priority calls use what the other calls leave spare, in the manner of LEDBAT (RFC 6817).
 //!
-//! 1. While no other call has come for a minute, or only a rare one such as a health check, they have
-//!    no limit of their own.
-//! 2. Otherwise they pass a [`Limit`], which the other calls steer by how they fare against their [`Baseline`].
-//! 3. Suppose that a batch is running when the first people come. If it may have built a queue, their times
-//!    would teach a wrong baseline, so the limit starts small, and they are heard once the batch is down to it.
-//!    If there is no sign of a queue and its calls would be refused, it keeps what it has until there is one.
-//! 4. Under a stated limit they leave a [`reserve`], and under a rate they are spread over the period.
-//! 5. While the breaker recovers, they get only the room that the others do not claim.
-//! 6. The breaker never sees their outcomes. If they all fail, they slow themselves to two a second.
+//! A breaker has this state only from its first low-priority call on. Each rule names the code that holds it, the
+//! situation that needs it, and a test that fails without it.
 //!
-//! A breaker has this state only from its first low-priority call on.
+//! 1. **With no other call for a minute, or only rare ones, there is no limit** (`Others`). A batch runs at night,
+//!    beside a health check. Test: `a_health_check_does_not_slow_a_batch`.
+//! 2. **Otherwise they pass a limit on calls in flight, which slow or failed other calls cut** (`Limit`). A batch
+//!    fills a pool that people use. Test: `people_keep_their_times_and_the_batch_uses_what_is_spare`.
+//! 3. **The limit grows quickly to the level that last proved too high, and gently beyond it** (`Limit`). Each
+//!    step too far delays people. Test: `it_grows_quickly_to_the_last_level_and_then_gently`.
+//! 4. **It also grows while no other call comes** (`Priority::advance`). People come in bursts, and nothing steers
+//!    between them. Test: `the_limit_grows_in_the_gaps_between_the_other_calls`.
+//! 5. **What is slow is learned only where the batch cannot be the cause** (`Baseline`, `Load`). Otherwise its queue
+//!    would pass for the normal state. Test: `times_at_the_limit_do_not_raise_it_until_the_batch_has_withdrawn`.
+//! 6. **A batch that was there first keeps what it has, unless it may have built a queue** (`Priority::impose_a_limit`).
+//!    Free traffic on a healthy server must not be refused, but a pool of workers has to step aside.
+//!    Tests: `a_healthy_server_refuses_no_free_traffic`, `a_pool_that_began_with_the_other_calls_starts_again_at_one`.
+//! 7. **Cuts that an outage has caused are taken back** (`Limit::take_back_the_cuts`, `Limit::start_again`). The batch
+//!    was not at fault. Test: `the_limit_grows_back_quickly_after_an_outage_too_short_to_open_the_breaker`.
+//! 8. **Under a stated limit they leave a [`reserve`], and under a rate they are spread over the period.** A batch
+//!    would spend a minute's quota in a second. Test: `a_batch_leaves_room_under_a_rate_and_under_slots_that_keys_share`.
+//! 9. **While the breaker recovers, they get only the room that no other call claims** (`Priority::stands_aside`).
+//!    Test: `they_are_trials_only_once_the_others_have_gone`.
+//! 10. **If they all fail, they slow themselves to two a second** (`Low::stalled_until`). The breaker never sees their
+//!     outcomes. Test: `their_own_failures_and_hangs_open_nothing_but_slow_them_down`.
 
 mod baseline;
 mod limit;
 mod reserve;
+#[cfg(test)]
+mod tests;
 mod traffic;
 
 use std::time::Duration;
@@ -26,7 +41,7 @@ use super::rate::RateLimiter;
 use crate::base::time::{Moment, Span};
 use baseline::{Baseline, Load};
 use limit::{Limit, Times};
-use traffic::{Low, Mean, Others};
+use traffic::{Low, Others};
 
 /// When no call of normal priority has been seen for this long, low-priority calls stop giving way.
 pub(super) const ABSENCE: Duration = Duration::from_secs(60);
@@ -34,10 +49,13 @@ pub(super) const ABSENCE: Duration = Duration::from_secs(60);
 const GIVING_WAY: Duration = Duration::from_secs(20);
 /// While the breaker recovers, low-priority calls get only the room that no other call claims in this time.
 const UNCLAIMED: Duration = Duration::from_secs(3);
-/// Under a limit this low, low-priority calls are taken to have no effect on how long the other calls take.
-const HARDLY_ANY: f32 = 0.25;
 /// This many errors in a row are an outage, even if it is too short to open the breaker.
 const AN_OUTAGE: u32 = 8;
+/// The other calls have left a gap when none has come for this many usual gaps, and for `SHORTEST_GAP`.
+const GAPS: f32 = 8.0;
+const SHORTEST_GAP: Duration = Duration::from_secs(1);
+/// A wait for low-priority calls to end lasts at least this many times as long as they usually take.
+const TO_END: f32 = 4.0;
 /// A waiter asks again after this long, as time alone can raise the limit.
 pub(super) const ASK_AGAIN: Duration = Duration::from_millis(50);
 /// Under a rate, low-priority calls may run ahead of their pace by the period divided by this.
@@ -91,24 +109,10 @@ pub(crate) struct Priority {
 impl Priority {
     /// Starts from what the breaker has learned of the calls so far.
     pub(crate) fn new(breaker: &Machine, now: Moment) -> Self {
-        let baseline =
-            Baseline::from_history(breaker.recent_times(), breaker.ratios()[0] as f32, now);
-        let (came, [mut gap, mut time, cost]) = (breaker.latest_call(), [Mean::default(); 3]);
-        breaker.usual_gap().inspect(|&it| gap.add(it));
-        breaker.recent_times().for_each(|took| time.add(took.roughly()));
-        let others = Others {
-            running: 0,
-            came,
-            seen: came,
-            gap,
-            time,
-            latest_gap: now.span_since(came).roughly().max(gap.get().unwrap_or_default()),
-            cost,
-            can_wait: false,
-        };
+        let baseline = Baseline::from_history(breaker.recent_times(), breaker.ratios()[0] as f32);
         let mut priority = Self {
-            others,
-            low: Low::new(now),
+            others: Others::so_far(breaker, now),
+            low: Low::default(),
             baseline,
             is_baseline_in_doubt: false,
             limit: None,
@@ -131,15 +135,13 @@ impl Priority {
         if !self.are_others_here(now) || self.others.are_rare() {
             self.limit = None;
         }
-        if let Some(limit) = &mut self.limit {
-            limit.start_beside(self.others.running, self.low.running);
-        }
-        let quiet = (8.0 * self.others.gap.get().unwrap_or_default()).max(1.0);
-        let opposed = self.only_rejected_since.unwrap_or(self.others.seen);
-        if let Some(limit) = self.limit.as_mut().filter(|_| self.others.running == 0)
-            && now.span_since(opposed.max(limit.round())).roughly() >= quiet
-        {
-            limit.grow_unopposed(self.low.wanted(now), now);
+        let Some(limit) = &mut self.limit else { return };
+        limit.start_beside(self.others.running, self.low.running);
+        let gap =
+            (GAPS * self.others.gap.get().unwrap_or_default()).max(SHORTEST_GAP.as_secs_f32());
+        let opposed = self.only_rejected_since.unwrap_or(self.others.seen).max(limit.round());
+        if self.others.running == 0 && now.span_since(opposed).roughly() >= gap {
+            limit.grow_unopposed(self.low.wanted(), now);
         }
     }
 
@@ -152,7 +154,8 @@ impl Priority {
         self.others.cost.add(needs.cost as f32);
         self.others.can_wait =
             needs.waits_for == WaitsFor::Outage || breaker.config().max_wait().is_some();
-        (self.others.came, self.others.seen) = (now, now);
+        self.others.came = now;
+        self.others.seen = now;
         // A ramp follows overload, which low-priority calls may have caused, so their limit starts afresh. Any
         // other outage is not their fault, so the cuts that it caused are taken back.
         if breaker.is_ramping() && breaker.holds_calls_back() {
@@ -172,22 +175,22 @@ impl Priority {
         }
     }
 
-    /// Gives low-priority calls a limit when other calls appear beside them (rule 3 of this module). `is_crowded`
+    /// Gives low-priority calls a limit when other calls appear beside them (rule 6). `is_crowded`
     /// says that one of the other calls has gone unanswered.
     fn impose_a_limit(&mut self, is_crowded: bool, now: Moment) {
         let is_misled = self.is_baseline_in_doubt && self.low.are_a_pool();
         if self.limit.is_some() && !is_misled || self.others.are_rare() {
             return;
         }
-        let has_a_queue = self.low.running > 0
-            && (is_crowded || self.low.are_a_pool() || self.low.have_grown_slower());
+        let has_a_queue = self.low.running > 0 && (is_crowded || self.low.are_a_pool());
         if is_misled || has_a_queue && !self.baseline.is_known() {
-            (self.baseline, self.is_baseline_in_doubt) = (Baseline::default(), false);
-            self.limit = Some(Limit::settling(now));
+            self.baseline = Baseline::default();
+            self.is_baseline_in_doubt = false;
+            self.limit = Some(Limit::of(limit::FIRST, now));
         } else if has_a_queue || self.low.waits {
             self.limit = Some(Limit::new(now));
         } else if self.baseline.is_known() {
-            self.limit = Some(Limit::untested(self.low.wanted(now), now));
+            self.limit = Some(Limit::of(self.low.wanted(), now));
         } else {
             self.is_baseline_in_doubt |= self.low.running > 0;
         }
@@ -196,7 +199,6 @@ impl Priority {
     pub(crate) fn begin(
         &mut self,
         rank: Rank,
-        stamp: Moment,
         cost: u64,
         rate: Option<(u32, Duration)>,
         now: Moment,
@@ -205,7 +207,7 @@ impl Priority {
             Rank::Untracked => {}
             Rank::Normal => self.others.running += 1,
             Rank::Low => {
-                self.low.begin(stamp, now);
+                self.low.begin(now);
                 let is_reached =
                     self.limit.as_ref().is_some_and(|it| it.is_reached_by(self.low.running));
                 self.has_been_reached |= is_reached;
@@ -227,7 +229,8 @@ impl Priority {
         if rank == Rank::Low {
             self.end_low(stamp, grade, took, now);
         } else {
-            (self.others.running, self.others.seen) = (self.others.running - 1, now);
+            self.others.running -= 1;
+            self.others.seen = now;
             self.others.time.add(now.span_since(stamp).roughly());
             self.end_other(stamp, grade, took, now);
         }
@@ -272,13 +275,9 @@ impl Priority {
         // may be streams that never end, so it waits for them for only so long.
         let is_over = self.limit.as_ref().is_some_and(|it| {
             it.is_reached_by(self.low.running.saturating_sub(1))
-                && now.span_since(it.round()).roughly()
-                    < ABSENCE.as_secs_f32().max(4.0 * self.low.time())
+                && !self.has_waited_for_low_calls(it.round(), ABSENCE, now)
         });
-        if stamp >= self.learns_from
-            && !is_over
-            && self.baseline.learn(took, (self.load(now), self.others.running), now)
-        {
+        if stamp >= self.learns_from && !is_over && self.baseline.learn(took, self.load(now)) {
             self.has_been_reached = self
                 .limit
                 .as_ref()
@@ -289,12 +288,10 @@ impl Priority {
         else {
             return;
         };
-        // While the batch is held back anyway, a false alarm costs little, so a failure counts double.
-        let weight = if took.is_none() && self.has_been_reached { 2.0 } else { 1.0 };
-        limit.weigh(weight * self.baseline.evidence(took), self.low.running, now);
+        limit.weigh(self.baseline.evidence(took), self.low.running, now);
         let times = Times { others: self.baseline.slow_after(), low: self.low.time() };
         if limit.is_round_calm(times, now) {
-            limit.grow(times, self.low.wanted(now), now);
+            limit.grow(times, self.low.wanted(), now);
         }
     }
 
@@ -315,8 +312,7 @@ impl Priority {
 /// Questions.
 impl Priority {
     pub(crate) fn are_others_here(&self, now: Moment) -> bool {
-        let silence = now.span_since(self.others.seen).roughly();
-        silence < ABSENCE.as_secs_f32().max(4.0 * self.baseline.slow_after())
+        now < self.others.seen.plus(ABSENCE)
     }
 
     /// Whether low-priority calls should leave a recovering breaker's room to the other calls. They do until
@@ -397,12 +393,15 @@ impl Priority {
     }
 
     fn load(&self, now: Moment) -> Load {
-        let patience = GIVING_WAY.as_secs_f32().max(4.0 * self.low.time());
         match self.limit.as_ref().and_then(Limit::is_at_the_bottom_since) {
-            Some(since) if now.span_since(since).roughly() >= patience => Load::Withdrawn,
-            _ if self.limit.as_ref().is_some_and(|it| it.calls() < HARDLY_ANY) => Load::Light,
+            Some(since) if self.has_waited_for_low_calls(since, GIVING_WAY, now) => Load::Withdrawn,
             _ if self.has_been_reached => Load::AtTheLimit,
             _ => Load::Light,
         }
+    }
+
+    /// Whether the low-priority calls that were running `since` then have had time to end, and `least` has passed.
+    fn has_waited_for_low_calls(&self, since: Moment, least: Duration, now: Moment) -> bool {
+        now.span_since(since).roughly() >= least.as_secs_f32().max(TO_END * self.low.time())
     }
 }

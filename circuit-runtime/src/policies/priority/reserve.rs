@@ -16,3 +16,16 @@ pub(super) fn places(demand: f32, taken: f32, share: f32, can_wait: bool) -> f32
     let for_a_run = MISSES.ln() / share.min(0.999).ln();
     for_the_peak.min(for_a_run).max(0.0).ceil()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_covers_the_likely_peak_unless_places_come_back_sooner() {
+        assert_eq!(places(9.0, 4.0, 0.9, false), 15.0);
+        assert_eq!(places(9.0, 4.0, 0.9, true), 6.0);
+        assert_eq!(places(9.0, 4.0, 0.2, false), 3.0);
+        assert_eq!(places(9.0, 30.0, 0.9, false), 0.0);
+    }
+}
