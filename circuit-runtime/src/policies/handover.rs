@@ -112,7 +112,7 @@ impl Policies {
             priority.advance(now);
         }
         let is_stalled = self.priority.as_ref().is_some_and(|it| it.is_stalled(now));
-        self.queue.advance(self.breaker.is_down() || is_stalled, self.breaker.usual_time(), now);
+        self.queue.advance(self.breaker.is_down() || is_stalled, now);
         let needed = if self.breaker.is_throttled() { WaitsFor::Pause } else { WaitsFor::Outage };
         if self.breaker.state().refuses_all() && !self.breaker.lacks_evidence(now) {
             self.queue.dismiss(needed);

@@ -6,21 +6,15 @@
 
 use std::time::Duration;
 
-use crate::base::time::{Moment, Span};
+use crate::base::time::Moment;
 use crate::policies::grade::Grade;
+use crate::policies::measure::Headroom;
 
 const FIRST_LIMIT: f32 = 2.0;
 const DOUBLES_IN: Duration = Duration::from_secs(1);
 /// How much a failure lowers the limit. A good answer raises it by one, so the limit holds still when a third of
 /// the calls fail.
 const FOR_A_FAILURE: f32 = 2.0;
-/// How much a slow answer lowers the limit. A queue at the dependency slows every call in flight, so together they
-/// lower the limit by a third.
-const FOR_A_SLOW_ANSWER: f32 = 1.0 / 3.0;
-/// The backlog's first answers show how long its calls take with no queue at the dependency.
-const FIRST_ANSWERS: u32 = 8;
-/// An answer is slow if it takes twice as long as those, and this much more.
-const LEAST_DELAY: Duration = Duration::from_millis(25);
 /// After this many failed or slow calls at the lowest limit, load is evidently not the cause, and such calls stop
 /// lowering the limit.
 const BAD_WHEN_ALONE: u32 = 10;
@@ -34,25 +28,19 @@ pub(super) struct Drain {
     lasting: u32,
     doubled: Moment,
     grows_at: Moment,
-    /// How long the dependency usually took before, over calls that may be of another kind.
-    usual: Duration,
-    /// How many of the first answers have come, and their times added up.
-    first_answers: (u32, Duration),
-    was_slow: bool,
+    headroom: Headroom,
     bad_when_alone: u32,
 }
 
 impl Drain {
-    pub(super) fn new(usual: Option<Span>, now: Moment) -> Self {
+    pub(super) fn new(now: Moment) -> Self {
         Self {
             limit: FIRST_LIMIT,
             running: 0,
             lasting: 0,
             doubled: now,
             grows_at: now.plus(DOUBLES_IN),
-            usual: usual.map_or(Duration::ZERO, Span::duration),
-            first_answers: (0, Duration::ZERO),
-            was_slow: false,
+            headroom: Headroom::default(),
             bad_when_alone: 0,
         }
     }
@@ -75,40 +63,62 @@ impl Drain {
         if now < self.grows_at {
             return true;
         }
-        (self.limit, self.lasting) = (2.0 * self.limit.max(self.running as f32), self.running);
-        (self.doubled, self.grows_at) = (now, now.plus(DOUBLES_IN));
+        self.limit = 2.0 * self.limit.max(self.running as f32);
+        self.lasting = self.running;
+        self.doubled = now;
+        self.grows_at = now.plus(DOUBLES_IN);
         is_holding
     }
 
     pub(super) fn record(&mut self, grade: Grade, admitted: Moment, now: Moment) {
         self.running = self.running.saturating_sub(1);
         self.lasting = self.lasting.saturating_sub((admitted < self.doubled).into());
-        let penalty = match grade {
+        let lowest = self.lasting as f32 + 1.0;
+        let change = match grade {
             Grade::Success | Grade::Rejection => {
-                self.shows_a_queue(now.since(admitted)).then_some(FOR_A_SLOW_ANSWER)
+                self.headroom.after(now.span_since(admitted), self.limit - self.lasting as f32)
             }
-            Grade::Error | Grade::TimedOut => Some(FOR_A_FAILURE),
+            Grade::Error | Grade::TimedOut => -FOR_A_FAILURE,
             Grade::GaveUp | Grade::Left | Grade::Nothing => return,
         };
-        if let Some(penalty) = penalty.filter(|_| self.bad_when_alone < BAD_WHEN_ALONE) {
-            let lowest = self.lasting as f32 + 1.0;
+        if change >= 0.0 {
+            self.limit += change;
+        } else if self.bad_when_alone < BAD_WHEN_ALONE {
             self.bad_when_alone += u32::from(self.limit <= lowest && self.running <= self.lasting);
-            self.limit = (self.limit - penalty).max(lowest);
+            self.limit = (self.limit + change).max(lowest);
             self.grows_at = now.plus(DOUBLES_IN);
         } else if grade.is_an_answer() {
             self.limit += 1.0;
         }
     }
+}
 
-    /// A queue holds up every call, so it takes two slow answers in a row to show one.
-    fn shows_a_queue(&mut self, time: Duration) -> bool {
-        let (answers, sum) = &mut self.first_answers;
-        if *answers < FIRST_ANSWERS {
-            (*answers, *sum) = (*answers + 1, sum.saturating_add(time));
-            return false;
-        }
-        let unqueued = self.usual.max(*sum / FIRST_ANSWERS);
-        let is_slow = time > unqueued.saturating_mul(2).saturating_add(LEAST_DELAY);
-        std::mem::replace(&mut self.was_slow, is_slow) && is_slow
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::time::at;
+
+    /// Fills the limit, ends those calls after 10 ms, and returns the room then.
+    fn round(drain: &mut Drain, grade: Grade) -> u32 {
+        let calls = drain.room();
+        (0..calls).for_each(|_| drain.admit());
+        (0..calls).for_each(|_| drain.record(grade, at(0), at(10)));
+        drain.room()
+    }
+
+    #[test]
+    fn answers_double_the_limit_and_failures_bring_it_down_to_one() {
+        let mut drain = Drain::new(at(0));
+        let grades = [Grade::Success, Grade::Success, Grade::Left, Grade::Error, Grade::Rejection];
+        assert_eq!(grades.map(|it| round(&mut drain, it)), [4, 8, 8, 1, 2]);
+    }
+
+    #[test]
+    fn with_no_news_it_doubles_each_second_and_ends_once_it_holds_nobody_back() {
+        let mut drain = Drain::new(at(0));
+        let steps = [(999, false), (1_000, true), (2_000, false)];
+        let found =
+            steps.map(|(now, is_holding)| (drain.advance(is_holding, at(now)), drain.room()));
+        assert_eq!(found, [(true, 2), (true, 4), (false, 8)]);
     }
 }

@@ -19,6 +19,8 @@
 
 mod drain;
 mod order;
+#[cfg(test)]
+mod tests;
 mod waiter;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -282,13 +284,12 @@ impl Queue {
 
 /// The steps of a hand-over, in their order.
 impl Queue {
-    /// Applies the passing of time. `is_down` says that the breaker admits no more than trials, and
-    /// `usual` is how long the dependency usually takes.
-    pub(super) fn advance(&mut self, is_down: bool, usual: Option<Span>, now: Moment) {
+    /// Applies the passing of time. `is_down` says that the breaker admits no more than trials.
+    pub(super) fn advance(&mut self, is_down: bool, now: Moment) {
         let Some(line) = &mut self.line else { return };
         if std::mem::replace(&mut line.was_down, is_down) || is_down {
             let is_a_rush = !is_down && line.waiters.len() > SMALL_BACKLOG;
-            line.drain = is_a_rush.then(|| Drain::new(usual, now));
+            line.drain = is_a_rush.then(|| Drain::new(now));
         }
         line.order.advance(now);
         let is_holding = line.calls[WaitsFor::Outage as usize] > 0;

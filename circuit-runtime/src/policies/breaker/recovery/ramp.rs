@@ -11,7 +11,7 @@ use crate::options::Config;
 use crate::policies::breaker::pace::{Cost, Pace};
 use crate::policies::breaker::tracker::FIRST_LIMIT;
 use crate::policies::breaker::window::Sample;
-use crate::policies::measure::Running;
+use crate::policies::measure::{Headroom, Running};
 
 const FIRST_CREDIT: f32 = 2.0;
 /// The limit stays within about this much of twice the peak number of calls in flight. With more unused credit, a
@@ -19,16 +19,11 @@ const FIRST_CREDIT: f32 = 2.0;
 const RESERVE: f32 = 50.0;
 /// Once the ramp has held no call back for this long, retries resume, and the ramp may end.
 const CALM: Duration = Duration::from_secs(10);
-/// The most credit that one success takes off the limit, when its delay shows a long queue at the server.
-const MOST_TAKEN: f32 = 1.0 / 3.0;
 /// A caller comes in bursts if the ramp has refused this many calls in one busy time, and there have then been no
 /// calls for `BURST_REST` times as long, and for at least `LULL`.
 const BURST: u32 = 5;
 const BURST_REST: u32 = 3;
 const LULL: Duration = Duration::from_millis(50);
-const RECENT: usize = 8;
-/// In seconds. A shorter delay is no sign of a queue.
-const LEAST_DELAY: f32 = 0.025;
 
 #[derive(Debug, Default)]
 pub(crate) struct Ramp {
@@ -59,24 +54,19 @@ pub(crate) struct Ramp {
     needed: Moment,
     /// `ready()` has let a caller past the full ramp, and no new call has come since.
     awaits_a_call: bool,
-    /// In seconds: how long the latest successes took, newest first. `best` is how long a success takes when the
-    /// server has no queue.
-    times: [f32; RECENT],
-    best: f32,
+    headroom: Headroom,
 }
 
 impl Ramp {
     /// `best` is how long answers took before the trouble, in seconds. `outage` is the pace of the trials before it.
     pub(super) fn new(best: f32, outage: Pace, now: Moment) -> Self {
-        let times = [f32::INFINITY; RECENT];
         Self {
             earned: FIRST_CREDIT,
             needed: now,
             busy_since: outage.since(),
             refused_while_busy: outage.turned_away(),
             active: now,
-            times,
-            best,
+            headroom: Headroom::new(best),
             ..Self::default()
         }
     }
@@ -128,7 +118,8 @@ impl Ramp {
     }
 
     pub(crate) fn note_refusal(&mut self, now: Moment) {
-        (self.refusals, self.refused) = (self.refusals + 1, now);
+        self.refusals += 1;
+        self.refused = now;
         self.pace.note_turned_away(1);
         self.refused_while_busy = self.refused_while_busy.saturating_add(1);
         self.active = now;
@@ -194,7 +185,8 @@ impl Ramp {
     /// refusal probably caused the drops, as in `try_join_all` (rule 23).
     pub(crate) fn make_room_for_a_fan_out(&mut self, since: Moment) {
         if self.refused >= since {
-            (self.earned, self.refused) = (2.0 * self.earned.max(1.0), Moment::LONG_AGO);
+            self.earned = 2.0 * self.earned.max(1.0);
+            self.refused = Moment::LONG_AGO;
         }
     }
 
@@ -215,29 +207,11 @@ impl Ramp {
             return;
         }
         self.trial = None;
+        let hung = self.hung as f32;
         self.earned = match self.outlived {
             Some(_) => self.earned + 1.0,
-            None => (self.earned + self.headroom(time.roughly())).max(self.hung as f32 + 1.0),
+            None => (self.earned + self.headroom.after(time, self.earned - hung)).max(hung + 1.0),
         };
-    }
-
-    /// The credit that a success earns, if it took `time` seconds. That is 1 while the server has no queue, 0 when
-    /// calls take twice as long as without one, and negative beyond that.
-    fn headroom(&mut self, time: f32) -> f32 {
-        self.times.rotate_right(1);
-        self.times[0] = time;
-        self.best = self.best.min(self.times.iter().sum::<f32>() / RECENT as f32);
-        // With only one call in flight, the ramp cannot be causing a queue. So move `best` towards this call's
-        // time: the server itself may have become slower.
-        let limit = self.earned - self.hung as f32;
-        if limit < 2.0 {
-            self.best += (time - self.best) / RECENT as f32;
-        }
-        // A queue delays every call, so measure the delay by the quickest of the latest answers. The higher the
-        // limit, the more answers are compared: a quarter of the limit, up to `RECENT`.
-        let latest = self.times.iter().take(limit as usize / 4);
-        let delay = latest.fold(time, |a, b| a.min(*b)) - self.best;
-        (1.0 - delay / self.best.max(LEAST_DELAY)).clamp(-MOST_TAKEN, 1.0)
     }
 }
 
@@ -290,14 +264,5 @@ mod tests {
             ramp.room(running.calls(), at(now))
         });
         assert_eq!(room, [0, 2, 0]);
-    }
-
-    #[test]
-    fn a_success_earns_less_the_longer_it_has_queued() {
-        for (millis, expected) in [(100, 1.0), (150, 0.5), (200, 0.0), (900, -MOST_TAKEN)] {
-            let mut ramp = Ramp { earned: 10.0, ..Ramp::new(0.1, Pace::default(), at(0)) };
-            ramp.record(&Config::default(), Sample::GOOD, span(millis));
-            assert!((ramp.earned - 10.0 - expected).abs() < 1e-3, "{millis}: {ramp:?}");
-        }
     }
 }
