@@ -4,6 +4,7 @@
 //! they have alone. The batch's target is 70% of the work that it does under the best fixed split.
 
 mod simulation;
+mod spare;
 mod world;
 
 use std::ops::Range;
@@ -57,7 +58,7 @@ impl Score {
 }
 
 pub fn print(seeds: Range<u64>) -> anyhow::Result<()> {
-    let scores = parallel::map(&seeds.collect::<Vec<u64>>(), |&seed| Score::of(seed));
+    let scores = parallel::map(&seeds.clone().collect::<Vec<u64>>(), |&seed| Score::of(seed));
     let count = |is_so: &dyn Fn(&Score) -> bool| scores.iter().filter(|it| is_so(it)).count();
     let median = |figure: &dyn Fn(&Score) -> f64| {
         let mut figures: Vec<f64> = scores.iter().map(figure).collect();
@@ -81,9 +82,24 @@ pub fn print(seeds: Range<u64>) -> anyhow::Result<()> {
     for it in scores.iter().filter(|it| it.meets(2) != [true; 2]) {
         println!("{:.2?}\n    {:.1} times slower, {:.2?}", it.world, it.slowing(2), it.ways[2]);
     }
+    print_spare(seeds);
     anyhow::ensure!(
         count(&|it| it.meets(2) != [true; 2]) * 10 <= scores.len(),
         "over 10% of the worlds were missed"
     );
     Ok(())
+}
+
+fn print_spare(seeds: Range<u64>) {
+    let mut refused =
+        parallel::map(&Vec::from_iter(seeds), |&seed| spare::World::new(seed).refused());
+    refused.sort_by(f64::total_cmp);
+    let percent = |tenths: usize| 100.0 * refused[(refused.len() - 1) * tenths / 10];
+    println!(
+        "With room for every call, the median world refuses {:.1}% of those of low priority. \
+         Nine in ten refuse at most {:.1}%, and the worst {:.1}%.",
+        percent(5),
+        percent(9),
+        percent(10)
+    );
 }
