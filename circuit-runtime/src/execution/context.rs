@@ -141,7 +141,7 @@ impl Drop for Guard<'_> {
 /// No code of the user's runs inside `action`, so the context is never borrowed twice.
 #[inline]
 fn with_current<R>(action: impl FnOnce(&mut Context) -> R) -> R {
-    // Unlike `with`, this is always inlined.
+    // Unlike `with`, this is inlined.
     CURRENT.try_with(|current| action(&mut current.borrow_mut())).expect("it has no destructor")
 }
 

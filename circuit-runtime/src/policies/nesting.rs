@@ -83,3 +83,25 @@ impl Nested {
         Outcomes { successes: if release { std::mem::take(&mut self.held) } else { 0 }, own: bad }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_outer_attempt_counts_only_for_a_failure_that_no_nested_call_had() {
+        let (good, failed) = (Sample::GOOD, Sample::FAILED);
+        for (inner, outer, expected) in [
+            (good, good, (1, None)),
+            (good, failed, (0, Some(failed))),
+            (failed, failed, (0, None)),
+        ] {
+            let mut nested = Nested::NONE;
+            nested.note(Some(inner), Nested::NONE);
+            let at_once = nested.hold(Outcomes { successes: 0, own: Some(inner) });
+            assert_eq!(at_once.own, Some(inner).filter(|it| it.failed));
+            let Outcomes { successes, own } = nested.outcomes(Some(outer));
+            assert_eq!((successes, own), expected);
+        }
+    }
+}

@@ -89,3 +89,36 @@ pub(crate) fn draw(weights: &[f32], except: Option<usize>) -> Option<usize> {
 pub(crate) fn cost(weight: f32, load: Load) -> f32 {
     (load.calls as f32 + 0.5 + fastrand::f32()) / weight
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn tally(hits: f32, misses: f32, seconds: f32) -> Tally {
+        Tally { hits, misses, times: hits * seconds.ln(), squares: hits * seconds.ln().powi(2) }
+    }
+
+    #[test]
+    fn only_a_key_that_is_worse_than_the_others_loses_weight() {
+        let beside = |own, other| weight(&[own, other, other], 0);
+        let sound = tally(100.0, 0.0, 0.1);
+        assert_eq!(beside(tally(70.0, 30.0, 0.1), tally(72.0, 28.0, 0.1)), 1.0);
+        assert!(beside(tally(70.0, 30.0, 0.1), sound) < 0.001);
+        assert!((0.24..0.27).contains(&beside(tally(100.0, 0.0, 0.2), sound)));
+    }
+
+    #[test]
+    fn a_random_order_has_each_item_once_and_puts_each_second_as_often() {
+        fastrand::seed(1);
+        for count in 0..13 {
+            let (items, mut seconds) = (Vec::from_iter(0..count), vec![0; count]);
+            for _ in 0..200 * count {
+                let mut order = Vec::from_iter(in_random_order(&items).copied());
+                seconds[order[1 % count]] += 1;
+                order.sort_unstable();
+                assert_eq!(order, items);
+            }
+            assert!(seconds.iter().all(|it| (150..250).contains(it)), "{seconds:?}");
+        }
+    }
+}

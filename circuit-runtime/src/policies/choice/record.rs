@@ -188,3 +188,35 @@ impl Record {
         self.claimed_until = now.plus(CLAIM);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::time::{at, span};
+
+    #[test]
+    fn late_calls_look_like_a_hang_until_a_later_one_succeeds() {
+        let mut record = Record::new(at(0));
+        [0, 10, 4_000].into_iter().for_each(|began| record.begin(at(began)));
+        let load = |record: &Record| {
+            let Load { calls, unanswered, .. } = record.load(Duration::from_secs(3), at(5_000));
+            (calls, unanswered)
+        };
+        assert_eq!(load(&record), (3, 2));
+        record.end(at(4_000), Grade::Success, span(1_000), at(5_000));
+        assert_eq!(load(&record), (0, 0));
+    }
+
+    #[test]
+    fn a_key_that_looks_hung_is_probed_after_it_has_been_passed_over() {
+        let mut record = Record::new(at(0));
+        record.begin(at(0));
+        record.end(at(0), Grade::Success, span(10), at(10));
+        record.begin(at(20));
+        let is_passed_over = |_: &u32| {
+            record.compete(at(9_000));
+            !record.load(Duration::from_secs(3), at(9_000)).is_probe
+        };
+        assert_eq!((1..1_000).take_while(is_passed_over).last(), Some(CHOICES_FOR_A_PROBE - 1));
+    }
+}

@@ -116,3 +116,36 @@ impl Slots {
         Some(self.half_ended.swap_remove(index).1)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lent_slot_is_freed_by_whichever_side_ends_last() {
+        let config = Config::builder().max_concurrent(1).build().unwrap();
+        for lender_ends_first in [false, true] {
+            let mut slots = Slots::new(Total::default());
+            let own = slots.take(&config, 0).unwrap();
+            let loan = slots.new_loan(own);
+            let free = [lender_ends_first, !lender_ends_first].map(|is_lender| {
+                let slot = if is_lender { slots.end_loan(loan, own) } else { Slot::Borrowed(loan) };
+                slots.release(slot, &config, &mut VecDeque::new());
+                slots.free(Some(1))
+            });
+            assert_eq!(free, [0, 1]);
+        }
+    }
+
+    #[test]
+    fn a_shared_slot_goes_to_the_key_that_stands_in_line_for_it() {
+        let config = Config::builder().max_concurrent_total(1).build().unwrap();
+        let mut first = Slots::new(Total::default());
+        let (mut second, mut to_wake) = (Slots::new(first.total.share()), VecDeque::new());
+        let slot = first.take(&config, 0).unwrap();
+        assert!(!second.total.hold(1, 0, Some(Waker::noop())));
+        first.release(slot, &config, &mut to_wake);
+        assert_eq!((to_wake.len(), first.take(&config, 0)), (1, None));
+        assert_eq!(second.take(&config, 0), Some(slot));
+    }
+}
