@@ -92,7 +92,9 @@ impl Breaker {
     #[must_use]
     pub fn for_key(&self, key: impl Display) -> Self {
         let breaker = self.hold_key(&key);
-        breaker.key.iter().for_each(|key| key.touch(Moment::now()));
+        if let Some(key) = &breaker.key {
+            key.touch(Moment::now());
+        }
         breaker
     }
 

@@ -112,7 +112,8 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             breaker.count(Count::WouldRefuse, 0);
         }
         if breaker.dependency.meter.is_heard() {
-            (attempt.handles, attempt.is_heard) = (report::begin(&breaker.dependency, now), true);
+            attempt.handles = report::begin(&breaker.dependency, now);
+            attempt.is_heard = true;
         }
         #[cfg(feature = "inject")]
         {

@@ -26,7 +26,9 @@ thread_local!(static LENT: RefCell<Vec<Lent>> = const { RefCell::new(Vec::new())
 /// stamp is `attempt`.
 #[cold]
 pub(super) fn lend(mut chosen: Box<Chosen>, attempt: Moment) {
-    chosen.0.iter_mut().for_each(|it| _ = it.1.take_if(|stamp| *stamp == attempt));
+    for (_, stamp) in &mut chosen.0 {
+        stamp.take_if(|it| *it == attempt);
+    }
     let depth = context::note_choices();
     let _ = LENT.try_with(|all| all.borrow_mut().push(Lent { depth, chosen }));
 }
@@ -41,7 +43,9 @@ pub(super) fn take_back(attempt: Moment) -> Option<Box<Chosen>> {
         Some(all.borrow_mut().swap_remove(index).chosen)
     };
     let mut chosen = LENT.try_with(take).ok()??;
-    chosen.0.iter_mut().for_each(|it| it.1 = it.1.or(Some(attempt)));
+    for (_, stamp) in &mut chosen.0 {
+        stamp.get_or_insert(attempt);
+    }
     Some(chosen)
 }
 

@@ -276,7 +276,10 @@ pub enum Repeat {
 pub(crate) fn note_request(repeat: Repeat) {
     if repeat != Repeat::AtAnyTime {
         let caveat = if repeat == Repeat::Never { Caveat::Written } else { Caveat::None };
-        for_each_attempt(|_, it| (it.has_written, it.caveat) = (true, it.caveat.max(caveat)));
+        for_each_attempt(|_, it| {
+            it.has_written = true;
+            it.caveat = it.caveat.max(caveat);
+        });
     }
 }
 

@@ -69,7 +69,8 @@ impl<F: Future<Output = Result<T, E>>, T, E> Future for FirstItem<F, T, E> {
                 return Poll::Pending;
             };
             this.body.set(None);
-            (*this.answer, *this.timer) = (Some(answer?), None);
+            *this.answer = Some(answer?);
+            *this.timer = None;
         }
         if let (Some(peek), Some(answer)) = (this.peek, this.answer.as_mut()) {
             ready!(peek(answer, cx))?;

@@ -97,7 +97,9 @@ impl<B: Owner, F> Race<B, F> {
         if self.other.is_some() {
             self.as_mut().swap(call);
             self.as_mut().drop_body(call);
-            call.attempt.take().iter_mut().for_each(|loser| loser.finish(Outcome::LostRace));
+            if let Some(mut loser) = call.attempt.take() {
+                loser.finish(Outcome::LostRace);
+            }
             self.swap(call);
         }
     }
@@ -160,7 +162,8 @@ impl<B: Owner, F: Future> Race<B, F> {
         let this = self.as_mut().project();
         let Some(due) = *this.due else { return Poll::Pending };
         ready!(this.hedge.project().timer.poll_until(due, cx));
-        (*this.due, *this.other) = (None, call.admit_hedge());
+        *this.other = call.admit_hedge();
+        *this.due = None;
         if this.other.is_none() {
             return Poll::Pending;
         }

@@ -270,13 +270,13 @@ fn pass_the_obstacles(
         false => policies.queue.ahead_of_a_newcomer(),
     };
     if let Some(obstacle) = policies.obstacle_at_the_breaker(needs, ahead, now) {
-        wait_or_refuse(policies, request, (needs, obstacle), outer.as_deref_mut(), now)?;
+        wait_or_refuse(policies, request, needs, obstacle, outer.as_deref_mut(), now)?;
     }
     let expense = policies.ask_the_budget(request, needs, now)?;
     // The loop repeats only if another key takes the last shared slot just after the limits have been asked.
     loop {
         if let Some(obstacle) = policies.obstacle_at_the_limits(needs, ahead, now) {
-            wait_or_refuse(policies, request, (needs, obstacle), outer.as_deref_mut(), now)?;
+            wait_or_refuse(policies, request, needs, obstacle, outer.as_deref_mut(), now)?;
         }
         if !needs.needs_slot {
             return Ok((None, expense));
@@ -311,12 +311,13 @@ fn last_useful(policies: &Policies, request: &Request<'_>, since: Moment) -> Mom
 fn wait_or_refuse(
     policies: &mut Policies,
     request: &mut Request<'_>,
-    (needs, obstacle): (Needs, Obstacle),
+    needs: Needs,
+    obstacle: Obstacle,
     outer: Option<&mut Holding>,
     now: Moment,
 ) -> Result<(), Denial> {
     policies.note_lack(needs, obstacle, now);
-    let has_joined = join_the_queue(policies, request, (needs, obstacle), outer, now).is_some();
+    let has_joined = join_the_queue(policies, request, needs, obstacle, outer, now).is_some();
     let is_news =
         if has_joined { !request.is_queued } else { matches!(obstacle, Obstacle::Priority(_)) };
     if let Some(priority) = policies.priority.as_mut().filter(|_| needs.is_low && is_news) {
@@ -341,7 +342,8 @@ fn wait_or_refuse(
 fn join_the_queue(
     policies: &mut Policies,
     request: &mut Request<'_>,
-    (needs, obstacle): (Needs, Obstacle),
+    needs: Needs,
+    obstacle: Obstacle,
     outer: Option<&mut Holding>,
     now: Moment,
 ) -> Option<()> {
@@ -357,8 +359,9 @@ fn join_the_queue(
     let for_a_pause = old.and_then(|it| it.for_a_pause).or_else(|| {
         let pause = breaker.pause_to_sit_out(terms.retries)?;
         let longest = terms.retries.longest_wait(breaker.config().max_pause());
-        let retries = (terms.retries.limit.saturating_sub(request.retries), longest);
-        (needs.waits_for == WaitsFor::Pause).then(|| patience.for_a_pause(pause, retries, since))
+        let left = terms.retries.limit.saturating_sub(request.retries);
+        (needs.waits_for == WaitsFor::Pause)
+            .then(|| patience.for_a_pause(pause, left, longest, since))
     });
     let limits = [
         patience.for_an_outage(terms),
@@ -385,7 +388,7 @@ fn join_the_queue(
         None if needs.waits_for == WaitsFor::Pause && request.retries > 0 => Tier::Retry,
         None => Tier::Normal,
     };
-    let place = policies.queue.join((tier, old.map(|it| it.place)), needs, since)?;
+    let place = policies.queue.join(tier, old.map(|it| it.place), needs, since)?;
     patience.stay = Some(Stay { place, since, gives_up, for_a_pause });
     Some(())
 }

@@ -56,7 +56,7 @@ impl Policies {
         pass.ticket.hides_a_failure = holding.nested.failed;
         // To say no often takes no work, so its time does not show how long the work takes.
         pass.ticket.is_timed &= !ending.is_rejection;
-        let judgement = self.breaker.end(&mut pass.ticket, outcome, (started, now), longest);
+        let judgement = self.breaker.end(&mut pass.ticket, outcome, started, now, longest);
         let grade = judgement.grade(ending.is_rejection);
         if let Some(record) = &mut self.record {
             record.end(pass.stamp, grade, now.span_since(started), now);
@@ -119,7 +119,7 @@ impl Policies {
             }
         }
         let is_alone = !is_retry && !holding.nested.counted;
-        self.breaker.record(ticket, (outcomes.successes, outcomes.own), is_alone, judgement, wait);
+        self.breaker.record(ticket, outcomes, is_alone, judgement, wait);
     }
 
     /// A call inside the attempt is queueing for a limit, so the attempt's silence is no sign of a hang.

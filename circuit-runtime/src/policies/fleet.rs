@@ -83,7 +83,7 @@ mod tests {
         };
 
         let needs = Needs { is_call: true, ..Needs::of_a_watcher(1_000, true) };
-        policies.update(at(0), |it| it.queue.join((Tier::Normal, None), needs, at(0)).unwrap());
+        policies.update(at(0), |it| it.queue.join(Tier::Normal, None, needs, at(0)).unwrap());
         assert_eq!(demand(&mut policies), Some(([1_000, 0], 1_000)));
 
         policies.update(at(100), |it| it.lease_mut().unwrap().calls = 1_000);

@@ -97,7 +97,7 @@ impl Policies {
         let rate = self.rate.as_ref().filter(|_| are_here);
         (priority.wait_at_the_limit(ahead.low, now))
             .or(lacks_any.then_some(Span::new(ASK_AGAIN)))
-            .or_else(|| priority.wait_at_the_rate(rate?, (ahead.cost, needs.cost), now))
+            .or_else(|| priority.wait_at_the_rate(rate?, ahead.cost, needs.cost, now))
     }
 
     /// Whether the cost is over the whole rate limit, so that no wait would help.
@@ -153,7 +153,7 @@ impl Policies {
         };
         let wants_more = matches!(obstacle, Some(Obstacle::SharedSlot));
         let needed = self.queue.offered_slots();
-        self.slots.total.settle(total, (needed, wants_more), &mut self.queue.to_wake);
+        self.slots.total.settle(total, needed, wants_more, &mut self.queue.to_wake);
         let ends_at = obstacle.map(|it| it.ends_at(now));
         self.queue.rest(obstacle, ends_at.unwrap_or(Moment::NEVER), now);
     }

@@ -61,7 +61,8 @@ impl Nested {
     /// A nested call has answered with a stream, and will count when that ends.
     #[cfg(feature = "stream")]
     pub(crate) fn note_stream(&mut self) {
-        (self.counted, self.has_stream) = (true, true);
+        self.counted = true;
+        self.has_stream = true;
     }
 
     /// Notes that the outer attempt has answered with a stream. If a nested call did too, the stream's errors are

@@ -67,7 +67,8 @@ impl Patience {
     pub(crate) fn for_a_pause(
         &mut self,
         pause: Duration,
-        (retries_left, longest): (u32, Duration),
+        retries_left: u32,
+        longest: Duration,
         since: Moment,
     ) -> Moment {
         self.longest_pause = self.longest_pause.max(pause);

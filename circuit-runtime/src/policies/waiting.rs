@@ -44,7 +44,8 @@ impl Policies {
         };
         if !may_go {
             return self.queue.join(
-                (if needs.is_low { Tier::Low } else { Tier::Normal }, old),
+                if needs.is_low { Tier::Low } else { Tier::Normal },
+                old,
                 needs,
                 since,
             );

@@ -162,7 +162,9 @@ impl Keys {
         let is_ordered = order_of(named).is_some();
         let for_all =
             new_control(before, config.control(), named, Control::Reset).filter(|_| !is_ordered);
-        for_all.into_iter().for_each(|control| Hold::manual(control).put_on(named));
+        if let Some(control) = for_all {
+            Hold::manual(control).put_on(named);
+        }
         if table.is_none() && sources.keys().next().is_none() {
             return Vec::new();
         }

@@ -43,14 +43,16 @@ impl Peeked {
 
     pub(super) fn push<I: Send + 'static>(&mut self, item: Option<I>, bytes: u64) {
         unpoisoned(self.items.lock()).push_back((Box::new(item), bytes));
-        (self.count, self.bytes) = (self.count + 1, self.bytes + bytes);
+        self.count += 1;
+        self.bytes += bytes;
     }
 
     /// Takes the next item, and leaves `None` in `place` after the last.
     pub(super) fn next<I: 'static>(place: &mut Option<Self>) -> Option<Option<I>> {
         let mut peeked = place.take()?;
         let (item, bytes) = unpoisoned(peeked.items.lock()).pop_front()?;
-        (peeked.count, peeked.bytes) = (peeked.count - 1, peeked.bytes - bytes);
+        peeked.count -= 1;
+        peeked.bytes -= bytes;
         *place = Some(peeked).filter(|it| it.count > 0);
         item.downcast().ok().map(|item| *item)
     }

@@ -110,8 +110,14 @@ mod tests {
 
     fn succeed(machine: &mut Machine, now: Moment) {
         let mut ticket = machine.admit(Role::First, None, now);
-        let judgement = machine.end(&mut ticket, Outcome::Success, (now, now), None);
-        machine.record(&ticket, (0, judgement.sample()), true, &judgement, None);
+        let judgement = machine.end(&mut ticket, Outcome::Success, now, now, None);
+        machine.record(
+            &ticket,
+            crate::policies::nesting::Outcomes { successes: 0, own: judgement.sample() },
+            true,
+            &judgement,
+            None,
+        );
     }
 
     #[test]

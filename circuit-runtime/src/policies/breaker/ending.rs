@@ -10,6 +10,7 @@ use crate::base::reason::Causes;
 use crate::base::state::State;
 use crate::base::time::{Moment, Span};
 use crate::policies::caps;
+use crate::policies::nesting::Outcomes;
 
 /// A call that ends within this time after another was refused is taken to have ended because of that refusal.
 const TOGETHER: Duration = Duration::from_millis(5);
@@ -22,7 +23,8 @@ impl Machine {
         &mut self,
         ticket: &mut Ticket,
         outcome: Outcome,
-        (began, now): (Moment, Moment),
+        began: Moment,
+        now: Moment,
         timeout: Option<Span>,
     ) -> Judgement {
         let took = now.span_since(began);
@@ -39,7 +41,7 @@ impl Machine {
         {
             down.trials_mut().release(ticket.stamp);
         }
-        let weight = self.weigh(ticket, outcome, (took, age), timeout, now);
+        let weight = self.weigh(ticket, outcome, took, age, timeout, now);
         let judgement = Judgement { weight, outcome, began, now };
         if judgement.has_succeeded() || outcome == Outcome::Ignored {
             self.hear(ticket, age.min(Span::new(caps::ANSWER)), judgement.has_succeeded(), now);
@@ -60,11 +62,12 @@ impl Machine {
         &mut self,
         ticket: &Ticket,
         outcome: Outcome,
-        (took, age): (Span, Span),
+        took: Span,
+        age: Span,
         timeout: Option<Span>,
         now: Moment,
     ) -> Weight {
-        let slow = self.rules.slow_call.is_some_and(|limit| took > limit);
+        let slow = self.rules.is_slow(took);
         let passes_a_trial = Weight::ForRecovery(Sample::GOOD);
         match outcome {
             Outcome::Success => Weight::Full(Sample { slow, ..Sample::GOOD }),
@@ -107,8 +110,7 @@ impl Machine {
                 Weight::Nothing
             }
             Outcome::Dropped | Outcome::OutOfTime => {
-                let options = (&*self.config, self.rules.watches_calls);
-                self.calls.weigh_drop(ticket, options, (took, slow), timeout, now)
+                self.calls.weigh_drop(ticket, &self.config, &self.rules, took, timeout, now)
             }
         }
     }
@@ -164,7 +166,7 @@ impl Machine {
     pub(crate) fn record(
         &mut self,
         ticket: &Ticket,
-        (successes, own): (u8, Option<Sample>),
+        Outcomes { successes, own }: Outcomes,
         is_alone: bool,
         &Judgement { weight, outcome, began, now }: &Judgement,
         wait: Option<ServerWait>,
@@ -221,7 +223,8 @@ impl Machine {
             Phase::Closed(closed) => {
                 closed.note_failure(
                     causes,
-                    (ticket.stamp, now),
+                    ticket.stamp,
+                    now,
                     self.calls.number_if_overdue(ticket, now),
                 );
             }
@@ -262,7 +265,7 @@ mod tests {
         let mut grade = |outcome: Outcome, began: i64, ended: i64| {
             let mut ticket =
                 Ticket { is_timed: true, ..machine.admit(Role::First, None, at(began)) };
-            machine.end(&mut ticket, outcome, (at(began), at(ended)), None).grade(false)
+            machine.end(&mut ticket, outcome, at(began), at(ended), None).grade(false)
         };
         assert_eq!(grade(Outcome::Success, 0, 5_000), Grade::Success);
         assert_eq!(grade(Outcome::ClientTimeout, 5_000, 5_020), Grade::Left);

@@ -180,7 +180,8 @@ impl Journal {
     /// Notes a transition. With `spares_logs`, most failed trials reach only the metrics.
     pub(super) fn note(
         &mut self,
-        (from, to): (State, State),
+        from: State,
+        to: State,
         reason: Reason,
         at: Moment,
         is_shadow: bool,
@@ -205,7 +206,8 @@ impl Journal {
             None => {}
         }
         if !is_shadow {
-            (self.since, self.reason) = (at, reason);
+            self.since = at;
+            self.reason = reason;
         }
         self.changes.push_back(change);
     }

@@ -29,6 +29,11 @@ pub(super) struct Rules {
 }
 
 impl Rules {
+    #[inline]
+    pub(super) fn is_slow(&self, took: Span) -> bool {
+        self.slow_call.is_some_and(|limit| took > limit)
+    }
+
     pub(super) fn of(config: &Config) -> Self {
         let (is_adaptive, slow_call) = (config.adaptive(), config.slow_call().map(Span::new));
         let tolerates_errors = is_adaptive && !config.states(Opt::FailureRate);

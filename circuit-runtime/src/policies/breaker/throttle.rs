@@ -81,7 +81,8 @@ impl Throttle {
     pub(super) fn keeps_asking(
         &self,
         config: &Config,
-        (closed, running): (&Closed, &Running),
+        closed: &Closed,
+        running: &Running,
         began: Moment,
     ) -> Option<Span> {
         let (counts, in_a_row) =

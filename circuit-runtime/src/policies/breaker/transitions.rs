@@ -78,7 +78,7 @@ impl Machine {
     fn reason_to_open(&mut self, sample: Sample, began: Moment, now: Moment) -> Option<Reason> {
         let (config, closed) = (&*self.config, self.phase.closed_mut()?);
         closed.slide(config);
-        let pause = || self.throttle.keeps_asking(config, (closed, self.calls.running()), began);
+        let pause = || self.throttle.keeps_asking(config, closed, self.calls.running(), began);
         let paused = || sample.failed.then(pause).flatten().map(Reason::Paused);
         if let Some(reason) = closed.judge_streak(config).or_else(paused) {
             return Some(reason);
@@ -297,12 +297,13 @@ impl Machine {
 
     fn start_generation(&mut self) {
         debug_assert!(self.recovery.ramp().is_none());
-        (self.generation, self.quiet_until) = (self.generation.wrapping_add(1), Moment::LONG_AGO);
+        self.generation = self.generation.wrapping_add(1);
+        self.quiet_until = Moment::LONG_AGO;
         self.calls.start_generation(self.phase.down().is_some());
     }
 
     fn note_change(&mut self, from: State, to: State, reason: Reason, at: Moment) {
         let is_shadow = self.is_observing && ![from, to].contains(&State::ObserveOnly);
-        self.journal.note((from, to), reason, at, is_shadow, self.config.sets_own_pace());
+        self.journal.note(from, to, reason, at, is_shadow, self.config.sets_own_pace());
     }
 }

@@ -153,10 +153,8 @@ impl SlidingWindow {
                 let bits = u8::from(sample.failed)
                     | u8::from(sample.slow) << 1
                     | u8::from(sample.ordinary) << 2;
-                (*byte, *next) = (
-                    *byte & !(0b1111 << shift) | bits << shift,
-                    if *next + 1 < *size { *next + 1 } else { 0 },
-                );
+                *byte = *byte & !(0b1111 << shift) | bits << shift;
+                *next = if *next + 1 < *size { *next + 1 } else { 0 };
             }
             Kept::Seconds { seconds, present, .. } => match seconds.back_mut() {
                 Some((second, counts)) if second == present => *counts = counts.with(sample),

@@ -110,7 +110,8 @@ impl Total {
     pub(crate) fn settle(
         &mut self,
         limit: Option<u32>,
-        (needed, wants_more): (u32, bool),
+        needed: u32,
+        wants_more: bool,
         to_wake: &mut VecDeque<Waker>,
     ) {
         if let Some(number) = self.number.take_if(|_| !wants_more) {

@@ -90,7 +90,8 @@ impl Running {
         let preceded_by = self.added;
         match self.cohorts.last_mut() {
             Some(newest) if began <= newest.first.plus(SAME_TIME) => {
-                (newest.last, newest.running) = (began, newest.running + 1);
+                newest.last = began;
+                newest.running += 1;
             }
             _ => {
                 if self.cohorts.is_full() {
@@ -99,7 +100,8 @@ impl Running {
                 self.cohorts.push(Cohort { first: began, last: began, preceded_by, running: 1 });
             }
         }
-        (self.calls, self.added) = (self.calls + 1, preceded_by.wrapping_add(1));
+        self.calls += 1;
+        self.added = preceded_by.wrapping_add(1);
         preceded_by
     }
 
@@ -159,7 +161,8 @@ impl Running {
         let index = (0..COHORTS - 1).min_by_key(cost).unwrap_or_default();
         let newer = self.cohorts.remove(index + 1);
         let older = &mut self.cohorts[index];
-        (older.last, older.running) = (newer.last, older.running + newer.running);
+        older.last = newer.last;
+        older.running += newer.running;
     }
 }
 

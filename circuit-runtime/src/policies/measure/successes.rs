@@ -116,7 +116,8 @@ impl Successes {
 
     /// The breaker has opened or closed.
     pub(crate) fn interrupt(&mut self) {
-        (self.is_interrupted, self.failures) = (true, 0);
+        self.is_interrupted = true;
+        self.failures = 0;
     }
 
     /// If successes have stopped, returns when the first failure since the last success or lull began and ended.

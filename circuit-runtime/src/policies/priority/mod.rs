@@ -370,7 +370,8 @@ impl Priority {
     pub(crate) fn wait_at_the_rate(
         &self,
         rate: &RateLimiter,
-        (ahead, cost): (u64, u64),
+        ahead: u64,
+        cost: u64,
         now: Moment,
     ) -> Option<Span> {
         let (calls, period) = rate.allowance(now);

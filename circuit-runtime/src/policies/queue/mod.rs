@@ -136,7 +136,8 @@ impl Queue {
     /// the line is full.
     pub(crate) fn join(
         &mut self,
-        (tier, old): (Tier, Option<Place>),
+        tier: Tier,
+        old: Option<Place>,
         needs: Needs,
         since: Moment,
     ) -> Option<Place> {
@@ -296,7 +297,10 @@ impl Queue {
         line.drain.take_if(|drain| !drain.advance(is_holding, now));
         let outstanding = line.offers.len() + line.released.len();
         if outstanding > 0 && now >= line.lapses {
-            (line.offers, line.offered, line.released, line.expected) = Default::default();
+            line.offers = Default::default();
+            line.offered = Default::default();
+            line.released = Default::default();
+            line.expected = Default::default();
             let more = line.missed;
             line.missed = more.saturating_mul(2).saturating_add(outstanding as u32);
             for _ in 0..more {

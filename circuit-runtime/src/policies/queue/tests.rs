@@ -6,7 +6,7 @@ fn call(waits_for: WaitsFor) -> Needs {
 }
 
 fn join(queue: &mut Queue, tier: Tier) -> Place {
-    queue.join((tier, None), call(WaitsFor::Outage), at(0)).unwrap()
+    queue.join(tier, None, call(WaitsFor::Outage), at(0)).unwrap()
 }
 
 fn next(queue: &Queue) -> Option<Place> {
@@ -19,7 +19,7 @@ fn waiters_are_served_by_tier_and_then_in_order_and_keep_their_places() {
     let [low, first, second, retry] =
         [Tier::Low, Tier::Normal, Tier::Normal, Tier::Retry].map(|tier| join(&mut queue, tier));
     queue.leave(first, at(0));
-    queue.join((Tier::Normal, Some(first)), call(WaitsFor::Outage), at(0));
+    queue.join(Tier::Normal, Some(first), call(WaitsFor::Outage), at(0));
     let served = std::iter::from_fn(|| next(&queue).inspect(|it| _ = queue.wake(*it)));
     assert_eq!(Vec::from_iter(served), [retry, first, second, low]);
 }
@@ -53,7 +53,7 @@ fn the_newest_goes_first_once_the_oldest_keep_leaving() {
 fn only_so_many_wait_for_the_limits_and_an_outage_dismisses_them() {
     let mut queue = Queue::default();
     let joined =
-        std::iter::from_fn(|| queue.join((Tier::Normal, None), call(WaitsFor::Limits), at(0)));
+        std::iter::from_fn(|| queue.join(Tier::Normal, None, call(WaitsFor::Limits), at(0)));
     assert_eq!(joined.count(), MOST_FOR_LIMITS as usize);
     let patient = join(&mut queue, Tier::Normal);
     queue.dismiss(WaitsFor::Outage);

@@ -42,7 +42,8 @@ impl Failures {
     pub(super) fn slide(&mut self, size: u64) {
         self.outcomes += 1;
         if self.outcomes >= size {
-            (self.older, self.outcomes) = (std::mem::take(&mut self.newer), 0);
+            self.older = std::mem::take(&mut self.newer);
+            self.outcomes = 0;
         }
     }
 
@@ -52,11 +53,12 @@ impl Failures {
             overdue.map_or(self.newest_overdue, |_| self.newest_overdue.max(began));
         for it in [&mut self.older, &mut self.newer] {
             it.first = if it.failed == 0 { began } else { it.first.min(began) };
-            (it.causes, it.failed) = (it.causes.and(causes), it.failed.saturating_add(1));
+            it.causes = it.causes.and(causes);
+            it.failed = it.failed.saturating_add(1);
             if let Some(number) = overdue {
                 let (lowest, highest) = if it.overdue == 0 { (number, number) } else { it.numbers };
-                (it.overdue, it.numbers) =
-                    (it.overdue.saturating_add(1), (lowest.min(number), highest.max(number)));
+                it.overdue = it.overdue.saturating_add(1);
+                it.numbers = (lowest.min(number), highest.max(number));
             }
         }
     }

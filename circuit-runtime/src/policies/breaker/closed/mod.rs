@@ -118,7 +118,8 @@ impl Closed {
     pub(super) fn note_failure(
         &mut self,
         causes: Causes,
-        (began, now): (Moment, Moment),
+        began: Moment,
+        now: Moment,
         overdue: Option<u32>,
     ) {
         if self.streak == 0 {

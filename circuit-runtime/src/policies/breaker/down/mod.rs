@@ -272,7 +272,8 @@ impl Down {
 
     /// Opens, or stays open, until then on the evidence of other replicas.
     pub(super) fn borrow(&mut self, until: Moment) {
-        (self.stage, self.is_borrowed) = (Stage::Open { until }, true);
+        self.stage = Stage::Open { until };
+        self.is_borrowed = true;
     }
 
     pub(super) fn try_by(&mut self, moment: Moment) {

@@ -50,7 +50,8 @@ impl Trials {
 
     pub(super) fn take(&mut self, needed: u32, began: Moment) {
         if self.free_slots(needed) == 0 {
-            (self.round, self.out) = (began, 0);
+            self.round = began;
+            self.out = 0;
         }
         self.out += 1;
     }
@@ -78,7 +79,8 @@ impl Trials {
 
     /// Follows a bad verdict.
     pub(crate) fn start_over(&mut self) {
-        (self.counts, self.doublings) = Default::default();
+        self.counts = Default::default();
+        self.doublings = Default::default();
     }
 
     pub(crate) fn note_refusal(&mut self, now: Moment) {

@@ -130,6 +130,9 @@ impl Recovery {
 
     /// A person has taken over, so earlier outages say nothing about the next.
     pub(super) fn forget(&mut self) {
-        (self.ramp, self.recovered, self.answered_late, self.overloaded) = Default::default();
+        self.ramp = Default::default();
+        self.recovered = Default::default();
+        self.answered_late = Default::default();
+        self.overloaded = Default::default();
     }
 }

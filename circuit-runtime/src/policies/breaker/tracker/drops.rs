@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{FIRST_LIMIT, Tracker};
 use crate::base::time::{Moment, Span};
 use crate::options::{Config, Opt};
+use crate::policies::breaker::rules::Rules;
 use crate::policies::breaker::ticket::{Ticket, Weight};
 use crate::policies::breaker::window::Sample;
 use crate::policies::measure::Running;
@@ -32,19 +33,19 @@ impl OverdueDrops {
 }
 
 impl Tracker {
-    /// Decides what a call counts as when its caller has left after waiting for `took`. `slow` says that this was
-    /// longer than `slow_call`. `may_learn` says that the usual time can stand in for `abandoned_after`.
+    /// Decides what a call counts as when its caller has left after waiting for `took`.
     #[inline(never)]
-    pub(crate) fn weigh_drop(
+    pub(in crate::policies::breaker) fn weigh_drop(
         &mut self,
         ticket: &Ticket,
-        (config, may_learn): (&Config, bool),
-        (took, slow): (Span, bool),
+        config: &Config,
+        rules: &Rules,
+        took: Span,
         timeout: Option<Span>,
         now: Moment,
     ) -> Weight {
         let has_passed = |limit: Option<Duration>| limit.is_some_and(|it| took.duration() >= it);
-        let learns = may_learn && !config.states(Opt::AbandonedAfter);
+        let learns = rules.watches_calls && !config.states(Opt::AbandonedAfter);
         let usual = self.usual.time().map(|it| it.duration().max(SHORTEST_WAIT));
         let long_enough = usual.or(timeout.map(Span::duration)).filter(|_| learns);
         let is_late = has_passed(long_enough.or(config.abandoned_after()));
@@ -57,7 +58,7 @@ impl Tracker {
                 is_late
             };
         match (fails, is_late) {
-            (true, _) => Weight::Full(Sample { slow, ..Sample::FAILED }),
+            (true, _) => Weight::Full(Sample { slow: rules.is_slow(took), ..Sample::FAILED }),
             (false, true) => Weight::ForRecovery(Sample::FAILED),
             (false, false) => Weight::Nothing,
         }

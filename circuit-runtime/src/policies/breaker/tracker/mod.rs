@@ -209,7 +209,8 @@ impl Tracker {
     #[inline]
     pub(super) fn watch(&mut self, ticket: &mut Ticket) {
         debug_assert!(!ticket.is_watched);
-        (ticket.number, ticket.is_watched) = (self.running.add(ticket.stamp), true);
+        ticket.number = self.running.add(ticket.stamp);
+        ticket.is_watched = true;
     }
 
     #[inline]

@@ -51,7 +51,9 @@ impl Silence {
     /// Follows an answer to the newest call yet.
     #[inline]
     pub(super) fn answer(&mut self, began: Moment, limit: Span) {
-        (self.heard, self.limit, self.given_up.0) = (began, limit, 0);
+        self.heard = began;
+        self.limit = limit;
+        self.given_up.0 = 0;
     }
 
     pub(super) fn give_up(&mut self, began: Moment) {
