@@ -1,8 +1,9 @@
 //! A limit's queue or refusal inside a guarded call says nothing against the outer call's dependency.
 
 use circuit_runtime::testing::isolate;
-use circuit_runtime::{CircuitErrorKind, Config, State, circuit_breaker};
+use circuit_runtime::{CircuitErrorKind, Config, Policy, State, circuit_breaker};
 use circuit_tests::*;
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use tokio::time::sleep;
 
@@ -63,14 +64,33 @@ async fn inner_refusals_neither_open_the_outer_breaker_nor_spend_a_quota_that_se
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_call_that_goes_on_past_an_inner_refusal_still_counts_when_it_fails() {
+async fn an_inner_refusal_is_excused_although_the_call_awaits_again_before_it_fails() {
     let (outer, inner) = (build(literal()), build(Config::builder().max_concurrent(1)));
     let _full = inner.try_acquire().unwrap();
-    let body = async {
-        assert!(inner.try_acquire().is_err());
-        sleep(ms(10)).await;
-        Answer::<()>::Err(Fault::Down)
-    };
+    let body = async { tokio::join!(inner.call(async { Answer::Ok(()) }), sleep(ms(10))).0 };
     outer.call(body).await.unwrap_err();
-    assert_eq!(counts(&outer), (1, 1, 0));
+    assert_eq!(counts(&outer), (0, 0, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_whose_deadline_passes_in_an_inner_queue_is_no_failure() {
+    let outer = build(literal());
+    let inner = build(Config::builder().max_concurrent(1).max_wait(secs(2)));
+    let policy = Policy::builder().deadline(secs(1)).build().unwrap();
+    let query = || inner.call(sleep(ms(150)).map(Answer::Ok));
+    let handle = async |nth: u64| {
+        sleep(ms(25 * nth)).await;
+        policy.call(&outer, async || query().await.and(query().await)).await.is_ok()
+    };
+    let served = join_all((0..240).map(handle)).await.into_iter().filter(|it| *it).count() as u64;
+    assert_eq!((outer.state(), counts(&outer)), (State::Closed, (served, 0, 0)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn inner_refusals_use_none_of_a_waiting_calls_retries() {
+    let (outer, inner) =
+        (build(Config::builder()), build(Config::builder().rate_limit(5, secs(1))));
+    let policy = Policy::builder().retries(1).wait_while_open(secs(3_600)).build().unwrap();
+    let query = || inner.call(sleep(ms(20)).map(Answer::Ok));
+    assert!(join_all((0..50).map(|_| policy.call(&outer, query))).await.iter().all(Result::is_ok));
 }

@@ -1,15 +1,14 @@
 //! What `retries` outlasts and what it does not. The simulator compares it with a plain retry loop at large.
 
 use std::cell::Cell;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use circuit_runtime::testing::isolate;
 use circuit_runtime::{Breaker, CallError, Config, Policy, State, circuit_breaker};
 use circuit_tests::*;
 use fastrand::Rng;
-use futures_util::future::join_all;
+use futures_util::future::{join_all, ready};
+use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, advance, sleep};
 
 const SPAN: Duration = ms(3_100);
@@ -181,28 +180,79 @@ async fn a_call_that_has_failed_as_a_trial_leaves_the_next_to_any_other() {
     assert_eq!(tokio::select! { biased; it = poison => it, it = other => it }, Ok(()));
 }
 
-/// A blocking call sleeps on the real clock. So its troubles are counted in attempts, and not in time.
-#[test]
-fn a_blocking_job_loses_no_row_to_a_blip_errors_at_random_or_a_quota() {
-    let troubles: [fn(u32) -> bool; 3] = [
-        |nth| (40..70).contains(&nth),
-        |nth| Rng::with_seed(nth.into()).fork().u8(..10) < 2,
-        |nth| nth % 40 > 27,
-    ];
-    for fails in troubles {
-        let breaker = Breaker::new("blocking", Config::default());
-        let policy = Policy::builder().retries(10).backoff(ms(1)).build().unwrap();
-        let (attempts, rows) = (AtomicU32::new(0), AtomicU32::new(0));
-        let send = |is_poison| match fails(attempts.fetch_add(1, Relaxed)) || is_poison {
-            true => Err(Fault::Down),
-            false => Ok(()),
+/// Sends `rows` through a pool of `workers` with the guide's options for a batch, and returns those that are lost.
+/// `server` is given a row and the time so far, and says how long the attempt takes and how it ends.
+async fn lost_by_a_waiting_batch(
+    workers: usize,
+    rows: u64,
+    server: impl Fn(u64, Duration) -> (Duration, Answer),
+) -> Vec<u64> {
+    let (breaker, began) = (build(Config::builder()), Instant::now());
+    let policy = Policy::builder().retries(3).wait_while_open(secs(3_600)).build().unwrap();
+    let send = async |row| {
+        let (time, answer) = server(row, began.elapsed());
+        sleep(time).await;
+        answer
+    };
+    let lost = async |row| policy.call(&breaker, || send(row)).await.is_err().then_some(row);
+    stream::iter(0..rows).map(lost).buffer_unordered(workers).filter_map(ready).collect().await
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiting_batch_loses_no_row_to_a_dependency_that_keeps_coming_back_for_a_moment() {
+    for (workers, down, up) in [(16, 2_000, 300), (64, 5_000, 500)] {
+        fastrand::seed(1);
+        let server = |_, now: Duration| match now.as_millis() % (down + up) < up {
+            true => (ms(50), Ok(())),
+            false => (ms(50), Err(Fault::Down)),
         };
-        let work = || {
-            while let row @ ..200 = rows.fetch_add(1, Relaxed) {
-                let is_poison = row == 7;
-                assert_eq!(policy.call_blocking(&breaker, || send(is_poison)).is_err(), is_poison);
-            }
-        };
-        std::thread::scope(|scope| (0..8).for_each(|_| _ = scope.spawn(work)));
+        assert_eq!(lost_by_a_waiting_batch(workers, 800, server).await, [0; 0]);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiting_batch_loses_no_row_to_a_crash_that_cuts_its_calls_off() {
+    for seed in 0..12 {
+        fastrand::seed(seed);
+        let (workers, crash) = ([2, 16, 64][seed as usize % 3], ms(3_000 + 777 * seed));
+        let server =
+            |_, now: Duration| match ms((200.0 * (4.0 * fastrand::f64() - 2.0).exp()) as u64) {
+                _ if (crash..crash + secs(60)).contains(&now) => (ms(2), Err(Fault::Down)),
+                time if (now..now + time).contains(&crash) => (crash - now, Err(Fault::Down)),
+                time => (time, Ok(())),
+            };
+        assert_eq!(
+            lost_by_a_waiting_batch(workers, 40 * workers as u64, server).await,
+            [0; 0],
+            "seed {seed}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiting_batch_goes_on_when_every_worker_has_picked_up_a_slow_poison_row() {
+    for (workers, failing) in [(4, secs(1)), (4, secs(30)), (500, secs(2))] {
+        fastrand::seed(1);
+        let server =
+            |row, _| if row % 20 == 7 { (failing, Err(Fault::Down)) } else { (ms(50), Ok(())) };
+        let (lost, took) = timed(lost_by_a_waiting_batch(workers, 500, server)).await;
+        assert!(lost.len() == 25 && took < 60 * failing, "{workers}: {lost:?} in {took:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_breaker_that_only_observes_an_outage_still_keeps_its_retries_within_the_budget() {
+    let (breaker, attempts) = (used_to(20).await, Cell::new(0));
+    breaker.observe_only();
+    let policy = Policy::builder().retries(5).build().unwrap();
+    let handle = async |nth: u64| {
+        sleep(ms(5 * nth)).await;
+        let body = async || {
+            attempts.update(|it| it + 1);
+            Answer::<()>::Err(Fault::Down)
+        };
+        policy.call(&breaker, body).await.unwrap_err();
+    };
+    join_all((0..16_000).map(handle)).await;
+    assert!(attempts.get() <= 16_000 * 4 / 3, "{attempts:?}");
 }

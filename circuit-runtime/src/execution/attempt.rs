@@ -38,6 +38,7 @@ pub(crate) struct Attempt<B: Borrow<Breaker>> {
     /// A metrics recorder was listening when the attempt began, so the attempt has been counted as in flight.
     is_heard: bool,
     is_nested: bool,
+    is_patient: bool,
     /// It goes on as the body of an answer that says no, such as a 404.
     pub(super) is_rejection: bool,
     #[cfg(feature = "inject")]
@@ -95,6 +96,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
                     handles: None,
                     is_heard: false,
                     is_nested,
+                    is_patient: request.terms.wait_while_open.is_some(),
                     is_rejection: false,
                     #[cfg(feature = "inject")]
                     strike: None,
@@ -133,19 +135,15 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         self.has_waited = true;
         self.pass.set_timed(true);
         self.if_dropped = Some(Outcome::Dropped);
-        if self.context.has_queued || self.context.caveat == Caveat::Limited {
-            self.note_inner_limit();
+        if self.context.has_queued {
+            self.stop_watching();
         }
     }
 
-    /// A call inside the attempt has met a limit. If it was refused, the attempt has gone on without it, and so will
-    /// not fail for that. If it queues, the attempt is not hanging.
+    /// A call inside the attempt has queued for a limit, so the attempt is not hanging.
     #[cold]
-    fn note_inner_limit(&mut self) {
-        if self.context.caveat == Caveat::Limited {
-            self.context.caveat = Caveat::None;
-        }
-        if self.context.has_queued && self.pass.is_watched() {
+    fn stop_watching(&mut self) {
+        if self.pass.is_watched() {
             self.breaker.borrow().update(Moment::now(), |it| it.stop_watching(&mut self.pass));
         }
     }
@@ -236,6 +234,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             wait: details.wait,
             is_rejection: details.is_rejection,
             is_nested: self.is_nested,
+            is_patient: self.is_patient,
         };
         let Self { breaker, pass, context, .. } = self;
         let breaker: &Breaker = (*breaker).borrow();
@@ -288,7 +287,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         let has_blocked = !self.has_waited && now > self.times_out_at();
         match outcome {
             Outcome::Failure if self.context.caveat == Caveat::Limited => Outcome::Limited,
-            Outcome::Timeout if self.context.has_queued => Outcome::Limited,
+            Outcome::Timeout | Outcome::OutOfTime if self.context.has_queued => Outcome::Limited,
             Outcome::Success | Outcome::Failure if has_blocked => Outcome::Timeout,
             Outcome::Failure if now >= self.context.deadline => Outcome::OutOfTime,
             _ => outcome,
@@ -365,6 +364,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             handles: self.handles.take(),
             is_heard: self.is_heard,
             is_nested: self.is_nested,
+            is_patient: self.is_patient,
             is_rejection: self.is_rejection,
             #[cfg(feature = "inject")]
             strike: None,

@@ -133,7 +133,13 @@ impl<B: Owner> Call<B> {
                 self.schedule.next = Next::Queue;
                 None
             }
-            Err(Denial::Refused(refusal)) => Some(self.refuse(refusal, purpose)),
+            Err(Denial::Refused(refusal)) => {
+                self.refuse(refusal, purpose);
+                if is_queued && purpose == Purpose::First && matches!(refusal, Refusal::Deadline) {
+                    self.schedule.caveat = Caveat::Limited;
+                }
+                Some(false)
+            }
         }
     }
 
@@ -215,8 +221,10 @@ impl<B: Owner> Call<B> {
             failed => failed,
         };
         self.schedule.next = Next::Decide(server_wait);
-        self.schedule.is_blameless =
-            hint.is_throttled || hint.is_turned_away || server_wait.is_some();
+        self.schedule.is_blameless = hint.is_throttled
+            || hint.is_turned_away
+            || server_wait.is_some()
+            || self.schedule.caveat == Caveat::Limited;
         let ours = |kind| CallError::Circuit(self.breaker.borrow().error(kind, None));
         let (why, value) = match ran {
             Ok(Ok(value)) => (ours(CircuitErrorKind::BadValue), Some(value)),
@@ -258,6 +266,9 @@ impl<B: Owner> Call<B> {
             self.attempt = None;
         }
         if self.schedule.patience.is_some() {
+            if grade.is_an_answer() {
+                self.note_answer();
+            }
             self.end_turn(grade);
         }
     }

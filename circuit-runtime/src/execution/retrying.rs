@@ -19,7 +19,7 @@ impl<B: Owner> Call<B> {
     pub(super) fn schedule_retry(&mut self, retry_if: impl FnOnce() -> Option<bool>) -> bool {
         let (retries_left, now) =
             (self.schedule.retries_left(self.plan.terms.retries.limit), Moment::now());
-        let outage_until = self.waits_out_an_outage_until();
+        let outage_until = self.waits_out_an_outage_until(now);
         if retries_left == 0 && outage_until.is_none() {
             self.schedule.caveat = Caveat::Retried;
             return false;
@@ -30,7 +30,7 @@ impl<B: Owner> Call<B> {
             Ok(due) => {
                 let later = due.max(now.plus(LEAST_BACKOFF_IN_AN_OUTAGE));
                 let is_excused = outage_until.is_some_and(|until| later <= until);
-                Patience::of(&mut self.schedule.patience, now).note_failure(is_excused, now);
+                Patience::of(&mut self.schedule.patience, now).excused += u32::from(is_excused);
                 match (is_excused, retries_left) {
                     (true, _) => self.schedule.back_off(later),
                     (false, 0) => self.schedule.caveat = Caveat::Retried,
@@ -43,12 +43,25 @@ impl<B: Owner> Call<B> {
 
     /// When `wait_while_open` runs out. `None` unless the function has that option and the latest failure is not the
     /// call's own.
-    fn waits_out_an_outage_until(&self) -> Option<Moment> {
-        let patience = self.schedule.patience.as_ref()?;
+    fn waits_out_an_outage_until(&mut self, now: Moment) -> Option<Moment> {
+        let patience = self.schedule.patience.as_mut()?;
         let until = patience.for_an_outage(&self.plan.terms)?;
-        let blames_an_outage =
-            || self.breaker.borrow().circuit().take(|it| it.blames_an_outage(patience));
-        (self.schedule.is_blameless || blames_an_outage()).then_some(until)
+        let (circuit, attempt) = (self.breaker.borrow().circuit(), patience.failed_attempt..now);
+        let is_own = !self.schedule.is_blameless
+            && circuit.take(|it| it.is_own_failure(attempt, &mut patience.failures));
+        (!is_own).then_some(until)
+    }
+
+    /// Follows the answer to a call that has waited or failed before.
+    #[cold]
+    pub(super) fn note_answer(&self) {
+        if let Some(failures) = self.schedule.patience.as_ref().and_then(|it| it.failures.as_ref())
+        {
+            self.breaker
+                .borrow()
+                .circuit()
+                .take(|it| it.note_retry_answered(failures, Moment::now()));
+        }
     }
 
     /// When the retry is due.

@@ -25,6 +25,8 @@ pub(crate) struct Ending {
     pub(crate) unused_cost: u64,
     /// It began inside another attempt on the same circuit.
     pub(crate) is_nested: bool,
+    /// Its function has `wait_while_open`.
+    pub(crate) is_patient: bool,
 }
 
 /// What the policies have made of an attempt, for the metrics and the log.
@@ -71,6 +73,9 @@ impl Policies {
                 priority.note_throttling(pass.stamp, now);
             }
             priority.end(holding.rank, pass.stamp, grade, now.span_since(started), now);
+        }
+        if ending.is_patient && grade.is_an_answer() {
+            self.company.get_or_insert_default().note_answer(now.span_since(started));
         }
         if !pass.ticket.is_repeat() {
             self.budget.note_call(now);

@@ -49,7 +49,7 @@ pub(crate) use patience::{Patience, Stay};
 use priority::Priority;
 use queue::{Needs, Obstacle, Queue};
 use rate::{RateLimiter, Usage};
-use retry::{Budget, Company};
+use retry::{Blip, Budget, Company};
 pub(crate) use terms::Terms;
 
 /// What the policies remember for one name or key. What every call writes comes first.
@@ -62,7 +62,9 @@ pub(crate) struct Policies {
     has_limits: bool,
     /// Only a key that has been a candidate of `choose` has this.
     record: Option<Box<Record>>,
-    /// Only a breaker on which a retry has had to wait has this.
+    /// Only a breaker whose budget has run out has this.
+    blip: Option<Box<Blip>>,
+    /// Only a breaker that has had a call with `wait_while_open` has this.
     company: Option<Box<Company>>,
     queue: Queue,
     slots: Slots,
@@ -79,6 +81,7 @@ impl Policies {
             breaker: Machine::new(config, now),
             slots: Slots::new(total),
             record: None,
+            blip: None,
             company: None,
             priority: None,
             queue: Queue::default(),

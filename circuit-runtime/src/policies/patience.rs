@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::queue::{Place, Turn};
+use super::retry::Failures;
 use super::terms::Terms;
 use crate::base::time::{Moment, Span};
 
@@ -30,12 +31,11 @@ pub(crate) struct Patience {
     /// How long the call has queued for pauses in its earlier stays, and the longest pause that it has met.
     queued_for: Duration,
     longest_pause: Duration,
-    /// When the call last had a failure that used up a retry. `excused` counts the failures that used up none,
-    /// because they were put down to an outage.
-    last_own_failure: Option<Moment>,
+    pub(crate) failures: Option<Failures>,
+    /// How many of its failures have used up no retry, because they were put down to an outage.
     pub(crate) excused: u32,
-    /// When its first attempt began, once that has failed.
-    first_attempt: Moment,
+    /// When its latest failed attempt began.
+    pub(crate) failed_attempt: Moment,
     pub(super) has_failed_a_trial: bool,
 }
 
@@ -48,9 +48,9 @@ impl Patience {
                 since: now,
                 queued_for: Duration::ZERO,
                 longest_pause: Duration::ZERO,
-                last_own_failure: None,
+                failures: None,
                 excused: 0,
-                first_attempt: Moment::NEVER,
+                failed_attempt: now,
                 has_failed_a_trial: false,
             })
         })
@@ -95,23 +95,8 @@ impl Patience {
 
     /// An attempt with this `stamp` has failed.
     pub(crate) fn note_attempt(&mut self, stamp: Moment, was_a_trial: bool) {
-        self.first_attempt = self.first_attempt.min(stamp);
+        self.failed_attempt = stamp;
         self.has_failed_a_trial |= was_a_trial;
-    }
-
-    pub(super) fn first_attempt(&self) -> Moment {
-        self.first_attempt
-    }
-
-    pub(super) fn last_own_failure(&self) -> Option<Moment> {
-        self.last_own_failure
-    }
-
-    pub(crate) fn note_failure(&mut self, is_excused: bool, now: Moment) {
-        match is_excused {
-            true => self.excused += 1,
-            false => self.last_own_failure = Some(now),
-        }
     }
 
     /// Counts time that has passed while a test's paused clock stood still.

@@ -32,12 +32,6 @@ impl Policies {
     pub(crate) fn is_rate_shared(&self) -> bool {
         self.rate.as_ref().is_some_and(|it| it.share.is_some())
     }
-
-    /// When the newest call that has succeeded began, whatever its priority.
-    pub(super) fn newest_success(&self) -> Moment {
-        let low = self.priority.as_ref().map_or(Moment::LONG_AGO, |it| it.newest_success());
-        self.breaker.newest_success().max(low)
-    }
 }
 
 /// News.

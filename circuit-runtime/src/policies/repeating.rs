@@ -6,7 +6,7 @@
 //! 1. **A call that is held back skips that chance, and keeps the later ones** (`Denial::Deferred`). That is so for the
 //!    budget, for a ramp, and for an outage that is younger than the span. A job then slows down, and loses no rows.
 //!    Test: `a_blip_costs_a_job_no_row_that_a_plain_loop_would_save`.
-//! 2. **Its last chance comes at the end of the span, and a blip does not take that away** (`Retries`, `Company`).
+//! 2. **Its last chance comes at the end of the span, and a blip does not take that away** (`Retries`, `Blip`).
 //!    A deadline shortens the span to the backoffs that fit. Tests: `a_blip_that_lasts_for_nearly_the_whole_span_loses_nothing`,
 //!    `a_deadline_leaves_a_call_the_last_chance_that_a_plain_loop_would_have`.
 //! 3. **Once an outage is older than the span, calls fail fast** (`Machine::is_outage_young`). With a fallback they do
@@ -15,14 +15,16 @@
 //! 4. **The budget stops retries that do not help** (`Budget`). Two requests in five can never succeed.
 //!    Test: `requests_that_fail_for_good_add_at_most_a_third`.
 //! 5. **A waiting call uses up its retries only on failures of its own** (`Company`). A poison row must be given up,
-//!    and a good one must outlast an outage. Test: `poison_rows_neither_stall_a_batch_nor_lock_anybody_out`.
+//!    and a good one must outlast an outage. Tests: `poison_rows_neither_stall_a_batch_nor_lock_anybody_out`,
+//!    `a_waiting_batch_loses_no_row_to_a_dependency_that_keeps_coming_back_for_a_moment`.
+
+use std::ops::Range;
 
 use super::Policies;
 use super::admit::{Denial, Purpose, Request};
 use super::breaker::Role;
-use super::patience::Patience;
 use super::queue::{Needs, WaitsFor};
-use super::retry::{Expense, Skip};
+use super::retry::{Expense, Failures, Skip};
 use super::terms::Terms;
 use crate::base::error::Refusal;
 use crate::base::time::Moment;
@@ -75,7 +77,7 @@ impl Policies {
             }
             Purpose::Hedge => Expense::Hedge,
             // A recovering breaker keeps the load down by itself.
-            Purpose::Retry if is_free || !self.breaker.admits_every_call() => return Ok(None),
+            Purpose::Retry if is_free || self.breaker.holds_calls_back() => return Ok(None),
             Purpose::Retry if request.is_low && gives_way() => Expense::LowRetry,
             Purpose::Retry => Expense::Retry,
             Purpose::First => return Ok(None),
@@ -85,11 +87,10 @@ impl Policies {
             return Ok(Some(expense));
         }
         if expense == Expense::Retry {
-            let since = now.minus(request.terms.retries.span());
-            let successes = (self.breaker.last_success(), self.breaker.usual_gap());
-            let company = self.company.get_or_insert_default();
-            let has_just_closed = self.breaker.journal().since() > since;
-            let was_a_blip = company.has_seen_a_blip(successes, since, now) || has_just_closed;
+            let (span, blip) = (request.terms.retries.span(), self.blip.get_or_insert_default());
+            let has_just_closed = now < self.breaker.journal().since().plus(span);
+            let was_a_blip =
+                blip.was_within(span, self.breaker.successes(), now) || has_just_closed;
             if was_a_blip && request.is_last_chance {
                 return Ok(None);
             }
@@ -119,17 +120,22 @@ impl Policies {
         check.map_err(Refusal::RateLimited)
     }
 
-    /// Whether the latest failure of a waiting call is put down to an outage. It is if the call has failed before, no
-    /// call that began since then has succeeded, and it does not fail alone.
-    pub(crate) fn blames_an_outage(&mut self, patience: &Patience) -> bool {
-        let newest_success = self.newest_success();
+    /// A waiting call has been answered after these `failures`.
+    pub(crate) fn note_retry_answered(&mut self, failures: &Failures, now: Moment) {
+        let transition = self.breaker.journal().since();
+        self.company.get_or_insert_default().note_retry_answered(failures, transition, now);
+    }
+
+    /// Whether a waiting call's failed `attempt` is its own fault, and not that of an outage.
+    pub(crate) fn is_own_failure(
+        &mut self,
+        attempt: Range<Moment>,
+        earlier: &mut Option<Failures>,
+    ) -> bool {
+        let (others, low) =
+            (self.breaker.successes(), self.priority.as_ref().map(|it| it.successes()));
+        let successes = low.filter(|it| it.newest() > others.newest()).unwrap_or(others);
         let company = self.company.get_or_insert_default();
-        let Some(failed) = patience.last_own_failure() else {
-            company.note_failure(patience.first_attempt());
-            return false;
-        };
-        newest_success < failed
-            && (self.breaker.is_down()
-                || !company.fails_alone(patience.first_attempt(), newest_success))
+        company.is_own_failure(attempt, earlier, successes, self.breaker.is_down())
     }
 }

@@ -139,6 +139,21 @@ fn subscribers_come_back_after_each_reload_as_plain_code_does() {
 }
 
 #[test]
+fn subscribers_come_back_after_a_hang_from_start_up_although_reloads_cut_every_trial() {
+    let (beat, pause, reloads, lifetime) = (3.0, 2.0, 28.0, f64::INFINITY);
+    let subscribers = Subscribers {
+        subscribers: 5,
+        beat,
+        pause,
+        reloads,
+        lifetime,
+        outage: 0.0..100.0,
+        end: 400.0,
+    };
+    serves(0.95, 3, Setting::new(0.02).hanging(18.0), subscribers);
+}
+
+#[test]
 fn the_trials_of_a_hang_leave_a_small_pool_its_workers() {
     let pool = Pool { workers: 5, rate: 40.0, share: 0.2, begins: 60.0, length: 600.0 };
     for options in EITHER {
@@ -209,6 +224,24 @@ fn a_blip_that_lasts_for_nearly_the_whole_span_loses_nothing() {
 }
 
 #[test]
+fn a_span_whose_backoffs_have_reached_their_cap_is_as_long_as_a_plain_loops() {
+    let load = Load::Handlers { rate: 20.0, length: 30.0 };
+    keeps_up(1.0, Retrying::new(8, load, blip(22.2)));
+    keeps_up(1.0, Retrying { max_backoff: 0.1, ..Retrying::new(10, load, blip(0.97)) });
+}
+
+#[test]
+fn blips_a_few_seconds_apart_lose_nothing() {
+    let fault = Fault::Blips { first: 3.0, length: 1.5, period: 4.5 };
+    let retrying = Retrying::new(5, Load::Handlers { rate: 100.0, length: 30.0 }, fault);
+    for answer in [0.05, 0.2, 0.4] {
+        let program = Program { setting: Setting::new(answer), caller: Box::new(retrying) };
+        let score = program.score(1);
+        assert!(score.served >= 0.999, "{answer}: {score}");
+    }
+}
+
+#[test]
 fn short_blips_under_heavy_traffic_lose_nothing() {
     let load = Load::Handlers { rate: 500.0, length: 22.0 };
     let fault = Fault::Blips { first: 2.0, length: 0.15, period: 2.0 };
@@ -231,6 +264,7 @@ fn a_throttled_batch_loses_no_rows_although_the_server_names_no_wait() {
     for status in [429, 503] {
         let batch = Retrying::new(10, load, Fault::Quota { rate: 200.0, status });
         let attempts = keeps_up(0.999, batch);
+        println!("{attempts}");
         assert!(attempts < 1.08, "{attempts}");
         keeps_up(0.999, Retrying { manner: Manner::NamesAWait, ..batch });
         keeps_up(1.0, Retrying { manner: Manner::Waits, ..batch });

@@ -4,6 +4,8 @@
 //! Times are in seconds.
 
 #[cfg(test)]
+mod blocking;
+#[cfg(test)]
 mod cases;
 mod handlers;
 mod job;

@@ -20,8 +20,9 @@ use super::stage::{Setting, Stage, rest};
 use super::{Caller, Effort, Program, Tally};
 use crate::chance::{between, gap, spread};
 
-/// The first backoff, and the wait that a function's own `retry_after` names.
+/// The first backoff and the longest, and the wait that a function's own `retry_after` names.
 const BACKOFF: f64 = 0.1;
+const MAX_BACKOFF: f64 = 10.0;
 const NAMED_WAIT: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy, Debug)]
@@ -69,7 +70,7 @@ pub struct Retrying {
 
 impl Retrying {
     pub fn new(retries: u32, load: Load, fault: Fault) -> Self {
-        let (manner, max_backoff) = (Manner::Http, 10.0);
+        let (manner, max_backoff) = (Manner::Http, MAX_BACKOFF);
         Self {
             retries,
             max_backoff,
@@ -103,11 +104,11 @@ fn draw_a_job(random: &mut Rng) -> Load {
 
 /// A blip is shorter than the span. A longer one is an outage, in which calls are meant to fail fast.
 pub fn draw_blips(random: &mut Rng) -> Program {
-    let retries = random.u32(1..=7);
-    let span = BACKOFF * f64::from((1 << retries) - 1);
+    let retries = random.u32(1..=8);
+    let span: f64 = (0..retries).map(|it| MAX_BACKOFF.min(BACKOFF * f64::from(1 << it))).sum();
     let length = span * between(random, 0.05..1.0);
     let first = [0.0, 1.0][random.usize(..2)] * between(random, 0.1..3.0);
-    let fault = Fault::Blips { first, length, period: 2.0 * span + spread(random, 2.0..60.0) };
+    let fault = Fault::Blips { first, length, period: span + length + spread(random, 0.5..60.0) };
     Retrying { is_stated: random.u8(..3) == 0, ..Retrying::draw(retries, fault, random) }
         .program(random)
 }

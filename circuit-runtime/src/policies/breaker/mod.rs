@@ -97,8 +97,9 @@
 //! # Recovering from overload
 //!
 //! 24. **A relapse, or slower answers before the opening, show overload** (`Recovery`, `Slowdown`). A
-//!     small server answers a trial, and fails again under all its traffic.
-//!     Test: `failures_after_answers_have_slowed_open_it_at_half_and_lead_to_a_ramp`.
+//!     small server answers a trial, and fails again under all its traffic. Quick errors after a time of sound
+//!     answers are only another blip.
+//!     Tests: `failures_after_answers_have_slowed_open_it_at_half_and_lead_to_a_ramp`, `blips_a_few_seconds_apart_lose_nothing`.
 //! 25. **The breaker then closes with a ramp, a limit on calls in flight that each success raises** (`Ramp`).
 //!     The server can take a third of the demand.
 //!     Test: `after_a_relapse_the_limit_starts_at_two_doubles_and_is_lifted`.

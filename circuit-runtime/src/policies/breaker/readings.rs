@@ -12,6 +12,7 @@ use super::{Generation, MAX_AGE, Machine, Ticket, pace};
 use crate::base::state::State;
 use crate::base::time::{Moment, Span};
 use crate::options::Config;
+use crate::policies::measure::Successes;
 use crate::policies::retry::Retries;
 
 /// After this many failed trials, a pause is treated as an outage, and calls no longer wait for it just because
@@ -152,30 +153,19 @@ impl Machine {
         self.calls.recent_times()
     }
 
-    /// The usual seconds from one success to the next, if that is known.
-    pub(crate) fn usual_gap(&self) -> Option<f32> {
-        self.calls.usual_gap()
+    pub(crate) fn successes(&self) -> &Successes {
+        self.calls.successes()
     }
 
     /// When the latest call began that has succeeded or is still running.
     pub(crate) fn latest_call(&self) -> Moment {
         let running = self.calls.running();
-        if running.calls() > 0 { running.latest() } else { self.calls.newest_success() }
+        if running.calls() > 0 { running.latest() } else { self.successes().newest() }
     }
 
     /// The time that few calls take longer than.
     pub(crate) fn tail_time(&self) -> Option<Span> {
         self.calls.tail_time()
-    }
-
-    /// When the newest call that has succeeded began.
-    pub(crate) fn newest_success(&self) -> Moment {
-        self.calls.newest_success()
-    }
-
-    /// When a success last came.
-    pub(crate) fn last_success(&self) -> Moment {
-        self.calls.last_success()
     }
 
     /// When the next trial is due, or came due, during an outage.

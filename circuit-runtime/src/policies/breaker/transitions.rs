@@ -103,13 +103,14 @@ impl Machine {
             self.journal.count_overdue(calls);
             self.calls.raise_failure_time(self.calls.hung_after());
         }
-        self.recovery.note_opening(reason, self.calls.failure_time(), now);
+        let has_borne_the_load = self.has_borne_the_load(reason, now);
+        self.recovery.note_opening(reason, self.calls.failure_time(), has_borne_the_load, now);
         self.throttle.note_opening(reason, now);
         let is_hang = hung.is_some() || matches!(reason, Reason::TrialOverdue(_));
         let streams_must_end = is_hang && self.calls.has_silent_streams(now);
         let (asked, cost) = (self.throttle.asked(&self.config), self.cost_of_a_trial(now));
         let was_partial = self.phase.closed().is_some_and(|it| it.failing_since().is_some());
-        let is_doubtful = self.rules.tolerates_errors && !self.calls.knows_successes();
+        let is_doubtful = self.rules.tolerates_errors && !self.calls.successes().are_known();
         let has_begun_a_wait = self.go_down(asked.pause.map_or(reason, Reason::Paused), now);
         let Some(down) = self.phase.down_mut() else { return };
         down.reopen(asked, now);
@@ -125,6 +126,16 @@ impl Machine {
         if streams_must_end {
             down.trials_mut().require_streams_to_end();
         }
+    }
+
+    /// Whether the dependency answered all its traffic for a while after it last recovered, and then gave only quick
+    /// errors. A ramp would have given it all that traffic by then too, and so would not have helped.
+    fn has_borne_the_load(&self, reason: Reason, now: Moment) -> bool {
+        let first_failure = self.phase.closed().and_then(Closed::first_failure).unwrap_or(now);
+        let sound_until = first_failure.min(self.calls.successes().heard());
+        reason.involves_errors()
+            && self.calls.are_failures_quick(now)
+            && self.recovery.had_settled_by(sound_until, self.calls.usual_time())
     }
 
     /// Begins an outage. Returns whether a ramp's trial has begun the wait for the next trial already.

@@ -13,9 +13,10 @@ use super::Mean;
 use crate::base::time::{Moment, Span};
 use crate::policies::caps;
 
-/// Successes have stopped when none has come for this many times the usual gap between two.
+/// Successes have *paused* when none has come for this many times the usual gap between two, and for this long.
 const GAPS: f32 = 12.0;
-/// Successes have stopped only if, in addition, none has come for `SHORTEST_STOP`, and more than `FAILURES` calls
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+/// Successes have *stopped* only if, in addition, none has come for `SHORTEST_STOP`, and more than `FAILURES` calls
 /// have failed meanwhile.
 const SHORTEST_STOP: Duration = Duration::from_millis(500);
 const FAILURES: u32 = 10;
@@ -53,6 +54,16 @@ impl Successes {
 
     pub(crate) fn heard(&self) -> Moment {
         self.heard
+    }
+
+    pub(crate) fn have_paused(&self, now: Moment) -> bool {
+        let silence = now.since(self.heard);
+        silence >= SHORTEST_PAUSE && self.has_missed_gaps(silence, 1.0)
+    }
+
+    /// Whether this `silence` is `GAPS` usual gaps long, times the `doubt` about those.
+    fn has_missed_gaps(&self, silence: Duration, doubt: f32) -> bool {
+        silence.as_secs_f32() >= GAPS * doubt * self.usual_gap().unwrap_or_default()
     }
 
     pub(crate) fn usual_gap(&self) -> Option<f32> {
@@ -128,7 +139,7 @@ impl Successes {
         let with_calls = silence.saturating_sub(self.idle_time());
         let has_stopped = self.failures > FAILURES
             && with_calls >= SHORTEST_STOP
-            && with_calls.as_secs_f32() >= GAPS * doubt * self.usual_gap().unwrap_or_default()
+            && self.has_missed_gaps(with_calls, doubt)
             && silence.as_secs_f32() >= 1.25 * self.longest_gap(now);
         (has_stopped || self.heard == Moment::LONG_AGO).then(|| self.first_failure.clone())
     }

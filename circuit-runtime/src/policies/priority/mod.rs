@@ -36,6 +36,7 @@ use std::time::Duration;
 
 use super::breaker::Machine;
 use super::grade::Grade;
+use super::measure::Successes;
 use super::queue::{Needs, WaitsFor};
 use super::rate::RateLimiter;
 use crate::base::time::{Moment, Span};
@@ -326,9 +327,9 @@ impl Priority {
         self.low.stalled_until(now).is_some()
     }
 
-    /// When the newest low-priority call that has succeeded began.
-    pub(crate) fn newest_success(&self) -> Moment {
-        self.low.successes.newest()
+    /// The successes of low-priority calls.
+    pub(crate) fn successes(&self) -> &Successes {
+        &self.low.successes
     }
 
     pub(crate) fn report(&self, now: Moment) -> Report {

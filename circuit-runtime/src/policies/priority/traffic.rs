@@ -38,7 +38,7 @@ pub(super) struct Others {
 impl Others {
     /// What the breaker has learned of the calls so far.
     pub(super) fn so_far(breaker: &Machine, now: Moment) -> Self {
-        let (came, usual_gap) = (breaker.latest_call(), breaker.usual_gap());
+        let (came, usual_gap) = (breaker.latest_call(), breaker.successes().usual_gap());
         Self {
             running: 0,
             came,

@@ -1,5 +1,6 @@
 //! Whether a failed call is tried again, and how long it backs off first.
 
+mod blip;
 mod budget;
 mod company;
 
@@ -7,8 +8,9 @@ use std::time::Duration;
 
 use crate::base::error::Refusal;
 use crate::base::time::{self, Span};
+pub(crate) use blip::Blip;
 pub(crate) use budget::{Budget, Expense};
-pub(crate) use company::Company;
+pub(crate) use company::{Company, Failures};
 
 /// Each backoff is shortened at random by up to a half, so that callers do not retry together.
 const JITTER_DIVISOR: u64 = 2;
@@ -122,7 +124,7 @@ impl Retries {
         let is_last_to_fit = rest < left && left - rest <= self.longest_backoff(next);
         if next == self.limit || is_last_to_fit {
             *saved = Saved::NONE;
-            return Backoff { length: rest.min(self.max_backoff.duration()), is_last: true };
+            return Backoff { length: rest, is_last: true };
         }
         let length = time::jittered(
             longest,
@@ -157,7 +159,7 @@ mod tests {
     #[test]
     fn the_backoffs_add_up_to_nearly_the_span_and_never_to_more() {
         fastrand::seed(1);
-        for plan in (1..=6).cycle().take(600).map(|limit| retries(limit, 10_000)) {
+        for plan in (1..=12).cycle().take(600).map(|limit| retries(limit, 10_000)) {
             let mut saved = Saved::NONE;
             let total: Duration = (0..plan.limit)
                 .map(|it| plan.backoff(it, false, Duration::MAX, &mut saved).length)

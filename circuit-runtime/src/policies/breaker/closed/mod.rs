@@ -93,7 +93,7 @@ impl Closed {
                 && trip::reaches(counts.failed, counts.calls, rate)
                 && self.failures.are_dense(counts, rate, calls.running(), calls.failure_time(), now)
         };
-        self.partial.follow(reaches, config.failure_rate(), calls.newest_success(), now);
+        self.partial.follow(reaches, config.failure_rate(), calls.successes().newest(), now);
         self.partial.since().is_some() != before.is_some()
     }
 

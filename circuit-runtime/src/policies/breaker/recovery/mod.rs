@@ -17,6 +17,9 @@ use slowdown::Slowdown;
 
 /// Opening again this soon after closing, not counting the time that failures take, is a *relapse*.
 const RELAPSE: Duration = Duration::from_secs(30);
+/// A dependency has settled under its full load after this many answers' time, and at least this long.
+const TO_SETTLE: u32 = 3;
+const SHORTEST_SETTLING: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
 pub(super) struct Recovery {
@@ -74,14 +77,26 @@ impl Recovery {
         self.answered_late = now;
     }
 
+    /// Whether it had had all its traffic back for long enough by this `moment`, if answers take the `usual` time.
+    pub(super) fn had_settled_by(&self, moment: Moment, usual: Option<Span>) -> bool {
+        let time = usual.map_or(Duration::ZERO, |it| it.times(TO_SETTLE).duration());
+        moment.since(self.recovered) >= time.max(SHORTEST_SETTLING)
+    }
+
     /// The breaker opens on its own evidence, which may show overload.
-    pub(super) fn note_opening(&mut self, reason: Reason, failure_time: Duration, now: Moment) {
+    pub(super) fn note_opening(
+        &mut self,
+        reason: Reason,
+        failure_time: Duration,
+        has_borne_the_load: bool,
+        now: Moment,
+    ) {
         // When load causes a hang, answers slow down first, and `slowdown` sees that. So a hang soon after a
         // recovery is not by itself a relapse. It is one only if a late answer closed the breaker, since answers
         // are now later still.
         let recovered = reason.hung_calls().map_or(self.recovered, |_| Moment::LONG_AGO);
         let closed = recovered.max(self.answered_late);
-        let is_relapse = now.since(closed) < RELAPSE + 2 * failure_time;
+        let is_relapse = now.since(closed) < RELAPSE + 2 * failure_time && !has_borne_the_load;
         let is_overloaded = self.ramp.is_some() || self.slowdown.has_slowed() || is_relapse;
         self.set_overloaded(is_overloaded, now);
     }

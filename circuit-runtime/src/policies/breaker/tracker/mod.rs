@@ -70,8 +70,8 @@ impl Tracker {
         self.usual.recent()
     }
 
-    pub(super) fn usual_gap(&self) -> Option<f32> {
-        self.successes.usual_gap()
+    pub(super) fn successes(&self) -> &Successes {
+        &self.successes
     }
 
     /// The time that few successes take longer than.
@@ -127,19 +127,6 @@ impl Tracker {
     pub(super) fn usual_workers(&self) -> f32 {
         let known = self.usual.time().zip(self.successes.usual_gap());
         known.map_or(0.0, |(time, gap)| time.roughly() / gap)
-    }
-
-    /// Whether it is known how often calls succeed.
-    pub(super) fn knows_successes(&self) -> bool {
-        self.successes.are_known()
-    }
-
-    pub(super) fn last_success(&self) -> Moment {
-        self.successes.heard()
-    }
-
-    pub(super) fn newest_success(&self) -> Moment {
-        self.successes.newest()
     }
 
     /// Whether calls go on failing, and none has succeeded for far longer than usual. Errors often come before

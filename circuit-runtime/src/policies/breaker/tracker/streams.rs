@@ -51,6 +51,9 @@ impl Tracker {
     }
 
     pub(crate) fn open_stream(&mut self, ticket: &mut Ticket, shape: Shape, now: Moment) {
+        // Any failures before the first stream have opened none.
+        self.streams
+            .get_or_insert_with(|| Box::new(Streams { unopened: UNOPENED, ..Streams::default() }));
         let took = now.span_since(ticket.stamp).min(Span::new(caps::ANSWER));
         self.streams_mut().opening = Some(measure::mix(self.streams().opening, took, 8));
         if !ticket.role.is_unseen() && !ticket.hides_a_failure {
