@@ -77,7 +77,7 @@ async fn a_call_whose_deadline_passes_in_an_inner_queue_is_no_failure() {
     let outer = build(literal());
     let inner = build(Config::builder().max_concurrent(1).max_wait(secs(2)));
     let policy = Policy::builder().deadline(secs(1)).build().unwrap();
-    let query = || inner.call(sleep(ms(150)).map(Answer::Ok));
+    let query = || inner.call(async { sleep(ms(150)).map(Answer::Ok).await });
     let handle = async |nth: u64| {
         sleep(ms(25 * nth)).await;
         policy.call(&outer, async || query().await.and(query().await)).await.is_ok()

@@ -103,7 +103,7 @@ async fn retry_if_chooses_and_a_rejected_value_is_returned_in_the_end() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_hundred_pauses_double_up_to_the_cap_within_their_upper_half() {
+async fn a_hundred_pauses_double_up_to_the_cap_and_the_last_makes_up_for_chance() {
     #[circuit_breaker(name = "retries", retries = 100, max_backoff = "3s")]
     async fn stubborn(times: &mut Vec<Instant>) -> Answer {
         times.push(Instant::now());
@@ -115,11 +115,12 @@ async fn a_hundred_pauses_double_up_to_the_cap_within_their_upper_half() {
     assert_eq!(stubborn(&mut times).await, DOWN);
     let pauses: Vec<Duration> = times.windows(2).map(|pair| pair[1] - pair[0]).collect();
     let full = [100, 200, 400, 800, 1_600].into_iter().chain(std::iter::repeat(3_000)).map(ms);
-    for (pause, full) in pauses.iter().zip(full) {
+    for (pause, full) in pauses.iter().zip(full).take(99) {
         assert!((full / 2..=full).contains(pause), "{pause:?} for {full:?}");
     }
     assert_eq!(pauses.len(), 100);
-    assert!(pauses[5..].iter().any(|it| *it < secs(2)) && pauses.iter().any(|it| *it > ms(2_500)));
+    assert!((ms(3_001)..ms(4_600)).contains(&pauses[99]), "{:?}", pauses[99]);
+    assert!(pauses.iter().sum::<Duration>().abs_diff(ms(288_100)) < ms(30));
 }
 
 #[tokio::test(start_paused = true)]

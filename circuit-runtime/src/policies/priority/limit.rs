@@ -4,6 +4,8 @@
 //! evidence cuts the limit by a quarter. A calm round with none raises it: quickly up to the level that
 //! last proved too high, and from there on gently.
 
+use std::time::Duration;
+
 use crate::base::time::Moment;
 
 /// The limit starts at one call. Each replica has a limit of its own, and their first limits together must not fill
@@ -27,8 +29,9 @@ const BOLD_GROWTH: f32 = 2.0;
 const GENTLE_GROWTH: f32 = 0.009;
 /// Where low-priority calls are the slower ones, a round lasts this many times as long as a slow other call.
 const LONG_ROUND: f32 = 2.5;
-/// A round has at least this many outcomes.
-const ROUND: u32 = 2;
+/// A round has this many outcomes. Where calls are few, two outcomes and a second will do.
+const ROUND: u32 = 12;
+const SLOW_ROUND: Duration = Duration::from_secs(1);
 
 /// How long calls take, in seconds.
 #[derive(Clone, Copy, Debug)]
@@ -147,9 +150,10 @@ impl Limit {
     /// call too many would delay the other calls for that long.
     pub(super) fn is_round_calm(&self, times: Times, now: Moment) -> bool {
         let for_an_end = if self.calls < self.safe { 0.0 } else { times.low / self.calls.max(1.0) };
-        self.outcomes >= ROUND
+        let lasted = now.since(self.round);
+        (self.outcomes >= ROUND || self.outcomes >= 2 && lasted >= SLOW_ROUND)
             && self.evidence == 0.0
-            && now.span_since(self.round).roughly() >= for_an_end.max(times.of_a_round())
+            && lasted.as_secs_f32() >= for_an_end.max(times.of_a_round())
     }
 
     /// Ends a calm round, and raises the limit. The limit is capped at `wanted`, even if that lowers it, so that it

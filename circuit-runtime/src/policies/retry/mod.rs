@@ -12,7 +12,7 @@ pub(crate) use blip::Blip;
 pub(crate) use budget::{Budget, Expense};
 pub(crate) use company::{Company, Failures};
 
-/// Each backoff is shortened at random by up to a half, so that callers do not retry together.
+/// Each backoff below the cap is shortened at random by up to a half, so that callers do not retry together.
 const JITTER_DIVISOR: u64 = 2;
 /// A call that the server has turned away gains nothing by coming early, and would only add to the load.
 const LEAST_JITTER_DIVISOR: u64 = 25;
@@ -125,6 +125,10 @@ impl Retries {
         if next == self.limit || is_last_to_fit {
             *saved = Saved::NONE;
             return Backoff { length: rest, is_last: true };
+        }
+        // Callers are spread out by now, and any further cut would make the last backoff longer still.
+        if retried > 0 && longest == self.max_backoff.duration() {
+            return Backoff { length: longest, is_last: next >= self.limit };
         }
         let length = time::jittered(
             longest,
