@@ -264,7 +264,6 @@ fn a_throttled_batch_loses_no_rows_although_the_server_names_no_wait() {
     for status in [429, 503] {
         let batch = Retrying::new(10, load, Fault::Quota { rate: 200.0, status });
         let attempts = keeps_up(0.999, batch);
-        println!("{attempts}");
         assert!(attempts < 1.08, "{attempts}");
         keeps_up(0.999, Retrying { manner: Manner::NamesAWait, ..batch });
         keeps_up(1.0, Retrying { manner: Manner::Waits, ..batch });
