@@ -3,7 +3,7 @@
 //! 1. A call's first failure is its own.
 //! 2. So is a later one, if a call that began since its last failure has succeeded.
 //! 3. A call is a *suspect* once the calls beside it have been seen to do better. When successes stop, a suspect's
-//!    failures are still its own if suspects are at least half of what fails. Otherwise a pool in which each worker
+//!    failures are still its own if suspects are at least half of the calls that fail. Otherwise a pool in which each worker
 //!    had picked up a poison row would take that for an outage.
 //! 4. When any call *recovers*, by succeeding after an outage, the successes so far are held against no other call.
 //!    A dependency may keep coming back for only a moment.
@@ -29,6 +29,8 @@ pub(crate) struct Failures {
     has_failed_alone: bool,
     /// The latest was put down to an outage.
     was_excused: bool,
+    /// It is in the tally that began with the success of this moment.
+    tallied_from: Option<Moment>,
 }
 
 /// What is known of all the waiting calls.
@@ -39,9 +41,9 @@ pub(crate) struct Company {
     recovery: Moment,
     /// When the newest call that has failed began.
     newest_call: Moment,
-    /// Their failures since the success that began at `tallied_from`, and how many of those were of suspects.
-    failures: u64,
-    of_suspects: u64,
+    /// How many have failed since the success that began at `tallied_from`, and how many of those are suspects.
+    failing: u64,
+    suspects: u64,
     tallied_from: Moment,
 }
 
@@ -82,11 +84,12 @@ impl Company {
             latest,
             has_failed_alone: false,
             was_excused: false,
+            tallied_from: None,
         });
         call.latest = latest;
         call.has_failed_alone |= follows_a_success;
         let is_suspect = call.has_failed_alone || self.stands_out(&call.first, successes, is_down);
-        let are_most_suspects = self.tally(is_suspect, successes.newest());
+        let are_most_suspects = self.tally(call, is_suspect, successes.newest());
         let is_own = is_first || follows_a_success || is_suspect && are_most_suspects;
         call.was_excused = !is_own;
         is_own
@@ -105,14 +108,16 @@ impl Company {
             || began_with_a_success && was_no_crash && (!is_down || overlong < attempt.end)
     }
 
-    /// Counts a failure. Returns whether at least half of those since the `newest_success` were of suspects.
-    fn tally(&mut self, is_suspect: bool, newest_success: Moment) -> bool {
+    /// Counts a failing call, once. Returns whether at least half of those since the `newest_success` are suspects.
+    fn tally(&mut self, call: &mut Failures, is_suspect: bool, newest_success: Moment) -> bool {
         if self.tallied_from != newest_success {
-            *self = Self { tallied_from: newest_success, failures: 0, of_suspects: 0, ..*self };
+            *self = Self { tallied_from: newest_success, failing: 0, suspects: 0, ..*self };
         }
-        self.failures += 1;
-        self.of_suspects += u64::from(is_suspect);
-        2 * self.of_suspects >= self.failures
+        if call.tallied_from.replace(newest_success) != Some(newest_success) {
+            self.failing += 1;
+            self.suspects += u64::from(is_suspect);
+        }
+        2 * self.suspects >= self.failing
     }
 }
 
