@@ -117,7 +117,7 @@ async fn a_call_waits_for_a_young_outage_unless_it_has_a_fallback_or_the_wait_is
     let (answer, took) = timed(policy.call(&stated, async || Ok(()))).await;
     assert!(answer.is_err() && took.is_zero());
     let (answer, took) = timed(policy.call(&breaker, async || Ok(()))).await;
-    assert!(answer.is_ok() && (ms(500)..=ms(1_500)).contains(&took), "{took:?}");
+    assert!(answer.is_ok() && (ms(100)..=ms(300)).contains(&took), "{took:?}");
 }
 
 #[tokio::test(start_paused = true)]

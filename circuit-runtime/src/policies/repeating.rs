@@ -5,7 +5,8 @@
 //!
 //! 1. **A call that is held back skips that chance, and keeps the later ones** (`Denial::Deferred`). That is so for the
 //!    budget, for a ramp, and for an outage that is younger than the span. A job then slows down, and loses no rows.
-//!    Test: `a_blip_costs_a_job_no_row_that_a_plain_loop_would_save`.
+//!    While failures are quick, some of those chances are trials, so that the end of a blip is soon found.
+//!    Tests: `a_blip_costs_a_job_no_row_that_a_plain_loop_would_save`, `blips_a_few_seconds_apart_lose_nothing`.
 //! 2. **Its last chance comes at the end of the span, and a blip does not take that away** (`Retries`, `Blip`).
 //!    A deadline shortens the span to the backoffs that fit. Tests: `a_blip_that_lasts_for_nearly_the_whole_span_loses_nothing`,
 //!    `a_deadline_leaves_a_call_the_last_chance_that_a_plain_loop_would_have`.
@@ -53,8 +54,9 @@ impl Policies {
             || !self.may_be_outlasted(request.terms, now)
         {
             Err(Denial::Refused(refusal))
-        } else if request.is_last_chance
-            && (self.breaker.takes_any_call_as_a_trial() || began_before_the_ramp())
+        } else if self.breaker.can_spare_a_trial(now)
+            || request.is_last_chance
+                && (self.breaker.takes_any_call_as_a_trial() || began_before_the_ramp())
         {
             Ok(())
         } else {

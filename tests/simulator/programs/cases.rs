@@ -239,6 +239,8 @@ fn blips_a_few_seconds_apart_lose_nothing() {
         let score = program.score(1);
         assert!(score.served >= 0.999, "{answer}: {score}");
     }
+    let fault = Fault::Blips { first: 2.0, length: 2.0, period: 4.0 };
+    keeps_up(0.999, Retrying { fault, manner: Manner::Plain, ..retrying });
 }
 
 #[test]
@@ -268,6 +270,12 @@ fn a_throttled_batch_loses_no_rows_although_the_server_names_no_wait() {
         keeps_up(0.999, Retrying { manner: Manner::NamesAWait, ..batch });
         keeps_up(1.0, Retrying { manner: Manner::Waits, ..batch });
     }
+}
+
+#[test]
+fn scattered_poison_rows_do_not_stall_a_small_pool() {
+    let batch = Retrying::new(3, Load::Job { rows: 1_000, at_once: 4 }, Fault::Poison(0.05));
+    keeps_up(1.0, Retrying { manner: Manner::Waits, ..batch });
 }
 
 #[test]

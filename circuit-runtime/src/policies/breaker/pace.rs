@@ -21,7 +21,7 @@ const WORKERS: f32 = 2.0;
 /// The trials that slow failures see in one wait, with some to spare: the one that is due, and those that are drawn.
 const TRIALS_IN_A_WAIT: f32 = 2.0;
 /// The wait between costly trials grows to the outage's length divided by this number.
-const OUTAGE_DIVISOR: u32 = 10;
+pub(super) const OUTAGE_DIVISOR: u32 = 10;
 /// A lengthened wait is cut by up to a fifth, so that replicas do not try together.
 const JITTER_DIVISOR: u64 = 5;
 

@@ -18,6 +18,8 @@ use crate::policies::retry::Retries;
 /// After this many failed trials, a pause is treated as an outage, and calls no longer wait for it just because
 /// they have retries.
 pub(super) const MOST_TRIALS_IN_A_PAUSE: u64 = 10;
+/// The least time between two trials that are made before they are due.
+const SHORTEST_SPARE_TRIAL: Duration = Duration::from_millis(100);
 
 /// What an adaptive breaker has found out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -203,6 +205,19 @@ impl Machine {
     /// Whether it is open or half-open, and neither the user nor the server has said for how long.
     pub(crate) fn takes_any_call_as_a_trial(&self) -> bool {
         self.self_paced_outage().is_some_and(|it| it.pause().is_none())
+    }
+
+    /// Whether a call that would outlast the outage may be a trial before the next is due. Where failures are quick, one
+    /// may after a tenth of the outage so far has passed with none.
+    pub(crate) fn can_spare_a_trial(&self, now: Moment) -> bool {
+        let is_due = |down: &Down| {
+            let gap = (now.since(down.began()) / pace::OUTAGE_DIVISOR).max(SHORTEST_SPARE_TRIAL);
+            now >= self.calls.running().latest().plus(gap)
+        };
+        self.takes_any_call_as_a_trial()
+            && !self.recovery.is_overloaded()
+            && self.calls.are_failures_quick(now)
+            && self.phase.down().is_some_and(is_due)
     }
 
     /// The present outage, unless the user has stated how long the breaker stays open.

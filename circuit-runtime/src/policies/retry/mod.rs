@@ -12,9 +12,10 @@ pub(crate) use blip::Blip;
 pub(crate) use budget::{Budget, Expense};
 pub(crate) use company::{Company, Failures};
 
-/// Each backoff below the cap is shortened at random by up to a half, so that callers do not retry together.
+/// The first backoff is shortened at random by up to a half, so that callers do not retry together.
 const JITTER_DIVISOR: u64 = 2;
-/// A call that the server has turned away gains nothing by coming early, and would only add to the load.
+/// Later ones are shortened far less, or they would miss the end of a blip that a plain loop outlasts. Nor does a call
+/// that the server has turned away gain anything by coming early.
 const LEAST_JITTER_DIVISOR: u64 = 25;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,12 +128,12 @@ impl Retries {
             return Backoff { length: rest, is_last: true };
         }
         // Callers are spread out by now, and any further cut would make the last backoff longer still.
-        if retried > 0 && longest == self.max_backoff.duration() {
+        if (1..self.limit).contains(&retried) && longest == self.max_backoff.duration() {
             return Backoff { length: longest, is_last: next >= self.limit };
         }
         let length = time::jittered(
             longest,
-            if has_turned_away { LEAST_JITTER_DIVISOR } else { JITTER_DIVISOR },
+            if has_turned_away || retried > 0 { LEAST_JITTER_DIVISOR } else { JITTER_DIVISOR },
         );
         saved.0 = saved.0.saturating_add((longest - length).div_duration_f64(unit) as u16);
         Backoff { length, is_last: next >= self.limit }

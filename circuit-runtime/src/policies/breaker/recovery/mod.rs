@@ -19,7 +19,7 @@ use slowdown::Slowdown;
 const RELAPSE: Duration = Duration::from_secs(30);
 /// A dependency has settled under its full load after this many answers' time, and at least this long.
 const TO_SETTLE: u32 = 3;
-const SHORTEST_SETTLING: Duration = Duration::from_secs(1);
+const SHORTEST_SETTLING: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Default)]
 pub(super) struct Recovery {
