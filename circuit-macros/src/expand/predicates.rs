@@ -19,17 +19,20 @@ impl Predicates {
         let Names { runtime, returns, .. } = names;
         let stated =
             |name: &str, default| options.get(name).map_or(default, ToTokens::to_token_stream);
-        let (failure_if, hint) = match options.protocol() {
+        let hint = match options.protocol() {
             Some(protocol) => {
                 let result = local("result");
                 let hint = hint(protocol, &quote!(#result.as_ref()), names);
-                (quote!(#runtime::no), quote!(|#result| #hint))
+                quote!(|#result| #hint)
             }
-            None => (quote!(::core::result::Result::is_err), quote!(#runtime::no_hint)),
+            None => quote!(#runtime::no_hint),
         };
         Self {
             ignore: stated("ignore", quote!(#runtime::no)),
-            failure_if: stated("failure_if", failure_if),
+            failure_if: (options.get("failure_if")).map_or(
+                quote!(#runtime::unknown),
+                |it| quote!(#runtime::stated_failure(#returns, #it)),
+            ),
             retry_if: (options.get("retry_if"))
                 .map_or(quote!(#runtime::unknown), |it| quote!(#runtime::stated(#returns, #it))),
             retry_after: stated("retry_after", quote!(#runtime::unknown)),

@@ -177,12 +177,15 @@ impl<B: Owner> Call<B> {
 
     /// Asks the protocol and the predicates, and ends the attempt as they say. Either can excuse an error or name a
     /// failure, and neither can take back what the other has said.
+    ///
+    /// `failure_if` gives `None` if the function does not state it. The protocol then decides alone, and without one
+    /// every `Err` is a failure.
     #[inline(always)]
     pub fn judge<T, E>(
         &mut self,
         ran: Result<Result<T, E>, Interrupted>,
         ignore: impl FnOnce(&E) -> bool,
-        failure_if: impl FnOnce(&Result<T, E>) -> bool,
+        failure_if: impl FnOnce(&Result<T, E>) -> Option<bool>,
         retry_after: impl FnOnce(&Result<T, E>) -> Option<Duration>,
         hint: impl FnOnce(&Result<T, E>) -> Hint,
         describe: Describe<E>,
@@ -196,7 +199,12 @@ impl<B: Owner> Call<B> {
             Ok(result) if result.as_ref().is_err_and(|it| hint.is_ignored() || ignore(it)) => {
                 Outcome::Ignored
             }
-            Ok(result) if hint.is_failure() || failure_if(result) => Outcome::Failure,
+            Ok(result)
+                if hint.is_failure()
+                    || failure_if(result).unwrap_or(hint.outcome.is_none() && result.is_err()) =>
+            {
+                Outcome::Failure
+            }
             Ok(_) => Outcome::Success,
         };
         let server_wait = ran.as_ref().ok().filter(|_| outcome == Outcome::Failure);

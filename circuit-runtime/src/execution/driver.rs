@@ -2,41 +2,15 @@
 
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker, ready};
-use std::time::Duration;
 
 use pin_project_lite::pin_project;
 
 use super::call::{Call, Owner};
 use super::hedge::Race;
-use super::verdict::{Describe, Hint, Keep, Verdict};
-use crate::base::error::CallError;
+use super::predicates::Rules;
+use super::verdict::{Keep, Verdict};
 use crate::base::timer::Timer;
 use crate::options::Stated;
-
-/// The provided methods are the defaults of the options of the same names.
-pub(crate) trait Predicates<T, E> {
-    const DESCRIBE: Describe<E> = |_| None;
-
-    fn ignore(&self, _error: &E) -> bool {
-        false
-    }
-
-    fn failure_if(&self, result: &Result<T, E>) -> bool {
-        result.is_err()
-    }
-
-    fn retry_if(&self, _why: &CallError<E>) -> Option<bool> {
-        None
-    }
-
-    fn retry_after(&self, _result: &Result<T, E>) -> Option<Duration> {
-        None
-    }
-
-    fn hint(&self, _result: &Result<T, E>) -> Hint {
-        Hint::NONE
-    }
-}
 
 /// Makes the body of each attempt, once that has been admitted.
 pub(crate) trait Bodies<F> {
@@ -66,7 +40,7 @@ pin_project! {
         race: Option<Pin<Box<Race<B, F>>>>,
         call: Option<Call<B>>,
         bodies: Option<M>,
-        predicates: P,
+        rules: P,
         kept: K,
         blocks: bool,
     }
@@ -88,10 +62,10 @@ pin_project! {
 }
 
 impl<B: Owner, M, F, P, K> Driver<B, M, F, P, K> {
-    pub(crate) fn new(call: Call<B>, bodies: M, predicates: P, kept: K) -> Self {
+    pub(crate) fn new(call: Call<B>, bodies: M, rules: P, kept: K) -> Self {
         let (call, bodies) = (Some(call), Some(bodies));
         let (body, timer, race) = (None, Timer::Stopped, None);
-        Self { body, timer, race, call, bodies, predicates, kept, blocks: false }
+        Self { body, timer, race, call, bodies, rules, kept, blocks: false }
     }
 
     /// Hedges as `stated` says, for bodies that are safe to run twice at once.
@@ -124,7 +98,7 @@ where
     B: Owner,
     M: Bodies<F>,
     F: Future<Output = Result<T, E>>,
-    P: Predicates<T, E>,
+    P: Rules<T, E>,
     K: Keep<T, E>,
 {
     type Output = (Call<B>, Verdict<T, E>);
@@ -185,21 +159,25 @@ where
                 this.timer.as_mut().stop();
                 ran
             };
-            let ask = &*this.predicates;
+            let (rules, given) = (&*this.rules, this.rules.predicates());
             let verdict = call.judge(
                 ran,
-                |it| ask.ignore(it),
-                |it| ask.failure_if(it),
-                |it| ask.retry_after(it),
-                |it| ask.hint(it),
-                P::DESCRIBE,
+                |it| given.is_some_and(|given| given.ignores(it)),
+                |it| Some(given?.failure_if.as_ref()?(it)),
+                |it| given?.retry_after.as_ref()?(it),
+                |it| rules.hint(it),
+                rules.describer(),
             );
             let verdict = match this.race {
                 Some(race) => race.as_mut().settle(&mut call, verdict),
                 None => Some(verdict),
             };
             let Some(verdict) = verdict else { continue };
-            if let Some(verdict) = call.settle(verdict, this.kept, |why| ask.retry_if(why)) {
+            let retry_if = |why: &_| match rules.may_be_retried() {
+                true => Some(given?.retry_if.as_ref()?(why)),
+                false => Some(false),
+            };
+            if let Some(verdict) = call.settle(verdict, this.kept, retry_if) {
                 return Poll::Ready(verdict);
             }
         };

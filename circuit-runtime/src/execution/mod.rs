@@ -14,6 +14,7 @@ mod faults;
 mod first_item;
 mod hedge;
 mod plan;
+mod predicates;
 mod priority;
 mod readiness;
 #[cfg(feature = "stream")]
@@ -37,12 +38,14 @@ pub(crate) use context::{Repeat, note_request};
 pub use deadline::{WithDeadline, time_left, with_deadline};
 #[cfg(feature = "tower")]
 pub(crate) use driver::Bodies;
-pub(crate) use driver::{Driver, Predicates};
+pub(crate) use driver::Driver;
 #[cfg(feature = "tower")]
 pub(crate) use first_item::Peek;
 #[cfg(any(feature = "stream", feature = "tower"))]
 pub use first_item::{FirstItem, Opening};
 pub use plan::Plan;
+pub use predicates::Predicates;
+pub(crate) use predicates::{NoRules, Rules};
 pub use priority::{LowPriority, low_priority};
 #[cfg(feature = "stream")]
 pub use streaming::StreamGuard;

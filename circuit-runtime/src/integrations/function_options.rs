@@ -224,6 +224,50 @@ macro_rules! option_methods {
             self
         }
     };
+    (predicates $(<$($generic:ident),*>)? for $value:ty, $error:ty => $out:ty $(where $own:ty: $bound:path)?) => {
+        /// Chooses errors that count as neither a success nor a failure, such as "not found". They go straight to
+        /// the caller. `ask` is consulted before `failure_if`.
+        pub fn ignore$(<$($generic),*>)?(self, ask: impl Fn(&$error) -> bool + Send + Sync + 'static) -> $out
+        $(where $own: $bound)?
+        {
+            self.with_predicates(|it| it.ignore = Some(Arc::new(ask)))
+        }
+
+        /// Says which results are failures. For HTTP or gRPC it names further ones, beside those of the protocol.
+        /// Otherwise it is the whole rule, in place of "every `Err`".
+        pub fn failure_if$(<$($generic),*>)?(
+            self,
+            ask: impl Fn(&Result<$value, $error>) -> bool + Send + Sync + 'static,
+        ) -> $out
+        $(where $own: $bound)?
+        {
+            self.with_predicates(|it| it.failure_if = Some(Arc::new(ask)))
+        }
+
+        /// Chooses the failures that are worth another attempt. Default: all but timeouts. The middleware and the
+        /// HTTP layer ask it only about requests that are safe to repeat.
+        pub fn retry_if$(<$($generic),*>)?(
+            mut self,
+            ask: impl Fn(&crate::CallError<$error>) -> bool + Send + Sync + 'static,
+        ) -> $out
+        $(where $own: $bound)?
+        {
+            self.options.note_predicate(Opt::RetryIf);
+            self.with_predicates(|it| it.retry_if = Some(Arc::new(ask)))
+        }
+
+        /// Reads from a failure how long the server asks callers to wait. A retry waits that long. If many failures
+        /// ask for a wait, the breaker also stays open for that wait. Where `ask` gives `None`, a protocol's
+        /// `Retry-After` and the like still count.
+        pub fn retry_after$(<$($generic),*>)?(
+            self,
+            ask: impl Fn(&Result<$value, $error>) -> Option<Duration> + Send + Sync + 'static,
+        ) -> $out
+        $(where $own: $bound)?
+        {
+            self.with_predicates(|it| it.retry_after = Some(Arc::new(ask)))
+        }
+    };
     (build) => {
         /// Checks the options. If you skip this step, an invalid option is logged at the first call and left out.
         ///

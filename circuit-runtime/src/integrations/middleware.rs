@@ -8,22 +8,20 @@ use http::Extensions;
 use reqwest::{Request, Response, Url};
 use reqwest_middleware::{Error, Middleware, Next};
 
-use super::closures::Closures;
 use super::function_options::{FunctionOptions, option_methods};
-use super::http::{how_to_repeat, of_error, of_response};
+use super::http::{how_to_repeat, of_error};
+use super::per_request::PerRequest;
+use super::reading::HttpResponse;
 use super::stream::{Peek, Watch};
 use crate::base::error::CallError;
 use crate::base::text::ErrorText;
 use crate::dependency::Breaker;
 use crate::execution::{
-    Call, Describe, Driver, FirstItem, Hint, Kept, Predicates, Repeat, note_request,
+    Call, Describe, Driver, FirstItem, Hint, Kept, Predicates, Repeat, Rules, note_request,
 };
 use crate::options::Opt;
 
 type Answer = Result<Response, Error>;
-type KeyOf = Arc<dyn Fn(&Breaker, &Request) -> Breaker + Send + Sync>;
-type CostOf = Arc<dyn Fn(&Request) -> u64 + Send + Sync>;
-type IsLow = Arc<dyn Fn(&Request) -> bool + Send + Sync>;
 type Fallback = Arc<dyn Fn(&Url, CallError<Error>) -> Answer + Send + Sync>;
 
 /// Guards every request of a `reqwest-middleware` client, with a key for each host and port.
@@ -47,56 +45,52 @@ type Fallback = Arc<dyn Fn(&Url, CallError<Error>) -> Answer + Send + Sync>;
 pub struct BreakerMiddleware {
     breaker: Breaker,
     options: FunctionOptions,
-    key: KeyOf,
-    cost: Option<CostOf>,
-    is_low: Option<IsLow>,
-    predicates: Closures<Response, Error>,
+    per_request: PerRequest<Request>,
+    predicates: Predicates<Response, Error>,
     fallback: Option<Fallback>,
 }
 
 impl BreakerMiddleware {
     /// Makes a middleware that sends requests through `breaker`, with no timeout and no retries.
     pub fn new(breaker: Breaker) -> Self {
+        let by_host = |breaker: &Breaker, request: &Request| {
+            let (host, port) = (request.url().host_str(), request.url().port_or_known_default());
+            breaker.for_key(format_args!(
+                "{}:{}",
+                host.unwrap_or_default(),
+                port.unwrap_or_default()
+            ))
+        };
         Self {
             breaker,
             options: FunctionOptions::default(),
-            key: Arc::new(|breaker, request| {
-                let (host, port) =
-                    (request.url().host_str(), request.url().port_or_known_default());
-                breaker.for_key(format_args!(
-                    "{}:{}",
-                    host.unwrap_or_default(),
-                    port.unwrap_or_default()
-                ))
-            }),
-            cost: None,
-            is_low: None,
-            predicates: Closures::NONE,
+            per_request: PerRequest { key: Some(Arc::new(by_host)), ..PerRequest::NONE },
+            predicates: Predicates::NONE,
             fallback: None,
         }
     }
 
     /// Takes each request's key from `key`, in place of its host and port. Keys show in logs.
     pub fn key<K: Display>(mut self, key: impl Fn(&Request) -> K + Send + Sync + 'static) -> Self {
-        self.key = Arc::new(move |breaker, request| breaker.for_key(key(request)));
+        self.per_request.set_key(key);
         self
     }
 
     /// Sends every request through the breaker itself, with no key.
     pub fn no_key(mut self) -> Self {
-        self.key = Arc::new(|breaker, _| breaker.clone());
+        self.per_request.key = None;
         self
     }
 
     /// Works out how much each attempt at a request takes from `rate_limit`. Default: 1.
     pub fn cost(mut self, cost: impl Fn(&Request) -> u64 + Send + Sync + 'static) -> Self {
-        self.cost = Some(Arc::new(cost));
+        self.per_request.cost = Some(Arc::new(cost));
         self
     }
 
     /// Which requests give way to all others, as inside [`low_priority`](crate::low_priority).
     pub fn low_priority(mut self, ask: impl Fn(&Request) -> bool + Send + Sync + 'static) -> Self {
-        self.is_low = Some(Arc::new(ask));
+        self.per_request.is_low = Some(Arc::new(ask));
         self
     }
 
@@ -120,35 +114,10 @@ impl BreakerMiddleware {
         self
     }
 
-    /// Chooses errors that count as neither a success nor a failure.
-    pub fn ignore(mut self, ask: impl Fn(&Error) -> bool + Send + Sync + 'static) -> Self {
-        self.predicates.ignore = Some(Arc::new(ask));
-        self
-    }
+    option_methods!(predicates for Response, Error => Self);
 
-    /// Names further failures, beside the usual statuses and errors.
-    pub fn failure_if(mut self, ask: impl Fn(&Answer) -> bool + Send + Sync + 'static) -> Self {
-        self.predicates.failure_if = Some(Arc::new(ask));
-        self
-    }
-
-    /// The failures to retry, among the requests that are safe to repeat. Default: all but timeouts.
-    pub fn retry_if(
-        mut self,
-        ask: impl Fn(&CallError<Error>) -> bool + Send + Sync + 'static,
-    ) -> Self {
-        self.options.note_predicate(Opt::RetryIf);
-        self.predicates.retry_if = Some(Arc::new(ask));
-        self
-    }
-
-    /// Reads from an answer how long the server asks callers to wait. Where it gives `None`, `Retry-After` and
-    /// the like still count.
-    pub fn retry_after(
-        mut self,
-        ask: impl Fn(&Answer) -> Option<Duration> + Send + Sync + 'static,
-    ) -> Self {
-        self.predicates.retry_after = Some(Arc::new(ask));
+    fn with_predicates(mut self, edit: impl FnOnce(&mut Predicates<Response, Error>)) -> Self {
+        edit(&mut self.predicates);
         self
     }
 
@@ -162,37 +131,27 @@ impl BreakerMiddleware {
     }
 }
 
-/// The predicates, for one request.
+/// The rules for one request.
 struct Exchange<'a> {
-    given: &'a Closures<Response, Error>,
+    predicates: &'a Predicates<Response, Error>,
     may_be_retried: bool,
 }
 
-impl Predicates<Response, Error> for &Exchange<'_> {
-    const DESCRIBE: Describe<Error> = |error| Some(ErrorText::of(error));
-
-    fn ignore(&self, error: &Error) -> bool {
-        self.given.ignore(error)
-    }
-
-    fn failure_if(&self, answer: &Answer) -> bool {
-        self.given.failure_if.as_ref().is_some_and(|ask| ask(answer))
-    }
-
-    fn retry_if(&self, why: &CallError<Error>) -> Option<bool> {
-        if self.may_be_retried { self.given.retry_if(why) } else { Some(false) }
+impl Rules<Response, Error> for Exchange<'_> {
+    fn predicates(&self) -> Option<&Predicates<Response, Error>> {
+        Some(self.predicates)
     }
 
     fn hint(&self, answer: &Answer) -> Hint {
-        let reading = match answer {
-            Ok(it) => of_response(it.status(), it.headers(), it.extensions()),
-            Err(error) => of_error(error),
-        };
-        reading.hint()
+        answer.as_ref().map_or_else(|error| of_error(error), Response::read).hint()
     }
 
-    fn retry_after(&self, answer: &Answer) -> Option<Duration> {
-        self.given.retry_after(answer)
+    fn describer(&self) -> Describe<Error> {
+        |error| Some(ErrorText::of(error))
+    }
+
+    fn may_be_retried(&self) -> bool {
+        self.may_be_retried
     }
 }
 
@@ -204,17 +163,17 @@ impl Middleware for BreakerMiddleware {
         extensions: &mut Extensions,
         next: Next<'_>,
     ) -> Answer {
-        let (mut breaker, url) = ((self.key)(&self.breaker, &request), request.url().clone());
-        breaker.cost = self.cost.as_ref().map_or(breaker.cost, |cost| cost(&request));
+        let (breaker, url) =
+            (self.per_request.breaker(&self.breaker, &request), request.url().clone());
         let plan = self.options.plan(&breaker).with_fallback(self.fallback.is_some());
         let repeat = how_to_repeat(request.method(), request.headers());
         let can_be_replayed = request.body().is_none_or(|body| body.as_bytes().is_some());
         let exchange = Exchange {
-            given: &self.predicates,
+            predicates: &self.predicates,
             may_be_retried: repeat != Repeat::Never && can_be_replayed,
         };
         let mut call = Call::new(&breaker, plan);
-        call.lower_priority_if(self.is_low.as_ref().is_some_and(|ask| ask(&request)));
+        call.lower_priority_if(self.per_request.is_low(&request));
         call.expect_stream();
         let opening = call.expect_first_item(self.options.stated());
         let hedging =
@@ -243,7 +202,7 @@ impl Middleware for BreakerMiddleware {
             FirstItem::new(send, opening, Response::poll_peek)
         };
         let (mut call, verdict) =
-            Driver::new(call, attempt, &exchange, Kept::default()).hedge(hedging).await;
+            Driver::new(call, attempt, exchange, Kept::default()).hedge(hedging).await;
         let verdict = call.hand_to_stream(verdict, self.options.stated(), Watch::watch);
         match &self.fallback {
             Some(fallback) => {

@@ -2,7 +2,6 @@
 
 pub mod attribute;
 mod causes;
-mod closures;
 pub(crate) mod function_options;
 #[cfg(feature = "tonic")]
 mod grpc;
@@ -12,7 +11,11 @@ pub mod http;
 pub mod layer;
 #[cfg(feature = "reqwest")]
 pub(crate) mod middleware;
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+mod per_request;
 pub(crate) mod permit;
 pub(crate) mod policy;
+#[cfg(feature = "http")]
+pub(crate) mod reading;
 #[cfg(feature = "stream")]
 pub mod stream;

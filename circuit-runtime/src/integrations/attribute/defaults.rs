@@ -2,13 +2,13 @@
 
 use crate::execution::Hint;
 
-/// For `ignore`, and for `failure_if` beside a protocol.
+/// For `ignore`.
 #[inline]
 pub fn no<A>(_: &A) -> bool {
     false
 }
 
-/// For `retry_if` and `retry_after`.
+/// For `failure_if`, `retry_if` and `retry_after`.
 #[inline]
 pub fn unknown<A, R>(_: &A) -> Option<R> {
     None

@@ -25,7 +25,7 @@ pub use constant::{Constant, at_least, checked, name};
 pub use defaults::{no, no_hint, unknown};
 pub use describe::{Describer, no_text};
 pub use fallback::apply;
-pub use retries::{KeepIfSend, KeepNothing, stated};
+pub use retries::{KeepIfSend, KeepNothing, stated, stated_failure};
 
 /// Writes `needs_FEATURE!`, which is a compile error if the feature is off.
 macro_rules! feature_gate {

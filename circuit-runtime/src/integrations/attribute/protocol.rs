@@ -5,17 +5,19 @@
 
 use std::error::Error;
 use std::marker::PhantomData;
-use std::ops::Deref;
 
-use http::{Extensions, HeaderMap, StatusCode};
+use http::Extensions;
 
 use crate::execution::StreamGuard;
+use crate::integrations::http::ClassifyEvent;
 use crate::integrations::http::events::OwnRule;
-use crate::integrations::http::{ClassifyEvent, Reading, of_error, of_response};
+#[cfg(feature = "tonic")]
+pub use crate::integrations::reading::grpc;
+pub use crate::integrations::reading::http;
+use crate::integrations::reading::{AnyError, HttpResponse, Itself, Pointer};
 use crate::integrations::stream::Watch;
 use crate::policies::breaker::Outcome;
 
-type Head<'a> = Option<(StatusCode, &'a HeaderMap, &'a Extensions)>;
 type Cause<'a> = Option<&'a (dyn Error + 'static)>;
 
 /// Stands for the type of a value.
@@ -27,24 +29,17 @@ pub fn probe<T>(_value: &T) -> Probe<T> {
     Probe(PhantomData)
 }
 
-/// A value's status, headers and extensions, if it is a response.
+/// A value as a response, if it is one.
 pub trait AsHead<T> {
     /// See the trait.
-    fn head<'a>(&self, _value: &'a T) -> Head<'a> {
+    fn head<'a>(&self, _value: &'a T) -> Option<&'a dyn HttpResponse> {
         None
     }
 }
 
-impl<B> AsHead<http::Response<B>> for &&Probe<http::Response<B>> {
-    fn head<'a>(&self, response: &'a http::Response<B>) -> Head<'a> {
-        Some((response.status(), response.headers(), response.extensions()))
-    }
-}
-
-#[cfg(feature = "reqwest")]
-impl AsHead<reqwest::Response> for &Probe<reqwest::Response> {
-    fn head<'a>(&self, response: &'a reqwest::Response) -> Head<'a> {
-        Some((response.status(), response.headers(), response.extensions()))
+impl<T: HttpResponse> AsHead<T> for &Probe<T> {
+    fn head<'a>(&self, response: &'a T) -> Option<&'a dyn HttpResponse> {
+        Some(response)
     }
 }
 
@@ -58,37 +53,19 @@ pub trait AsCause<E> {
     }
 }
 
-impl<E: Error + 'static> AsCause<E> for &&Probe<E> {
+impl<E: AnyError<Itself>> AsCause<E> for &&Probe<E> {
     fn cause<'a>(&self, error: &'a E) -> Cause<'a> {
-        Some(error)
+        Some(error.as_error())
     }
 }
 
-impl<E: Deref<Target: DynError>> AsCause<E> for &Probe<E> {
+impl<E: AnyError<Pointer>> AsCause<E> for &Probe<E> {
     fn cause<'a>(&self, error: &'a E) -> Cause<'a> {
-        Some((**error).upcast())
+        Some(error.as_error())
     }
 }
 
 impl<E> AsCause<E> for Probe<E> {}
-
-/// What `anyhow::Error` and the boxed errors point to.
-pub trait DynError: 'static {
-    /// The same error.
-    fn upcast(&self) -> &(dyn Error + 'static);
-}
-
-macro_rules! dyn_errors {
-    ($($type:ty),*) => {$(
-        impl DynError for $type {
-            fn upcast(&self) -> &(dyn Error + 'static) {
-                self
-            }
-        }
-    )*};
-}
-
-dyn_errors!(dyn Error, dyn Error + Send, dyn Error + Send + Sync);
 
 /// Watches a value to its end, if it has a body that can be watched.
 pub trait MaybeWatch<T> {
@@ -106,27 +83,6 @@ impl<T: Watch> MaybeWatch<T> for &Probe<T> {
 }
 
 impl<T> MaybeWatch<T> for Probe<T> {}
-
-/// What a result means in HTTP.
-pub fn http(result: Result<Head<'_>, Cause<'_>>) -> Reading {
-    match result {
-        Ok(head) => head.map_or(Reading::of(Outcome::Success), |(status, headers, more)| {
-            of_response(status, headers, more)
-        }),
-        Err(cause) => cause.map_or(Reading::of(Outcome::Failure), of_error),
-    }
-}
-
-/// What a result means in gRPC.
-#[cfg(feature = "tonic")]
-pub fn grpc(result: Result<Head<'_>, Cause<'_>>) -> Reading {
-    match result {
-        Ok(_) => Reading::of(Outcome::Success),
-        Err(cause) => {
-            cause.map_or(Reading::of(Outcome::Failure), crate::integrations::grpc::of_error)
-        }
-    }
-}
 
 /// A response whose body can be read as events.
 #[diagnostic::on_unimplemented(

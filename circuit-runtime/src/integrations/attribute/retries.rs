@@ -34,3 +34,12 @@ pub fn stated<R, T, E>(
 ) -> impl FnOnce(&CallError<E>) -> Option<bool> {
     |why| Some(retry_if(why))
 }
+
+/// A `failure_if` that the function states.
+#[inline]
+pub fn stated_failure<R, T, E>(
+    _: Returns<R, T, E>,
+    failure_if: impl FnOnce(&Result<T, E>) -> bool,
+) -> impl FnOnce(&Result<T, E>) -> Option<bool> {
+    |result| Some(failure_if(result))
+}

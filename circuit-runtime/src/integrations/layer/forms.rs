@@ -5,15 +5,31 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use crate::base::error::{CallError, CircuitError};
+use crate::base::text::ErrorText;
 use crate::dependency::Breaker;
-use crate::execution::{Call, Repeat};
+use crate::execution::{Call, Hint, Repeat};
 use crate::integrations::function_options::EventRule;
 use crate::options::Stated;
 
 pub(super) type BoxError = Box<dyn Error + Send + Sync>;
 
+/// What a layer's protocol, if it has one, makes of the inner service's results.
+pub trait Reads<T, E> {
+    fn hint(_result: Result<&T, &E>) -> Hint {
+        Hint::NONE
+    }
+
+    fn describe(_error: &E) -> Option<ErrorText> {
+        None
+    }
+}
+
+impl<T, E> Reads<T, E> for CallErrors {}
+
+impl<T, E> Reads<T, E> for BoxErrors {}
+
 /// Turns the result of a guarded call into that of the service.
-pub trait Form<Request, T, E> {
+pub trait Form<Request, T, E>: Reads<T, E> {
     /// The service's response.
     type Response;
     /// The service's error.
@@ -50,6 +66,7 @@ pub trait Form<Request, T, E> {
 
 /// The default form: the error is a [`CallError`].
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct CallErrors;
 
 impl<Request, T, E> Form<Request, T, E> for CallErrors {
@@ -71,6 +88,7 @@ impl<Request, T, E> Form<Request, T, E> for CallErrors {
 
 /// The error is boxed, as in tower's own layers: the inner error, or a [`CircuitError`].
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct BoxErrors;
 
 impl<Request, T, E: Into<BoxError>> Form<Request, T, E> for BoxErrors {

@@ -4,18 +4,18 @@ use std::marker::PhantomData;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use pin_project_lite::pin_project;
 use tower_service::Service;
 
-use super::{BreakerLayer, Classifier, Form, Key, Replay};
+use super::forms::Reads;
+use super::{BreakerLayer, Form, Given, PerRequest, Replay};
 use crate::base::error::CallError;
 use crate::base::time::Moment;
 use crate::dependency::Breaker;
 use crate::execution::{
     Bodies, Call, Describe, Driver, FirstItem, Hint, Keep, Opening, Peek, Predicates, Repeat,
-    note_request,
+    Rules, note_request,
 };
 use crate::integrations::function_options::{EventRule, FunctionOptions};
 use crate::policies::breaker::Outcome;
@@ -98,39 +98,28 @@ impl<S: Service<Request> + Clone, Request> Bodies<Body<S, Request>> for Unsent<S
 
 pin_project! {
     /// The response of a [`BreakerService`](super::BreakerService). It does nothing until it is polled.
-    pub struct BreakerFuture<S, Request, C, F, Keeper>
+    pub struct BreakerFuture<S, Request, P, F, Keeper>
     where
         S: Service<Request>,
     {
         #[pin]
-        driver: Driver<Breaker, Unsent<S, Request>, Body<S, Request>, Rules<C>, Keeper>,
+        driver: Driver<Breaker, Unsent<S, Request>, Body<S, Request>, Exchange<P, F>, Keeper>,
         options: FunctionOptions,
-        form: PhantomData<fn() -> F>,
     }
 }
 
-struct Rules<C> {
-    classifier: Arc<C>,
-    is_write: bool,
-    /// The results are the answers of the server that this layer guards.
-    serves: bool,
+/// The rules for one request.
+struct Exchange<P, F> {
+    predicates: Arc<P>,
+    may_be_retried: bool,
     /// When the caller's own timeout passes.
     gives_up: Moment,
+    form: PhantomData<fn() -> F>,
 }
 
-impl<T, E, C: Classifier<T, E>> Predicates<T, E> for Rules<C> {
-    const DESCRIBE: Describe<E> = C::describe;
-
-    fn ignore(&self, error: &E) -> bool {
-        self.classifier.is_ignored(error)
-    }
-
-    fn failure_if(&self, result: &Result<T, E>) -> bool {
-        self.classifier.is_failure(result)
-    }
-
-    fn retry_if(&self, why: &CallError<E>) -> Option<bool> {
-        if self.is_write { Some(false) } else { self.classifier.retry_if(why) }
+impl<T, E, P: Given<Predicates<T, E>>, F: Reads<T, E>> Rules<T, E> for Exchange<P, F> {
+    fn predicates(&self) -> Option<&Predicates<T, E>> {
+        P::get(&self.predicates)
     }
 
     fn hint(&self, result: &Result<T, E>) -> Hint {
@@ -140,37 +129,42 @@ impl<T, E, C: Classifier<T, E>> Predicates<T, E> for Rules<C> {
                 caveat: Caveat::TimedOut,
                 ..Hint::NONE
             },
-            _ if self.serves => self.classifier.hint(result).for_the_server(),
-            _ => self.classifier.hint(result),
+            _ => F::hint(result.as_ref()),
         }
     }
 
-    fn retry_after(&self, result: &Result<T, E>) -> Option<Duration> {
-        self.classifier.retry_after(result)
+    fn describer(&self) -> Describe<E> {
+        F::describe
+    }
+
+    fn may_be_retried(&self) -> bool {
+        self.may_be_retried
     }
 }
 
-impl<S, Request, C, F, Keeper> BreakerFuture<S, Request, C, F, Keeper>
+impl<S, Request, P, F, Keeper> BreakerFuture<S, Request, P, F, Keeper>
 where
     S: Service<Request>,
     F: Form<Request, S::Response, S::Error>,
     Keeper: Default,
 {
-    pub(super) fn new<K: Key<Request>, R: Replay<Request, S::Response, S::Error>>(
-        layer: &BreakerLayer<C, F, K, R>,
-        breaker: Breaker,
+    pub(super) fn new<K: Given<PerRequest<Request>>, R: Replay<Request, S::Response, S::Error>>(
+        layer: &BreakerLayer<P, F, K, R>,
         (service, request): (S, Request),
         is_ready: bool,
     ) -> Self {
+        let per_request = K::get(&layer.per_request);
+        let breaker = per_request
+            .map_or_else(|| layer.breaker.clone(), |it| it.breaker(&layer.breaker, &request));
         let plan = layer.options.plan(&breaker);
         let mut call = Call::new(breaker, plan);
         F::prepare(&mut call);
-        call.lower_priority_if(layer.key.is_low(&request));
+        call.lower_priority_if(per_request.is_some_and(|it| it.is_low(&request)));
         let repeat = F::how_to_repeat(&request);
-        let rules = Rules {
-            classifier: Arc::clone(&layer.classifier),
-            is_write: repeat == Repeat::Never,
-            serves: F::SERVES,
+        let rules = Exchange {
+            predicates: Arc::clone(&layer.predicates),
+            may_be_retried: repeat != Repeat::Never,
+            form: PhantomData,
             gives_up: F::client_timeout(&request)
                 .map_or(Moment::NEVER, |it| Moment::now().plus(it)),
         };
@@ -184,14 +178,14 @@ where
             copy: if plan.has_retries() || hedging.is_some() { R::copy } else { |_| None },
         };
         let driver = Driver::new(call, unsent, rules, Keeper::default()).hedge(hedging);
-        Self { driver, options: layer.options.clone(), form: PhantomData }
+        Self { driver, options: layer.options.clone() }
     }
 }
 
-impl<S, Request, C, F, Keeper> Future for BreakerFuture<S, Request, C, F, Keeper>
+impl<S, Request, P, F, Keeper> Future for BreakerFuture<S, Request, P, F, Keeper>
 where
     S: Service<Request> + Clone,
-    C: Classifier<S::Response, S::Error>,
+    P: Given<Predicates<S::Response, S::Error>>,
     F: Form<Request, S::Response, S::Error>,
     Keeper: Keep<S::Response, S::Error>,
 {

@@ -9,9 +9,8 @@ use std::time::Duration;
 use http::{Request, Response};
 use http_body::Body;
 
-use super::classify::{FailureIf, With};
-use super::forms::{BoxError, Form};
-use super::{BreakerLayer, Classifier};
+use super::forms::{BoxError, Form, Reads};
+use super::{BreakerLayer, NoPredicates};
 use crate::base::error::CircuitError;
 use crate::base::text::ErrorText;
 use crate::dependency::Breaker;
@@ -37,6 +36,7 @@ pub trait Protocol {
 
 /// Transport errors, 5xx, 408, 429 and bodies that break or stall are failures.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Http;
 
 impl Protocol for Http {
@@ -60,6 +60,7 @@ impl Protocol for Http {
 /// Transport errors and the statuses that blame the server are failures, in headers or trailers.
 #[cfg(feature = "tonic")]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Grpc;
 
 #[cfg(feature = "tonic")]
@@ -113,62 +114,31 @@ fn as_error(error: &dyn Any) -> Option<&(dyn Error + 'static)> {
     }
 }
 
-fn read_error(error: &dyn Any) -> Reading {
-    as_error(error).map_or(Reading::of(Outcome::Failure), of_error)
-}
-
-/// A first item that was read early may have said more than the head does.
-fn read<P: Protocol, B, E: 'static>(result: &Result<Response<B>, E>) -> Reading {
-    match result {
-        Ok(response) => response.extensions().get().copied().unwrap_or_else(|| P::read(response)),
-        Err(error) => read_error(error),
+impl<P: Protocol, B, E: 'static, const SERVES: bool, const PEEKS: bool> Reads<Response<B>, E>
+    for Speaks<P, SERVES, PEEKS>
+{
+    fn hint(result: Result<&Response<B>, &E>) -> Hint {
+        let reading = match result {
+            // A first item that was read early may have said more than the head does.
+            Ok(response) => {
+                response.extensions().get().copied().unwrap_or_else(|| P::read(response))
+            }
+            Err(error) => as_error(error).map_or(Reading::of(Outcome::Failure), of_error),
+        };
+        if SERVES { reading.hint().for_the_server() } else { reading.hint() }
     }
-}
 
-macro_rules! classifier {
-    ($protocol:ty) => {
-        impl<B, E: 'static> Classifier<Response<B>, E> for $protocol {
-            /// The hint names the protocol's own failures.
-            fn is_failure(&self, _: &Result<Response<B>, E>) -> bool {
-                false
-            }
-
-            fn is_ignored(&self, error: &E) -> bool {
-                read_error(error).hint().is_ignored()
-            }
-
-            fn hint(&self, result: &Result<Response<B>, E>) -> Hint {
-                read::<Self, B, E>(result).hint()
-            }
-
-            fn describe(error: &E) -> Option<ErrorText> {
-                as_error(error).map(ErrorText::of)
-            }
-        }
-
-        impl<F, K, R> BreakerLayer<$protocol, F, K, R> {
-            /// Names further failures, beside those of the protocol. `ask` is a closure from `&Result<T, E>` to
-            /// `bool`. Call this before `ignore`, `retry_if` and `retry_after`.
-            pub fn failure_if<P>(
-                self,
-                ask: P,
-            ) -> BreakerLayer<With<$protocol, FailureIf<P>>, F, K, R> {
-                self.with(FailureIf(ask))
-            }
-        }
-    };
+    fn describe(error: &E) -> Option<ErrorText> {
+        as_error(error).map(ErrorText::of)
+    }
 }
 
 fn dialect<P: Protocol, B>(response: &Response<B>) -> Dialect {
     if P::awaits_trailers(response) { Dialect::Grpc } else { Dialect::Plain }
 }
 
-classifier!(Http);
-#[cfg(feature = "tonic")]
-classifier!(Grpc);
-
-/// The form for a client, or with `SERVES` for a server. Bodies are watched to their end, and
-/// with `PEEKS` their first item is part of the attempt.
+/// A layer for the protocol `P`, which watches bodies to their end. `SERVES` is true after `serving`, and `PEEKS`
+/// after `first_item_timeout`.
 #[derive(Debug)]
 pub struct Speaks<P, const SERVES: bool = false, const PEEKS: bool = false>(PhantomData<P>);
 
@@ -204,7 +174,9 @@ macro_rules! watches_bodies {
     };
 }
 
-impl<P: Protocol, In, B: Body, E: Into<BoxError>> Form<Request<In>, Response<B>, E> for Speaks<P> {
+impl<P: Protocol, In, B: Body, E: Into<BoxError> + 'static> Form<Request<In>, Response<B>, E>
+    for Speaks<P>
+{
     type Error = BoxError;
 
     watches_bodies!();
@@ -218,7 +190,7 @@ impl<P: Protocol, In, B: Body, E: Into<BoxError>> Form<Request<In>, Response<B>,
     }
 }
 
-impl<P: Protocol, In, B, E: Into<BoxError>> Form<Request<In>, Response<B>, E>
+impl<P: Protocol, In, B, E: Into<BoxError> + 'static> Form<Request<In>, Response<B>, E>
     for Speaks<P, false, true>
 where
     B: Body<Data: Send + 'static, Error: Into<BoxError>> + Unpin,
@@ -240,7 +212,9 @@ where
     }
 }
 
-impl<P: Protocol, In, B: Body + Default, E> Form<Request<In>, Response<B>, E> for Speaks<P, true> {
+impl<P: Protocol, In, B: Body + Default, E: 'static> Form<Request<In>, Response<B>, E>
+    for Speaks<P, true>
+{
     type Error = E;
 
     const SERVES: bool = true;
@@ -258,14 +232,14 @@ impl<P: Protocol, In, B: Body + Default, E> Form<Request<In>, Response<B>, E> fo
 
 impl BreakerLayer {
     /// For an HTTP client. Its error is boxed, and it repeats only requests that are safe to repeat.
-    pub fn http(breaker: Breaker) -> BreakerLayer<Http, Speaks<Http>> {
-        Self::new(breaker).failure_if(Http).retype()
+    pub fn http(breaker: Breaker) -> BreakerLayer<NoPredicates, Speaks<Http>> {
+        Self::new(breaker).retype()
     }
 
     /// For a gRPC client, such as tonic's `Channel`, which reports a refusal as `Unavailable`.
     #[cfg(feature = "tonic")]
-    pub fn grpc(breaker: Breaker) -> BreakerLayer<Grpc, Speaks<Grpc>> {
-        Self::new(breaker).failure_if(Grpc).retype()
+    pub fn grpc(breaker: Breaker) -> BreakerLayer<NoPredicates, Speaks<Grpc>> {
+        Self::new(breaker).retype()
     }
 }
 

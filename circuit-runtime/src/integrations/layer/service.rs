@@ -9,8 +9,10 @@ use tokio::sync::futures::OwnedNotified;
 use tower_layer::Layer;
 use tower_service::Service;
 
+use super::forms::Reads;
 use super::{
-    BreakerFuture, BreakerLayer, CallErrors, Classifier, EveryError, Form, Key, NoKey, Once, Replay,
+    BreakerFuture, BreakerLayer, CallErrors, Form, Given, NoKey, NoPredicates, Once, PerRequest,
+    Predicates, Replay,
 };
 use crate::dependency::Watcher;
 use crate::execution::Attempt;
@@ -29,16 +31,16 @@ enum Readiness {
 ///
 /// It is ready when the inner service is. An open breaker is ready at once and refuses the call,
 /// so that callers do not queue for a service that they may not use.
-pub struct BreakerService<S, C = EveryError, F = CallErrors, K = NoKey, R = Once> {
+pub struct BreakerService<S, P = NoPredicates, F = CallErrors, K = NoKey, R = Once> {
     inner: S,
-    layer: BreakerLayer<C, F, K, R>,
+    layer: BreakerLayer<P, F, K, R>,
     readiness: Readiness,
     transition: Option<Pin<Box<OwnedNotified>>>,
     watcher: Option<Watcher>,
 }
 
-impl<S, C, F, K, R> Layer<S> for BreakerLayer<C, F, K, R> {
-    type Service = BreakerService<S, C, F, K, R>;
+impl<S, P, F, K, R> Layer<S> for BreakerLayer<P, F, K, R> {
+    type Service = BreakerService<S, P, F, K, R>;
 
     fn layer(&self, inner: S) -> Self::Service {
         BreakerService {
@@ -51,13 +53,13 @@ impl<S, C, F, K, R> Layer<S> for BreakerLayer<C, F, K, R> {
     }
 }
 
-impl<S: Clone, C, F, K, R> Clone for BreakerService<S, C, F, K, R> {
+impl<S: Clone, P, F, K, R> Clone for BreakerService<S, P, F, K, R> {
     fn clone(&self) -> Self {
         self.layer.layer(self.inner.clone())
     }
 }
 
-impl<S: fmt::Debug, C, F, K, R> fmt::Debug for BreakerService<S, C, F, K, R> {
+impl<S: fmt::Debug, P, F, K, R> fmt::Debug for BreakerService<S, P, F, K, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("BreakerService")
             .field("inner", &self.inner)
@@ -66,7 +68,7 @@ impl<S: fmt::Debug, C, F, K, R> fmt::Debug for BreakerService<S, C, F, K, R> {
     }
 }
 
-impl<S, C, F, K, R> BreakerService<S, C, F, K, R> {
+impl<S, P, F, K, R> BreakerService<S, P, F, K, R> {
     /// Has the task woken at the breaker's next transition. The state has to be read after this.
     fn wake_at_transition(&mut self, cx: &mut Context<'_>) {
         let changed = self.layer.breaker.dependency.changed.get_or_init(Arc::default);
@@ -85,9 +87,11 @@ impl<S, C, F, K, R> BreakerService<S, C, F, K, R> {
     /// A service that cannot become ready has failed, although no request reached it.
     fn count_unreadiness<T, E>(&self, error: E) -> E
     where
-        C: Classifier<T, E>,
+        P: Given<Predicates<T, E>>,
+        F: Reads<T, E>,
     {
-        if !self.layer.classifier.is_ignored(&error)
+        if !F::hint(Err(&error)).is_ignored()
+            && !P::get(&self.layer.predicates).is_some_and(|it| it.ignores(&error))
             && let Ok(mut attempt) = Attempt::acquire(&self.layer.breaker)
         {
             attempt.finish(Outcome::Failure);
@@ -96,29 +100,29 @@ impl<S, C, F, K, R> BreakerService<S, C, F, K, R> {
     }
 }
 
-impl<S, C, F, K, R, Request> Service<Request> for BreakerService<S, C, F, K, R>
+impl<S, P, F, K, R, Request> Service<Request> for BreakerService<S, P, F, K, R>
 where
     S: Service<Request> + Clone,
-    C: Classifier<S::Response, S::Error>,
+    P: Given<Predicates<S::Response, S::Error>>,
     F: Form<Request, S::Response, S::Error>,
-    K: Key<Request>,
+    K: Given<PerRequest<Request>>,
     R: Replay<Request, S::Response, S::Error>,
 {
     type Response = F::Response;
     type Error = F::Error;
-    type Future = BreakerFuture<S, Request, C, F, R::Keeper>;
+    type Future = BreakerFuture<S, Request, P, F, R::Keeper>;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), F::Error>> {
         match self.readiness {
             Readiness::Inner => return Poll::Ready(Ok(())),
-            Readiness::Unknown if K::IS_NONE && self.layer.is_unready_while_open => {
+            Readiness::Unknown if !self.layer.has_key && self.layer.is_unready_while_open => {
                 ready!(self.poll_breaker(cx))
             }
             _ => {}
         }
-        // With keys, nothing is known about the breaker until the request is.
-        let is_open =
-            |layer: &BreakerLayer<C, F, K, R>| K::IS_NONE && layer.breaker.state().refuses_all();
+        let is_open = |layer: &BreakerLayer<P, F, K, R>| {
+            !layer.has_key && layer.breaker.state().refuses_all()
+        };
         let was_open = is_open(&self.layer);
         let inner = if was_open { Poll::Pending } else { self.inner.poll_ready(cx) };
         self.readiness = match inner {
@@ -144,11 +148,10 @@ where
 
     /// The response takes the service that was made ready, and calls it once it has been admitted.
     fn call(&mut self, request: Request) -> Self::Future {
-        let breaker = self.layer.key.breaker(&self.layer.breaker, &request);
         let is_ready =
             std::mem::replace(&mut self.readiness, Readiness::Unknown) != Readiness::ToRefuse;
         let unready = self.inner.clone();
         let service = std::mem::replace(&mut self.inner, unready);
-        BreakerFuture::new(&self.layer, breaker, (service, request), is_ready)
+        BreakerFuture::new(&self.layer, (service, request), is_ready)
     }
 }

@@ -4,9 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Policy;
-use crate::base::error::CallError;
-use crate::integrations::closures::Closures;
+use super::{Policy, PolicyRules};
+use crate::execution::Predicates;
 use crate::integrations::function_options::{FunctionOptions, option_methods};
 use crate::options::{ConfigError, Opt};
 
@@ -14,7 +13,7 @@ use crate::options::{ConfigError, Opt};
 #[must_use]
 pub struct PolicyBuilder<T, E, const TIMED: bool = false> {
     options: FunctionOptions,
-    predicates: Closures<T, E>,
+    pub(super) rules: PolicyRules<T, E>,
     is_low: bool,
 }
 
@@ -23,7 +22,7 @@ impl<T, E> Policy<T, E> {
     pub fn builder() -> PolicyBuilder<T, E> {
         PolicyBuilder {
             options: FunctionOptions::default(),
-            predicates: Closures::NONE,
+            rules: PolicyRules::NONE,
             is_low: false,
         }
     }
@@ -60,39 +59,13 @@ impl<T, E, const TIMED: bool> PolicyBuilder<T, E, TIMED> {
     option_methods!(hedge_after -> PolicyBuilder<T, E, true>, Self::timed);
 
     fn timed(self) -> PolicyBuilder<T, E, true> {
-        PolicyBuilder { options: self.options, predicates: self.predicates, is_low: self.is_low }
+        PolicyBuilder { options: self.options, rules: self.rules, is_low: self.is_low }
     }
 
-    /// Chooses errors that count as neither a success nor a failure, such as "not found". They go straight to the
-    /// caller. `ask` is consulted before `failure_if`.
-    pub fn ignore(mut self, ask: impl Fn(&E) -> bool + Send + Sync + 'static) -> Self {
-        self.predicates.ignore = Some(Arc::new(ask));
-        self
-    }
+    option_methods!(predicates for T, E => Self);
 
-    /// What counts as a failure. Default: every `Err`.
-    pub fn failure_if(
-        mut self,
-        ask: impl Fn(&Result<T, E>) -> bool + Send + Sync + 'static,
-    ) -> Self {
-        self.predicates.failure_if = Some(Arc::new(ask));
-        self
-    }
-
-    /// The failures that are worth another attempt. Default: all but timeouts.
-    pub fn retry_if(mut self, ask: impl Fn(&CallError<E>) -> bool + Send + Sync + 'static) -> Self {
-        self.options.note_predicate(Opt::RetryIf);
-        self.predicates.retry_if = Some(Arc::new(ask));
-        self
-    }
-
-    /// Reads from a failure how long the server asks callers to wait. A retry waits that long. If many failures ask
-    /// for a wait, the breaker also stays open for that wait.
-    pub fn retry_after(
-        mut self,
-        ask: impl Fn(&Result<T, E>) -> Option<Duration> + Send + Sync + 'static,
-    ) -> Self {
-        self.predicates.retry_after = Some(Arc::new(ask));
+    fn with_predicates(mut self, edit: impl FnOnce(&mut Predicates<T, E>)) -> Self {
+        edit(&mut self.rules.predicates);
         self
     }
 
@@ -103,7 +76,7 @@ impl<T, E, const TIMED: bool> PolicyBuilder<T, E, TIMED> {
     /// Names every option that is out of range or lacks one that it needs, with what to write instead.
     pub fn build(self) -> Result<Policy<T, E, TIMED>, ConfigError> {
         self.options.check()?;
-        Ok(Policy { options: self.options, predicates: self.predicates, is_low: self.is_low })
+        Ok(Policy { options: self.options, rules: self.rules, is_low: self.is_low })
     }
 }
 

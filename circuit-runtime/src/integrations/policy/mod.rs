@@ -1,15 +1,18 @@
 //! Guarded calls without the attribute.
 
 mod builder;
+#[cfg(feature = "http")]
+mod protocols;
 
 use std::fmt;
 use std::future::ready;
 
-use super::closures::{Closures, Defaults};
 use super::function_options::FunctionOptions;
 use crate::base::error::CallError;
 use crate::dependency::Breaker;
-use crate::execution::{Call, Driver, Kept, NotKept, Plan};
+use crate::execution::{
+    Call, Describe, Driver, Hint, Kept, NoRules, NotKept, Plan, Predicates, Rules,
+};
 pub use builder::PolicyBuilder;
 
 /// Adapts a body that can run only once to the `FnMut` that the driver needs. Only for calls without retries,
@@ -32,7 +35,7 @@ impl Breaker {
         body: impl IntoFuture<Output = Result<T, E>>,
     ) -> Result<T, CallError<E>> {
         let body = once(body, IntoFuture::into_future);
-        Driver::new(Call::new(self, Plan::NONE), body, Defaults, NotKept).await.1.into_call_result()
+        Driver::new(Call::new(self, Plan::NONE), body, NoRules, NotKept).await.1.into_call_result()
     }
 
     /// Runs `body` if the breaker admits it, and counts an `Err` as a failure.
@@ -45,7 +48,7 @@ impl Breaker {
         body: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, CallError<E>> {
         let body = once(body, |body| ready(body()));
-        Driver::new(Call::new(self, Plan::NONE), body, Defaults, NotKept)
+        Driver::new(Call::new(self, Plan::NONE), body, NoRules, NotKept)
             .block()
             .1
             .into_call_result()
@@ -78,8 +81,34 @@ impl Breaker {
 /// ```
 pub struct Policy<T, E, const TIMED: bool = false> {
     options: FunctionOptions,
-    predicates: Closures<T, E>,
+    rules: PolicyRules<T, E>,
     is_low: bool,
+}
+
+/// A policy's predicates, and its protocol.
+struct PolicyRules<T, E> {
+    predicates: Predicates<T, E>,
+    hint: fn(&Result<T, E>) -> Hint,
+    describe: Describe<E>,
+}
+
+impl<T, E> PolicyRules<T, E> {
+    const NONE: Self =
+        Self { predicates: Predicates::NONE, hint: |_| Hint::NONE, describe: |_| None };
+}
+
+impl<T, E> Rules<T, E> for &PolicyRules<T, E> {
+    fn predicates(&self) -> Option<&Predicates<T, E>> {
+        Some(&self.predicates)
+    }
+
+    fn hint(&self, result: &Result<T, E>) -> Hint {
+        (self.hint)(result)
+    }
+
+    fn describer(&self) -> Describe<E> {
+        self.describe
+    }
 }
 
 impl<T, E> Policy<T, E> {
@@ -158,16 +187,17 @@ impl<T, E, const TIMED: bool> Policy<T, E, TIMED> {
         breaker: &'a Breaker,
         has_fallback: bool,
         bodies: M,
-    ) -> Driver<&'a Breaker, M, F, &'a Closures<T, E>, Kept<T, E>> {
+    ) -> Driver<&'a Breaker, M, F, &'a PolicyRules<T, E>, Kept<T, E>> {
         let mut call = Call::new(breaker, self.options.plan(breaker).with_fallback(has_fallback));
         call.lower_priority_if(self.is_low);
-        Driver::new(call, bodies, &self.predicates, Kept::default()).hedge(self.options.hedging())
+        Driver::new(call, bodies, &self.rules, Kept::default()).hedge(self.options.hedging())
     }
 }
 
 impl<T, E, const TIMED: bool> Clone for Policy<T, E, TIMED> {
     fn clone(&self) -> Self {
-        Self { options: self.options.clone(), predicates: self.predicates.clone(), ..*self }
+        let rules = PolicyRules { predicates: self.rules.predicates.clone(), ..self.rules };
+        Self { options: self.options.clone(), rules, ..*self }
     }
 }
 
