@@ -229,7 +229,7 @@ async fn a_refusal_is_among_the_sources_and_boxed_errors_compose() {
     assert!(buffered.oneshot(()).await.unwrap_err().is::<circuit_runtime::CircuitError>());
     let error = breaker.call(ready(Answer::Ok(()))).await.unwrap_err();
     assert!(circuit_runtime::CircuitError::find(&error).is_some());
-    assert_eq!(tonic::Status::from_error(error.into()).code(), tonic::Code::Unavailable);
+    assert!(std::error::Error::source(&error).is_none(), "a feature has given it a source");
 }
 
 #[tokio::test(start_paused = true)]

@@ -101,7 +101,9 @@ async fn a_refusal_is_unavailable_on_either_side_and_the_server_names_nothing() 
         "{status:?}"
     );
     calling.force_open();
-    assert_eq!(client.check(ask(0)).await.unwrap_err().code(), Code::Unavailable);
+    let status = client.check(ask(0)).await.unwrap_err();
+    assert_eq!(status.code(), Code::Unavailable);
+    assert_eq!(CircuitError::find(&status).map(CircuitError::name), Some("test"));
     assert_eq!(counts(&serving).0, 0);
 }
 

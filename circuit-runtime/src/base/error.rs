@@ -177,6 +177,12 @@ impl CircuitError {
     pub(crate) fn is_out_of_time(&self) -> bool {
         matches!(self.kind, CircuitErrorKind::TimedOut | CircuitErrorKind::DeadlineExceeded)
     }
+
+    /// What a service may tell its own callers. It shows no name and no key.
+    #[cfg(feature = "http")]
+    pub(crate) fn public_text(&self) -> &'static str {
+        if self.is_out_of_time() { "out of time" } else { "try again later" }
+    }
 }
 
 impl fmt::Display for CircuitError {
@@ -206,21 +212,7 @@ impl fmt::Display for CircuitError {
     }
 }
 
-impl Error for CircuitError {
-    /// tonic reports `Unknown` for an error unless it finds a status among its sources.
-    #[cfg(feature = "tonic")]
-    fn source(&self) -> Option<&(dyn Error + 'static)> {
-        use std::sync::LazyLock;
-
-        use tonic::Status;
-
-        static UNAVAILABLE: LazyLock<Status> =
-            LazyLock::new(|| Status::unavailable("try again later"));
-        static TOO_LATE: LazyLock<Status> =
-            LazyLock::new(|| Status::deadline_exceeded("out of time"));
-        Some(if self.is_out_of_time() { &*TOO_LATE } else { &*UNAVAILABLE })
-    }
-}
+impl Error for CircuitError {}
 
 impl From<CircuitError> for io::Error {
     fn from(error: CircuitError) -> Self {

@@ -50,8 +50,8 @@ pub(super) fn of_error(error: &(dyn Error + 'static)) -> Reading {
 /// shows no name and no key. The error itself is the status's source, which is not sent.
 impl From<CircuitError> for Status {
     fn from(error: CircuitError) -> Self {
-        let status = error.source().and_then(|status| status.downcast_ref::<Self>());
-        let mut status = status.cloned().unwrap_or_else(|| Self::unavailable(""));
+        let code = if error.is_out_of_time() { Code::DeadlineExceeded } else { Code::Unavailable };
+        let mut status = Self::new(code, error.public_text());
         status.set_source(Arc::new(error));
         status
     }

@@ -31,7 +31,12 @@ pub trait Protocol {
     fn client_timeout<B>(_request: &Request<B>) -> Option<Duration> {
         None
     }
+    /// The breaker's error as a server's answer.
     fn refusal<B: Default>(error: CircuitError) -> Response<B>;
+    /// The breaker's error as a client's.
+    fn error(error: CircuitError) -> BoxError {
+        error.into()
+    }
 }
 
 /// Transport errors, 5xx, 408, 429 and bodies that break or stall are failures.
@@ -99,6 +104,11 @@ impl Protocol for Grpc {
 
     fn refusal<B: Default>(error: CircuitError) -> Response<B> {
         tonic::Status::from(error).into_http()
+    }
+
+    /// tonic reports any other type of error as `Unknown`.
+    fn error(error: CircuitError) -> BoxError {
+        tonic::Status::from(error).into()
     }
 }
 
@@ -186,7 +196,7 @@ impl<P: Protocol, In, B: Body, E: Into<BoxError> + 'static> Form<Request<In>, Re
     }
 
     fn refusal(error: CircuitError) -> Result<Self::Response, BoxError> {
-        Err(error.into())
+        Err(P::error(error))
     }
 }
 
@@ -208,7 +218,7 @@ where
     }
 
     fn refusal(error: CircuitError) -> Result<Self::Response, BoxError> {
-        Err(error.into())
+        Err(P::error(error))
     }
 }
 

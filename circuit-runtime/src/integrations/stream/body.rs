@@ -95,8 +95,12 @@ impl<B: Body<Data: 'static, Error: Into<BoxError>>> Body for Guarded<B> {
         let Poll::Ready(frame) = self.as_mut().poll_item(cx, poll) else {
             let error = ready!(self.as_mut().poll_silence(cx));
             // reqwest knows a timeout by an `io::Error` among its sources.
-            let is_for_reqwest = self.dialect == Dialect::Reqwest;
-            let error = if is_for_reqwest { io::Error::from(error).into() } else { error.into() };
+            let error = match self.dialect {
+                Dialect::Reqwest => io::Error::from(error).into(),
+                #[cfg(feature = "tonic")]
+                Dialect::Grpc => tonic::Status::from(error).into(),
+                _ => error.into(),
+            };
             return Poll::Ready(Some(Err(error)));
         };
         let reading = read(&frame, self.has_ended(), self.dialect);

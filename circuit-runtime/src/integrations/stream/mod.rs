@@ -67,7 +67,7 @@ type EventReader = std::convert::Infallible;
 
 /// The kind of client or protocol that a body belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(not(feature = "http"), allow(dead_code))]
+#[cfg_attr(not(feature = "reqwest"), allow(dead_code))]
 pub(crate) enum Dialect {
     Plain,
     /// A gRPC body, whose status is still to come in the trailers.
