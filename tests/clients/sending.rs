@@ -18,7 +18,7 @@ use crate::server::{Server, breaks_off, client, serve};
 fn status_error(result: anyhow::Result<reqwest::Response>) -> StatusError {
     match result.unwrap_err().downcast().unwrap() {
         SendError::Status(error) => error,
-        SendError::Request(error) => panic!("{error}"),
+        error => panic!("{error}"),
     }
 }
 

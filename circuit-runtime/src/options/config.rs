@@ -33,6 +33,7 @@ impl Window {
 /// let config = Config::builder().window(Window::Calls(10)).failure_rate(25.0).build()?;
 /// assert_eq!(config.failure_rate(), 25.0);
 /// assert_eq!(config.min_calls(), 10);
+/// assert!(config.is_failure_rate_stated() && !Config::default().is_failure_rate_stated());
 /// # Ok::<(), circuit_runtime::ConfigError>(())
 /// ```
 #[derive(Clone, Default, PartialEq)]
@@ -60,6 +61,11 @@ impl Config {
     /// this percentage to timeouts and slow failures, but to other errors only once successes have stopped.
     pub fn failure_rate(&self) -> f64 {
         self.given(Opt::FailureRate).percent().unwrap_or_default()
+    }
+
+    /// Whether `failure_rate` was set, and so counts every error.
+    pub fn is_failure_rate_stated(&self) -> bool {
+        self.states(Opt::FailureRate)
     }
 
     /// The outcomes that rates are worked out over.

@@ -25,6 +25,7 @@ const BODY_WAIT: Duration = Duration::from_secs(1);
 
 /// Why [`send`] has no response to give.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum SendError {
     /// The request could not be made, or got no answer.
     Request(reqwest::Error),
