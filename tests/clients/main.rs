@@ -1,6 +1,7 @@
 //! HTTP, gRPC and streams, against real servers on loopback.
 
 mod attribute;
+mod deadlines;
 mod event_openings;
 mod events;
 mod grpc;

@@ -1,11 +1,13 @@
-//! Predicates add to what the protocol says, on the attribute, the middleware and the layer alike.
+//! Predicates add to what the protocol says, on the attribute, the middleware, the layer and a policy alike.
 
 use std::io;
 use std::time::Duration;
 
 use axum::http::{HeaderMap, Response};
+use circuit_runtime::http::StatusError;
+use circuit_runtime::layer::{Http, NoKey, Predicates, Retrying, Speaks};
 use circuit_runtime::testing::isolate;
-use circuit_runtime::{BreakerLayer, BreakerMiddleware, State, circuit_breaker};
+use circuit_runtime::{BreakerLayer, BreakerMiddleware, Policy, State, circuit_breaker};
 use circuit_tests::*;
 use reqwest_middleware::ClientBuilder;
 
@@ -35,26 +37,41 @@ async fn annotated(provider: &Provider) -> anyhow::Result<reqwest::Response> {
     Ok(provider.answer().into())
 }
 
-async fn call(way: Way, provider: &Provider) {
-    macro_rules! options {
-        ($it:expr, $result:ty) => {
-            $it.failure_if(|it: &$result| it.as_ref().is_ok_and(|it| has_error(it.headers())))
-                .retry_after(|it: &$result| own_wait(it.as_ref().ok()?.headers()))
-                .retries(2)
-                .backoff(ms(0))
-        };
-    }
+macro_rules! with_options {
+    ($it:expr) => {
+        $it.failure_if(|it| it.as_ref().is_ok_and(|it| has_error(it.headers())))
+            .retry_after(|it| own_wait(it.as_ref().ok()?.headers()))
+            .retries(2)
+            .backoff(ms(0))
+    };
+}
+
+/// A layer with predicates, in a type that a struct's field can have.
+type Nameable = BreakerLayer<Predicates<Served, io::Error>, Speaks<Http>, NoKey, Retrying>;
+
+/// Without a `way`, it calls through a policy.
+async fn call(way: Option<Way>, provider: &Provider) {
     let breaker = named("added");
-    drop(match way {
-        Way::Attribute => body_of(annotated(provider).await),
-        Way::Middleware => {
-            let guard = options!(BreakerMiddleware::new(breaker), Result<reqwest::Response, _>);
-            provider.behind_middleware(guard).await
+    match way {
+        Some(Way::Attribute) => drop(body_of(annotated(provider).await)),
+        Some(Way::Middleware) => {
+            provider.behind_middleware(with_options!(BreakerMiddleware::new(breaker))).await;
         }
-        Way::Layer => {
-            provider.behind_layer(options!(BreakerLayer::http(breaker), io::Result<Served>)).await
+        Some(Way::Layer) => {
+            let layer = BreakerLayer::http(breaker).ignore::<Served, io::Error>(|_| false);
+            let layer: Nameable = with_options!(layer);
+            provider.behind_layer(layer).await;
         }
-    });
+        None => {
+            let policy = with_options!(Policy::<Served, io::Error>::builder().http());
+            let answer = async || Ok(provider.answer());
+            drop(policy.build().unwrap().call(&breaker, answer).await);
+        }
+    }
+}
+
+fn every_way() -> impl Iterator<Item = Option<Way>> {
+    WAYS.into_iter().map(Some).chain([None])
 }
 
 fn answering(status: u16, headers: &'static [(&str, &str)]) -> Provider {
@@ -77,7 +94,7 @@ async fn failure_if_and_retry_after_add_to_the_protocol() {
         (503, &[("retry-after", "2"), ("x-wait", "3")], (1, 3, 6)),
         (429, &RESET_IN_3_S, (1, 3, 6)),
     ];
-    for way in WAYS {
+    for way in every_way() {
         for (status, headers, expected) in table {
             let (_guard, provider) = (isolate(), answering(status, headers));
             let took = timed(call(way, &provider)).await.1;
@@ -89,7 +106,7 @@ async fn failure_if_and_retry_after_add_to_the_protocol() {
 
 #[tokio::test(start_paused = true)]
 async fn forty_503s_open_the_breaker_whatever_failure_if_says() {
-    for way in WAYS {
+    for way in every_way() {
         let (_guard, mut transitions) = (isolate(), circuit_runtime::subscribe());
         for _ in 0..40 {
             call(way, &answering(503, &[])).await;
@@ -121,4 +138,21 @@ async fn ignore_excuses_further_errors_and_leaves_those_that_the_protocol_excuse
 
     assert!(fail(anyhow::anyhow!("anything else")).is_err());
     assert_eq!(counts(&breaker), (1, 1, 0));
+}
+
+#[test]
+fn a_policy_finds_a_status_inside_an_error() {
+    let breaker = build(circuit_runtime::Config::builder());
+    let http = Policy::<(), anyhow::Error>::builder().http_errors().build().unwrap();
+    for status in [404, 503] {
+        let check = || StatusError::check(status.try_into().unwrap(), &HeaderMap::new());
+        assert!(http.call_blocking(&breaker, || Ok(check()?)).is_err());
+    }
+    assert_eq!(counts(&breaker), (2, 1, 0));
+
+    let grpc = Policy::<(), _>::builder().grpc().build().unwrap();
+    for code in [tonic::Code::NotFound, tonic::Code::Unavailable] {
+        assert!(grpc.call_blocking(&breaker, || Err(tonic::Status::new(code, ""))).is_err());
+    }
+    assert_eq!(counts(&breaker), (4, 2, 0));
 }

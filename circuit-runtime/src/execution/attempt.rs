@@ -289,7 +289,9 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             Outcome::Failure if self.context.caveat == Caveat::Limited => Outcome::Limited,
             Outcome::Timeout | Outcome::OutOfTime if self.context.has_queued => Outcome::Limited,
             Outcome::Success | Outcome::Failure if has_blocked => Outcome::Timeout,
-            Outcome::Failure if now >= self.context.deadline => Outcome::OutOfTime,
+            Outcome::Failure | Outcome::ClientTimeout if now >= self.context.deadline => {
+                Outcome::OutOfTime
+            }
             _ => outcome,
         }
     }

@@ -57,6 +57,12 @@ impl<B: Owner> Call<B> {
         self.plan.tune(self.breaker.borrow(), stated);
     }
 
+    /// Gives a call that has not begun a further deadline. The nearest one wins.
+    #[cfg(feature = "tower")]
+    pub(crate) fn end_by(&mut self, deadline: Moment) {
+        self.schedule.deadline = deadline;
+    }
+
     /// Whether an attempt has been admitted, or `None` if the call has to wait and ask again.
     #[inline]
     pub(super) fn try_start(&mut self) -> Option<bool> {
@@ -74,7 +80,7 @@ impl<B: Owner> Call<B> {
     fn begin(&mut self) -> Option<bool> {
         let own = self.plan.deadline.map_or(Moment::NEVER, |own| Moment::now().after(own));
         let inherited = context::inherited();
-        self.schedule.deadline = inherited.deadline.min(own);
+        self.schedule.deadline = self.schedule.deadline.min(inherited.deadline).min(own);
         self.schedule.is_low |= inherited.is_low;
         self.ask(Purpose::First, false)
     }

@@ -52,6 +52,9 @@ pub trait Form<Request, T, E>: Reads<T, E> {
         None
     }
 
+    /// Tells the server how much time is left, in a request that is about to be sent.
+    fn pass_on_deadline(_request: &mut Request) {}
+
     /// Waits for the first item of a response, for a layer with `first_item_timeout`.
     fn poll_peek(_response: &mut T, _cx: &mut Context<'_>) -> Poll<Result<(), E>> {
         Poll::Ready(Ok(()))

@@ -31,7 +31,7 @@ pin_project! {
     where
         S: Service<Request>,
     {
-        Unsent { parts: Option<(S, Request)>, is_ready: bool, attach: Attach<S::Response> },
+        Unsent { parts: Option<(S, Request)>, is_ready: bool, stamp: fn(&mut Request), attach: Attach<S::Response> },
         Sent { #[pin] response: S::Future, attach: Attach<S::Response> },
     }
 }
@@ -41,20 +41,21 @@ impl<S: Service<Request>, Request> Future for Sending<S, Request> {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         loop {
-            let (parts, is_ready, attach) = match self.as_mut().project() {
+            let (parts, is_ready, stamp, attach) = match self.as_mut().project() {
                 SendingProjection::Sent { response, attach } => {
                     let mut response = ready!(response.poll(cx))?;
                     attach.iter().for_each(|(rule, attach)| attach(&mut response, *rule));
                     return Poll::Ready(Ok(response));
                 }
-                SendingProjection::Unsent { parts, is_ready, attach } => {
-                    (parts, *is_ready, *attach)
+                SendingProjection::Unsent { parts, is_ready, stamp, attach } => {
+                    (parts, *is_ready, *stamp, *attach)
                 }
             };
             if let (Some((service, _)), false) = (parts.as_mut(), is_ready) {
                 ready!(service.poll_ready(cx))?;
             }
-            let (mut service, request) = parts.take().expect("an attempt is sent once");
+            let (mut service, mut request) = parts.take().expect("an attempt is sent once");
+            stamp(&mut request);
             self.set(Self::Sent { response: service.call(request), attach });
         }
     }
@@ -72,6 +73,8 @@ struct Unsent<S: Service<Request>, Request> {
     copy: fn(&Request) -> Option<Request>,
     /// What the attempts around this call are told of its request.
     repeat: Repeat,
+    /// Writes the time that is left into a request.
+    stamp: fn(&mut Request),
     attach: Attach<S::Response>,
     opening: Option<Opening>,
     peek: Peek<S::Response, S::Error>,
@@ -83,7 +86,12 @@ impl<S: Service<Request> + Clone, Request> Bodies<Body<S, Request>> for Unsent<S
         self.next = (self.copy)(&parts.1).map(|copy| ((parts.0.clone(), copy), false));
         note_request(self.repeat);
         FirstItem::new(
-            Sending::Unsent { parts: Some(parts), is_ready, attach: self.attach },
+            Sending::Unsent {
+                parts: Some(parts),
+                is_ready,
+                stamp: self.stamp,
+                attach: self.attach,
+            },
             self.opening,
             self.peek,
         )
@@ -161,18 +169,23 @@ where
         F::prepare(&mut call);
         call.lower_priority_if(per_request.is_some_and(|it| it.is_low(&request)));
         let repeat = F::how_to_repeat(&request);
+        let gives_up =
+            F::client_timeout(&request).map_or(Moment::NEVER, |it| Moment::now().plus(it));
+        if F::SERVES {
+            call.end_by(gives_up);
+        }
         let rules = Exchange {
             predicates: Arc::clone(&layer.predicates),
             may_be_retried: repeat != Repeat::Never,
             form: PhantomData,
-            gives_up: F::client_timeout(&request)
-                .map_or(Moment::NEVER, |it| Moment::now().plus(it)),
+            gives_up,
         };
         let hedging = layer.options.hedging().filter(|_| repeat == Repeat::AtAnyTime);
         let unsent = Unsent {
             repeat: if F::SERVES { Repeat::AtAnyTime } else { repeat },
             opening: call.expect_first_item(layer.options.stated()),
             attach: layer.options.event_rule().zip(Some(F::attach)),
+            stamp: if F::SERVES { |_| {} } else { F::pass_on_deadline },
             peek: F::poll_peek,
             next: Some(((service, request), is_ready)),
             copy: if plan.has_retries() || hedging.is_some() { R::copy } else { |_| None },

@@ -3,6 +3,8 @@
 mod forms;
 mod future;
 mod given;
+#[cfg(feature = "tonic")]
+mod grpc_timeout;
 #[cfg(feature = "http")]
 mod protocols;
 mod requests;

@@ -31,6 +31,7 @@ pub trait Protocol {
     fn client_timeout<B>(_request: &Request<B>) -> Option<Duration> {
         None
     }
+    fn pass_on_deadline<B>(_request: &mut Request<B>) {}
     /// The breaker's error as a server's answer.
     fn refusal<B: Default>(error: CircuitError) -> Response<B>;
     /// The breaker's error as a client's.
@@ -93,13 +94,13 @@ impl Protocol for Grpc {
     }
 
     fn client_timeout<B>(request: &Request<B>) -> Option<Duration> {
-        let text = request.headers().get("grpc-timeout")?.to_str().ok()?;
-        let (number, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
-        let units =
-            ["H", "M", "S", "m", "u", "n"].into_iter().zip([3_600e9, 60e9, 1e9, 1e6, 1e3, 1.0]);
-        let nanos =
-            units.into_iter().find(|it| it.0 == unit)?.1 * f64::from(number.parse::<u32>().ok()?);
-        Some(Duration::from_nanos(nanos as u64))
+        super::grpc_timeout::read(request.headers())
+    }
+
+    fn pass_on_deadline<B>(request: &mut Request<B>) {
+        if let Some(left) = crate::execution::time_left() {
+            super::grpc_timeout::shorten(request.headers_mut(), left);
+        }
     }
 
     fn refusal<B: Default>(error: CircuitError) -> Response<B> {
@@ -170,6 +171,10 @@ macro_rules! watches_bodies {
 
         fn client_timeout(request: &Request<In>) -> Option<Duration> {
             P::client_timeout(request)
+        }
+
+        fn pass_on_deadline(request: &mut Request<In>) {
+            P::pass_on_deadline(request);
         }
 
         fn response(
@@ -246,7 +251,8 @@ impl BreakerLayer {
         Self::new(breaker).retype()
     }
 
-    /// For a gRPC client, such as tonic's `Channel`, which reports a refusal as `Unavailable`.
+    /// For a gRPC client, such as tonic's `Channel`, which reports a refusal as `Unavailable`. Each request carries
+    /// the [time left](crate::time_left) as its `grpc-timeout`.
     #[cfg(feature = "tonic")]
     pub fn grpc(breaker: Breaker) -> BreakerLayer<NoPredicates, Speaks<Grpc>> {
         Self::new(breaker).retype()
@@ -257,6 +263,7 @@ impl<C, P, K, R> BreakerLayer<C, Speaks<P>, K, R> {
     /// For the routes of a server. A refusal becomes a 503 or `Unavailable`, and the error type stays.
     ///
     /// The server's own 429 or `ResourceExhausted` is its caller's fault, and no `Retry-After` pauses the breaker.
+    /// For gRPC, a request's `grpc-timeout` is the deadline of the guarded calls that its handler makes.
     pub fn serving(self) -> BreakerLayer<C, Speaks<P, true>, K, R> {
         self.retype()
     }
