@@ -1,17 +1,21 @@
 //! The `#[circuit_breaker]` attribute. Depend on `circuit-runtime`, which re-exports it.
 
+mod block;
 mod expand;
 mod function;
 mod manual;
 mod options;
+mod rename;
 mod tokens;
 
 use proc_macro2::TokenStream;
 
+use block::{Block, Inherited};
 use function::Function;
 use options::Options;
 
-/// Guards a function that returns a `Result` with a circuit breaker. Its signature stays the same.
+/// Guards a function that returns a `Result` with a circuit breaker, or each method of an `impl` block.
+/// Signatures stay the same.
 ///
 /// ```
 /// use circuit_runtime::circuit_breaker;
@@ -27,7 +31,11 @@ use options::Options;
 ///
 /// A duration is a string with a unit (`"250ms"`, `"1.5s"`, `"2m"`) or a constant `Duration`. A rate
 /// is a percentage from 1 to 100. Numbers and `name` may be constants. `"off"` clears an option
-/// that can be off.
+/// that can be off. `timeout`, `deadline` and `retries` may be expressions over the parameters.
+///
+/// On an `impl` block it guards each async method that takes `self` and returns something: the `pub` ones, or all
+/// in a trait's `impl`. On a method inside, it adds to the block's options or overrides them, and
+/// `#[circuit_breaker(skip)]` leaves the method out.
 ///
 /// # Options of the breaker
 ///
@@ -62,6 +70,7 @@ use options::Options;
 /// | Option | Default | Meaning |
 /// |---|---|---|
 /// | `fallback` | none | a path, called with the arguments and then a `CallError<E>`; or `\|why\| ...` |
+/// | `into_error` | none | from `CircuitError` to `E`, for a function without a fallback |
 /// | `ignore` | none | predicate on `&E`: the error counts neither way |
 /// | `failure_if` | `Result::is_err` | predicate on `&Result<T, E>`: what counts as a failure |
 /// | `timeout` | off | for each attempt; async functions only |
@@ -82,20 +91,26 @@ use options::Options;
 /// | `low_priority` | `false` | a `bool` expression over the parameters: whether the call gives way to all others |
 /// | `crate` | `::circuit_runtime` | the path of a renamed or re-exported runtime |
 ///
-/// Without a fallback, the error type needs `From<CircuitError>`.
+/// Without a fallback, a refusal reaches the caller through `into_error`, or else `From<CircuitError>`, or else
+/// `From<io::Error>`. A `String` needs none of these, nor does a `StatusCode` with the feature `http`.
 #[proc_macro_attribute]
 pub fn circuit_breaker(
     arguments: proc_macro::TokenStream,
     item: proc_macro::TokenStream,
 ) -> proc_macro::TokenStream {
-    let item = TokenStream::from(item);
-    let expansion: TokenStream = guard(arguments.into(), item.clone()).unwrap_or_else(|error| {
-        // The function stays, so that its callers still compile and editors still see it.
+    let (arguments, item) = (TokenStream::from(arguments), TokenStream::from(item));
+    let block = Block::of(&item);
+    let expansion = match &block {
+        Some(block) => block.guard(arguments),
+        None => guard(&arguments, item.clone()),
+    };
+    let keep_the_item = |error: syn::Error| {
+        // It stays, so that its callers still compile and editors still see it.
         let mut tokens = error.into_compile_error();
-        tokens.extend(item);
+        tokens.extend(block.and_then(|it| it.unguarded().ok()).unwrap_or(item));
         tokens
-    });
-    expansion.into()
+    };
+    expansion.unwrap_or_else(keep_the_item).into()
 }
 
 /// Calls the macro of the given name with every option's row. It is how the runtime gets them.
@@ -114,8 +129,19 @@ pub fn manual_page(module: proc_macro::TokenStream) -> proc_macro::TokenStream {
     quote::quote!(#page).into()
 }
 
-fn guard(arguments: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
-    let options: Options = syn::parse2(arguments.clone())?;
+fn guard(arguments: &TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
+    let (inherited, own) = Inherited::split_off(arguments.clone());
+    if let Some(inherited) = &inherited
+        && let Some(method) = inherited.pass_on(&own, &item)?
+    {
+        return Ok(method);
+    }
+    let mut options: Options = syn::parse2(own)?;
     let function: Function = syn::parse2(item)?;
+    if let Some(inherited) = inherited {
+        options.inherit(inherited.options()?, function.is_async())?;
+    }
+    options.check_together()?;
+    options.find_expressions(&function.parameters());
     expand::expand(&options, arguments, function)
 }

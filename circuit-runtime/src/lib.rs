@@ -23,7 +23,7 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | guard a function | [`circuit_breaker`] |
+//! | guard a function, or every method of a client | [`circuit_breaker`] |
 //! | guard other code | [`register`], then [`Breaker::call`], [`Policy`] or [`Breaker::try_acquire`] |
 //! | give a whole request one time limit | [`with_deadline`], [`time_left`] |
 //! | make background work give way | [`low_priority`] |
@@ -84,7 +84,8 @@ pub use dependency::inject::Fault;
 pub use dependency::{Breaker, Snapshot};
 pub use execution::{LowPriority, WithDeadline, low_priority, time_left, with_deadline};
 #[doc(hidden)]
-pub use integrations::attribute as call;
+pub use integrations::attribute as __private;
+pub use integrations::attribute::bounds;
 pub use integrations::function_options::HedgeAfter;
 #[cfg(feature = "http")]
 pub use integrations::http;

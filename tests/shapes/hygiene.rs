@@ -120,3 +120,24 @@ fn the_runtime_can_be_re_exported_and_values_can_be_constants() {
     assert_eq!(config.abandoned_after(), None);
     assert_eq!(named("constants-2").config().window(), Window::Calls(7));
 }
+
+#[forbid(dead_code, unused_variables, unused_mut)]
+mod strict {
+    use super::{Answer, Fault, circuit_breaker};
+
+    #[circuit_breaker(name = "strict", key = host, fallback = spare)]
+    pub(super) fn get((host, mut port): (&str, u16)) -> Answer<u16> {
+        port += 1;
+        port.checked_sub(host.parse().map_err(|_| Fault::Down)?).ok_or(Fault::Down)
+    }
+
+    fn spare<W>((_, port): (&str, u16), _why: W) -> Answer<u16> {
+        port.checked_add(1).ok_or(Fault::Down)
+    }
+}
+
+#[test]
+fn lints_may_be_forbidden() {
+    let _guard = isolate();
+    assert_eq!(strict::get(("host", 79)), Ok(80));
+}

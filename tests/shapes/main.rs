@@ -5,9 +5,13 @@
 #![forbid(unsafe_code)]
 #![deny(warnings, clippy::pedantic, unused_qualifications, unreachable_pub)]
 
+mod blocks;
 mod bounds;
 mod depth;
+mod errors;
+mod expressions;
 mod hygiene;
+mod lending;
 mod other_macros;
 mod parameters;
 mod receivers;

@@ -189,3 +189,15 @@ fn a_future_alias_may_add_the_result_itself() {
     let _guard = isolate();
     assert_eq!(finish(aliased("a")), Err(Fault::Down));
 }
+
+#[test]
+fn under_tokio_main_the_async_work_is_guarded() {
+    #[tokio::main(flavor = "current_thread", start_paused = true)]
+    #[circuit_breaker(name = "others", timeout = "1s", retries = 1, fallback = async |_| Ok(number))]
+    async fn run(number: u32) -> Answer<u32> {
+        std::future::pending().await
+    }
+
+    let _guard = isolate();
+    assert_eq!((run(7), counts(&named("others"))), (Ok(7), (1, 1, 0)));
+}

@@ -50,6 +50,9 @@ impl Client {
             format!("{self:?} {{self}}"),
             format!("Client {{ calls: {} }} {{self}}", Inner(self.calls))
         );
+        let data = vec!["{self}"; 2];
+        assert_eq!(data.concat(), "{self}".repeat(2));
+        assert_eq!("{self}", ["{", "self}"].concat());
         let this = self;
         async move { this.calls += 1 }.await;
         Err(Fault::Down)

@@ -123,3 +123,20 @@ async fn an_alias_of_a_boxed_future_is_known_by_its_body() {
     let _guard = isolate();
     assert_eq!([boxed(Ok(1)).await, boxed(Err(Fault::Down)).await], [Ok(1), Ok(0)]);
 }
+
+#[test]
+#[allow(clippy::todo)]
+fn a_fallback_may_be_left_for_later() {
+    #[circuit_breaker(name = "results", fallback = |_| todo!())]
+    async fn unfinished() -> Answer<u32> {
+        std::future::ready(Ok(1)).await
+    }
+
+    #[circuit_breaker(name = "results", fallback = |why| { panic!("{why}"); })]
+    fn blocking() -> Answer<u32> {
+        finish(unfinished())
+    }
+
+    let _guard = isolate();
+    assert_eq!(blocking(), Ok(1));
+}

@@ -1,7 +1,7 @@
 //! Errors that rustc words, and words differently from one release to the next.
 //!
 //! Each file in `rustc/` ends in a line `//~ LINE:COLUMN TEXT` for every error that it must cause.
-//! The text is the error's code, or a part of its message.
+//! The text is the error's code, or a part of its message or of its notes. No error may name a hidden item.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -34,10 +34,10 @@ fn compile(cases: &[PathBuf]) -> Vec<Value> {
     serde_json::Deserializer::from_slice(&output.stdout).into_iter().map(Result::unwrap).collect()
 }
 
-/// An error as `LINE:COLUMN CODE MESSAGE`, unless it only sums up the others.
+/// An error as `LINE:COLUMN CODE TEXT`, unless it only sums up the others.
 fn describe(error: &Value) -> Option<String> {
     let span = error["spans"].as_array()?.iter().find(|span| span["is_primary"] == true)?;
-    let (code, text) = (error["code"]["code"].as_str().unwrap_or("-"), error["message"].as_str()?);
+    let (code, text) = (error["code"]["code"].as_str().unwrap_or("-"), error["rendered"].as_str()?);
     Some(format!("{}:{} {code} {text}", span["line_start"], span["column_start"]))
 }
 
@@ -53,6 +53,12 @@ fn the_compilers_own_errors_point_at_the_users_code() {
             |it: &&Value| it["target"]["name"] == name && it["message"]["level"] == "error";
         let mut errors: Vec<String> =
             messages.iter().filter(of_case).filter_map(|it| describe(&it["message"])).collect();
+        let is_hidden = |error: &&String| {
+            ["__private", "__circuit", "__Circuit"].iter().any(|it| error.contains(it))
+        };
+        wrong.extend(
+            errors.iter().filter(is_hidden).map(|it| format!("{name}: names a hidden item: {it}")),
+        );
         let source = fs::read_to_string(case).unwrap();
         assert!(source.contains("\n//~ "), "{name} expects no error");
         for expected in source.lines().filter_map(|line| line.strip_prefix("//~ ")) {

@@ -3,18 +3,19 @@
 //! The body is a block that borrows from the function, so that what it does not move is still there
 //! afterwards. Left alone, such a block would share what it only reads, which needs `Sync`, and drop
 //! what it moves in another order. So arguments are handed in and bound again, in their order.
+//! One that is needed again stays in its place instead, where the body gets a clone of it or borrows it.
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::visit_mut::{self, VisitMut};
-use syn::{Attribute, FnArg, Pat, PatIdent, PatType, Receiver, Token};
+use syn::{Attribute, FnArg, Pat, PatType, Receiver, Token};
 
 use super::held::Held;
 use super::{Names, at, local};
+use crate::function::patterns::{bindings, for_each_binding, plain};
 use crate::function::{Function, Shape};
 use crate::options::Options;
-use crate::tokens;
+use crate::{rename, tokens};
 
 /// What the body calls a receiver that it gets a copy or a reborrow of.
 const RECEIVER: &str = "circuit_self";
@@ -22,7 +23,9 @@ const RECEIVER: &str = "circuit_self";
 /// The code that moves the arguments, by the place where it goes.
 #[derive(Default)]
 pub(super) struct Arguments {
-    /// Before the key or the cost is worked out.
+    /// At the top of the function.
+    pub(super) prelude: TokenStream,
+    /// Before an expression such as `key` is evaluated.
     pub(super) for_key: TokenStream,
     /// Before the body's block.
     pub(super) hand_in: TokenStream,
@@ -30,6 +33,8 @@ pub(super) struct Arguments {
     pub(super) bind: TokenStream,
     /// Expressions that make the block capture what is not bound again.
     pub(super) captures: TokenStream,
+    /// After the body has run.
+    pub(super) put_back: TokenStream,
     /// The arguments of a path fallback.
     pub(super) forward: TokenStream,
     /// Before a closure fallback.
@@ -44,13 +49,21 @@ struct Router<'a> {
     function: &'a mut Function,
     arguments: Arguments,
     handed_in: usize,
+    /// The body borrows an argument that it would otherwise own.
+    lends: bool,
 }
 
 /// Works out the code, and edits the function's parameters and body to match.
 pub(super) fn route(options: &Options, names: &Names, function: &mut Function) -> Arguments {
     let mut inputs = function.signature.inputs.clone();
-    let mut router =
-        Router { options, names, function, arguments: Arguments::default(), handed_in: 0 };
+    let mut router = Router {
+        options,
+        names,
+        function,
+        arguments: Arguments::default(),
+        handed_in: 0,
+        lends: false,
+    };
     for (index, input) in inputs.iter_mut().enumerate() {
         match input {
             FnArg::Receiver(receiver) => router.receiver(receiver),
@@ -59,6 +72,11 @@ pub(super) fn route(options: &Options, names: &Names, function: &mut Function) -
         }
     }
     router.function.signature.inputs = inputs;
+    if router.lends && router.function.is_instrumented() {
+        let (returns, captures) = (&names.returns, &router.arguments.captures);
+        let captures = quote!(if false { return #returns.never((#captures)); });
+        router.function.edit_body(|body| tokens::without_instruments_move(body, &captures));
+    }
     router.arguments
 }
 
@@ -77,12 +95,15 @@ impl Router<'_> {
             }
             _ => replays,
         };
-        if needs_own {
+        if needs_own && self.can_set_aside(held) {
+            receiver.mutability.get_or_insert_default();
+            self.set_aside(&quote!(), &this);
+        } else if needs_own {
             let (mutability, name) =
                 (receiver.mutability.take(), Ident::new(RECEIVER, this.span()));
-            let value = self.another(held, &this, &mut receiver.mutability, this.span());
+            let value = Self::another(held, &this, &mut receiver.mutability, this.span());
             self.hand_in(&mut Vec::new(), &syn::parse_quote!(#mutability #name), &value);
-            self.function.edit_body(|body| tokens::rename(body, "self", RECEIVER, false));
+            self.function.edit_body(|body| rename::variable(body, "self", RECEIVER));
         } else if held == Held::Exclusive {
             self.arguments.captures.extend(quote!(&mut *#this,));
         } else if used_later && receiver.mutability.is_none() {
@@ -96,6 +117,9 @@ impl Router<'_> {
     fn replayed(&mut self, index: usize, parameter: &mut PatType) {
         let (held, pattern) = (Held::of(&parameter.ty), (*parameter.pat).clone());
         let plain = plain(&pattern);
+        if self.can_set_aside(held) && (plain.is_some() || self.options.path_fallback().is_none()) {
+            return self.kept_in_place(parameter);
+        }
         let generated = || format_ident!("__circuit_arg{index}", span = Span::mixed_site());
         let name = plain.map_or_else(generated, |it| it.ident.clone());
         let (cfg, bound) = (cfg(&parameter.attrs), bindings(&pattern));
@@ -113,10 +137,14 @@ impl Router<'_> {
         if !stays_outside {
             let span = parameter.ty.span();
             let (inner, value) =
-                (self.fields_again(held, &pattern, &name, span)).unwrap_or_else(|| {
-                    (pattern.clone(), self.another(held, &name, &mut mutability, span))
+                (Self::fields_again(held, &pattern, &name, span)).unwrap_or_else(|| {
+                    (pattern.clone(), Self::another(held, &name, &mut mutability, span))
                 });
-            let bind = |pattern: &Pat, value: &dyn ToTokens| quote!(#cfg #[allow(unused)] let #pattern = #value;);
+            let bind = |pattern: &Pat, value: &dyn ToTokens| {
+                let mut pattern = pattern.clone();
+                for_each_binding(&mut pattern, |it| it.mutability = it.by_ref.and(it.mutability));
+                quote!(#cfg let #pattern = #value; #cfg let _ = (#(&#bound,)*);)
+            };
             if plain.is_none() && bound.iter().any(|it| self.options.use_first(it)) {
                 self.arguments.for_key.extend(bind(&inner, &value));
             }
@@ -124,8 +152,60 @@ impl Router<'_> {
                 self.arguments.for_closure.extend(bind(&pattern, &name));
             }
             self.hand_in(&mut parameter.attrs, &inner, &value);
+            if held == Held::Exclusive && plain.is_some() && self.function.is_instrumented() {
+                self.arguments.captures.extend(quote!(#cfg &mut *#name,));
+            }
         }
         *parameter.pat = syn::parse_quote!(#mutability #name);
+    }
+
+    /// Two attempts of a hedged call run at once, so each needs a clone of its own.
+    fn can_set_aside(&self, held: Held) -> bool {
+        held == Held::Owned && self.options.get("hedge_after").is_none()
+    }
+
+    /// Leaves the parameter as it is written, and sets aside each of its variables that the body uses.
+    fn kept_in_place(&mut self, PatType { attrs, pat, .. }: &mut PatType) {
+        let (cfg, is_plain) = (cfg(attrs), plain(pat).is_some());
+        for_each_binding(pat, |binding| {
+            let name = binding.ident.clone();
+            self.arguments.forward.extend(quote!(#cfg #name,));
+            if !self.body_uses(&name) {
+                return;
+            }
+            if is_plain {
+                binding.mutability.get_or_insert_default();
+            } else {
+                // Inside a pattern, `mut` could turn a reference into a value.
+                binding.mutability = binding.by_ref.and(binding.mutability);
+                self.arguments.prelude.extend(quote!(#cfg let mut #name = #name;));
+            }
+            self.set_aside(&cfg, &name);
+        });
+    }
+
+    /// Has the body use a clone of the variable if its type has one, and otherwise borrow it.
+    fn set_aside(&mut self, cfg: &TokenStream, name: &Ident) {
+        let (runtime, it) = (&self.names.runtime, local("it"));
+        let spare = local(&format!("spare{}", self.handed_in));
+        self.handed_in += 1;
+        let Arguments { hand_in, put_back, captures, .. } = &mut self.arguments;
+        let borrow = quote_spanned!(at(name.span())=> &mut #name);
+        hand_in.extend(quote! {
+            #cfg let #spare = { use #runtime::Lend as _; #runtime::Argument(#borrow).set_aside() };
+        });
+        // Parameters are dropped from the last to the first.
+        *put_back = quote! {
+            #cfg let () = match #spare {
+                ::core::result::Result::Ok(#it) => #name = #it,
+                ::core::result::Result::Err(#it) => #it.go_on(),
+            };
+            #put_back
+        };
+        if self.function.is_async() {
+            *captures = quote!(#cfg #borrow, #captures);
+            self.lends = true;
+        }
     }
 
     /// The body gets the argument itself, unless a closure uses it afterwards. One that the body
@@ -161,13 +241,11 @@ impl Router<'_> {
 
     /// An expression that gives the argument without using it up.
     fn another(
-        &self,
         held: Held,
         name: &Ident,
         mutability: &mut Option<Token![mut]>,
         span: Span,
     ) -> TokenStream {
-        let runtime = self.names.runtime_at(span);
         match held {
             Held::Shared => quote!(#name),
             Held::Exclusive => quote!(&mut *#name),
@@ -176,14 +254,13 @@ impl Router<'_> {
                 mutability.get_or_insert_default();
                 quote!(#name.#method())
             }
-            Held::Owned => quote_spanned!(at(span)=> #runtime::NeededAgain::again(&#name)),
+            Held::Owned => quote_spanned!(at(span)=> ::core::clone::Clone::clone(&#name)),
         }
     }
 
     /// For a pattern such as `Path(id)`, whose wrapper need not be `Clone`: a tuple of the patterns
     /// inside it, and an expression that gives copies of the fields.
     fn fields_again(
-        &self,
         held: Held,
         pattern: &Pat,
         name: &Ident,
@@ -194,9 +271,9 @@ impl Router<'_> {
         for (index, field) in
             outer.elems.iter_mut().enumerate().filter(|(_, it)| !bindings(it).is_empty())
         {
-            let (runtime, copied) = (self.names.runtime_at(span), local(&format!("field{index}")));
+            let copied = local(&format!("field{index}"));
             inner.push(std::mem::replace(field, syn::parse_quote!(#copied)));
-            copies.push(quote_spanned!(at(span)=> #runtime::NeededAgain::again(#copied)));
+            copies.push(quote_spanned!(at(span)=> ::core::clone::Clone::clone(#copied)));
         }
         Some((syn::parse_quote!((#(#inner,)*)), quote!({ let #outer = &#name; (#(#copies,)*) })))
     }
@@ -207,7 +284,7 @@ impl Router<'_> {
         if self.function.is_async() {
             mutability.get_or_insert_default();
             self.arguments.captures.extend(quote!(#cfg &mut #name,));
-            self.function.edit_body(tokens::without_instruments_move);
+            self.lends = true;
         }
     }
 
@@ -248,32 +325,7 @@ impl Router<'_> {
     }
 }
 
-/// The pattern, if it is just a name.
-fn plain(pattern: &Pat) -> Option<&PatIdent> {
-    match pattern {
-        Pat::Ident(plain @ PatIdent { by_ref: None, subpat: None, .. }) => Some(plain),
-        _ => None,
-    }
-}
-
 fn cfg(attributes: &[Attribute]) -> TokenStream {
     let cfg = attributes.iter().filter(|it| it.path().is_ident("cfg"));
     quote!(#(#cfg)*)
-}
-
-fn bindings(pattern: &Pat) -> Vec<Ident> {
-    let mut names: Vec<Ident> = Vec::new();
-    for_each_binding(&mut pattern.clone(), |binding| names.push(binding.ident.clone()));
-    names
-}
-
-fn for_each_binding(pattern: &mut Pat, action: impl FnMut(&mut PatIdent)) {
-    struct Visitor<F>(F);
-    impl<F: FnMut(&mut PatIdent)> VisitMut for Visitor<F> {
-        fn visit_pat_ident_mut(&mut self, binding: &mut PatIdent) {
-            (self.0)(binding);
-            visit_mut::visit_pat_ident_mut(self, binding);
-        }
-    }
-    Visitor(action).visit_pat_mut(pattern);
 }

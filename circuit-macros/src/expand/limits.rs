@@ -1,14 +1,12 @@
 //! Functions and options that cannot work together.
 
 use proc_macro2::Ident;
-use quote::ToTokens;
 use syn::{Error, FnArg, Lifetime, Pat, ReceiverKind, Type};
 
 use super::held::Held;
 use crate::function::{Function, types};
 use crate::options::row::Takes;
 use crate::options::{Given, Options};
-use crate::tokens;
 
 pub(super) fn check(options: &Options, function: &Function, output: &Type) -> syn::Result<()> {
     if let Some(Given { name, .. }) = options.iter().find(|it| it.row.async_only)
@@ -41,17 +39,15 @@ pub(super) fn check(options: &Options, function: &Function, output: &Type) -> sy
 }
 
 fn check_constants(options: &Options, function: &Function) -> syn::Result<()> {
-    for Given { name, value, row } in options.iter() {
-        let mut parameters = function.signature.inputs.iter().filter_map(name_of);
-        let is_used = |parameter: Ident| tokens::mentions(&value.to_token_stream(), &parameter);
-        if matches!(value, syn::Expr::Lit(_)) || !parameters.any(is_used) {
-            continue;
-        }
+    let parameters = function.parameters();
+    for Given { name, value, row, .. } in
+        options.iter().filter(|it| !it.is_per_call && it.uses_any(&parameters))
+    {
         let remedy = match row.takes {
             Takes::Name => "for a breaker per value, give a fixed name and add `key = ...`",
             takes if takes.is_value() => {
                 "it cannot come from a parameter: write a literal or a `const`, change it through \
-                 settings, or use a `Policy`"
+                 settings, or use a `Policy`. Only `timeout`, `deadline` and `retries` may be expressions"
             }
             _ => continue,
         };

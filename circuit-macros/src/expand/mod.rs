@@ -10,7 +10,7 @@ mod predicates;
 mod site;
 mod stream;
 
-use proc_macro2::{Ident, Span, TokenStream};
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Error, Expr, ReturnType, Type};
@@ -22,11 +22,11 @@ use predicates::Predicates;
 
 /// The paths and locals that the parts of an expansion share.
 struct Names {
-    /// The runtime's hidden module.
+    /// The runtime crate, and its hidden module.
+    root: TokenStream,
     runtime: TokenStream,
     is_renamed: bool,
     site: Ident,
-    breaker: Ident,
     returns: Ident,
     call: Ident,
     verdict: Ident,
@@ -34,27 +34,42 @@ struct Names {
 
 impl Names {
     fn new(options: &Options) -> Self {
-        let renamed = options.get("crate");
+        let root = options.runtime();
         Self {
-            runtime: renamed.map_or(quote!(::circuit_runtime::call), |path| quote!(#path::call)),
-            is_renamed: renamed.is_some(),
+            runtime: quote!(#root::__private),
+            root,
+            is_renamed: options.get("crate").is_some(),
             site: local("site"),
-            breaker: local("breaker"),
             returns: local("returns"),
             call: local("call"),
             verdict: local("verdict"),
         }
     }
 
-    /// The runtime's path, placed so that errors about what follows it point at `span`.
-    fn runtime_at(&self, span: Span) -> TokenStream {
-        let place = |mut token: proc_macro2::TokenTree| {
+    /// The crate's path, placed so that errors about what follows it point at `span`.
+    fn root_at(&self, span: Span) -> TokenStream {
+        let place = |mut token: TokenTree| {
             // A path that the user wrote keeps its hygiene, for the sake of `$crate`.
             token.set_span(if self.is_renamed { token.span().located_at(span) } else { at(span) });
             token
         };
-        self.runtime.clone().into_iter().map(place).collect()
+        self.root.clone().into_iter().map(place).collect()
     }
+
+    /// The same for the hidden module.
+    fn runtime_at(&self, span: Span) -> TokenStream {
+        let root = self.root_at(span);
+        quote_spanned!(at(span)=> #root::__private)
+    }
+}
+
+/// The same tokens, with this span.
+fn placed(tokens: &TokenStream, span: Span) -> TokenStream {
+    let place = |mut token: TokenTree| {
+        token.set_span(span);
+        token
+    };
+    tokens.clone().into_iter().map(place).collect()
 }
 
 /// A variable that the user's code can neither see nor shadow.
@@ -81,7 +96,7 @@ struct Expansion<'a> {
 
 pub(crate) fn expand(
     options: &Options,
-    written: TokenStream,
+    written: &TokenStream,
     mut function: Function,
 ) -> syn::Result<TokenStream> {
     let output = output(&function)?;
@@ -94,8 +109,7 @@ pub(crate) fn expand(
     let is_instrument =
         |it: &syn::Attribute| it.path().segments.last().is_some_and(|it| it.ident == "instrument");
     if arguments.renamed && function.attributes.iter().any(is_instrument) {
-        let runtime = options.get("crate").map_or(quote!(::circuit_runtime), Expr::to_token_stream);
-        unchanged.attributes.push(syn::parse_quote!(#[#runtime::circuit_breaker(#written)]));
+        unchanged.attributes.push(crate::block::attribute(&names.root, written, Span::call_site()));
         return Ok(unchanged.with_work(&unchanged.body.stream()));
     }
     let expansion = Expansion {
@@ -125,35 +139,19 @@ fn output(function: &Function) -> syn::Result<Type> {
 
 impl Expansion<'_> {
     fn statements(&self) -> TokenStream {
-        let Names { runtime, site, breaker, returns, call, verdict, .. } = self.names;
-        let declaration = site::declare(self.options, self.names);
-        let output = types::nameable(self.output);
-        let key = self.options.get("key").map(|key| {
-            let bind = &self.arguments.for_key;
-            quote_spanned!(at(key.span())=> let #breaker = &{ #bind #site.key(#breaker, &(#key)) };)
-        });
-        let cost = self.options.get("cost").map(|cost| {
-            let (bind, runtime) = (&self.arguments.for_key, self.names.runtime_at(cost.span()));
-            quote_spanned!(at(cost.span())=> let #breaker = &{ #bind #runtime::cost(#breaker, #cost) };)
-        });
-        let priority = self.options.get("low_priority").map(|is_low| {
-            let bind = &self.arguments.for_key;
-            quote_spanned!(at(is_low.span())=> #call.lower_priority_if({ #bind #is_low });)
-        });
+        let Names { returns, verdict, .. } = self.names;
+        let Arguments { prelude, for_key, .. } = self.arguments;
+        let result_type = self.result_type();
+        let begin_call = site::begin_call(self.options, self.names, for_key);
         let attempts = stream::around(self.attempts(), self);
         let result = match self.options.get("fallback") {
             Some(fallback) => self.fall_back(fallback),
             None => self.without_fallback(),
         };
         quote! {
-            let #site = #declaration;
-            let #returns = #runtime::returns::<#output, _, _>();
-            let #breaker = &*#site.breaker();
-            #key
-            #cost
-            let mut #call = #site.call(#breaker);
-            #call.tune(#site.stated);
-            #priority
+            #prelude
+            let #returns = #result_type::RETURNS;
+            #begin_call
             let #verdict = #attempts;
             #result
         }
@@ -193,13 +191,14 @@ impl Expansion<'_> {
     /// Statements that run the body, and end in its verdict. A hedged body is written once too, in
     /// a loop that hands a copy to the race whenever that asks for one.
     fn attempt(&self) -> TokenStream {
-        let Names { runtime, site, call, verdict, .. } = self.names;
-        let ([ran, race], hand_in) = (["ran", "race"].map(local), &self.arguments.hand_in);
-        let (output, body) = (types::nameable(self.output), self.body());
+        let Names { call, verdict, .. } = self.names;
+        let Arguments { hand_in, put_back, .. } = self.arguments;
+        let [ran, race] = ["ran", "race"].map(local);
+        let (result_type, body) = (self.result_type(), self.body());
         let future = stream::with_first_item(quote!(async #body), self.options, self.names);
         let Predicates { ignore, failure_if, retry_after, hint, .. } =
             Predicates::of(self.options, self.names);
-        let open = quote!(#runtime::open::<#output, _, _>);
+        let open = quote!(#result_type::open);
         let describe = self.describer();
         let judge = quote!(judge(#ran, #ignore, #failure_if, #retry_after, #hint, #describe));
         if self.options.get("hedge_after").is_none() {
@@ -207,10 +206,11 @@ impl Expansion<'_> {
                 true => quote!(scope().run(::core::pin::pin!(#future)).await),
                 false => quote!(run_blocking(|| #body)),
             };
-            return quote!(#hand_in let #ran = #open(#call.#run); #call.#judge);
+            return quote!(#hand_in let #ran = #open(#call.#run); #put_back #call.#judge);
         }
+        let stated = site::stated(self.options, self.names);
         quote! {
-            let mut #race = ::core::pin::pin!(#call.race(#site.stated));
+            let mut #race = ::core::pin::pin!(#call.race(#stated));
             loop {
                 if #race.needs_body() {
                     #hand_in
@@ -271,11 +271,18 @@ impl Expansion<'_> {
     }
 
     fn without_fallback(&self) -> TokenStream {
-        let span = types::error_in(self.output).span();
-        let (runtime, verdict) = (self.names.runtime_at(span), &self.names.verdict);
-        let result = quote_spanned!(at(span)=> #verdict.into_result(::core::convert::identity, #runtime::CarriesRefusal::carry));
-        let close = self.close();
-        quote!(#close(#result))
+        let Names { runtime, returns, verdict, .. } = self.names;
+        let convert = match self.options.given("into_error") {
+            Some(given) => predicates::checked(given, &returns.to_token_stream()),
+            None => {
+                let span = types::error_in(self.output).span();
+                let returns = local_at("returns", span);
+                let conversion = quote_spanned!(at(span)=> (&&&#returns).conversion());
+                quote!({ use #runtime::Converts as _; #conversion })
+            }
+        };
+        let (close, prepare) = (self.close(), &self.arguments.for_closure);
+        quote!(#prepare #close(#verdict.or_error(#convert)))
     }
 
     fn fall_back(&self, fallback: &Expr) -> TokenStream {
@@ -286,8 +293,9 @@ impl Expansion<'_> {
             ["returns", "why", "fallback"].map(|name| local_at(name, span));
         let Arguments { forward, for_closure, .. } = self.arguments;
         let (prepare, answer) = if let Expr::Closure(_) = fallback {
-            let runtime = self.names.runtime_at(span);
-            (for_closure.clone(), quote_spanned!(span=> #runtime::apply(#why, #fallback)))
+            let runtime = &self.names.runtime;
+            let prepare = quote!(use #runtime::NoPreference as _; #for_closure);
+            (prepare, quote_spanned!(span=> #returns.fall_back(#why, #fallback).settled()))
         } else {
             let check = self.checkable_parameters().map(|count| {
                 let blanks = std::iter::repeat_n(quote!(_), count);
@@ -331,9 +339,15 @@ impl Expansion<'_> {
         (inputs.len() <= 8 && inputs.iter().all(is_certain)).then_some(inputs.len())
     }
 
-    /// Converts to the return type. Every use reports at that type, and so only once.
+    /// The return type as an `IsResult`. Every use reports at that type, and so only once.
+    fn result_type(&self) -> TokenStream {
+        let (root, output) = (&self.names.root, types::nameable(self.output));
+        quote!(<#output as #root::bounds::IsResult<_, _>>)
+    }
+
+    /// Converts to the return type.
     fn close(&self) -> TokenStream {
-        let (runtime, output) = (&self.names.runtime, types::nameable(self.output));
-        quote!(<#output as #runtime::IsResult<_, _>>::close)
+        let result_type = self.result_type();
+        quote!(#result_type::close)
     }
 }

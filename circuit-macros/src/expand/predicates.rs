@@ -1,10 +1,12 @@
 //! The function's predicates, as stated or the defaults, and its protocol's reading, which they add to.
 
 use proc_macro2::TokenStream;
-use quote::{ToTokens, format_ident, quote};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::Expr;
+use syn::spanned::Spanned;
 
-use super::{Names, local};
-use crate::options::Options;
+use super::{Names, at, local, local_at};
+use crate::options::{Given, Options};
 
 pub(super) struct Predicates {
     pub(super) ignore: TokenStream,
@@ -17,8 +19,10 @@ pub(super) struct Predicates {
 impl Predicates {
     pub(super) fn of(options: &Options, names: &Names) -> Self {
         let Names { runtime, returns, .. } = names;
-        let stated =
-            |name: &str, default| options.get(name).map_or(default, ToTokens::to_token_stream);
+        let stated = |name: &str, default| match options.given(name) {
+            Some(given) => checked(given, &returns.to_token_stream()),
+            None => quote!(#runtime::#default),
+        };
         let hint = match options.protocol() {
             Some(protocol) => {
                 let result = local("result");
@@ -28,16 +32,22 @@ impl Predicates {
             None => quote!(#runtime::no_hint),
         };
         Self {
-            ignore: stated("ignore", quote!(#runtime::no)),
-            failure_if: (options.get("failure_if")).map_or(
-                quote!(#runtime::unknown),
-                |it| quote!(#runtime::stated_failure(#returns, #it)),
-            ),
-            retry_if: (options.get("retry_if"))
-                .map_or(quote!(#runtime::unknown), |it| quote!(#runtime::stated(#returns, #it))),
-            retry_after: stated("retry_after", quote!(#runtime::unknown)),
+            ignore: stated("ignore", quote!(no)),
+            failure_if: stated("failure_if", quote!(unknown)),
+            retry_if: stated("retry_if", quote!(unknown)),
+            retry_after: stated("retry_after", quote!(unknown)),
             hint,
         }
+    }
+}
+
+/// Passes a closure or a path through the method of `returns` that has the option's name, which gives it its types.
+pub(super) fn checked(Given { name, value, .. }: &Given, returns: &TokenStream) -> TokenStream {
+    let (span, it) = (at(value.span()), local_at("it", value.span()));
+    match value {
+        // Called from a closure, a function that does not fit is one error, at its name.
+        Expr::Path(_) => quote_spanned!(span=> #returns.#name(|#it| #value(#it))),
+        _ => quote!(#returns.#name(#value)),
     }
 }
 

@@ -1,7 +1,7 @@
 //! Hands a successful attempt to the stream or the body that it answered with.
 
 use proc_macro2::{TokenStream, TokenTree};
-use quote::{ToTokens, format_ident, quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Expr, FnArg};
 
@@ -13,11 +13,12 @@ use crate::tokens;
 /// `attempts` gives the call's verdict, and so does the result.
 pub(super) fn around(attempts: TokenStream, expansion: &Expansion<'_>) -> TokenStream {
     let Expansion { options, names, output, .. } = *expansion;
-    let Names { runtime, call, site, verdict, .. } = names;
+    let Names { runtime, call, verdict, .. } = names;
+    let stated = super::site::stated(options, names);
     let (value, guard) = (local("value"), local("guard"));
     let attach = if options.get("stream").is_some() {
-        let runtime = names.runtime_at(output.span());
-        let watch = quote_spanned!(at(output.span())=> #runtime::Watch::watch);
+        let root = names.root_at(output.span());
+        let watch = quote_spanned!(at(output.span())=> #root::stream::Watch::watch);
         match ignoring(expansion) {
             Some(guard_ignoring) => quote!(|#value, #guard| #watch(#value, #guard_ignoring)),
             None => watch,
@@ -30,28 +31,26 @@ pub(super) fn around(attempts: TokenStream, expansion: &Expansion<'_>) -> TokenS
     } else {
         return attempts;
     };
-    let needs = format_ident!("needs_{}", options.protocol().unwrap_or("stream"));
     let opening = local("opening");
     let first_item = options
         .get("first_item_timeout")
-        .map(|_| quote!(let #opening = #call.expect_first_item(#site.stated);));
+        .map(|_| quote!(let #opening = #call.expect_first_item(#stated);));
     quote!({
-        #runtime::#needs!();
         #call.expect_stream();
         #first_item
         let #verdict = #attempts;
-        #call.hand_to_stream(#verdict, #site.stated, #attach)
+        #call.hand_to_stream(#verdict, #stated, #attach)
     })
 }
 
 pub(super) fn with_first_item(body: TokenStream, options: &Options, names: &Names) -> TokenStream {
-    let (runtime, opening) = (&names.runtime, local("opening"));
+    let (returns, opening) = (&names.returns, local("opening"));
     let body = match options.get("classify_event") {
-        Some(rule) => quote!(#runtime::protocol::classifying(#rule, #body)),
+        Some(rule) => quote!(#returns.classifying(#rule, #body)),
         None => body,
     };
     match options.get("first_item_timeout") {
-        Some(_) => quote!(#runtime::streams::first_item(#opening, #body)),
+        Some(_) => quote!(#returns.first_item(#opening, #body)),
         None => body,
     }
 }
@@ -83,8 +82,10 @@ fn ignoring(Expansion { options, names, function, .. }: &Expansion<'_>) -> Optio
         let hint = predicates::hint(protocol, &result, names);
         quote!(#hint.is_ignored())
     });
-    let by_predicate = (options.get("ignore").filter(|_| !uses_arguments))
-        .map(|ignore| quote!(#runtime::streams::ask(#it, #ignore)));
+    let by_predicate = options.given("ignore").filter(|_| !uses_arguments).map(|ignore| {
+        let ask = predicates::checked(ignore, &quote!(#runtime::streams::returns_of(#it)));
+        quote!(#ask(#it))
+    });
     let excuses: Vec<_> = by_protocol.into_iter().chain(by_predicate).collect();
     (!excuses.is_empty())
         .then(|| quote!(#runtime::streams::ignoring(#returns, #guard, |#it| #(#excuses)||*)))

@@ -8,7 +8,7 @@ use quote::quote;
 use syn::parse::Parser;
 use syn::{Block, Expr, FnArg, Local, Pat, PatIdent, Signature, Stmt};
 
-use crate::tokens;
+use crate::rename;
 
 /// Returns the statements that keep the parameters in the future instead.
 pub(super) fn restore_parameters(signature: &mut Signature, body: &mut TokenStream) -> TokenStream {
@@ -39,7 +39,7 @@ pub(super) fn restore_parameters(signature: &mut Signature, body: &mut TokenStre
         captures.extend(restored.then(|| quote!(#(#attrs)* let _ = &#source;)));
         !restored
     });
-    *body = tokens::rename(quote!(#(#statements)* #(#users)*), "__self", "self", false);
+    *body = rename::variable(quote!(#(#statements)* #(#users)*), "__self", "self");
     captures
 }
 

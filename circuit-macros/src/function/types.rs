@@ -34,6 +34,14 @@ pub(crate) fn is_future(output: &ReturnType) -> bool {
     }
 }
 
+/// Whether a type is `()` or `!`.
+pub(crate) fn is_nothing(written: &Type) -> bool {
+    match plain(written) {
+        Type::Tuple(tuple) => tuple.elems.is_empty(),
+        other => matches!(other, Type::Never(_)),
+    }
+}
+
 /// The `Output` of a future type, if it is written there.
 pub(crate) fn output_of(future: &Type) -> Option<Type> {
     struct Search(Option<Type>);

@@ -1,7 +1,7 @@
 //! Values of the wrong form, and what to write instead.
 
 use quote::ToTokens;
-use syn::{Expr, ExprLit, ExprMethodCall, Lit};
+use syn::{Expr, ExprLit, ExprMethodCall, ExprPath, ExprStruct, Lit};
 
 use super::row::{Row, Takes};
 use crate::tokens::has_word;
@@ -15,6 +15,18 @@ pub(super) fn mistake(option: &Row, value: &Expr) -> Option<String> {
         }
         (Takes::Flag, Expr::Lit(ExprLit { lit: Lit::Bool(flag), .. })) if flag.value => None,
         (Takes::Flag, _) => Some(format!("write `{name} = true`, or leave it out")),
+        (Takes::Predicate, _) if name != "into_error" && is_a_variant(value) => {
+            let pattern = value.to_token_stream().to_string().replace(" :: ", "::");
+            Some(match name {
+                "ignore" => format!(
+                    "`ignore` is a predicate: write `ignore = |error| matches!(error, {pattern})`"
+                ),
+                _ => format!("`{name}` is a function or a closure, such as `{name} = {example}`"),
+            })
+        }
+        (Takes::Predicate, Expr::Closure(closure)) if closure.inputs.len() != 1 => Some(format!(
+            "`{name}` takes one value, and sees the function's parameters by name: write `|value| ...`"
+        )),
         (Takes::Expression, _) | (_, Expr::Path(_)) | (Takes::Predicate, Expr::Closure(_)) => None,
         (_, Expr::Lit(ExprLit { lit: Lit::Str(text), .. }))
             if text.parse::<syn::Path>().is_ok() =>
@@ -37,9 +49,6 @@ pub(super) fn protocol(value: &Expr) -> Option<&'static str> {
 
 fn in_constant(option: &Row, value: &Expr) -> Option<String> {
     let Row { name, takes, example, .. } = *option;
-    if has_word(value, "Self") {
-        return Some(format!("`{name}` cannot depend on `Self`: use a `const` outside the `impl`"));
-    }
     match value {
         Expr::Path(path) if path.path.is_ident("off") || path.path.is_ident("None") => {
             Some(format!("to switch it off, write `{name} = \"off\"`"))
@@ -62,6 +71,10 @@ fn in_constant(option: &Row, value: &Expr) -> Option<String> {
 
 fn in_fallback(value: &Expr) -> Option<String> {
     Some(match value {
+        Expr::Closure(closure) if has_word(closure, "await") && !has_word(closure, "async") => {
+            "this fallback awaits, so it has to be async: write `fallback = async |why| ...`"
+                .to_owned()
+        }
         Expr::Closure(closure) if closure.inputs.len() == 1 => return None,
         Expr::Closure(_) => "a closure fallback takes only the reason, and sees the function's \
                              parameters by name: write `|why| ...`"
@@ -77,6 +90,20 @@ fn in_fallback(value: &Expr) -> Option<String> {
               `fallback = |why| Ok(...)`"
             .to_owned(),
     })
+}
+
+/// Whether a value is written as a pattern for variants of an enum would be, such as `Error::NotFound`.
+fn is_a_variant(value: &Expr) -> bool {
+    let is_camel_case =
+        |name: String| name.starts_with(char::is_uppercase) && name.contains(char::is_lowercase);
+    match value {
+        Expr::Path(ExprPath { path, .. }) | Expr::Struct(ExprStruct { path, .. }) => {
+            path.segments.last().is_some_and(|it| is_camel_case(it.ident.to_string()))
+        }
+        Expr::Call(call) => is_a_variant(&call.func),
+        Expr::Binary(either) => is_a_variant(&either.left),
+        _ => false,
+    }
 }
 
 /// Tells the `s` of `30s` from the `u32` of `30u32`.

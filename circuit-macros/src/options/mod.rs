@@ -1,6 +1,7 @@
 //! The attribute's arguments. Their form is checked here, and their values by the runtime's rules.
 
 mod form;
+mod inheriting;
 mod names;
 pub(crate) mod row;
 mod table;
@@ -19,6 +20,8 @@ pub(crate) struct Given {
     pub(crate) name: Ident,
     pub(crate) value: Expr,
     pub(crate) row: &'static Row,
+    /// The value is an expression where a constant could be, and is evaluated once for each call.
+    pub(crate) is_per_call: bool,
 }
 
 pub(crate) struct Options(Vec<Given>);
@@ -43,7 +46,7 @@ impl Options {
         self.given(name).map(|given| &given.value)
     }
 
-    /// The options whose values are constants.
+    /// The options that the function declares to the runtime.
     pub(crate) fn values(&self) -> impl Iterator<Item = &Given> {
         self.0.iter().filter(|given| given.row.takes.is_value())
     }
@@ -69,13 +72,22 @@ impl Options {
             .any(|it| matches!(&it.value, Expr::Closure(it) if has(&it.body) && !has(&it.inputs)))
     }
 
-    /// Whether `key`, `cost` or `low_priority` uses this parameter.
+    /// Whether an expression that is evaluated before the call, such as `key`, uses this parameter.
     pub(crate) fn use_first(&self, parameter: &Ident) -> bool {
-        let mut expressions = self.0.iter().filter(|it| it.row.takes == Takes::Expression);
+        let mut expressions =
+            self.0.iter().filter(|it| it.row.takes == Takes::Expression || it.is_per_call);
         expressions.any(|it| tokens::mentions(&it.value.to_token_stream(), parameter))
     }
 
-    fn check_together(&self) -> syn::Result<()> {
+    /// Marks the values that are no constants: those that use one of the `parameters`, a field or a method.
+    pub(crate) fn find_expressions(&mut self, parameters: &[Ident]) {
+        for given in self.0.iter_mut().filter(|it| it.row.can_be_per_call) {
+            given.is_per_call = given.uses_any(parameters) || tokens::has_dot(&given.value);
+        }
+    }
+
+    /// Finds options that are missing, or that do not go together.
+    pub(crate) fn check_together(&self) -> syn::Result<()> {
         if self.get("name").is_none() {
             let message =
                 "name the dependency that is guarded: `#[circuit_breaker(name = \"payments\")]`";
@@ -98,6 +110,14 @@ impl Options {
                 "`classify_event` reads HTTP bodies: add `protocol = http`",
             ));
         }
+        if let (Some(Given { name, .. }), Some(_)) =
+            (self.given("into_error"), self.get("fallback"))
+        {
+            let message =
+                "`into_error` does nothing beside `fallback`, which gets every refusal: keep one";
+            return Err(Error::new(name.span(), message));
+        }
+        self.check_features()?;
         // What a breaker's option needs may be stated on another function, so the runtime checks it.
         for Given { name, row, .. } in self.iter().filter(|it| it.row.scope == Scope::Function) {
             if let Some(Row { name: needed, example, .. }) = row.needs.and_then(names::find)
@@ -109,6 +129,31 @@ impl Options {
             }
         }
         Ok(())
+    }
+
+    fn check_features(&self) -> syn::Result<()> {
+        let (option, written, feature) = match self.protocol() {
+            Some("http") if !cfg!(feature = "http") => ("protocol", "protocol = http", "http"),
+            Some("grpc") if !cfg!(feature = "tonic") => ("protocol", "protocol = grpc", "tonic"),
+            _ if !cfg!(feature = "stream") => ("stream", "stream", "stream"),
+            _ => return Ok(()),
+        };
+        let message = format!(
+            "`{written}` needs a feature: `cargo add circuit-runtime --features {feature}`"
+        );
+        self.given(option).map_or(Ok(()), |given| Err(Error::new(given.name.span(), message)))
+    }
+
+    /// The path of the runtime crate.
+    pub(crate) fn runtime(&self) -> TokenStream {
+        self.get("crate").map_or(quote!(::circuit_runtime), Expr::to_token_stream)
+    }
+}
+
+impl Given {
+    pub(crate) fn uses_any(&self, parameters: &[Ident]) -> bool {
+        let is_used = |it| tokens::mentions(&self.value.to_token_stream(), it);
+        !matches!(self.value, Expr::Lit(_)) && parameters.iter().any(is_used)
     }
 }
 
@@ -126,7 +171,6 @@ impl Parse for Options {
             }
             options.0.push(given);
         }
-        options.check_together()?;
         Ok(options)
     }
 }
@@ -140,6 +184,10 @@ impl Parse for Given {
         let mut spelling = name.to_string();
         while input.parse::<Option<Token![-]>>()?.is_some() {
             spelling = format!("{spelling}-{}", input.call(Ident::parse_any)?);
+        }
+        if spelling == "skip" {
+            let message = "`skip` stands alone, on a method in an `impl` block that has `#[circuit_breaker(..)]`";
+            return Err(Error::new(name.span(), message));
         }
         let Some(known) = names::find(&spelling) else {
             return Err(Error::new(name.span(), names::unknown(&spelling)));
@@ -161,7 +209,7 @@ impl Parse for Given {
         };
         match form::mistake(known, &value) {
             Some(message) => Err(Error::new_spanned(value, message)),
-            None => Ok(Self { name, value, row: known }),
+            None => Ok(Self { name, value, row: known, is_per_call: false }),
         }
     }
 }

@@ -63,6 +63,8 @@ pub(crate) struct Row {
     /// The built-in value under `adaptive = false`, where that is another.
     classic: Option<&'static str>,
     can_be_off: bool,
+    /// Its value may be an expression, which is evaluated once for each call.
+    pub(super) can_be_per_call: bool,
     /// It is about all of a breaker's keys together, so no key has a value of its own.
     spans_keys: bool,
     /// The option without which this one does nothing.
@@ -84,6 +86,7 @@ impl Row {
             default: None,
             classic: None,
             can_be_off: false,
+            can_be_per_call: false,
             spans_keys: false,
             needs: None,
             at_least: None,
@@ -110,6 +113,10 @@ impl Row {
 
     pub(super) const fn or_off(self) -> Self {
         Self { can_be_off: true, ..self }
+    }
+
+    pub(super) const fn or_per_call(self) -> Self {
+        Self { can_be_per_call: true, ..self }
     }
 
     pub(super) const fn needs(self, option: &'static str) -> Self {

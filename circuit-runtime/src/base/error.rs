@@ -173,6 +173,19 @@ impl CircuitError {
         self.retry_after.map(Span::duration)
     }
 
+    pub(crate) fn io_kind(&self) -> io::ErrorKind {
+        match self.kind {
+            CircuitErrorKind::Open => io::ErrorKind::ConnectionRefused,
+            CircuitErrorKind::TimedOut | CircuitErrorKind::DeadlineExceeded => {
+                io::ErrorKind::TimedOut
+            }
+            CircuitErrorKind::RateLimited => io::ErrorKind::QuotaExceeded,
+            CircuitErrorKind::Full => io::ErrorKind::ResourceBusy,
+            CircuitErrorKind::RetryRefused | CircuitErrorKind::Injected => io::ErrorKind::Other,
+            CircuitErrorKind::BadValue => io::ErrorKind::InvalidData,
+        }
+    }
+
     #[cfg(feature = "http")]
     pub(crate) fn is_out_of_time(&self) -> bool {
         matches!(self.kind, CircuitErrorKind::TimedOut | CircuitErrorKind::DeadlineExceeded)
@@ -216,16 +229,6 @@ impl Error for CircuitError {}
 
 impl From<CircuitError> for io::Error {
     fn from(error: CircuitError) -> Self {
-        let kind = match error.kind {
-            CircuitErrorKind::Open => io::ErrorKind::ConnectionRefused,
-            CircuitErrorKind::TimedOut | CircuitErrorKind::DeadlineExceeded => {
-                io::ErrorKind::TimedOut
-            }
-            CircuitErrorKind::RateLimited => io::ErrorKind::QuotaExceeded,
-            CircuitErrorKind::Full => io::ErrorKind::ResourceBusy,
-            CircuitErrorKind::RetryRefused | CircuitErrorKind::Injected => io::ErrorKind::Other,
-            CircuitErrorKind::BadValue => io::ErrorKind::InvalidData,
-        };
-        Self::new(kind, error)
+        Self::new(error.io_kind(), error)
     }
 }

@@ -32,7 +32,7 @@ mod verdict;
 mod waiting;
 
 pub(crate) use attempt::Attempt;
-pub use call::Call;
+pub use call::{Call, Owner};
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 pub(crate) use context::{Repeat, note_request};
 pub use deadline::{WithDeadline, time_left, with_deadline};

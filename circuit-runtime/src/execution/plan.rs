@@ -67,6 +67,10 @@ impl Plan {
         Self { terms: Terms { has_fallback, ..self.terms }, ..self }
     }
 
+    pub(crate) fn has_fallback(&self) -> bool {
+        self.terms.has_fallback
+    }
+
     /// Gives each attempt this long, and returns the timeout from before.
     #[cfg(any(feature = "stream", feature = "tower"))]
     pub(super) fn replace_timeout(&mut self, timeout: Span) -> Option<Span> {
@@ -78,19 +82,44 @@ impl Plan {
     #[inline]
     pub(crate) fn tune(&mut self, breaker: &Breaker, stated: &Stated) {
         if let Some(tuning) = breaker.dependency.tuning() {
-            *self = self.with_settings(tuning, breaker, stated);
+            *self = self.with_settings(tuning, breaker, stated, stated);
         }
     }
 
+    /// The plan of one call of the function that has this plan and has `declared` its options. `stated` has what its
+    /// expressions came to for this call.
+    pub(crate) fn for_one_call(
+        &self,
+        breaker: &Breaker,
+        stated: &Stated,
+        declared: &Stated,
+    ) -> Self {
+        let mut plan = Self::of(stated).with_fallback(self.terms.has_fallback);
+        if let Some(tuning) = breaker.dependency.tuning() {
+            plan = plan.with_settings(tuning, breaker, stated, declared);
+        }
+        // No attempt could succeed, and its timeout would be held against the dependency. So the call is refused.
+        if plan.timeout == Some(Span::new(Duration::ZERO)) {
+            plan.deadline = plan.timeout;
+        }
+        plan
+    }
+
     /// This plan with the breaker's settings applied. Each thread caches the result, so that later calls neither
-    /// lock nor search the settings.
+    /// lock nor search the settings. The address of `declared` chooses the function's entry.
     #[inline(never)]
-    fn with_settings(&self, tuning: NonZeroU64, breaker: &Breaker, stated: &Stated) -> Self {
+    fn with_settings(
+        &self,
+        tuning: NonZeroU64,
+        breaker: &Breaker,
+        stated: &Stated,
+        declared: &Stated,
+    ) -> Self {
         const { assert!(Opt::COUNT <= u64::BITS as usize) };
         let options = stated.iter().fold(0, |bits, (option, _)| bits | 1 << *option as u32);
         let of = (tuning, *self, options);
-        let entry =
-            (tuning.get() as usize + stated.as_ptr().addr() / size_of::<(Opt, Value)>()) % ENTRIES;
+        let entry = (tuning.get() as usize + declared.as_ptr().addr() / size_of::<(Opt, Value)>())
+            % ENTRIES;
         TUNED.with(|entries| match entries[entry].get() {
             Some(tuned) if tuned.of == of => tuned.plan,
             _ => {

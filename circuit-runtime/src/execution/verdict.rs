@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU16;
 
-use crate::base::error::CallError;
+use crate::base::error::{CallError, CircuitError};
 use crate::base::text::ErrorText;
 use crate::base::time::Span;
 use crate::policies::breaker::{Outcome, ServerWait};
@@ -127,9 +127,18 @@ pub struct Failure<T, E> {
 }
 
 impl<T, E> Verdict<T, E> {
-    /// For a call without a fallback: the body's own result where there is one.
+    /// For a function without a fallback. `convert` gives the breaker's error the function's type.
     #[inline]
-    pub fn into_result<Out>(
+    pub fn or_error(self, convert: impl FnOnce(CircuitError) -> E) -> Result<T, E> {
+        self.into_result(std::convert::identity, |why| match why {
+            CallError::Failed(error) => error,
+            CallError::Circuit(error) => convert(error),
+        })
+    }
+
+    /// The body's own result where there is one.
+    #[inline]
+    fn into_result<Out>(
         self,
         own: impl FnOnce(E) -> Out,
         failed: impl FnOnce(CallError<E>) -> Out,

@@ -9,7 +9,7 @@ impl CircuitError {
     /// The first `CircuitError` in `error` or among its causes, also inside a `CallError`, an `io::Error` or an
     /// error of `reqwest-middleware`.
     ///
-    /// A variant of your own with `#[error(transparent)]` hides what it holds, so match on that first.
+    /// A variant of your own with `#[error(transparent)]` hides a `CircuitError` that it holds, so match on that first.
     ///
     /// ```
     /// use circuit_runtime::{Breaker, CircuitError, Config};

@@ -208,10 +208,7 @@ impl Middleware for BreakerMiddleware {
             Some(fallback) => {
                 verdict.or_fall_back().unwrap_or_else(|why| call.fell_back(fallback(&url, why)))
             }
-            None => verdict.into_call_result().map_err(|why| match why {
-                CallError::Failed(error) => error,
-                CallError::Circuit(error) => Error::middleware(error),
-            }),
+            None => verdict.or_error(Error::middleware),
         }
     }
 }

@@ -132,7 +132,9 @@ impl Sources {
     }
 
     pub(crate) fn locations(&self) -> Vec<SourceLocation> {
-        self.declarations.iter().map(|declaration| declaration.location).collect()
+        let mut locations: Vec<_> = self.declarations.iter().map(|it| it.location).collect();
+        locations.dedup();
+        locations
     }
 
     pub(crate) fn config(&self) -> Config {

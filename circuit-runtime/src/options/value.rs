@@ -58,6 +58,8 @@ pub enum Value {
     Off,
     /// The breaker works the value out from what it has seen.
     Learned,
+    /// An expression in the attribute gives the value, for each call.
+    PerCall,
     /// `true` or `false`.
     Switch(bool),
     /// The state that a control holds a breaker in.
@@ -119,6 +121,7 @@ impl fmt::Display for Value {
             Self::Control(state) => state.fmt(f),
             Self::Scope(scope) => f.write_str(scope.as_str()),
             Self::Learned => f.write_str("learned"),
+            Self::PerCall => f.write_str("per call"),
             Self::Switch(on) => write!(f, "{on}"),
             Self::Percent(percent) => write!(f, "{percent}"),
             Self::Rate { calls, nanos } => Input::Rate(*calls, Duration::from_nanos(*nanos)).fmt(f),

@@ -20,7 +20,6 @@ use crate::dependency::keys::Key;
 use crate::dependency::{Breaker, Dependency};
 use crate::options::{ConfigError, Declaration, Setting, Sources};
 use crate::telemetry::events::Subscribers;
-use site::Listing;
 
 static GLOBAL: Lazy<Registry> = Lazy::new(|| Registry::new(Lifetime::Program));
 
@@ -105,7 +104,7 @@ impl Registry {
     /// A registry that knows of every annotated function in the program.
     pub(crate) fn new(lifetime: Lifetime) -> Self {
         let mut entries = Entries::default();
-        for Listing(site) in inventory::iter::<Listing> {
+        for site in site::all_sites() {
             Arc::make_mut(&mut entries.entry(site.name).sources).declare(site.declaration());
         }
         Self { entries: Mutex::new(entries), subscribers: Arc::default(), lifetime }

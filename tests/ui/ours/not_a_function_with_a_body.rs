@@ -2,10 +2,8 @@ use std::io;
 
 use circuit_runtime::circuit_breaker;
 
-pub struct Client;
-
 #[circuit_breaker(name = "payments")]
-impl Client {}
+pub struct Client;
 
 pub trait Payments {
     #[circuit_breaker(name = "payments")]

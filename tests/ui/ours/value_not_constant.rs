@@ -8,7 +8,7 @@ pub async fn call_0() -> io::Result<()> {
     Ok(())
 }
 
-#[circuit_breaker(name = "payments", timeout = limit)]
+#[circuit_breaker(name = "payments", slow_call = limit)]
 pub async fn call_1(limit: Duration) -> io::Result<Duration> {
     Ok(limit)
 }

@@ -9,4 +9,4 @@ pub async fn place(order: String) -> io::Result<String> {
 
 fn main() {}
 
-//~ 5:47 E0382
+//~ 5:47 order.clone()

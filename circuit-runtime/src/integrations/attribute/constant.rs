@@ -1,8 +1,6 @@
 //! Checks an attribute's values while the user's crate compiles. A panic here is a compile error.
 
-use std::time::Duration;
-
-use crate::options::{self, Input, Opt, Value, Window};
+use crate::options::{self, Input, Opt, Value};
 
 /// Applies an option's rule.
 #[track_caller]
@@ -27,29 +25,4 @@ pub const fn name(name: &'static str) -> &'static str {
         Ok(()) => name,
         Err(remedy) => panic!("{}", remedy),
     }
-}
-
-/// A constant whose type says what it means. Traits cannot be called in `const`, so each type has
-/// an inherent `input`.
-#[derive(Debug)]
-pub struct Constant<T>(pub T);
-
-macro_rules! inputs {
-    ($($($type:ty),+ => |$value:ident| $input:expr;)*) => {$($(
-        impl Constant<$type> {
-            /// The value as the rules take it.
-            pub const fn input(self) -> Input<'static> {
-                let $value = self.0;
-                $input
-            }
-        }
-    )+)*};
-}
-
-inputs! {
-    u8, u16, u32, u64, usize, i8, i16, i32, i64, isize, f32, f64 => |n| Input::Number(n as f64);
-    &'static str => |text| Input::Text(text);
-    bool => |on| Input::Switch(on);
-    Duration => |time| Input::Time(time);
-    Window => |window| window.input();
 }

@@ -8,6 +8,7 @@ use std::marker::PhantomData;
 
 use http::Extensions;
 
+use super::bounds::Returns;
 use crate::execution::StreamGuard;
 use crate::integrations::http::ClassifyEvent;
 use crate::integrations::http::events::OwnRule;
@@ -107,12 +108,18 @@ impl HasEvents for reqwest::Response {
     }
 }
 
-/// Runs the body, and leaves the function's `classify_event` with its response.
-pub async fn classifying<T: HasEvents, E>(
-    rule: ClassifyEvent,
-    body: impl Future<Output = Result<T, E>>,
-) -> Result<T, E> {
-    let mut response = body.await?;
-    response.extensions().insert(OwnRule(rule));
-    Ok(response)
+impl<R, T, E> Returns<R, T, E> {
+    /// Runs the body, and leaves the function's `classify_event` with its response.
+    pub async fn classifying(
+        self,
+        rule: ClassifyEvent,
+        body: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, E>
+    where
+        T: HasEvents,
+    {
+        let mut response = body.await?;
+        response.extensions().insert(OwnRule(rule));
+        Ok(response)
+    }
 }

@@ -1,8 +1,7 @@
 //! What the expansion needs to retry a body without asking anything new of its types.
 
 use super::bounds::Returns;
-use crate::base::error::CallError;
-use crate::execution::{Kept, NotKept};
+use crate::execution::{Keep, Kept, NotKept};
 
 /// Method lookup tries this first, and takes it if the result is known to be `Send`.
 pub trait KeepIfSend<T, E> {
@@ -26,20 +25,10 @@ pub trait KeepNothing {
 
 impl<R, T, E> KeepNothing for &Returns<R, T, E> {}
 
-/// A `retry_if` that the function states.
-#[inline]
-pub fn stated<R, T, E>(
-    _: Returns<R, T, E>,
-    retry_if: impl FnOnce(&CallError<E>) -> bool,
-) -> impl FnOnce(&CallError<E>) -> Option<bool> {
-    |why| Some(retry_if(why))
-}
-
-/// A `failure_if` that the function states.
-#[inline]
-pub fn stated_failure<R, T, E>(
-    _: Returns<R, T, E>,
-    failure_if: impl FnOnce(&Result<T, E>) -> bool,
-) -> impl FnOnce(&Result<T, E>) -> Option<bool> {
-    |result| Some(failure_if(result))
+impl<R, T, E> Returns<R, T, E> {
+    /// Drops the failure before a retry runs, as it may hold something that the retry needs.
+    #[inline]
+    pub fn forget(self, kept: &mut impl Keep<T, E>) {
+        kept.replace(None);
+    }
 }

@@ -5,15 +5,23 @@ use http::{Response, StatusCode};
 
 use crate::base::error::CircuitError;
 
+impl CircuitError {
+    pub(crate) fn http_status(&self) -> StatusCode {
+        if self.is_out_of_time() {
+            StatusCode::GATEWAY_TIMEOUT
+        } else {
+            StatusCode::SERVICE_UNAVAILABLE
+        }
+    }
+}
+
 /// A 504 for a call that ran out of time, and otherwise a 503 with `Retry-After`.
 impl<B: Default> From<CircuitError> for Response<B> {
     fn from(error: CircuitError) -> Self {
         let mut response = Self::default();
-        if error.is_out_of_time() {
-            *response.status_mut() = StatusCode::GATEWAY_TIMEOUT;
-        } else {
+        *response.status_mut() = error.http_status();
+        if !error.is_out_of_time() {
             let seconds = error.retry_after().map_or(1, |wait| wait.as_secs_f64().ceil() as u64);
-            *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
             response.headers_mut().insert(RETRY_AFTER, seconds.max(1).into());
         }
         response

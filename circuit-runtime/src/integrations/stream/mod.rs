@@ -27,7 +27,6 @@ use crate::base::error::CircuitError;
 #[doc(hidden)]
 pub use crate::execution::StreamGuard;
 use crate::policies::breaker::{Outcome, Shape};
-#[doc(hidden)]
 pub use first::Peek;
 use first::Peeked;
 

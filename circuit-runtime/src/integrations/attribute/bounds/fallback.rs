@@ -1,9 +1,10 @@
-//! Takes a fallback's answer, whether it comes at once or as a future.
+//! Checks a fallback, and takes its answer, whether that comes at once or as a future.
 
 use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use super::Returns;
 use crate::base::error::CallError;
 
 /// Marks a fallback that returns the result.
@@ -21,6 +22,31 @@ pub enum Never {}
 
 /// Implemented by no type.
 pub trait Nothing {}
+
+/// A path fallback.
+#[diagnostic::on_unimplemented(
+    message = "the fallback must take the function's own arguments, and then a `CallError<{E}>`",
+    label = "its parameters do not fit",
+    note = "copy the function's parameters, `self` too, and add `why: CallError<{E}>` as the last",
+    note = "to leave the arguments out, use a closure: `fallback = |why| ...`"
+)]
+pub trait Takes<Arguments, E, Marker> {}
+
+impl<F: Nothing, Arguments, E> Takes<Arguments, E, Never> for F {}
+
+macro_rules! takes {
+    ($($first:ident $($rest:ident)*)?) => {
+        #[diagnostic::do_not_recommend]
+        impl<F, E, O, $($first, $($rest,)*)?> Takes<($($first, $($rest,)*)?), E, Now> for F
+        where
+            F: FnOnce($($first, $($rest,)*)? CallError<E>) -> O,
+        {
+        }
+        $(takes!($($rest)*);)?
+    };
+}
+
+takes!(A1 A2 A3 A4 A5 A6 A7 A8);
 
 /// What a fallback of an async function may return. The marker keeps the two impls apart.
 #[diagnostic::on_unimplemented(
@@ -88,8 +114,56 @@ impl<T, E> BlockingAnswer<T, E> for Result<T, E> {
     }
 }
 
-/// Calls a closure fallback, giving its parameter a type.
-#[inline]
-pub fn apply<E, A>(why: CallError<E>, fallback: impl FnOnce(CallError<E>) -> A) -> A {
-    fallback(why)
+impl<R, T, E> Returns<R, T, E> {
+    /// Checks a path fallback. `Arguments` is a tuple with a `_` for each of the function's.
+    #[inline]
+    pub fn check<Arguments, M, F: Takes<Arguments, E, M>>(self, _fallback: &F) {}
+
+    /// Calls a closure fallback.
+    #[inline]
+    pub fn fall_back<A>(
+        self,
+        why: CallError<E>,
+        fallback: impl FnOnce(CallError<E>) -> A,
+    ) -> Answered<A, T, E> {
+        Answered(fallback(why), PhantomData)
+    }
+
+    /// See [`Answer::now`].
+    #[inline]
+    pub fn answer<M, F, A: Answer<T, E, M, F>>(self, answer: A) -> Result<Result<T, E>, F> {
+        answer.now()
+    }
+
+    /// See [`BlockingAnswer::now`].
+    #[inline]
+    pub fn blocking_answer<A: BlockingAnswer<T, E>>(self, answer: A) -> Result<T, E> {
+        answer.now()
+    }
+}
+
+/// What a closure fallback has returned. One that never returns, such as `|_| todo!()`, could have any type. Method
+/// lookup tries the inherent `settled` first, and so takes it for the function's own.
+#[derive(Debug)]
+pub struct Answered<A, T, E>(A, PhantomData<fn(T, E)>);
+
+impl<T, E> Answered<Result<T, E>, T, E> {
+    /// The answer.
+    #[inline]
+    pub fn settled(self) -> Result<T, E> {
+        self.0
+    }
+}
+
+/// For an answer of any other type.
+pub trait NoPreference<A> {
+    /// The answer.
+    fn settled(self) -> A;
+}
+
+impl<A, T, E> NoPreference<A> for Answered<A, T, E> {
+    #[inline]
+    fn settled(self) -> A {
+        self.0
+    }
 }
