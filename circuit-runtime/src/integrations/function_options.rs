@@ -248,7 +248,7 @@ macro_rules! option_methods {
         /// HTTP layer ask it only about requests that are safe to repeat.
         pub fn retry_if$(<$($generic),*>)?(
             mut self,
-            ask: impl Fn(&crate::CallError<$error>) -> bool + Send + Sync + 'static,
+            ask: impl Fn(&crate::base::error::CallError<$error>) -> bool + Send + Sync + 'static,
         ) -> $out
         $(where $own: $bound)?
         {
