@@ -96,7 +96,7 @@ impl Router<'_> {
             _ => replays,
         };
         if needs_own && self.can_set_aside(held) {
-            receiver.mutability.get_or_insert_default();
+            receiver.mutability.get_or_insert(Token![mut](this.span()));
             self.set_aside(&quote!(), &this);
         } else if needs_own {
             let (mutability, name) =
@@ -174,11 +174,13 @@ impl Router<'_> {
                 return;
             }
             if is_plain {
-                binding.mutability.get_or_insert_default();
+                // With the user's span, the compiler's messages give the variable's name.
+                binding.mutability.get_or_insert(Token![mut](name.span()));
             } else {
                 // Inside a pattern, `mut` could turn a reference into a value.
                 binding.mutability = binding.by_ref.and(binding.mutability);
-                self.arguments.prelude.extend(quote!(#cfg let mut #name = #name;));
+                let mutability = Token![mut](name.span());
+                self.arguments.prelude.extend(quote!(#cfg let #mutability #name = #name;));
             }
             self.set_aside(&cfg, &name);
         });
