@@ -417,6 +417,31 @@ async fn each_function_has_its_name_its_own_options_and_its_fallback() {
     assert_eq!([till.quote().await, till.refund(), cash_up()], [Ok(()), Ok(()), Ok(())]);
 }
 
+#[tokio::test]
+async fn each_method_of_a_block_is_listed_with_its_own_options() {
+    struct Desk(std::time::Duration);
+
+    #[circuit_breaker(name = "desk", timeout = self.0)]
+    impl Desk {
+        pub async fn ask(&self) -> Answer {
+            Ok(())
+        }
+
+        #[circuit_breaker(timeout = "2s")]
+        pub async fn book(&self) -> Answer {
+            self.ask().await
+        }
+    }
+
+    let (_guard, router) = (isolate(), admin::router_with_public_details());
+    let desk = get(&router, "/breaker?name=desk").await;
+    let functions = desk["functions"].as_array().unwrap().iter();
+    let listed: Value =
+        functions.map(|it| json!([it["name"], it["options"][0]["value"]])).collect();
+    assert_eq!(listed, json!([["Desk::ask", "per call"], ["Desk::book", "2s"]]));
+    assert_eq!(Desk(secs(1)).book().await, Ok(()));
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_partial_failure_is_shown_to_all_and_its_error_only_with_the_token() {
     #[circuit_breaker(name = "items")]

@@ -284,3 +284,25 @@ fn a_backoff_over_a_stated_cap_loads_and_is_logged() {
 fn warnings(log: &Log) -> Vec<String> {
     log.lines().into_iter().filter(|line| line.starts_with("WARN")).collect()
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_setting_overrides_an_expression_unless_that_switches_the_option_off() {
+    #[circuit_breaker(name = "computed", timeout = ms(millis), retries = retries, retry_if = |_| true, backoff = "0s")]
+    async fn hang(millis: u64, retries: u32) -> Answer {
+        std::future::pending().await
+    }
+
+    let _guard = isolate();
+    let took = async |millis, retries| timed(hang(millis, retries)).await.1.as_millis();
+    let set = |section| {
+        configure(settings(
+            json!({ "default": { "timeout": "9s" }, "breakers": { "computed": section } }),
+        ))
+    };
+    set(json!({})).unwrap();
+    assert_eq!([took(10, 1).await, took(20, 2).await], [20, 60]);
+    set(json!({ "timeout": "100ms" })).unwrap();
+    assert_eq!([took(10, 1).await, took(20, 2).await], [200, 300]);
+    set(json!({ "retries": 3 })).unwrap();
+    assert_eq!([took(10, 1).await, took(20, 2).await, took(20, 0).await], [40, 80, 20]);
+}

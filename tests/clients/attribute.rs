@@ -165,3 +165,44 @@ async fn send_takes_a_redirect_for_a_failure_whether_or_not_the_client_follows_i
         assert_eq!((status, counts(&named("sent")).1, server.hits()), expected, "{path}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_handlers_status_code_says_503_or_504_and_its_text_names_nothing() {
+    use axum::http::StatusCode;
+
+    #[circuit_breaker(name = "secret", timeout = "1s")]
+    async fn alone() -> Result<(), StatusCode> {
+        std::future::pending().await
+    }
+
+    #[circuit_breaker(name = "secret", key = tenant)]
+    async fn paired(tenant: &str) -> Result<(), (StatusCode, String)> {
+        Ok(())
+    }
+
+    #[circuit_breaker(name = "secret")]
+    async fn borrowed() -> Result<(), (StatusCode, &'static str)> {
+        Ok(())
+    }
+
+    let (_guard, unavailable) = (isolate(), StatusCode::SERVICE_UNAVAILABLE);
+    assert_eq!(alone().await, Err(StatusCode::GATEWAY_TIMEOUT));
+    named("secret").force_open();
+    assert_eq!(alone().await, Err(unavailable));
+    assert_eq!(paired("acme").await, Err((unavailable, "try again later".into())));
+    assert_eq!(borrowed().await, Err((unavailable, "try again later")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_body_may_be_silent_for_as_long_as_a_timeout_that_is_an_expression() {
+    use futures_util::{StreamExt, stream};
+
+    #[circuit_breaker(name = "silent", protocol = http, timeout = ms(millis))]
+    async fn open(millis: u64) -> anyhow::Result<reqwest::Response> {
+        Ok(crate::ways::event_stream(stream::pending().boxed()).into())
+    }
+
+    let _guard = isolate();
+    let (body, took) = timed(open(70).await.unwrap().bytes()).await;
+    assert_eq!((body.unwrap_err().is_timeout(), took), (true, ms(70)));
+}

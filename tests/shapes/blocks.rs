@@ -36,7 +36,7 @@ impl Client {
         up().await
     }
 
-    pub(crate) fn later(&self) -> impl Future<Output = Answer> {
+    pub(crate) fn later(&self) -> impl Future<Output = Answer> + '_ {
         async move { self.private().await }
     }
 
