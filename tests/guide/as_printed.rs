@@ -28,10 +28,13 @@ async fn output(program: &mut Command) -> String {
     String::from_utf8(output.stdout).unwrap().trim().to_owned()
 }
 
+fn free_address() -> String {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
+}
+
 /// Runs a program that serves HTTP until it has answered a request for `path` with a 200.
 async fn serves(job: &str, store: &str, path: &str) {
-    let free =
-        std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let free = free_address();
     let mut program = program(job, &[("127.0.0.1:3000", &free), (REDIS, store)]);
     let _running = program.env("ADMIN_TOKEN", "a-token-of-some-length").spawn().unwrap();
     let (client, url) = (circuit_examples::client().unwrap(), format!("http://{free}{path}"));
@@ -54,11 +57,26 @@ async fn the_programs_that_call_or_serve_http() {
         let addresses = [(HTTP, &*url), ("http://localhost:8081", &*url)];
         assert_eq!(output(&mut program(job, &addresses)).await, expected, "{job}");
     }
+    let online = axum::Router::new().fallback(async || r#"{"online":true}"#);
+    let url = format!("http://{}", circuit_examples::serve(online, 0).await.unwrap());
+    assert_eq!(
+        output(&mut program("guard_a_whole_client", &[(HTTP, &url)])).await,
+        r#"{"online":true}"#
+    );
     serves("shed_free_traffic_first", "", "/").await;
 
     let (url, requests) = server(&[200]).await;
     let _subscriber = program("subscribe_to_events", &[(HTTP, &*url)]).spawn().unwrap();
     until(async || requests.load(std::sync::atomic::Ordering::Relaxed) >= 2).await;
+}
+
+#[tokio::test]
+async fn the_program_that_serves_grpc() {
+    let (backend, free) = (crate::grpc::Backend::start(), free_address());
+    let addresses = [("127.0.0.1:3000", &*free), (HTTP, &*backend.url)];
+    let _running = program("pass_on_a_grpc_deadline", &addresses).spawn().unwrap();
+    let front = crate::grpc::client(&free);
+    until(async || crate::grpc::check(front.clone(), 5_000).await == tonic::Code::Ok).await;
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@
 //! `pg_virtualenv cargo test -p circuit-guide -- --include-ignored`.
 
 mod as_printed;
+mod grpc;
 mod queue;
 mod servers;
 
@@ -127,6 +128,93 @@ job! { keep_your_own_error_type
             assert!(matches!(user(&client, &url).await, Err(Error::Api { status: 404, body, .. }) if body == "/"));
         }
         assert_eq!((requests.load(Relaxed), circuit_runtime::breaker("users").unwrap().snapshot().failed), (42, 1));
+    }
+}
+
+job! { guard_a_whole_client
+    /// A client of a server that answers the nth request with the nth status and body, or the last.
+    async fn chat(answers: &'static [(u16, &str)]) -> (Chat, Arc<AtomicU32>) {
+        let requests = Arc::new(AtomicU32::new(0));
+        let counter = Arc::clone(&requests);
+        let answer = async move || {
+            let (status, body) = answers[(counter.fetch_add(1, Relaxed) as usize).min(answers.len() - 1)];
+            let Ok(status) = StatusCode::from_u16(status) else { return std::future::pending().await };
+            (status, body)
+        };
+        let address = circuit_examples::serve(axum::Router::new().fallback(answer), 0).await.unwrap();
+        (Chat { client: reqwest::Client::new(), url: format!("http://{address}"), timeout: Duration::from_secs(5) }, requests)
+    }
+
+    const OVERLOADED: (u16, &str) = (200, r#"{"error":"overloaded"}"#);
+
+    #[tokio::test]
+    async fn the_servers_errors_inside_a_200_are_retried_but_never_for_a_write() {
+        let (_guard, (chat, requests)) = (isolate(), chat(&[OVERLOADED, (200, "<html>"), (200, "7"), OVERLOADED]).await);
+        assert_eq!(chat.user(7).await.unwrap(), 7);
+        assert!(matches!(chat.post("news", "hello".into()).await, Err(Error::Api(code)) if code == "overloaded"));
+        assert_eq!(requests.load(Relaxed), 4);
+    }
+
+    #[tokio::test]
+    async fn the_callers_errors_are_not_retried_and_open_nothing() {
+        let _guard = isolate();
+        for answer in [&[(200, r#"{"error":"user_not_found"}"#)], &[(404, "")]] {
+            let (chat, requests) = chat(answer).await;
+            for _ in 0..40 {
+                assert!(matches!(chat.history("news").await, Err(Error::Api(_) | Error::Send(_))));
+            }
+            let failed = circuit_runtime::breaker("chat").unwrap().for_key(&chat.url).snapshot().failed;
+            assert_eq!((requests.load(Relaxed), failed), (40, 0));
+        }
+    }
+
+    #[tokio::test]
+    async fn each_client_has_its_own_breaker_and_its_own_timeout() {
+        let (_guard, down, up) = (isolate(), chat(&[OVERLOADED]).await.0, chat(&[(200, r#"{"online":true}"#)]).await.0);
+        until(async || matches!(down.post("news", String::new()).await, Err(Error::Circuit(it)) if it.is_refusal())).await;
+        assert_eq!((down.is_online(7).await.unwrap(), up.is_online(7).await.unwrap()), (false, true));
+
+        let hasty = Chat { timeout: Duration::from_millis(50), ..chat(&[(0, "")]).await.0 };
+        let answer = tokio::time::timeout(up.timeout / 2, hasty.user(7)).await.unwrap();
+        assert!(matches!(answer, Err(Error::Circuit(it)) if it.kind() == circuit_runtime::CircuitErrorKind::TimedOut));
+    }
+}
+
+job! { pass_on_a_grpc_deadline
+    use std::time::Duration;
+
+    use tonic::Code;
+
+    /// Makes a call every 10 ms, which allow 100 ms and `patience` in turn. Gives the codes of the second kind.
+    async fn patient_codes(front: &HealthClient<Channel>, patience: u64, pairs: usize) -> Vec<Code> {
+        let mut calls = Vec::new();
+        for millis in [100, patience].repeat(pairs) {
+            calls.push(tokio::spawn(grpc::check(front.clone(), millis)));
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        futures_util::future::try_join_all(calls).await.unwrap().into_iter().skip(1).step_by(2).collect()
+    }
+
+    #[tokio::test]
+    async fn the_backend_gets_the_deadline_and_only_a_hang_costs_the_patient_callers() {
+        let (_guard, backend, incoming) = (isolate(), grpc::Backend::start(), grpc::bind());
+        let (front, url) = (grpc::client(&incoming.local_addr().unwrap().to_string()), backend.url.clone());
+        tokio::spawn(async move { serve(incoming, &url).await });
+
+        assert_eq!(grpc::check(front.clone(), 9_000).await, Code::Ok);
+        let micros: u64 = backend.allowed.borrow().as_ref().unwrap().strip_suffix('u').unwrap().parse().unwrap();
+        assert!((5_000_000..9_000_000).contains(&micros), "{micros}");
+        front.clone().check(Ask::default()).await.unwrap();
+        assert_eq!(*backend.allowed.borrow(), None);
+
+        for (millis, pairs) in [(20, 50), (150, 150)] {
+            backend.millis.send_replace(millis);
+            assert_eq!(patient_codes(&front, 1_000, pairs).await, vec![Code::Ok; pairs]);
+        }
+        backend.millis.send_replace(60_000);
+        until(async || patient_codes(&front, 1_000, 50).await.contains(&Code::Unavailable)).await;
+        backend.millis.send_replace(20);
+        until(async || patient_codes(&front, 1_000, 25).await == [Code::Ok; 25]).await;
     }
 }
 
@@ -368,9 +456,12 @@ job! { guard_a_database
             assert!(is_an_answer(&total(&pool, 99).await.unwrap_err()));
         }
         for bad in ["SELECT 1 / 0", "INSERT INTO orders VALUES (7, 0)"] {
-            assert!(is_an_answer(&sqlx::query(bad).execute(&pool).await.unwrap_err().into()));
+            assert!(is_an_answer(&sqlx::query(bad).execute(&pool).await.unwrap_err()));
         }
         assert_eq!(breaker.snapshot().failed, 0);
+        breaker.force_open();
+        assert!(circuit_runtime::CircuitError::find(&total(&pool, 7).await.unwrap_err()).is_some());
+        breaker.reset();
 
         let call = async || or_error(total(&pool, 7).await.map(|it| it.to_string()));
         let ten_at_once = async || futures_util::future::join_all((0..10).map(|_| call())).await;
@@ -487,6 +578,9 @@ job! { wrap_an_sdk
         for _ in 0..30 {
             assert!(is_an_answer(&user_of(&store, "list").await.unwrap_err()));
         }
+        breaker.force_open();
+        assert!(circuit_runtime::CircuitError::find(&user_of(&store, "session").await.unwrap_err()).is_some());
+        breaker.reset();
         let call = async || or_error(user_of(&store, "session").await.map(Option::unwrap));
         for signal in ["KILL", "STOP"] {
             all_give(&["ada"], 2.0, call).await;
