@@ -10,8 +10,9 @@ use circuit_benches::{median, print_head, print_row};
 
 const FUNCTIONS: usize = 200;
 const ROUNDS: usize = 7;
-const VARIANTS: [(&str, &str); 3] = [
+const VARIANTS: [(&str, &str); 4] = [
     ("no attribute", ""),
+    ("`#[instrument]`, to compare", "#[tracing::instrument(skip_all)]"),
     ("a name only", r#"#[circuit_breaker(name = "x")]"#),
     (
         "timeout, retries and fallback",
@@ -26,10 +27,12 @@ fn main() -> std::io::Result<()> {
     let package = "[workspace]\n[package]\nname = \"user\"\nedition = \"2024\"";
     fs::write(
         folder.join("Cargo.toml"),
-        format!("{package}\n[dependencies]\ncircuit-runtime.path = {runtime:?}\n"),
+        format!(
+            "{package}\n[dependencies]\ncircuit-runtime.path = {runtime:?}\ntracing = \"0.1\"\n"
+        ),
     )?;
 
-    let mut seconds: [Vec<f64>; 3] = Default::default();
+    let mut seconds: [Vec<f64>; VARIANTS.len()] = Default::default();
     // The first round also builds the dependencies, which the median leaves out.
     for _ in 0..ROUNDS {
         for (times, (_, attribute)) in seconds.iter_mut().zip(VARIANTS) {
