@@ -1,6 +1,7 @@
 //! How a refusal takes the function's own error type.
 
 use std::error::Error;
+use std::future::Future;
 use std::io;
 
 use circuit_runtime::testing::isolate;
@@ -78,4 +79,21 @@ fn into_error_can_use_a_parameter_and_leaves_the_bodys_errors_alone() {
     assert_eq!(order("tea").unwrap_err(), "no tea ever");
     named("errors").force_open();
     assert_eq!(order("tea").unwrap_err(), "no tea now");
+}
+
+#[test]
+fn the_error_type_is_found_behind_an_alias_of_a_future() {
+    type Later<'a> = std::pin::Pin<Box<dyn Future<Output = Result<(), String>> + 'a>>;
+
+    #[circuit_breaker(name = "errors", retries = 1)]
+    fn clear(text: &mut String) -> Later<'_> {
+        Box::pin(async move {
+            text.clear();
+            Ok(())
+        })
+    }
+
+    let _guard = isolate();
+    named("errors").force_open();
+    assert!(finish(clear(&mut String::new())).unwrap_err().ends_with("is open"));
 }

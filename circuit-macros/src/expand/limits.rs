@@ -8,7 +8,11 @@ use crate::function::{Function, types};
 use crate::options::row::Takes;
 use crate::options::{Given, Options};
 
-pub(super) fn check(options: &Options, function: &Function, output: &Type) -> syn::Result<()> {
+pub(super) fn check(
+    options: &Options,
+    function: &Function,
+    output: Option<&Type>,
+) -> syn::Result<()> {
     if let Some(Given { name, .. }) = options.iter().find(|it| it.row.async_only)
         && !function.is_async()
     {
@@ -35,7 +39,7 @@ pub(super) fn check(options: &Options, function: &Function, output: &Type) -> sy
     check_constants(options, function)?;
     check_key(options, function)?;
     check_hedge(options, function)?;
-    check_borrow(options, function, output)
+    output.map_or(Ok(()), |output| check_borrow(options, function, output))
 }
 
 fn check_constants(options: &Options, function: &Function) -> syn::Result<()> {

@@ -100,7 +100,8 @@ pub(crate) fn expand(
     mut function: Function,
 ) -> syn::Result<TokenStream> {
     let output = output(&function)?;
-    limits::check(options, &function, &output)?;
+    limits::check(options, &function, output.as_ref())?;
+    let output = output.unwrap_or_else(|| types::unwritten_output(&function.signature.output));
     let names = Names::new(options);
     let mut unchanged = function.clone();
     let captures = function.undo_async_trait();
@@ -123,17 +124,16 @@ pub(crate) fn expand(
     Ok(function.with_work(&quote!(#captures #statements)))
 }
 
-/// The type of the guarded work's result.
-fn output(function: &Function) -> syn::Result<Type> {
+/// The type of the guarded work's result, unless it is hidden in an alias of a future.
+fn output(function: &Function) -> syn::Result<Option<Type>> {
     let ReturnType::Type(_, written) = &function.signature.output else {
         let message = "a function with `#[circuit_breaker]` must return a `Result`, so that the \
                        breaker can tell failures from successes: add `-> Result<(), E>`";
         return Err(Error::new(function.signature.ident.span(), message));
     };
     Ok(match function.shape {
-        Shape::Blocking | Shape::Async => (**written).clone(),
-        Shape::Future { .. } => types::output_of(written)
-            .unwrap_or_else(|| syn::parse_quote!(::core::result::Result<_, _>)),
+        Shape::Blocking | Shape::Async => Some((**written).clone()),
+        Shape::Future { .. } => types::output_of(written),
     })
 }
 

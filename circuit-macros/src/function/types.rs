@@ -70,6 +70,16 @@ pub(crate) fn output_of(future: &Type) -> Option<Type> {
     search.0
 }
 
+/// The `Output` of a future type that does not show it. It is left to inference if the type cannot be named.
+pub(crate) fn unwritten_output(future: &ReturnType) -> Type {
+    match future {
+        ReturnType::Type(_, written) if !has_blank(&nameable(written)) => {
+            syn::parse_quote!(<#written as ::core::future::Future>::Output)
+        }
+        _ => syn::parse_quote!(::core::result::Result<_, _>),
+    }
+}
+
 /// The `E` of a `Result<T, E>`, or the whole type if it is not written that way.
 pub(crate) fn error_in(result: &Type) -> &Type {
     if let Type::Path(path) = plain(result)
