@@ -192,3 +192,20 @@ fn a_traits_methods_are_all_guarded_with_generics_and_with_async_trait_in_either
         named("block-traits").force_open();
     }
 }
+
+#[test]
+fn a_method_that_switches_retries_off_may_move_what_is_not_clone() {
+    struct Upload;
+
+    #[circuit_breaker(name = "block-off", retries = 2, hedge_after = "auto")]
+    impl Upload {
+        #[circuit_breaker(retries = 0, hedge_after = "off")]
+        async fn send(self, sent: &mut Vec<Self>) -> Answer {
+            sent.push(self);
+            up().await.and(Err(Fault::Down))
+        }
+    }
+
+    let (_guard, mut sent) = (isolate(), Vec::new());
+    assert_eq!((finish(Upload.send(&mut sent)), sent.len()), (Err(Fault::Down), 1));
+}

@@ -161,7 +161,7 @@ impl Router<'_> {
 
     /// Two attempts of a hedged call run at once, so each needs a clone of its own.
     fn can_set_aside(&self, held: Held) -> bool {
-        held == Held::Owned && self.options.get("hedge_after").is_none()
+        held == Held::Owned && !self.options.is_on("hedge_after")
     }
 
     /// Leaves the parameter as it is written, and sets aside each of its variables that the body uses.

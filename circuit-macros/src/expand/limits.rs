@@ -76,7 +76,7 @@ fn check_key(options: &Options, function: &Function) -> syn::Result<()> {
 }
 
 fn check_hedge(options: &Options, function: &Function) -> syn::Result<()> {
-    for input in function.signature.inputs.iter().filter(|_| options.get("hedge_after").is_some()) {
+    for input in function.signature.inputs.iter().filter(|_| options.is_on("hedge_after")) {
         let held = match input {
             FnArg::Receiver(receiver) => Held::of_receiver(receiver),
             FnArg::Typed(parameter) => Held::of(&parameter.ty),

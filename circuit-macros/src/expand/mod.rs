@@ -161,15 +161,15 @@ impl Expansion<'_> {
         let Names { runtime, call, verdict, returns, .. } = self.names;
         let start =
             if self.function.is_async() { quote!(start().await) } else { quote!(start_blocking()) };
-        let (attempt, is_hedged) = (self.attempt(), self.options.get("hedge_after").is_some());
+        let (attempt, is_hedged) = (self.attempt(), self.options.is_on("hedge_after"));
         // The borrow checker has to see that a body which moves its arguments runs only once. With no
         // fallback either, the body can have them before it is admitted.
-        match (self.options.get("retries"), self.options.get("fallback")) {
-            (None, None) if self.function.is_async() && !is_hedged => return quote!({ #attempt }),
-            (None, _) => {
+        match (self.options.is_on("retries"), self.options.get("fallback")) {
+            (false, None) if self.function.is_async() && !is_hedged => return quote!({ #attempt }),
+            (false, _) => {
                 return quote!(if #call.#start { #attempt } else { #call.refused(&mut #runtime::NotKept) });
             }
-            (Some(_), _) => {}
+            (true, _) => {}
         }
         let retry_if = Predicates::of(self.options, self.names).retry_if;
         let (kept, keeper) = (local("kept"), self.keeper());
@@ -201,7 +201,7 @@ impl Expansion<'_> {
         let open = quote!(#result_type::open);
         let describe = self.describer();
         let judge = quote!(judge(#ran, #ignore, #failure_if, #retry_after, #hint, #describe));
-        if self.options.get("hedge_after").is_none() {
+        if !self.options.is_on("hedge_after") {
             let run = match self.function.is_async() {
                 true => quote!(scope().run(::core::pin::pin!(#future)).await),
                 false => quote!(run_blocking(|| #body)),

@@ -59,9 +59,15 @@ impl Options {
         self.get("fallback").filter(|fallback| matches!(fallback, Expr::Path(_)))
     }
 
+    /// Whether the option is stated, and not as `0` or `"off"`. No setting can switch those on again.
+    pub(crate) fn is_on(&self, name: &str) -> bool {
+        self.get(name)
+            .is_some_and(|it| !["0", "\"off\""].contains(&&*it.to_token_stream().to_string()))
+    }
+
     /// Whether all the arguments are needed again after the body has had them.
     pub(crate) fn replays(&self) -> bool {
-        self.path_fallback().or(self.get("retries")).or(self.get("hedge_after")).is_some()
+        self.path_fallback().is_some() || self.is_on("retries") || self.is_on("hedge_after")
     }
 
     /// Whether a closure that runs after the body may use this parameter.
