@@ -36,6 +36,7 @@ impl Client {
         up().await
     }
 
+    #[allow(clippy::manual_async_fn)]
     pub(crate) fn later(&self) -> impl Future<Output = Answer> + '_ {
         async move { self.private().await }
     }

@@ -50,7 +50,7 @@ impl Client {
             format!("{self:?} {{self}}"),
             format!("Client {{ calls: {} }} {{self}}", Inner(self.calls))
         );
-        let data = vec!["{self}"; 2];
+        let data: Vec<&str> = vec!["{self}"; 2];
         assert_eq!(data.concat(), "{self}".repeat(2));
         assert_eq!("{self}", ["{", "self}"].concat());
         let this = self;
