@@ -69,7 +69,7 @@ impl Hint {
 
     /// What the same answer means to the server that gave it. To throttle one caller is a healthy "no", and so is a
     /// 408 to one who is slow to send its request. A wait that the server names is meant for that caller alone.
-    #[cfg(any(feature = "stream", feature = "tower"))]
+    #[cfg(feature = "stream")]
     pub(crate) fn for_the_server(self) -> Self {
         if self.is_throttled || self.status == NonZeroU16::new(408) {
             Self { outcome: Some(Outcome::Success), is_rejection: true, ..Self::NONE }
