@@ -66,7 +66,7 @@ async fn patient_share(front: &Server, allowances: &[u64], calls: usize) -> f64 
 
 #[tokio::test(start_paused = true)]
 async fn callers_who_allow_too_little_time_cost_the_patient_ones_nothing() {
-    for hasty in [1, 3, 9] {
+    for hasty in [1, 3, 9, 49] {
         let millis = Arc::new(AtomicU64::new(20));
         let (_, front) = chain(Arc::clone(&millis));
         let allowances = [vec![100; hasty], vec![1_000]].concat();

@@ -109,6 +109,9 @@ impl Machine {
             Outcome::Dropped | Outcome::OutOfTime if ticket.role == Role::Background => {
                 Weight::Nothing
             }
+            Outcome::OutOfTime if self.rules.watches_calls && self.calls.was_hasty(took) => {
+                Weight::Nothing
+            }
             Outcome::Dropped | Outcome::OutOfTime => {
                 self.calls.weigh_drop(ticket, &self.config, &self.rules, took, timeout, now)
             }

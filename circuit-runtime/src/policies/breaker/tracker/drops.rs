@@ -33,6 +33,12 @@ impl OverdueDrops {
 }
 
 impl Tracker {
+    /// Whether a deadline that came after this long would have cut off the latest answer too, and before any call is
+    /// overdue (rule 13). The usual time is slow to show that, if few callers wait for their answers.
+    pub(crate) fn was_hasty(&self, allowed: Span) -> bool {
+        Some(allowed) < self.usual.latest() && allowed < self.silence.limit()
+    }
+
     /// Decides what a call counts as when its caller has left after waiting for `took`.
     #[inline(never)]
     pub(in crate::policies::breaker) fn weigh_drop(
