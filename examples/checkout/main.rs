@@ -1,7 +1,7 @@
 //! An order service calls a payment service over HTTP, which is healthy, breaks and recovers.
 //!
-//!     cargo run --example checkout
-//!     cargo run --example checkout -- --serve [PORT]
+//!     cargo run -p circuit-examples
+//!     cargo run -p circuit-examples -- --serve [PORT]
 //!
 //! The guarded calls are in `orders.rs`.
 

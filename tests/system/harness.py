@@ -20,7 +20,10 @@ DIRECT: urllib.request.OpenerDirector = urllib.request.build_opener(urllib.reque
 @functools.cache
 def example(name: str, *flags: str) -> str:
     """Builds an example and returns the path of its program."""
-    command = ["cargo", "build", "--locked", "--example", name, *flags, "--message-format=json"]
+    if (ROOT / f"tests/system/{name}.rs").exists():
+        flags = (*flags, "--features=circuit-tests/system")
+    target = "--bin" if name == "checkout" else "--example"
+    command = ["cargo", "build", "--locked", target, name, *flags, "--message-format=json"]
     lines = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout.splitlines()
     return next(path for line in lines if (path := json.loads(line).get("executable")))
 

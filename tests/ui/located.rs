@@ -11,7 +11,7 @@ use serde_json::Value;
 
 /// Checks every case as a binary of one crate, and returns the compiler's messages.
 fn compile(cases: &[PathBuf]) -> Vec<Value> {
-    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
+    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap();
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("ui");
     let mut manifest = format!(
         "[workspace]\n[package]\nname = 'ui'\nedition = '2024'\n\
@@ -43,7 +43,7 @@ fn describe(error: &Value) -> Option<String> {
 
 #[test]
 fn the_compilers_own_errors_point_at_the_users_code() {
-    let folder = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("ui/rustc")).unwrap();
+    let folder = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("rustc")).unwrap();
     let cases: Vec<PathBuf> = folder.map(|entry| entry.unwrap().path()).collect();
     let messages = compile(&cases);
     let mut wrong = Vec::new();

@@ -6,5 +6,5 @@ mod located;
 /// them again.
 #[test]
 fn each_mistake_gets_an_error_that_says_what_to_write() {
-    trybuild::TestCases::new().compile_fail("ui/ours/*.rs");
+    trybuild::TestCases::new().compile_fail("ours/*.rs");
 }
