@@ -42,6 +42,8 @@ impl Breaker {
         while let Some(waker) = self.circuit().take(Policies::take_waker) {
             shielded(|| waker.wake());
         }
+        #[cfg(feature = "fleet")]
+        self.post_a_request();
         let overdue = self.circuit().take(Policies::take_overdue_calls);
         if overdue > 0 {
             self.dependency.report(|to| {

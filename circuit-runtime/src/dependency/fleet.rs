@@ -1,12 +1,59 @@
 //! All that a fleet asks of a breaker and its keys, beyond what any user can.
 
-use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
+
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use tokio::sync::oneshot;
 
 use super::{Breaker, Dependency};
 use crate::base::reason::Reason;
+use crate::base::shared::Shared;
+use crate::base::sync::unpoisoned;
 use crate::base::time::Moment;
-use crate::options::RateScope;
-use crate::policies::rate::share::Link;
+use crate::policies::Policies;
+use crate::policies::rate::share::{Link, Share};
+
+/// Work for the task that speaks to the store about shared rates.
+pub(crate) enum Errand {
+    /// The rate of this breaker or key has a request to make at that moment.
+    Request(Moment, Breaker),
+    /// Give back all that is unused, and then drop this.
+    Settle(oneshot::Sender<()>),
+}
+
+/// Joins a fleet through `link`, and returns the errands that follow.
+pub(crate) fn open_mailbox(link: &Link) -> UnboundedReceiver<Errand> {
+    let (mailbox, errands) = mpsc::unbounded_channel();
+    *unpoisoned(link.mailbox.lock()) = Some(Box::new(mailbox));
+    link.has_joined.store(true, Relaxed);
+    errands
+}
+
+pub(crate) fn post(link: &Link, errand: Errand) {
+    let mailbox: Option<UnboundedSender<Errand>> =
+        unpoisoned(link.mailbox.lock()).as_ref().and_then(|it| it.downcast_ref()).cloned();
+    if let Some(mailbox) = mailbox {
+        // If the task has gone, the request stays unanswered, as if the store had.
+        let _ = mailbox.send(errand);
+    }
+}
+
+/// A named breaker, which this does not keep alive.
+pub(crate) enum WeakBreaker {
+    Forever(&'static Dependency),
+    Counted(Weak<Dependency>),
+}
+
+impl WeakBreaker {
+    pub(crate) fn upgrade(&self) -> Option<Breaker> {
+        let dependency = match self {
+            Self::Forever(it) => Shared::Forever(*it),
+            Self::Counted(it) => Shared::Counted(it.upgrade()?),
+        };
+        Some(Breaker { dependency, key: None, cost: 1 })
+    }
+}
 
 impl Breaker {
     /// Ends the control that the fleet's `order` imposed, or every control if `order` is `None`. Returns false if
@@ -23,15 +70,6 @@ impl Breaker {
         keys.into_iter().map(|key| self.with_key(Some(key))).collect()
     }
 
-    /// Connects the breaker to the fleet through `link`, so that rate limits with the scope `fleet` are shared with
-    /// the other replicas. This also covers keys that are first used later.
-    pub(crate) fn join_fleet(&self, link: &Arc<Link>) {
-        if self.circuit().read(|it| it.join_fleet(link)) {
-            let now = Moment::now();
-            self.with_all_keys().for_each(|it| it.update(now, |it| it.share_the_rate(now)));
-        }
-    }
-
     /// The keys that are under a control which neither the fleet nor the settings have given.
     pub(crate) fn locally_controlled_keys(&self) -> impl Iterator<Item = Arc<str>> {
         let sources = self.dependency.sources();
@@ -42,18 +80,28 @@ impl Breaker {
         local.map(|key| key.label.clone()).filter(move |key| !sources.sets_control_of(key))
     }
 
-    /// The breaker and all its keys, or nothing if neither the breaker nor any key has a rate shared with the
-    /// fleet.
-    pub(crate) fn that_may_share_a_rate(&self) -> impl Iterator<Item = Self> {
-        let is_shared = self.circuit().config().rate_scope() == RateScope::Fleet;
-        (is_shared || self.dependency.keys.has_a_shared_rate())
-            .then(|| self.with_all_keys())
-            .into_iter()
-            .flatten()
+    /// The named breaker, and a number that no other has while that is kept.
+    pub(crate) fn downgrade(&self) -> (usize, WeakBreaker) {
+        let weak = match &self.dependency {
+            Shared::Forever(it) => WeakBreaker::Forever(it),
+            Shared::Counted(it) => WeakBreaker::Counted(Arc::downgrade(it)),
+        };
+        (std::ptr::from_ref(&*self.dependency).addr(), weak)
     }
 
-    fn with_all_keys(&self) -> impl Iterator<Item = Self> {
-        let keys = self.dependency.keys.all().into_iter().map(Some);
-        std::iter::once(None).chain(keys).map(|key| self.with_key(key))
+    pub(crate) fn all_keys(&self) -> impl Iterator<Item = Self> {
+        self.dependency.keys.all().into_iter().map(|key| self.with_key(Some(key)))
+    }
+
+    /// Runs `action` if the rate is stated for a fleet.
+    pub(crate) fn with_share(&self, now: Moment, action: impl FnOnce(&mut Share)) {
+        self.update(now, |it| it.with_share(action));
+    }
+
+    /// Tells the fleet's task if the rate has a new request to make.
+    pub(super) fn post_a_request(&self) {
+        if let Some(due) = self.circuit().take(Policies::take_request_time) {
+            post(&self.dependency.subscribers.fleet, Errand::Request(due, self.with_cost(1)));
+        }
     }
 }

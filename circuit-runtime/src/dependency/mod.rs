@@ -4,7 +4,7 @@ mod announce;
 pub(crate) mod circuit;
 mod controls;
 #[cfg(feature = "fleet")]
-mod fleet;
+pub(crate) mod fleet;
 mod handle;
 #[cfg(feature = "inject")]
 pub(crate) mod inject;
@@ -77,7 +77,7 @@ impl Dependency {
         let dependency = Self {
             conflicts: AtomicU32::new(conflicts(&name, &sources)),
             name,
-            circuit: Circuit::new(Arc::new(sources.config())),
+            circuit: Circuit::new(Arc::new(sources.config()), Arc::clone(&subscribers.fleet)),
             keys: Keys::new(),
             meter: Meter::new(label, is_isolated),
             #[cfg(feature = "admin")]

@@ -26,6 +26,7 @@ use super::pass::{Holding, Pass};
 use super::patience::{self, Patience, Stay};
 use super::priority::Rank;
 use super::queue::{Demand, Needs, Obstacle, Tier, WaitsFor};
+use super::rate::share;
 use super::retry::{Expense, Skip};
 use super::terms::Terms;
 use crate::base::error::Refusal;
@@ -120,6 +121,7 @@ impl Request<'_> {
             waits_for,
             is_of_backlog,
             is_call: true,
+            can_wait: self.patience.is_some() && (self.is_queued || policies.queue.has_room()),
             has_failed_a_trial: self
                 .patience
                 .as_ref()
@@ -203,9 +205,7 @@ fn ask_the_policies(
     let borrowed = || outer.map_or(Slot::Uncounted, |it| it.lend(&mut policies.slots));
     let (slot, expense) = passed?;
     let slot = slot.unwrap_or_else(borrowed);
-    if let Some(rate) = &mut policies.rate {
-        rate.take(needs.cost, needs.is_low, now);
-    }
+    policies.spend(needs, stay.map(|it| it.since), now);
     if let Some((expense, percent)) = expense.zip(policies.breaker.config().retry_budget()) {
         policies.budget.spend(expense, percent);
     }
@@ -316,7 +316,6 @@ fn wait_or_refuse(
     outer: Option<&mut Holding>,
     now: Moment,
 ) -> Result<(), Denial> {
-    policies.note_lack(needs, obstacle, now);
     let has_joined = join_the_queue(policies, request, needs, obstacle, outer, now).is_some();
     let is_news =
         if has_joined { !request.is_queued } else { matches!(obstacle, Obstacle::Priority(_)) };
@@ -327,6 +326,7 @@ fn wait_or_refuse(
         return Err(Denial::Queued { for_a_limit: obstacle.is_a_limit() });
     }
     let Obstacle::Breaker(refusal) = obstacle else {
+        policies.note_refusal(obstacle, now);
         return obstacle.refusal().map_or(Ok(()), |refusal| Err(Denial::Refused(refusal)));
     };
     let breaker = &mut policies.breaker;
@@ -350,7 +350,8 @@ fn join_the_queue(
     let (old, terms, breaker) = (request.stay(), request.terms, &policies.breaker);
     let max_wait = breaker.config().max_wait().filter(|_| obstacle.is_a_limit());
     let never_waits = needs.waits_for == WaitsFor::Limits && max_wait.is_none() && old.is_none();
-    if never_waits || policies.can_never_afford(needs.cost) {
+    let asks_the_store = matches!(obstacle, Obstacle::Store(_));
+    if never_waits && !asks_the_store || policies.can_never_afford(needs.cost) {
         return None;
     }
     let since = old.map_or(now, |it| it.since);
@@ -367,6 +368,7 @@ fn join_the_queue(
         patience.for_an_outage(terms),
         for_a_pause.filter(|_| needs.waits_for == WaitsFor::Pause || obstacle.is_a_limit()),
         max_wait.map(|time| since.plus(time)),
+        asks_the_store.then(|| since.plus(share::PATIENCE)),
     ];
     let gives_up = limits.into_iter().flatten().max()?.min(last_useful);
     // The end of a pause and of a rate's period are known. A breaker that is open may be reset.

@@ -85,10 +85,8 @@ impl Policies {
         {
             self.budget.note_success(percent);
         }
-        if ending.unused_cost > 0
-            && let Some(rate) = &mut self.rate
-        {
-            rate.give_back(ending.unused_cost);
+        if ending.unused_cost > 0 {
+            self.refund(ending.unused_cost, now);
         }
         self.count(&pass.ticket, holding, outer, &judgement, wait);
         Effects {

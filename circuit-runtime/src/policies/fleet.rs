@@ -1,20 +1,24 @@
 //! All that a fleet asks of the policies, and tells them.
 
-use std::sync::Arc;
+use std::task::Waker;
 use std::time::Duration;
 
 use super::Policies;
-use super::queue::Obstacle;
-use super::rate::share::{Lease, Link, Use};
+use super::queue::{Needs, Obstacle, WaitsFor};
+use super::rate::share::{Answer, Request, Share};
 use crate::base::time::Moment;
 
-impl Policies {
-    /// Connects all the keys of this breaker to a fleet. Returns whether that is news, in which case each has to
-    /// [`Self::share_the_rate`].
-    pub(crate) fn join_fleet(&self, link: &Arc<Link>) -> bool {
-        self.slots.total.join_fleet(link)
-    }
+/// A waiter is booked at most this many periods ahead, which bounds the size of the store's record.
+const MOST_PERIODS: u32 = 8;
+/// A replica draws for waiters up to four fifths of the rate, or for this many if that is more. So one hungry replica
+/// cannot book every turn that the others' calls could wait for.
+const MOST_CALLS: u64 = 32;
+/// Low-priority waiters have a limit of their own, which may admit only a few of them.
+const MOST_LOW_CALLS: u64 = 8;
+/// After an answer, this many waiters are checked for whether they still have a chance.
+const MOST_CHECKED: usize = 8_192;
 
+impl Policies {
     /// Opens, or stays open, because `failing` of `voters` replicas have been open since `began`.
     pub(crate) fn borrow_opening(&mut self, failing: u32, voters: u32, began: Moment, now: Moment) {
         self.breaker.borrow_opening(failing, voters, began, now);
@@ -25,69 +29,133 @@ impl Policies {
         self.breaker.try_soon(now);
     }
 
-    /// The rate as it is stated, and how many calls of it this replica may begin in a period.
-    pub(crate) fn allowance(&self, now: Moment) -> Option<((u32, Duration), u32)> {
-        self.rate.as_ref().map(|it| (it.rate, it.allowance(now).0))
-    }
-
-    pub(crate) fn lease_mut(&mut self) -> Option<&mut Lease> {
-        Some(&mut self.rate.as_mut()?.share.as_mut()?.lease)
-    }
-
-    /// Reports this replica's use of a rate that it shares with a fleet. If calls are queued for the rate, the
-    /// report asks for their cost plus twice what was spent, since waiting callers would use far more than they ask
-    /// for at one time.
-    pub(crate) fn report_share(&mut self, now: Moment) -> Option<Use> {
-        let mut usage = self.rate.as_mut()?.share.as_mut()?.report(now);
-        // A waiter that has been woken has yet to spend. If it did not count, the lease that woke it would be given
-        // back before it could run.
-        let mut woken = [0_u64; 2];
-        for needs in self.queue.woken() {
-            let sum = &mut woken[usize::from(needs.is_low)];
-            *sum = sum.saturating_add(needs.cost);
-            usage.largest_cost = usage.largest_cost.max(needs.cost);
+    /// Runs `action` if the rate is stated for a fleet. Every change to a share goes through here, so that the fleet's
+    /// task hears when a request is due.
+    #[inline]
+    pub(crate) fn with_share<R>(&mut self, action: impl FnOnce(&mut Share) -> R) -> Option<R> {
+        let share = self.rate.as_mut()?.share.as_deref_mut()?;
+        let result = action(share);
+        // The circuit looks for news only if there is somebody to wake.
+        if share.has_news() && self.queue.to_wake.is_empty() {
+            self.queue.to_wake.push_back(Waker::noop().clone());
         }
-        usage.lacked = [0, 1].map(|it| usage.lacked[it].max(woken[it]));
-        if let Some((_, needs)) = self.queue.next(now)
-            && let Some(Obstacle::Rate(_) | Obstacle::Priority(_)) = self.queue.obstacle()
-        {
-            let priority = usize::from(needs.is_low);
-            let waiting = needs.cost.saturating_mul(self.queue.calls().max(1).into());
-            usage.lacked[priority] =
-                usage.lacked[priority].max(waiting.saturating_add(2 * usage.spent[priority]));
-            usage.largest_cost = usage.largest_cost.max(needs.cost);
-        }
-        Some(usage)
+        Some(result)
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use std::task::Waker;
+    /// When a request to the store is due, if the fleet's task has yet to hear of that.
+    pub(crate) fn take_request_time(&mut self) -> Option<Moment> {
+        self.rate.as_mut()?.share.as_mut()?.take_news()
+    }
 
-    use super::*;
-    use crate::base::time::at;
-    use crate::options::{Config, RateScope};
-    use crate::policies::concurrency::Total;
-    use crate::policies::queue::{Needs, Tier};
+    /// Takes the cost of a call that is admitted. It has `waited` since then, if it has.
+    #[inline]
+    pub(super) fn spend(&mut self, needs: Needs, waited: Option<Moment>, now: Moment) {
+        let Some(rate) = &mut self.rate else { return };
+        rate.take(needs.cost, now);
+        self.with_share(|share| {
+            share.take(needs.cost, needs.is_low, now);
+            if let Some(since) = waited {
+                share.note_wait(since, now);
+            }
+        });
+    }
 
-    #[test]
-    fn a_waiter_counts_as_demand_until_it_has_taken_the_share_that_it_was_offered() {
-        let config = Config::builder().rate_limit(9_000, Duration::from_secs(3));
-        let config = config.rate_scope(RateScope::Fleet).build().unwrap();
-        let total = Total::default();
-        total.join_fleet(&Arc::new(Link { waker: Waker::noop().clone(), replicas: 0.into() }));
-        let mut policies = Policies::new(Arc::new(config), total, at(0));
-        let demand = |it: &mut Policies| {
-            it.report_share(at(100)).map(|usage| (usage.lacked, usage.largest_cost))
+    /// Takes back the cost of an attempt that has only just begun, and has sent nothing.
+    pub(super) fn refund(&mut self, cost: u64, now: Moment) {
+        let Some(rate) = &mut self.rate else { return };
+        rate.give_back(cost);
+        self.with_share(|share| share.give_back(cost, now));
+    }
+
+    /// A call is refused at this obstacle.
+    pub(super) fn note_refusal(&mut self, obstacle: Obstacle, now: Moment) {
+        if obstacle.is_the_rate() {
+            self.with_share(|share| share.note_refusal(now));
+        }
+    }
+
+    /// Follows a hand-over. Has the store asked if the waiters lack a draw.
+    pub(super) fn draw_for_the_line(&mut self, now: Moment) {
+        let Some((first, most)) = self.line_at_a_shared_rate(now) else { return };
+        let waiting = self.queue.waiting_cost().clamp(first.cost, most);
+        let needed = self.queue.ahead_of_the_line().cost.saturating_add(waiting);
+        let (patience, obstacle) = (self.patience()(first), self.queue.obstacle());
+        self.with_share(|share| {
+            if let Some(Obstacle::Rate(_)) = obstacle {
+                share.note_hold_up(now);
+            }
+            if needed > share.held(first.is_low, now) && !share.is_on_its_own(now) {
+                let short_until = share.is_short_until(first.cost, first.is_low);
+                share.ask_for_waiters(short_until.minus(patience), now);
+            }
+        });
+    }
+
+    /// If a shared rate holds up the line: the first waiter, and the greatest cost of waiters that is worth drawing.
+    fn line_at_a_shared_rate(&self, now: Moment) -> Option<(Needs, u64)> {
+        let rate = self.rate.as_ref().filter(|it| it.is_shared())?;
+        self.queue.obstacle().filter(|it| it.is_the_rate())?;
+        let (_, first) = self.queue.next(now)?;
+        let cost_of = |calls: u64| first.cost.max(1).saturating_mul(calls);
+        let most = match first.is_low {
+            true => cost_of(MOST_LOW_CALLS),
+            false => cost_of(MOST_CALLS).max(u64::from(rate.rate.0) * 4 / 5),
         };
+        let slots = self.slots.free(self.breaker.config().max_concurrent());
+        Some((first, most.min(cost_of(slots.max(1).into()))))
+    }
 
-        let needs = Needs { is_call: true, ..Needs::of_a_watcher(1_000, true) };
-        policies.update(at(0), |it| it.queue.join(Tier::Normal, None, needs, at(0)).unwrap());
-        assert_eq!(demand(&mut policies), Some(([1_000, 0], 1_000)));
+    /// How far ahead a waiter may be booked. A low-priority one may not, since later calls go before it.
+    fn patience(&self) -> impl Fn(Needs) -> Duration + use<> {
+        let max_wait = self.breaker.config().max_wait().unwrap_or_default();
+        let period = self.rate.as_ref().map_or(Duration::ZERO, |it| it.rate.1);
+        let longest = period.saturating_mul(MOST_PERIODS);
+        move |needs| match needs.waits_for {
+            _ if needs.is_low || !needs.is_call => Duration::ZERO,
+            WaitsFor::Outage => longest,
+            _ => max_wait.min(longest),
+        }
+    }
 
-        policies.update(at(100), |it| it.lease_mut().unwrap().calls = 1_000);
-        assert_eq!(policies.queue.ahead_of_the_line().cost, 1_000, "the waiter has its offer");
-        assert_eq!(demand(&mut policies), Some(([1_000, 0], 1_000)));
+    /// The request to the store, if one is due.
+    pub(crate) fn request_a_draw(&mut self, now: Moment) -> Option<Request> {
+        let (mut room, patience) =
+            (self.line_at_a_shared_rate(now).map_or(0, |it| it.1), self.patience());
+        let in_line = self.queue.waiters().map(|it| it.1).take_while(|needs| {
+            let has_room = room > 0;
+            room = room.saturating_sub(needs.cost);
+            has_room
+        });
+        let waiters = self.queue.woken().copied().chain(in_line).map(|it| (it, patience(it)));
+        self.rate.as_mut()?.share.as_mut()?.request(waiters, now)
+    }
+
+    /// Takes the store's answer, or `None` if there is none. Waiters that now have no chance are woken to be refused.
+    pub(crate) fn take_answer(&mut self, answer: Option<&Answer>, now: Moment) {
+        self.with_share(|share| match answer {
+            Some(answer) => share.take_answer(answer, now),
+            None => share.take_failure(now),
+        });
+        if self.queue.is_idle() {
+            return;
+        }
+        self.hand_over(now);
+        let Some(rate) = &self.rate else { return };
+        let max_wait = self.breaker.config().max_wait().unwrap_or_default();
+        let (mut ahead, mut hopeless) = (self.queue.ahead_of_the_line().cost, Vec::new());
+        for (place, needs, since) in self.queue.waiters().take(MOST_CHECKED) {
+            match rate.obstacle(needs, ahead, now) {
+                Some(Obstacle::Rate(Some(wait)))
+                    if needs.waits_for == WaitsFor::Limits
+                        && now.after(wait) > since.plus(max_wait) =>
+                {
+                    hopeless.push(place);
+                }
+                _ => ahead = ahead.saturating_add(needs.cost),
+            }
+        }
+        for place in hopeless {
+            self.queue.wake(place);
+        }
     }
 }

@@ -68,17 +68,18 @@ impl Policies {
         let asked = (needs.is_call && !needs.is_low).then_some(now);
         let lacks_shared = |limit| !self.slots.total.has_one(limit, ahead.slots, asked);
         if let Some(wait) = needs.is_low.then(|| self.gives_way_for(needs, ahead, now)).flatten() {
-            Some(Obstacle::Priority(wait))
-        } else if let Some(Err(wait)) =
-            self.rate.as_ref().map(|it| it.check(ahead.cost, needs.cost, now))
-        {
-            Some(Obstacle::Rate(wait))
-        } else if !needs.needs_slot {
-            None
+            return Some(Obstacle::Priority(wait));
+        }
+        // The store comes last, so that nothing is drawn for a call that lacks a slot.
+        let rate = self.rate.as_ref().and_then(|it| it.obstacle(needs, ahead.cost, now));
+        if matches!(rate, Some(Obstacle::Rate(_))) || !needs.needs_slot {
+            rate
         } else if self.slots.free(config.max_concurrent()) <= ahead.slots {
             Some(Obstacle::Slot)
+        } else if config.max_concurrent_total().is_some_and(lacks_shared) {
+            Some(Obstacle::SharedSlot)
         } else {
-            config.max_concurrent_total().is_some_and(lacks_shared).then_some(Obstacle::SharedSlot)
+            rate
         }
     }
 
@@ -156,5 +157,6 @@ impl Policies {
         self.slots.total.settle(total, needed, wants_more, &mut self.queue.to_wake);
         let ends_at = obstacle.map(|it| it.ends_at(now));
         self.queue.rest(obstacle, ends_at.unwrap_or(Moment::NEVER), now);
+        self.draw_for_the_line(now);
     }
 }

@@ -47,7 +47,7 @@ pub(crate) use grade::Grade;
 pub(crate) use pass::{Holding, Pass};
 pub(crate) use patience::{Patience, Stay};
 use priority::Priority;
-use queue::{Needs, Obstacle, Queue};
+use queue::{Obstacle, Queue};
 use rate::{RateLimiter, Usage};
 use retry::{Blip, Budget, Company};
 pub(crate) use terms::Terms;
@@ -122,22 +122,14 @@ impl Policies {
         self.share_the_rate(now);
     }
 
-    /// Follows a change of the options, or of the fleet that the process is in.
-    pub(crate) fn share_the_rate(&mut self, now: Moment) {
+    /// Follows a change of the options.
+    fn share_the_rate(&mut self, now: Moment) {
         let is_shared = self.breaker.config().rate_scope() == RateScope::Fleet;
-        let link = is_shared.then(|| self.slots.total.fleet()).flatten();
+        let link = is_shared.then(|| self.slots.total.fleet());
         if let Some(rate) = &mut self.rate {
             rate.share_through(link, now);
         }
-    }
-
-    /// If the rate is shared with a fleet, records that a call was held back by the rate or by its low priority.
-    /// The fleet uses that to decide this replica's share.
-    fn note_lack(&mut self, needs: Needs, obstacle: Obstacle, now: Moment) {
-        let share = self.rate.as_mut().and_then(|it| it.share.as_mut());
-        if let (Some(share), Obstacle::Rate(Some(_)) | Obstacle::Priority(_)) = (share, obstacle) {
-            self.queue.to_wake.extend(share.note_lack(needs.cost, needs.is_low, now));
-        }
+        self.with_share(|_| ());
     }
 
     /// Tells the policies the time, runs `action`, and passes on to the waiters what has changed. Also

@@ -30,7 +30,7 @@ impl Policies {
 
     #[cfg_attr(not(feature = "admin"), allow(dead_code))]
     pub(crate) fn is_rate_shared(&self) -> bool {
-        self.rate.as_ref().is_some_and(|it| it.share.is_some())
+        self.rate.as_ref().is_some_and(|it| it.is_shared())
     }
 }
 

@@ -19,9 +19,6 @@ impl Policies {
             true => self.obstacle_at_the_limits(needs, ahead, now),
             false => self.obstacle(needs, ahead, now),
         };
-        if let Some(obstacle) = obstacle {
-            self.note_lack(needs, obstacle, now);
-        }
         !self.queue.holds_a_call_before(needs) && obstacle.is_none()
     }
 

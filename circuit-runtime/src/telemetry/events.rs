@@ -1,11 +1,13 @@
 //! Transitions, for logs and subscribers.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use once_cell::sync::OnceCell;
 use tokio::sync::broadcast;
 
 use crate::base::state::State;
+use crate::policies::rate::share::Link;
 
 /// How far a subscriber may fall behind before it loses the oldest transitions.
 const BACKLOG: usize = 1024;
@@ -82,15 +84,19 @@ pub(crate) fn log_partial_failure(
 
 /// The subscribers of one registry. The channel is made only when somebody first subscribes.
 #[derive(Debug, Default)]
-pub(crate) struct Subscribers(OnceCell<broadcast::Sender<Transition>>);
+pub(crate) struct Subscribers {
+    transitions: OnceCell<broadcast::Sender<Transition>>,
+    /// The fleet, which hears what they spend of shared rates.
+    pub(crate) fleet: Arc<Link>,
+}
 
 impl Subscribers {
     pub(crate) fn subscribe(&self) -> broadcast::Receiver<Transition> {
-        self.0.get_or_init(|| broadcast::Sender::new(BACKLOG)).subscribe()
+        self.transitions.get_or_init(|| broadcast::Sender::new(BACKLOG)).subscribe()
     }
 
     pub(crate) fn send(&self, transition: Transition) {
-        if let Some(sender) = self.0.get() {
+        if let Some(sender) = self.transitions.get() {
             // An error only means that every subscriber has gone.
             let _ = sender.send(transition);
         }

@@ -19,7 +19,7 @@ pub(crate) use names::Count;
 #[cfg(feature = "settings")]
 pub(crate) use sources::count_reload;
 #[cfg(feature = "fleet")]
-pub(crate) use sources::report_fleet;
+pub(crate) use sources::{report_fleet, report_rates};
 pub(crate) use trace::trace;
 
 pub(crate) fn warn_unheard() {

@@ -24,6 +24,7 @@ pub(super) const RELOADS: &str = "circuit_breaker_settings_reloads_total";
 pub(super) const SETTINGS_REFUSED: &str = "circuit_breaker_settings_refused";
 pub(super) const FLEET_CONNECTED: &str = "circuit_breaker_fleet_connected";
 pub(super) const FLEET_REPLICAS: &str = "circuit_breaker_fleet_replicas";
+pub(super) const FLEET_RATES_DIVIDED: &str = "circuit_breaker_fleet_rates_divided";
 pub(super) const FLEET_SKIPPED_RECORDS: &str = "circuit_breaker_fleet_skipped_records";
 const CALLS: &str = "circuit_breaker_calls_total";
 const SLOW_CALLS: &str = "circuit_breaker_slow_calls_total";
@@ -139,6 +140,7 @@ const GAUGES: &[(&str, Unit, &str)] = &[
     (SETTINGS_REFUSED, Unit::Count, "1 if the latest settings were refused, and 0 if not."),
     (FLEET_CONNECTED, Unit::Count, "1 while the fleet's store answers, and 0 while it is lost."),
     (FLEET_REPLICAS, Unit::Count, "Replicas that this one sees in the fleet's store."),
+    (FLEET_RATES_DIVIDED, Unit::Count, "1 if the store has lately failed to share rates."),
     (FLEET_SKIPPED_RECORDS, Unit::Count, "Records in the fleet's store that cannot be used."),
 ];
 

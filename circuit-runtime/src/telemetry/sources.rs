@@ -32,3 +32,13 @@ pub(crate) fn report_fleet(
         series.gauge(names::FLEET_SKIPPED_RECORDS, &[]).set(skipped_records as f64);
     });
 }
+
+/// Sets the gauge that says whether the store has lately failed to share rates.
+#[cfg(feature = "fleet")]
+pub(crate) fn report_rates(service: &str, are_divided: bool) {
+    let series = Series { name: service.into() };
+    shielded(|| {
+        with_recorder(names::describe);
+        series.gauge(names::FLEET_RATES_DIVIDED, &[]).set(u8::from(are_divided));
+    });
+}

@@ -8,15 +8,16 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use tokio::sync::oneshot;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::command::{Command, FleetError};
 use super::contact::{LEFT, STOPPED};
-use super::rates::RateView;
+use super::rates::{self, RateView};
 use super::receipt::Receipt;
 use super::records::Content;
 use super::request::{Draft, Request};
 use super::shared::Shared;
+use super::store::ANSWERING;
 use super::target::{Millis, Target};
 use super::view::View;
 use crate::control::settings::{Settings, source};
@@ -123,7 +124,8 @@ impl Fleet {
         self.shared.contact().view()
     }
 
-    /// How the rate of a breaker, or of one key, is divided. `None` if no replica shares it.
+    /// What each replica has spent of the rate of a breaker, or of one key, and how many of its calls that rate has
+    /// refused or delayed. `None` if no replica shares it.
     ///
     /// # Errors
     ///
@@ -137,19 +139,18 @@ impl Fleet {
             self.shared.contact().store()?,
             Target { name: name.to_owned(), key: key.map(str::to_owned) },
         );
-        Ok(super::rates::of_entries(
-            &store.read_rate(&target.field()).await.map_err(FleetError::Store)?,
-        ))
+        rates::read(&mut store, &target).await.map_err(FleetError::Store)
     }
 
     /// Leaves the fleet, so that this replica is not counted while it shuts down.
     ///
     /// Before leaving, the replica writes back any order that the store has lost. The fleet's controls stay in
-    /// force on this replica until they expire. Its shares of shared rates end within three seconds, so leave only
-    /// after the last call.
+    /// force on this replica until they expire. It gives back what it has drawn of shared rates and not used. Later
+    /// calls still draw on those rates.
     pub async fn leave(self) {
         let (done, left) = oneshot::channel();
         if self.shared.requests.send(Request::Leave(done)).await.is_ok() {
+            let _ = timeout(ANSWERING, rates::settle(self.shared.link())).await;
             let _ = left.await;
         }
     }

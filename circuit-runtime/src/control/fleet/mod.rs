@@ -9,8 +9,8 @@
 //! # Ok(()) }
 //! ```
 //!
-//! The Redis or Valkey server is called the *store*. No guarded call ever waits for the store. Anybody who can
-//! write to the store can control the breakers.
+//! The Redis or Valkey server is called the *store*. Only a call under a shared rate ever waits for the store, and
+//! then for at most 250 ms. Anybody who can write to the store can control the breakers.
 
 mod address;
 mod applied;
@@ -53,7 +53,6 @@ pub use census::{BreakerView, OddOne, Refusal};
 pub use command::{Command, FleetError};
 use contact::Contact;
 pub use handle::Fleet;
-use rates::Lessee;
 pub use rates::{RateShare, RateView};
 pub use receipt::Receipt;
 use replica::Replica;
@@ -66,8 +65,8 @@ const QUEUE: usize = 64;
 
 /// Joins the replicas of `service`, with a task on the present tokio runtime. Call it once.
 ///
-/// When this function returns, the stored controls and settings are in force, and this replica has its share of
-/// each shared rate. If the store does not answer, the function still returns within two seconds. The replica then
+/// When this function returns, the stored controls and settings are in force, and rates with the scope `fleet` are
+/// shared. If the store does not answer, the function still returns within two seconds. The replica then
 /// logs a warning, and keeps trying in the background.
 ///
 /// | Store | URL |
@@ -89,19 +88,16 @@ pub async fn join(url: impl AsRef<str>, service: impl AsRef<str>) -> Result<Flee
         let remedy = "a service's name must have 1 to 128 bytes and no braces";
         return Err(FleetError::Invalid(remedy.to_owned()));
     }
-    Ok(join_at(address, service.to_owned()).await)
+    Ok(join_at(address, service.to_owned(), rates::runtime()).await)
 }
 
-async fn join_at(address: Address, service: String) -> Fleet {
+/// `for_rates` runs the task that draws shared rates.
+async fn join_at(address: Address, service: String, for_rates: Handle) -> Fleet {
     let host = std::env::var("HOSTNAME").map(|host| host + "-").unwrap_or_default();
     let id = format!("{host}{}-{:08x}", std::process::id(), fastrand::u32(..));
     let ((requests, queue), (ready, first_turn)) = (mpsc::channel(QUEUE), oneshot::channel());
-    let (address, (leased, first_leases), (stop, stopped)) =
-        (Arc::new(address), oneshot::channel(), oneshot::channel());
-    let lessee =
-        Lessee::new(Registry::current(), Arc::clone(&address), (service.clone(), id.clone()));
+    let address = Arc::new(address);
     let shared = Arc::new(Shared {
-        link: lessee.link(),
         contact: Mutex::new(Contact::new(&service, &id)),
         service,
         id,
@@ -112,13 +108,11 @@ async fn join_at(address: Address, service: String) -> Fleet {
         is_watching_expiries: AtomicBool::new(false),
     });
     shared.registry.set_member(Some(Arc::clone(&shared) as _));
-    shared.registry.breakers().iter().for_each(|it| it.join_fleet(&shared.link));
-    tokio::spawn(Replica::new(Arc::clone(&shared), address, stop).run(queue, ready));
+    tokio::spawn(Replica::new(Arc::clone(&shared), Arc::clone(&address)).run(queue, ready));
+    rates::start(&shared, address, &for_rates);
     let gives_up = tokio::time::Instant::now() + JOINING;
     let has_answered = tokio::time::timeout_at(gives_up, first_turn).await.is_ok();
-    // The stored settings may say which rates are shared, so the leases come after them.
-    tokio::spawn(lessee.run(leased, stopped));
-    let _ = tokio::time::timeout_at(gives_up, first_leases).await;
+    let _ = tokio::time::timeout_at(gives_up, rates::settle(shared.link())).await;
     if !has_answered {
         let service = shared.service.as_str();
         shielded(|| tracing::warn!(service, "the fleet's store has not answered yet; calls go on"));

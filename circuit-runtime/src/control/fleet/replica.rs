@@ -5,6 +5,7 @@
 //! there are orders, a second read at each beat checks that the store still has them.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
@@ -13,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use super::address::Address;
 use super::command::FleetError;
 use super::contact::{LEFT, STOPPED};
-use super::count::Reports;
+use super::count::{Reports, SILENCE};
 use super::evidence::{self, Follower};
 use super::records::{self, Census, Report, Verdict};
 use super::request::{Draft, Request};
@@ -44,16 +45,12 @@ pub(super) struct Replica {
     /// The turns in a row that have failed.
     failures: u32,
     has_left: bool,
-    /// Tells the task that renews the leases that the replica has left.
-    stop_leasing: Option<oneshot::Sender<()>>,
+    /// The most replicas that have been counted lately, and when.
+    most_replicas: (usize, Instant),
 }
 
 impl Replica {
-    pub(super) fn new(
-        shared: Arc<Shared>,
-        address: Arc<Address>,
-        stop_leasing: oneshot::Sender<()>,
-    ) -> Self {
+    pub(super) fn new(shared: Arc<Shared>, address: Arc<Address>) -> Self {
         Self {
             orders: Orders::new(Arc::clone(&shared)),
             shared,
@@ -66,7 +63,7 @@ impl Replica {
             is_verdict_unreadable: false,
             failures: 0,
             has_left: false,
-            stop_leasing: Some(stop_leasing),
+            most_replicas: (0, Instant::now()),
         }
     }
 
@@ -91,9 +88,6 @@ impl Replica {
                     // If this fails, the report ages out.
                     let _ = timeout(ANSWERING, self.leave()).await;
                     self.has_left = true;
-                    if let Some(stop) = self.stop_leasing.take() {
-                        _ = stop.send(());
-                    }
                     return drop((self, requests, done));
                 }
                 Ok(None) => return,
@@ -235,9 +229,20 @@ impl Replica {
             (self.failures, self.report.at) = (self.failures.saturating_add(1), 0);
         } else {
             self.failures = 0;
+            self.note_replicas();
         }
         self.shared.enforce(self.shared.enforcer());
         self.shared.settle(problem, self.census());
+    }
+
+    /// Tells shared rates how many equal parts there are. An emptied store counts too few replicas until all have
+    /// reported again, so a lower count has to last before it is believed.
+    fn note_replicas(&mut self) {
+        let (replicas, (most, counted)) = (self.census.replicas.max(1), self.most_replicas);
+        if replicas >= most || counted.elapsed() > Duration::from_millis(SILENCE) {
+            self.most_replicas = (replicas, Instant::now());
+            self.shared.link().replicas.store(replicas.try_into().unwrap_or(u32::MAX), Relaxed);
+        }
     }
 
     fn census(&self) -> Census {

@@ -33,7 +33,6 @@ pub(super) struct Shared {
     pub(super) enforcer: Mutex<Enforcer>,
     pub(super) is_watching_expiries: AtomicBool,
     pub(super) contact: Mutex<Contact>,
-    pub(super) link: Arc<Link>,
 }
 
 impl Shared {
@@ -43,6 +42,10 @@ impl Shared {
 
     pub(super) fn contact(&self) -> MutexGuard<'_, Contact> {
         unpoisoned(self.contact.lock())
+    }
+
+    pub(super) fn link(&self) -> &Arc<Link> {
+        &self.registry.subscribers.fleet
     }
 
     pub(super) fn settle(&self, problem: Option<Trouble>, census: Census) {
@@ -61,7 +64,6 @@ impl Shared {
 
 impl Member for Shared {
     fn adopt(&self) {
-        self.registry.breakers().iter().for_each(|it| it.join_fleet(&self.link));
         if !enforce::IS_ENFORCING.get() {
             self.enforcer().adopt(&self.registry);
         }

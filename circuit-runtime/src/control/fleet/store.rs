@@ -2,7 +2,7 @@
 //!
 //! A service has two hashes. `orders` holds its controls and settings. `status` holds the version
 //! of the orders, each replica's report, and what has been made of the reports. Each shared rate has a
-//! further hash, with its leases.
+//! further hash, with the record of what was spent.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -45,6 +45,8 @@ for i = 4, #ARGV, 2 do
 end
 return 1";
 
+const DIGEST: &str = "return redis.sha1hex(ARGV[1])";
+
 pub(super) type Fields = HashMap<Vec<u8>, Vec<u8>>;
 /// A field and its new value, or `None` to delete it.
 pub(super) type Edit = (String, Option<String>);
@@ -59,6 +61,8 @@ pub(super) struct Failure {
     trouble: Trouble,
     /// The server said no, so the command is known to have done nothing.
     pub(super) is_refusal: bool,
+    /// The first word of the server's error.
+    code: Option<String>,
 }
 
 impl From<Failure> for Trouble {
@@ -75,6 +79,8 @@ pub(super) struct Store {
     status: String,
     /// The start of each rate's key.
     rate: String,
+    /// The digest of the script that draws, once it is known. It is empty if the ACL forbids using it.
+    digest: Option<String>,
 }
 
 impl Store {
@@ -83,7 +89,8 @@ impl Store {
         // The braces put both keys on one node of a cluster.
         let [orders, status, rate] =
             ["orders", "status", "rate:"].map(|it| format!("circuit:{{{service}}}:{it}"));
-        let mut store = Self { address: Arc::clone(address), connection, orders, status, rate };
+        let mut store =
+            Self { address: Arc::clone(address), connection, orders, status, rate, digest: None };
         store.find_nodes().await;
         Ok(store)
     }
@@ -146,28 +153,50 @@ impl Store {
         Ok(self.query(cmd("HDEL").arg(&self.status).arg(names).take()).await?)
     }
 
-    /// Runs the script that renews leases. Each request names its rate, and has one answer.
-    pub(super) async fn lease(
+    /// Runs the script that draws from shared rates. Each request comes with the name of its rate.
+    ///
+    /// The script is long and runs often, so it goes by its digest if the store knows it and the ACL allows that.
+    pub(super) async fn draw(
         &mut self,
         script: &str,
         replica: &str,
-        requests: Vec<(String, String)>,
+        requests: &[(String, String)],
     ) -> Result<Vec<String>, Trouble> {
-        let (keys, requests): (Vec<String>, Vec<String>) =
-            requests.into_iter().map(|(rate, it)| (self.rate.clone() + &rate, it)).unzip();
-        let mut command = cmd("EVAL");
-        command
-            .arg(script)
-            .arg(keys.len() + 1)
-            .arg(&self.status)
-            .arg(keys)
-            .arg(replica)
-            .arg(requests);
-        Ok(self.query(command).await?)
+        let keys = Vec::from_iter(requests.iter().map(|it| self.rate.clone() + &it.0));
+        let (status, texts) =
+            (self.status.clone(), Vec::from_iter(requests.iter().map(|it| &it.1)));
+        let command = |verb: &str, script: &str| {
+            let mut command = cmd(verb);
+            command
+                .arg(script)
+                .arg(keys.len() + 1)
+                .arg(&status)
+                .arg(&keys)
+                .arg(replica)
+                .arg(&texts);
+            command
+        };
+        if self.digest.is_none() {
+            self.digest = Some(self.query(self.script(DIGEST).arg(script).take()).await?);
+        }
+        if let Some(digest) = self.digest.as_ref().filter(|it| !it.is_empty()) {
+            match self.query(command("EVALSHA", digest)).await {
+                Err(failure) if failure.code.as_deref() == Some("NOSCRIPT") => {}
+                Err(failure) if failure.code.as_deref() == Some("NOPERM") => {
+                    self.digest = Some(String::new());
+                }
+                result => return Ok(result?),
+            }
+        }
+        Ok(self.query(command("EVAL", script)).await?)
     }
 
-    pub(super) async fn read_rate(&mut self, rate: &str) -> Result<Fields, Trouble> {
-        Ok(self.query(cmd("HGETALL").arg(self.rate.clone() + rate).take()).await?)
+    pub(super) async fn read_rate<T: FromRedisValue>(
+        &mut self,
+        script: &str,
+        rate: &str,
+    ) -> Result<T, Trouble> {
+        Ok(self.query(cmd("EVAL").arg(script).arg(1).arg(self.rate.clone() + rate).take()).await?)
     }
 
     fn script(&self, text: &str) -> Cmd {
@@ -188,10 +217,15 @@ async fn within<T>(
     address: &Address,
     work: impl Future<Output = RedisResult<T>>,
 ) -> Result<T, Failure> {
-    let silence = |_| Failure { trouble: format!("no answer within {limit:?}"), is_refusal: false };
+    let silence = |_| Failure {
+        trouble: format!("no answer within {limit:?}"),
+        is_refusal: false,
+        code: None,
+    };
     let result = timeout(limit, work).await.map_err(silence)?;
     result.map_err(|error| Failure {
         trouble: address.explain(&error),
         is_refusal: error.code().is_some(),
+        code: error.code().map(str::to_owned),
     })
 }

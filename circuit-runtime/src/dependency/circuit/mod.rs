@@ -12,6 +12,7 @@ use crate::base::sync::{Mutex, MutexGuard, unpoisoned};
 use crate::base::time::{Moment, Span};
 use crate::options::Config;
 use crate::policies::breaker::{Change, Machine};
+use crate::policies::rate::share::Link;
 use crate::policies::{Policies, Request, Total};
 use gate::Gate;
 pub(crate) use gate::Status;
@@ -33,9 +34,9 @@ pub(crate) struct Circuit {
 
 impl Circuit {
     /// The circuit of a name.
-    pub(crate) fn new(config: Arc<Config>) -> Self {
+    pub(crate) fn new(config: Arc<Config>, fleet: Arc<Link>) -> Self {
         let control = config.control();
-        Self::starting(config, control, Total::default())
+        Self::starting(config, control, Total::new(fleet))
     }
 
     /// The circuit of one of this one's keys.

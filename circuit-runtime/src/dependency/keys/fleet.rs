@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use super::controls::{Hold, order_of};
-use super::{Key, Keys, Override};
+use super::{Key, Keys};
 use crate::base::reason::Reason;
 use crate::base::state::{Control, State};
 use crate::dependency::circuit::Circuit;
-use crate::options::RateScope;
 
 impl Hold {
     /// If this control is a reset, replaces its reason with `reason`. Any other control is returned unchanged.
@@ -17,12 +16,6 @@ impl Hold {
 }
 
 impl Keys {
-    /// Whether the settings share the rate of some key with the fleet.
-    pub(crate) fn has_a_shared_rate(&self) -> bool {
-        let is_shared = |it: &Override| it.config.rate_scope() == RateScope::Fleet;
-        self.lock().as_ref().is_some_and(|table| table.overrides.values().any(is_shared))
-    }
-
     /// The keys that are open, half-open or under another control than `named`.
     pub(crate) fn in_trouble(&self, named: &Circuit) -> Vec<Arc<Key>> {
         let is_in_trouble = |key: &&Arc<Key>| match key.circuit.held_by() {

@@ -76,7 +76,7 @@ mod tests {
         for (second, label) in [0, 0].into_iter().chain(1..100).enumerate() {
             let (now, mut rate) =
                 (at(second as i64 * 1_000), RateLimiter::new((5, Duration::from_secs(3))));
-            rate.take(1, false, now);
+            rate.take(1, now);
             spent.keep(&label.to_string().into(), rate.usage(now).unwrap(), 1_000, now);
         }
         assert_eq!((spent.by_key.len(), spent.by_expiry.len()), (3, 3));

@@ -28,7 +28,7 @@ struct Pool {
     asked: Option<Moment>,
     /// The link to the fleet. It has nothing to do with slots, but all keys share it too, and keeping it here saves
     /// a field in each key.
-    fleet: Option<Arc<Link>>,
+    fleet: Arc<Link>,
 }
 
 /// One key's access to the shared slots.
@@ -42,20 +42,22 @@ pub(crate) struct Total {
 }
 
 impl Total {
+    /// The access of a named breaker, whose process joins a fleet through this link.
+    pub(crate) fn new(fleet: Arc<Link>) -> Self {
+        Self {
+            pool: Arc::new(Mutex::new(Pool { fleet, ..Pool::default() })),
+            held: 0,
+            number: None,
+        }
+    }
+
     /// The access of another key.
     pub(crate) fn share(&self) -> Self {
         Self { pool: Arc::clone(&self.pool), held: 0, number: None }
     }
 
-    /// The fleet that the process has joined.
-    pub(crate) fn fleet(&self) -> Option<Arc<Link>> {
-        unpoisoned(self.pool.lock()).fleet.clone()
-    }
-
-    /// Sets the link to the fleet. Returns whether the link has changed.
-    pub(crate) fn join_fleet(&self, link: &Arc<Link>) -> bool {
-        let before = unpoisoned(self.pool.lock()).fleet.replace(Arc::clone(link));
-        !before.is_some_and(|it| Arc::ptr_eq(&it, link))
+    pub(crate) fn fleet(&self) -> Arc<Link> {
+        Arc::clone(&unpoisoned(self.pool.lock()).fleet)
     }
 
     /// Whether a shared slot is available to a call, if `ahead` of the slots that this key holds are kept for

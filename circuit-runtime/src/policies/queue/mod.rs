@@ -106,6 +106,12 @@ impl Queue {
         self.line.as_ref().map_or(0, |it| it.calls.iter().sum::<u32>() + it.offered.calls)
     }
 
+    /// Whether a call that waits only for limits could join the line, whatever its priority.
+    pub(crate) fn has_room(&self) -> bool {
+        let most = MOST_FOR_LIMITS - MOST_FOR_LIMITS / 4;
+        self.line.as_ref().is_none_or(|it| it.calls[WaitsFor::Limits as usize] < most)
+    }
+
     /// Whether a call that would go before a newcomer with these needs is in the line without an offer.
     pub(crate) fn holds_a_call_before(&self, needs: Needs) -> bool {
         self.line.as_ref().is_some_and(|it| {
@@ -338,6 +344,16 @@ impl Queue {
         let line = self.line.as_ref()?;
         let (_, place) = line.impatient.first()?;
         Some((*place, line.waiters.get(place)?.needs))
+    }
+
+    /// The waiters without an offer in their order, each with the moment that it began to wait.
+    pub(super) fn waiters(&self) -> impl Iterator<Item = (Place, Needs, Moment)> {
+        self.line.iter().flat_map(|it| &it.waiters).map(|(place, it)| (*place, it.needs, it.since))
+    }
+
+    /// The total cost of those of them that are calls of normal priority.
+    pub(super) fn waiting_cost(&self) -> u64 {
+        self.line.as_ref().map_or(0, |it| it.cost)
     }
 
     /// The needs of the waiters that have been told to go ahead, and have yet to come.

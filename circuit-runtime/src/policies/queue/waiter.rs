@@ -56,6 +56,8 @@ pub(crate) struct Needs {
     pub(crate) is_of_backlog: bool,
     /// `true` for a call, and `false` for a watcher.
     pub(crate) is_call: bool,
+    /// It can wait for the store of a shared rate, which a permit, a hedge or a watcher does not.
+    pub(crate) can_wait: bool,
     /// It gives way to the other calls.
     pub(crate) is_low: bool,
     /// It leaves the next trial to any other call that comes for it.
@@ -73,6 +75,7 @@ impl Needs {
             waits_for,
             is_of_backlog: false,
             is_call: false,
+            can_wait: false,
             is_low: false,
             has_failed_a_trial: false,
         }
@@ -148,6 +151,8 @@ pub(crate) enum Obstacle {
     /// The rate limit is used up. The value is the time until it allows the call, or `None` if the call's cost is
     /// over the whole limit.
     Rate(Option<Span>),
+    /// Nothing is drawn of a shared rate, so the store has to be asked. The value is how long it has left to answer.
+    Store(Span),
     /// The key has `max_concurrent` calls in flight.
     Slot,
     /// All keys together have `max_concurrent_total` calls in flight.
@@ -158,7 +163,11 @@ pub(crate) enum Obstacle {
 
 impl Obstacle {
     pub(crate) fn is_a_limit(self) -> bool {
-        matches!(self, Self::Rate(_) | Self::Slot | Self::SharedSlot | Self::Priority(_))
+        self.is_the_rate() || matches!(self, Self::Slot | Self::SharedSlot | Self::Priority(_))
+    }
+
+    pub(crate) fn is_the_rate(self) -> bool {
+        matches!(self, Self::Rate(_) | Self::Store(_))
     }
 
     /// What a call that does not wait is told. `None` if the obstacle only keeps waiters in order.
@@ -167,6 +176,7 @@ impl Obstacle {
             Self::Breaker(refusal) => Some(refusal),
             Self::Offered | Self::Tried(_) | Self::Drain => None,
             Self::Rate(wait) => Some(Refusal::RateLimited(wait)),
+            Self::Store(wait) => Some(Refusal::RateLimited(Some(wait))),
             Self::Slot | Self::SharedSlot => Some(Refusal::Full),
             Self::Priority(_) => Some(Refusal::Priority),
         }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::base::time::{Moment, Span};
+use crate::policies::queue::{Needs, Obstacle};
 use share::{Link, Share};
 
 /// About the most start times that a limiter stores. Under a larger limit, consecutive calls form groups, and each
@@ -22,7 +23,7 @@ pub(crate) struct RateLimiter {
     taken: u64,
     /// When each of the latest groups of calls began, as a ring.
     times: Box<[Moment]>,
-    /// If the rate is a whole fleet's, calls also have to fit into this replica's part of it.
+    /// If the rate is a whole fleet's, what this replica has drawn of it.
     pub(crate) share: Option<Box<Share>>,
 }
 
@@ -73,37 +74,68 @@ impl RateLimiter {
         if rate == self.rate {
             return self;
         }
-        let mut new = Self { share: self.share.take(), ..Self::new(rate) };
+        let mut new = Self::new(rate);
         self.usage(now).inspect(|usage| new.restore(usage));
+        new.share = self.share.take();
+        if let Some(share) = &mut new.share {
+            share.change_rate(rate, now);
+        }
         new
     }
 
     /// Shares the rate through `link`, or with `None` has all of it.
     pub(crate) fn share_through(&mut self, link: Option<Arc<Link>>, now: Moment) {
         let Some(link) = link else { return self.share = None };
-        if !self.share.as_ref().is_some_and(|it| it.goes_through(&link)) {
-            let mut share = Share::new(self.rate, link, now);
-            self.usage(now)
-                .iter()
-                .flat_map(Usage::groups)
-                .for_each(|(time, calls)| share.take(calls, false, time));
+        if self.share.is_none() {
+            let mut share = Share::new(self.rate, link);
+            for (time, calls) in self.usage(now).iter().flat_map(Usage::groups) {
+                share.inherit(calls, time, false);
+            }
             self.share = Some(Box::new(share));
         }
     }
 
-    /// The calls that this replica may begin in a period.
-    pub(crate) fn allowance(&self, now: Moment) -> (u32, Duration) {
-        self.share.as_ref().map_or(self.rate, |it| it.allowance(now))
+    #[inline]
+    fn shared(&self) -> Option<&Share> {
+        self.share.as_deref().filter(|it| it.is_in_a_fleet())
     }
 
-    /// Checks whether a call of this `cost` may begin now, if waiters with a total cost of `ahead` go first and as
+    pub(crate) fn is_shared(&self) -> bool {
+        self.shared().is_some()
+    }
+
+    /// The calls that this replica may begin in a period.
+    pub(crate) fn allowance(&self, now: Moment) -> (u32, Duration) {
+        let part = self.shared().and_then(|it| it.allowance(now).try_into().ok());
+        (part.unwrap_or(self.rate.0), self.rate.1)
+    }
+
+    /// What keeps a call from beginning now, if waiters with a total cost of `ahead` go first.
+    #[inline]
+    pub(crate) fn obstacle(&self, needs: Needs, ahead: u64, now: Moment) -> Option<Obstacle> {
+        let own = || self.check_own(ahead, needs.cost, now).err();
+        let Some(share) = self.shared().filter(|_| needs.cost > 0) else {
+            return own().map(Obstacle::Rate);
+        };
+        if let Some(from) = share.covers(needs, ahead, now) {
+            return now.until(from).map(|wait| Obstacle::Rate(Some(wait)));
+        }
+        match own() {
+            Some(None) => Some(Obstacle::Rate(None)),
+            wait => {
+                share.obstacle(needs, ahead, wait.flatten().map_or(now, |it| now.after(it)), now)
+            }
+        }
+    }
+
+    /// Checks whether a call of this `cost` may begin at `now`, if waiters with a total cost of `ahead` go first and as
     /// soon as they may. The error is how long the call has to wait, or `None` if its cost is over the whole limit.
+    /// A shared rate passes unless the store has said that nothing is left.
     pub(crate) fn check(&self, ahead: u64, cost: u64, now: Moment) -> Result<(), Option<Span>> {
         self.check_own(ahead, cost, now)?;
-        self.share
-            .as_ref()
-            .and_then(|it| it.wait(ahead, cost, now))
-            .map_or(Ok(()), |wait| Err(Some(wait)))
+        let share = self.shared().filter(|it| it.held(false, now) < cost);
+        let wait = share.and_then(|it| now.until(it.is_short_until(cost, false)));
+        wait.map_or(Ok(()), |wait| Err(Some(wait)))
     }
 
     fn check_own(&self, ahead: u64, cost: u64, now: Moment) -> Result<(), Option<Span>> {
@@ -122,15 +154,8 @@ impl RateLimiter {
         now.until(free.plus(period.saturating_mul(periods))).map_or(Ok(()), |it| Err(Some(it)))
     }
 
-    /// Follows a check that has passed. `is_low` says that the call is of low priority.
-    pub(crate) fn take(&mut self, cost: u64, is_low: bool, now: Moment) {
-        self.take_own(cost, now);
-        if let Some(share) = &mut self.share {
-            share.take(cost, is_low, now);
-        }
-    }
-
-    fn take_own(&mut self, cost: u64, now: Moment) {
+    /// Follows a check that has passed.
+    pub(crate) fn take(&mut self, cost: u64, now: Moment) {
         let (group, end) = (u64::from(self.group()), self.taken + cost);
         while self.taken < end {
             let time = &mut self.times[self.index(self.taken)];
@@ -162,7 +187,10 @@ impl RateLimiter {
     /// Has a new limiter go on from another's usage, whatever that one's rate was.
     pub(crate) fn restore(&mut self, usage: &Usage) {
         for (time, calls) in usage.groups() {
-            self.take_own(calls.min(self.rate.0.into()), time);
+            self.take(calls.min(self.rate.0.into()), time);
+            if let Some(share) = &mut self.share {
+                share.inherit(calls, time, true);
+            }
         }
     }
 
@@ -193,7 +221,7 @@ mod tests {
                 if limiter.check(0, cost, at(now)).is_err() {
                     continue;
                 }
-                limiter.take(cost, false, at(now));
+                limiter.take(cost, at(now));
                 if random.bool() {
                     limiter.give_back(cost);
                     assert!(limiter.check(0, cost, at(now)).is_ok(), "seed {seed}");

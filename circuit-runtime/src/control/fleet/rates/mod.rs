@@ -1,354 +1,276 @@
-//! The task that leases this replica its shares of the rates that are stated for the whole fleet.
+//! The task that carries the requests of shared rates to the store, and the answers back.
 //!
-//! 1. A replica admits a call only if that fits into its lease, with what it has spent in the last period.
-//! 2. The store keeps what each replica *holds*: the greater of its lease and what it has spent. One script
-//!    grants a lease only out of what the others do not hold. So all calls of any period fit into the rate.
-//! 3. What to ask for is worked out here, by [`plan`]. A wrong plan can waste the rate, but cannot exceed it.
-//! 4. A lease that is not renewed ends, and the replica falls back to an equal part. The store frees a silent
-//!    replica's share one period after its lease has ended.
-//! 5. A store that may have lost leases raises none for 1.5 s, in which the replicas tell it theirs. A replica that
-//!    has been without the store asks for no more for five seconds, while the others find it again.
-//!
-//! This task has its own connection and its own pace, so that a lease does not run out while the task that syncs
-//! orders and reports is slow.
+//! `policies/rate/share/` decides what to ask and when, and `draw.lua` answers. Requests that are due together go in
+//! one command. Calls wait for this task, so it has a connection and a thread of its own: neither a slow exchange of
+//! orders nor a call that blocks the application's runtime can hold it up.
 
-mod plan;
 mod view;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
+use std::pin::pin;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Wake, Waker};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-use tokio::sync::{Notify, oneshot};
-use tokio::time::{sleep, timeout};
+use once_cell::sync::Lazy;
+use tokio::runtime::{Builder, Handle};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::timeout;
 
 use super::address::Address;
+use super::shared::Shared;
 use super::store::{Store, Trouble};
 use super::target::Target;
 use crate::base::sync::shielded;
-use crate::base::time::Moment;
+use crate::base::time::{Moment, doubled, jittered};
 use crate::dependency::Breaker;
-use crate::policies::rate::share::{LEASE, Lease, Link, RENEWAL, Use};
-use crate::registry::Current;
-use plan::{Others, Planner, Wants};
-pub(super) use view::of_entries;
+use crate::dependency::fleet::{Errand, WeakBreaker, open_mailbox, post};
+use crate::policies::rate::share::{Answer, Link, PATIENCE, Request};
+pub(super) use view::read;
 pub use view::{RateShare, RateView};
 
-const SCRIPT: &str = include_str!("lease.lua");
-/// The keys for which one replica holds leases, over all its breakers.
-const MOST_KEYS: usize = 256;
-/// A key keeps its lease for this long after its last call, unless another needs its place.
-const IDLE: Duration = Duration::from_secs(600);
-/// The least time between two turns of this task, however often the task is woken.
-const LEAST_GAP: Duration = Duration::from_millis(50);
-const CAUTION: Duration = Duration::from_secs(5);
+const SCRIPT: &str = include_str!("draw.lua");
+/// The most rates in one command, during which the store serves nobody else.
+const BATCH: usize = 64;
+/// An idle replica asks this often whether the store is well, and still has its records.
+const HEARTBEAT: Duration = Duration::from_secs(1);
+/// How often the keys are looked through for reminders, and how far apart those are sent.
+const ROUND: Duration = Duration::from_secs(10);
+const REMINDER_GAP: Duration = Duration::from_micros(100);
+/// The first wait before a failing store is tried again. It doubles up to `HEARTBEAT`.
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+/// Trouble is over once there has been none for this long, so a store that comes and goes is logged once.
+const CALM: Duration = Duration::from_secs(10);
 
-#[derive(Default)]
-struct Bell(Notify);
+/// The runtime for this task. If the process can have no further thread, that is the caller's.
+pub(super) fn runtime() -> Handle {
+    static OWN: Lazy<Option<Handle>> = Lazy::new(|| {
+        let (send, receive) = std::sync::mpsc::channel();
+        let run = move || {
+            let Ok(runtime) = Builder::new_current_thread().enable_all().build() else { return };
+            let _ = send.send(runtime.handle().clone());
+            runtime.block_on(std::future::pending::<()>());
+        };
+        std::thread::Builder::new().name("circuit-rates".to_owned()).spawn(run).ok()?;
+        receive.recv().ok()
+    });
+    OWN.clone().unwrap_or_else(Handle::current)
+}
 
-impl Wake for Bell {
-    fn wake(self: Arc<Self>) {
-        self.0.notify_one();
+/// Shares this process's rates from now on. The task outlives the membership, since calls may follow `leave`.
+pub(super) fn start(shared: &Shared, address: Arc<Address>, runtime: &Handle) {
+    let link = shared.link();
+    let drawer = Drawer {
+        errands: open_mailbox(link),
+        link: Arc::downgrade(link),
+        address,
+        service: shared.service.clone(),
+        id: shared.id.clone(),
+        store: None,
+        began: String::new(),
+        breakers: BTreeMap::new(),
+        agenda: BTreeMap::new(),
+        filed: 0,
+        settling: Vec::new(),
+        heartbeat: Moment::LONG_AGO,
+        round: Moment::now().plus(ROUND),
+        failures: 0,
+        troubled: None,
+    };
+    runtime.spawn(drawer.run());
+    let now = Moment::now();
+    for breaker in shared.registry.breakers() {
+        breaker.with_share(now, |share| share.state_the_rate(now));
     }
 }
 
-#[derive(Serialize)]
-struct Request {
-    /// The rate as this replica states it.
-    calls: u32,
-    millis: f64,
-    has: u32,
-    spent: u64,
-    /// The store has known this rate before, so if it has no record, it has lost one.
-    was_leased: bool,
-    #[serde(flatten)]
-    wants: Wants,
+/// Returns once the store has been given back all that is unused, and told of all that was spent, or has failed.
+pub(super) async fn settle(link: &Link) {
+    let (done, settled) = oneshot::channel();
+    post(link, Errand::Settle(done));
+    let _ = settled.await;
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
-struct Answer {
-    lease: f64,
-    /// The lowest rate that any replica states.
-    calls: f64,
-    millis: f64,
-    others: Others,
-    is_quiet: bool,
-}
-
-/// A breaker or key whose rate is shared. The handle keeps a key from being forgotten.
-struct Rate {
-    breaker: Breaker,
-    planner: Planner,
-    answer: Option<Answer>,
-    asked: Wants,
-    usage: Use,
-    used: Moment,
-}
-
-pub(super) struct Lessee {
-    registry: Current,
+struct Drawer {
+    errands: mpsc::UnboundedReceiver<Errand>,
+    /// The link keeps the mailbox open, and so this task running.
+    link: Weak<Link>,
     address: Arc<Address>,
     service: String,
     id: String,
-    link: Arc<Link>,
-    bell: Arc<Bell>,
     store: Option<Store>,
-    rates: BTreeMap<Target, Rate>,
-    cautious_until: Moment,
-    has_too_many_keys: bool,
+    /// A token that changes when the store is emptied.
+    began: String,
+    /// Every breaker that has shared a rate.
+    breakers: BTreeMap<usize, WeakBreaker>,
+    /// The breakers and keys that have a request due, by its time and then in order. A key is not evicted meanwhile.
+    agenda: BTreeMap<(Moment, u64), Breaker>,
+    filed: u64,
+    /// Each is dropped once the requests that were due by its moment have been made.
+    settling: Vec<(Moment, oneshot::Sender<()>)>,
+    /// When the next of each is due.
+    heartbeat: Moment,
+    round: Moment,
+    failures: u32,
+    /// When there last was trouble, until it is over.
+    troubled: Option<Moment>,
 }
 
-impl Lessee {
-    pub(super) fn new(
-        registry: Current,
-        address: Arc<Address>,
-        (service, id): (String, String),
-    ) -> Self {
-        let bell = Arc::new(Bell::default());
-        let link =
-            Arc::new(Link { waker: Waker::from(Arc::clone(&bell)), replicas: AtomicU32::new(0) });
-        let (store, rates, cautious_until) = (None, BTreeMap::new(), Moment::LONG_AGO);
-        Self {
-            registry,
-            address,
-            service,
-            id,
-            link,
-            bell,
-            store,
-            rates,
-            cautious_until,
-            has_too_many_keys: false,
-        }
-    }
-
-    pub(super) fn link(&self) -> Arc<Link> {
-        Arc::clone(&self.link)
-    }
-
-    /// `ready` is dropped once the first leases have come, or cannot. It runs until `stop` resolves.
-    pub(super) async fn run(mut self, ready: oneshot::Sender<()>, mut stop: oneshot::Receiver<()>) {
-        let mut ready = Some(ready);
+impl Drawer {
+    async fn run(mut self) {
         loop {
-            let is_quiet = self.turn().await
-                && self.rates.values().any(|it| it.answer.is_some_and(|it| it.is_quiet));
-            ready.take_if(|_| !is_quiet);
-            sleep(LEAST_GAP).await;
-            // Replicas that start together take their turns apart.
-            let rest = if is_quiet {
-                2 * LEAST_GAP
-            } else {
-                (RENEWAL - LEAST_GAP).mul_f64(1.0 - fastrand::f64() / 4.0)
-            };
-            let _ = timeout(rest, self.bell.0.notified()).await;
-            match stop.try_recv() {
-                Err(oneshot::error::TryRecvError::Empty) => {}
-                // The others get its share once its lease has ended.
-                Ok(()) => {
-                    return self
-                        .rates
-                        .values()
-                        .for_each(|it| it.edit_lease(|lease| lease.without_the_store = 0));
-                }
-                Err(oneshot::error::TryRecvError::Closed) => return,
+            while let Ok(errand) = self.errands.try_recv() {
+                self.file(errand);
             }
-        }
-    }
-
-    /// Returns whether the store has answered.
-    async fn turn(&mut self) -> bool {
-        self.find_rates(Moment::now());
-        // The store's answer may show that the plan used outdated sums of the other replicas. So plan once more,
-        // and ask again for any rate whose plan has changed.
-        for is_second in [false, true] {
             let now = Moment::now();
-            let may_grow = now >= self.cautious_until;
-            let requests = self.rates.iter_mut().filter_map(|(target, rate)| {
-                let (before, request) = (rate.asked, rate.request(may_grow, now)?);
-                (!is_second || request.wants != before).then(|| (target.clone(), request))
-            });
-            let requests: Vec<(Target, Request)> = requests.collect();
-            if let Err(problem) = self.renew(requests, now).await {
-                if self.store.take().is_some() {
-                    let service = self.service.as_str();
-                    shielded(|| {
-                        tracing::error!(
-                            service,
-                            problem,
-                            "shared rates were not renewed; each replica keeps to an equal part"
-                        )
-                    });
-                }
-                if self.rates.values().any(|it| it.answer.is_some()) {
-                    self.cautious_until = Moment::now().plus(CAUTION);
-                }
-                return false;
+            let due = self.agenda.keys().next().map_or(Moment::NEVER, |it| it.0);
+            if self.errands.is_empty() {
+                self.settling.retain(|it| due <= it.0);
+            }
+            if self.failures > 0 {
+                self.drop_the_agenda(now);
+            }
+            let next = if self.failures > 0 { self.heartbeat } else { self.heartbeat.min(due) };
+            if next <= now && !self.breakers.is_empty() {
+                self.turn(now).await;
+                continue;
+            }
+            let rest = if self.breakers.is_empty() { ROUND } else { next.since(now) };
+            match timeout(rest, self.errands.recv()).await {
+                Ok(Some(errand)) => self.file(errand),
+                Ok(None) => return self.drop_the_agenda(Moment::now()),
+                Err(_) => {}
             }
         }
-        true
     }
 
-    async fn renew(
-        &mut self,
-        requests: Vec<(Target, Request)>,
-        asked: Moment,
-    ) -> Result<(), Trouble> {
-        if requests.is_empty() {
-            return Ok(());
+    fn file(&mut self, errand: Errand) {
+        match errand {
+            Errand::Request(due, breaker) => {
+                self.breakers.extend([breaker.downgrade()]);
+                self.filed += 1;
+                self.agenda.insert((due, self.filed), breaker);
+            }
+            Errand::Settle(done) => {
+                let now = Moment::now();
+                self.agenda.values().for_each(|it| it.with_share(now, |share| share.settle(now)));
+                self.settling.push((now, done));
+            }
         }
+    }
+
+    /// Tells all that wait for the store that no answer is coming.
+    fn drop_the_agenda(&mut self, now: Moment) {
+        for breaker in std::mem::take(&mut self.agenda).into_values() {
+            breaker.update(now, |it| it.take_answer(None, now));
+        }
+        self.settling.clear();
+    }
+
+    async fn turn(&mut self, now: Moment) {
+        let (mut asking, mut requests) = (Vec::new(), Vec::new());
+        while asking.len() < BATCH
+            && let Some(due) = self.agenda.first_entry().filter(|it| it.key().0 <= now)
+        {
+            let breaker = due.remove();
+            if let Some(request) = breaker.update(now, |it| it.request_a_draw(now)) {
+                requests.push(encode(&breaker, &request));
+                asking.push(breaker);
+            }
+        }
+        if asking.is_empty() && now < self.heartbeat {
+            return;
+        }
+        let (link, was_failing) = (self.link.clone(), self.failures > 0);
+        let set_failing = |is: bool| link.upgrade().map(|it| it.is_failing.store(is, Relaxed));
+        let (result, is_late) = {
+            let mut exchange = pin!(self.exchange(&requests));
+            match timeout(PATIENCE, exchange.as_mut()).await {
+                Ok(result) => (result, false),
+                Err(_) => {
+                    set_failing(true);
+                    (exchange.await, true)
+                }
+            }
+        };
+        let is_failing = is_late || result.is_err();
+        set_failing(is_failing);
+        let now = Moment::now();
+        let (may_have_lost, answers) = result.unwrap_or_else(|trouble| {
+            self.store = None;
+            self.note_trouble(&trouble, now);
+            (false, Vec::new())
+        });
+        for (place, breaker) in asking.iter().enumerate() {
+            breaker.update(now, |it| it.take_answer(answers.get(place), now));
+        }
+        if is_late {
+            self.note_trouble(&format!("no answer within {PATIENCE:?}"), now);
+        } else if answers.iter().any(|it| it.was_lost) {
+            self.note_trouble("it has lost or evicted the record of a rate", now);
+        }
+        if is_failing {
+            self.heartbeat = now.plus(jittered(doubled(FIRST_RETRY, self.failures, HEARTBEAT), 2));
+            self.failures = self.failures.saturating_add(1);
+            return;
+        }
+        self.heartbeat = now.plus(HEARTBEAT);
+        self.failures = 0;
+        if was_failing || may_have_lost || now >= self.round {
+            self.remind(!was_failing && !may_have_lost, now);
+        }
+    }
+
+    /// Returns whether the store may have lost records since the last exchange, and an answer for each request.
+    async fn exchange(
+        &mut self,
+        requests: &[(String, String)],
+    ) -> Result<(bool, Vec<Answer>), Trouble> {
         let store = match &mut self.store {
             Some(store) => store,
             none => none.insert(Store::connect(&self.address, &self.service).await?),
         };
-        let encode = |(target, request): &(Target, Request)| {
-            (target.field(), serde_json::json!(request).to_string())
-        };
-        let answers = store.lease(SCRIPT, &self.id, requests.iter().map(encode).collect()).await?;
-        for ((target, _), answer) in requests.iter().zip(answers) {
-            let answer: Answer =
-                serde_json::from_str(&answer).map_err(|it| format!("a lease is damaged: {it}"))?;
-            if let Some(rate) = self.rates.get_mut(target) {
-                rate.grant(answer, asked);
-            }
-        }
-        let replicas =
-            self.rates.values().filter_map(|it| Some(it.answer?.others.replicas as u32 + 1)).max();
-        self.link.replicas.store(replicas.unwrap_or(0), Relaxed);
-        Ok(())
+        let mut replies = store.draw(SCRIPT, &self.id, requests).await?.into_iter();
+        let before = std::mem::replace(&mut self.began, replies.next().unwrap_or_default());
+        let answers = replies.map(|it| serde_json::from_str(&it)).collect::<Result<_, _>>();
+        Ok((before != self.began, answers.map_err(|it| format!("a record is damaged: {it}"))?))
     }
 
-    /// Takes on the breakers whose rate is shared, and those of their keys that are in use.
-    fn find_rates(&mut self, now: Moment) {
-        self.rates.retain(|target, rate| {
-            let is_kept = rate.read(now) && (target.key.is_none() || now < rate.used.plus(IDLE));
-            if !is_kept {
-                rate.give_up();
-            }
-            is_kept
-        });
-        let mut has_too_many = false;
-        for named in self.registry.breakers() {
-            for breaker in named.that_may_share_a_rate() {
-                let mut rate = Rate::new(breaker, now);
-                let is_key = rate.breaker.key().is_some();
-                if !rate.read(now) || is_key && rate.used != now {
-                    continue;
-                }
-                let target = Target {
-                    name: named.name().to_owned(),
-                    key: rate.breaker.key().map(str::to_owned),
-                };
-                if self.rates.contains_key(&target) {
-                    continue;
-                } else if is_key && !self.make_room_for_a_key(now) {
-                    has_too_many = true;
-                    break;
-                }
-                self.rates.insert(target, rate);
+    /// Has every rate tell the store what it has spent. See `Share::remind` for what is `routine`.
+    fn remind(&mut self, routine: bool, now: Moment) {
+        self.round = now.plus(ROUND);
+        self.breakers.retain(|_, it| it.upgrade().is_some());
+        let mut moment = now;
+        for named in self.breakers.values().filter_map(WeakBreaker::upgrade) {
+            named.with_share(now, |share| share.state_the_rate(now));
+            for key in named.all_keys() {
+                key.with_share(now, |share| {
+                    if share.remind(routine, moment) {
+                        moment = moment.plus(REMINDER_GAP);
+                    }
+                });
             }
         }
-        if has_too_many && !std::mem::replace(&mut self.has_too_many_keys, true) {
+        if self.troubled.take_if(|it| now >= it.plus(CALM)).is_some() {
+            shielded(|| tracing::info!(service = self.service, "rates are shared again"));
+        }
+        crate::telemetry::report_rates(&self.service, self.troubled.is_some());
+    }
+
+    fn note_trouble(&mut self, problem: &str, now: Moment) {
+        if self.troubled.replace(now).is_none() {
+            let (service, remedy) = (self.service.as_str(), "each replica keeps to a part of each");
             shielded(|| {
-                tracing::error!(
-                    "{MOST_KEYS} keys are using a shared rate, so calls on further keys are refused"
-                )
+                tracing::error!(service, problem, "the store cannot share rates; {remedy}")
             });
         }
-    }
-
-    fn make_room_for_a_key(&mut self, now: Moment) -> bool {
-        let keys = || self.rates.iter().filter(|(target, _)| target.key.is_some());
-        if keys().count() < MOST_KEYS {
-            return true;
-        }
-        let idle = keys()
-            .filter(|(_, it)| it.used < now)
-            .min_by_key(|(_, it)| it.used)
-            .map(|(target, _)| target.clone());
-        let evicted = idle.and_then(|target| self.rates.remove(&target));
-        evicted.inspect(Rate::give_up).is_some()
+        crate::telemetry::report_rates(&self.service, true);
     }
 }
 
-impl Rate {
-    fn new(breaker: Breaker, now: Moment) -> Self {
-        let (asked, usage) = Default::default();
-        Self {
-            breaker,
-            planner: Planner::new(now),
-            answer: None,
-            asked,
-            usage,
-            used: Moment::LONG_AGO,
-        }
-    }
-
-    /// Returns whether its rate is still shared.
-    fn read(&mut self, now: Moment) -> bool {
-        let Some(usage) = self.breaker.circuit().take(|it| it.report_share(now)) else {
-            return false;
-        };
-        self.usage = usage;
-        if usage.spent != [0; 2] || usage.lacked != [0; 2] {
-            self.used = now;
-        }
-        true
-    }
-
-    /// Plans the next request to the store. If the plan wants less than the current lease, the lease is lowered at
-    /// once, so that the store can safely give the difference to another replica.
-    fn request(&mut self, may_grow: bool, now: Moment) -> Option<Request> {
-        self.breaker.update(now, |it| {
-            let usage = it.report_share(now)?;
-            let (stated, has) = it.allowance(now)?;
-            let (rate, others) =
-                self.answer.map_or((stated, Others::default()), |it| (it.rate(), it.others));
-            let mut wants = self.planner.plan(usage, rate, others, now);
-            // Before the store's first answer, this replica knows of no others, and would plan to take the whole
-            // rate.
-            if !may_grow || self.answer.is_none() {
-                wants.wish = wants.wish.min(has);
-            }
-            it.lease_mut()?.calls = has.min(wants.wish);
-            self.asked = wants;
-            let (calls, millis, spent) =
-                (stated.0, stated.1.as_secs_f64() * 1e3, usage.spent.iter().sum());
-            Some(Request { calls, millis, has, spent, was_leased: self.answer.is_some(), wants })
-        })
-    }
-
-    fn grant(&mut self, answer: Answer, asked: Moment) {
-        let ((rate, period), calls) = (answer.rate(), answer.lease as u32);
-        // Without the store, each replica falls back to an equal part. With more replicas than calls that part is
-        // zero, so a replica that holds or has just spent a call keeps one call.
-        let holds_one = calls > 0 || self.usage.spent != [0; 2];
-        let equal_part = rate / (answer.others.replicas as u32 + 1);
-        let without_the_store = if equal_part > 0 { equal_part } else { holds_one.into() };
-        self.answer = Some(answer);
-        self.edit_lease(|lease| {
-            *lease = Lease { calls, period, ends: asked.plus(LEASE), without_the_store }
-        });
-    }
-
-    fn give_up(&self) {
-        self.edit_lease(|lease| (lease.calls, lease.without_the_store) = (0, 0));
-    }
-
-    fn edit_lease(&self, edit: impl FnOnce(&mut Lease)) {
-        self.breaker.update(Moment::now(), |it| it.lease_mut().map(edit));
-    }
-}
-
-impl Answer {
-    fn rate(self) -> (u32, Duration) {
-        let period = Duration::try_from_secs_f64(self.millis / 1e3).unwrap_or(Duration::MAX);
-        (
-            (self.calls as u32).max(1),
-            period.clamp(Duration::from_nanos(1), Duration::from_secs(u32::MAX.into())),
-        )
-    }
+/// The name of a rate in the store, and the request for it.
+fn encode(breaker: &Breaker, request: &Request) -> (String, String) {
+    let target = Target { name: breaker.name().to_owned(), key: breaker.key().map(str::to_owned) };
+    // Only a map with keys that are not text could fail, and a request has none.
+    (target.field(), serde_json::to_string(request).unwrap_or_default())
 }

@@ -1,14 +1,15 @@
-//! How a shared rate is divided, for people to read.
+//! Who has spent a shared rate, for people to read.
 
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use crate::control::fleet::records;
-use crate::control::fleet::store::{Fields, REPLICA};
+use crate::control::fleet::store::{Store, Trouble};
+use crate::control::fleet::target::Target;
 use crate::options::Input;
 
+const SCRIPT: &str = include_str!("view.lua");
 const MOST_LISTED: usize = 50;
 
 /// One rate across the fleet, from [`Fleet::rate`](crate::fleet::Fleet::rate).
@@ -19,60 +20,57 @@ pub struct RateView {
     pub rate: String,
     /// Whether some replica is configured with a different rate.
     pub is_disputed: bool,
-    /// The replicas that take part.
+    /// The replicas that have spent some of the rate in the last period, or have stated it in the last 30 seconds.
     pub replicas: usize,
-    /// How much of the rate all the replicas together have used in the last period.
+    /// How much of the rate all the replicas together have drawn in the last period.
     pub spent: u64,
-    /// The shares of up to 50 replicas. Replicas whose configured rate is in the minority come first, and then the
-    /// largest shares.
+    /// Up to 50 of those replicas. Replicas whose configured rate is in the minority come first, and then those that
+    /// have spent most.
     pub shares: Vec<RateShare>,
 }
 
-/// One replica's part in a [`RateView`].
+/// One replica's part in a [`RateView`]. Its figures are up to two seconds old.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct RateShare {
     /// As in [`View::replica`](crate::fleet::View::replica).
     pub replica: String,
-    /// How much of the rate this replica may use in one period.
+    /// An equal part of the rate. A replica may spend more while the others leave it.
     pub share: u64,
-    /// How much of the rate this replica has used in the last period.
+    /// How much of the rate this replica has drawn in about the last period.
     pub spent: u64,
+    /// How many of its calls the rate has refused, since the replica began to use the breaker or key.
+    pub refused: u64,
+    /// How many of its calls have waited for the rate in that time. A wait for the store's answer does not count.
+    pub delayed: u64,
     /// The rate that its own options state.
     pub stated: String,
 }
 
-#[derive(Deserialize)]
-struct Entry {
-    calls: u32,
-    millis: f64,
-    #[serde(default)]
-    lease: u64,
-    #[serde(default)]
-    spent: u64,
-}
+/// So many calls in so many milliseconds.
+type Rate = (u32, u64);
+type Row = (String, Rate, u64, u64, u64);
 
-impl Entry {
-    fn rate(&self) -> String {
-        Input::Rate(self.calls, Duration::try_from_secs_f64(self.millis / 1e3).unwrap_or_default())
-            .to_string()
-    }
-}
-
-/// `None` if no replica shares the rate whose fields these are.
-pub(in crate::control::fleet) fn of_entries(fields: &Fields) -> Option<RateView> {
-    let rate = records::decode::<Entry>(fields.get(b"sum".as_slice())?).ok()?.rate();
-    let share = |(field, text): (&Vec<u8>, &Vec<u8>)| {
-        let replica = String::from_utf8_lossy(field).strip_prefix(REPLICA)?.to_owned();
-        let entry: Entry = records::decode(text).ok()?;
-        Some(RateShare { replica, share: entry.lease, spent: entry.spent, stated: entry.rate() })
+/// `None` if no replica shares the rate.
+pub(in crate::control::fleet) async fn read(
+    store: &mut Store,
+    target: &Target,
+) -> Result<Option<RateView>, Trouble> {
+    let found: Option<(Rate, u64, Vec<redis::Value>)> =
+        store.read_rate(SCRIPT, &target.field()).await?;
+    let Some((lowest, spent, rows)) = found else { return Ok(None) };
+    let in_words = |(calls, millis)| Input::Rate(calls, Duration::from_millis(millis)).to_string();
+    let (rate, replicas) = (in_words(lowest), rows.len());
+    let share = |row| {
+        let (replica, stated, spent, refused, delayed): Row = redis::from_redis_value(row).ok()?;
+        let share = u64::from(lowest.0) / replicas as u64;
+        Some(RateShare { replica, share, spent, refused, delayed, stated: in_words(stated) })
     };
-    let mut shares: Vec<RateShare> = fields.iter().filter_map(share).collect();
-    let (replicas, agreeing) = (shares.len(), shares.iter().filter(|it| it.stated == rate).count());
-    let spent = shares.iter().fold(0_u64, |sum, it| sum.saturating_add(it.spent));
+    let mut shares: Vec<RateShare> = rows.into_iter().filter_map(share).collect();
+    let agreeing = shares.iter().filter(|it| it.stated == rate).count();
     shares.sort_by_cached_key(|it| {
-        ((it.stated == rate) == (2 * agreeing > replicas), Reverse(it.share), it.replica.clone())
+        ((it.stated == rate) == (2 * agreeing > replicas), Reverse(it.spent), it.replica.clone())
     });
     shares.truncate(MOST_LISTED);
-    Some(RateView { rate, is_disputed: agreeing < replicas, replicas, spent, shares })
+    Ok(Some(RateView { rate, is_disputed: agreeing < replicas, replicas, spent, shares }))
 }

@@ -8,6 +8,8 @@ mod store;
 
 use std::time::Duration;
 
+use tokio::runtime::Handle;
+
 use super::address::Address;
 use super::request::Request;
 use super::{Fleet, Receipt, join_at};
@@ -31,7 +33,8 @@ impl Process {
         let (_guard, link) = (isolate(), server.link());
         let config = Config::builder().open_for(Duration::from_secs(600)).build().unwrap();
         let pay = register("pay", config).unwrap();
-        let fleet = join_at(Address::simulated(link.clone()), "shop".to_owned()).await;
+        let fleet =
+            join_at(Address::simulated(link.clone()), "shop".to_owned(), Handle::current()).await;
         Self { pay, fleet, link }
     }
 

@@ -1,0 +1,173 @@
+-- Draws from shared rates for one replica. `policies/rate/share/exchange.rs` describes a request and its answer.
+-- KEYS[1] is the service's status and ARGV[1] the replica. Each further key is a rate, and its argument a request.
+local FORMAT, SLOTS = 2, 64
+local SILENCE, DISPUTE, ABSENCE, KEPT = 3000, 30000, 60000, 30000
+local min, max, floor, ceil = math.min, math.max, math.floor, math.ceil
+local clock = redis.call('TIME')
+local now, replica = clock[1] * 1000 + floor(clock[2] / 1000), ARGV[1]
+
+local function decode(read, text, format)
+  local is_sound, record = pcall(read, text or '')
+  return is_sound and type(record) == 'table' and record.format == format and record
+end
+
+-- A log lists times in order, each with the amount that was drawn for it. Returns the time under which the amount
+-- went. Once the log is long, new times are rounded up, so that it stays short.
+local function record(log, time, amount, is_new)
+  local times, amounts, i = log.times, log.amounts, #log.times
+  if is_new and i >= SLOTS then
+    local slot = ceil(log.millis / SLOTS)
+    time = ceil(time / slot) * slot
+  end
+  while i > 0 and times[i] > time do i = i - 1 end
+  if times[i] == time then
+    amounts[i] = max(0, amounts[i] + amount)
+  elseif amount > 0 then
+    table.insert(times, i + 1, time)
+    table.insert(amounts, i + 1, amount)
+  end
+  return time
+end
+
+-- Puts the draws `new` in place of `old`.
+local function replace(log, old, new)
+  local changes = {}
+  for _, draw in ipairs(old) do changes[draw[1]] = (changes[draw[1]] or 0) - draw[2] end
+  for _, draw in ipairs(new) do changes[draw[1]] = (changes[draw[1]] or 0) + draw[2] end
+  for time, amount in pairs(changes) do
+    if amount ~= 0 then record(log, time, amount) end
+  end
+end
+
+-- Cancels the bookings of silent replicas and forgets old ones. Also takes over what the leases of format 1 say was spent.
+local function sweep(key, log)
+  local all, has_leases = redis.call('HGETALL', key), false
+  for i = 1, #all, 2 do
+    local field = all[i]
+    local entry = field:find('^drawn:') and decode(cmsgpack.unpack, all[i + 1], FORMAT)
+    local lease = field:find('^replica:') and decode(cjson.decode, all[i + 1], 1)
+    local at = tonumber((entry or lease or {}).at)
+    if at and now - at > log.millis + KEPT then
+      redis.call('HDEL', key, field)
+    elseif at and lease then
+      local old = decode(cmsgpack.unpack, redis.call('HGET', key, 'drawn:' .. field:sub(9)), FORMAT)
+      local held = {{at, tonumber(lease.spent) or 0}}
+      replace(log, old and old.held or {}, held)
+      redis.call('HSET', key, 'drawn:' .. field:sub(9), cmsgpack.pack({format = FORMAT, at = at, held = held, told = all[i + 1]}))
+      has_leases = true
+    elseif at and now - at > SILENCE then
+      local kept = {}
+      for _, draw in ipairs(entry.held) do
+        if draw[1] <= at + SILENCE then table.insert(kept, draw) end
+      end
+      if #kept < #entry.held then
+        replace(log, entry.held, kept)
+        entry.held = kept
+        redis.call('HSET', key, field, cmsgpack.pack(entry))
+      end
+    end
+  end
+  if not has_leases then redis.call('HDEL', key, 'sum') end
+  log.swept = now
+end
+
+-- Brings the log into line with what the replica has spent and still holds. Returns the sum of what still counts.
+local function reconcile(log, entry, ask)
+  replace(log, entry and entry.held or {}, ask.held)
+  local untold = ask.total - (entry and entry.life == ask.life and entry.total or 0)
+  -- What an evicted key's earlier life drew is spent.
+  if entry and entry.life ~= ask.life then replace(log, {}, entry.held) end
+  for _, spent in ipairs(ask.spent) do
+    if untold <= 0 then break end
+    record(log, now - spent[1], min(untold, spent[2]), true)
+    untold = untold - spent[2]
+  end
+  local times, amounts, sum = {}, {}, 0
+  for i, time in ipairs(log.times) do
+    if time + log.millis > now and log.amounts[i] > 0 then
+      times[#times + 1], amounts[#amounts + 1], sum = time, log.amounts[i], sum + log.amounts[i]
+    end
+  end
+  log.times, log.amounts = times, amounts
+  return sum
+end
+
+local function serve(key, text)
+  local ask, stored = cjson.decode(text), redis.call('HMGET', key, 'log', 'drawn:' .. replica, 'sum')
+  local entry = decode(cmsgpack.unpack, stored[2], FORMAT)
+  local log = decode(cmsgpack.unpack, stored[1], FORMAT)
+    or {format = FORMAT, times = {}, amounts = {}, stated = 0, swept = 0, demand = 0, asked = 0, demanded = 0, paced = 0}
+  -- The lowest rate that any replica has stated lately holds for all.
+  if log.by == replica or now - log.stated > DISPUTE or ask.calls * log.millis <= log.calls * ask.millis then
+    log.calls, log.millis, log.by, log.stated = ask.calls, ask.millis, replica, now
+  end
+  local limit, period = log.calls, log.millis
+  local is_urgent = stored[3] or (log.times[#log.times] or 0) > now + SILENCE / 3
+  if math.abs(now - log.swept) >= (is_urgent and SILENCE / 3 or max(SILENCE, period / 16)) then sweep(key, log) end
+  local sum = reconcile(log, entry, ask)
+
+  -- While there are normal calls, low-priority ones leave them a margin, and are paced to what they leave over.
+  local memory = min(period, ABSENCE / 2)
+  log.demand, log.asked = log.demand * math.exp(min(0, log.asked - now) / memory) + ask.demand, now
+  if ask.demand > 0 then log.demanded = now end
+  local demand, gives_way = log.demand * period / memory, now - log.demanded < ABSENCE
+  local margin = gives_way and ceil(min(demand, limit / 25)) or 0
+  local function pace(amount)
+    if gives_way then log.paced = max(log.paced, now) + period * min(1, amount / max(1, limit - demand)) end
+  end
+  pace(ask.unpaced)
+
+  -- Draws are granted in order of time. `sum` is what counts at `from`, which is the log from its place `first` on.
+  local from, first = now, 1
+  local function find(cost, is_low)
+    if cost > limit then return now + DISPUTE + 8 * period end
+    local time, i, rest = from, first, sum
+    while rest + min(limit, cost + (is_low and margin or 0)) > limit do
+      time, i, rest = log.times[i] + period, i + 1, rest - log.amounts[i]
+    end
+    return is_low and gives_way and max(time, ceil(log.paced - period / 10)) or time, i, rest
+  end
+  local answer = {was_lost = ask.is_known and not entry, for_low = 0, limit = floor(limit * ask.millis / period)}
+  local held, costs = ask.held, {ask.cost, ask.cost}
+  local function grant(amount, leeway, is_low)
+    local stamp = record(log, from + leeway, amount, true)
+    sum, held[#held + 1], answer.draws = sum + amount, {stamp, amount}, answer.draws or {}
+    table.insert(answer.draws, {stamp, from - now, amount})
+    if is_low then
+      answer.for_low = answer.for_low + amount
+      pace(amount)
+    end
+  end
+  for _, want in ipairs(answer.was_lost and {} or ask.wants) do
+    while want.calls > 0 do
+      local time, i, rest = find(want.cost, want.is_low)
+      if time - now > want.patience then
+        costs[want.is_low and 2 or 1] = min(costs[want.is_low and 2 or 1], want.cost)
+        break
+      end
+      from, first, sum = time, i, rest
+      local calls = want.is_low and 1 or min(want.calls, floor((limit - sum) / want.cost))
+      grant(calls * want.cost, ask.leeway, want.is_low)
+      want.calls = want.calls - calls
+    end
+  end
+  -- No replica draws ahead more than a quarter of what is left.
+  for class = 1, (from > now or answer.was_lost) and 0 or gives_way and 1 or 2 do
+    local amount = min(ask.ahead[class], floor((limit - sum) / 4 / ask.cost) * ask.cost)
+    if amount > 0 then grant(amount, ask.lifetime, class == 2) end
+  end
+  answer.left = from > now and 0 or max(0, limit - sum)
+  answer.shortages = {{costs[1], find(costs[1], false) - now}, {costs[2], find(costs[2], true) - now}}
+
+  entry = {format = FORMAT, at = now, life = ask.life, total = ask.total, held = held, told = text}
+  redis.call('HSET', key, 'log', cmsgpack.pack(log), 'drawn:' .. replica, cmsgpack.pack(entry))
+  -- Only this clears away a rate that nobody uses any more, so the store's ACL may forbid it.
+  redis.pcall('PEXPIRE', key, string.format('%d', max(now, log.times[#log.times] or 0) - now + period + 2 * KEPT))
+  return cjson.encode(answer)
+end
+
+-- The first answer changes when the store is emptied. Writing it fails at once if the store is full.
+local answers = {redis.call('HGET', KEYS[1], 'began') or string.format('%d', now)}
+redis.call('HSET', KEYS[1], 'began', answers[1])
+for i = 2, #KEYS do answers[i] = serve(KEYS[i], ARGV[i]) end
+return answers

@@ -1,0 +1,279 @@
+//! What a replica tells the store of a shared rate, and what it makes of the answer.
+//!
+//! A request says all that the replica has spent and still holds, and the store brings its record into line with that.
+//! So one kind of request gives back unused draws, pays for credit and restores a lost record, and it does no harm if
+//! it is lost or repeated. `control/fleet/rates/draw.lua` is the store's side.
+
+use std::time::Duration;
+
+use super::{Draw, PATIENCE, Share, Shortage};
+use crate::base::time::Moment;
+use crate::policies::queue::Needs;
+
+/// A busy replica draws ahead what it uses in this time.
+const AHEAD: Duration = Duration::from_millis(100);
+/// A replica with bookings repeats them this often. The store cancels them after three times as long.
+const RENEWAL: Duration = Duration::from_secs(1);
+/// The replicas have this long to restore a record that the store has lost.
+const RESTORING: Duration = Duration::from_secs(2);
+/// An unchanged share is told to the store again after this long, or after a sixteenth of a longer period, in case
+/// the store has evicted its record.
+const REMINDER: Duration = Duration::from_secs(60);
+/// Bounds the work of one request. Further waiters go into the next.
+const MOST_WANTS: usize = 128;
+
+/// Times are in milliseconds, and each pair of values is for calls of normal and of low priority.
+#[derive(Debug)]
+#[cfg_attr(feature = "fleet", derive(serde::Serialize))]
+pub(crate) struct Request {
+    /// The rate as this replica states it.
+    calls: u32,
+    millis: u64,
+    /// All that has been spent, counted from the start of `life`, and the last period's part of it by age.
+    total: u64,
+    life: u32,
+    spent: Vec<(u64, u64)>,
+    /// The draws that are kept: the stamp and the amount of each.
+    held: Vec<(u64, u64)>,
+    /// The store should have a record of this replica, so if it has none, it has lost one.
+    is_known: bool,
+    wants: Vec<Want>,
+    ahead: [u64; 2],
+    /// The cost of a typical call.
+    cost: u64,
+    /// What is new since the last request: the demand of normal calls, and what low-priority ones spent on credit.
+    demand: u64,
+    unpaced: u64,
+    /// The store records a draw this long after it begins: one for waiting calls, and one that is drawn ahead.
+    leeway: u64,
+    lifetime: u64,
+    refused: u64,
+    delayed: u64,
+}
+
+/// So many waiters in a row, which would each accept a booking that is up to `patience` ahead.
+#[derive(Debug)]
+#[cfg_attr(feature = "fleet", derive(serde::Serialize))]
+struct Want {
+    cost: u64,
+    calls: u64,
+    patience: u64,
+    is_low: bool,
+}
+
+#[derive(Debug)]
+#[cfg_attr(feature = "fleet", derive(serde::Deserialize))]
+pub(crate) struct Answer {
+    pub(crate) was_lost: bool,
+    limit: u64,
+    left: u64,
+    /// A cost, and the wait for it.
+    shortages: [(u64, u64); 2],
+    /// The stamp, the wait and the amount of each draw. `for_low` of their sum is for low-priority calls.
+    #[cfg_attr(feature = "fleet", serde(default))]
+    draws: Vec<(u64, u64, u64)>,
+    for_low: u64,
+}
+
+/// What a share remembers of its earlier requests.
+#[derive(Debug)]
+pub(super) struct History {
+    /// Tells this share from an earlier one for the same key, which was evicted with its total.
+    life: u32,
+    requested: Moment,
+    pub(super) answered: Moment,
+    /// About what was spent in the last `AHEAD`.
+    recent: [f64; 2],
+    is_drawing_ahead: bool,
+    /// The cost of waiters that has been reported as demand, and must not be again when they spend it.
+    announced: u64,
+}
+
+impl Default for History {
+    fn default() -> Self {
+        Self {
+            life: fastrand::u32(..),
+            requested: Moment::LONG_AGO,
+            answered: Moment::LONG_AGO,
+            recent: [0.0; 2],
+            is_drawing_ahead: false,
+            announced: 0,
+        }
+    }
+}
+
+/// The time that a waiting call is allowed for taking its draw. If it takes longer, the store is told.
+pub(super) fn leeway(period: Duration) -> Duration {
+    (period / 128).min(Duration::from_millis(50))
+}
+
+/// How long a draw can be used.
+fn lifetime(period: Duration) -> Duration {
+    (period / 4).clamp(Duration::from_millis(20), PATIENCE)
+}
+
+fn millis(time: Duration) -> u64 {
+    time.as_nanos().div_ceil(1_000_000).min(1 << 48) as u64
+}
+
+impl Share {
+    /// The request that is due, if any. `waiters` are those to draw for, each with how far ahead it may book.
+    pub(crate) fn request(
+        &mut self,
+        waiters: impl Iterator<Item = (Needs, Duration)>,
+        now: Moment,
+    ) -> Option<Request> {
+        let due = self.due.take_if(|due| *due <= now)?;
+        if !std::mem::take(&mut self.has_to_tell) && self.held.is_empty() {
+            return None;
+        }
+        self.asked = Some(due);
+        self.held.retain(|it| now < it.until);
+        let is_drawing = now >= self.doubted_until;
+        let wants = self.wants(waiters.filter(|it| is_drawing && it.0.cost > 0), now);
+        let wanted = wants.iter().filter(|it| !it.is_low).map(|it| it.cost * it.calls).sum();
+        let (period, spent_unannounced) =
+            (self.rate.1, self.taken[0].saturating_sub(self.history.announced));
+        let announced = self.history.announced.saturating_sub(self.taken[0]);
+        self.history.announced = announced.max(wanted);
+        let ahead = self.ahead(now).map(|it| if is_drawing { it } else { 0 });
+        self.history.is_drawing_ahead = ahead != [0; 2];
+        Some(Request {
+            calls: self.rate.0,
+            millis: millis(period),
+            total: self.total,
+            life: self.history.life,
+            spent: self.spending.by_age(period, now),
+            held: self.held.iter().map(|it| (it.stamp, it.amount)).collect(),
+            is_known: now < self.history.answered.plus(period).plus(RESTORING),
+            cost: wants.last().map_or(self.cost.max(1), |it| it.cost),
+            wants,
+            ahead,
+            demand: spent_unannounced + self.history.announced - announced,
+            unpaced: std::mem::take(&mut self.on_credit)[1],
+            leeway: millis(leeway(period)),
+            lifetime: millis(lifetime(period)),
+            refused: self.refused,
+            delayed: self.delayed,
+        })
+    }
+
+    /// Lists the waiters that what is held does not cover, and gives up the draws that no waiter needs.
+    fn wants(
+        &mut self,
+        waiters: impl Iterator<Item = (Needs, Duration)>,
+        now: Moment,
+    ) -> Vec<Want> {
+        self.for_low = self.held(true, now);
+        let (mut spare, mut for_low) = (self.held(false, now), self.for_low);
+        let mut wants: Vec<Want> = Vec::new();
+        for (Needs { cost, is_low, .. }, patience) in waiters {
+            let patience = millis(patience);
+            let is_alike =
+                |it: &&mut Want| (it.cost, it.patience, it.is_low) == (cost, patience, is_low);
+            if wants.is_empty() && cost <= spare && (!is_low || cost <= for_low) {
+                spare -= cost;
+                for_low -= if is_low { cost } else { 0 };
+            } else if let Some(want) = wants.last_mut().filter(is_alike) {
+                want.calls += 1;
+            } else if wants.len() < MOST_WANTS {
+                wants.push(Want { cost, calls: 1, patience, is_low });
+            } else {
+                break;
+            }
+        }
+        // A remainder that is too small for the next waiter could keep the store from granting that waiter's cost.
+        let has_a_remainder = wants.first().is_some_and(|it| !it.is_low);
+        for draw in self.held.iter_mut().rev().filter(|it| has_a_remainder || now < it.from) {
+            let part = spare.min(draw.amount);
+            draw.amount -= part;
+            spare -= part;
+        }
+        self.held.retain(|it| it.amount > 0);
+        wants
+    }
+
+    /// How much more to draw ahead, in whole calls.
+    fn ahead(&mut self, now: Moment) -> [u64; 2] {
+        let elapsed = now.since(std::mem::replace(&mut self.history.requested, now));
+        let fading = AHEAD.div_duration_f64(AHEAD.saturating_add(elapsed));
+        // What one replica holds is kept from the others. So as the rate runs short, a replica holds no more than it
+        // uses in a hundredth of the period.
+        let least = (self.rate.1 / 100).div_duration_f64(AHEAD);
+        let scale = (4.0 * self.left as f64 / self.limit as f64).max(least).min(1.0);
+        let (taken, cost) = (std::mem::take(&mut self.taken), self.cost.max(1));
+        let held = [self.held(false, now) - self.for_low, self.for_low];
+        [0, 1].map(|it| {
+            let recent = &mut self.history.recent[it];
+            *recent = (*recent + taken[it] as f64) * fading;
+            ((*recent * scale) as u64).saturating_sub(held[it]) / cost * cost
+        })
+    }
+
+    /// Takes the store's answer to the request that is under way.
+    pub(crate) fn take_answer(&mut self, answer: &Answer, now: Moment) {
+        let after = |wait: u64| now.plus(Duration::from_millis(wait));
+        let period = self.rate.1;
+        self.asked = None;
+        self.history.answered = now;
+        if answer.was_lost {
+            self.doubted_until = now.plus(RESTORING.min(period));
+        }
+        if now >= self.doubted_until {
+            self.limit = answer.limit.max(1);
+            self.left = answer.left;
+            self.shortages = answer.shortages.map(|(cost, it)| Shortage { cost, until: after(it) });
+        }
+        self.for_low += answer.for_low;
+        for &(stamp, wait, amount) in &answer.draws {
+            let (from, until) = (after(wait), after(wait).plus(lifetime(period)));
+            let place = self.held.partition_point(|it| it.from <= from.plus(leeway(period)));
+            let is_alike =
+                |it: &&mut Draw| it.stamp == stamp && from <= it.from.plus(leeway(period));
+            // Waiters that come one by one often get the same booking, and would otherwise make a long list.
+            match self.held.range_mut(..place).next_back().filter(is_alike) {
+                Some(draw) => draw.amount += amount,
+                None => self.held.insert(place, Draw { amount, from, until, stamp }),
+            }
+        }
+        let in_hand: u64 = self.held.iter().filter(|it| it.from <= now).map(|it| it.amount).sum();
+        let is_busy = self.history.is_drawing_ahead && in_hand > 0;
+        self.draws_again_at = if is_busy { self.total + in_hand - in_hand / 4 } else { u64::MAX };
+        if let Some(first) = self.held.front() {
+            self.look_by(first.until.min(now.plus(RENEWAL)));
+        }
+    }
+
+    /// No answer is coming. The store will cancel the bookings that are not renewed.
+    pub(crate) fn take_failure(&mut self, now: Moment) {
+        self.due = None;
+        self.asked = None;
+        self.has_to_tell = true;
+        self.held.retain(|it| it.from < now.plus(RENEWAL));
+    }
+
+    /// Has the store told again at `moment` what this replica has spent. A `routine` reminder is left out if the
+    /// store has heard lately. Returns whether there is anything to tell.
+    pub(crate) fn remind(&mut self, routine: bool, moment: Moment) -> bool {
+        let period = self.rate.1;
+        let is_fresh = moment < self.history.answered.plus(REMINDER.max(period / 16));
+        let counts = moment < self.spending.falls_to(0, period) && !(routine && is_fresh);
+        if counts {
+            self.ask_by(moment);
+        }
+        counts
+    }
+
+    /// Has the store told at `moment` what rate this replica states, even if it has spent none of it.
+    pub(crate) fn state_the_rate(&mut self, moment: Moment) {
+        self.ask_by(moment);
+    }
+
+    /// Has the store given back at once all that no waiter needs.
+    pub(crate) fn settle(&mut self, now: Moment) {
+        self.held.retain(|it| now < it.from);
+        self.taken = [0; 2];
+        self.history.recent = [0.0; 2];
+        self.ask_by(now);
+    }
+}
