@@ -76,6 +76,9 @@ impl Policies {
 
     /// Follows a hand-over. Has the store asked if the waiters lack a draw.
     pub(super) fn draw_for_the_line(&mut self, now: Moment) {
+        if self.queue.calls() == 0 {
+            self.with_share(Share::note_empty_line);
+        }
         let Some((first, most)) = self.line_at_a_shared_rate(now) else { return };
         let waiting = self.queue.waiting_cost().clamp(first.cost, most);
         let needed = self.queue.ahead_of_the_line().cost.saturating_add(waiting);
@@ -127,7 +130,8 @@ impl Policies {
             has_room
         });
         let waiters = self.queue.woken().copied().chain(in_line).map(|it| (it, patience(it)));
-        self.rate.as_mut()?.share.as_mut()?.request(waiters, now)
+        let has_max_wait = self.breaker.config().max_wait().is_some();
+        self.rate.as_mut()?.share.as_mut()?.request(waiters, has_max_wait, now)
     }
 
     /// Takes the store's answer, or `None` if there is none. Waiters that now have no chance are woken to be refused.
@@ -136,22 +140,23 @@ impl Policies {
             Some(answer) => share.take_answer(answer, now),
             None => share.take_failure(now),
         });
-        if self.queue.is_idle() {
-            return;
-        }
         self.hand_over(now);
         let Some(rate) = &self.rate else { return };
         let max_wait = self.breaker.config().max_wait().unwrap_or_default();
         let (mut ahead, mut hopeless) = (self.queue.ahead_of_the_line().cost, Vec::new());
         for (place, needs, since) in self.queue.waiters().take(MOST_CHECKED) {
-            match rate.obstacle(needs, ahead, now) {
-                Some(Obstacle::Rate(Some(wait)))
-                    if needs.waits_for == WaitsFor::Limits
-                        && now.after(wait) > since.plus(max_wait) =>
-                {
-                    hopeless.push(place);
-                }
-                _ => ahead = ahead.saturating_add(needs.cost),
+            let is_in_time = |ahead| match rate.obstacle(needs, ahead, now) {
+                Some(Obstacle::Rate(Some(wait))) => Some(now.after(wait) <= since.plus(max_wait)),
+                _ => None,
+            };
+            // A waiter that asks again leaves nothing for those ahead, and must not just join the line again.
+            if needs.waits_for == WaitsFor::Limits
+                && is_in_time(ahead) == Some(false)
+                && is_in_time(0) != Some(true)
+            {
+                hopeless.push(place);
+            } else {
+                ahead = ahead.saturating_add(needs.cost);
             }
         }
         for place in hopeless {

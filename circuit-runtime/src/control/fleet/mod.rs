@@ -109,7 +109,8 @@ async fn join_at(address: Address, service: String, for_rates: Handle) -> Fleet 
     });
     shared.registry.set_member(Some(Arc::clone(&shared) as _));
     tokio::spawn(Replica::new(Arc::clone(&shared), Arc::clone(&address)).run(queue, ready));
-    rates::start(&shared, address, &for_rates);
+    let drawer = rates::Drawer::new(&shared.registry, address, &shared.service, &shared.id);
+    for_rates.spawn(drawer.run(rates::HEARTBEAT));
     let gives_up = tokio::time::Instant::now() + JOINING;
     let has_answered = tokio::time::timeout_at(gives_up, first_turn).await.is_ok();
     let _ = tokio::time::timeout_at(gives_up, rates::settle(shared.link())).await;

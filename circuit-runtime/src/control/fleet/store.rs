@@ -45,7 +45,7 @@ for i = 4, #ARGV, 2 do
 end
 return 1";
 
-const DIGEST: &str = "return redis.sha1hex(ARGV[1])";
+pub(super) const DIGEST: &str = "return redis.sha1hex(ARGV[1])";
 
 pub(super) type Fields = HashMap<Vec<u8>, Vec<u8>>;
 /// A field and its new value, or `None` to delete it.

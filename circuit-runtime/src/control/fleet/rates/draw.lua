@@ -1,7 +1,10 @@
 -- Draws from shared rates for one replica. `policies/rate/share/exchange.rs` describes a request and its answer.
 -- KEYS[1] is the service's status and ARGV[1] the replica. Each further key is a rate, and its argument a request.
 local FORMAT, SLOTS = 2, 64
-local SILENCE, DISPUTE, ABSENCE, KEPT = 3000, 30000, 60000, 30000
+-- How long a lower rate holds, low-priority calls give way after a normal one, and an entry outlasts its period.
+local DISPUTE, ABSENCE, KEPT = 30000, 60000, 30000
+-- Bookings are renewed this often, or sooner if the replica's death would waste much of a short period.
+local RENEWAL, QUICKEST = 1000, 100
 local min, max, floor, ceil = math.min, math.max, math.floor, math.ceil
 local clock = redis.call('TIME')
 local now, replica = clock[1] * 1000 + floor(clock[2] / 1000), ARGV[1]
@@ -29,7 +32,7 @@ local function record(log, time, amount, is_new)
   return time
 end
 
--- Puts the draws `new` in place of `old`.
+-- Puts the draws `new` in place of `old`. A draw is its time in the log, its amount, and the wait until it begins.
 local function replace(log, old, new)
   local changes = {}
   for _, draw in ipairs(old) do changes[draw[1]] = (changes[draw[1]] or 0) - draw[2] end
@@ -51,14 +54,14 @@ local function sweep(key, log)
       redis.call('HDEL', key, field)
     elseif at and lease then
       local old = decode(cmsgpack.unpack, redis.call('HGET', key, 'drawn:' .. field:sub(9)), FORMAT)
-      local held = {{at, tonumber(lease.spent) or 0}}
+      local held = {{at, tonumber(lease.spent) or 0, 0}}
       replace(log, old and old.held or {}, held)
-      redis.call('HSET', key, 'drawn:' .. field:sub(9), cmsgpack.pack({format = FORMAT, at = at, held = held, told = all[i + 1]}))
+      redis.call('HSET', key, 'drawn:' .. field:sub(9), cmsgpack.pack({format = FORMAT, at = at, held = held, renewal = RENEWAL, told = all[i + 1]}))
       has_leases = true
-    elseif at and now - at > SILENCE then
+    elseif at and now - at > 3 * entry.renewal then
       local kept = {}
       for _, draw in ipairs(entry.held) do
-        if draw[1] <= at + SILENCE then table.insert(kept, draw) end
+        if draw[3] <= 3 * entry.renewal then table.insert(kept, draw) end
       end
       if #kept < #entry.held then
         replace(log, entry.held, kept)
@@ -96,22 +99,30 @@ local function serve(key, text)
   local ask, stored = cjson.decode(text), redis.call('HMGET', key, 'log', 'drawn:' .. replica, 'sum')
   local entry = decode(cmsgpack.unpack, stored[2], FORMAT)
   local log = decode(cmsgpack.unpack, stored[1], FORMAT)
-    or {format = FORMAT, times = {}, amounts = {}, stated = 0, swept = 0, demand = 0, asked = 0, demanded = 0, paced = 0}
+    or {format = FORMAT, times = {}, amounts = {}, stated = 0, swept = 0, booked = 0, much_booked = 0, demand = 0, span = 0, demanded = 0, paced = 0}
   -- The lowest rate that any replica has stated lately holds for all.
   if log.by == replica or now - log.stated > DISPUTE or ask.calls * log.millis <= log.calls * ask.millis then
     log.calls, log.millis, log.by, log.stated = ask.calls, ask.millis, replica, now
   end
   local limit, period = log.calls, log.millis
-  local is_urgent = stored[3] or (log.times[#log.times] or 0) > now + SILENCE / 3
-  if math.abs(now - log.swept) >= (is_urgent and SILENCE / 3 or max(SILENCE, period / 16)) then sweep(key, log) end
+  local quick = min(RENEWAL, max(QUICKEST, floor(period / 10)))
+  local pause = log.much_booked > now and quick or (stored[3] or log.booked > now) and RENEWAL or max(3000, period / 16)
+  if math.abs(now - log.swept) >= pause then sweep(key, log) end
   local sum = reconcile(log, entry, ask)
 
   -- While there are normal calls, low-priority ones leave them a margin, and are paced to what they leave over.
-  local memory = min(period, ABSENCE / 2)
-  log.demand, log.asked = log.demand * math.exp(min(0, log.asked - now) / memory) + ask.demand, now
-  if ask.demand > 0 then log.demanded = now end
-  local demand, gives_way = log.demand * period / memory, now - log.demanded < ABSENCE
-  local margin = gives_way and ceil(min(demand, limit / 25)) or 0
+  -- Their demand is a mean over about the time in which the rate allows 32 calls, less the times of their absence.
+  local memory, gap = min(period, max(1000, 32 * ask.cost * period / limit)), max(0, now - log.demanded)
+  if ask.demand > 0 then
+    local fading = math.exp(-gap / memory)
+    if gap < ABSENCE then log.demand, log.span = log.demand * fading + ask.demand, log.span * fading + gap end
+    log.demanded, gap = now, 0
+  end
+  local demand, gives_way = log.demand * period / max(log.span + gap / 8, memory / 8), gap < ABSENCE
+  -- The margin is that of one process, from `policies/priority/reserve.rs`.
+  local for_the_peak = 0.5 + (ask.has_max_wait and 0 or 3 * math.sqrt(demand / ask.cost))
+  local for_a_run = math.log(0.01) / math.log(min(0.999, demand / limit))
+  local margin = gives_way and ceil(min(for_the_peak, for_a_run)) * ask.cost or 0
   local function pace(amount)
     if gives_way then log.paced = max(log.paced, now) + period * min(1, amount / max(1, limit - demand)) end
   end
@@ -125,14 +136,15 @@ local function serve(key, text)
     while rest + min(limit, cost + (is_low and margin or 0)) > limit do
       time, i, rest = log.times[i] + period, i + 1, rest - log.amounts[i]
     end
-    return is_low and gives_way and max(time, ceil(log.paced - period / 10)) or time, i, rest
+    if is_low and gives_way then time = min(max(time, ceil(log.paced - period / 10)), log.demanded + ABSENCE) end
+    return time, i, rest
   end
   local answer = {was_lost = ask.is_known and not entry, for_low = 0, limit = floor(limit * ask.millis / period)}
   local held, costs = ask.held, {ask.cost, ask.cost}
   local function grant(amount, leeway, is_low)
     local stamp = record(log, from + leeway, amount, true)
-    sum, held[#held + 1], answer.draws = sum + amount, {stamp, amount}, answer.draws or {}
-    table.insert(answer.draws, {stamp, from - now, amount})
+    sum, held[#held + 1], answer.draws = sum + amount, {stamp, amount, from - now}, answer.draws or {}
+    table.insert(answer.draws, {stamp, amount, from - now, leeway})
     if is_low then
       answer.for_low = answer.for_low + amount
       pace(amount)
@@ -159,7 +171,13 @@ local function serve(key, text)
   answer.left = from > now and 0 or max(0, limit - sum)
   answer.shortages = {{costs[1], find(costs[1], false) - now}, {costs[2], find(costs[2], true) - now}}
 
-  entry = {format = FORMAT, at = now, life = ask.life, total = ask.total, held = held, told = text}
+  local booked, last = 0, 0
+  for _, draw in ipairs(held) do
+    if draw[3] > 0 then booked, last = booked + draw[2], max(last, now + draw[3]) end
+  end
+  answer.renewal, log.booked = RENEWAL, max(log.booked, last)
+  if booked > limit / 32 then answer.renewal, log.much_booked = quick, max(log.much_booked, last) end
+  entry = {format = FORMAT, at = now, life = ask.life, total = ask.total, held = held, renewal = answer.renewal, told = text}
   redis.call('HSET', key, 'log', cmsgpack.pack(log), 'drawn:' .. replica, cmsgpack.pack(entry))
   -- Only this clears away a rate that nobody uses any more, so the store's ACL may forbid it.
   redis.pcall('PEXPIRE', key, string.format('%d', max(now, log.times[#log.times] or 0) - now + period + 2 * KEPT))

@@ -18,7 +18,6 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
 use super::address::Address;
-use super::shared::Shared;
 use super::store::{Store, Trouble};
 use super::target::Target;
 use crate::base::sync::shielded;
@@ -26,14 +25,15 @@ use crate::base::time::{Moment, doubled, jittered};
 use crate::dependency::Breaker;
 use crate::dependency::fleet::{Errand, WeakBreaker, open_mailbox, post};
 use crate::policies::rate::share::{Answer, Link, PATIENCE, Request};
+use crate::registry::Registry;
 pub(super) use view::read;
 pub use view::{RateShare, RateView};
 
 const SCRIPT: &str = include_str!("draw.lua");
 /// The most rates in one command, during which the store serves nobody else.
 const BATCH: usize = 64;
-/// An idle replica asks this often whether the store is well, and still has its records.
-const HEARTBEAT: Duration = Duration::from_secs(1);
+/// The time between an idle replica's commands.
+pub(super) const HEARTBEAT: Duration = Duration::from_secs(1);
 /// How often the keys are looked through for reminders, and how far apart those are sent.
 const ROUND: Duration = Duration::from_secs(10);
 const REMINDER_GAP: Duration = Duration::from_micros(100);
@@ -57,33 +57,6 @@ pub(super) fn runtime() -> Handle {
     OWN.clone().unwrap_or_else(Handle::current)
 }
 
-/// Shares this process's rates from now on. The task outlives the membership, since calls may follow `leave`.
-pub(super) fn start(shared: &Shared, address: Arc<Address>, runtime: &Handle) {
-    let link = shared.link();
-    let drawer = Drawer {
-        errands: open_mailbox(link),
-        link: Arc::downgrade(link),
-        address,
-        service: shared.service.clone(),
-        id: shared.id.clone(),
-        store: None,
-        began: String::new(),
-        breakers: BTreeMap::new(),
-        agenda: BTreeMap::new(),
-        filed: 0,
-        settling: Vec::new(),
-        heartbeat: Moment::LONG_AGO,
-        round: Moment::now().plus(ROUND),
-        failures: 0,
-        troubled: None,
-    };
-    runtime.spawn(drawer.run());
-    let now = Moment::now();
-    for breaker in shared.registry.breakers() {
-        breaker.with_share(now, |share| share.state_the_rate(now));
-    }
-}
-
 /// Returns once the store has been given back all that is unused, and told of all that was spent, or has failed.
 pub(super) async fn settle(link: &Link) {
     let (done, settled) = oneshot::channel();
@@ -91,7 +64,8 @@ pub(super) async fn settle(link: &Link) {
     let _ = settled.await;
 }
 
-struct Drawer {
+/// It outlives the process's membership, since calls may follow `leave`.
+pub(super) struct Drawer {
     errands: mpsc::UnboundedReceiver<Errand>,
     /// The link keeps the mailbox open, and so this task running.
     link: Weak<Link>,
@@ -106,7 +80,8 @@ struct Drawer {
     /// The breakers and keys that have a request due, by its time and then in order. A key is not evicted meanwhile.
     agenda: BTreeMap<(Moment, u64), Breaker>,
     filed: u64,
-    /// Each is dropped once the requests that were due by its moment have been made.
+    /// Each is dropped once the requests that were due by its moment have been made. It has no moment until all
+    /// earlier errands are in the agenda.
     settling: Vec<(Moment, oneshot::Sender<()>)>,
     /// When the next of each is due.
     heartbeat: Moment,
@@ -117,25 +92,53 @@ struct Drawer {
 }
 
 impl Drawer {
-    async fn run(mut self) {
+    /// Shares the rates of the breakers of `registry` from now on. `id` names the replica.
+    pub(super) fn new(registry: &Registry, address: Arc<Address>, service: &str, id: &str) -> Self {
+        let (link, now) = (&registry.subscribers.fleet, Moment::now());
+        let errands = open_mailbox(link);
+        for breaker in registry.breakers() {
+            breaker.with_share(now, |share| share.ask_by(now));
+        }
+        Self {
+            errands,
+            link: Arc::downgrade(link),
+            address,
+            service: service.to_owned(),
+            id: id.to_owned(),
+            store: None,
+            began: String::new(),
+            breakers: BTreeMap::new(),
+            agenda: BTreeMap::new(),
+            filed: 0,
+            settling: Vec::new(),
+            heartbeat: Moment::LONG_AGO,
+            round: now.plus(ROUND),
+            failures: 0,
+            troubled: None,
+        }
+    }
+
+    /// An idle replica asks the store after each `pause` whether it is well, and still has its records.
+    pub(super) async fn run(mut self, pause: Duration) {
         loop {
             while let Ok(errand) = self.errands.try_recv() {
                 self.file(errand);
             }
             let now = Moment::now();
+            for (began, _) in self.settling.iter_mut().filter(|it| it.0 == Moment::NEVER) {
+                self.agenda.values().for_each(|it| it.with_share(now, |share| share.settle(now)));
+                *began = now;
+            }
             let due = self.agenda.keys().next().map_or(Moment::NEVER, |it| it.0);
             if self.errands.is_empty() {
                 self.settling.retain(|it| due <= it.0);
             }
-            if self.failures > 0 {
-                self.drop_the_agenda(now);
-            }
             let next = if self.failures > 0 { self.heartbeat } else { self.heartbeat.min(due) };
             if next <= now && !self.breakers.is_empty() {
-                self.turn(now).await;
+                self.turn(pause, now).await;
                 continue;
             }
-            let rest = if self.breakers.is_empty() { ROUND } else { next.since(now) };
+            let rest = if self.breakers.is_empty() { Duration::MAX } else { next.since(now) };
             match timeout(rest, self.errands.recv()).await {
                 Ok(Some(errand)) => self.file(errand),
                 Ok(None) => return self.drop_the_agenda(Moment::now()),
@@ -151,11 +154,7 @@ impl Drawer {
                 self.filed += 1;
                 self.agenda.insert((due, self.filed), breaker);
             }
-            Errand::Settle(done) => {
-                let now = Moment::now();
-                self.agenda.values().for_each(|it| it.with_share(now, |share| share.settle(now)));
-                self.settling.push((now, done));
-            }
+            Errand::Settle(done) => self.settling.push((Moment::NEVER, done)),
         }
     }
 
@@ -167,7 +166,7 @@ impl Drawer {
         self.settling.clear();
     }
 
-    async fn turn(&mut self, now: Moment) {
+    async fn turn(&mut self, pause: Duration, now: Moment) {
         let (mut asking, mut requests) = (Vec::new(), Vec::new());
         while asking.len() < BATCH
             && let Some(due) = self.agenda.first_entry().filter(|it| it.key().0 <= now)
@@ -212,9 +211,9 @@ impl Drawer {
         if is_failing {
             self.heartbeat = now.plus(jittered(doubled(FIRST_RETRY, self.failures, HEARTBEAT), 2));
             self.failures = self.failures.saturating_add(1);
-            return;
+            return self.drop_the_agenda(now);
         }
-        self.heartbeat = now.plus(HEARTBEAT);
+        self.heartbeat = now.plus(pause);
         self.failures = 0;
         if was_failing || may_have_lost || now >= self.round {
             self.remind(!was_failing && !may_have_lost, now);
@@ -242,7 +241,8 @@ impl Drawer {
         self.breakers.retain(|_, it| it.upgrade().is_some());
         let mut moment = now;
         for named in self.breakers.values().filter_map(WeakBreaker::upgrade) {
-            named.with_share(now, |share| share.state_the_rate(now));
+            // Even an idle replica states its rate, since the lowest holds for all.
+            named.with_share(now, |share| share.ask_by(now));
             for key in named.all_keys() {
                 key.with_share(now, |share| {
                     if share.remind(routine, moment) {

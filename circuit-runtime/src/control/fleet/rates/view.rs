@@ -62,8 +62,10 @@ pub(in crate::control::fleet) async fn read(
     let in_words = |(calls, millis)| Input::Rate(calls, Duration::from_millis(millis)).to_string();
     let (rate, replicas) = (in_words(lowest), rows.len());
     let share = |row| {
-        let (replica, stated, spent, refused, delayed): Row = redis::from_redis_value(row).ok()?;
+        let (replica, stated, own, refused, delayed): Row = redis::from_redis_value(row).ok()?;
         let share = u64::from(lowest.0) / replicas as u64;
+        // A replica's own figure is coarser than the sum, and errs on the high side.
+        let spent = own.min(spent);
         Some(RateShare { replica, share, spent, refused, delayed, stated: in_words(stated) })
     };
     let mut shares: Vec<RateShare> = rows.into_iter().filter_map(share).collect();

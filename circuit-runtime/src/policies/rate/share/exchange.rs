@@ -12,13 +12,13 @@ use crate::policies::queue::Needs;
 
 /// A busy replica draws ahead what it uses in this time.
 const AHEAD: Duration = Duration::from_millis(100);
-/// A replica with bookings repeats them this often. The store cancels them after three times as long.
-const RENEWAL: Duration = Duration::from_secs(1);
 /// The replicas have this long to restore a record that the store has lost.
 const RESTORING: Duration = Duration::from_secs(2);
 /// An unchanged share is told to the store again after this long, or after a sixteenth of a longer period, in case
 /// the store has evicted its record.
 const REMINDER: Duration = Duration::from_secs(60);
+/// Two answers that name one moment on the store's clock may differ by this much on ours.
+const JITTER: Duration = Duration::from_millis(3);
 /// Bounds the work of one request. Further waiters go into the next.
 const MOST_WANTS: usize = 128;
 
@@ -33,8 +33,8 @@ pub(crate) struct Request {
     total: u64,
     life: u32,
     spent: Vec<(u64, u64)>,
-    /// The draws that are kept: the stamp and the amount of each.
-    held: Vec<(u64, u64)>,
+    /// The draws that are kept: the stamp and the amount of each, and the wait until it begins.
+    held: Vec<(u64, u64, u64)>,
     /// The store should have a record of this replica, so if it has none, it has lost one.
     is_known: bool,
     wants: Vec<Want>,
@@ -44,6 +44,8 @@ pub(crate) struct Request {
     /// What is new since the last request: the demand of normal calls, and what low-priority ones spent on credit.
     demand: u64,
     unpaced: u64,
+    /// Normal calls can wait for their turn, so low-priority ones need leave them only a small margin.
+    has_max_wait: bool,
     /// The store records a draw this long after it begins: one for waiting calls, and one that is drawn ahead.
     leeway: u64,
     lifetime: u64,
@@ -69,10 +71,12 @@ pub(crate) struct Answer {
     left: u64,
     /// A cost, and the wait for it.
     shortages: [(u64, u64); 2],
-    /// The stamp, the wait and the amount of each draw. `for_low` of their sum is for low-priority calls.
+    /// The stamp, the amount, the wait and the leeway of each draw. `for_low` of their sum is for low-priority calls.
     #[cfg_attr(feature = "fleet", serde(default))]
-    draws: Vec<(u64, u64, u64)>,
+    draws: Vec<(u64, u64, u64, u64)>,
     for_low: u64,
+    /// How soon the replica has to renew its bookings. The store cancels them after three times as long.
+    renewal: u64,
 }
 
 /// What a share remembers of its earlier requests.
@@ -103,7 +107,7 @@ impl Default for History {
 }
 
 /// The time that a waiting call is allowed for taking its draw. If it takes longer, the store is told.
-pub(super) fn leeway(period: Duration) -> Duration {
+fn leeway(period: Duration) -> Duration {
     (period / 128).min(Duration::from_millis(50))
 }
 
@@ -121,9 +125,11 @@ impl Share {
     pub(crate) fn request(
         &mut self,
         waiters: impl Iterator<Item = (Needs, Duration)>,
+        has_max_wait: bool,
         now: Moment,
     ) -> Option<Request> {
-        let due = self.due.take_if(|due| *due <= now)?;
+        // A second request would not list the draws of the first, and so would give them back.
+        let due = self.due.take_if(|due| *due <= now && self.asked.is_none())?;
         if !std::mem::take(&mut self.has_to_tell) && self.held.is_empty() {
             return None;
         }
@@ -136,7 +142,8 @@ impl Share {
             (self.rate.1, self.taken[0].saturating_sub(self.history.announced));
         let announced = self.history.announced.saturating_sub(self.taken[0]);
         self.history.announced = announced.max(wanted);
-        let ahead = self.ahead(now).map(|it| if is_drawing { it } else { 0 });
+        let is_busy = now < self.spending.falls_to(0, AHEAD);
+        let ahead = self.ahead(now).map(|it| if is_drawing && is_busy { it } else { 0 });
         self.history.is_drawing_ahead = ahead != [0; 2];
         Some(Request {
             calls: self.rate.0,
@@ -144,13 +151,18 @@ impl Share {
             total: self.total,
             life: self.history.life,
             spent: self.spending.by_age(period, now),
-            held: self.held.iter().map(|it| (it.stamp, it.amount)).collect(),
+            held: self
+                .held
+                .iter()
+                .map(|it| (it.stamp, it.amount, millis(it.from.since(now))))
+                .collect(),
             is_known: now < self.history.answered.plus(period).plus(RESTORING),
             cost: wants.last().map_or(self.cost.max(1), |it| it.cost),
             wants,
             ahead,
             demand: spent_unannounced + self.history.announced - announced,
             unpaced: std::mem::take(&mut self.on_credit)[1],
+            has_max_wait,
             leeway: millis(leeway(period)),
             lifetime: millis(lifetime(period)),
             refused: self.refused,
@@ -215,6 +227,7 @@ impl Share {
         let after = |wait: u64| now.plus(Duration::from_millis(wait));
         let period = self.rate.1;
         self.asked = None;
+        self.is_news |= self.due.is_some_and(|due| due <= now);
         self.history.answered = now;
         if answer.was_lost {
             self.doubted_until = now.plus(RESTORING.min(period));
@@ -225,22 +238,26 @@ impl Share {
             self.shortages = answer.shortages.map(|(cost, it)| Shortage { cost, until: after(it) });
         }
         self.for_low += answer.for_low;
-        for &(stamp, wait, amount) in &answer.draws {
+        for &(stamp, amount, wait, leeway) in &answer.draws {
             let (from, until) = (after(wait), after(wait).plus(lifetime(period)));
-            let place = self.held.partition_point(|it| it.from <= from.plus(leeway(period)));
-            let is_alike =
-                |it: &&mut Draw| it.stamp == stamp && from <= it.from.plus(leeway(period));
+            let recorded = after(wait + leeway);
+            let place = self.held.partition_point(|it| it.from <= from.plus(JITTER));
+            let is_alike = |it: &&mut Draw| it.stamp == stamp && from <= it.from.plus(JITTER);
             // Waiters that come one by one often get the same booking, and would otherwise make a long list.
             match self.held.range_mut(..place).next_back().filter(is_alike) {
-                Some(draw) => draw.amount += amount,
-                None => self.held.insert(place, Draw { amount, from, until, stamp }),
+                Some(draw) if wait > 0 => {
+                    draw.amount += amount;
+                    draw.from = draw.from.max(from);
+                    draw.until = until;
+                }
+                _ => self.held.insert(place, Draw { amount, from, until, recorded, stamp }),
             }
         }
         let in_hand: u64 = self.held.iter().filter(|it| it.from <= now).map(|it| it.amount).sum();
         let is_busy = self.history.is_drawing_ahead && in_hand > 0;
         self.draws_again_at = if is_busy { self.total + in_hand - in_hand / 4 } else { u64::MAX };
         if let Some(first) = self.held.front() {
-            self.look_by(first.until.min(now.plus(RENEWAL)));
+            self.look_by(first.until.min(after(answer.renewal)));
         }
     }
 
@@ -249,7 +266,7 @@ impl Share {
         self.due = None;
         self.asked = None;
         self.has_to_tell = true;
-        self.held.retain(|it| it.from < now.plus(RENEWAL));
+        self.held.retain(|it| it.from <= now);
     }
 
     /// Has the store told again at `moment` what this replica has spent. A `routine` reminder is left out if the
@@ -262,11 +279,6 @@ impl Share {
             self.ask_by(moment);
         }
         counts
-    }
-
-    /// Has the store told at `moment` what rate this replica states, even if it has spent none of it.
-    pub(crate) fn state_the_rate(&mut self, moment: Moment) {
-        self.ask_by(moment);
     }
 
     /// Has the store given back at once all that no waiter needs.

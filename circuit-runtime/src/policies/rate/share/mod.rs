@@ -44,7 +44,8 @@ struct Draw {
     amount: u64,
     from: Moment,
     until: Moment,
-    /// The time under which the store has recorded it, on the store's clock.
+    /// The store has recorded it as spent at this moment or later. `stamp` is that time on the store's clock.
+    recorded: Moment,
     stamp: u64,
 }
 
@@ -243,7 +244,7 @@ impl Share {
             let part = rest.min(draw.amount);
             draw.amount -= part;
             rest -= part;
-            self.has_to_tell |= part > 0 && now > draw.from.plus(exchange::leeway(self.rate.1));
+            self.has_to_tell |= part > 0 && now > draw.recorded;
         }
         self.held.retain(|it| it.amount > 0);
         on_credit += rest;
@@ -271,7 +272,7 @@ impl Share {
 
     pub(crate) fn note_refusal(&mut self, now: Moment) {
         self.refused += 1;
-        self.ask_by(now.plus(REPORT));
+        self.ask_by(now.max(self.history.answered.plus(REPORT)));
     }
 
     /// The first waiter has to wait for the rate, and not just for the store's answer.
@@ -287,13 +288,22 @@ impl Share {
         }
     }
 
+    /// No waiter is left. One that is slow to come may take its draw later than the store has recorded. Other calls
+    /// may not, or a period could hold more than the limit.
+    pub(crate) fn note_empty_line(&mut self) {
+        self.held.iter_mut().for_each(|it| it.until = it.until.min(it.recorded));
+    }
+
     /// Waiters lack a draw, and the store can give them none before `moment`.
     pub(crate) fn ask_for_waiters(&mut self, moment: Moment, now: Moment) {
-        self.ask_by(moment.clamp(now, now.plus(REPORT)));
+        // The waiters are looked at again after each answer.
+        if self.asked.is_none() {
+            self.ask_by(moment.clamp(now, now.plus(REPORT)));
+        }
     }
 
     /// Has a request made at `moment` at the latest.
-    fn ask_by(&mut self, moment: Moment) {
+    pub(crate) fn ask_by(&mut self, moment: Moment) {
         self.has_to_tell = true;
         self.look_by(moment);
     }
@@ -313,6 +323,6 @@ impl Share {
 
     /// When the next request is due, if the fleet's task has yet to hear of that.
     pub(crate) fn take_news(&mut self) -> Option<Moment> {
-        self.due.filter(|_| std::mem::take(&mut self.is_news))
+        std::mem::take(&mut self.is_news).then_some(self.due?)
     }
 }
