@@ -4,7 +4,10 @@ mod cases;
 #[cfg(feature = "inject")]
 mod faults;
 mod random;
+mod rates;
+mod scripts;
 mod store;
+mod traces;
 
 use std::time::Duration;
 
@@ -30,8 +33,12 @@ struct Process {
 
 impl Process {
     async fn start(server: &Server) -> Self {
-        let (_guard, link) = (isolate(), server.link());
         let config = Config::builder().open_for(Duration::from_secs(600)).build().unwrap();
+        Self::start_with(server.link(), config).await
+    }
+
+    async fn start_with(link: Link, config: Config) -> Self {
+        let _guard = isolate();
         let pay = register("pay", config).unwrap();
         let fleet =
             join_at(Address::simulated(link.clone()), "shop".to_owned(), Handle::current()).await;

@@ -1,15 +1,17 @@
 //! A store in memory, which can be emptied, set back and cut off, on tokio's clock.
 //!
-//! It stands in for the scripts too. The system tests run those on real servers.
+//! It stands in for the scripts of the orders, which the system tests run on real servers. Those of shared rates run
+//! on a real server here too, but by this clock.
 
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use redis::{Arg, Cmd, RedisResult, Value};
 use tokio::time::{Instant, sleep};
 
-use super::super::store::{Fields, HAS, READ, VERSION, WRITE};
+use super::super::store::{DIGEST, Fields, HAS, READ, VERSION, WRITE};
+use super::scripts::Scripts;
 
 #[derive(Clone, Default)]
 pub(super) struct Contents {
@@ -20,6 +22,7 @@ pub(super) struct Contents {
 #[derive(Clone)]
 pub(super) struct Server {
     contents: Arc<Mutex<Contents>>,
+    scripts: Arc<OnceLock<Scripts>>,
     started: Instant,
 }
 
@@ -33,6 +36,8 @@ pub(in super::super) struct Link {
 #[derive(Default)]
 pub(super) struct Wire {
     pub(super) is_cut: bool,
+    /// How long each command takes beyond the usual.
+    pub(super) delay: Duration,
     /// The next write of orders is carried out, and gets no reply.
     pub(super) loses_a_reply: bool,
     /// When each connection was asked for.
@@ -41,7 +46,7 @@ pub(super) struct Wire {
 
 impl Server {
     pub(super) fn new() -> Self {
-        Self { contents: Arc::default(), started: Instant::now() }
+        Self { contents: Arc::default(), scripts: Arc::default(), started: Instant::now() }
     }
 
     pub(super) fn contents(&self) -> MutexGuard<'_, Contents> {
@@ -52,8 +57,16 @@ impl Server {
         Link { server: self.clone(), wire: Arc::default() }
     }
 
+    pub(super) fn scripts(&self) -> &Scripts {
+        self.scripts.get_or_init(Scripts::start)
+    }
+
+    pub(super) fn now(&self) -> i64 {
+        1_800_000_000_000 + self.started.elapsed().as_millis() as i64
+    }
+
     fn run(&self, words: &[&[u8]]) -> Value {
-        let now = 1_800_000_000_000 + self.started.elapsed().as_millis() as i64;
+        let now = self.now();
         let Contents { orders, status } = &mut *self.contents();
         let text = |bytes: &[u8]| Value::BulkString(bytes.to_vec());
         let all = |fields: &Fields| {
@@ -106,10 +119,19 @@ impl Link {
     }
 
     pub(in super::super) async fn query(&self, command: &Cmd) -> RedisResult<Value> {
-        sleep(Duration::from_millis(fastrand::u64(1..10))).await;
-        self.check()?;
         let word = |arg| if let Arg::Simple(word) = arg { Some(word) } else { None };
         let words: Vec<&[u8]> = command.args_iter().filter_map(word).collect();
+        let is_of_rates =
+            words[0] == b"EVALSHA" || words[1] == DIGEST.as_bytes() || words[1].starts_with(b"--");
+        let delay = self.wire().delay;
+        sleep(delay + Duration::from_millis(fastrand::u64(1..if is_of_rates { 3 } else { 10 })))
+            .await;
+        self.check()?;
+        if is_of_rates {
+            let reply = self.server.scripts().run(&words, self.server.now());
+            sleep(Duration::from_millis(fastrand::u64(0..2))).await;
+            return reply;
+        }
         let reply = self.server.run(&words);
         if words[1] == WRITE.as_bytes() && std::mem::take(&mut self.wire().loses_a_reply) {
             std::future::pending::<()>().await;

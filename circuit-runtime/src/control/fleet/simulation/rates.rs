@@ -1,0 +1,378 @@
+//! Shared rates, case by case. Those that reach the store need `redis-server`: run them with `--ignored`.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use redis::cmd;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
+
+use super::store::Server;
+use super::traces::fullest;
+use super::{Process, wait};
+use crate::control::testing::isolate;
+use crate::dependency::Breaker;
+use crate::execution::low_priority;
+use crate::options::{Config, ConfigBuilder, RateScope};
+use crate::policies::rate::share::PATIENCE;
+
+const HOUR: u64 = 3_600;
+
+fn rate(calls: u32, seconds: u64) -> ConfigBuilder {
+    Config::builder().rate_limit(calls, Duration::from_secs(seconds)).rate_scope(RateScope::Fleet)
+}
+
+async fn join(server: &Server, config: &ConfigBuilder) -> Process {
+    Process::start_with(server.link(), config.clone().build().unwrap()).await
+}
+
+async fn fleet(count: usize, config: &ConfigBuilder) -> (Server, Vec<Process>) {
+    fastrand::seed(1);
+    let (server, mut all) = (Server::new(), Vec::new());
+    for _ in 0..count {
+        all.push(join(&server, config).await);
+    }
+    wait(3.0).await;
+    (server, all)
+}
+
+async fn call(breaker: &Breaker) -> bool {
+    breaker.call(async { Ok::<(), ()>(()) }).await.is_ok()
+}
+
+/// How many of so many calls in a row are admitted.
+async fn calls(breaker: &Breaker, count: usize) -> usize {
+    let mut admitted = 0;
+    for _ in 0..count {
+        admitted += usize::from(call(breaker).await);
+    }
+    admitted
+}
+
+/// Makes a call every `gap` seconds for so many `seconds`. Returns when each was admitted, if it was.
+async fn stream(breaker: Breaker, gap: f64, seconds: f64) -> Vec<Option<Instant>> {
+    let mut all = JoinSet::new();
+    wait(gap * fastrand::f64()).await;
+    let began = Instant::now();
+    for number in 0..(seconds / gap) as u32 {
+        tokio::time::sleep_until(began + Duration::from_secs_f64(gap) * number).await;
+        let breaker = breaker.clone();
+        all.spawn(async move { call(&breaker).await.then(Instant::now) });
+    }
+    all.join_all().await
+}
+
+/// Workers that each make their next call as soon as the last has ended, and note when they are admitted.
+fn workers(breaker: &Breaker, count: usize, is_low: bool, log: &Log) -> JoinSet<()> {
+    let work = |_| {
+        let (breaker, log) = (breaker.clone(), Arc::clone(log));
+        async move {
+            loop {
+                if if is_low { low_priority(call(&breaker)).await } else { call(&breaker).await } {
+                    log.lock().unwrap().push((Instant::now(), breaker.cost));
+                }
+                wait(0.002).await;
+            }
+        }
+    };
+    (0..count).map(work).collect()
+}
+
+type Log = Arc<Mutex<Vec<(Instant, u64)>>>;
+
+fn empty(server: &Server) {
+    *server.contents() = Default::default();
+    server.scripts().query(&cmd("FLUSHALL")).unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn a_successor_has_what_is_left_after_a_deploy_or_a_kill() {
+    for (leaves, left) in [(true, 4_997..=4_997), (false, 4_994..=4_997)] {
+        let (server, mut all) = fleet(1, &rate(5_000, HOUR)).await;
+        assert_eq!(calls(&all[0].pay, 3).await, 3);
+        if leaves {
+            all[0].fleet.clone().leave().await;
+        }
+        all.clear();
+        let admitted = calls(&join(&server, &rate(5_000, HOUR)).await.pay, 5_100).await;
+        assert!(left.contains(&admitted), "{admitted}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn short_lived_processes_share_a_daily_quota() {
+    let (server, mut admitted) = (Server::new(), Vec::new());
+    for _ in 0..5 {
+        let process = join(&server, &rate(10_000, 24 * HOUR)).await;
+        admitted.push(calls(&process.pay, 3_000).await);
+        process.fleet.clone().leave().await;
+    }
+    assert_eq!(admitted, [3_000, 3_000, 3_000, 1_000, 0]);
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn no_call_of_a_thousand_quiet_keys_is_refused() {
+    for config in [rate(60, 60), rate(60, 60).max_wait(Duration::from_secs(2))] {
+        let (_server, all) = fleet(4, &config).await;
+        for number in 0..3_000 {
+            assert!(call(&all[fastrand::usize(..4)].pay.for_key(number % 1_000)).await);
+            wait(0.03).await;
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn a_spent_quota_gives_a_new_replica_nothing_and_is_not_asked_again() {
+    let (_server, all) = fleet(5, &rate(600, 60)).await;
+    assert_eq!(calls(&all[0].pay.for_key("acme"), 700).await, 600);
+    for process in &all[1..] {
+        let (key, began) = (process.pay.for_key("acme"), Instant::now());
+        assert!(!call(&key).await && began.elapsed() < Duration::from_millis(10));
+        let began = Instant::now();
+        assert_eq!((calls(&key, 100).await, began.elapsed()), (0, Duration::ZERO));
+        assert!(key.try_acquire().unwrap_err().retry_after() > Some(Duration::from_secs(55)));
+        assert!(!key.is_ready());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn a_hungry_replica_costs_quiet_ones_no_call() {
+    let (_server, all) = fleet(13, &rate(100, 1).max_wait(Duration::from_secs(2))).await;
+    for has_workers in [true, false] {
+        let log = Log::default();
+        let _workers = workers(&all[0].pay, if has_workers { 500 } else { 0 }, false, &log);
+        let seconds = if has_workers { 0.0 } else { 30.0 };
+        let hungry = tokio::spawn(stream(all[0].pay.clone(), 0.004, seconds));
+        let quiet: JoinSet<_> =
+            all[1..].iter().map(|it| stream(it.pay.clone(), 1.5, 30.0)).collect();
+        let quiet = quiet.join_all().await.concat();
+        assert_eq!(quiet.iter().filter(|it| it.is_none()).count(), 0, "{has_workers}");
+        let hungry = hungry.await.unwrap().iter().flatten().count() + log.lock().unwrap().len();
+        assert!(hungry + quiet.len() >= 2_900, "{hungry}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn waiters_on_all_replicas_go_in_order() {
+    let (_server, all) = fleet(3, &rate(5, 10).max_wait(Duration::from_secs(60))).await;
+    let mut waiters = JoinSet::new();
+    for number in 0..25 {
+        let breaker = all[if number < 12 { 0 } else { fastrand::usize(..3) }].pay.clone();
+        waiters.spawn(async move { call(&breaker).await.then_some(number) });
+        wait(0.3).await;
+    }
+    assert_eq!(waiters.join_all().await, Vec::from_iter((0..25).map(Some)));
+    wait(3.0).await;
+    let view = all[0].fleet.rate("pay", None).await.unwrap().unwrap();
+    assert_eq!(view.shares.iter().map(|it| it.delayed).sum::<u64>(), 20);
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn the_bookings_of_a_dead_replica_are_given_to_others() {
+    let (_server, mut all) = fleet(2, &rate(20, 60).max_wait(Duration::from_secs(90))).await;
+    let waiters = workers(&all[1].pay, 20, false, &Log::default());
+    wait(5.0).await;
+    drop((all.pop(), waiters));
+    wait(15.0).await;
+    let began = Instant::now();
+    assert_eq!(calls(&all[0].pay, 20).await, 20);
+    assert!(began.elapsed() < Duration::from_secs(45), "{:?}", began.elapsed());
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn large_costs_and_more_replicas_than_calls_take_turns() {
+    let (_server, all) = fleet(20, &rate(9_000, 3).max_wait(Duration::from_secs(20))).await;
+    let logs = Vec::from_iter(all.iter().map(|_| Log::default()));
+    let cost = |place| if place == 0 { 50 } else { 1_000 };
+    let start =
+        |place: usize| workers(&all[place].pay.with_cost(cost(place)), 1, false, &logs[place]);
+    let _workers = Vec::from_iter((0..20).map(start));
+    wait(60.0).await;
+    let turns = Vec::from_iter(logs.iter().map(|it| it.lock().unwrap().len()));
+    assert!(turns.iter().all(|it| *it >= 8), "{turns:?}");
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn a_batch_has_the_rate_to_itself_and_then_gives_way_to_people_elsewhere() {
+    let ((_server, all), log) = (fleet(3, &rate(100, 1)).await, Log::default());
+    let _batches = [0, 1].map(|it| workers(&all[it].pay, 2, true, &log));
+    let batch_admits = || std::mem::take(&mut *log.lock().unwrap()).len();
+    wait(10.0).await;
+    assert!(batch_admits() >= 950);
+    stream(all[2].pay.clone(), 1.0 / 60.0, 4.0).await;
+    batch_admits();
+    let people = stream(all[2].pay.clone(), 1.0 / 60.0, 10.0).await;
+    let (people, batch) = (people.iter().flatten().count(), batch_admits());
+    assert!(people >= 590 && batch >= 300, "{people}, {batch}");
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn permits_are_admitted_on_credit_which_is_repaid() {
+    let (_server, all) = fleet(2, &rate(100, HOUR)).await;
+    let permits = |it: &Process, count| {
+        (0..count)
+            .filter_map(|_| it.pay.for_key("acme").try_acquire().ok())
+            .map(|it| it.success())
+            .count()
+    };
+    assert_eq!(permits(&all[0], 70), 70);
+    wait(1.0).await;
+    assert_eq!(calls(&all[1].pay.for_key("acme"), 50).await, 30);
+    assert_eq!(permits(&all[1], 10), 0);
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn a_standalone_breaker_is_shared_whether_it_is_made_before_or_after_joining() {
+    let (server, config) = (Server::new(), rate(100, HOUR).build().unwrap());
+    let (_guard, address) = (isolate(), super::Address::simulated(server.link()));
+    let before = Breaker::new("pay", config.clone());
+    assert_eq!(calls(&before, 10).await, 10);
+    let _fleet = super::join_at(address, "shop".to_owned(), super::Handle::current()).await;
+    assert_eq!(
+        calls(&before, 10).await + calls(&Breaker::new("mail", config).with_cost(60), 1).await,
+        11
+    );
+    wait(1.0).await;
+    let other = join(&server, &rate(100, HOUR)).await;
+    assert_eq!(calls(&other.pay, 100).await, 80);
+    assert_eq!(other.fleet.rate("mail", None).await.unwrap().unwrap().spent, 60);
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn all_keep_to_the_lowest_rate_and_the_view_shows_each_replica() {
+    let (server, strict) = fleet(1, &rate(40, 60)).await;
+    let (first, second) =
+        (join(&server, &rate(100, 60)).await, join(&server, &rate(100, 60)).await);
+    wait(100.0).await;
+    assert_eq!((calls(&first.pay, 30).await, calls(&second.pay, 1).await), (30, 1));
+    wait(1.0).await;
+    assert_eq!(calls(&second.pay, 29).await, 9);
+    wait(3.0).await;
+    let view = strict[0].fleet.rate("pay", None).await.unwrap().unwrap();
+    assert_eq!(
+        (view.rate.as_str(), view.is_disputed, view.replicas, view.spent),
+        ("40/60s", true, 3, 40)
+    );
+    let shares =
+        Vec::from_iter(view.shares.iter().map(|it| (it.stated.as_str(), it.spent, it.refused)));
+    assert_eq!(shares, [("40/60s", 0, 0), ("100/60s", 30, 0), ("100/60s", 10, 20)]);
+    assert_eq!(strict[0].fleet.rate("pay", Some("unused")).await.unwrap(), None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replica_that_has_never_reached_the_store_keeps_to_a_tenth_and_at_least_one_call() {
+    for (limit, cost, expected) in [(600, 1, 60), (5, 1, 1), (600, 100, 1)] {
+        let link = Server::new().link();
+        link.wire().is_cut = true;
+        let process = Process::start_with(link, rate(limit, 60).build().unwrap()).await;
+        for _ in 0..2 {
+            let (breaker, began) = (process.pay.with_cost(cost), Instant::now());
+            assert_eq!((calls(&breaker, 100).await, began.elapsed()), (expected, Duration::ZERO));
+            assert_eq!(calls(&breaker.for_key("new"), 100).await, expected);
+            wait(60.0).await;
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn with_the_store_lost_frozen_or_slow_each_key_has_an_equal_part_and_only_one_call_waits() {
+    for delay in [None, Some(HOUR * 1_000), Some(400)] {
+        let (_server, all) = fleet(4, &rate(100, HOUR)).await;
+        for process in &all {
+            process.cut(delay.is_none());
+            process.link.wire().delay = Duration::from_millis(delay.unwrap_or(0));
+        }
+        let began = Instant::now();
+        assert!(call(&all[0].pay.for_key("first")).await);
+        assert!(began.elapsed() <= PATIENCE + Duration::from_millis(1));
+        wait(5.0).await;
+        let began = Instant::now();
+        for process in &all[..3] {
+            assert_eq!(calls(&process.pay.for_key("new"), 100).await, 25);
+        }
+        assert_eq!(began.elapsed(), Duration::ZERO);
+        all.iter().for_each(|it| *it.link.wire() = Default::default());
+        wait(5.0).await;
+        assert_eq!(
+            calls(&all[0].pay.for_key("new"), 100).await,
+            25,
+            "what was spent meanwhile counts"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn a_replica_that_has_had_more_than_its_part_goes_on_when_the_store_is_lost() {
+    let (_server, all) = fleet(4, &rate(1_000, HOUR)).await;
+    assert_eq!(calls(&all[0].pay, 600).await, 600);
+    wait(1.0).await;
+    all[0].cut(true);
+    assert_eq!(calls(&all[0].pay, 600).await, 100);
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn even_idle_replicas_restore_what_they_spent_and_when() {
+    let (server, all) = fleet(3, &rate(100, 60)).await;
+    let keys = Vec::from_iter(all.iter().map(|it| it.pay.for_key("acme")));
+    assert_eq!(calls(&keys[0], 50).await, 50);
+    wait(30.0).await;
+    assert_eq!(calls(&keys[1], 30).await, 30);
+    wait(1.0).await;
+    empty(&server);
+    wait(3.0).await;
+    assert_eq!(calls(&keys[2], 100).await, 20);
+    wait(28.0).await;
+    assert_eq!(calls(&keys[2], 100).await, 50);
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn a_store_that_keeps_evicting_the_record_leaves_each_replica_its_part() {
+    let ((server, all), log) = (fleet(5, &rate(100, 1)).await, Log::default());
+    let _workers = Vec::from_iter(all.iter().map(|it| workers(&it.pay, 1, false, &log)));
+    for _ in 0..1_000 {
+        server.scripts().query(cmd("DEL").arg(r#"circuit:{shop}:rate:["pay",null]"#)).unwrap();
+        sleep(Duration::from_millis(10)).await;
+    }
+    let log = log.lock().unwrap();
+    let most = fullest(&log, Duration::from_secs(1));
+    assert!(log.len() >= 900 && log.len() <= 1_300 && most <= 200, "{}, {most}", log.len());
+}
+
+/// `format_1_rate.json` holds what the script of 0.4.0 stores for two replicas that have made 30 and 12 calls under `"100/h"`.
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn what_leases_recorded_as_spent_stays_spent_for_its_period() {
+    let fields: std::collections::BTreeMap<String, String> =
+        serde_json::from_str(include_str!("format_1_rate.json")).unwrap();
+    let server = Server::new();
+    for (field, text) in fields {
+        let mut record: serde_json::Value = serde_json::from_str(&text).unwrap();
+        record["at"] = (server.now() - 3_000_000).into();
+        let key = r#"circuit:{shop}:rate:["pay",null]"#;
+        server.scripts().query(cmd("HSET").arg(key).arg(field).arg(record.to_string())).unwrap();
+    }
+    let process = join(&server, &rate(100, HOUR)).await;
+    let view = process.fleet.rate("pay", None).await.unwrap().unwrap();
+    assert_eq!(Vec::from_iter(view.shares.iter().map(|it| it.spent)), [30, 12, 0]);
+    assert_eq!(calls(&process.pay, 100).await, 58);
+    wait(590.0).await;
+    assert_eq!(calls(&process.pay, 100).await, 0);
+    wait(60.0).await;
+    assert_eq!(calls(&process.pay, 100).await, 42);
+}
