@@ -1,100 +1,92 @@
-//! A replica that calls a partner under a shared rate. It sends the partner a datagram for each admitted call.
+//! A replica that makes calls under a shared rate, as its input tells it to. Each line in and out is JSON.
 //!
-//! Its arguments are the store's URL, the partner's address, its own name and its settings. Each line of
-//! its input says how to call from then on, as JSON.
+//! Its arguments are the store's URL and the service. The variable `OPTIONS` holds the options of its breaker.
 
-use std::net::UdpSocket;
-use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant, SystemTime};
 
 use circuit_runtime::{Settings, circuit_breaker, fleet};
 use serde::Deserialize;
+use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader, stdin};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep_until};
 
-#[derive(Clone, Default, Deserialize)]
-#[serde(default)]
-struct Load {
-    /// Calls a second, which wait only if the settings state `max_wait`.
-    rate: f64,
-    /// Those calls arrive independently of each other, and not at equal intervals.
-    is_random: bool,
-    /// Workers whose calls wait their turn.
-    workers: u32,
-    are_workers_low: bool,
-    cost: Option<u64>,
-    key: Option<String>,
+#[derive(Deserialize)]
+#[serde(tag = "verb", rename_all = "snake_case")]
+enum Order {
+    /// Makes each call at its time, and answers with when each was admitted. Times are seconds since 1970.
+    Trace {
+        calls: Vec<(f64, String, u64)>,
+    },
+    /// Makes calls in a row, and answers with how many were admitted and how long the slowest took.
+    Calls {
+        key: String,
+        count: usize,
+        blocks: bool,
+    },
+    Rate {
+        key: String,
+    },
+    View,
+    Leave,
 }
 
-struct Partner {
-    socket: UdpSocket,
-    caller: String,
+fn now() -> f64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64()
 }
 
-impl Partner {
-    fn send(&self, load: &Load, kind: &str) -> anyhow::Result<()> {
-        let key = load.key.as_deref().unwrap_or("-");
-        self.socket
-            .send(format!("{} {kind} {key} {}", self.caller, load.cost.unwrap_or(1)).as_bytes())?;
-        Ok(())
-    }
-}
-
-#[circuit_breaker(name = "partner", cost = load.cost.unwrap_or(1))]
-async fn call(partner: &Partner, load: &Load) -> anyhow::Result<()> {
-    partner.send(load, "call")
+#[circuit_breaker(name = "partner", key = key, cost = cost)]
+async fn call(key: &str, cost: u64) -> anyhow::Result<f64> {
+    Ok(now())
 }
 
 #[circuit_breaker(name = "partner", key = key)]
-async fn call_for(partner: &Partner, load: &Load, key: &str) -> anyhow::Result<()> {
-    partner.send(load, "call")
+fn call_blocking(key: &str) -> anyhow::Result<f64> {
+    Ok(now())
 }
 
-#[circuit_breaker(name = "partner", cost = load.cost.unwrap_or(1), wait_while_open = "1h", low_priority = load.are_workers_low)]
-async fn job(partner: &Partner, load: &Load) -> anyhow::Result<()> {
-    partner.send(load, "job")
-}
-
-async fn handlers(partner: Arc<Partner>, load: Load) {
-    let gap = Duration::from_secs_f64(1.0 / load.rate);
-    let mut next = Instant::now() + gap.mul_f64(fastrand::f64());
-    loop {
-        sleep_until(next).await;
-        next += if load.is_random { gap.mul_f64(-(1.0 - fastrand::f64()).ln()) } else { gap };
-        let (partner, load) = (Arc::clone(&partner), load.clone());
-        tokio::spawn(async move {
-            match &load.key {
-                Some(key) => call_for(&partner, &load, key).await,
-                None => call(&partner, &load).await,
-            }
+async fn trace(calls: Vec<(f64, String, u64)>) -> Value {
+    let mut all = JoinSet::new();
+    for (time, key, cost) in calls {
+        all.spawn(async move {
+            tokio::time::sleep(Duration::from_secs_f64((time - now()).max(0.0))).await;
+            Some((call(&key, cost).await.ok()?, key, cost))
         });
     }
+    json!(Vec::from_iter(all.join_all().await.into_iter().flatten()))
+}
+
+async fn calls(key: &str, count: usize, blocks: bool) -> Value {
+    let (mut admitted, mut slowest) = (0, Duration::ZERO);
+    for _ in 0..count {
+        let began = Instant::now();
+        let result = if blocks { call_blocking(key) } else { call(key, 1).await };
+        admitted += usize::from(result.is_ok());
+        slowest = slowest.max(began.elapsed());
+    }
+    json!({ "admitted": admitted, "slowest": slowest.as_secs_f64() })
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
-    let [_, url, address, caller, settings] =
-        <[String; 5]>::try_from(Vec::from_iter(std::env::args())).unwrap();
-    circuit_runtime::configure(serde_json::from_str::<Settings>(&settings)?)?;
-    let partner = Arc::new(Partner { socket: UdpSocket::bind("127.0.0.1:0")?, caller });
-    partner.socket.connect(address)?;
-    let fleet = fleet::join(url, "shop").await?;
-    let (mut lines, mut tasks) = (BufReader::new(stdin()).lines(), JoinSet::new());
+    tracing_subscriber::fmt().with_writer(std::io::stderr).init();
+    let recorder = metrics_exporter_prometheus::PrometheusBuilder::new().install_recorder()?;
+    let [_, url, service] = <[String; 3]>::try_from(Vec::from_iter(std::env::args())).unwrap();
+    let options: Value = serde_json::from_str(&std::env::var("OPTIONS")?)?;
+    circuit_runtime::configure(Settings::deserialize(json!({ "default": options }))?)?;
+    let fleet = fleet::join(url, service).await?;
+    println!("null");
+    let mut lines = BufReader::new(stdin()).lines();
     while let Some(line) = lines.next_line().await? {
-        if line == "view" {
-            println!("{}", serde_json::json!(fleet.rate("partner", None).await?));
-            continue;
-        }
-        let load: Load = serde_json::from_str(&line)?;
-        tasks.shutdown().await;
-        for _ in 0..load.workers {
-            let (partner, load) = (Arc::clone(&partner), load.clone());
-            tasks.spawn(async move { while job(&partner, &load).await.is_ok() {} });
-        }
-        if load.rate > 0.0 {
-            tasks.spawn(handlers(Arc::clone(&partner), load));
-        }
+        let answer = match serde_json::from_str(&line)? {
+            Order::Trace { calls } => trace(calls).await,
+            Order::Calls { key, count, blocks } => calls(&key, count, blocks).await,
+            Order::Rate { key } => json!(fleet.rate("partner", Some(&key)).await.ok()),
+            Order::View => {
+                json!({ "replicas": fleet.view().replicas, "metrics": recorder.render() })
+            }
+            Order::Leave => json!(fleet.clone().leave().await),
+        };
+        println!("{answer}");
     }
     Ok(())
 }

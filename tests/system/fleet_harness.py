@@ -52,6 +52,35 @@ class Server:
         return next(int(line.split(":")[1]) for line in self.cli("INFO").splitlines() if line.startswith(f"{name}:"))
 
 
+def under_sentinel(test: unittest.TestCase) -> tuple[Server, Server, str]:
+    """A master, its standby, and a URL in which the first of two sentinels is down."""
+    master = Server(test, user := f"{USER} +select +role")
+    standby = Server(test, user, f"replicaof 127.0.0.1 {master.port}")
+    eventually("replication", lambda: "state=online" in master.cli("INFO"))
+    watch = [f"sentinel monitor main 127.0.0.1 {master.port} 1", "sentinel down-after-milliseconds main 1000"]
+    sentinel = Server(test, *watch, "sentinel failover-timeout main 3000", sentinel=True)
+    eventually("the sentinel", lambda: "master-link-status\nok" in sentinel.cli("SENTINEL", "REPLICAS", "main"))
+    return master, standby, f"redis+sentinel://{LOGIN}127.0.0.1:{free_port()},{sentinel.host}/main/0"
+
+
+def cluster(test: unittest.TestCase, more_rights: str = "") -> tuple[Server, Server, list[Server]]:
+    """The master that holds the service's keys, its standby, and the two other masters."""
+    settings = [f"{USER} +cluster|slots +readonly +asking +ping {more_rights}", "cluster-enabled yes", "cluster-node-timeout 2000"]
+    *nodes, standby = [Server(test, *settings, f"cluster-port {free_port()}", "cluster-replica-validity-factor 0") for _ in range(4)]
+    nodes[0].cli("--cluster", "create", *[node.host for node in nodes], "--cluster-yes")
+    eventually("the cluster", lambda: all("cluster_state:ok" in node.cli("CLUSTER", "INFO") for node in nodes))
+    [master] = [node for node in nodes if "MOVED" not in node.cli("HLEN", ORDERS)]
+    master.cli("--cluster", "add-node", standby.host, master.host, "--cluster-slave", "--cluster-master-id", master.cli("CLUSTER", "MYID"))
+    eventually("replication", lambda: "master_link_status:up" in standby.cli("INFO") and all("slave" in it.cli("CLUSTER", "NODES") for it in nodes))
+    nodes.remove(master)
+    return master, standby, nodes
+
+
+def stop_replicating(master: Server) -> None:
+    master.cli("ACL", "SETUSER", "default", "-psync", "-sync")
+    master.cli("CLIENT", "KILL", "TYPE", "replica")
+
+
 class Relay:
     """A way to a server, on which the next write of a control meets a fault."""
 

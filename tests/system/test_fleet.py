@@ -5,7 +5,7 @@ import signal
 import subprocess
 import time
 
-from fleet_harness import LOGIN, ORDERS, STATUS, USER, FleetTest, Relay, Replica, Server, counts, paused
+from fleet_harness import LOGIN, ORDERS, STATUS, USER, FleetTest, Relay, Replica, Server, cluster, counts, paused, stop_replicating, under_sentinel
 from harness import eventually, free_port
 
 
@@ -278,18 +278,11 @@ class Stores(FleetTest):
         self.assertIn("certificate", Replica(self, url).ask("view")["problem"])
 
     def test_sentinel_fails_over_to_a_standby_that_missed_the_reset(self) -> None:
-        master = Server(self, user := f"{USER} +select +role")
-        standby = Server(self, user, f"replicaof 127.0.0.1 {master.port}")
-        eventually("replication", lambda: "state=online" in master.cli("INFO"))
-        watch = [f"sentinel monitor main 127.0.0.1 {master.port} 1", "sentinel down-after-milliseconds main 1000"]
-        sentinel = Server(self, *watch, "sentinel failover-timeout main 3000", sentinel=True)
-        eventually("the sentinel", lambda: "master-link-status\nok" in sentinel.cli("SENTINEL", "REPLICAS", "main"))
-        url = f"redis+sentinel://{LOGIN}127.0.0.1:{free_port()},{sentinel.host}/main/0"
+        master, standby, url = under_sentinel(self)
         self.assert_shared(fleet := self.replicas(url, 2))
         eventually("replication", lambda: "force_open" in standby.cli("HGETALL", ORDERS))
 
-        master.cli("ACL", "SETUSER", "default", "-psync", "-sync")
-        master.cli("CLIENT", "KILL", "TYPE", "replica")
+        stop_replicating(master)
         self.assert_shared(fleet, "reset", "closed")
         fleet[0].ask("force_open", key="acme")
         self.assertIn("force_open", standby.cli("HGETALL", ORDERS))
@@ -300,19 +293,11 @@ class Stores(FleetTest):
         self.assert_shared(fleet, "bypass", "bypassed")
 
     def test_a_cluster_is_followed_from_any_node_and_through_the_loss_of_its_only_seed(self) -> None:
-        settings = [f"{USER} +cluster|slots +readonly +asking +ping", "cluster-enabled yes", "cluster-node-timeout 2000"]
-        *nodes, standby = [Server(self, *settings, f"cluster-port {free_port()}", "cluster-replica-validity-factor 0") for _ in range(4)]
-        nodes[0].cli("--cluster", "create", *[node.host for node in nodes], "--cluster-yes")
-        eventually("the cluster", lambda: all("cluster_state:ok" in node.cli("CLUSTER", "INFO") for node in nodes))
-        [master] = [node for node in nodes if "MOVED" not in node.cli("HLEN", ORDERS)]
-        master.cli("--cluster", "add-node", standby.host, master.host, "--cluster-slave", "--cluster-master-id", master.cli("CLUSTER", "MYID"))
-        eventually("replication", lambda: "master_link_status:up" in standby.cli("INFO") and all("slave" in it.cli("CLUSTER", "NODES") for it in nodes))
-        nodes.remove(master)
+        master, standby, nodes = cluster(self)
         self.assert_shared(fleet := [Replica(self, f"redis+cluster://{LOGIN}{node.host}") for node in [master, *nodes]])
         self.assertIn("begin the URL with redis+cluster://", Replica(self, nodes[0].url).ask("view")["problem"])
 
-        master.cli("ACL", "SETUSER", "default", "-psync", "-sync")
-        master.cli("CLIENT", "KILL", "TYPE", "replica")
+        stop_replicating(master)
         self.assert_shared(fleet, "reset", "closed")
         fleet[0].ask("force_open", key="acme")
         master.kill()
