@@ -1,13 +1,20 @@
 //! Fleets of 10, 100 and 1,000 replicas, as tasks with their own connections to a real redis-server.
+//!
+//! With the argument `rates`, it measures only shared rates.
 
-use std::cell::Cell;
 use std::hint::black_box;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use circuit_examples::redis::Redis;
 use circuit_runtime::fleet::{self, Fleet};
 use circuit_runtime::{Breaker, Config, RateScope, State, register, testing};
-use tokio::time::sleep;
+use redis::aio::MultiplexedConnection;
+use redis::cmd;
+use tokio::task::JoinSet;
+use tokio::time::{MissedTickBehavior, sleep};
 
 const OUTAGE: Duration = Duration::from_secs(30);
 
@@ -23,6 +30,13 @@ impl Store {
         let info = self.0.command("INFO stats").unwrap();
         ["total_commands_processed:", "total_net_output_bytes:"]
             .map(|name| info.lines().find_map(|it| it.strip_prefix(name)?.parse().ok()).unwrap())
+    }
+
+    /// How often it has run a script by its digest.
+    fn scripts(&self) -> f64 {
+        let info = self.0.command("INFO commandstats").unwrap();
+        let calls = info.split_once("cmdstat_evalsha:calls=").and_then(|it| it.1.split_once(','));
+        calls.map_or(0.0, |it| it.0.parse().unwrap())
     }
 
     fn cpu_seconds(&self) -> f64 {
@@ -120,39 +134,154 @@ async fn keys_in_trouble() {
     leave(fleets).await;
 }
 
-/// Replicas that share one rate, and each want twice an equal part of it.
-async fn shared_rate(count: usize) {
-    let (store, mut all) = (Store::start(), Vec::new());
-    let config = Config::builder().rate_limit(5 * count as u32, Duration::from_secs(1));
-    let config = config.rate_scope(RateScope::Fleet).build().unwrap();
-    for _ in 0..count {
-        all.push(store.replica_with("shop", config.clone()).await);
+fn rate(calls: u32, scope: RateScope) -> Config {
+    let config = Config::builder().rate_limit(calls, Duration::from_secs(1));
+    config.rate_scope(scope).build().unwrap()
+}
+
+async fn call(breaker: &Breaker) -> bool {
+    breaker.call(async { Ok::<(), ()>(()) }).await.is_ok()
+}
+
+/// The usual way to share a rate: each request runs a script that keeps a sliding log in a sorted set.
+#[derive(Clone)]
+struct ScriptPerRequest {
+    connection: MultiplexedConnection,
+    digest: String,
+}
+
+impl ScriptPerRequest {
+    const SCRIPT: &str = "
+        local time = redis.call('TIME')
+        local now = time[1] * 1000000 + time[2]
+        redis.call('ZREMRANGEBYSCORE', KEYS[1], 0, now - 1000000)
+        if redis.call('ZCARD', KEYS[1]) >= tonumber(ARGV[1]) then return 0 end
+        redis.call('ZADD', KEYS[1], now, ARGV[2])
+        redis.call('PEXPIRE', KEYS[1], 1000)
+        return 1";
+
+    async fn connect(store: &Store) -> Self {
+        let client = redis::Client::open(store.0.url()).unwrap();
+        let config = redis::AsyncConnectionConfig::new().set_response_timeout(None);
+        let connection = client.get_multiplexed_async_connection_with_config(&config).await;
+        let (mut connection, load) =
+            (connection.unwrap(), cmd("SCRIPT").arg("LOAD").arg(Self::SCRIPT).take());
+        Self { digest: load.query_async(&mut connection).await.unwrap(), connection }
     }
-    let admitted = Cell::new(0_u32);
-    let traffic = async {
-        let mut ticks = tokio::time::interval(Duration::from_millis(100));
-        loop {
-            ticks.tick().await;
-            for permit in all.iter().filter_map(|it| it.0.try_acquire().ok()) {
-                permit.success();
-                admitted.update(|it| it + 1);
+
+    async fn call(&mut self, key: &str, limit: u32) -> bool {
+        let mut command = cmd("EVALSHA");
+        command.arg(&self.digest).arg(1).arg(key).arg(limit).arg(fastrand::u64(..));
+        command.query_async(&mut self.connection).await.unwrap()
+    }
+}
+
+/// What a call costs on a busy replica, in rounds that take turns with a local rate, and what a cold key's call waits.
+async fn shared_rate_calls() {
+    let store = Store::start();
+    let (shared, fleet) = store.replica_with("shop", rate(1 << 30, RateScope::Fleet)).await;
+    let local = Breaker::new("local", rate(1 << 30, RateScope::Replica));
+    let mut rounds = [Vec::new(), Vec::new()];
+    for _ in 0..1_000 {
+        for (breaker, times) in [&shared, &local].into_iter().zip(&mut rounds) {
+            let start = Instant::now();
+            for _ in 0..10_000 {
+                assert!(call(black_box(breaker)).await);
             }
+            times.push(start.elapsed() / 10_000);
         }
-    };
-    let measure = async {
-        sleep(Duration::from_secs(5)).await;
-        let (before, cpu, start) = (admitted.get(), store.cpu_seconds(), Instant::now());
-        let [commands, bytes] = store.load(count).await;
-        let seconds = start.elapsed().as_secs_f64();
-        let used = 100.0 * f64::from(admitted.get() - before) / seconds / (5 * count) as f64;
-        let busy = 100.0 * (store.cpu_seconds() - cpu) / seconds;
-        println!("| {count} | {commands:.1} | {bytes:.0} | {busy:.1}% | {used:.0}% |");
-    };
-    tokio::select! {
-        () = traffic => {}
-        () = measure => {}
     }
-    leave(all.into_iter().map(|it| it.1).collect()).await;
+    let (mut script, mut waits) =
+        (ScriptPerRequest::connect(&store).await, [Vec::new(), Vec::new()]);
+    for key in (0..2_000).map(|it| it.to_string()) {
+        let start = Instant::now();
+        assert!(call(&shared.for_key(&key)).await);
+        waits[0].push(start.elapsed());
+        let start = Instant::now();
+        assert!(script.call(&key, 100).await);
+        waits[1].push(start.elapsed());
+    }
+    println!("\n| A call | Median | 90th percentile | Median, as a multiple |\n|---|---|---|---|");
+    let names = [
+        ["on a busy replica", "under a local rate"],
+        ["on a cold key", "with a script for each request"],
+    ];
+    for (names, mut pair) in names.into_iter().zip([rounds, waits]) {
+        pair.iter_mut().for_each(|it| it.sort());
+        let percentile = |times: &[Duration], percent: usize| times[times.len() * percent / 100];
+        for (name, times) in names.into_iter().zip(&pair) {
+            let (median, slow) = (percentile(times, 50), percentile(times, 90));
+            let ratio = median.div_duration_f64(percentile(&pair[1], 50));
+            println!("| {name} | {median:.0?} | {slow:.0?} | {ratio:.2} |");
+        }
+    }
+    fleet.leave().await;
+}
+
+/// The store's load from replicas that make so many calls a second each, under a rate that is `room` times their sum.
+async fn shared_rate_load(count: usize, each: u32, room: f64) {
+    let limit = (room * f64::from(count as u32 * each)) as u32;
+    print!("| {count} | {each} | {limit} |");
+    for uses_a_script in [false, true] {
+        let (store, mut fleets, mut tasks) = (Store::start(), Vec::new(), JoinSet::new());
+        let (made, admitted) = (Arc::new(AtomicU32::new(0)), Arc::new(AtomicU32::new(0)));
+        for _ in 0..count {
+            let mut way = if uses_a_script {
+                Err(ScriptPerRequest::connect(&store).await)
+            } else {
+                let (breaker, fleet) =
+                    store.replica_with("shop", rate(limit, RateScope::Fleet)).await;
+                fleets.push(fleet);
+                Ok(breaker)
+            };
+            let (made, admitted) = (Arc::clone(&made), Arc::clone(&admitted));
+            tasks.spawn(async move {
+                sleep(Duration::from_secs_f64(5.0 + fastrand::f64())).await;
+                let mut ticks = tokio::time::interval(Duration::from_secs(1) / each);
+                ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+                loop {
+                    ticks.tick().await;
+                    let is_admitted = match &mut way {
+                        Ok(breaker) => call(breaker).await,
+                        Err(script) => script.call("pay", limit).await,
+                    };
+                    made.fetch_add(1, Relaxed);
+                    admitted.fetch_add(is_admitted.into(), Relaxed);
+                }
+            });
+        }
+        sleep(Duration::from_secs(8)).await;
+        let read = || {
+            [
+                made.load(Relaxed).into(),
+                admitted.load(Relaxed).into(),
+                store.scripts(),
+                store.cpu_seconds(),
+            ]
+        };
+        let (before, start) = (read(), Instant::now());
+        sleep(Duration::from_secs(6)).await;
+        let (after, seconds) = (read(), start.elapsed().as_secs_f64());
+        let [made, admitted, scripts, cpu] =
+            [0, 1, 2, 3].map(|it| (after[it] - before[it]) / seconds);
+        print!(" {made:.0} | {admitted:.0} | {scripts:.0} | {:.0}% |", 100.0 * cpu);
+        tasks.shutdown().await;
+        leave(fleets).await;
+    }
+    println!();
+}
+
+async fn shared_rates() {
+    shared_rate_calls().await;
+    println!(
+        "\n| Replicas | Calls a second, each | Limit | Made | Admitted | Scripts | The store's CPU | The same with a script for each request | | | |"
+    );
+    println!("|---|---|---|---|---|---|---|---|---|---|---|");
+    for (count, each, room) in
+        [(10, 1_000, 2.0), (10, 1_000, 0.8), (1_000, 2, 2.0), (1_000, 2, 0.5), (1_000, 50, 2.0)]
+    {
+        shared_rate_load(count, each, room).await;
+    }
 }
 
 /// The failed calls of 100 replicas that each call every five seconds, beside three busy ones.
@@ -183,22 +312,18 @@ fn alone() -> Breaker {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
+    shared_rates().await;
+    if std::env::args().any(|it| it == "rates") {
+        return;
+    }
     println!(
-        "| Replicas | A control reaches 99% in | Commands a second, each | Bytes a second, each | Commands, under a control | Bytes |"
+        "\n| Replicas | A control reaches 99% in | Commands a second, each | Bytes a second, each | Commands, under a control | Bytes |"
     );
     println!("|---|---|---|---|---|---|");
     for count in [10, 100, 1_000] {
         scale(count).await;
     }
     keys_in_trouble().await;
-
-    println!(
-        "\n| Replicas that share a rate | Commands a second, each | Bytes | The store's CPU | Quota used |"
-    );
-    println!("|---|---|---|---|---|");
-    for count in [10, 1_000] {
-        shared_rate(count).await;
-    }
 
     let store = Store::start();
     let ((joined, fleet), single, mut best) = (store.replica("cost").await, alone(), [f64::MAX; 2]);
