@@ -276,6 +276,25 @@ tests:
         alertname: CircuitBreakerFleetStoreLost
         exp_alerts: []
 
+  - name: rates that are not shared fire after 2 minutes, and a blip does not
+    interval: 1m
+    input_series:
+      - series: 'circuit_breaker_fleet_rates_divided{job="shop", instance="a", name="shop"}'
+        values: 0 1 0 1 1 1 0
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: CircuitBreakerRatesNotShared
+        exp_alerts: []
+      - eval_time: 5m
+        alertname: CircuitBreakerRatesNotShared
+        exp_alerts:
+          - exp_labels: { job: shop, name: shop, severity: warning }
+            exp_annotations:
+              summary: shop cannot share its rates on 1 replica(s)
+      - eval_time: 6m
+        alertname: CircuitBreakerRatesNotShared
+        exp_alerts: []
+
   - name: conflicting options fire until they are mended
     interval: 1m
     input_series:

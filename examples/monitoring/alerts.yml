@@ -136,6 +136,15 @@ groups:
         annotations:
           summary: "{{ $labels.name }} has been without its fleet store for 5 minutes on {{ $value }} replica(s)"
 
+      # The store is lost, slow, full or evicting. Each replica keeps to a part of each shared rate, however busy it is.
+      - alert: CircuitBreakerRatesNotShared
+        expr: count by (job, name) (circuit_breaker_fleet_rates_divided == 1)
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.name }} cannot share its rates on {{ $value }} replica(s)"
+
       # A release build goes on with the first declaration by file and line.
       - alert: CircuitBreakerOptionsConflict
         expr: |

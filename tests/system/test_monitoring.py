@@ -58,7 +58,7 @@ class Monitoring(unittest.TestCase):
         for name in ["MostCallsFailing", "StillRamping", "RetryBudgetSpent", "SettingsRefused", "OptionsConflict"]:
             fires(f"CircuitBreaker{name}", job="troubles")
         # No service here has these troubles. Their series are checked below, and their logic by promtool.
-        unfired = ["FleetStoreLost", "FaultInjected", "ServerKeepsAskingForAWait", "CallsKeepWaiting"]
+        unfired = ["FleetStoreLost", "RatesNotShared", "FaultInjected", "ServerKeepsAskingForAWait", "CallsKeepWaiting"]
         self.assertEqual(set(alerts) - fired, {f"CircuitBreaker{name}" for name in unfired})
 
         queries = dashboard_queries()

@@ -85,7 +85,9 @@ class FleetPage(Browser):
         self.sees("#rate .bad", "The replicas state different rates")
         self.assertEqual(self.texts("#rate tr"), [])
         self.unlock()
-        self.sees("#rate tr", "may spend 20")
+        self.sees("#rate tr", "spent ")
+        self.sees("#rate tr", " refused")
+        self.sees("#rate tr", "0 delayed")
         self.sees("#rate tr", "states 60/1s")
         self.screenshot("shared-rate")
 

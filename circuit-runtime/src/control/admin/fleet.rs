@@ -124,8 +124,8 @@ pub(super) async fn rate(
             if details { why.to_string() } else { "the fleet's store is not available".to_owned() },
         )
     })?;
-    let mut view = found
-        .ok_or(Problem::new(StatusCode::NOT_FOUND, "no replica has a share of this rate yet"))?;
+    let mut view =
+        found.ok_or(Problem::new(StatusCode::NOT_FOUND, "no replica has used this rate lately"))?;
     view.shares.retain(|_| details);
     Ok(fresh(json!(view)))
 }

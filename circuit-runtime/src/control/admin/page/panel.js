@@ -68,11 +68,11 @@ function functionRow({ name, location, fallback, options }) {
   return row(`${location} ${name}`, [make("code", {}, name), text(facts, fallback ? "has a fallback" : "no fallback"), dim(foreign(location))]);
 }
 
-/** How the fleet divides the rate, if it is shared. */
+/** What each replica has had of the rate, if it is shared. */
 function sharedRate(detail) {
   if (!detail.is_rate_shared || !dividedRate) return null;
   const { error, rate, is_disputed, replicas, spent, shares } = dividedRate;
-  const share = (it) => row(it.replica, foreign(it.replica), `may spend ${it.share}`, `spent ${it.spent}`, it.stated !== rate && bad(`states ${it.stated}`));
+  const share = (it) => row(it.replica, foreign(it.replica), `spent ${it.spent}`, `${it.refused} refused`, `${it.delayed} delayed`, it.stated !== rate && bad(`states ${it.stated}`));
   return make("div", { id: "rate", "data-id": "rate" }, make("h3", {}, "Shared rate"), error ? text(bad(`Unknown: ${error}.`)) : [
     text(`${plural(replicas, "replica")} share ${rate}, and spent ${spent} in the last period.`),
     is_disputed && text(bad("The replicas state different rates. All keep to the lowest.")),
