@@ -94,8 +94,12 @@ impl Breaker {
     }
 
     /// Runs `action` if the rate is stated for a fleet.
-    pub(crate) fn with_share(&self, now: Moment, action: impl FnOnce(&mut Share)) {
-        self.update(now, |it| it.with_share(action));
+    pub(crate) fn with_share<R>(
+        &self,
+        now: Moment,
+        action: impl FnOnce(&mut Share) -> R,
+    ) -> Option<R> {
+        self.update(now, |it| it.with_share(action))
     }
 
     /// Tells the fleet's task if the rate has a new request to make.

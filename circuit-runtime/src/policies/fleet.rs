@@ -82,14 +82,17 @@ impl Policies {
         let Some((first, most)) = self.line_at_a_shared_rate(now) else { return };
         let waiting = self.queue.waiting_cost().clamp(first.cost, most);
         let needed = self.queue.ahead_of_the_line().cost.saturating_add(waiting);
-        let (patience, obstacle) = (self.patience()(first), self.queue.obstacle());
+        let Some((newest, since)) = self.queue.newest_of_the_first_tier() else { return };
+        let patience = self.patience(now)(newest, since);
+        let is_held_up = matches!(self.queue.obstacle(), Some(Obstacle::Rate(_)));
         self.with_share(|share| {
-            if let Some(Obstacle::Rate(_)) = obstacle {
+            if is_held_up {
                 share.note_hold_up(now);
             }
             if needed > share.held(first.is_low, now) && !share.is_on_its_own(now) {
                 let short_until = share.is_short_until(first.cost, first.is_low);
-                share.ask_for_waiters(short_until.minus(patience), now);
+                let lacking_since = if is_held_up { since } else { now };
+                share.ask_for_waiters(short_until.minus(patience), lacking_since, now);
             }
         });
     }
@@ -108,30 +111,31 @@ impl Policies {
         Some((first, most.min(cost_of(slots.max(1).into()))))
     }
 
-    /// How far ahead a waiter may be booked. A low-priority one may not, since later calls go before it.
-    fn patience(&self) -> impl Fn(Needs) -> Duration + use<> {
+    /// How far ahead a waiter may be booked, given since when it has waited. A low-priority one may not be, since later
+    /// calls go before it.
+    fn patience(&self, now: Moment) -> impl Fn(Needs, Moment) -> Duration + use<> {
         let max_wait = self.breaker.config().max_wait().unwrap_or_default();
         let period = self.rate.as_ref().map_or(Duration::ZERO, |it| it.rate.1);
         let longest = period.saturating_mul(MOST_PERIODS);
-        move |needs| match needs.waits_for {
+        move |needs, since| match needs.waits_for {
             _ if needs.is_low || !needs.is_call => Duration::ZERO,
             WaitsFor::Outage => longest,
-            _ => max_wait.min(longest),
+            _ => since.plus(max_wait).since(now).min(longest),
         }
     }
 
     /// The request to the store, if one is due.
     pub(crate) fn request_a_draw(&mut self, now: Moment) -> Option<Request> {
-        let (mut room, patience) =
-            (self.line_at_a_shared_rate(now).map_or(0, |it| it.1), self.patience());
-        let in_line = self.queue.waiters().map(|it| it.1).take_while(|needs| {
+        let mut room = self.line_at_a_shared_rate(now).map_or(0, |it| it.1);
+        let (patience, config) = (self.patience(now), self.breaker.config());
+        let in_line = self.queue.waiters().take_while(|(_, needs, _)| {
             let has_room = room > 0;
             room = room.saturating_sub(needs.cost);
             has_room
         });
-        let waiters = self.queue.woken().copied().chain(in_line).map(|it| (it, patience(it)));
-        let has_max_wait = self.breaker.config().max_wait().is_some();
-        self.rate.as_mut()?.share.as_mut()?.request(waiters, has_max_wait, now)
+        let in_line = in_line.map(|(_, needs, since)| (needs, patience(needs, since)));
+        let waiters = self.queue.woken().map(|it| (*it, Duration::ZERO)).chain(in_line);
+        self.rate.as_mut()?.share.as_mut()?.request(waiters, config.max_wait().is_some(), now)
     }
 
     /// Takes the store's answer, or `None` if there is none. Waiters that now have no chance are woken to be refused.

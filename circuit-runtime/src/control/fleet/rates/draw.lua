@@ -59,9 +59,10 @@ local function sweep(key, log)
       redis.call('HSET', key, 'drawn:' .. field:sub(9), cmsgpack.pack({format = FORMAT, at = at, held = held, renewal = RENEWAL, told = all[i + 1]}))
       has_leases = true
     elseif at and now - at > 3 * entry.renewal then
+      -- It would have renewed any later booking before using it.
       local kept = {}
       for _, draw in ipairs(entry.held) do
-        if draw[3] <= 3 * entry.renewal then table.insert(kept, draw) end
+        if draw[3] <= 1.25 * entry.renewal then table.insert(kept, draw) end
       end
       if #kept < #entry.held then
         replace(log, entry.held, kept)
@@ -95,40 +96,33 @@ local function reconcile(log, entry, ask)
   return sum
 end
 
-local function serve(key, text)
-  local ask, stored = cjson.decode(text), redis.call('HMGET', key, 'log', 'drawn:' .. replica, 'sum')
-  local entry = decode(cmsgpack.unpack, stored[2], FORMAT)
-  local log = decode(cmsgpack.unpack, stored[1], FORMAT)
-    or {format = FORMAT, times = {}, amounts = {}, stated = 0, swept = 0, booked = 0, much_booked = 0, demand = 0, span = 0, demanded = 0, paced = 0}
-  -- The lowest rate that any replica has stated lately holds for all.
-  if log.by == replica or now - log.stated > DISPUTE or ask.calls * log.millis <= log.calls * ask.millis then
-    log.calls, log.millis, log.by, log.stated = ask.calls, ask.millis, replica, now
-  end
-  local limit, period = log.calls, log.millis
-  local quick = min(RENEWAL, max(QUICKEST, floor(period / 10)))
-  local pause = log.much_booked > now and quick or (stored[3] or log.booked > now) and RENEWAL or max(3000, period / 16)
-  if math.abs(now - log.swept) >= pause then sweep(key, log) end
-  local sum = reconcile(log, entry, ask)
-
-  -- While there are normal calls, low-priority ones leave them a margin, and are paced to what they leave over.
+-- While there are normal calls, low-priority ones leave them a margin, and are paced to what they leave over, as in
+-- `policies/priority/`. Returns the margin and a function that moves the pace on, or nothing if there are none.
+local function give_way(log, ask)
+  local limit, period, gap = log.calls, log.millis, max(0, now - log.demanded)
   -- Their demand is a mean over about the time in which the rate allows 32 calls, less the times of their absence.
-  local memory, gap = min(period, max(1000, 32 * ask.cost * period / limit)), max(0, now - log.demanded)
+  local memory = min(period, max(1000, 32 * ask.cost * period / limit))
   if ask.demand > 0 then
     local fading = math.exp(-gap / memory)
     if gap < ABSENCE then log.demand, log.span = log.demand * fading + ask.demand, log.span * fading + gap end
     log.demanded, gap = now, 0
   end
-  local demand, gives_way = log.demand * period / max(log.span + gap / 8, memory / 8), gap < ABSENCE
-  -- The margin is that of one process, from `policies/priority/reserve.rs`.
+  if gap >= ABSENCE then return end
+  local demand = period * log.demand / max(log.span, memory / 8)
+  -- A busy replica draws more often than this, so they have stopped coming.
+  if gap > 150 then demand = min(demand, 8 * ask.cost * period / gap) end
   local for_the_peak = 0.5 + (ask.has_max_wait and 0 or 3 * math.sqrt(demand / ask.cost))
   local for_a_run = math.log(0.01) / math.log(min(0.999, demand / limit))
-  local margin = gives_way and ceil(min(for_the_peak, for_a_run)) * ask.cost or 0
-  local function pace(amount)
-    if gives_way then log.paced = max(log.paced, now) + period * min(1, amount / max(1, limit - demand)) end
+  return ceil(min(for_the_peak, for_a_run)) * ask.cost, function(amount)
+    log.paced = max(log.paced, now) + period * min(1, amount / max(1, limit - demand))
   end
-  pace(ask.unpaced)
+end
 
-  -- Draws are granted in order of time. `sum` is what counts at `from`, which is the log from its place `first` on.
+-- Grants what it can, in order of time. Adds that to `ask.held`, and to the `answer`.
+local function draw(log, sum, ask, answer)
+  local limit, period, margin, pace = log.calls, log.millis, give_way(log, ask)
+  if pace then pace(ask.unpaced) end
+  -- `sum` is what counts at the time `from`, which is the log from its place `first` on.
   local from, first = now, 1
   local function find(cost, is_low)
     if cost > limit then return now + DISPUTE + 8 * period end
@@ -136,21 +130,19 @@ local function serve(key, text)
     while rest + min(limit, cost + (is_low and margin or 0)) > limit do
       time, i, rest = log.times[i] + period, i + 1, rest - log.amounts[i]
     end
-    if is_low and gives_way then time = min(max(time, ceil(log.paced - period / 10)), log.demanded + ABSENCE) end
+    if is_low and pace then time = min(max(time, ceil(log.paced - period / 10)), log.demanded + ABSENCE) end
     return time, i, rest
   end
-  local answer = {was_lost = ask.is_known and not entry, for_low = 0, limit = floor(limit * ask.millis / period)}
-  local held, costs = ask.held, {ask.cost, ask.cost}
   local function grant(amount, leeway, is_low)
     local stamp = record(log, from + leeway, amount, true)
-    sum, held[#held + 1], answer.draws = sum + amount, {stamp, amount, from - now}, answer.draws or {}
+    sum, answer.draws, answer.for_low = sum + amount, answer.draws or {}, answer.for_low + (is_low and amount or 0)
+    table.insert(ask.held, {stamp, amount, from - now})
     table.insert(answer.draws, {stamp, amount, from - now, leeway})
-    if is_low then
-      answer.for_low = answer.for_low + amount
-      pace(amount)
-    end
+    if is_low and pace then pace(amount) end
   end
-  for _, want in ipairs(answer.was_lost and {} or ask.wants) do
+
+  local costs = {ask.cost, ask.cost}
+  for _, want in ipairs(ask.wants) do
     while want.calls > 0 do
       local time, i, rest = find(want.cost, want.is_low)
       if time - now > want.patience then
@@ -163,24 +155,42 @@ local function serve(key, text)
       want.calls = want.calls - calls
     end
   end
-  -- No replica draws ahead more than a quarter of what is left.
-  for class = 1, (from > now or answer.was_lost) and 0 or gives_way and 1 or 2 do
+  -- No replica draws ahead more than a quarter of what is left, nor for low-priority calls that have to give way.
+  for class = 1, from > now and 0 or pace and 1 or 2 do
     local amount = min(ask.ahead[class], floor((limit - sum) / 4 / ask.cost) * ask.cost)
     if amount > 0 then grant(amount, ask.lifetime, class == 2) end
   end
   answer.left = from > now and 0 or max(0, limit - sum)
   answer.shortages = {{costs[1], find(costs[1], false) - now}, {costs[2], find(costs[2], true) - now}}
+end
+
+local function serve(key, text)
+  local ask, stored = cjson.decode(text), redis.call('HMGET', key, 'log', 'drawn:' .. replica, 'sum')
+  local entry = decode(cmsgpack.unpack, stored[2], FORMAT)
+  local log = decode(cmsgpack.unpack, stored[1], FORMAT) or {format = FORMAT, times = {}, amounts = {},
+    stated = 0, swept = 0, booked = 0, much_booked = 0, demand = 0, span = 0, demanded = 0, paced = 0}
+  -- The lowest rate that any replica has stated lately holds for all.
+  if log.by == replica or now - log.stated > DISPUTE or ask.calls * log.millis <= log.calls * ask.millis then
+    log.calls, log.millis, log.by, log.stated = ask.calls, ask.millis, replica, now
+  end
+  local quick, has_leases = min(RENEWAL, max(QUICKEST, floor(log.millis / 10))), stored[3]
+  local pause = log.much_booked > now and quick or (has_leases or log.booked > now) and RENEWAL
+  if math.abs(now - log.swept) >= (pause or max(3 * RENEWAL, log.millis / 16)) then sweep(key, log) end
+
+  local answer = {was_lost = ask.is_known and not entry, for_low = 0, limit = floor(log.calls * ask.millis / log.millis)}
+  if answer.was_lost then ask.wants, ask.ahead = {}, {0, 0} end
+  draw(log, reconcile(log, entry, ask), ask, answer)
 
   local booked, last = 0, 0
-  for _, draw in ipairs(held) do
-    if draw[3] > 0 then booked, last = booked + draw[2], max(last, now + draw[3]) end
+  for _, held in ipairs(ask.held) do
+    if held[3] > 0 then booked, last = booked + held[2], max(last, now + held[3]) end
   end
   answer.renewal, log.booked = RENEWAL, max(log.booked, last)
-  if booked > limit / 32 then answer.renewal, log.much_booked = quick, max(log.much_booked, last) end
-  entry = {format = FORMAT, at = now, life = ask.life, total = ask.total, held = held, renewal = answer.renewal, told = text}
+  if booked > log.calls / 32 then answer.renewal, log.much_booked = quick, max(log.much_booked, last) end
+  entry = {format = FORMAT, at = now, life = ask.life, total = ask.total, held = ask.held, renewal = answer.renewal, told = text}
   redis.call('HSET', key, 'log', cmsgpack.pack(log), 'drawn:' .. replica, cmsgpack.pack(entry))
   -- Only this clears away a rate that nobody uses any more, so the store's ACL may forbid it.
-  redis.pcall('PEXPIRE', key, string.format('%d', max(now, log.times[#log.times] or 0) - now + period + 2 * KEPT))
+  redis.pcall('PEXPIRE', key, string.format('%d', max(0, log.booked - now) + log.millis * 33 / 32 + 2 * KEPT))
   return cjson.encode(answer)
 end
 

@@ -34,9 +34,10 @@ const SCRIPT: &str = include_str!("draw.lua");
 const BATCH: usize = 64;
 /// The time between an idle replica's commands.
 pub(super) const HEARTBEAT: Duration = Duration::from_secs(1);
-/// How often the keys are looked through for reminders, and how far apart those are sent.
+/// How often the keys are looked through for those that should remind the store of what they have spent.
 const ROUND: Duration = Duration::from_secs(10);
-const REMINDER_GAP: Duration = Duration::from_micros(100);
+/// A store that is this far behind with the requests is failing, however quickly it answers each command.
+const BACKLOG: Duration = Duration::from_secs(1);
 /// The first wait before a failing store is tried again. It doubles up to `HEARTBEAT`.
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 /// Trouble is over once there has been none for this long, so a store that comes and goes is logged once.
@@ -83,8 +84,11 @@ pub(super) struct Drawer {
     /// Each is dropped once the requests that were due by its moment have been made. It has no moment until all
     /// earlier errands are in the agenda.
     settling: Vec<(Moment, oneshot::Sender<()>)>,
+    /// The keys that have yet to remind the store of what they have spent.
+    reminders: Vec<Breaker>,
     /// When the next of each is due.
     heartbeat: Moment,
+    reminder: Moment,
     round: Moment,
     failures: u32,
     /// When there last was trouble, until it is over.
@@ -111,7 +115,9 @@ impl Drawer {
             agenda: BTreeMap::new(),
             filed: 0,
             settling: Vec::new(),
+            reminders: Vec::new(),
             heartbeat: Moment::LONG_AGO,
+            reminder: now,
             round: now.plus(ROUND),
             failures: 0,
             troubled: None,
@@ -126,14 +132,28 @@ impl Drawer {
             }
             let now = Moment::now();
             for (began, _) in self.settling.iter_mut().filter(|it| it.0 == Moment::NEVER) {
-                self.agenda.values().for_each(|it| it.with_share(now, |share| share.settle(now)));
+                for breaker in self.agenda.values() {
+                    breaker.with_share(now, |share| share.settle(now));
+                }
                 *began = now;
             }
             let due = self.agenda.keys().next().map_or(Moment::NEVER, |it| it.0);
             if self.errands.is_empty() {
                 self.settling.retain(|it| due <= it.0);
             }
-            let next = if self.failures > 0 { self.heartbeat } else { self.heartbeat.min(due) };
+            let reminder = if self.reminders.is_empty() { Moment::NEVER } else { self.reminder };
+            if reminder <= now && self.failures == 0 {
+                let batch =
+                    self.reminders.split_off(self.reminders.len().saturating_sub(BATCH / 2));
+                for key in batch {
+                    key.with_share(now, |share| share.ask_by(now));
+                }
+                // The turn that follows sets the real time.
+                self.reminder = now.plus(HEARTBEAT);
+                continue;
+            }
+            let work = if self.failures > 0 { Moment::NEVER } else { due.min(reminder) };
+            let next = self.heartbeat.min(work);
             if next <= now && !self.breakers.is_empty() {
                 self.turn(pause, now).await;
                 continue;
@@ -167,7 +187,7 @@ impl Drawer {
     }
 
     async fn turn(&mut self, pause: Duration, now: Moment) {
-        let (mut asking, mut requests) = (Vec::new(), Vec::new());
+        let (began, mut asking, mut requests) = (now, Vec::new(), Vec::new());
         while asking.len() < BATCH
             && let Some(due) = self.agenda.first_entry().filter(|it| it.key().0 <= now)
         {
@@ -192,9 +212,11 @@ impl Drawer {
                 }
             }
         };
+        let now = Moment::now();
+        let is_behind = self.agenda.keys().next().is_some_and(|it| it.0.plus(BACKLOG) < began);
+        let is_late = is_late || is_behind && !was_failing;
         let is_failing = is_late || result.is_err();
         set_failing(is_failing);
-        let now = Moment::now();
         let (may_have_lost, answers) = result.unwrap_or_else(|trouble| {
             self.store = None;
             self.note_trouble(&trouble, now);
@@ -215,6 +237,9 @@ impl Drawer {
         }
         self.heartbeat = now.plus(pause);
         self.failures = 0;
+        // After a loss, every replica has reminders to send. Together they must leave the store time for calls.
+        let replicas = link.upgrade().map_or(0, |it| it.replicas.load(Relaxed));
+        self.reminder = self.reminder.min(now.plus(now.since(began) * (replicas / 2).max(2)));
         if was_failing || may_have_lost || now >= self.round {
             self.remind(!was_failing && !may_have_lost, now);
         }
@@ -235,21 +260,19 @@ impl Drawer {
         Ok((before != self.began, answers.map_err(|it| format!("a record is damaged: {it}"))?))
     }
 
-    /// Has every rate tell the store what it has spent. See `Share::remind` for what is `routine`.
+    /// Has every rate tell the store what it has spent. See `Share::should_remind` for what is `routine`.
     fn remind(&mut self, routine: bool, now: Moment) {
         self.round = now.plus(ROUND);
         self.breakers.retain(|_, it| it.upgrade().is_some());
-        let mut moment = now;
+        let mut keys = Vec::new();
         for named in self.breakers.values().filter_map(WeakBreaker::upgrade) {
             // Even an idle replica states its rate, since the lowest holds for all.
             named.with_share(now, |share| share.ask_by(now));
-            for key in named.all_keys() {
-                key.with_share(now, |share| {
-                    if share.remind(routine, moment) {
-                        moment = moment.plus(REMINDER_GAP);
-                    }
-                });
-            }
+            let is_due = |key: &Breaker| key.with_share(now, |it| it.should_remind(routine, now));
+            keys.extend(named.all_keys().filter(|key| is_due(key) == Some(true)));
+        }
+        if !routine || self.reminders.is_empty() {
+            self.reminders = keys;
         }
         if self.troubled.take_if(|it| now >= it.plus(CALM)).is_some() {
             shielded(|| tracing::info!(service = self.service, "rates are shared again"));

@@ -342,6 +342,54 @@ async fn even_idle_replicas_restore_what_they_spent_and_when() {
 
 #[tokio::test(start_paused = true)]
 #[ignore = "needs redis-server"]
+async fn a_thousand_keys_are_restored_within_seconds() {
+    let (server, all) = fleet(2, &rate(10, HOUR)).await;
+    for key in 0..1_000 {
+        assert!(call(&all[0].pay.for_key(key)).await);
+    }
+    empty(&server);
+    wait(3.0).await;
+    for key in [0, 500, 999] {
+        assert_eq!(calls(&all[1].pay.for_key(key), 20).await, 9);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn more_new_keys_than_the_store_can_serve_are_admitted_and_not_kept() {
+    let (_server, all) = fleet(1, &rate(10, HOUR).max_keys(100)).await;
+    all[0].link.wire().delay = Duration::from_millis(200);
+    let mut flood = JoinSet::new();
+    for key in 0..10_000 {
+        let breaker = all[0].pay.for_key(key);
+        flood.spawn(async move { call(&breaker).await });
+        wait(0.001).await;
+    }
+    assert!(all[0].pay.keys().len() < 3_000, "{}", all[0].pay.keys().len());
+    assert!(flood.join_all().await.into_iter().all(|it| it));
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn random_arrivals_that_may_not_wait_get_what_one_process_would() {
+    let (_server, all) = fleet(20, &rate(100, 1)).await;
+    let alone = Breaker::new("pay", rate(100, 1).rate_scope(RateScope::Replica).build().unwrap());
+    let (mut shared, mut expected) = (JoinSet::new(), 0);
+    for _ in 0..2_400 {
+        let breaker = all[fastrand::usize(..20)].pay.clone();
+        shared.spawn(async move { call(&breaker).await });
+        expected += usize::from(call(&alone).await);
+        wait(-(1.0 - fastrand::f64()).ln() / 128.0).await;
+    }
+    let admitted = shared.join_all().await.into_iter().filter(|it| *it).count();
+    assert!(
+        expected < 2_100 && admitted.abs_diff(expected) < expected / 20,
+        "{admitted}, {expected}"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
 async fn a_store_that_keeps_evicting_the_record_leaves_each_replica_its_part() {
     let ((server, all), log) = (fleet(5, &rate(100, 1)).await, Log::default());
     let _workers = Vec::from_iter(all.iter().map(|it| workers(&it.pay, 1, false, &log)));

@@ -50,16 +50,7 @@ impl Scripts {
             [b"EVAL", script, rest @ ..] => {
                 self.query(cmd("EVAL").arg(by_our_clock(script)).arg(rest).arg(time))
             }
-            _ => {
-                let r = self.query(Cmd::new().arg(words).arg(time));
-                if std::env::var("DBG").is_ok() {
-                    println!(
-                        "{millis} {:?} {r:?}",
-                        words[3..].iter().map(|it| str::from_utf8(it).unwrap()).collect::<Vec<_>>()
-                    );
-                }
-                r
-            }
+            _ => self.query(Cmd::new().arg(words).arg(time)),
         }
     }
 

@@ -165,16 +165,6 @@ async fn run(world: &World, trace: &Trace, scope: RateScope) -> Admitted {
         });
     }
     sleep(world.max_wait.unwrap_or_default() + Duration::from_secs(1)).await;
-    if scope == RateScope::Fleet {
-        let v: String = redis::from_redis_value(
-            server.scripts().query(redis::cmd("INFO").arg("commandstats")).unwrap(),
-        )
-        .unwrap();
-        println!(
-            "   {}",
-            v.lines().find(|it| it.contains("evalsha")).unwrap().split(",").next().unwrap()
-        );
-    }
     std::mem::take(&mut admitted.lock().unwrap())
 }
 
@@ -197,7 +187,6 @@ fn a_fleet_admits_what_one_process_would_and_keeps_to_the_limit() {
         let mut random = Rng::with_seed(seed);
         let world = World::draw(&mut random);
         let trace = world.trace(&mut random);
-        let t0 = std::time::Instant::now();
         let [one, fleet] = [RateScope::Replica, RateScope::Fleet].map(|scope| {
             fastrand::seed(seed);
             let runtime = Builder::new_current_thread().enable_time().start_paused(true).build();
@@ -209,35 +198,10 @@ fn a_fleet_admits_what_one_process_would_and_keeps_to_the_limit() {
             sum(&fleet) as f64 / sum(&one) as f64
         });
         let most = fleet.values().map(|it| fullest(it, world.period)).max().unwrap();
-        if std::env::var("DBG").is_ok() {
-            for (k, c) in &fleet {
-                let t0 = fleet.values().map(|it| it[0].0).min().unwrap();
-                for f in 0..c.len() {
-                    let w: Vec<_> =
-                        c[f..].iter().take_while(|it| it.0 < c[f].0 + world.period).collect();
-                    if w.iter().map(|it| it.1).sum::<u64>() > world.limit as u64 {
-                        println!(
-                            "OVER {k:?} {:?} first at {:?}",
-                            w.iter().map(|it| (it.0 - t0).as_millis()).collect::<Vec<_>>(),
-                            trace[0].0
-                        );
-                    }
-                }
-            }
-            println!(
-                "OVER {:?}",
-                trace
-                    .iter()
-                    .filter(|it| !matches!(it.2, Event::Call { .. }))
-                    .map(|it| (it.0, matches!(it.2, Event::Kill)))
-                    .collect::<Vec<_>>()
-            );
-        }
         let most = most as f64 / f64::from(world.limit);
         println!(
             "{seed}: admits {all:.3} and {busiest:.3}, at most {most:.3} of the limit: {world:?}"
         );
-        println!("   {:?} {} calls", t0.elapsed(), trace.len());
         if (all - 1.0).abs().max((busiest - 1.0).abs()) > 0.05 || most > 1.05 {
             missed.push(seed);
         }

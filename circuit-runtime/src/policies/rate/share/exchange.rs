@@ -84,7 +84,7 @@ pub(crate) struct Answer {
 pub(super) struct History {
     /// Tells this share from an earlier one for the same key, which was evicted with its total.
     life: u32,
-    requested: Moment,
+    pub(super) requested: Moment,
     pub(super) answered: Moment,
     /// About what was spent in the last `AHEAD`.
     recent: [f64; 2],
@@ -181,8 +181,10 @@ impl Share {
         let mut wants: Vec<Want> = Vec::new();
         for (Needs { cost, is_low, .. }, patience) in waiters {
             let patience = millis(patience);
-            let is_alike =
-                |it: &&mut Want| (it.cost, it.patience, it.is_low) == (cost, patience, is_low);
+            let is_alike = |it: &&mut Want| {
+                (it.cost, it.is_low) == (cost, is_low)
+                    && it.patience.abs_diff(patience) <= patience / 32
+            };
             if wants.is_empty() && cost <= spare && (!is_low || cost <= for_low) {
                 spare -= cost;
                 for_low -= if is_low { cost } else { 0 };
@@ -269,16 +271,11 @@ impl Share {
         self.held.retain(|it| it.from <= now);
     }
 
-    /// Has the store told again at `moment` what this replica has spent. A `routine` reminder is left out if the
-    /// store has heard lately. Returns whether there is anything to tell.
-    pub(crate) fn remind(&mut self, routine: bool, moment: Moment) -> bool {
-        let period = self.rate.1;
-        let is_fresh = moment < self.history.answered.plus(REMINDER.max(period / 16));
-        let counts = moment < self.spending.falls_to(0, period) && !(routine && is_fresh);
-        if counts {
-            self.ask_by(moment);
-        }
-        counts
+    /// Whether the store should be told again what this replica has spent. A `routine` reminder is left out if the
+    /// store has heard lately.
+    pub(crate) fn should_remind(&self, routine: bool, now: Moment) -> bool {
+        let is_fresh = now < self.history.answered.plus(REMINDER.max(self.rate.1 / 16));
+        now < self.spending.falls_to(0, self.rate.1) && !(routine && is_fresh)
     }
 
     /// Has the store given back at once all that no waiter needs.

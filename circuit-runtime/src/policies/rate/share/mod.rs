@@ -31,6 +31,8 @@ use spending::Spending;
 pub(crate) const PATIENCE: Duration = Duration::from_millis(250);
 /// How soon the store is told of something that no call is waiting for, such as refusals.
 const REPORT: Duration = Duration::from_secs(2);
+/// The least time before the store is asked again for waiters that it has already kept waiting.
+const REPEAT: Duration = Duration::from_millis(100);
 /// A waiter that lacks an equal part looks again this often, since the store may be back.
 const LOOK_AGAIN: Duration = Duration::from_secs(1);
 /// A permit that is beyond its credit is told to try again after this long, when the store should have answered.
@@ -294,11 +296,13 @@ impl Share {
         self.held.iter_mut().for_each(|it| it.until = it.until.min(it.recorded));
     }
 
-    /// Waiters lack a draw, and the store can give them none before `moment`.
-    pub(crate) fn ask_for_waiters(&mut self, moment: Moment, now: Moment) {
+    /// Waiters lack a draw, the latest `since` then, and the store can give them none before `moment`.
+    pub(crate) fn ask_for_waiters(&mut self, moment: Moment, since: Moment, now: Moment) {
         // The waiters are looked at again after each answer.
         if self.asked.is_none() {
-            self.ask_by(moment.clamp(now, now.plus(REPORT)));
+            let is_repeat = since < self.history.requested;
+            let earliest = if is_repeat { self.history.answered.plus(REPEAT) } else { now };
+            self.ask_by(moment.max(earliest).clamp(now, now.plus(REPORT)));
         }
     }
 
