@@ -68,7 +68,9 @@ fn workers(breaker: &Breaker, count: usize, is_low: bool, log: &Log) -> JoinSet<
         let (breaker, log) = (breaker.clone(), Arc::clone(log));
         async move {
             loop {
-                if if is_low { low_priority(call(&breaker)).await } else { call(&breaker).await } {
+                let call = call(&breaker);
+                let is_admitted = if is_low { low_priority(call).await } else { call.await };
+                if is_admitted {
                     log.lock().unwrap().push((Instant::now(), breaker.cost));
                 }
                 wait(0.002).await;
@@ -203,16 +205,29 @@ async fn large_costs_and_more_replicas_than_calls_take_turns() {
 #[tokio::test(start_paused = true)]
 #[ignore = "needs redis-server"]
 async fn a_batch_has_the_rate_to_itself_and_then_gives_way_to_people_elsewhere() {
-    let ((_server, all), log) = (fleet(3, &rate(100, 1)).await, Log::default());
-    let _batches = [0, 1].map(|it| workers(&all[it].pay, 2, true, &log));
-    let batch_admits = || std::mem::take(&mut *log.lock().unwrap()).len();
-    wait(10.0).await;
-    assert!(batch_admits() >= 950);
-    stream(all[2].pay.clone(), 1.0 / 60.0, 4.0).await;
-    batch_admits();
-    let people = stream(all[2].pay.clone(), 1.0 / 60.0, 10.0).await;
-    let (people, batch) = (people.iter().flatten().count(), batch_admits());
-    assert!(people >= 590 && batch >= 300, "{people}, {batch}");
+    /// What two batches are admitted alone, and then what they and the people are beside each other.
+    async fn admitted([first, second, third]: [&Breaker; 3]) -> [usize; 3] {
+        let log = Log::default();
+        let _batches = [first, second].map(|it| workers(it, 1, true, &log));
+        let batch_admits = || std::mem::take(&mut *log.lock().unwrap()).len();
+        wait(9.9).await;
+        let alone = batch_admits();
+        stream(third.clone(), 1.0 / 60.0, 4.0).await;
+        batch_admits();
+        let people = stream(third.clone(), 1.0 / 60.0, 10.0).await;
+        [alone, batch_admits(), people.iter().flatten().count()]
+    }
+    let one = Breaker::new("pay", rate(100, 1).rate_scope(RateScope::Replica).build().unwrap());
+    let expected = admitted([&one; 3]).await;
+    let (_server, all) = fleet(3, &rate(100, 1)).await;
+    let [alone, batch, people] = admitted([0, 1, 2].map(|it| &all[it].pay)).await;
+    let is_near = |found: usize, expected: usize| found.abs_diff(expected) <= expected / 20;
+    assert!(
+        is_near(alone, expected[0])
+            && is_near(batch + people, expected[1] + expected[2])
+            && people >= 590,
+        "{alone}, {batch}, {people} and {expected:?}"
+    );
 }
 
 #[tokio::test(start_paused = true)]

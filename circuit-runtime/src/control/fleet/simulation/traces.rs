@@ -177,34 +177,55 @@ pub(super) fn fullest(calls: &[(Instant, u64)], period: Duration) -> u64 {
     (0..calls.len()).map(from).max().unwrap_or(0)
 }
 
+/// Whether the fleet admits within 5% of what the one process does, and is never more than 5% over the limit.
+fn agrees(world: &World, random: &mut Rng) -> bool {
+    let trace = world.trace(random);
+    let [one, fleet] = [RateScope::Replica, RateScope::Fleet].map(|scope| {
+        fastrand::seed(random.get_seed());
+        let runtime = Builder::new_current_thread().enable_time().start_paused(true).build();
+        runtime.unwrap().block_on(run(world, &trace, scope))
+    });
+    // The busiest key is compared by itself too, so that thousands of quiet ones cannot hide a loss.
+    let [all, busiest] = [usize::MAX, 1].map(|keys| {
+        let sum = |it: &Admitted| it.values().take(keys).flatten().map(|it| it.1).sum::<u64>();
+        sum(&fleet) as f64 / sum(&one) as f64
+    });
+    let most = fleet.values().map(|it| fullest(it, world.period)).max().unwrap();
+    let most = most as f64 / f64::from(world.limit);
+    println!("admits {all:.3} and {busiest:.3}, at most {most:.3} of the limit: {world:?}");
+    (all - 1.0).abs().max((busiest - 1.0).abs()) <= 0.05 && most <= 1.05
+}
+
 #[test]
 #[ignore = "needs redis-server"]
 fn a_fleet_admits_what_one_process_would_and_keeps_to_the_limit() {
     let seeds = std::env::var("TRACES").unwrap_or("0..40".to_owned());
     let (first, end) = seeds.split_once("..").unwrap();
-    let mut missed = Vec::new();
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
-        let mut random = Rng::with_seed(seed);
-        let world = World::draw(&mut random);
-        let trace = world.trace(&mut random);
-        let [one, fleet] = [RateScope::Replica, RateScope::Fleet].map(|scope| {
-            fastrand::seed(seed);
-            let runtime = Builder::new_current_thread().enable_time().start_paused(true).build();
-            runtime.unwrap().block_on(run(&world, &trace, scope))
-        });
-        // The busiest key is compared by itself too, so that thousands of quiet ones cannot hide a loss.
-        let [all, busiest] = [usize::MAX, 1].map(|keys| {
-            let sum = |it: &Admitted| it.values().take(keys).flatten().map(|it| it.1).sum::<u64>();
-            sum(&fleet) as f64 / sum(&one) as f64
-        });
-        let most = fleet.values().map(|it| fullest(it, world.period)).max().unwrap();
-        let most = most as f64 / f64::from(world.limit);
-        println!(
-            "{seed}: admits {all:.3} and {busiest:.3}, at most {most:.3} of the limit: {world:?}"
-        );
-        if (all - 1.0).abs().max((busiest - 1.0).abs()) > 0.05 || most > 1.05 {
-            missed.push(seed);
-        }
-    }
-    assert_eq!(missed, [0; 0]);
+    let misses = |seed: &u64| {
+        print!("{seed}: ");
+        let mut random = Rng::with_seed(*seed);
+        !agrees(&World::draw(&mut random), &mut random)
+    };
+    let seeds = first.parse().unwrap()..end.parse().unwrap();
+    assert_eq!(Vec::from_iter(seeds.filter(misses)), [0; 0]);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn so_does_a_fleet_of_a_thousand_quiet_replicas() {
+    let world = World {
+        limit: 1_000,
+        period: Duration::from_secs(1),
+        periods: 5,
+        replicas: 1_000,
+        keys: 0,
+        load: 2.0,
+        skew: 1,
+        most_in_a_burst: 1,
+        most_cost: 1,
+        max_wait: None,
+        low_share: 0.0,
+        restarts: 0,
+    };
+    assert!(agrees(&world, &mut Rng::with_seed(0)));
 }
