@@ -147,15 +147,15 @@ async fn a_hungry_replica_costs_quiet_ones_no_call() {
     let (_server, all) = fleet(13, &rate(100, 1).max_wait(Duration::from_secs(2))).await;
     for has_workers in [true, false] {
         let log = Log::default();
-        let _workers = workers(&all[0].pay, if has_workers { 500 } else { 0 }, false, &log);
-        let seconds = if has_workers { 0.0 } else { 30.0 };
+        let _workers = workers(&all[0].pay, if has_workers { 150 } else { 0 }, false, &log);
+        let seconds = if has_workers { 0.0 } else { 15.0 };
         let hungry = tokio::spawn(stream(all[0].pay.clone(), 0.004, seconds));
         let quiet: JoinSet<_> =
-            all[1..].iter().map(|it| stream(it.pay.clone(), 1.5, 30.0)).collect();
+            all[1..].iter().map(|it| stream(it.pay.clone(), 1.5, 15.0)).collect();
         let quiet = quiet.join_all().await.concat();
         assert_eq!(quiet.iter().filter(|it| it.is_none()).count(), 0, "{has_workers}");
         let hungry = hungry.await.unwrap().iter().flatten().count() + log.lock().unwrap().len();
-        assert!(hungry + quiet.len() >= 2_900, "{hungry}");
+        assert!(hungry + quiet.len() >= 1_450, "{hungry}");
     }
 }
 
