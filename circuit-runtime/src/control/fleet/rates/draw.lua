@@ -81,10 +81,13 @@ local function reconcile(log, entry, ask)
   local untold = ask.total - (entry and entry.life == ask.life and entry.total or 0)
   -- What an evicted key's earlier life drew is spent.
   if entry and entry.life ~= ask.life then replace(log, {}, entry.held) end
+  -- The newest of it may have been on credit, which `draw` records.
+  ask.credit = max(0, min(ask.credit, untold, log.calls))
+  local newer = 0
   for _, spent in ipairs(ask.spent) do
-    if untold <= 0 then break end
-    record(log, now - spent[1], min(untold, spent[2]), true)
-    untold = untold - spent[2]
+    local amount = min(untold, newer + spent[2]) - max(ask.credit, newer)
+    if amount > 0 then record(log, now - spent[1], amount, true) end
+    newer = newer + spent[2]
   end
   local times, amounts, sum = {}, {}, 0
   for i, time in ipairs(log.times) do
@@ -141,6 +144,11 @@ local function draw(log, sum, ask, answer)
     if is_low and pace then pace(amount) end
   end
 
+  -- Credit counts from when there would have been room for it, so later calls repay any that was too much.
+  if ask.credit > 0 then
+    log.booked = max(log.booked, record(log, (find(ask.credit)), ask.credit, true))
+    sum = sum + ask.credit
+  end
   local costs = {ask.cost, ask.cost}
   for _, want in ipairs(ask.wants) do
     while want.calls > 0 do

@@ -248,6 +248,22 @@ async fn permits_are_admitted_on_credit_which_is_repaid() {
 
 #[tokio::test(start_paused = true)]
 #[ignore = "needs redis-server"]
+async fn permits_on_many_replicas_keep_to_the_rate_over_time() {
+    let ((_server, all), mut admitted) = (fleet(20, &rate(100, 1)).await, Vec::new());
+    let began = Instant::now();
+    while began.elapsed() < Duration::from_secs(15) {
+        if let Ok(permit) = all[fastrand::usize(..20)].pay.try_acquire() {
+            permit.success();
+            admitted.push((Instant::now(), 1));
+        }
+        wait(0.003).await;
+    }
+    let most = fullest(&admitted, Duration::from_secs(1));
+    assert!(admitted.len().abs_diff(1_500) <= 75 && most <= 100 + 20, "{}, {most}", admitted.len());
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
 async fn a_standalone_breaker_is_shared_whether_it_is_made_before_or_after_joining() {
     let (server, config) = (Server::new(), rate(100, HOUR).build().unwrap());
     let (_guard, address) = (isolate(), super::Address::simulated(server.link()));

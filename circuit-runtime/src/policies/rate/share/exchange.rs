@@ -41,8 +41,10 @@ pub(crate) struct Request {
     ahead: [u64; 2],
     /// The cost of a typical call.
     cost: u64,
-    /// What is new since the last request: the demand of normal calls, and what low-priority ones spent on credit.
+    /// What is new since the last request: the demand of normal calls, what was spent on credit, and how much of that
+    /// was for low-priority calls.
     demand: u64,
+    credit: u64,
     unpaced: u64,
     /// Normal calls can wait for their turn, so low-priority ones need leave them only a small margin.
     has_max_wait: bool,
@@ -161,6 +163,7 @@ impl Share {
             wants,
             ahead,
             demand: spent_unannounced + self.history.announced - announced,
+            credit: self.on_credit.iter().sum(),
             unpaced: std::mem::take(&mut self.on_credit)[1],
             has_max_wait,
             leeway: millis(leeway(period)),

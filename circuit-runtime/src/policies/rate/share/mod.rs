@@ -254,9 +254,9 @@ impl Share {
             self.left = self.left.saturating_sub(on_credit.saturating_mul(self.replicas()));
             self.ask_by(now.plus(REPORT));
         } else if on_credit > 0 {
+            self.on_credit[usize::from(is_low)] += on_credit;
             self.ask_by(now);
         }
-        self.on_credit[usize::from(is_low)] += on_credit;
     }
 
     /// Counts calls that began before this share was made. The store is told of them unless it `knows` them.
