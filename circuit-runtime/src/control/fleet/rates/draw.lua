@@ -174,7 +174,6 @@ end
 
 local function serve(key, text)
   local ask, stored = cjson.decode(text), redis.call('HMGET', key, 'log', 'drawn:' .. replica, 'sum')
-  local entry = decode(cmsgpack.unpack, stored[2], FORMAT)
   local log = decode(cmsgpack.unpack, stored[1], FORMAT) or {format = FORMAT, times = {}, amounts = {},
     stated = 0, swept = 0, booked = 0, much_booked = 0, demand = 0, span = 0, demanded = 0, paced = 0}
   -- The lowest rate that any replica has stated lately holds for all.
@@ -183,7 +182,11 @@ local function serve(key, text)
   end
   local quick, has_leases = min(RENEWAL, max(QUICKEST, floor(log.millis / 10))), stored[3]
   local pause = log.much_booked > now and quick or (has_leases or log.booked > now) and RENEWAL
-  if math.abs(now - log.swept) >= (pause or max(3 * RENEWAL, log.millis / 16)) then sweep(key, log) end
+  if math.abs(now - log.swept) >= (pause or max(3 * RENEWAL, log.millis / 16)) then
+    sweep(key, log)
+    stored[2] = redis.call('HGET', key, 'drawn:' .. replica)
+  end
+  local entry = decode(cmsgpack.unpack, stored[2], FORMAT)
 
   local answer = {was_lost = ask.is_known and not entry, for_low = 0, limit = floor(log.calls * ask.millis / log.millis)}
   if answer.was_lost then ask.wants, ask.ahead = {}, {0, 0} end

@@ -219,7 +219,8 @@ impl Share {
         let least = (self.rate.1 / 100).div_duration_f64(AHEAD);
         let scale = (4.0 * self.left as f64 / self.limit as f64).max(least).min(1.0);
         let (taken, cost) = (std::mem::take(&mut self.taken), self.cost.max(1));
-        let held = [self.held(false, now) - self.for_low, self.for_low];
+        let for_low = self.held(true, now);
+        let held = [self.held(false, now) - for_low, for_low];
         [0, 1].map(|it| {
             let recent = &mut self.history.recent[it];
             *recent = (*recent + taken[it] as f64) * fading;
