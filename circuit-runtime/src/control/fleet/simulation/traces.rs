@@ -199,7 +199,7 @@ fn agrees(world: &World, random: &mut Rng) -> bool {
 #[test]
 #[ignore = "needs redis-server"]
 fn a_fleet_admits_what_one_process_would_and_keeps_to_the_limit() {
-    let seeds = std::env::var("TRACES").unwrap_or("0..60".to_owned());
+    let seeds = std::env::var("TRACES").unwrap_or("0..62".to_owned());
     let (first, end) = seeds.split_once("..").unwrap();
     let misses = |seed: &u64| {
         print!("{seed}: ");

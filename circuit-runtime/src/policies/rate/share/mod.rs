@@ -137,9 +137,13 @@ impl Share {
         if needs.is_low && lacking > self.for_low {
             return None;
         }
+        // A call with nothing ahead must never fare worse than one behind others, or it would be woken in vain again and
+        // again. So it waits for every draw before its own, and for no booking where it could go without a draw.
+        let mut from = Moment::LONG_AGO;
         for draw in self.held.iter().filter(|it| now < it.until) {
+            from = from.max(draw.from);
             if draw.amount >= lacking {
-                return Some(draw.from);
+                return (from <= now || needs.can_wait && !self.is_on_its_own(now)).then_some(from);
             }
             lacking -= draw.amount;
         }
