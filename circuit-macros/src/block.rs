@@ -125,8 +125,14 @@ impl Method {
             None => return false,
         };
         is_visible
+            && !self.is_a_fallback()
             && self.signature.receiver().is_some()
             && !output.as_ref().is_some_and(types::is_nothing)
+    }
+
+    /// A guarded fallback would be refused just when it is needed, and its successes would hide the outage.
+    fn is_a_fallback(&self) -> bool {
+        self.signature.inputs.last().is_some_and(|it| tokens::has_word(it, "CallError"))
     }
 
     fn returns_a_future(&self, written: &Type) -> bool {

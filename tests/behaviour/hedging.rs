@@ -207,3 +207,21 @@ async fn auto_stays_short_where_many_calls_would_hang() {
         traffic(20_000, || Some(if fastrand::u8(..100) < 12 { secs(30) } else { usual() })).await;
     assert!(times[times.len() * 95 / 100] < ms(300), "{:?}", times[times.len() * 95 / 100]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_method_that_is_never_retried_inherits_no_hedge() {
+    struct Shop(std::cell::Cell<u32>);
+
+    #[circuit_runtime::circuit_breaker(name = "hedged block", hedge_after = "10ms")]
+    impl Shop {
+        #[circuit_breaker(retries = 0)]
+        pub async fn order(&self) -> Answer {
+            self.0.update(|it| it + 1);
+            tokio::time::sleep(secs(1)).await;
+            Ok(())
+        }
+    }
+
+    let (_guard, shop) = (circuit_runtime::testing::isolate(), Shop(0.into()));
+    assert_eq!((shop.order().await, shop.0.get()), (Ok(()), 1));
+}

@@ -13,6 +13,7 @@ impl Options {
         let takes_refusals =
             |it: &Given| it.row.takes == Takes::Fallback || it.name == "into_error";
         let takes_own_refusals = self.iter().any(takes_refusals);
+        let never_repeats = self.get("retries").is_some() && !self.is_on("retries");
         for inherited in block.0 {
             match self.given(inherited.row.name) {
                 Some(Given { name, row, .. })
@@ -25,6 +26,7 @@ impl Options {
                     return Err(Error::new(name.span(), message));
                 }
                 Some(_) => {}
+                None if never_repeats && inherited.name == "hedge_after" => {}
                 None if inherited.row.async_only && !is_async => {}
                 None if takes_own_refusals && takes_refusals(&inherited) => {}
                 None => self.0.push(inherited),
