@@ -129,16 +129,17 @@ async fn a_servers_broken_route_leaves_its_other_routes_served() {
 
 #[tokio::test(start_paused = true)]
 async fn where_half_of_the_attempts_fail_retries_get_more_through_than_plain_calls_do() {
-    for (config, least) in [(Config::builder(), 25), (Config::builder().retry_budget(None), 48)] {
+    for config in [Config::builder(), Config::builder().retry_budget(None)] {
         fastrand::seed(34);
         let (breaker, policy) = (build(config), Policy::builder().retries(4).build().unwrap());
         let body = async || {
             sleep(ms(20)).await;
             if fastrand::bool() { Ok(()) } else { Err(Fault::Down) }
         };
-        let calls = stream::iter(0..50).map(|_| policy.call(&breaker, body)).buffer_unordered(8);
+        let calls = stream::iter(0..500).map(|_| policy.call(&breaker, body)).buffer_unordered(8);
         let served = calls.filter(|it| std::future::ready(it.is_ok())).count().await;
-        assert!(served >= least, "{served}");
+        // One call in 32 fails five times.
+        assert!(served >= 470, "{served}");
     }
 }
 

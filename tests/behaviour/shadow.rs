@@ -42,7 +42,9 @@ async fn it_would_refuse_exactly_the_calls_that_a_real_breaker_refuses() {
     observer.observe_only();
     let (mut refused, mut has_ramped) = (0_u32, false);
     for tick in 0..240 {
-        let is_down = tick % 45 < 30;
+        // After each outage it fails again under its full load, until that is ramped.
+        let has_full_load = real.state() == State::Closed && real.snapshot().ramp_limit.is_none();
+        let is_down = tick % 80 < 30 || tick % 80 < 45 && has_full_load;
         let mut permits: Vec<Permit> = (0..6).filter_map(|_| real.try_acquire().ok()).collect();
         refused += 6 - permits.len() as u32;
         metrics::with_local_recorder(&exporter.0, || {
