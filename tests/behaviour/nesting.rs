@@ -259,3 +259,55 @@ async fn an_overdue_nested_call_counts_once_however_it_ends() {
         assert_eq!(counts(&breaker), (1, answer.is_err().into(), 0));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_trial_that_spawns_its_calls_still_closes_the_breaker() {
+    #[derive(Clone, Copy)]
+    struct Shop;
+
+    #[circuit_breaker(name = "spawning", open_for = "1s")]
+    impl Shop {
+        pub async fn all(self) -> std::io::Result<()> {
+            let tasks = [(); 4].map(|()| tokio::spawn(self.one()));
+            for task in tasks {
+                task.await??;
+            }
+            Ok(())
+        }
+
+        pub async fn one(self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+
+    let _guard = circuit_runtime::testing::isolate();
+    trip(&named("spawning"));
+    for _ in 0..20 {
+        let _ = Shop.all().await;
+        tokio::time::sleep(ms(100)).await;
+    }
+    assert!(Shop.all().await.is_ok());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_block_does_not_guard_a_fallback_of_its_own() {
+    struct Shop;
+
+    #[circuit_breaker(name = "with a fallback", failure_rate = 50)]
+    impl Shop {
+        #[circuit_breaker(fallback = Self::cached)]
+        pub async fn price(&self) -> Answer<u32> {
+            Err(Fault::Down)
+        }
+
+        pub async fn cached(&self, _: circuit_runtime::CallError<Fault>) -> Answer<u32> {
+            Ok(499)
+        }
+    }
+
+    let _guard = circuit_runtime::testing::isolate();
+    for _ in 0..200 {
+        assert_eq!(Shop.price().await, Ok(499));
+    }
+    assert_eq!(named("with a fallback").state(), circuit_runtime::State::Open);
+}

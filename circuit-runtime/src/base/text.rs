@@ -23,6 +23,10 @@ impl ErrorText {
         Self::new(&error, error.source())
     }
 
+    pub(crate) fn contains(&self, text: &str) -> bool {
+        self.0.contains(text)
+    }
+
     /// An error's message, and then its root cause, which is at the end of the chain that begins at `source`.
     pub(crate) fn new(message: &dyn Display, source: Option<&(dyn Error + 'static)>) -> Self {
         let safe = |text: &dyn Display| without_secrets(&start_of(text, LONGEST_READ));

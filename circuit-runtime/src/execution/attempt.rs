@@ -10,7 +10,8 @@ use super::report::{self, Ended, Handles};
 #[cfg(feature = "inject")]
 use super::strike::Strike;
 use super::verdict::{Details, Interrupted};
-use crate::base::error::{CircuitError, Refusal};
+use crate::base::error::{CircuitError, CircuitErrorKind, Refusal};
+use crate::base::sync::shielded;
 use crate::base::time::{Moment, Span};
 use crate::dependency::Breaker;
 use crate::policies::breaker::Outcome;
@@ -214,7 +215,17 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         details: &Details<'_>,
         now: Moment,
     ) -> Grade {
+        if self.is_trial() && self.has_failed_on_its_own_refusal(details) {
+            self.context.holding.nested.note_refusal();
+        }
         self.account(outcome, details, now)
+    }
+
+    /// Whether its error is a refusal by its own breaker. A trial that spawns a task for a further call would
+    /// otherwise fail every time, since that call is not nested in it. Only the text survives every kind of wrapper.
+    fn has_failed_on_its_own_refusal(&self, details: &Details<'_>) -> bool {
+        let refusal = self.breaker.borrow().error(CircuitErrorKind::Open, None).to_string();
+        details.error.and_then(shielded).flatten().is_some_and(|it| it.contains(&refusal))
     }
 
     #[inline(always)]
@@ -231,6 +242,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             is_throttled: details.is_throttled,
             unused_cost: if has_sent_nothing { self.breaker.borrow().cost } else { 0 },
             longest: self.longest.filter(|_| !had_its_time),
+            deadline: self.context.deadline,
             wait: details.wait,
             is_rejection: details.is_rejection,
             is_nested: self.is_nested,
@@ -337,7 +349,7 @@ impl Attempt<Breaker> {
         #[cfg(feature = "inject")]
         if let Some(Strike::Fail) = attempt.strike {
             attempt.finish(Outcome::Failure);
-            return Err(breaker.error(crate::base::error::CircuitErrorKind::Injected, None));
+            return Err(breaker.error(CircuitErrorKind::Injected, None));
         }
         attempt.suspend();
         Ok(attempt)
@@ -353,7 +365,11 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         context::with_enclosing(self.breaker.borrow().circuit(), |outer| {
             outer.holding.nested.note_stream()
         });
-        self.context.deadline = Moment::NEVER;
+        let deadline = std::mem::replace(&mut self.context.deadline, Moment::NEVER);
+        if deadline != Moment::NEVER {
+            let (allowed, now) = (deadline.span_since(self.started), Moment::now());
+            self.breaker.borrow().update(now, |it| it.note_allowance(allowed, now));
+        }
         self.pass.become_a_stream(&mut self.context.holding.nested);
         Attempt {
             breaker: self.breaker.borrow().clone(),

@@ -16,6 +16,8 @@ pub(crate) struct Ending {
     pub(crate) started: Moment,
     /// The longest that it could have run.
     pub(crate) longest: Option<Span>,
+    /// The nearest deadline around it, or `Moment::NEVER`.
+    pub(crate) deadline: Moment,
     pub(crate) wait: Option<ServerWait>,
     /// It is a healthy answer that says no.
     pub(crate) is_rejection: bool,
@@ -74,6 +76,9 @@ impl Policies {
             }
             priority.end(holding.rank, pass.stamp, grade, now.span_since(started), now);
         }
+        if ending.deadline != Moment::NEVER && grade.is_an_answer() {
+            self.note_allowance(ending.deadline.span_since(started), now);
+        }
         if ending.is_patient && grade.is_an_answer() {
             self.company.get_or_insert_default().note_answer(now.span_since(started));
         }
@@ -123,6 +128,11 @@ impl Policies {
         }
         let is_alone = !is_retry && !holding.nested.counted;
         self.breaker.record(ticket, outcomes, is_alone, judgement, wait);
+    }
+
+    /// An attempt has been answered whose deadline `allowed` it this long.
+    pub(crate) fn note_allowance(&mut self, allowed: Span, now: Moment) {
+        self.breaker.note_allowance(allowed, now);
     }
 
     /// A call inside the attempt is queueing for a limit, so the attempt's silence is no sign of a hang.

@@ -55,6 +55,11 @@ impl Machine {
         judgement
     }
 
+    /// A call has been answered whose deadline `allowed` it this long.
+    pub(crate) fn note_allowance(&mut self, allowed: Span, now: Moment) {
+        self.calls.note_allowance(allowed, now);
+    }
+
     /// Decides what an outcome counts as. `took` is how long the call kept its caller waiting, and `age` is the
     /// time since it began. The two differ only for a stream.
     #[inline(always)]
@@ -109,7 +114,7 @@ impl Machine {
             Outcome::Dropped | Outcome::OutOfTime if ticket.role == Role::Background => {
                 Weight::Nothing
             }
-            Outcome::OutOfTime if self.rules.watches_calls && self.calls.was_hasty(took) => {
+            Outcome::OutOfTime if self.rules.watches_calls && self.calls.was_hasty(took, now) => {
                 Weight::Nothing
             }
             Outcome::Dropped | Outcome::OutOfTime => {

@@ -63,7 +63,7 @@
 //!     (`OverdueDrops`). The callers' own timeout hides a hang, but callers who leave a long poll do not show one.
 //!     Test: `overdue_drops_are_timeouts_once_nobody_has_been_seen_to_wait_longer`.
 //! 13. **A client's timeout that is shorter than the usual time is no failure** (`Tracker`). One caller
-//!     allows 20 ms for a call that takes a minute. Nor is a deadline that is shorter than the latest answer.
+//!     allows 20 ms for a call that takes a minute. Nor is a short deadline while other callers allow more.
 //!     Tests: `a_callers_timeout_is_a_failure_unless_it_is_shorter_than_the_usual_time`,
 //!     `callers_who_allow_too_little_time_cost_the_patient_ones_nothing`.
 //! 14. **A stream is watched for a hang only if others of its shape have ended** (`Streams`). A subscription

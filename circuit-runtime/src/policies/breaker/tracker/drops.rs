@@ -12,31 +12,50 @@ use crate::policies::measure::Running;
 
 /// A caller who leaves sooner has not given up on the dependency, however quick that usually is.
 const SHORTEST_WAIT: Duration = Duration::from_millis(50);
+/// Patient callers are taken to have gone when none has been answered for this long.
+const ALLOWANCE_LASTS: Duration = Duration::from_secs(30);
 
 /// When the present run of overdue drops began, and its latest.
 #[derive(Debug, Default)]
 pub(super) struct OverdueDrops {
     first: Moment,
     latest: Moment,
+    /// About the longest time that the deadline of an answered call has allowed, and when one last did.
+    allowance: Option<Span>,
+    allowed_at: Moment,
 }
 
 impl OverdueDrops {
+    fn allowance(&self, now: Moment) -> Option<Span> {
+        self.allowance.filter(|_| now < self.allowed_at.plus(ALLOWANCE_LASTS))
+    }
+
     /// Notes that a caller dropped an overdue call after `took`, and returns whether that looks like a timeout
     /// which all callers share. It does not if another call has been running twice as long, as happens with long
     /// polls. Nor does it until such drops have gone on for long enough to see whether any caller waits that long.
     fn is_timeout(&mut self, took: Span, running: &Running, now: Moment) -> bool {
         let is_same_run = now < self.latest.plus(FIRST_LIMIT).after(took);
         let first = if is_same_run { self.first } else { now };
-        *self = Self { first, latest: now };
+        self.first = first;
+        self.latest = now;
         now >= first.after(took.times(2)) && running.older_than(took.times(2), now) == 0
     }
 }
 
 impl Tracker {
-    /// Whether a deadline that came after this long would have cut off the latest answer too, and before any call is
-    /// overdue (rule 13). The usual time is slow to show that, if few callers wait for their answers.
-    pub(crate) fn was_hasty(&self, allowed: Span) -> bool {
-        Some(allowed) < self.usual.latest() && allowed < self.silence.limit()
+    /// A call has been answered whose deadline `allowed` it this long.
+    pub(crate) fn note_allowance(&mut self, allowed: Span, now: Moment) {
+        let known = self.drops.allowance(now);
+        if known.is_none_or(|it| allowed.times(2) > it) {
+            self.drops.allowance = Some(allowed);
+            self.drops.allowed_at = now;
+        }
+    }
+
+    /// Whether a deadline that came after this long says nothing (rule 13): no call is overdue so soon, and other
+    /// callers allow twice as long. If the dependency hangs, their calls will show it.
+    pub(crate) fn was_hasty(&self, allowed: Span, now: Moment) -> bool {
+        allowed < self.silence.limit() && Some(allowed.times(2)) <= self.drops.allowance(now)
     }
 
     /// Decides what a call counts as when its caller has left after waiting for `took`.

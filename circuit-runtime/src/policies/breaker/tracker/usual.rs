@@ -74,10 +74,6 @@ impl Usual {
             .map(|&it| Span::new(Duration::from_micros(it.into())))
     }
 
-    pub(super) fn latest(&self) -> Option<Span> {
-        self.recent().nth(self.successes.checked_sub(1)? % KEPT)
-    }
-
     pub(super) fn longer_than_most(&self) -> Span {
         self.longer_than_most
     }
