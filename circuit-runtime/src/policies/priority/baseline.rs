@@ -2,7 +2,7 @@
 
 use arrayvec::ArrayVec;
 
-use crate::base::time::Span;
+use crate::base::time::{Moment, Span};
 use crate::policies::measure::percentile;
 
 /// The baseline is revised after this many calls.
@@ -14,6 +14,9 @@ const LEAST_DELAY: f32 = 0.002;
 /// If a block's time is under this fraction of the baseline, the baseline was probably learned behind a queue, and
 /// is lowered quickly.
 const FAR_QUICKER: f32 = 0.6;
+/// When traffic begins, its quickest calls end first. So the first block counts only once the traffic has lasted this
+/// many times as long as a slow call takes.
+const TO_SEE_SLOW_CALLS: f32 = 3.0;
 /// How much of the baseline a later block replaces.
 const LATER_WEIGHT: f32 = 1.0 / 8.0;
 /// The evidence that a quick answer gives, a slow one, and a failure where calls never fail.
@@ -40,6 +43,8 @@ pub(super) struct Baseline {
     times: ArrayVec<f32, BLOCK>,
     failures: usize,
     blocks: u8,
+    /// When it first heard of a success.
+    began: Option<Moment>,
     /// In seconds. At most about one success in ten takes longer.
     slow_after: Option<f32>,
     failure_share: f32,
@@ -70,27 +75,36 @@ impl Baseline {
 
     /// Takes the `times` of the latest successes and the share of failures, from before any call was of low priority.
     pub(super) fn from_history(times: impl Iterator<Item = Span>, failure_share: f32) -> Self {
-        let mut baseline = Self::default();
+        let mut baseline = Self { began: Some(Moment::LONG_AGO), ..Self::default() };
         for took in times {
-            baseline.learn(Some(took), Load::Light);
+            baseline.learn(Some(took), Load::Light, Moment::NEVER);
         }
-        Self { failure_share, ..baseline }
+        Self { failure_share, began: None, ..baseline }
     }
 
     /// Returns whether the call has completed a block.
-    pub(super) fn learn(&mut self, took: Option<Span>, load: Load) -> bool {
+    pub(super) fn learn(&mut self, took: Option<Span>, load: Load, now: Moment) -> bool {
+        self.began = self.began.or(took.and(Some(now)));
         match took {
             Some(time) => self.times.push(time.roughly()),
             None => self.failures += 1,
         }
         let is_complete = self.times.len() + self.failures == BLOCK;
         if is_complete {
-            self.revise(load);
+            self.revise(load, now);
         }
         is_complete
     }
 
-    fn revise(&mut self, load: Load) {
+    fn revise(&mut self, load: Load, now: Moment) {
+        let lasted = now.span_since(self.began.unwrap_or(now)).roughly();
+        if self.slow_after.is_none()
+            && slow_after(&mut self.times).is_some_and(|it| lasted < TO_SEE_SLOW_CALLS * it)
+        {
+            self.times.clear();
+            self.failures = 0;
+            return;
+        }
         self.blocks = self.blocks.saturating_add(1);
         let weight = match load {
             Load::Withdrawn => 1.0,
@@ -125,12 +139,15 @@ fn slow_after(times: &mut [f32]) -> Option<f32> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::base::time::span;
+    use crate::base::time::{at, span};
 
     /// The baseline in milliseconds, after a history of 100 ms and then a block of these calls.
     fn after(millis: u64, load: Load) -> u32 {
         let mut baseline = Baseline::from_history([span(100); 4 * BLOCK].into_iter(), 0.0);
-        assert_eq!((0..BLOCK).filter(|_| baseline.learn(Some(span(millis)), load)).count(), 1);
+        assert_eq!(
+            (0..BLOCK).filter(|_| baseline.learn(Some(span(millis)), load, at(0))).count(),
+            1
+        );
         (baseline.slow_after() * 1e3).round() as u32
     }
 

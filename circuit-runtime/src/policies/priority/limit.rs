@@ -52,12 +52,6 @@ impl Times {
         if self.are_alike() { BOLD_GROWTH } else { QUICK_GROWTH }
     }
 
-    /// Where all calls take many seconds, a round counts once for each. The limit would otherwise stay near an old level
-    /// for many minutes.
-    fn rounds_in_one(self) -> f32 {
-        if self.are_alike() { self.others.max(1.0) } else { 1.0 }
-    }
-
     /// The least time in which a queue would show.
     fn of_a_round(self) -> f32 {
         self.others * if self.are_alike() { 1.0 } else { LONG_ROUND }
@@ -168,7 +162,7 @@ impl Limit {
         let grown = if self.calls < self.safe {
             (self.calls * times.growth()).min(self.safe)
         } else {
-            self.gentle_rounds += times.rounds_in_one();
+            self.gentle_rounds += 1.0;
             self.calls * QUICK_GROWTH.min(1.0 + GENTLE_GROWTH * self.gentle_rounds)
         };
         self.end_round(grown, wanted, now);

@@ -278,7 +278,7 @@ impl Priority {
             it.is_reached_by(self.low.running.saturating_sub(1))
                 && !self.has_waited_for_low_calls(it.round(), ABSENCE, now)
         });
-        if stamp >= self.learns_from && !is_over && self.baseline.learn(took, self.load(now)) {
+        if stamp >= self.learns_from && !is_over && self.baseline.learn(took, self.load(now), now) {
             self.has_been_reached = self
                 .limit
                 .as_ref()
