@@ -118,7 +118,9 @@ impl RateLimiter {
             return own().map(Obstacle::Rate);
         };
         if let Some(from) = share.covers(needs, ahead, now) {
-            return now.until(from).map(|wait| Obstacle::Rate(Some(wait)));
+            // A process that has stood still finds bookings of several periods due together.
+            let wait = now.until(from).or_else(|| self.check_own(0, needs.cost, now).err()?);
+            return wait.map(|wait| Obstacle::Rate(Some(wait)));
         }
         match own() {
             Some(None) => Some(Obstacle::Rate(None)),

@@ -455,3 +455,20 @@ async fn what_leases_recorded_as_spent_stays_spent_for_its_period() {
     wait(60.0).await;
     assert_eq!(calls(&process.pay, 100).await, 42);
 }
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn a_replica_that_has_stood_still_does_not_spend_several_periods_at_once() {
+    for stall in [1_200, 2_200, 6_000] {
+        let (_server, all) = fleet(1, &rate(20, 1).max_wait(Duration::from_secs(20))).await;
+        let log = Log::default();
+        let _workers = workers(&all[0].pay, 100, false, &log);
+        wait(0.7).await;
+        tokio::time::advance(Duration::from_millis(stall)).await;
+        wait(3.0).await;
+        let times: Vec<Instant> = log.lock().unwrap().iter().map(|it| it.0).collect();
+        let is_within_the_rate =
+            times.windows(21).all(|it| it[20] - it[0] >= Duration::from_secs(1));
+        assert!(times.len() >= 60 && is_within_the_rate, "{stall}: {times:?}");
+    }
+}
