@@ -92,7 +92,11 @@ fn pick<K>(ready: &[Candidate<'_, K>], now: Moment) -> Option<usize> {
     let loads: Few<Load> = ready.iter().map(load).collect();
     let tallies: Few<Tally> =
         tallies.iter().zip(&loads).map(|(tally, load)| tally.under(*load)).collect();
-    let weights: Few<f32> = (0..ready.len()).map(|index| choice::weight(&tallies, index)).collect();
+    // Two keys alone are too few to judge each other by: one that hangs has no errors, and would look the better.
+    let weight = |index: usize| {
+        if ready[index].entry.is_trusted { 1.0 } else { choice::weight(&tallies, index) }
+    };
+    let weights: Few<f32> = (0..ready.len()).map(weight).collect();
     for (it, weight) in ready.iter().zip(&weights) {
         if *weight >= choice::TRUSTED && !it.entry.is_trusted {
             it.key.circuit().take(|it| it.trust(now));

@@ -91,6 +91,11 @@ mod tests {
     }
 
     #[test]
+    fn a_replica_that_hangs_is_avoided_although_the_others_give_errors() {
+        assert_eq!(compare(2_439..2_440).iter().filter(is_lost).count(), 0);
+    }
+
+    #[test]
     fn a_replica_that_rejects_calls_quickly_attracts_none() {
         let (latency, sickness) = (Latency::Fixed(3.0), Sickness::Rejects);
         let world = World { latency, mean: 3.0, sickness, calls: 2_000, ..World::plain(1) };
