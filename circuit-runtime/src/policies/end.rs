@@ -80,7 +80,7 @@ impl Policies {
             self.note_allowance(ending.deadline.span_since(started), now);
         }
         if ending.is_patient && grade.is_an_answer() {
-            self.company.get_or_insert_default().note_answer(now.span_since(started));
+            self.repeats.get_or_insert_default().company.note_answer(now.span_since(started));
         }
         if !pass.ticket.is_repeat() {
             self.budget.note_call(now);

@@ -49,7 +49,7 @@ pub(crate) use patience::{Patience, Stay};
 use priority::Priority;
 use queue::{Obstacle, Queue};
 use rate::{RateLimiter, Usage};
-use retry::{Blip, Budget, Company};
+use retry::{Budget, Repeats};
 pub(crate) use terms::Terms;
 
 /// What the policies remember for one name or key. What every call writes comes first.
@@ -62,10 +62,8 @@ pub(crate) struct Policies {
     has_limits: bool,
     /// Only a key that has been a candidate of `choose` has this.
     record: Option<Box<Record>>,
-    /// Only a breaker whose budget has run out has this.
-    blip: Option<Box<Blip>>,
-    /// Only a breaker that has had a call with `wait_while_open` has this.
-    company: Option<Box<Company>>,
+    /// Only a breaker whose budget has run out, or that has had a call with `wait_while_open`, has this.
+    repeats: Option<Box<Repeats>>,
     queue: Queue,
     slots: Slots,
     rate: Option<Box<RateLimiter>>,
@@ -81,8 +79,7 @@ impl Policies {
             breaker: Machine::new(config, now),
             slots: Slots::new(total),
             record: None,
-            blip: None,
-            company: None,
+            repeats: None,
             priority: None,
             queue: Queue::default(),
             budget: Budget::new(now),

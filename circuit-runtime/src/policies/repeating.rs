@@ -89,7 +89,8 @@ impl Policies {
             return Ok(Some(expense));
         }
         if expense == Expense::Retry {
-            let (span, blip) = (request.terms.retries.span(), self.blip.get_or_insert_default());
+            let (span, blip) =
+                (request.terms.retries.span(), &mut self.repeats.get_or_insert_default().blip);
             let has_just_closed = now < self.breaker.journal().since().plus(span);
             let was_a_blip =
                 blip.was_within(span, self.breaker.successes(), now) || has_just_closed;
@@ -125,7 +126,7 @@ impl Policies {
     /// A waiting call has been answered after these `failures`.
     pub(crate) fn note_retry_answered(&mut self, failures: &Failures, now: Moment) {
         let transition = self.breaker.journal().since();
-        self.company.get_or_insert_default().note_retry_answered(failures, transition, now);
+        self.repeats.get_or_insert_default().company.note_retry_answered(failures, transition, now);
     }
 
     /// Whether a waiting call's failed `attempt` is its own fault, and not that of an outage.
@@ -137,7 +138,7 @@ impl Policies {
         let (others, low) =
             (self.breaker.successes(), self.priority.as_ref().map(|it| it.successes()));
         let successes = low.filter(|it| it.newest() > others.newest()).unwrap_or(others);
-        let company = self.company.get_or_insert_default();
+        let company = &mut self.repeats.get_or_insert_default().company;
         company.is_own_failure(attempt, earlier, successes, self.breaker.is_down())
     }
 }

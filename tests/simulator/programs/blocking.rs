@@ -76,7 +76,10 @@ fn a_blocking_job_loses_no_more_rows_than_a_plain_loop() {
             ExponentialBuilder::new().with_min_delay(BACKOFF).with_max_times(RETRIES as usize);
         let plain = job.lost(|send| send.retry(backoff).call().is_ok());
         let breaker = Breaker::new("blocking", Config::default());
-        let policy = Policy::builder().retries(RETRIES).backoff(BACKOFF);
+        let policy = Policy::builder()
+            .retries(RETRIES)
+            .backoff(BACKOFF)
+            .max_backoff(BACKOFF * (1 << (RETRIES - 1)));
         let policy =
             policy.wait_while_open(job.waits.then_some(Duration::from_secs(2))).build().unwrap();
         let ours = job.lost(|send| policy.call_blocking(&breaker, send).is_ok());

@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use crate::base::error::Refusal;
 use crate::base::time::{self, Span};
-pub(crate) use blip::Blip;
+use blip::Blip;
 pub(crate) use budget::{Budget, Expense};
-pub(crate) use company::{Company, Failures};
+use company::Company;
+pub(crate) use company::Failures;
 
 /// The first backoff is shortened at random by up to a half, so that callers do not retry together.
 const JITTER_DIVISOR: u64 = 2;
@@ -25,6 +26,13 @@ pub(crate) struct Retries {
     pub(crate) max_backoff: Span,
     /// A stated `max_backoff` also caps the waits that the server asks for.
     pub(crate) states_max_backoff: bool,
+}
+
+/// What a breaker remembers of the calls that it repeats.
+#[derive(Debug, Default)]
+pub(crate) struct Repeats {
+    pub(crate) blip: Blip,
+    pub(crate) company: Company,
 }
 
 /// The pause before a retry.

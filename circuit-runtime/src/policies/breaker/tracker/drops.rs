@@ -21,13 +21,13 @@ pub(super) struct OverdueDrops {
     first: Moment,
     latest: Moment,
     /// About the longest time that the deadline of an answered call has allowed, and when one last did.
-    allowance: Option<Span>,
-    allowed_at: Moment,
+    allowance: Option<Box<(Span, Moment)>>,
 }
 
 impl OverdueDrops {
     fn allowance(&self, now: Moment) -> Option<Span> {
-        self.allowance.filter(|_| now < self.allowed_at.plus(ALLOWANCE_LASTS))
+        let (allowed, at) = **self.allowance.as_ref()?;
+        (now < at.plus(ALLOWANCE_LASTS)).then_some(allowed)
     }
 
     /// Notes that a caller dropped an overdue call after `took`, and returns whether that looks like a timeout
@@ -47,8 +47,7 @@ impl Tracker {
     pub(crate) fn note_allowance(&mut self, allowed: Span, now: Moment) {
         let known = self.drops.allowance(now);
         if known.is_none_or(|it| allowed.times(2) > it) {
-            self.drops.allowance = Some(allowed);
-            self.drops.allowed_at = now;
+            **self.drops.allowance.get_or_insert_with(|| Box::new((allowed, now))) = (allowed, now);
         }
     }
 
