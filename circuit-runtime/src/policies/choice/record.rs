@@ -15,7 +15,7 @@ const MEMORY: Duration = Duration::from_secs(3);
 const LONGEST_STEP: Duration = Duration::from_millis(100);
 /// In seconds. Times that differ by less than this differ by chance.
 const LEAST_TIME: f32 = 0.001;
-/// How long a key that has been found as good as the others is taken to be so.
+/// How long a key that has been found as good as the others is taken to be so, unless it misses a call.
 const TRUST: Duration = Duration::from_millis(50);
 /// A key that looks hung gets one call, a *probe*, after it has been passed over in this many choices.
 const CHOICES_FOR_A_PROBE: u32 = 50;
@@ -133,7 +133,10 @@ impl Record {
                 Tally { hits: 1.0, misses: 0.0, times: time, squares: time * time }
             }
             Grade::Nothing => Tally::default(),
-            _ => Tally { misses: f32::from(stamp > self.healed), ..Tally::default() },
+            _ => {
+                self.trusted_until = Moment::LONG_AGO;
+                Tally { misses: f32::from(stamp > self.healed), ..Tally::default() }
+            }
         };
         self.tally = tally + news;
     }
