@@ -169,7 +169,8 @@ struct Open {
     watches: Vec<Watch>,
     /// Since when the reader has been waiting. A slow reader is not a silent stream.
     silent_since: Option<Moment>,
-    /// Since when the stream had been ready for the latest poll, until that is taken off the silence.
+    /// When the stream woke its reader before the latest poll. The time since then is the reader's delay, which
+    /// [`Self::silence`] takes off the silence.
     ready_since: Option<Moment>,
     /// The reader has had an item, or a status that may be all that it wants.
     has_answered: bool,

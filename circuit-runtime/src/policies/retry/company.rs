@@ -29,7 +29,7 @@ pub(crate) struct Failures {
     has_failed_alone: bool,
     /// The latest was put down to an outage.
     was_excused: bool,
-    /// It is in the tally that began with the success of this moment.
+    /// Equals `Company::tallied_from` once the call has been counted there, so that it counts only once.
     tallied_from: Option<Moment>,
 }
 

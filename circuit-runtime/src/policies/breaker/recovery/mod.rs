@@ -145,9 +145,9 @@ impl Recovery {
 
     /// A person has taken over, so earlier outages say nothing about the next.
     pub(super) fn forget(&mut self) {
-        self.ramp = Default::default();
-        self.recovered = Default::default();
-        self.answered_late = Default::default();
-        self.overloaded = Default::default();
+        self.ramp = None;
+        self.recovered = Moment::LONG_AGO;
+        self.answered_late = Moment::LONG_AGO;
+        self.overloaded = Moment::LONG_AGO;
     }
 }

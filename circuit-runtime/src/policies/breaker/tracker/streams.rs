@@ -51,7 +51,7 @@ impl Tracker {
     }
 
     pub(crate) fn open_stream(&mut self, ticket: &mut Ticket, shape: Shape, now: Moment) {
-        // Any failures before the first stream have opened none.
+        // If calls failed before the first stream ever opened, their trouble was in the opening.
         self.streams
             .get_or_insert_with(|| Box::new(Streams { unopened: UNOPENED, ..Streams::default() }));
         let took = now.span_since(ticket.stamp).min(Span::new(caps::ANSWER));
