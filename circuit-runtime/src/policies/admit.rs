@@ -326,8 +326,8 @@ fn wait_or_refuse(
         return Err(Denial::Queued { for_a_limit: obstacle.is_a_limit() });
     }
     let Obstacle::Breaker(refusal) = obstacle else {
-        policies.note_refusal(obstacle, now);
-        return obstacle.refusal().map_or(Ok(()), |refusal| Err(Denial::Refused(refusal)));
+        let refusal = policies.note_refusal(needs, obstacle, now).refusal();
+        return refusal.map_or(Ok(()), |refusal| Err(Denial::Refused(refusal)));
     };
     let breaker = &mut policies.breaker;
     let is_sampled =

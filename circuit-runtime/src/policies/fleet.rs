@@ -8,13 +8,11 @@ use super::queue::{Needs, Obstacle, WaitsFor};
 use super::rate::share::{Answer, Request, Share};
 use crate::base::time::Moment;
 
-/// A waiter is booked at most this many periods ahead, which bounds the size of the store's record.
-const MOST_PERIODS: u32 = 8;
-/// A replica draws for waiters up to four fifths of the rate, or for this many if that is more. So one hungry replica
-/// cannot book every turn that the others' calls could wait for.
-const MOST_CALLS: u64 = 32;
+/// A replica has places for waiters up to four fifths of the rate, or for this many if that is more. So one hungry
+/// replica cannot take every turn that the others' calls could wait for.
+const MOST_CALLS: u32 = 32;
 /// Low-priority waiters have a limit of their own, which may admit only a few of them.
-const MOST_LOW_CALLS: u64 = 8;
+const MOST_LOW_CALLS: u32 = 8;
 /// After an answer, this many waiters are checked for whether they still have a chance.
 const MOST_CHECKED: usize = 8_192;
 
@@ -67,84 +65,64 @@ impl Policies {
         self.with_share(|share| share.give_back(cost, now));
     }
 
-    /// A call is refused at this obstacle.
-    pub(super) fn note_refusal(&mut self, obstacle: Obstacle, now: Moment) {
-        if obstacle.is_the_rate() {
-            self.with_share(|share| share.note_refusal(now));
-        }
-    }
-
-    /// Follows a hand-over. Has the store asked if the waiters lack a draw.
-    pub(super) fn draw_for_the_line(&mut self, now: Moment) {
-        if self.queue.calls() == 0 {
-            self.with_share(Share::note_empty_line);
-        }
-        let Some((first, most)) = self.line_at_a_shared_rate(now) else { return };
-        let waiting = self.queue.waiting_cost().clamp(first.cost, most);
-        let needed = self.queue.ahead_of_the_line().cost.saturating_add(waiting);
-        let Some((newest, since)) = self.queue.newest_of_the_first_tier() else { return };
-        let patience = self.patience(now)(newest, since);
-        let is_held_up = matches!(self.queue.obstacle(), Some(Obstacle::Rate(_)));
-        self.with_share(|share| {
-            if is_held_up {
-                share.note_hold_up(now);
-            }
-            if needed > share.held(first.is_low, now) && !share.is_on_its_own(now) {
-                let short_until = share.is_short_until(first.cost, first.is_low);
-                let lacking_since = if is_held_up { since } else { now };
-                share.ask_for_waiters(short_until.minus(patience), lacking_since, now);
-            }
-        });
-    }
-
-    /// If a shared rate holds up the line: the first waiter, and the greatest cost of waiters that is worth drawing.
-    fn line_at_a_shared_rate(&self, now: Moment) -> Option<(Needs, u64)> {
-        let rate = self.rate.as_ref().filter(|it| it.is_shared())?;
-        self.queue.obstacle().filter(|it| it.is_the_rate())?;
-        let (_, first) = self.queue.next(now)?;
-        let cost_of = |calls: u64| first.cost.max(1).saturating_mul(calls);
-        let most = match first.is_low {
-            true => cost_of(MOST_LOW_CALLS),
-            false => cost_of(MOST_CALLS).max(u64::from(rate.rate.0) * 4 / 5),
+    /// A call is refused at this obstacle. Returns the one that it is told of.
+    pub(super) fn note_refusal(
+        &mut self,
+        needs: Needs,
+        obstacle: Obstacle,
+        now: Moment,
+    ) -> Obstacle {
+        let (Obstacle::Rate(Some(wait)) | Obstacle::Store(wait)) = obstacle else {
+            return obstacle;
         };
-        let slots = self.slots.free(self.breaker.config().max_concurrent());
-        Some((first, most.min(cost_of(slots.max(1).into()))))
+        let gives_way = self.with_share(|share| {
+            share.note_refusal(now);
+            needs.is_low && share.gives_way(now)
+        });
+        if gives_way == Some(true) { Obstacle::Priority(wait) } else { obstacle }
     }
 
-    /// How far ahead a waiter may be booked, given since when it has waited. A low-priority one may not be, since later
-    /// calls go before it.
-    fn patience(&self, now: Moment) -> impl Fn(Needs, Moment) -> Duration + use<> {
-        let max_wait = self.breaker.config().max_wait().unwrap_or_default();
-        let period = self.rate.as_ref().map_or(Duration::ZERO, |it| it.rate.1);
-        let longest = period.saturating_mul(MOST_PERIODS);
-        move |needs, since| match needs.waits_for {
-            _ if needs.is_low || !needs.is_call => Duration::ZERO,
-            WaitsFor::Outage => longest,
-            _ => since.plus(max_wait).since(now).min(longest),
-        }
+    /// Follows a hand-over. Has the store asked if the waiters need that.
+    pub(super) fn draw_for_the_line(&mut self, now: Moment) {
+        let (obstacle, cost) = (self.queue.obstacle(), self.queue.waiting_cost());
+        self.with_share(|share| share.note_line(obstacle, cost, now));
     }
 
     /// The request to the store, if one is due.
     pub(crate) fn request_a_draw(&mut self, now: Moment) -> Option<Request> {
-        let mut room = self.line_at_a_shared_rate(now).map_or(0, |it| it.1);
-        let (patience, config) = (self.patience(now), self.breaker.config());
-        let in_line = self.queue.waiters().take_while(|(_, needs, _)| {
-            let has_room = room > 0;
+        let (rate, config) = (self.rate.as_mut()?, self.breaker.config());
+        let is_at_the_rate = self.queue.obstacle().is_some_and(Obstacle::is_the_rate);
+        let slots =
+            if is_at_the_rate { self.slots.free(config.max_concurrent()).max(1) } else { 0 };
+        let mut room = u64::from(rate.rate.0) * 4 / 5;
+        let in_line = self.queue.waiters().zip(0..slots).map_while(|((_, needs, since), nth)| {
+            let has_room =
+                if needs.is_low { nth < MOST_LOW_CALLS } else { nth < MOST_CALLS || room > 0 };
             room = room.saturating_sub(needs.cost);
-            has_room
+            let patience = match needs.waits_for {
+                _ if !needs.is_call => Duration::ZERO,
+                WaitsFor::Outage => Duration::MAX,
+                _ => since.plus(config.max_wait().unwrap_or_default()).since(now),
+            };
+            has_room.then_some((needs, patience))
         });
-        let in_line = in_line.map(|(_, needs, since)| (needs, patience(needs, since)));
         let waiters = self.queue.woken().map(|it| (*it, Duration::ZERO)).chain(in_line);
-        self.rate.as_mut()?.share.as_mut()?.request(waiters, config.max_wait().is_some(), now)
+        let has_max_wait = config.max_wait().is_some();
+        rate.share.as_mut()?.request(waiters, self.queue.waiting_cost(), has_max_wait, now)
     }
 
-    /// Takes the store's answer, or `None` if there is none. Waiters that now have no chance are woken to be refused.
+    /// Takes the store's answer, or `None` if there is none.
     pub(crate) fn take_answer(&mut self, answer: Option<&Answer>, now: Moment) {
         self.with_share(|share| match answer {
             Some(answer) => share.take_answer(answer, now),
-            None => share.take_failure(now),
+            None => share.take_failure(),
         });
+        self.wake_the_hopeless(now);
         self.hand_over(now);
+    }
+
+    /// Wakes the waiters whose turn would come too late, so that they are refused.
+    fn wake_the_hopeless(&mut self, now: Moment) {
         let Some(rate) = &self.rate else { return };
         let max_wait = self.breaker.config().max_wait().unwrap_or_default();
         let (mut ahead, mut hopeless) = (self.queue.ahead_of_the_line().cost, Vec::new());

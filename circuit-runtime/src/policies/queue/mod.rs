@@ -351,13 +351,6 @@ impl Queue {
         self.line.iter().flat_map(|it| &it.waiters).map(|(place, it)| (*place, it.needs, it.since))
     }
 
-    /// The last to have come of those in the first one's tier.
-    pub(super) fn newest_of_the_first_tier(&self) -> Option<(Needs, Moment)> {
-        let waiters = &self.line.as_ref()?.waiters;
-        let last = Place { number: u64::MAX, ..*waiters.first_key_value()?.0 };
-        waiters.range(..=last).next_back().map(|(_, it)| (it.needs, it.since))
-    }
-
     /// The total cost of the calls of normal priority that have no offer.
     pub(super) fn waiting_cost(&self) -> u64 {
         self.line.as_ref().map_or(0, |it| it.cost)

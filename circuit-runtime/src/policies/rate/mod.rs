@@ -117,10 +117,9 @@ impl RateLimiter {
         let Some(share) = self.shared().filter(|_| needs.cost > 0) else {
             return own().map(Obstacle::Rate);
         };
-        if let Some(from) = share.covers(needs, ahead, now) {
-            // A process that has stood still finds bookings of several periods due together.
-            let wait = now.until(from).or_else(|| self.check_own(0, needs.cost, now).err()?);
-            return wait.map(|wait| Obstacle::Rate(Some(wait)));
+        if share.covers(needs, ahead, now) {
+            // A process that has stood still may be given an answer that is long out of date.
+            return self.check_own(0, needs.cost, now).err().map(Obstacle::Rate);
         }
         match own() {
             Some(None) => Some(Obstacle::Rate(None)),

@@ -3,11 +3,13 @@
 local FORMAT, SLOTS = 2, 64
 -- How long a lower rate holds, low-priority calls give way after a normal one, and an entry outlasts its period.
 local DISPUTE, ABSENCE, KEPT = 30000, 60000, 30000
--- Bookings are renewed this often, or sooner if the replica's death would waste much of a short period.
-local RENEWAL, QUICKEST = 1000, 100
+-- A replica with waiters asks again at least this often.
+local RENEWAL = 1000
 local min, max, floor, ceil = math.min, math.max, math.floor, math.ceil
 local clock = redis.call('TIME')
 local now, replica = clock[1] * 1000 + floor(clock[2] / 1000), ARGV[1]
+
+local function clamp(value, least, most) return max(least, min(value, most)) end
 
 local function decode(read, text, format)
   local is_sound, record = pcall(read, text or '')
@@ -32,19 +34,28 @@ local function record(log, time, amount, is_new)
   return time
 end
 
--- Puts the draws `new` in place of `old`. A draw is its time in the log, its amount, and the wait until it begins.
-local function replace(log, old, new)
-  local changes = {}
-  for _, draw in ipairs(old) do changes[draw[1]] = (changes[draw[1]] or 0) - draw[2] end
-  for _, draw in ipairs(new) do changes[draw[1]] = (changes[draw[1]] or 0) + draw[2] end
-  for time, amount in pairs(changes) do
-    if amount ~= 0 then record(log, time, amount) end
+-- A place in the line is a number and the cost that waits there. Several replicas may share a number.
+local function move(line, places, sign)
+  for _, place in ipairs(places) do
+    local cost = (line[place[1]] or 0) + sign * place[2]
+    line[place[1]] = cost > 0 and cost or nil
   end
 end
 
--- Cancels the bookings of silent replicas and forgets old ones. Also takes over what the leases of format 1 say was spent.
+-- The cost that waits before this number.
+local function before(line, number)
+  local sum = 0
+  for other, cost in pairs(line) do
+    if other < number then sum = sum + cost end
+  end
+  return sum
+end
+
+-- Forms the line anew without silent replicas, and forgets old ones. Also takes over what the leases of format 1 say
+-- was spent.
 local function sweep(key, log)
   local all, has_leases = redis.call('HGETALL', key), false
+  log.line, log.swept, log.entries = {}, now, #all / 2
   for i = 1, #all, 2 do
     local field = all[i]
     local entry = field:find('^drawn:') and decode(cmsgpack.unpack, all[i + 1], FORMAT)
@@ -53,36 +64,29 @@ local function sweep(key, log)
     if at and now - at > log.millis + KEPT then
       redis.call('HDEL', key, field)
     elseif at and lease then
-      local old = decode(cmsgpack.unpack, redis.call('HGET', key, 'drawn:' .. field:sub(9)), FORMAT)
-      local held = {{at, tonumber(lease.spent) or 0, 0}}
-      replace(log, old and old.held or {}, held)
-      redis.call('HSET', key, 'drawn:' .. field:sub(9), cmsgpack.pack({format = FORMAT, at = at, held = held, renewal = RENEWAL, told = all[i + 1]}))
+      local name, held = 'drawn:' .. field:sub(9), tonumber(lease.spent) or 0
+      local old = decode(cmsgpack.unpack, redis.call('HGET', key, name), FORMAT)
+      if old then record(log, old.stamp, -old.held) end
+      entry = {format = FORMAT, at = at, held = held, stamp = record(log, at, held), places = {}, lapses = 0, told = all[i + 1]}
+      redis.call('HSET', key, name, cmsgpack.pack(entry))
       has_leases = true
-    elseif at and now - at > 3 * entry.renewal then
-      -- It would have renewed any later booking before using it.
-      local kept = {}
-      for _, draw in ipairs(entry.held) do
-        if draw[3] <= 1.25 * entry.renewal then table.insert(kept, draw) end
-      end
-      if #kept < #entry.held then
-        replace(log, entry.held, kept)
-        entry.held = kept
-        redis.call('HSET', key, field, cmsgpack.pack(entry))
-      end
+    elseif at and entry.lapses >= now then
+      move(log.line, entry.places, 1)
     end
   end
   if not has_leases then redis.call('HDEL', key, 'sum') end
-  log.swept = now
 end
 
--- Brings the log into line with what the replica has spent and still holds. Returns the sum of what still counts.
+-- Takes the replica's last draw out of the log, and puts in what it has really spent. Returns the sum of what still counts.
 local function reconcile(log, entry, ask)
-  replace(log, entry and entry.held or {}, ask.held)
-  local untold = ask.total - (entry and entry.life == ask.life and entry.total or 0)
-  -- What an evicted key's earlier life drew is spent.
-  if entry and entry.life ~= ask.life then replace(log, {}, entry.held) end
+  local untold = ask.total
+  -- What an evicted key's earlier life drew stays spent.
+  if entry and entry.life == ask.life then
+    record(log, entry.stamp, -entry.held)
+    untold = untold - entry.total
+  end
   -- The newest of it may have been on credit, which `draw` records.
-  ask.credit = max(0, min(ask.credit, untold, log.calls))
+  ask.credit = clamp(ask.credit, 0, min(untold, log.calls))
   local newer = 0
   for _, spent in ipairs(ask.spent) do
     local amount = min(untold, newer + spent[2]) - max(ask.credit, newer)
@@ -121,87 +125,134 @@ local function give_way(log, ask)
   end
 end
 
--- Grants what it can, in order of time. Adds that to `ask.held`, and to the `answer`.
-local function draw(log, sum, ask, answer)
-  local limit, period, margin, pace = log.calls, log.millis, give_way(log, ask)
-  if pace then pace(ask.unpaced) end
-  -- `sum` is what counts at the time `from`, which is the log from its place `first` on.
-  local from, first = now, 1
-  local function find(cost, is_low)
-    if cost > limit then return now + DISPUTE + 8 * period end
-    local time, i, rest = from, first, sum
-    while rest + min(limit, cost + (is_low and margin or 0)) > limit do
-      time, i, rest = log.times[i] + period, i + 1, rest - log.amounts[i]
-    end
-    if is_low and pace then time = min(max(time, ceil(log.paced - period / 10)), log.demanded + ABSENCE) end
-    return time, i, rest
+-- The greatest count up to `most` that passes the test. If one fails it, every greater one must.
+local function most_that(most, passes)
+  if passes(most) then return most end
+  local least = 0
+  while least < most - 1 do
+    local middle = floor((least + most) / 2)
+    if passes(middle) then least = middle else most = middle end
   end
-  local function grant(amount, leeway, is_low)
-    local stamp = record(log, from + leeway, amount, true)
-    sum, answer.draws, answer.for_low = sum + amount, answer.draws or {}, answer.for_low + (is_low and amount or 0)
-    table.insert(ask.held, {stamp, amount, from - now})
-    table.insert(answer.draws, {stamp, amount, from - now, leeway})
-    if is_low and pace then pace(amount) end
-  end
+  return least
+end
 
-  -- Credit counts from when there would have been room for it, so later calls repay any that was too much.
+-- The part of a replica's places from one cost to another.
+local function slice(places, from, to)
+  local part, sum = {}, 0
+  for _, place in ipairs(places) do
+    local cost = min(sum + place[2], to) - max(sum, from)
+    if cost > 0 then table.insert(part, {place[1], cost}) end
+    sum = sum + place[2]
+  end
+  return part
+end
+
+-- Grants what the rate allows now, and fills in the `answer`. The replica's old `places` are not in the log's line.
+-- Returns its new ones.
+local function draw(log, sum, ask, places, answer)
+  local limit, period, margin, pace = log.calls, log.millis, give_way(log, ask)
+  -- The wait until the rate has allowed so much more, if all of it is taken as soon as it can be.
+  local function wait_for(amount)
+    local periods = floor((amount - 1) / limit)
+    local time, i, rest = now, 1, sum + amount - periods * limit
+    while rest > limit do time, i, rest = log.times[i] + period, i + 1, rest - log.amounts[i] end
+    return time - now + periods * period
+  end
+  -- Credit counts from when there would have been room for it, so the next period repays any that was too much.
   if ask.credit > 0 then
-    log.booked = max(log.booked, record(log, (find(ask.credit)), ask.credit, true))
+    record(log, now + min(period, wait_for(ask.credit)), ask.credit, true)
     sum = sum + ask.credit
   end
+  if pace then pace(ask.unpaced) end
+
+  local others, had = before(log.line, math.huge), 0
+  for _, place in ipairs(places) do had = had + place[2] end
+  -- The wait of a call that ends at this cost in the replica's own line.
+  local function wait_at(position)
+    local place = slice(places, position - 1, position)[1]
+    return wait_for(ask.held + position + (place and before(log.line, place[1]) or others))
+  end
+  local granted, placed, first = 0, 0, nil
+  local function wait_of_low(cost)
+    local wait = wait_for(ask.held + others + placed + min(limit, cost + (margin or 0)))
+    return pace and min(max(wait, ceil(log.paced - period / 10) - now), log.demanded + ABSENCE - now) or wait
+  end
+
   local costs = {ask.cost, ask.cost}
   for _, want in ipairs(ask.wants) do
-    while want.calls > 0 do
-      local time, i, rest = find(want.cost, want.is_low)
-      if time - now > want.patience then
-        costs[want.is_low and 2 or 1] = min(costs[want.is_low and 2 or 1], want.cost)
-        break
-      end
-      from, first, sum = time, i, rest
-      local calls = want.is_low and 1 or min(want.calls, floor((limit - sum) / want.cost))
-      grant(calls * want.cost, ask.leeway, want.is_low)
-      want.calls = want.calls - calls
+    local cost, from, calls = want.cost, placed, 0
+    if cost > limit then
+      break
+    elseif not first and want.is_low then
+      calls = wait_of_low(cost) <= 0 and 1 or 0
+      answer.for_low = answer.for_low + calls * cost
+      if pace then pace(calls * cost) end
+    elseif not first then
+      calls = most_that(want.calls, function(calls) return wait_at(from + calls * cost) <= 0 end)
     end
+    granted, placed = granted + calls * cost, placed + calls * cost
+    if calls < want.calls and not first then
+      first, costs[want.is_low and 2 or 1] = want, cost
+      answer.turn = want.is_low and wait_of_low(cost) or wait_at(granted + cost)
+    end
+    -- A waiter keeps the place that it has, and gets a new one only if its turn would come in time.
+    local function has_a_place(calls) return from + calls * cost <= had or wait_at(from + calls * cost) <= want.patience end
+    if first and not want.is_low then placed = from + cost * most_that(want.calls, has_a_place) end
   end
+  -- A long line has few numbers, so calls that come close together may go in either order.
+  local has_a_share = 32 * (log.line[log.last] or 0) >= others + had
+  if placed > max(had, granted) and has_a_share then log.last = log.last + 1 end
+  if places[1] and places[#places][1] == log.last then
+    places[#places][2] = math.huge
+  else
+    table.insert(places, {log.last, math.huge})
+  end
+  places, answer.placed = slice(places, granted, placed), placed - granted
+
   -- No replica draws ahead more than a quarter of what is left, nor for low-priority calls that have to give way.
-  for class = 1, from > now and 0 or pace and 1 or 2 do
-    local amount = min(ask.ahead[class], floor((limit - sum) / 4 / ask.cost) * ask.cost)
-    if amount > 0 then grant(amount, ask.lifetime, class == 2) end
+  local function left() return max(0, limit - sum - ask.held - others - placed) end
+  for class = 1, first and 0 or pace and 1 or 2 do
+    local amount = min(ask.ahead[class], floor(left() / 4 / ask.cost) * ask.cost)
+    granted, placed, answer.for_low = granted + amount, placed + amount, answer.for_low + (class == 2 and amount or 0)
   end
-  answer.left = from > now and 0 or max(0, limit - sum)
-  answer.shortages = {{costs[1], find(costs[1], false) - now}, {costs[2], find(costs[2], true) - now}}
+  answer.granted, answer.left, answer.gives_way = granted, left(), pace ~= nil
+  -- Behind this replica's own line, even the cheapest call has to wait.
+  if answer.placed > 0 then costs[1] = 1 end
+  answer.shortages = {{costs[1], wait_for(ask.held + others + placed + costs[1])}, {costs[2], wait_of_low(costs[2])}}
+  return places
 end
 
 local function serve(key, text)
   local ask, stored = cjson.decode(text), redis.call('HMGET', key, 'log', 'drawn:' .. replica, 'sum')
-  local log = decode(cmsgpack.unpack, stored[1], FORMAT) or {format = FORMAT, times = {}, amounts = {},
-    stated = 0, swept = 0, booked = 0, much_booked = 0, demand = 0, span = 0, demanded = 0, paced = 0}
+  local log = decode(cmsgpack.unpack, stored[1], FORMAT) or {format = FORMAT, times = {}, amounts = {}, line = {},
+    last = 1, stated = 0, swept = 0, entries = 0, demand = 0, span = 0, demanded = 0, paced = 0}
   -- The lowest rate that any replica has stated lately holds for all.
   if log.by == replica or now - log.stated > DISPUTE or ask.calls * log.millis <= log.calls * ask.millis then
     log.calls, log.millis, log.by, log.stated = ask.calls, ask.millis, replica, now
   end
-  local quick, has_leases = min(RENEWAL, max(QUICKEST, floor(log.millis / 10))), stored[3]
-  local pause = log.much_booked > now and quick or (has_leases or log.booked > now) and RENEWAL
-  if math.abs(now - log.swept) >= (pause or max(3 * RENEWAL, log.millis / 16)) then
+  -- A delay of this much wastes little of the period.
+  local soon, has_leases = clamp(floor(log.millis / 10), 100, RENEWAL), stored[3]
+  local pause = (has_leases or next(log.line)) and max(soon, log.entries) or max(3 * RENEWAL, log.millis / 16)
+  if math.abs(now - log.swept) >= pause then
     sweep(key, log)
     stored[2] = redis.call('HGET', key, 'drawn:' .. replica)
   end
   local entry = decode(cmsgpack.unpack, stored[2], FORMAT)
+  if entry and entry.lapses >= log.swept then move(log.line, entry.places, -1) end
 
-  local answer = {was_lost = ask.is_known and not entry, for_low = 0, limit = floor(log.calls * ask.millis / log.millis)}
+  local answer = {was_lost = ask.is_known and not entry, for_low = 0, turn = RENEWAL, limit = floor(log.calls * ask.millis / log.millis)}
   if answer.was_lost then ask.wants, ask.ahead = {}, {0, 0} end
-  draw(log, reconcile(log, entry, ask), ask, answer)
-
-  local booked, last = 0, 0
-  for _, held in ipairs(ask.held) do
-    if held[3] > 0 then booked, last = booked + held[2], max(last, now + held[3]) end
-  end
-  answer.renewal, log.booked = RENEWAL, max(log.booked, last)
-  if booked > log.calls / 32 then answer.renewal, log.much_booked = quick, max(log.much_booked, last) end
-  entry = {format = FORMAT, at = now, life = ask.life, total = ask.total, held = ask.held, renewal = answer.renewal, told = text}
+  local places = draw(log, reconcile(log, entry, ask), ask, entry and entry.places or {}, answer)
+  move(log.line, places, 1)
+  -- A turn comes sooner if waiters ahead leave, so the replica asks once more shortly before it.
+  answer.renewal = answer.turn <= soon and answer.turn or min(RENEWAL, ceil(answer.turn * 3 / 4))
+  local held = ask.held + answer.granted
+  entry = {format = FORMAT, at = now, life = ask.life, total = ask.total, held = held, stamp = record(log, now + ask.leeway, held, true),
+    places = places, lapses = now + answer.renewal + 3 * soon, told = text}
   redis.call('HSET', key, 'log', cmsgpack.pack(log), 'drawn:' .. replica, cmsgpack.pack(entry))
   -- Only this clears away a rate that nobody uses any more, so the store's ACL may forbid it.
-  redis.pcall('PEXPIRE', key, string.format('%d', max(0, log.booked - now) + log.millis * 33 / 32 + 2 * KEPT))
+  local newest = max(now, log.times[#log.times] or 0)
+  redis.pcall('PEXPIRE', key, string.format('%d', newest - now + log.millis + 2 * KEPT))
   return cjson.encode(answer)
 end
 

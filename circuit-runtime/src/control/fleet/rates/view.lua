@@ -13,14 +13,10 @@ records.log = nil
 local function counted(time, amount) return time + log.millis > now and amount or 0 end
 for i, time in ipairs(log.times) do spent = spent + counted(time, log.amounts[i]) end
 for field, entry in pairs(records) do
-  local told, own = cjson.decode(entry.told), 0
-  for _, draw in ipairs(entry.held) do
-    -- A booking that has yet to begin is not spent.
-    if entry.at + draw[3] > now then spent = spent - draw[2] else own = own + counted(draw[1], draw[2]) end
-  end
+  local told, own = cjson.decode(entry.told), counted(entry.stamp, entry.held)
   for _, past in ipairs(entry.life and told.spent or {}) do own = own + counted(entry.at - past[1], past[2]) end
   if own > 0 or now - entry.at < 30000 then
     table.insert(rows, {field:sub(7), {told.calls, told.millis}, own, told.refused or 0, told.delayed or 0})
   end
 end
-return {{log.calls, log.millis}, math.max(0, spent), rows}
+return {{log.calls, log.millis}, spent, rows}

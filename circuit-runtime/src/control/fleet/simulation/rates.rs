@@ -177,7 +177,7 @@ async fn waiters_on_all_replicas_go_in_order() {
 
 #[tokio::test(start_paused = true)]
 #[ignore = "needs redis-server"]
-async fn the_bookings_of_a_dead_replica_are_given_to_others() {
+async fn the_places_of_a_dead_replica_are_given_to_others() {
     let (_server, mut all) = fleet(2, &rate(20, 60).max_wait(Duration::from_secs(90))).await;
     let waiters = workers(&all[1].pay, 20, false, &Log::default());
     wait(5.0).await;

@@ -10,7 +10,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use tokio::runtime::Builder;
 use tokio::task::{JoinHandle, JoinSet};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::super::address::Address;
 use super::super::rates::{Drawer, settle};
@@ -19,7 +19,7 @@ use crate::control::testing::isolate;
 use crate::dependency::Breaker;
 use crate::execution::low_priority;
 use crate::options::{Config, RateScope};
-use crate::policies::rate::share::Link;
+use crate::policies::rate::share::{Link, PATIENCE};
 use crate::registry::Registry;
 
 #[derive(Debug)]
@@ -36,13 +36,15 @@ struct World {
     most_in_a_burst: usize,
     most_cost: u64,
     max_wait: Option<Duration>,
+    /// The shares of calls that have low priority, and whose callers leave early.
     low_share: f64,
+    hasty_share: f64,
     restarts: usize,
 }
 
 #[derive(Clone, Copy)]
 enum Event {
-    Call { key: Option<usize>, cost: u64, is_low: bool },
+    Call { key: Option<usize>, cost: u64, is_low: bool, leaves_after: Duration },
     Deploy,
     Kill,
 }
@@ -60,7 +62,8 @@ impl World {
     fn draw(random: &mut Rng) -> Self {
         let period = Duration::from_secs(pick(random, &[1, 1, 2, 10, 60, 3_600, 86_400]));
         let (calls, most_cost) = (pick(random, &[10, 40, 100, 300]), pick(random, &[1, 1, 1, 50]));
-        let max_wait = period.mul_f64(2.0 * random.f64()).min(Duration::from_secs(5));
+        let max_wait = period.mul_f64(pick(random, &[2.0, 8.0]) * random.f64());
+        let max_wait = max_wait.min(Duration::from_secs(8));
         Self {
             limit: calls * (most_cost as u32).div_ceil(2),
             period,
@@ -73,6 +76,7 @@ impl World {
             most_cost,
             max_wait: random.bool().then_some(max_wait),
             low_share: pick(random, &[0.0, 0.0, 0.0, 0.5]),
+            hasty_share: pick(random, &[0.0, 0.0, 0.2]),
             restarts: pick(random, &[0, 4, 10]),
         }
     }
@@ -91,7 +95,12 @@ impl World {
             for _ in 0..random.usize(1..=self.most_in_a_burst) {
                 let key =
                     (self.keys > 0).then(|| if is_hot { 0 } else { random.usize(..self.keys) });
-                let call = Event::Call { key, cost: random.u64(1..=self.most_cost), is_low };
+                let leaves_after = match self.max_wait.filter(|_| random.f64() < self.hasty_share) {
+                    Some(max_wait) => PATIENCE + max_wait.mul_f64(random.f64()),
+                    None => Duration::MAX,
+                };
+                let cost = random.u64(1..=self.most_cost);
+                let call = Event::Call { key, cost, is_low, leaves_after };
                 trace.push((time, (place + busiest) % self.replicas, call));
                 time += Duration::from_micros(random.u64(..2_000));
             }
@@ -140,7 +149,7 @@ async fn run(world: &World, trace: &Trace, scope: RateScope) -> Admitted {
     for (number, &(time, replica, event)) in trace.iter().enumerate() {
         sleep_until(began + time).await;
         let (process, calls) = &mut replicas[replica];
-        let Event::Call { key, cost, is_low } = event else {
+        let Event::Call { key, cost, is_low, leaves_after } = event else {
             // The replica's waiting calls end with it, in the one process too.
             calls.shutdown().await;
             if let Some(old) = std::mem::replace(process, start(world.replicas + number)) {
@@ -161,6 +170,7 @@ async fn run(world: &World, trace: &Trace, scope: RateScope) -> Admitted {
                 admitted.lock().unwrap().entry(key).or_default().push((Instant::now(), cost));
                 Ok::<(), ()>(())
             });
+            let call = timeout(leaves_after, call);
             _ = if is_low { low_priority(call).await } else { call.await };
         });
     }
@@ -225,7 +235,33 @@ fn so_does_a_fleet_of_a_thousand_quiet_replicas() {
         most_cost: 1,
         max_wait: None,
         low_share: 0.0,
+        hasty_share: 0.0,
         restarts: 0,
     };
     assert!(agrees(&world, &mut Rng::with_seed(0)));
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn so_do_long_lines_of_unlike_costs_whose_callers_leave() {
+    for (replicas, load, hasty_share) in
+        [(3, 1.2, 0.0), (3, 1.5, 0.2), (3, 2.0, 0.8), (20, 2.0, 0.2)]
+    {
+        let world = World {
+            limit: 500,
+            period: Duration::from_secs(1),
+            periods: 40,
+            replicas,
+            keys: 0,
+            load,
+            skew: 1,
+            most_in_a_burst: 1,
+            most_cost: 100,
+            max_wait: Some(Duration::from_secs(10)),
+            low_share: 0.0,
+            hasty_share,
+            restarts: 0,
+        };
+        assert!(agrees(&world, &mut Rng::with_seed(0)));
+    }
 }

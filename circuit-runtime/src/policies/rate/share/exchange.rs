@@ -1,12 +1,12 @@
 //! What a replica tells the store of a shared rate, and what it makes of the answer.
 //!
-//! A request says all that the replica has spent and still holds, and the store brings its record into line with that.
-//! So one kind of request gives back unused draws, pays for credit and restores a lost record, and it does no harm if
-//! it is lost or repeated. `control/fleet/rates/draw.lua` is the store's side.
+//! A request says all that the replica has spent, still holds and waits for, and the store makes its record agree.
+//! So one kind of request gives back unused draws and places, pays for credit and restores a lost record. It does no
+//! harm if it is lost or repeated. `control/fleet/rates/draw.lua` is the store's side.
 
 use std::time::Duration;
 
-use super::{Draw, PATIENCE, Share, Shortage};
+use super::{Draw, PATIENCE, Places, Share, Shortage};
 use crate::base::time::Moment;
 use crate::policies::queue::Needs;
 
@@ -17,8 +17,6 @@ const RESTORING: Duration = Duration::from_secs(2);
 /// An unchanged share is told to the store again after this long, or after a sixteenth of a longer period, in case
 /// the store has evicted its record.
 const REMINDER: Duration = Duration::from_secs(60);
-/// Two answers that name one moment on the store's clock may differ by this much on ours.
-const JITTER: Duration = Duration::from_millis(3);
 /// Bounds the work of one request. Further waiters go into the next.
 const MOST_WANTS: usize = 128;
 
@@ -33,8 +31,8 @@ pub(crate) struct Request {
     total: u64,
     life: u32,
     spent: Vec<(u64, u64)>,
-    /// The draws that are kept: the stamp and the amount of each, and the wait until it begins.
-    held: Vec<(u64, u64, u64)>,
+    /// What is kept of the last draw.
+    held: u64,
     /// The store should have a record of this replica, so if it has none, it has lost one.
     is_known: bool,
     wants: Vec<Want>,
@@ -48,14 +46,13 @@ pub(crate) struct Request {
     unpaced: u64,
     /// Normal calls can wait for their turn, so low-priority ones need leave them only a small margin.
     has_max_wait: bool,
-    /// The store records a draw this long after it begins: one for waiting calls, and one that is drawn ahead.
+    /// The store records the draw as spent after this long.
     leeway: u64,
-    lifetime: u64,
     refused: u64,
     delayed: u64,
 }
 
-/// So many waiters in a row, which would each accept a booking that is up to `patience` ahead.
+/// So many waiters in a row, which would each accept a turn that is up to `patience` ahead.
 #[derive(Debug)]
 #[cfg_attr(feature = "fleet", derive(serde::Serialize))]
 struct Want {
@@ -73,11 +70,14 @@ pub(crate) struct Answer {
     left: u64,
     /// A cost, and the wait for it.
     shortages: [(u64, u64); 2],
-    /// The stamp, the amount, the wait and the leeway of each draw. `for_low` of their sum is for low-priority calls.
-    #[cfg_attr(feature = "fleet", serde(default))]
-    draws: Vec<(u64, u64, u64, u64)>,
+    gives_way: bool,
+    /// What is added to the draw, and how much of that is for low-priority calls.
+    granted: u64,
     for_low: u64,
-    /// How soon the replica has to renew its bookings. The store cancels them after three times as long.
+    /// The cost of the waiters that have a place, and the wait of the first that was granted nothing.
+    placed: u64,
+    turn: u64,
+    /// How soon the replica should ask again for those waiters. If it is much later, they lose their places.
     renewal: u64,
 }
 
@@ -86,11 +86,12 @@ pub(crate) struct Answer {
 pub(super) struct History {
     /// Tells this share from an earlier one for the same key, which was evicted with its total.
     life: u32,
-    pub(super) requested: Moment,
+    requested: Moment,
     pub(super) answered: Moment,
     /// About what was spent in the last `AHEAD`.
     recent: [f64; 2],
     is_drawing_ahead: bool,
+    leeway: Duration,
     /// The cost of waiters that has been reported as demand, and must not be again when they spend it.
     announced: u64,
 }
@@ -103,6 +104,7 @@ impl Default for History {
             answered: Moment::LONG_AGO,
             recent: [0.0; 2],
             is_drawing_ahead: false,
+            leeway: Duration::ZERO,
             announced: 0,
         }
     }
@@ -123,20 +125,23 @@ fn millis(time: Duration) -> u64 {
 }
 
 impl Share {
-    /// The request that is due, if any. `waiters` are those to draw for, each with how far ahead it may book.
+    /// The request that is due, if any. `waiters` are those to draw for, each with how long it may still wait.
+    /// `waiting` is the cost of the whole line.
     pub(crate) fn request(
         &mut self,
         waiters: impl Iterator<Item = (Needs, Duration)>,
+        waiting: u64,
         has_max_wait: bool,
         now: Moment,
     ) -> Option<Request> {
-        // A second request would not list the draws of the first, and so would give them back.
+        // A second request would not count the grant of the first, and so would give it back.
         let due = self.due.take_if(|due| *due <= now && self.asked.is_none())?;
-        if !std::mem::take(&mut self.has_to_tell) && self.held.is_empty() {
+        if !std::mem::take(&mut self.has_to_tell) && self.held.amount == 0 {
             return None;
         }
         self.asked = Some(due);
-        self.held.retain(|it| now < it.until);
+        self.held.amount = self.held(false, now);
+        self.places.told = waiting;
         let is_drawing = now >= self.doubted_until;
         let wants = self.wants(waiters.filter(|it| is_drawing && it.0.cost > 0), now);
         let wanted = wants.iter().filter(|it| !it.is_low).map(|it| it.cost * it.calls).sum();
@@ -147,17 +152,17 @@ impl Share {
         let is_busy = now < self.spending.falls_to(0, AHEAD);
         let ahead = self.ahead(now).map(|it| if is_drawing && is_busy { it } else { 0 });
         self.history.is_drawing_ahead = ahead != [0; 2];
+        // A draw that may be spent at any time is recorded for the last moment, and put right by a further request.
+        let is_held_long = self.history.is_drawing_ahead || self.held.amount > 0;
+        self.history.leeway = if is_held_long { lifetime(period) } else { leeway(period) };
+        self.has_to_tell = is_held_long;
         Some(Request {
             calls: self.rate.0,
             millis: millis(period),
             total: self.total,
             life: self.history.life,
             spent: self.spending.by_age(period, now),
-            held: self
-                .held
-                .iter()
-                .map(|it| (it.stamp, it.amount, millis(it.from.since(now))))
-                .collect(),
+            held: self.held.amount,
             is_known: now < self.history.answered.plus(period).plus(RESTORING),
             cost: wants.last().map_or(self.cost.max(1), |it| it.cost),
             wants,
@@ -166,26 +171,27 @@ impl Share {
             credit: self.on_credit.iter().sum(),
             unpaced: std::mem::take(&mut self.on_credit)[1],
             has_max_wait,
-            leeway: millis(leeway(period)),
-            lifetime: millis(lifetime(period)),
+            leeway: millis(self.history.leeway),
             refused: self.refused,
             delayed: self.delayed,
         })
     }
 
-    /// Lists the waiters that what is held does not cover, and gives up the draws that no waiter needs.
+    /// Lists the waiters that what is held does not cover, and gives up a remainder that is of no use to them.
     fn wants(
         &mut self,
         waiters: impl Iterator<Item = (Needs, Duration)>,
         now: Moment,
     ) -> Vec<Want> {
-        self.for_low = self.held(true, now);
-        let (mut spare, mut for_low) = (self.held(false, now), self.for_low);
+        self.held.for_low = self.held(true, now);
+        let (mut spare, mut for_low) = (self.held.amount, self.held.for_low);
         let mut wants: Vec<Want> = Vec::new();
         for (Needs { cost, is_low, .. }, patience) in waiters {
             let patience = millis(patience);
             let is_alike = |it: &&mut Want| {
-                (it.cost, it.is_low) == (cost, is_low)
+                it.cost == cost
+                    && !it.is_low
+                    && !is_low
                     && it.patience.abs_diff(patience) <= patience / 32
             };
             if wants.is_empty() && cost <= spare && (!is_low || cost <= for_low) {
@@ -200,13 +206,9 @@ impl Share {
             }
         }
         // A remainder that is too small for the next waiter could keep the store from granting that waiter's cost.
-        let has_a_remainder = wants.first().is_some_and(|it| !it.is_low);
-        for draw in self.held.iter_mut().rev().filter(|it| has_a_remainder || now < it.from) {
-            let part = spare.min(draw.amount);
-            draw.amount -= part;
-            spare -= part;
+        if wants.first().is_some_and(|it| !it.is_low) {
+            self.held.amount -= spare;
         }
-        self.held.retain(|it| it.amount > 0);
         wants
     }
 
@@ -243,36 +245,33 @@ impl Share {
             self.left = answer.left;
             self.shortages = answer.shortages.map(|(cost, it)| Shortage { cost, until: after(it) });
         }
-        self.for_low += answer.for_low;
-        for &(stamp, amount, wait, leeway) in &answer.draws {
-            let (from, until) = (after(wait), after(wait).plus(lifetime(period)));
-            let recorded = after(wait + leeway);
-            let place = self.held.partition_point(|it| it.from <= from.plus(JITTER));
-            let is_alike = |it: &&mut Draw| it.stamp == stamp && from <= it.from.plus(JITTER);
-            // Waiters that come one by one often get the same booking, and would otherwise make a long list.
-            match self.held.range_mut(..place).next_back().filter(is_alike) {
-                Some(draw) if wait > 0 => {
-                    draw.amount += amount;
-                    draw.from = draw.from.max(from);
-                    draw.until = until;
-                }
-                _ => self.held.insert(place, Draw { amount, from, until, recorded, stamp }),
-            }
-        }
-        let in_hand: u64 = self.held.iter().filter(|it| it.from <= now).map(|it| it.amount).sum();
-        let is_busy = self.history.is_drawing_ahead && in_hand > 0;
-        self.draws_again_at = if is_busy { self.total + in_hand - in_hand / 4 } else { u64::MAX };
-        if let Some(first) = self.held.front() {
-            self.look_by(first.until.min(after(answer.renewal)));
+        self.gives_way = answer.gives_way;
+        self.held = Draw {
+            amount: self.held.amount + answer.granted,
+            for_low: self.held.for_low + answer.for_low,
+            until: now.plus(lifetime(period)),
+            recorded: now.plus(self.history.leeway),
+        };
+        self.places = Places {
+            cost: answer.placed,
+            turn: after(answer.turn),
+            renewal: after(answer.renewal),
+            told: self.places.told.saturating_sub(answer.granted),
+        };
+        let held = self.held.amount;
+        let is_busy = self.history.is_drawing_ahead && held > 0;
+        self.draws_again_at = if is_busy { self.total + held - held / 4 } else { u64::MAX };
+        if held > 0 {
+            self.look_by(self.held.until);
         }
     }
 
-    /// No answer is coming. The store will cancel the bookings that are not renewed.
-    pub(crate) fn take_failure(&mut self, now: Moment) {
+    /// No answer is coming, so the waiters' places will lapse.
+    pub(crate) fn take_failure(&mut self) {
         self.due = None;
         self.asked = None;
         self.has_to_tell = true;
-        self.held.retain(|it| it.from <= now);
+        self.places.cost = 0;
     }
 
     /// Whether the store should be told again what this replica has spent. A `routine` reminder is left out if the
@@ -282,9 +281,9 @@ impl Share {
         now < self.spending.falls_to(0, self.rate.1) && !(routine && is_fresh)
     }
 
-    /// Has the store given back at once all that no waiter needs.
+    /// Has the store given back the draw at once.
     pub(crate) fn settle(&mut self, now: Moment) {
-        self.held.retain(|it| now < it.from);
+        self.held.amount = 0;
         self.taken = [0; 2];
         self.history.recent = [0.0; 2];
         self.ask_by(now);

@@ -5,8 +5,8 @@
 //! 1. **A busy replica draws ahead,** about what it uses in a tenth of a second. It gives back what it does not use.
 //! 2. **A call that finds nothing drawn waits for the store,** for at most [`PATIENCE`]. A permit cannot wait, so it
 //!    is admitted on credit, which the store is told of at once.
-//! 3. **A call that may wait for the rate gets a booking:** a draw that begins later. The store books in the order in
-//!    which it is asked, which is the order of the calls on all replicas.
+//! 3. **A call that may wait for the rate gets a place** in the store's one line. The store grants nothing that those
+//!    ahead will need, and tells each replica when its first waiter's turn should come. The replica asks again then.
 //! 4. **If nothing is left until some moment,** calls are refused until then without asking.
 //! 5. **Without the store, a replica keeps to an equal part.**
 //!
@@ -16,7 +16,6 @@ mod exchange;
 mod link;
 mod spending;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -31,24 +30,38 @@ use spending::Spending;
 pub(crate) const PATIENCE: Duration = Duration::from_millis(250);
 /// How soon the store is told of something that no call is waiting for, such as refusals.
 const REPORT: Duration = Duration::from_secs(2);
-/// The least time before the store is asked again for waiters that it has already kept waiting.
-const REPEAT: Duration = Duration::from_millis(100);
+/// The least time before the store is told of a change in the line, so that one request tells of many.
+const GATHERING: Duration = Duration::from_millis(10);
 /// A waiter that lacks an equal part looks again this often, since the store may be back.
 const LOOK_AGAIN: Duration = Duration::from_secs(1);
 /// A permit that is beyond its credit is told to try again after this long, when the store should have answered.
 const ROUND_TRIP: Duration = Duration::from_millis(10);
+/// A call that costs more than the lower rate of another replica has to wait for at least as long as that rate holds.
+const DISPUTE: Duration = Duration::from_secs(30);
 /// A replica that has never reached the store takes itself for one of this many.
 const ASSUMED_REPLICAS: u64 = 10;
 
-/// Part of the rate that this replica holds, and may spend `from` one moment `until` another.
-#[derive(Clone, Copy, Debug)]
+/// The part of the rate that this replica holds, and may spend `until` that moment.
+#[derive(Clone, Copy, Debug, Default)]
 struct Draw {
     amount: u64,
-    from: Moment,
+    /// How much of it the store has allowed to low-priority calls.
+    for_low: u64,
     until: Moment,
-    /// The store has recorded it as spent at this moment or later. `stamp` is that time on the store's clock.
+    /// The store has recorded it as spent at this moment, and has to be told if it is spent later.
     recorded: Moment,
-    stamp: u64,
+}
+
+/// This replica's part of the store's line.
+#[derive(Clone, Copy, Debug, Default)]
+struct Places {
+    /// The cost of the waiters that have a place, and when the first of them should have its turn.
+    cost: u64,
+    turn: Moment,
+    /// When the store expects to hear from this replica, if it has waiters.
+    renewal: Moment,
+    /// What the waiters cost when the store was last told of them, less what it granted.
+    told: u64,
 }
 
 /// The store has said that nothing is left for a call of this cost or more.
@@ -66,11 +79,11 @@ pub(crate) struct Share {
     rate: (u32, Duration),
     /// What the fleet may spend in that period. It is less if another replica states a lower rate.
     limit: u64,
-    /// Earliest first.
-    held: VecDeque<Draw>,
-    /// How much of what is held the store has allowed to low-priority calls.
-    for_low: u64,
+    held: Draw,
+    places: Places,
     shortages: [Shortage; 2],
+    /// Some replica has calls of normal priority, to which the others give way.
+    gives_way: bool,
     /// What the store last had left, less what has been spent since without drawing it.
     left: u64,
 
@@ -116,6 +129,7 @@ impl Share {
         self.rate = rate;
         self.limit = rate.0.into();
         self.shortages = Default::default();
+        self.places.turn = now;
         self.ask_by(now);
     }
 
@@ -130,30 +144,21 @@ impl Share {
         if self.is_on_its_own(now) { (self.limit / self.replicas()).max(1) } else { self.limit }
     }
 
-    /// When what is held covers a call, if it does once a cost of `ahead` has gone first.
+    /// Whether what is held covers a call, once a cost of `ahead` has gone first.
     #[inline]
-    pub(super) fn covers(&self, needs: Needs, ahead: u64, now: Moment) -> Option<Moment> {
-        let mut lacking = ahead.saturating_add(needs.cost);
-        if needs.is_low && lacking > self.for_low {
-            return None;
-        }
-        // A call with nothing ahead must never fare worse than one behind others, or it would be woken in vain again and
-        // again. So it waits for every draw before its own, and for no booking where it could go without a draw.
-        let mut from = Moment::LONG_AGO;
-        for draw in self.held.iter().filter(|it| now < it.until) {
-            from = from.max(draw.from);
-            if draw.amount >= lacking {
-                return (from <= now || needs.can_wait && !self.is_on_its_own(now)).then_some(from);
-            }
-            lacking -= draw.amount;
-        }
-        None
+    pub(super) fn covers(&self, needs: Needs, ahead: u64, now: Moment) -> bool {
+        ahead.saturating_add(needs.cost) <= self.held(needs.is_low, now)
     }
 
     /// Until when the store has said that nothing is left for such a call.
     pub(crate) fn is_short_until(&self, cost: u64, is_low: bool) -> Moment {
         let known = self.shortages[..=usize::from(is_low)].iter().filter(|it| cost >= it.cost);
         known.map(|it| it.until).max().unwrap_or_default()
+    }
+
+    /// Whether a low-priority call that is refused has to give way to normal ones.
+    pub(crate) fn gives_way(&self, now: Moment) -> bool {
+        self.gives_way && !self.is_on_its_own(now)
     }
 
     /// What is in the way of a call that is not covered. By this replica's own calls alone, it would fit at `fits`.
@@ -166,7 +171,15 @@ impl Share {
     ) -> Option<Obstacle> {
         let amount = ahead.saturating_add(needs.cost);
         let wait_until = |moment| now.until(moment).map(|wait| Obstacle::Rate(Some(wait)));
-        let known = wait_until(fits.max(self.is_short_until(needs.cost, needs.is_low)));
+        let has_a_place = ahead.saturating_sub(self.held(false, now)) < self.places.cost;
+        let turn = if needs.cost > self.limit {
+            now.plus(DISPUTE)
+        } else if has_a_place {
+            self.places.turn
+        } else {
+            self.is_short_until(needs.cost, needs.is_low)
+        };
+        let known = wait_until(fits.max(turn));
         if known.is_some() {
             known
         } else if self.is_on_its_own(now) {
@@ -197,7 +210,7 @@ impl Share {
         (self.left + freed).min(self.limit).saturating_sub(self.on_credit.iter().sum())
     }
 
-    pub(crate) fn is_on_its_own(&self, now: Moment) -> bool {
+    fn is_on_its_own(&self, now: Moment) -> bool {
         self.link.is_failing.load(Relaxed)
             || now < self.doubted_until
             || now >= self.gives_up_on_the_store(now)
@@ -214,10 +227,11 @@ impl Share {
         }
     }
 
-    /// What such a call could be given out of the draws that are held, now or later.
+    /// What such a call could be given out of the draw.
+    #[inline]
     pub(crate) fn held(&self, is_low: bool, now: Moment) -> u64 {
-        let held: u64 = self.held.iter().filter(|it| now < it.until).map(|it| it.amount).sum();
-        if is_low { held.min(self.for_low) } else { held }
+        let most = if is_low { self.held.for_low } else { u64::MAX };
+        if now < self.held.until { self.held.amount.min(most) } else { 0 }
     }
 
     #[inline]
@@ -226,11 +240,12 @@ impl Share {
         self.total += cost;
         self.taken[usize::from(is_low)] += cost;
         self.cost = cost;
-        match self.held.front_mut() {
-            Some(draw) if !is_low && cost < draw.amount && now < draw.until && draw.from <= now => {
-                draw.amount -= cost;
-            }
-            _ => self.take_from_any(cost, is_low, now),
+        let drawn = cost.min(self.held(is_low, now));
+        self.held.amount -= drawn;
+        self.held.for_low -= if is_low { drawn } else { 0 };
+        self.has_to_tell |= drawn > 0 && now > self.held.recorded;
+        if drawn < cost {
+            self.take_on_credit(cost - drawn, is_low, now);
         }
         if self.total >= self.draws_again_at {
             self.draws_again_at = u64::MAX;
@@ -239,26 +254,12 @@ impl Share {
     }
 
     #[inline(never)]
-    fn take_from_any(&mut self, cost: u64, is_low: bool, now: Moment) {
-        let mut rest = cost;
-        if is_low {
-            rest = cost.min(self.for_low);
-            self.for_low -= rest;
-        }
-        let mut on_credit = cost - rest;
-        for draw in self.held.iter_mut().filter(|it| it.from <= now && now < it.until) {
-            let part = rest.min(draw.amount);
-            draw.amount -= part;
-            rest -= part;
-            self.has_to_tell |= part > 0 && now > draw.recorded;
-        }
-        self.held.retain(|it| it.amount > 0);
-        on_credit += rest;
-        if on_credit > 0 && self.is_on_its_own(now) {
-            self.left = self.left.saturating_sub(on_credit.saturating_mul(self.replicas()));
+    fn take_on_credit(&mut self, amount: u64, is_low: bool, now: Moment) {
+        if self.is_on_its_own(now) {
+            self.left = self.left.saturating_sub(amount.saturating_mul(self.replicas()));
             self.ask_by(now.plus(REPORT));
-        } else if on_credit > 0 {
-            self.on_credit[usize::from(is_low)] += on_credit;
+        } else {
+            self.on_credit[usize::from(is_low)] += amount;
             self.ask_by(now);
         }
     }
@@ -281,11 +282,6 @@ impl Share {
         self.ask_by(now.max(self.history.answered.plus(REPORT)));
     }
 
-    /// The first waiter has to wait for the rate, and not just for the store's answer.
-    pub(crate) fn note_hold_up(&mut self, now: Moment) {
-        self.held_up = now;
-    }
-
     /// A call that has waited `since` then is admitted.
     pub(crate) fn note_wait(&mut self, since: Moment, now: Moment) {
         if since <= self.held_up {
@@ -294,19 +290,22 @@ impl Share {
         }
     }
 
-    /// No waiter is left. One that is slow to come may take its draw later than the store has recorded. Other calls
-    /// may not, or a period could hold more than the limit.
-    pub(crate) fn note_empty_line(&mut self) {
-        self.held.iter_mut().for_each(|it| it.until = it.until.min(it.recorded));
-    }
-
-    /// Waiters lack a draw, the latest `since` then, and the store can give them none before `moment`.
-    pub(crate) fn ask_for_waiters(&mut self, moment: Moment, since: Moment, now: Moment) {
-        // The waiters are looked at again after each answer.
-        if self.asked.is_none() {
-            let is_repeat = since < self.history.requested;
-            let earliest = if is_repeat { self.history.answered.plus(REPEAT) } else { now };
-            self.ask_by(moment.max(earliest).clamp(now, now.plus(REPORT)));
+    /// Has the store asked in time, given what holds up the line and the `cost` of its calls.
+    pub(crate) fn note_line(&mut self, obstacle: Option<Obstacle>, cost: u64, now: Moment) {
+        if matches!(obstacle, Some(Obstacle::Rate(_))) {
+            self.held_up = now;
+        }
+        let soon = self.history.answered.plus(GATHERING);
+        let due = match obstacle {
+            Some(Obstacle::Store(_)) => now,
+            Some(Obstacle::Rate(_)) if cost == self.places.told => self.places.renewal,
+            Some(Obstacle::Rate(_)) => self.places.renewal.min(soon),
+            _ if self.places.cost > 0 => soon,
+            _ => return,
+        };
+        // The line is looked at again after each answer.
+        if self.asked.is_none() && !self.is_on_its_own(now) {
+            self.ask_by(due.max(now));
         }
     }
 
