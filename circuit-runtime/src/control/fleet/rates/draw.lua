@@ -167,10 +167,11 @@ local function draw(log, sum, ask, places, answer)
 
   local others, had = before(log.line, math.huge), 0
   for _, place in ipairs(places) do had = had + place[2] end
-  -- The wait of a call that ends at this cost in the replica's own line.
-  local function wait_at(position)
-    local place = slice(places, position - 1, position)[1]
-    return wait_for(ask.held + position + (place and before(log.line, place[1]) or others))
+  -- The wait of a call behind this much of the replica's own line. When waiters leave, the rest move up, and a call
+  -- may then lie across two places. It has the earlier one, which would otherwise be kept for it in vain.
+  local function wait_at(position, cost)
+    local place = slice(places, position, position + 1)[1]
+    return wait_for(ask.held + position + cost + (place and before(log.line, place[1]) or others))
   end
   local granted, placed, first = 0, 0, nil
   local function wait_of_low(cost)
@@ -181,6 +182,7 @@ local function draw(log, sum, ask, places, answer)
   local costs = {ask.cost, ask.cost}
   for _, want in ipairs(ask.wants) do
     local cost, from, calls = want.cost, placed, 0
+    local function wait_of(nth) return wait_at(from + (nth - 1) * cost, cost) end
     if cost > limit then
       break
     elseif not first and want.is_low then
@@ -188,15 +190,15 @@ local function draw(log, sum, ask, places, answer)
       answer.for_low = answer.for_low + calls * cost
       if pace then pace(calls * cost) end
     elseif not first then
-      calls = most_that(want.calls, function(calls) return wait_at(from + calls * cost) <= 0 end)
+      calls = most_that(want.calls, function(nth) return wait_of(nth) <= 0 end)
     end
     granted, placed = granted + calls * cost, placed + calls * cost
     if calls < want.calls and not first then
       first, costs[want.is_low and 2 or 1] = want, cost
-      answer.turn = want.is_low and wait_of_low(cost) or wait_at(granted + cost)
+      answer.turn = want.is_low and wait_of_low(cost) or wait_of(calls + 1)
     end
     -- A waiter keeps the place that it has, and gets a new one only if its turn would come in time.
-    local function has_a_place(calls) return from + calls * cost <= had or wait_at(from + calls * cost) <= want.patience end
+    local function has_a_place(nth) return from + (nth - 1) * cost < had or wait_of(nth) <= want.patience end
     if first and not want.is_low then placed = from + cost * most_that(want.calls, has_a_place) end
   end
   -- A long line has few numbers, so calls that come close together may go in either order.
