@@ -115,6 +115,9 @@ fn long_keys_are_shortened_and_stay_distinct() {
     assert_eq!(breaker.for_key(InPieces(&first)).state(), State::Open);
     assert_eq!(breaker.for_key(&label).state(), State::Open);
     assert_eq!(breaker.for_key("k".repeat(256)).key().map(str::len), Some(256));
+    // Replicas have to agree on this, or each would have the whole of a shared rate.
+    let name = format!("{}…8edcf4047d2b48be8e7115ac88288ebc", "k".repeat(96));
+    assert_eq!(breaker.for_key("k".repeat(257)).key(), Some(name.as_str()));
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! A key as text that is of bounded length and safe to log. Only a long URL needs an allocation.
 
 use std::fmt::{self, Display, Write};
-use std::hash::{BuildHasher, DefaultHasher, Hasher, RandomState};
+use std::hash::Hasher;
 
 use arrayvec::ArrayString;
-use once_cell::sync::Lazy;
+use siphasher::sip128::{Hasher128, SipHasher};
 
 use crate::base::urls::name_for_key;
 
@@ -13,13 +13,11 @@ const WHOLE: usize = 256;
 /// Of a longer key, this much is kept, followed by a digest of all of it.
 const PREFIX: usize = 96;
 
-/// Secret, so that nobody can craft a key that shares another's breaker.
-static DIGEST_KEYS: Lazy<[RandomState; 2]> = Lazy::new(Default::default);
-
 pub(super) struct Label {
     text: ArrayString<WHOLE>,
-    /// The 128-bit digest of a key that has outgrown `text`.
-    digest: Option<[DefaultHasher; 2]>,
+    /// The digest of a key that has outgrown `text`. It is the same on every replica, and has 128 bits so that a key
+    /// cannot be crafted to share another's breaker.
+    digest: Option<SipHasher>,
 }
 
 impl Label {
@@ -31,11 +29,11 @@ impl Label {
         if label.text.bytes().any(|it| matches!(it, b'/' | b'?')) {
             label.hide_url(key);
         }
-        if let Some([high, low]) = label.digest.take() {
+        if let Some(digest) = label.digest.take() {
             while label.text.len() > PREFIX {
                 label.text.pop();
             }
-            let _ = write!(label, "…{:016x}{:016x}", high.finish(), low.finish());
+            let _ = write!(label, "…{:032x}", digest.finish128().as_u128());
         }
         action(&label.text)
     }
@@ -65,13 +63,11 @@ impl Write for Label {
             return Ok(());
         }
         let digest = self.digest.get_or_insert_with(|| {
-            DIGEST_KEYS.each_ref().map(|key| {
-                let mut hasher = key.build_hasher();
-                hasher.write(self.text.as_bytes());
-                hasher
-            })
+            let mut digest = SipHasher::new();
+            digest.write(self.text.as_bytes());
+            digest
         });
-        digest.iter_mut().for_each(|hasher| hasher.write(text.as_bytes()));
+        digest.write(text.as_bytes());
         let _ = text.chars().try_for_each(|character| self.text.try_push(character));
         Ok(())
     }
