@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep};
 use super::store::Server;
 use super::traces::fullest;
 use super::{Process, wait};
+use crate::base::error::{CallError, CircuitErrorKind};
 use crate::control::testing::isolate;
 use crate::dependency::Breaker;
 use crate::execution::low_priority;
@@ -471,4 +472,42 @@ async fn a_replica_that_has_stood_still_does_not_spend_several_periods_at_once()
             times.windows(21).all(|it| it[20] - it[0] >= Duration::from_secs(1));
         assert!(times.len() >= 60 && is_within_the_rate, "{stall}: {times:?}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn waiters_move_up_when_those_on_another_replica_leave() {
+    let (_server, all) = fleet(2, &rate(20, 10).max_wait(Duration::from_secs(25))).await;
+    let began = Instant::now();
+    assert_eq!(calls(&all[0].pay, 20).await, 20);
+    let hasty = workers(&all[0].pay, 20, false, &Log::default());
+    wait(1.0).await;
+    let patient = tokio::spawn(stream(all[1].pay.clone(), 0.05, 1.0));
+    wait(2.0).await;
+    drop(hasty);
+    let last = patient.await.unwrap().into_iter().map(Option::unwrap).max().unwrap();
+    assert!(last - began < Duration::from_secs(11), "{:?}", last - began);
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn a_low_priority_call_that_gives_way_to_another_replica_is_refused_as_full() {
+    let (_server, all) = fleet(2, &rate(100, 60)).await;
+    assert_eq!(calls(&all[0].pay, 100).await, 100);
+    let call = low_priority(all[1].pay.call(async { Ok::<(), ()>(()) }));
+    let Err(CallError::Circuit(refusal)) = call.await else { panic!("it was admitted") };
+    assert_eq!(refusal.kind(), CircuitErrorKind::Full);
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn credit_holds_calls_up_for_no_longer_than_the_next_period() {
+    let server = Server::new();
+    for _ in 0..8 {
+        let process = join(&server, &rate(2, 60)).await;
+        process.pay.for_key("acme").try_acquire().unwrap().success();
+        process.fleet.clone().leave().await;
+    }
+    wait(121.0).await;
+    assert_eq!(calls(&join(&server, &rate(2, 60)).await.pay.for_key("acme"), 5).await, 2);
 }
