@@ -1,4 +1,12 @@
-"""This version beside earlier releases. `format_1.json` holds what two replicas of the first one left in a store."""
+"""This version with the records of the first release that had a fleet, and in a live fleet with the previous release.
+
+`format_1.json` is `HGETALL` of both keys in a store where two replicas of commit 27941c2 ran, each being that commit's
+`tests/system/replica.rs`. They put `pay` under `observe_only`, forced its key `acme` open for an hour, reset its key `lifted`,
+published `min_calls = 7`, and failed calls to `mail` until the fleet had opened it.
+
+The runtime's simulation reads `format_1_rate.json`. That is `HGETALL` of a rate's key, after two `ReleasedCaller`s of
+commit 9a45bb2, with no key, had 30 and 12 calls admitted under `"100/h"`.
+"""
 
 import json
 from pathlib import Path
@@ -6,7 +14,8 @@ from typing import Any
 
 from fleet_harness import ORDERS, STATUS, FleetTest, Replica, Server, counts
 from harness import eventually
-from released import FIRST, LATEST, released_replica
+from released import ReleasedCaller, released
+from test_fleet_rate import RECORD, Caller
 
 RECORDS: dict[str, dict[str, str]] = json.loads(Path(__file__).with_name("format_1.json").read_text())
 
@@ -14,6 +23,12 @@ RECORDS: dict[str, dict[str, str]] = json.loads(Path(__file__).with_name("format
 def stored(server: Server, key: str) -> dict[str, str]:
     lines = server.cli("HGETALL", key).splitlines()
     return dict(zip(lines[::2], lines[1::2]))
+
+
+def await_record(server: Server, old: ReleasedCaller) -> None:
+    """Waits until it has recorded all that it has spent. Records of the newer format are not text, so only its own is read."""
+    [name] = [it for it in server.cli("HKEYS", RECORD).splitlines() if it.startswith("replica:")]
+    eventually("its record", lambda: json.loads(server.cli("HGET", RECORD, name))["spent"] == old.admitted)
 
 
 def shapes(value: Any, path: str = "") -> set[str]:
@@ -26,7 +41,7 @@ def shapes(value: Any, path: str = "") -> set[str]:
 
 
 class Upgrade(FleetTest):
-    def test_its_records_open_whole_and_are_still_written_in_a_form_that_it_reads(self) -> None:
+    def test_records_of_format_1_open_whole_and_are_still_written_in_that_form(self) -> None:
         server = Server(self)
         # Every time is moved by the same amount, as if the records had just been written.
         shift = int(server.cli("TIME").split()[0]) * 1000 - json.loads(RECORDS[STATUS]["verdict"])["at"]
@@ -51,13 +66,8 @@ class Upgrade(FleetTest):
         of = lambda fields: {it for field, text in fields.items() if field != "version" for it in shapes(json.loads(text), field.partition(":")[0])}
         eventually("every field that it needs", lambda: of(records[STATUS]) <= of(stored(server, STATUS)), 30)
 
-    def test_a_rolling_deploy_and_its_rollback_keep_the_controls(self) -> None:
-        for commit in [FIRST, LATEST]:
-            with self.subTest(commit):
-                self.deploy_and_roll_back(released_replica(commit))
-
-    def test_what_the_latest_release_stored_opens_whole_and_it_refuses_to_share_a_rate(self) -> None:
-        old = Replica(self, url := Server(self).url, program=released_replica(LATEST))
+    def test_the_previous_release_and_this_one_obey_each_others_orders(self) -> None:
+        old = Replica(self, url := Server(self).url, program=released("replica"))
         old.ask("force_open", key="acme")
         old.ask("inject")
         old.ask("publish", text="[breakers.pay]\nmin_calls = 7")
@@ -68,11 +78,12 @@ class Upgrade(FleetTest):
         self.assertEqual(len(new.ask("view")["controls"]), 2)
 
         receipt = new.ask("publish", text='[breakers.pay]\nmin_calls = 9\nrate_limit = "5/s"\nrate_scope = "fleet"')
-        self.assertEqual((counts(receipt), old.ask("min_calls"), old.ask("view")["skipped_records"]), ((1, 2), 7, 0))
-        self.assertIn("rate_scope", receipt["problems"][0]["problem"])
+        self.assertEqual((counts(receipt), receipt["problems"], old.ask("min_calls")), ((2, 2), [], 9))
+        self.assertEqual((counts(new.ask("bypass", key="other")), old.ask("state", key="other")), ((2, 2), "bypassed"))
+        self.assertEqual((counts(new.ask("inject")), old.ask("view")["skipped_records"]), ((2, 2), 0))
 
-    def deploy_and_roll_back(self, program: str) -> None:
-        server = Server(self)
+    def test_a_rolling_deploy_and_its_rollback_keep_the_controls(self) -> None:
+        program, server = released("replica"), Server(self)
         fleet = [Replica(self, server.url, program=program) for _ in range(2)]
         fleet[0].ask("observe_only")
         fleet[0].ask("publish", text="[breakers.pay]\nmin_calls = 7")
@@ -90,23 +101,19 @@ class Upgrade(FleetTest):
                 self.await_state(fleet, state, key=key)
             self.assertEqual([(it.ask("min_calls"), it.ask("view")["skipped_records"]) for it in fleet], [(7, 0)] * 2)
 
-    def test_a_receipt_claims_only_what_the_release_reports(self) -> None:
-        old = Replica(self, url := Server(self).url, program=released_replica())
-        new = Replica(self, url)
-        self.await_view(new, "replicas", 2)
-        self.assertEqual(counts(new.ask("force_open")), (2, 2))
-        receipt = new.ask("bypass", key="acme")
-        self.assertEqual((counts(receipt), old.ask("state", key="acme")), ((1, 2), "bypassed"))
-        self.assertIn("its release does not report the result", receipt["problems"][0]["problem"])
+    def test_in_a_rolling_deploy_what_was_spent_stays_spent_and_a_rate_is_at_most_doubled(self) -> None:
+        url = (server := Server(self)).url
+        old = ReleasedCaller(self, url, "100/h", key="acme")
+        old.call_until(30)
+        await_record(server, old)
+        new = Caller(self, url, "100/h")
+        self.assertEqual(new.calls(200), left := 100 - old.admitted)
 
-    def test_the_release_takes_a_fault_for_no_control_and_leaves_it_in_the_store(self) -> None:
-        old = Replica(self, (server := Server(self)).url, program=released_replica())
-        new = Replica(self, server.url)
-        self.await_view(new, "replicas", 2)
-        receipt = new.ask("inject")
-        self.assertEqual((counts(receipt), receipt["problems"][0]["problem"]), ((1, 2), "its release cannot inject faults"))
-        self.await_view(old, "skipped_records", 1)
-        self.assertEqual((old.ask("state"), old.ask("view")["controls"]), ("closed", []))
-        old.ask("bypass")
-        self.await_state([new], "bypassed")
-        self.assertEqual({it["control"] for it in Replica(self, server.url).ask("view")["controls"]}, {"bypass", "inject"})
+        # The old replica does not see that, so it goes on to spend the whole rate.
+        old.call_until(100)
+        self.assertEqual((old.admitted, new.calls(200)), (100, 0))
+        await_record(server, old)
+        old.process.kill()
+        newer = Caller(self, url, "100/h")
+        self.assertEqual(newer.calls(200), 0)
+        eventually("both records", lambda: newer.spent() == 100 + left)
