@@ -132,6 +132,10 @@ impl<B: Owner> Call<B> {
                 Some(true)
             }
             Err(Denial::Deferred(skip)) => self.defer(skip, purpose),
+            Err(Denial::Held(until)) => {
+                self.schedule.next = Next::Backoff(until);
+                None
+            }
             Err(Denial::Queued { for_a_limit }) => {
                 if for_a_limit {
                     context::note_queueing(self.breaker.borrow().circuit());

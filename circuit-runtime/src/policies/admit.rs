@@ -65,6 +65,8 @@ pub(crate) enum Denial {
     Refused(Refusal),
     /// The call may ask again after its next backoff, if it has one left.
     Deferred(Skip),
+    /// The call is to ask again at this moment, so that a loop does not race through its work on refusals.
+    Held(Moment),
     /// The call has joined the queue. Its `Patience` holds its place there.
     Queued {
         for_a_limit: bool,
@@ -92,6 +94,10 @@ impl Request<'_> {
     #[inline]
     fn stay(&self) -> Option<Stay> {
         self.patience.as_ref()?.as_ref()?.stay
+    }
+
+    fn held_since(&self) -> Option<Moment> {
+        self.patience.as_ref()?.as_ref()?.held_since
     }
 
     /// A copy, so that the request itself can stay in registers.
@@ -332,10 +338,23 @@ fn wait_or_refuse(
     let breaker = &mut policies.breaker;
     let is_sampled =
         request.is_refused_while_open(breaker.is_throttled(), breaker.outage_ages_from(), now);
-    if breaker.appeal(needs.role, is_sampled, now) {
+    // A call that was held has had its appeal.
+    if request.held_since().is_none() && breaker.appeal(needs.role, is_sampled, now) {
         return Ok(());
     }
-    policies.refuse_or_defer(request, refusal, now)
+    policies.refuse_or_defer(request, refusal, now).map_err(|denial| match denial {
+        Denial::Refused(_) => hold(policies, request, now).map_or(denial, Denial::Held),
+        _ => denial,
+    })
+}
+
+/// Until when a call is held, if there is a rush. One that has already waited for something else is not.
+fn hold(policies: &mut Policies, request: &mut Request<'_>, now: Moment) -> Option<Moment> {
+    let is_new = request.purpose == Purpose::First && request.retries == 0 && !request.is_queued;
+    let until = policies.breaker.hold_until(request.held_since(), now)?;
+    let patience = request.patience.as_mut().filter(|_| is_new && until < request.deadline)?;
+    Patience::of(patience, now).held_since.get_or_insert(now);
+    Some(until)
 }
 
 /// `None` if the call may not wait for this obstacle, could not outwait it, or finds the line full.

@@ -22,6 +22,8 @@ pub(super) const GAP: Duration = Duration::from_secs(60);
 pub(super) const RHYTHM: Duration = Duration::from_secs(30);
 /// How much older an outage gets in one stretch without calls.
 pub(super) const IDLE_OUTAGE: Duration = Duration::from_secs(60);
+/// How long a call is held before it is refused.
+pub(super) const HOLD: Duration = Duration::from_secs(1);
 /// The wait between two trials.
 pub(super) const WAIT: Duration = Duration::from_secs(300);
 /// How long a waiting caller stays before it leaves.

@@ -59,7 +59,7 @@ impl Policies {
         let could_pause = wait.is_some() && self.breaker.pause().is_none();
         pass.ticket.hides_a_failure = holding.nested.failed;
         // To say no often takes no work, so its time does not show how long the work takes.
-        pass.ticket.is_timed &= !ending.is_rejection;
+        pass.ticket.is_timed &= !ending.is_rejection || outcome != Outcome::Success;
         let judgement = self.breaker.end(&mut pass.ticket, outcome, started, now, longest);
         let grade = judgement.grade(ending.is_rejection);
         if let Some(record) = &mut self.record {

@@ -37,6 +37,8 @@ pub(crate) struct Patience {
     /// When its latest failed attempt began.
     pub(crate) failed_attempt: Moment,
     pub(super) has_failed_a_trial: bool,
+    /// When it was first held in a rush.
+    pub(super) held_since: Option<Moment>,
 }
 
 impl Patience {
@@ -52,6 +54,7 @@ impl Patience {
                 excused: 0,
                 failed_attempt: now,
                 has_failed_a_trial: false,
+                held_since: None,
             })
         })
     }

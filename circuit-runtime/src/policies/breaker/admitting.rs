@@ -1,13 +1,16 @@
 //! Whether the breaker lets a call through, and as what.
 
+use super::down::Down;
 use super::pace::Cost;
 use super::phase::Phase;
 use super::readings::MOST_TRIALS_IN_A_PAUSE;
+use super::rush::{Rush, UNKNOWN_TIME};
 use super::{Machine, Role, Ticket};
 use crate::base::error::Refusal;
 use crate::base::reason::Reason;
 use crate::base::state::State;
 use crate::base::time::{Moment, Span};
+use crate::policies::caps;
 
 impl Machine {
     #[inline]
@@ -106,6 +109,9 @@ impl Machine {
         if let Some(down) = self.phase.down_mut() {
             down.note_calls(calls, now);
         }
+        if let Some(rush) = self.rush_mut() {
+            rush.count(calls, now);
+        }
         if self.takes_a_further_trial(calls, now) {
             return true;
         }
@@ -118,8 +124,8 @@ impl Machine {
     }
 
     /// Whether a call is admitted although no trial is due: every call after an idle time (rule 20), and otherwise
-    /// one that is drawn at random (rule 21).
-    fn takes_a_further_trial(&self, calls: u32, now: Moment) -> bool {
+    /// one that is drawn at random (rule 21) or counted out in a rush (rule 31).
+    fn takes_a_further_trial(&mut self, calls: u32, now: Moment) -> bool {
         let Some(down) = self.self_paced_outage() else {
             return false;
         };
@@ -129,7 +135,35 @@ impl Machine {
         let is_paused = (down.pause().is_some() || down.is_rate_limited())
             && failed_trials < MOST_TRIALS_IN_A_PAUSE;
         let is_quick = self.calls.are_failures_quick(now) && !down.trials().break_answers();
-        down.takes_a_fresh_look() || has_failed && !is_paused && down.draws_one_of(calls, is_quick)
+        down.takes_a_fresh_look()
+            || has_failed && !is_paused && down.draws_one_of(calls, is_quick)
+            || is_quick && !is_paused && self.rush_mut().is_some_and(Rush::takes_a_trial)
+    }
+
+    /// Begins to watch for a rush, as the breaker opens. While no call has succeeded, quick failures give the usual time.
+    pub(super) fn watch_for_a_rush(&self, now: Moment) -> Option<Rush> {
+        let failure_time = self.calls.failure_time();
+        let usual = self.calls.usual_time().map(Span::duration);
+        let guess = if self.calls.are_failures_quick(now) { failure_time } else { UNKNOWN_TIME };
+        let usual = usual.or(self.was_failure_real.then_some(guess))?;
+        Rush::watch(self.calls.running().calls() + 1, usual, failure_time)
+    }
+
+    pub(super) fn rush_mut(&mut self) -> Option<&mut Rush> {
+        let in_a_ramp = self.recovery.ramp_mut().map(|it| &mut it.rush);
+        let rush = self.phase.down_mut().map(|it| &mut it.rush).or(in_a_ramp)?;
+        rush.as_mut().filter(|_| self.rules.sets_own_pace)
+    }
+
+    /// Until when to hold a call that it would refuse, if there is a rush. A call that has been `held_since` some moment
+    /// is held further only for a trial that has outlasted the quick failures, and so may well succeed.
+    pub(crate) fn hold_until(&mut self, held_since: Option<Moment>, now: Moment) -> Option<Moment> {
+        let until = now.plus(self.rush_mut()?.hold()?);
+        let Some(since) = held_since else { return Some(until) };
+        let is_promising = self.is_down()
+            && self.calls.are_failures_quick(now)
+            && now.since(self.calls.running().oldest()) > self.calls.failure_time();
+        (is_promising && until <= since.plus(caps::HOLD)).then_some(until)
     }
 
     /// Whether it is open or half-open, and yet would refuse no call, as it knows nothing recent.
@@ -140,7 +174,9 @@ impl Machine {
     /// While it is open, it has to hear of one in this many of the calls that it refuses. With `u32::MAX` it need
     /// hear of none.
     pub(crate) fn sample_size(&self) -> u32 {
-        self.self_paced_outage().map_or(u32::MAX, |it| it.draws().sample_size())
+        let is_rushed = |down: &Down| down.rush.is_some_and(|it| it.hold().is_some());
+        let size = |down: &Down| if is_rushed(down) { 1 } else { down.draws().sample_size() };
+        self.self_paced_outage().map_or(u32::MAX, size)
     }
 
     /// A call waits, or would wait, for what [`Self::refusal`] said, so trials or a ramp are still needed.

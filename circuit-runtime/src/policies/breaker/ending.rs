@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::phase::Phase;
+use super::rush::SHORTEST_CALL;
 use super::ticket::Weight;
 use super::window::Sample;
 use super::{Judgement, Machine, Outcome, Role, ServerWait, Shape, Ticket};
@@ -14,7 +15,6 @@ use crate::policies::nesting::Outcomes;
 
 /// A call that ends within this time after another was refused is taken to have ended because of that refusal.
 const TOGETHER: Duration = Duration::from_millis(5);
-
 impl Machine {
     /// Frees an ended attempt's slot and learns from it. [`Self::record`] then counts it. A stream's
     /// `began` leaves out the time in which it was yielding. `timeout` is the longest that it could run.
@@ -149,6 +149,7 @@ impl Machine {
     #[inline(never)]
     fn learn_from_failure(&mut self, ticket: &Ticket, age: Span, gave_up: bool, now: Moment) {
         let time = ticket.shape.map_or(age, |_| age.min(Span::new(caps::BREAKING)));
+        self.was_failure_real = ticket.is_timed && age.duration() >= SHORTEST_CALL;
         // A ramp raises the load until the server queues calls, so its failures may be unusually slow. Learn from
         // them only while failures are still far quicker than answers.
         let is_typical = self.recovery.ramp().is_none() || self.outlives_failures_after().is_some();

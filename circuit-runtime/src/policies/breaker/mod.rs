@@ -121,12 +121,18 @@
 //!     A proxy is reloaded, and all its subscribers connect again.
 //!     Test: `subscribers_come_back_after_each_reload_as_plain_code_does`.
 //!
+//! # Loops
+//!
+//! 31. **A loop of refused calls is held to its usual pace, and one of them in twenty is a trial** (`Rush`). A job's
+//!     first 25 rows are bad, or it meets a blip half way.
+//!     Test: `a_job_loses_few_good_rows_to_a_run_of_bad_ones_or_a_blip`.
+//!
 //! # Telling others
 //!
-//! 31. **A partial failure is reported after five seconds** (`Partial`). Most calls fail, rule 4 keeps the
+//! 32. **A partial failure is reported after five seconds** (`Partial`). Most calls fail, rule 4 keeps the
 //!     breaker closed, and somebody on call has to know.
 //!     Test: `a_partial_failure_is_logged_once_with_its_error_and_so_is_its_end`.
-//! 32. **A replica with no recent success opens when the others have** (`Down`). A quiet replica would
+//! 33. **A replica with no recent success opens when the others have** (`Down`). A quiet replica would
 //!     need minutes to see an outage by itself.
 //!     Test: `it_follows_the_others_unless_it_has_had_a_success_in_ten_seconds`.
 
@@ -141,6 +147,7 @@ mod phase;
 mod readings;
 mod recovery;
 mod rules;
+mod rush;
 #[cfg_attr(not(feature = "stream"), expect(dead_code))]
 mod streams;
 mod throttle;
@@ -190,6 +197,8 @@ pub(crate) struct Machine {
     quiet_until: Moment,
     /// It runs every rule, but refuses no call for them.
     is_observing: bool,
+    /// The latest failure waited for something, unlike one that a test makes up.
+    was_failure_real: bool,
     generation: Generation,
     /// When an outcome last counted, and when one that was no failure did.
     last_outcome: Moment,
@@ -207,6 +216,7 @@ impl Machine {
             created: now,
             quiet_until: Moment::LONG_AGO,
             is_observing: false,
+            was_failure_real: false,
             generation: 0,
             last_outcome: now,
             last_success: Moment::LONG_AGO,

@@ -143,12 +143,14 @@ impl Machine {
         debug_assert_eq!(self.phase.state(), State::Closed);
         let first_failure = self.phase.closed().and_then(Closed::first_failure).unwrap_or(now);
         let began = self.phase.closed().and_then(Closed::streak_since).unwrap_or(now);
+        let rush = self.rush_mut().copied().or_else(|| self.watch_for_a_rush(now));
         let (mut pace, next_trial) = self.recovery.stop_ramp();
         // An overloaded server that fails again is still in the same outage.
         pace.note_opening(
             now.since(first_failure.min(self.recovery.overloaded_since().unwrap_or(now))),
         );
-        let down = Down::new(reason, first_failure, began, pace, next_trial.unwrap_or(now));
+        let mut down = Down::new(reason, first_failure, began, pace, next_trial.unwrap_or(now));
+        down.rush = rush;
         self.note_change(State::Closed, State::Open, reason, now);
         self.begin(Phase::Down(Box::new(down)), reason, now);
         next_trial.is_some()
@@ -230,7 +232,7 @@ impl Machine {
         // A server that limits its rate will say so again if the load is too much. And one that has been left alone
         // for long has shown no overload since.
         let needs_no_ramp = down.is_rate_limited() || down.has_idled();
-        let pace = down.pace();
+        let (pace, rush) = (down.pace(), down.rush);
         self.recovery.note_closing(down.cause(), reason, needs_no_ramp, now);
         if down.state() == State::Open {
             self.note_change(State::Open, State::HalfOpen, reason, now);
@@ -238,7 +240,7 @@ impl Machine {
         self.note_change(State::HalfOpen, State::Closed, reason, now);
         self.begin(self.new_closed(now), reason, now);
         if self.recovery.is_overloaded() && self.rules.ramps {
-            self.recovery.start_ramp(pace, now);
+            self.recovery.start_ramp(pace, rush, now);
         } else {
             self.calls.forget_failure_time();
         }

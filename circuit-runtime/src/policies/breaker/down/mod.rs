@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::pace::{self, Cost, Pace};
+use super::rush::Rush;
 use super::throttle::Asked;
 use super::window::Sample;
 use crate::base::reason::Reason;
@@ -38,6 +39,7 @@ pub(super) struct Down {
     pace: Pace,
     trials: Trials,
     draws: Draws,
+    pub(super) rush: Option<Rush>,
     /// While there is one, no call is refused.
     fresh_look: Option<FreshLook>,
     /// Nobody called for long at some time in this outage.
@@ -68,6 +70,7 @@ impl Down {
             pace,
             trials: Trials::default(),
             draws: Draws::default(),
+            rush: None,
             fresh_look: None,
             has_idled: false,
             pause: None,

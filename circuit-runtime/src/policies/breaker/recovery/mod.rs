@@ -10,6 +10,7 @@ mod slowdown;
 use std::time::Duration;
 
 use super::pace::Pace;
+use super::rush::Rush;
 use crate::base::reason::Reason;
 use crate::base::time::{Moment, Span};
 pub(super) use ramp::Ramp;
@@ -129,10 +130,11 @@ impl Recovery {
         self.set_overloaded(self.is_overloaded() && !needs_no_ramp, now);
     }
 
-    pub(super) fn start_ramp(&mut self, outage: Pace, now: Moment) {
+    pub(super) fn start_ramp(&mut self, outage: Pace, rush: Option<Rush>, now: Moment) {
         debug_assert!(self.ramp.is_none() && self.is_overloaded());
-        self.ramp =
-            Some(Box::new(Ramp::new(self.slowdown.mean().unwrap_or_default(), outage, now)));
+        let mut ramp = Ramp::new(self.slowdown.mean().unwrap_or_default(), outage, now);
+        ramp.rush = rush;
+        self.ramp = Some(Box::new(ramp));
     }
 
     /// The ramp has not been needed since `recovered`.

@@ -9,6 +9,7 @@ use std::time::Duration;
 use crate::base::time::{Moment, Span};
 use crate::options::Config;
 use crate::policies::breaker::pace::{Cost, Pace};
+use crate::policies::breaker::rush::Rush;
 use crate::policies::breaker::tracker::FIRST_LIMIT;
 use crate::policies::breaker::window::Sample;
 use crate::policies::measure::{Headroom, Running};
@@ -55,6 +56,7 @@ pub(crate) struct Ramp {
     /// `ready()` has let a caller past the full ramp, and no new call has come since.
     awaits_a_call: bool,
     headroom: Headroom,
+    pub(in crate::policies::breaker) rush: Option<Rush>,
 }
 
 impl Ramp {
