@@ -36,7 +36,8 @@ impl Breaker {
     /// `max_concurrent` it would otherwise wait for them for ever, as any semaphore would.
     pub async fn ready(&self) {
         coop::consume_budget().await;
-        let mut watcher = Watcher::new(self.clone(), self.needs_of_a_call());
+        let needs = Needs { can_wait: true, ..self.needs_of_a_call() };
+        let mut watcher = Watcher::new(self.clone(), needs);
         let mut past_a_ramp = pin!(self.give_up_on_a_ramp());
         poll_fn(|cx| match watcher.poll(cx) {
             Poll::Pending => past_a_ramp.as_mut().poll(cx),

@@ -257,6 +257,7 @@ fn pass_the_obstacles(
     now: Moment,
 ) -> Result<(Option<Slot>, Option<Expense>), Denial> {
     let stay = request.stay();
+    let has_its_turn = stay.is_some_and(|it| !policies.queue.is_hopeless(it.place));
     let is_too_late = now >= last_useful(policies, request, stay.map_or(now, |it| it.since));
     match stay {
         Some(Stay { place, since, .. }) => {
@@ -271,7 +272,7 @@ fn pass_the_obstacles(
         return Err(Denial::Refused(Refusal::Deadline));
     }
     // A waiter that asks again has had its turn, and a nested call's turn was that of the call around it.
-    let ahead = match stay.is_some() || !needs.needs_slot {
+    let ahead = match has_its_turn || !needs.needs_slot {
         true => Demand::default(),
         false => policies.queue.ahead_of_a_newcomer(),
     };

@@ -4,8 +4,8 @@ use std::task::Waker;
 use std::time::Duration;
 
 use super::Policies;
-use super::queue::{Needs, Obstacle, WaitsFor};
-use super::rate::share::{Answer, Request, Share};
+use super::queue::{Needs, Obstacle, Place, Waiter, WaitsFor};
+use super::rate::share::{Answer, Applicant, Request, Share};
 use crate::base::time::Moment;
 
 /// A replica has places for waiters up to four fifths of the rate, or for this many if that is more. So one hungry
@@ -95,54 +95,52 @@ impl Policies {
         let slots =
             if is_at_the_rate { self.slots.free(config.max_concurrent()).max(1) } else { 0 };
         let mut room = u64::from(rate.rate.0) * 4 / 5;
-        let in_line = self.queue.waiters().zip(0..slots).map_while(|((_, needs, since), nth)| {
-            let has_room =
-                if needs.is_low { nth < MOST_LOW_CALLS } else { nth < MOST_CALLS || room > 0 };
+        let max_wait = config.max_wait().unwrap_or_default();
+        let in_line = self.queue.waiters().zip(0..slots).map_while(|((place, waiter), nth)| {
+            let Waiter { needs, since, number_at_the_store: number, .. } = *waiter;
+            let most = if needs.is_low { MOST_LOW_CALLS } else { MOST_CALLS };
+            let has_room = nth < most || room > 0 && !needs.is_low;
             room = room.saturating_sub(needs.cost);
             let patience = match needs.waits_for {
-                _ if !needs.is_call => Duration::ZERO,
-                WaitsFor::Outage => Duration::MAX,
-                _ => since.plus(config.max_wait().unwrap_or_default()).since(now),
+                WaitsFor::Limits => since.plus(max_wait).since(now),
+                _ => Duration::MAX,
             };
-            has_room.then_some((needs, patience))
+            has_room.then_some(Applicant { place: Some(place), needs, number, patience })
         });
-        let waiters = self.queue.woken().map(|it| (*it, Duration::ZERO)).chain(in_line);
+        let woken = |&needs| Applicant { place: None, needs, number: 0, patience: Duration::MAX };
+        let waiters = self.queue.woken().map(woken).chain(in_line);
         let has_max_wait = config.max_wait().is_some();
         rate.share.as_mut()?.request(waiters, self.queue.waiting_cost(), has_max_wait, now)
     }
 
     /// Takes the store's answer, or `None` if there is none.
     pub(crate) fn take_answer(&mut self, answer: Option<&Answer>, now: Moment) {
-        self.with_share(|share| match answer {
-            Some(answer) => share.take_answer(answer, now),
-            None => share.take_failure(),
-        });
+        let placed = self.with_share(|share| share.take_answer(answer, now)).unwrap_or_default();
+        for (place, number) in placed {
+            if let Some(waiter) = self.queue.waiter_mut(place) {
+                waiter.number_at_the_store = number;
+            }
+        }
+        // The offers come first, so that no waiter is turned away whose cost has just been granted.
+        self.make_offers(now);
         self.wake_the_hopeless(now);
         self.hand_over(now);
     }
 
     /// Wakes the waiters whose turn would come too late, so that they are refused.
     fn wake_the_hopeless(&mut self, now: Moment) {
-        let Some(rate) = &self.rate else { return };
+        let share = self.rate.as_ref().and_then(|it| it.share.as_deref());
+        let is_at_the_rate = self.queue.obstacle().is_some_and(Obstacle::is_the_rate);
+        let Some(share) = share.filter(|_| is_at_the_rate) else { return };
         let max_wait = self.breaker.config().max_wait().unwrap_or_default();
-        let (mut ahead, mut hopeless) = (self.queue.ahead_of_the_line().cost, Vec::new());
-        for (place, needs, since) in self.queue.waiters().take(MOST_CHECKED) {
-            let is_in_time = |ahead| match rate.obstacle(needs, ahead, now) {
-                Some(Obstacle::Rate(Some(wait))) => Some(now.after(wait) <= since.plus(max_wait)),
-                _ => None,
-            };
-            // A waiter that asks again leaves nothing for those ahead, and must not just join the line again.
-            if needs.waits_for == WaitsFor::Limits
-                && is_in_time(ahead) == Some(false)
-                && is_in_time(0) != Some(true)
-            {
-                hopeless.push(place);
-            } else {
-                ahead = ahead.saturating_add(needs.cost);
-            }
-        }
-        for place in hopeless {
-            self.queue.wake(place);
+        let is_hopeless = |(_, waiter): &(Place, &Waiter)| {
+            let turn = share.earliest_turn(waiter.needs, waiter.number_at_the_store > 0, now);
+            waiter.needs.waits_for == WaitsFor::Limits
+                && turn > waiter.since.plus(max_wait).max(now)
+        };
+        let hopeless = self.queue.waiters().take(MOST_CHECKED).filter(is_hopeless);
+        for place in Vec::from_iter(hopeless.map(|it| it.0)) {
+            self.queue.wake_as_hopeless(place);
         }
     }
 }

@@ -106,9 +106,15 @@ impl Policies {
         self.rate.as_ref().is_some_and(|limiter| cost > limiter.rate.0.into())
     }
 
-    /// Makes offers to as many waiters as there is enough for. It follows every change.
+    /// Follows every change.
     #[inline(never)]
     pub(super) fn hand_over(&mut self, now: Moment) {
+        self.make_offers(now);
+        self.draw_for_the_line(now);
+    }
+
+    /// Makes offers to as many waiters as there is enough for.
+    pub(super) fn make_offers(&mut self, now: Moment) {
         if let Some(priority) = &mut self.priority {
             priority.advance(now);
         }
@@ -157,6 +163,5 @@ impl Policies {
         self.slots.total.settle(total, needed, wants_more, &mut self.queue.to_wake);
         let ends_at = obstacle.map(|it| it.ends_at(now));
         self.queue.rest(obstacle, ends_at.unwrap_or(Moment::NEVER), now);
-        self.draw_for_the_line(now);
     }
 }

@@ -46,9 +46,11 @@ const MOST_FOR_LIMITS: u32 = 4_096;
 const SMALL_BACKLOG: usize = 10;
 
 #[derive(Debug)]
-struct Waiter {
-    needs: Needs,
-    since: Moment,
+pub(super) struct Waiter {
+    pub(super) needs: Needs,
+    pub(super) since: Moment,
+    /// Its number in the line for a shared rate, which the store keeps. Zero if it has none.
+    pub(super) number_at_the_store: u64,
     waker: Option<Waker>,
 }
 
@@ -65,6 +67,9 @@ struct Line {
     cost: u64,
     /// What kept the next waiter from an offer at the last hand-over.
     obstacle: Option<Obstacle>,
+
+    /// Waiters that have been woken because their turn would come too late, and have yet to ask again.
+    hopeless: BTreeSet<Place>,
 
     offers: BTreeMap<Place, Needs>,
     offered: Demand,
@@ -165,7 +170,7 @@ impl Queue {
         line.low_calls += u32::from(needs.is_call && needs.is_low);
         line.cost =
             line.cost.wrapping_add(if needs.is_call && !needs.is_low { needs.cost } else { 0 });
-        line.waiters.insert(place, Waiter { needs, since, waker: None });
+        line.waiters.insert(place, Waiter { needs, since, number_at_the_store: 0, waker: None });
         Some(place)
     }
 
@@ -183,6 +188,7 @@ impl Queue {
     pub(crate) fn leave(&mut self, place: Place, now: Moment) {
         self.wake(place);
         let Some(line) = &mut self.line else { return };
+        line.hopeless.remove(&place);
         // Tasks run in about the order in which they were woken. So when the first waiter with an offer comes, the
         // others get a fresh `GRACE`, and a runtime that is merely busy lets no offer lapse.
         if line.offers.first_key_value().is_some_and(|(first, _)| *first == place) {
@@ -346,9 +352,24 @@ impl Queue {
         Some((*place, line.waiters.get(place)?.needs))
     }
 
-    /// The waiters without an offer in their order, each with the moment that it began to wait.
-    pub(super) fn waiters(&self) -> impl Iterator<Item = (Place, Needs, Moment)> {
-        self.line.iter().flat_map(|it| &it.waiters).map(|(place, it)| (*place, it.needs, it.since))
+    /// The waiters without an offer, in their order.
+    pub(super) fn waiters(&self) -> impl Iterator<Item = (Place, &Waiter)> {
+        self.line.iter().flat_map(|it| &it.waiters).map(|(place, it)| (*place, it))
+    }
+
+    pub(super) fn waiter_mut(&mut self, place: Place) -> Option<&mut Waiter> {
+        self.line.as_mut()?.waiters.get_mut(&place)
+    }
+
+    /// Has a waiter ask again as a newcomer, which may take nothing that the others wait for.
+    pub(super) fn wake_as_hopeless(&mut self, place: Place) {
+        if let Some((_, line)) = self.wake(place).zip(self.line.as_mut()) {
+            line.hopeless.insert(place);
+        }
+    }
+
+    pub(super) fn is_hopeless(&self, place: Place) -> bool {
+        self.line.as_ref().is_some_and(|it| it.hopeless.contains(&place))
     }
 
     /// The total cost of the calls of normal priority that have no offer.

@@ -56,7 +56,7 @@ pub(crate) struct Needs {
     pub(crate) is_of_backlog: bool,
     /// `true` for a call, and `false` for a watcher.
     pub(crate) is_call: bool,
-    /// It can wait for the store of a shared rate, which a permit, a hedge or a watcher does not.
+    /// It can wait for the store of a shared rate, which a permit, a hedge or `is_ready()` does not.
     pub(crate) can_wait: bool,
     /// It gives way to the other calls.
     pub(crate) is_low: bool,

@@ -135,7 +135,7 @@ impl RateLimiter {
     pub(crate) fn check(&self, ahead: u64, cost: u64, now: Moment) -> Result<(), Option<Span>> {
         self.check_own(ahead, cost, now)?;
         let share = self.shared().filter(|it| it.held(false, now) < cost);
-        let wait = share.and_then(|it| now.until(it.is_short_until(cost, false)));
+        let wait = share.and_then(|it| now.until(it.is_short_until(cost, false, now)));
         wait.map_or(Ok(()), |wait| Err(Some(wait)))
     }
 

@@ -34,7 +34,7 @@ local function record(log, time, amount, is_new)
   return time
 end
 
--- A place in the line is a number and the cost that waits there. Several replicas may share a number.
+-- A place in the line is a number and the cost that waits there. The line has the sum for each number.
 local function move(line, places, sign)
   for _, place in ipairs(places) do
     local cost = (line[place[1]] or 0) + sign * place[2]
@@ -136,20 +136,9 @@ local function most_that(most, passes)
   return least
 end
 
--- The part of a replica's places from one cost to another.
-local function slice(places, from, to)
-  local part, sum = {}, 0
-  for _, place in ipairs(places) do
-    local cost = min(sum + place[2], to) - max(sum, from)
-    if cost > 0 then table.insert(part, {place[1], cost}) end
-    sum = sum + place[2]
-  end
-  return part
-end
-
--- Grants what the rate allows now, and fills in the `answer`. The replica's old `places` are not in the log's line.
--- Returns its new ones.
-local function draw(log, sum, ask, places, answer)
+-- Grants what the rate allows now, and fills in the `answer`. The log's line has only the other replicas' waiters.
+-- Returns this one's places.
+local function draw(log, sum, ask, answer)
   local limit, period, margin, pace = log.calls, log.millis, give_way(log, ask)
   -- The wait until the rate has allowed so much more, if all of it is taken as soon as it can be.
   local function wait_for(amount)
@@ -165,62 +154,55 @@ local function draw(log, sum, ask, places, answer)
   end
   if pace then pace(ask.unpaced) end
 
-  local others, had = before(log.line, math.huge), 0
-  for _, place in ipairs(places) do had = had + place[2] end
-  -- The wait of a call behind this much of the replica's own line. When waiters leave, the rest move up, and a call
-  -- may then lie across two places. It has the earlier one, which would otherwise be kept for it in vain.
-  local function wait_at(position, cost)
-    local place = slice(places, position, position + 1)[1]
-    return wait_for(ask.held + position + cost + (place and before(log.line, place[1]) or others))
-  end
-  local granted, placed, first = 0, 0, nil
+  -- The cost of the other replicas' waiters, and of this one's that are granted or have a place.
+  local others, own = before(log.line, math.huge), 0
   local function wait_of_low(cost)
-    local wait = wait_for(ask.held + others + placed + min(limit, cost + (margin or 0)))
+    local wait = wait_for(ask.held + others + own + min(limit, cost + (margin or 0)))
     return pace and min(max(wait, ceil(log.paced - period / 10) - now), log.demanded + ABSENCE - now) or wait
   end
+  -- A waiter that stands before another on its replica takes that one's number, if it is earlier.
+  local earliest = math.huge
+  for i = #ask.wants, 1, -1 do
+    if ask.wants[i].number > 0 then earliest = min(earliest, ask.wants[i].number) end
+    ask.wants[i].number = earliest
+  end
 
-  local costs = {ask.cost, ask.cost}
+  local places, costs, is_waiting = {}, {ask.cost, ask.cost}, false
   for _, want in ipairs(ask.wants) do
-    local cost, from, calls = want.cost, placed, 0
-    local function wait_of(nth) return wait_at(from + (nth - 1) * cost, cost) end
-    if cost > limit then
-      break
-    elseif not first and want.is_low then
-      calls = wait_of_low(cost) <= 0 and 1 or 0
-      answer.for_low = answer.for_low + calls * cost
-      if pace then pace(calls * cost) end
-    elseif not first then
-      calls = most_that(want.calls, function(nth) return wait_of(nth) <= 0 end)
+    if want.cost > limit then break end
+    local function wait_of(nth)
+      if want.is_low then return wait_of_low(want.cost) end
+      return wait_for(ask.held + before(log.line, want.number) + own + nth * want.cost)
     end
-    granted, placed = granted + calls * cost, placed + calls * cost
-    if calls < want.calls and not first then
-      first, costs[want.is_low and 2 or 1] = want, cost
-      answer.turn = want.is_low and wait_of_low(cost) or wait_of(calls + 1)
-    end
+    local function within(time) return most_that(want.calls, function(nth) return wait_of(nth) <= time end) end
     -- A waiter keeps the place that it has, and gets a new one only if its turn would come in time.
-    local function has_a_place(nth) return from + (nth - 1) * cost < had or wait_of(nth) <= want.patience end
-    if first and not want.is_low then placed = from + cost * most_that(want.calls, has_a_place) end
+    local granted = is_waiting and 0 or within(0)
+    local accepted = want.is_low and granted or want.number < math.huge and want.calls or within(want.patience)
+    if granted < want.calls and not is_waiting then is_waiting, answer.turn = true, wait_of(granted + 1) end
+    if want.is_low then answer.for_low = answer.for_low + granted * want.cost end
+    if want.is_low and pace then pace(granted * want.cost) end
+    if accepted > granted then
+      table.insert(places, {min(want.number, answer.number), (accepted - granted) * want.cost})
+      -- Behind this replica's own line, even the cheapest call has to wait.
+      costs[1], log.last = 1, max(log.last, places[#places][1])
+    end
+    own, answer.granted, answer.accepted = own + accepted * want.cost, answer.granted + granted * want.cost, answer.accepted + accepted
+    if accepted < want.calls then
+      costs[want.is_low and 2 or 1] = want.cost
+      break
+    end
   end
-  -- A long line has few numbers, so calls that come close together may go in either order.
-  local has_a_share = 32 * (log.line[log.last] or 0) >= others + had
-  if placed > max(had, granted) and has_a_share then log.last = log.last + 1 end
-  if places[1] and places[#places][1] == log.last then
-    places[#places][2] = math.huge
-  else
-    table.insert(places, {log.last, math.huge})
-  end
-  places, answer.placed = slice(places, granted, placed), placed - granted
+  answer.placed = own - answer.granted
 
   -- No replica draws ahead more than a quarter of what is left, nor for low-priority calls that have to give way.
-  local function left() return max(0, limit - sum - ask.held - others - placed) end
-  for class = 1, first and 0 or pace and 1 or 2 do
+  local function left() return max(0, limit - sum - ask.held - others - own) end
+  for class = 1, is_waiting and 0 or pace and 1 or 2 do
     local amount = min(ask.ahead[class], floor(left() / 4 / ask.cost) * ask.cost)
-    granted, placed, answer.for_low = granted + amount, placed + amount, answer.for_low + (class == 2 and amount or 0)
+    own, answer.granted, answer.for_low = own + amount, answer.granted + amount, answer.for_low + (class == 2 and amount or 0)
   end
-  answer.granted, answer.left, answer.gives_way = granted, left(), pace ~= nil
-  -- Behind this replica's own line, even the cheapest call has to wait.
-  if answer.placed > 0 then costs[1] = 1 end
-  answer.shortages = {{costs[1], wait_for(ask.held + others + placed + costs[1])}, {costs[2], wait_of_low(costs[2])}}
+  answer.left, answer.gives_way = left(), pace ~= nil
+  answer.shortages = {{costs[1], wait_for(ask.held + others + own + costs[1])}, {costs[2], wait_of_low(costs[2])}}
+  answer.spent_for = min(period, wait_for(ask.held + answer.granted + 1))
   return places
 end
 
@@ -240,11 +222,15 @@ local function serve(key, text)
     stored[2] = redis.call('HGET', key, 'drawn:' .. replica)
   end
   local entry = decode(cmsgpack.unpack, stored[2], FORMAT)
+  local waiting = before(log.line, math.huge)
   if entry and entry.lapses >= log.swept then move(log.line, entry.places, -1) end
 
-  local answer = {was_lost = ask.is_known and not entry, for_low = 0, turn = RENEWAL, limit = floor(log.calls * ask.millis / log.millis)}
+  local answer = {was_lost = ask.is_known and not entry, limit = floor(log.calls * ask.millis / log.millis),
+    granted = 0, for_low = 0, accepted = 0, turn = RENEWAL}
+  -- A long line has few numbers, so calls that come close together may go in either order.
+  answer.number = log.last + (32 * (log.line[log.last] or 0) >= waiting and 1 or 0)
   if answer.was_lost then ask.wants, ask.ahead = {}, {0, 0} end
-  local places = draw(log, reconcile(log, entry, ask), ask, entry and entry.places or {}, answer)
+  local places = draw(log, reconcile(log, entry, ask), ask, answer)
   move(log.line, places, 1)
   -- A turn comes sooner if waiters ahead leave, so the replica asks once more shortly before it.
   answer.renewal = answer.turn <= soon and answer.turn or min(RENEWAL, ceil(answer.turn * 3 / 4))

@@ -208,7 +208,8 @@ impl Drawer {
                 Ok(result) => (result, false),
                 Err(_) => {
                     set_failing(true);
-                    (exchange.await, true)
+                    // By now the answers are out of date, and the calls have gone on without them.
+                    (exchange.await.map(|(may_have_lost, _)| (may_have_lost, Vec::new())), true)
                 }
             }
         };

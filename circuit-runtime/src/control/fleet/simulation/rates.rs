@@ -511,3 +511,66 @@ async fn credit_holds_calls_up_for_no_longer_than_the_next_period() {
     wait(121.0).await;
     assert_eq!(calls(&join(&server, &rate(2, 60)).await.pay.for_key("acme"), 5).await, 2);
 }
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn a_line_of_waiters_holds_nobody_up_once_the_store_is_lost() {
+    let (_server, all) = fleet(3, &rate(6, 20).max_wait(Duration::from_secs(600))).await;
+    let log = Log::default();
+    let _workers = Vec::from_iter(all.iter().map(|it| workers(&it.pay, 20, false, &log)));
+    wait(7.0).await;
+    all.iter().for_each(|it| it.cut(true));
+    wait(63.0).await;
+    assert_eq!(log.lock().unwrap().len(), 24);
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn a_waiter_keeps_its_turn_from_later_calls_and_passes_it_to_the_next_on_any_replica() {
+    for (max_wait, expected) in [(5, [Some(2), Some(4), None]), (9, [None, Some(2), Some(4)])] {
+        let (_server, all) = fleet(2, &rate(1, 2).max_wait(Duration::from_secs(max_wait))).await;
+        assert!(call(&all[0].pay).await);
+        let (began, mut waiters) = (Instant::now(), Vec::new());
+        for replica in [0, 1, 0] {
+            wait(0.2).await;
+            let breaker = all[replica].pay.clone();
+            waiters.push(tokio::spawn(async move { (call(&breaker).await, began.elapsed()) }));
+        }
+        wait(0.2).await;
+        if expected[0].is_none() {
+            waiters[0].abort();
+        }
+        for (waiter, expected) in waiters.into_iter().zip(expected) {
+            let (is_admitted, time) = waiter.await.unwrap_or_default();
+            assert_eq!((is_admitted, time.as_secs()), (expected.is_some(), expected.unwrap_or(0)));
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn replicas_that_have_stood_still_ask_the_store_before_they_go_on() {
+    let (_server, all) = fleet(2, &rate(30, 10).max_wait(Duration::from_secs(60))).await;
+    assert_eq!(calls(&all[0].pay, 30).await, 30);
+    let log = Log::default();
+    let _workers = [workers(&all[0].pay, 30, false, &log)];
+    wait(1.0).await;
+    let _behind = workers(&all[1].pay, 30, false, &log);
+    wait(8.5).await;
+    tokio::time::advance(Duration::from_secs(30)).await;
+    wait(5.0).await;
+    assert_eq!(log.lock().unwrap().len(), 30);
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn a_worker_that_has_awaited_ready_is_admitted() {
+    let (_server, all) = fleet(3, &rate(5, 1)).await;
+    let work = |breaker: Breaker| async move {
+        for _ in 0..20 {
+            breaker.ready().await;
+            assert!(call(&breaker).await);
+        }
+    };
+    JoinSet::from_iter(all.iter().map(|it| work(it.pay.clone()))).join_all().await;
+}

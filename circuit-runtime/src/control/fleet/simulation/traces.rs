@@ -35,6 +35,8 @@ struct World {
     skew: i32,
     most_in_a_burst: usize,
     most_cost: u64,
+    /// Most calls are cheap, and a few cost the most.
+    has_odd_costs: bool,
     max_wait: Option<Duration>,
     /// The shares of calls that have low priority, and whose callers leave early.
     low_share: f64,
@@ -74,6 +76,7 @@ impl World {
             skew: pick(random, &[1, 3, 10]),
             most_in_a_burst: pick(random, &[1, 1, 8, calls as usize]),
             most_cost,
+            has_odd_costs: false,
             max_wait: random.bool().then_some(max_wait),
             low_share: pick(random, &[0.0, 0.0, 0.0, 0.5]),
             hasty_share: pick(random, &[0.0, 0.0, 0.2]),
@@ -99,7 +102,11 @@ impl World {
                     Some(max_wait) => PATIENCE + max_wait.mul_f64(random.f64()),
                     None => Duration::MAX,
                 };
-                let cost = random.u64(1..=self.most_cost);
+                let cost = if self.has_odd_costs {
+                    pick(random, &[1, 1, 1, 5, 20, self.most_cost])
+                } else {
+                    random.u64(1..=self.most_cost)
+                };
                 let call = Event::Call { key, cost, is_low, leaves_after };
                 trace.push((time, (place + busiest) % self.replicas, call));
                 time += Duration::from_micros(random.u64(..2_000));
@@ -233,6 +240,7 @@ fn so_does_a_fleet_of_a_thousand_quiet_replicas() {
         skew: 1,
         most_in_a_burst: 1,
         most_cost: 1,
+        has_odd_costs: false,
         max_wait: None,
         low_share: 0.0,
         hasty_share: 0.0,
@@ -244,24 +252,31 @@ fn so_does_a_fleet_of_a_thousand_quiet_replicas() {
 #[test]
 #[ignore = "needs redis-server"]
 fn so_do_long_lines_of_unlike_costs_whose_callers_leave() {
-    for (replicas, load, hasty_share) in
-        [(3, 1.2, 0.0), (3, 1.5, 0.2), (3, 2.0, 0.8), (20, 2.0, 0.2)]
-    {
+    let worlds = [
+        (500, 3, 1.2, 10_000, 0.0),
+        (500, 3, 2.0, 10_000, 0.8),
+        (500, 20, 2.0, 10_000, 0.2),
+        (110, 3, 6.0, 3_500, 0.0),
+        (110, 10, 4.0, 1_500, 0.0),
+    ];
+    let agrees = |&(limit, replicas, load, max_wait, hasty_share): &_| {
         let world = World {
-            limit: 500,
+            limit,
             period: Duration::from_secs(1),
-            periods: 40,
+            periods: 120,
             replicas,
             keys: 0,
             load,
             skew: 1,
             most_in_a_burst: 1,
             most_cost: 100,
-            max_wait: Some(Duration::from_secs(10)),
+            has_odd_costs: limit < 500,
+            max_wait: Some(Duration::from_millis(max_wait)),
             low_share: 0.0,
             hasty_share,
             restarts: 0,
         };
-        assert!(agrees(&world, &mut Rng::with_seed(0)));
-    }
+        agrees(&world, &mut Rng::with_seed(0))
+    };
+    assert_eq!(worlds.each_ref().map(agrees), [true; 5]);
 }

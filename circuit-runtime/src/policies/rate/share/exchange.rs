@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::{Draw, PATIENCE, Places, Share, Shortage};
 use crate::base::time::Moment;
-use crate::policies::queue::Needs;
+use crate::policies::queue::{Needs, Place};
 
 /// A busy replica draws ahead what it uses in this time.
 const AHEAD: Duration = Duration::from_millis(100);
@@ -52,12 +52,24 @@ pub(crate) struct Request {
     delayed: u64,
 }
 
+/// A waiter that needs a draw.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Applicant {
+    /// Its place in this replica's line, unless it has been woken, and its number in the store's, or zero.
+    pub(crate) place: Option<Place>,
+    pub(crate) number: u64,
+    pub(crate) needs: Needs,
+    /// How much longer it may wait.
+    pub(crate) patience: Duration,
+}
+
 /// So many waiters in a row, which would each accept a turn that is up to `patience` ahead.
 #[derive(Debug)]
 #[cfg_attr(feature = "fleet", derive(serde::Serialize))]
 struct Want {
     cost: u64,
     calls: u64,
+    number: u64,
     patience: u64,
     is_low: bool,
 }
@@ -70,10 +82,15 @@ pub(crate) struct Answer {
     left: u64,
     /// A cost, and the wait for it.
     shortages: [(u64, u64); 2],
+    /// The wait for any of the rate, if no call were in line.
+    spent_for: u64,
     gives_way: bool,
     /// What is added to the draw, and how much of that is for low-priority calls.
     granted: u64,
     for_low: u64,
+    /// So many waiters from the front are granted or have a place. Those that had no number get this one.
+    accepted: usize,
+    number: u64,
     /// The cost of the waiters that have a place, and the wait of the first that was granted nothing.
     placed: u64,
     turn: u64,
@@ -92,6 +109,8 @@ pub(super) struct History {
     recent: [f64; 2],
     is_drawing_ahead: bool,
     leeway: Duration,
+    /// The waiters of the latest request that had no number, each with how many were before it.
+    unnumbered: Vec<(usize, Place)>,
     /// The cost of waiters that has been reported as demand, and must not be again when they spend it.
     announced: u64,
 }
@@ -105,6 +124,7 @@ impl Default for History {
             recent: [0.0; 2],
             is_drawing_ahead: false,
             leeway: Duration::ZERO,
+            unnumbered: Vec::new(),
             announced: 0,
         }
     }
@@ -125,25 +145,24 @@ fn millis(time: Duration) -> u64 {
 }
 
 impl Share {
-    /// The request that is due, if any. `waiters` are those to draw for, each with how long it may still wait.
-    /// `waiting` is the cost of the whole line.
+    /// The request that is due, if any. `waiting` is the cost of the whole line.
     pub(crate) fn request(
         &mut self,
-        waiters: impl Iterator<Item = (Needs, Duration)>,
+        waiters: impl Iterator<Item = Applicant>,
         waiting: u64,
         has_max_wait: bool,
         now: Moment,
     ) -> Option<Request> {
         // A second request would not count the grant of the first, and so would give it back.
-        let due = self.due.take_if(|due| *due <= now && self.asked.is_none())?;
+        self.due.take_if(|due| *due <= now && !self.is_asking)?;
         if !std::mem::take(&mut self.has_to_tell) && self.held.amount == 0 {
             return None;
         }
-        self.asked = Some(due);
+        self.is_asking = true;
         self.held.amount = self.held(false, now);
         self.places.told = waiting;
         let is_drawing = now >= self.doubted_until;
-        let wants = self.wants(waiters.filter(|it| is_drawing && it.0.cost > 0), now);
+        let wants = self.wants(waiters.filter(|it| is_drawing && it.needs.cost > 0), now);
         let wanted = wants.iter().filter(|it| !it.is_low).map(|it| it.cost * it.calls).sum();
         let (period, spent_unannounced) =
             (self.rate.1, self.taken[0].saturating_sub(self.history.announced));
@@ -178,32 +197,32 @@ impl Share {
     }
 
     /// Lists the waiters that what is held does not cover, and gives up a remainder that is of no use to them.
-    fn wants(
-        &mut self,
-        waiters: impl Iterator<Item = (Needs, Duration)>,
-        now: Moment,
-    ) -> Vec<Want> {
+    fn wants(&mut self, waiters: impl Iterator<Item = Applicant>, now: Moment) -> Vec<Want> {
         self.held.for_low = self.held(true, now);
         let (mut spare, mut for_low) = (self.held.amount, self.held.for_low);
         let mut wants: Vec<Want> = Vec::new();
-        for (Needs { cost, is_low, .. }, patience) in waiters {
-            let patience = millis(patience);
-            let is_alike = |it: &&mut Want| {
-                it.cost == cost
-                    && !it.is_low
-                    && !is_low
-                    && it.patience.abs_diff(patience) <= patience / 32
-            };
+        let mut listed = 0;
+        for Applicant { place, number, needs: Needs { cost, is_low, .. }, patience } in waiters {
             if wants.is_empty() && cost <= spare && (!is_low || cost <= for_low) {
                 spare -= cost;
                 for_low -= if is_low { cost } else { 0 };
-            } else if let Some(want) = wants.last_mut().filter(is_alike) {
+                continue;
+            }
+            let patience = if number > 0 { 0 } else { millis(patience) };
+            let is_alike = |it: &&mut Want| {
+                (it.cost, it.number, it.is_low || is_low) == (cost, number, false)
+                    && it.patience.abs_diff(patience) <= patience / 32
+            };
+            if let Some(want) = wants.last_mut().filter(is_alike) {
                 want.calls += 1;
+                want.patience = want.patience.max(patience);
             } else if wants.len() < MOST_WANTS {
-                wants.push(Want { cost, calls: 1, patience, is_low });
+                wants.push(Want { cost, calls: 1, number, patience, is_low });
             } else {
                 break;
             }
+            self.history.unnumbered.extend(place.filter(|_| number == 0).map(|it| (listed, it)));
+            listed += 1;
         }
         // A remainder that is too small for the next waiter could keep the store from granting that waiter's cost.
         if wants.first().is_some_and(|it| !it.is_low) {
@@ -230,19 +249,41 @@ impl Share {
         })
     }
 
-    /// Takes the store's answer to the request that is under way.
-    pub(crate) fn take_answer(&mut self, answer: &Answer, now: Moment) {
+    /// Ends the request that is under way, with `None` if no answer is coming. Returns the waiters that get a number.
+    pub(crate) fn take_answer(
+        &mut self,
+        answer: Option<&Answer>,
+        now: Moment,
+    ) -> Vec<(Place, u64)> {
+        self.is_asking = false;
+        let unnumbered = std::mem::take(&mut self.history.unnumbered);
+        let Some(answer) = answer else {
+            self.due = None;
+            self.needed = None;
+            self.has_to_tell = true;
+            self.places.cost = 0;
+            return Vec::new();
+        };
+        // A call that came while the request was under way has had no answer yet.
+        self.needed.take_if(|it| *it <= self.history.requested || now >= it.plus(PATIENCE));
+        self.learn(answer, now);
+        let placed = unnumbered.into_iter().filter(|it| it.0 < answer.accepted);
+        placed.map(|it| (it.1, answer.number)).collect()
+    }
+
+    fn learn(&mut self, answer: &Answer, now: Moment) {
         let after = |wait: u64| now.plus(Duration::from_millis(wait));
         let period = self.rate.1;
-        self.asked = None;
         self.is_news |= self.due.is_some_and(|due| due <= now);
         self.history.answered = now;
         if answer.was_lost {
+            self.shortages = Default::default();
             self.doubted_until = now.plus(RESTORING.min(period));
         }
         if now >= self.doubted_until {
             self.limit = answer.limit.max(1);
             self.left = answer.left;
+            self.spent_until = after(answer.spent_for);
             self.shortages = answer.shortages.map(|(cost, it)| Shortage { cost, until: after(it) });
         }
         self.gives_way = answer.gives_way;
@@ -264,14 +305,6 @@ impl Share {
         if held > 0 {
             self.look_by(self.held.until);
         }
-    }
-
-    /// No answer is coming, so the waiters' places will lapse.
-    pub(crate) fn take_failure(&mut self) {
-        self.due = None;
-        self.asked = None;
-        self.has_to_tell = true;
-        self.places.cost = 0;
     }
 
     /// Whether the store should be told again what this replica has spent. A `routine` reminder is left out if the

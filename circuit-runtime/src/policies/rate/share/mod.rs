@@ -22,7 +22,7 @@ use std::time::Duration;
 
 use crate::base::time::{Moment, Span};
 use crate::policies::queue::{Needs, Obstacle};
-pub(crate) use exchange::{Answer, Request};
+pub(crate) use exchange::{Answer, Applicant, Request};
 pub(crate) use link::Link;
 use spending::Spending;
 
@@ -82,6 +82,8 @@ pub(crate) struct Share {
     held: Draw,
     places: Places,
     shortages: [Shortage; 2],
+    /// Until when nothing is left even if every waiter leaves.
+    spent_until: Moment,
     /// Some replica has calls of normal priority, to which the others give way.
     gives_way: bool,
     /// What the store last had left, less what has been spent since without drawing it.
@@ -101,9 +103,11 @@ pub(crate) struct Share {
     /// When the first waiter was last found waiting for the rate itself.
     held_up: Moment,
 
-    /// When the next request is due, if one is, and when the request that is under way was due.
+    /// When the next request is due, if one is, and whether one is under way.
     due: Option<Moment>,
-    asked: Option<Moment>,
+    is_asking: bool,
+    /// Since when a call has needed an answer that has not come.
+    needed: Option<Moment>,
     /// The fleet's task has yet to hear of `due`.
     is_news: bool,
     /// The store has to hear of something besides unused draws.
@@ -130,6 +134,7 @@ impl Share {
         self.limit = rate.0.into();
         self.shortages = Default::default();
         self.places.turn = now;
+        self.spent_until = now;
         self.ask_by(now);
     }
 
@@ -150,10 +155,23 @@ impl Share {
         ahead.saturating_add(needs.cost) <= self.held(needs.is_low, now)
     }
 
-    /// Until when the store has said that nothing is left for such a call.
-    pub(crate) fn is_short_until(&self, cost: u64, is_low: bool) -> Moment {
+    /// Until when the store has said that nothing is left for such a call. The other replicas' waiters count only while
+    /// the store is there to say when they have gone.
+    pub(crate) fn is_short_until(&self, cost: u64, is_low: bool, now: Moment) -> Moment {
         let known = self.shortages[..=usize::from(is_low)].iter().filter(|it| cost >= it.cost);
-        known.map(|it| it.until).max().unwrap_or_default()
+        let known = known.filter(|_| !self.is_on_its_own(now));
+        known.map(|it| it.until).fold(self.spent_until, Moment::max)
+    }
+
+    /// The store has said that a call which is not covered cannot begin before this moment.
+    pub(crate) fn earliest_turn(&self, needs: Needs, has_a_place: bool, now: Moment) -> Moment {
+        if needs.cost > self.limit {
+            now.plus(DISPUTE)
+        } else if has_a_place && !self.is_on_its_own(now) {
+            self.places.turn
+        } else {
+            self.is_short_until(needs.cost, needs.is_low, now)
+        }
     }
 
     /// Whether a low-priority call that is refused has to give way to normal ones.
@@ -172,14 +190,7 @@ impl Share {
         let amount = ahead.saturating_add(needs.cost);
         let wait_until = |moment| now.until(moment).map(|wait| Obstacle::Rate(Some(wait)));
         let has_a_place = ahead.saturating_sub(self.held(false, now)) < self.places.cost;
-        let turn = if needs.cost > self.limit {
-            now.plus(DISPUTE)
-        } else if has_a_place {
-            self.places.turn
-        } else {
-            self.is_short_until(needs.cost, needs.is_low)
-        };
-        let known = wait_until(fits.max(turn));
+        let known = wait_until(fits.max(self.earliest_turn(needs, has_a_place, now)));
         if known.is_some() {
             known
         } else if self.is_on_its_own(now) {
@@ -217,7 +228,7 @@ impl Share {
     }
 
     fn gives_up_on_the_store(&self, now: Moment) -> Moment {
-        self.due.into_iter().chain(self.asked).fold(now, Moment::min).plus(PATIENCE)
+        self.needed.unwrap_or(now).plus(PATIENCE)
     }
 
     fn replicas(&self) -> u64 {
@@ -260,6 +271,7 @@ impl Share {
             self.ask_by(now.plus(REPORT));
         } else {
             self.on_credit[usize::from(is_low)] += amount;
+            self.needed.get_or_insert(now);
             self.ask_by(now);
         }
     }
@@ -295,6 +307,11 @@ impl Share {
         if matches!(obstacle, Some(Obstacle::Rate(_))) {
             self.held_up = now;
         }
+        if self.is_on_its_own(now) {
+            return;
+        }
+        self.needed =
+            matches!(obstacle, Some(Obstacle::Store(_))).then(|| self.needed.unwrap_or(now));
         let soon = self.history.answered.plus(GATHERING);
         let due = match obstacle {
             Some(Obstacle::Store(_)) => now,
@@ -304,7 +321,7 @@ impl Share {
             _ => return,
         };
         // The line is looked at again after each answer.
-        if self.asked.is_none() && !self.is_on_its_own(now) {
+        if !self.is_asking {
             self.ask_by(due.max(now));
         }
     }
