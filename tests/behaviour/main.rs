@@ -40,6 +40,7 @@ mod recovery;
 mod registry;
 mod retries;
 mod retry_rules;
+mod rushes;
 mod settings;
 mod settings_files;
 mod settings_keys;

@@ -7,6 +7,7 @@ use super::Policies;
 use super::queue::{Needs, Obstacle, Place, Waiter, WaitsFor};
 use super::rate::share::{Answer, Applicant, Request, Share};
 use crate::base::time::Moment;
+use crate::options::Config;
 
 /// A replica has places for waiters up to four fifths of the rate, or for this many if that is more. So one hungry
 /// replica cannot take every turn that the others' calls could wait for.
@@ -95,16 +96,12 @@ impl Policies {
         let slots =
             if is_at_the_rate { self.slots.free(config.max_concurrent()).max(1) } else { 0 };
         let mut room = u64::from(rate.rate.0) * 4 / 5;
-        let max_wait = config.max_wait().unwrap_or_default();
         let in_line = self.queue.waiters().zip(0..slots).map_while(|((place, waiter), nth)| {
-            let Waiter { needs, since, number_at_the_store: number, .. } = *waiter;
+            let Waiter { needs, number_at_the_store: number, .. } = *waiter;
             let most = if needs.is_low { MOST_LOW_CALLS } else { MOST_CALLS };
             let has_room = nth < most || room > 0 && !needs.is_low;
             room = room.saturating_sub(needs.cost);
-            let patience = match needs.waits_for {
-                WaitsFor::Limits => since.plus(max_wait).since(now),
-                _ => Duration::MAX,
-            };
+            let patience = last_turn(waiter, config).since(now);
             has_room.then_some(Applicant { place: Some(place), needs, number, patience })
         });
         let woken = |&needs| Applicant { place: None, needs, number: 0, patience: Duration::MAX };
@@ -127,20 +124,29 @@ impl Policies {
         self.hand_over(now);
     }
 
-    /// Wakes the waiters whose turn would come too late, so that they are refused.
+    /// Wakes the waiters that have no place at the store and whose turn would come too late, so that they are refused.
     fn wake_the_hopeless(&mut self, now: Moment) {
         let share = self.rate.as_ref().and_then(|it| it.share.as_deref());
         let is_at_the_rate = self.queue.obstacle().is_some_and(Obstacle::is_the_rate);
         let Some(share) = share.filter(|_| is_at_the_rate) else { return };
-        let max_wait = self.breaker.config().max_wait().unwrap_or_default();
         let is_hopeless = |(_, waiter): &(Place, &Waiter)| {
-            let turn = share.earliest_turn(waiter.needs, waiter.number_at_the_store > 0, now);
-            waiter.needs.waits_for == WaitsFor::Limits
-                && turn > waiter.since.plus(max_wait).max(now)
+            let last_turn = last_turn(waiter, self.breaker.config()).max(now);
+            waiter.number_at_the_store == 0
+                && share.earliest_turn(waiter.needs, false, now) > last_turn
         };
         let hopeless = self.queue.waiters().take(MOST_CHECKED).filter(is_hopeless);
         for place in Vec::from_iter(hopeless.map(|it| it.0)) {
             self.queue.wake_as_hopeless(place);
         }
+    }
+}
+
+/// The latest turn that a waiter would accept. A call that may wait for nothing else still waits for the store's answer.
+fn last_turn(waiter: &Waiter, config: &Config) -> Moment {
+    match waiter.needs.waits_for {
+        WaitsFor::Limits => {
+            waiter.gives_up.min(waiter.since.plus(config.max_wait().unwrap_or_default()))
+        }
+        _ => waiter.gives_up,
     }
 }

@@ -135,9 +135,13 @@ impl Machine {
         let is_paused = (down.pause().is_some() || down.is_rate_limited())
             && failed_trials < MOST_TRIALS_IN_A_PAUSE;
         let is_quick = self.calls.are_failures_quick(now) && !down.trials().break_answers();
+        let is_trying = self.calls.running().between(down.began(), Moment::NEVER) > 0;
         down.takes_a_fresh_look()
             || has_failed && !is_paused && down.draws_one_of(calls, is_quick)
-            || is_quick && !is_paused && self.rush_mut().is_some_and(Rush::takes_a_trial)
+            || is_quick
+                && !is_paused
+                && !is_trying
+                && self.rush_mut().is_some_and(Rush::takes_a_trial)
     }
 
     /// Begins to watch for a rush, as the breaker opens. While no call has succeeded, quick failures give the usual time.

@@ -5,8 +5,8 @@
 //! over twice as fast as its callers made them before it opened. During a rush:
 //!
 //! - A call is *held* for the usual time before it is refused, so the loop keeps its usual pace.
-//! - While failures are quick, trials come by the count of calls as well as by the clock. So a short job, and a caller
-//!   that cannot be held, also find the end of their bad rows.
+//! - While failures are quick, trials come by the count of calls as well as by the clock, one at a time. So a short job,
+//!   and a caller that cannot be held, also find the end of their bad rows.
 
 use std::time::Duration;
 

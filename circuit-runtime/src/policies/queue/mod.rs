@@ -49,6 +49,8 @@ const SMALL_BACKLOG: usize = 10;
 pub(super) struct Waiter {
     pub(super) needs: Needs,
     pub(super) since: Moment,
+    /// When its time runs out. A watcher's never does.
+    pub(super) gives_up: Moment,
     /// Its number in the line for a shared rate, which the store keeps. Zero if it has none.
     pub(super) number_at_the_store: u64,
     waker: Option<Waker>,
@@ -170,7 +172,10 @@ impl Queue {
         line.low_calls += u32::from(needs.is_call && needs.is_low);
         line.cost =
             line.cost.wrapping_add(if needs.is_call && !needs.is_low { needs.cost } else { 0 });
-        line.waiters.insert(place, Waiter { needs, since, number_at_the_store: 0, waker: None });
+        line.waiters.insert(
+            place,
+            Waiter { needs, since, gives_up: Moment::NEVER, number_at_the_store: 0, waker: None },
+        );
         Some(place)
     }
 
