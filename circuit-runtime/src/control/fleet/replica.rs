@@ -228,16 +228,19 @@ impl Replica {
         if problem.is_some() {
             (self.failures, self.report.at) = (self.failures.saturating_add(1), 0);
         } else {
-            self.failures = 0;
             self.note_replicas();
+            self.failures = 0;
         }
         self.shared.enforce(self.shared.enforcer());
         self.shared.settle(problem, self.census());
     }
 
-    /// Tells shared rates how many equal parts there are. An emptied store counts too few replicas until all have
-    /// reported again, so a lower count has to last before it is believed.
+    /// Tells shared rates how many equal parts there are. A store that was emptied or lost counts too few replicas
+    /// until all have reported again, so a lower count has to last before it is believed.
     fn note_replicas(&mut self) {
+        if self.failures > 0 {
+            self.most_replicas.1 = Instant::now();
+        }
         let (replicas, (most, counted)) = (self.census.replicas.max(1), self.most_replicas);
         if replicas >= most || counted.elapsed() > Duration::from_millis(SILENCE) {
             self.most_replicas = (replicas, Instant::now());

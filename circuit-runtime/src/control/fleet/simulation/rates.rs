@@ -574,3 +574,16 @@ async fn a_worker_that_has_awaited_ready_is_admitted() {
     };
     JoinSet::from_iter(all.iter().map(|it| work(it.pay.clone()))).join_all().await;
 }
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn the_first_replica_back_after_a_long_loss_does_not_take_itself_for_the_only_one() {
+    let (_server, all) = fleet(4, &rate(100, HOUR)).await;
+    assert!(call(&all[0].pay).await);
+    all.iter().for_each(|it| it.cut(true));
+    wait(60.0).await;
+    all[0].cut(false);
+    wait(7.0).await;
+    all[0].cut(true);
+    assert_eq!(calls(&all[0].pay.for_key("new"), 100).await, 25);
+}
