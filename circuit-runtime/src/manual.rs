@@ -1,4 +1,4 @@
-//! The manual. Start from the [`guide`].
+//! The manual. Start from the [`promises`] and the [`guide`].
 
 macro_rules! pages {
     ($($module:ident)*) => {$(
@@ -8,6 +8,6 @@ macro_rules! pages {
 }
 
 pages! {
-    guide attribute states calls keys_and_limits priority clients settings metrics opentelemetry operating fleet
-    resilience4j benchmarks guarantees
+    promises guide attribute states calls keys_and_limits priority clients settings metrics opentelemetry operating fleet
+    resilience4j benchmarks
 }

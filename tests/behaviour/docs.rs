@@ -53,7 +53,7 @@ fn every_test_that_a_rule_names_exists() {
 }
 
 #[test]
-fn every_test_that_a_guarantee_names_exists() {
+fn every_test_that_a_promise_names_exists() {
     let folders = [
         "alone",
         "behaviour",
@@ -64,6 +64,7 @@ fn every_test_that_a_guarantee_names_exists() {
         "shapes",
         "ui",
         "../examples/tests",
+        "../circuit-runtime/src/policies/breaker",
         "simulator",
         "simulator/combinations",
         "simulator/programs",
@@ -71,8 +72,10 @@ fn every_test_that_a_guarantee_names_exists() {
     let sources = folders.into_iter().flat_map(files).filter_map(|it| fs::read_to_string(it).ok());
     let sources: String = sources.collect();
     let rows =
-        include_str!("../../docs/guarantees.md").lines().filter(|line| line.ends_with("` |"));
+        include_str!("../../docs/architecture.md").lines().filter(|line| line.ends_with("` |"));
+    let promises = include_str!("../../docs/promises.md").lines();
     let cells = rows.filter_map(|row| row.rsplit(" | ").next());
+    let cells = cells.chain(promises.filter_map(|it| it.trim().strip_prefix("Tests: ")));
     let tests: Vec<&str> = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
     assert!(tests.len() > 40);
     for test in tests {
