@@ -1,5 +1,7 @@
 //! Whether the breaker lets a call through, and as what.
 
+use std::time::Duration;
+
 use super::down::Down;
 use super::pace::Cost;
 use super::phase::Phase;
@@ -124,7 +126,7 @@ impl Machine {
     }
 
     /// Whether a call is admitted although no trial is due: every call after an idle time (rule 20), and otherwise
-    /// one that is drawn at random (rule 21) or counted out in a rush (rule 31).
+    /// one that is drawn at random (rule 21) or counted out (rule 31).
     fn takes_a_further_trial(&mut self, calls: u32, now: Moment) -> bool {
         let Some(down) = self.self_paced_outage() else {
             return false;
@@ -136,38 +138,47 @@ impl Machine {
             && failed_trials < MOST_TRIALS_IN_A_PAUSE;
         let is_quick = self.calls.are_failures_quick(now) && !down.trials().break_answers();
         let is_trying = self.calls.running().between(down.began(), Moment::NEVER) > 0;
+        let may_count = !is_paused && !is_trying && !down.trials().break_answers();
         down.takes_a_fresh_look()
             || has_failed && !is_paused && down.draws_one_of(calls, is_quick)
-            || is_quick
-                && !is_paused
-                && !is_trying
-                && self.rush_mut().is_some_and(Rush::takes_a_trial)
+            || may_count && self.rush_mut().is_some_and(Rush::takes_a_trial)
     }
 
-    /// Begins to watch for a rush, as the breaker opens. While no call has succeeded, quick failures give the usual time.
-    pub(super) fn watch_for_a_rush(&self, now: Moment) -> Option<Rush> {
-        let failure_time = self.calls.failure_time();
-        let usual = self.calls.usual_time().map(Span::duration);
-        let guess = if self.calls.are_failures_quick(now) { failure_time } else { UNKNOWN_TIME };
-        let usual = usual.or(self.was_failure_real.then_some(guess))?;
+    /// Begins to watch for a rush, as the breaker opens for `reason`. While no call has succeeded, failures give the
+    /// usual time.
+    pub(super) fn watch_for_a_rush(&self, reason: Reason) -> Rush {
+        let (failure_time, times) = (self.calls.failure_time(), || self.calls.recent_times());
+        // A few slow calls among many quick ones take most of a loop's time.
+        let mean = times().map(Span::duration).sum::<Duration>() / times().count().max(1) as u32;
+        let usual = match self.calls.usual_time() {
+            Some(usual) => usual.duration().max(mean),
+            None if !self.was_failure_real => Duration::ZERO,
+            None if reason.involves_timeouts() => UNKNOWN_TIME,
+            None => failure_time,
+        };
         Rush::watch(self.calls.running().calls() + 1, usual, failure_time)
     }
 
     pub(super) fn rush_mut(&mut self) -> Option<&mut Rush> {
         let in_a_ramp = self.recovery.ramp_mut().map(|it| &mut it.rush);
-        let rush = self.phase.down_mut().map(|it| &mut it.rush).or(in_a_ramp)?;
-        rush.as_mut().filter(|_| self.rules.sets_own_pace)
+        let rush = self.phase.down_mut().map(|it| &mut it.rush).or(in_a_ramp);
+        rush.filter(|_| self.rules.sets_own_pace)
     }
 
-    /// Until when to hold a call that it would refuse, if there is a rush. A call that has been `held_since` some moment
-    /// is held further only for a trial that has outlasted the quick failures, and so may well succeed.
+    /// Until when to hold a call that it would refuse, and that has been `held_since` then if it has.
+    ///
+    /// A rush holds it once. It is also held for a trial that has outlasted the quick failures, and so will probably
+    /// succeed.
     pub(crate) fn hold_until(&mut self, held_since: Option<Moment>, now: Moment) -> Option<Moment> {
-        let until = now.plus(self.rush_mut()?.hold()?);
-        let Some(since) = held_since else { return Some(until) };
-        let is_promising = self.is_down()
+        let rush = *self.rush_mut()?;
+        let until = now.plus(rush.hold.unwrap_or(UNKNOWN_TIME));
+        let awaits_a_trial = self.is_down()
+            && rush.has_counted_a_trial()
+            && self.calls.running().calls() > 0
             && self.calls.are_failures_quick(now)
-            && now.since(self.calls.running().oldest()) > self.calls.failure_time();
-        (is_promising && until <= since.plus(caps::HOLD)).then_some(until)
+            && now.since(self.calls.running().oldest()) >= 2 * self.calls.failure_time()
+            && until <= held_since.unwrap_or(now).plus(caps::HOLD);
+        (rush.is_on() && held_since.is_none() || awaits_a_trial).then_some(until)
     }
 
     /// Whether it is open or half-open, and yet would refuse no call, as it knows nothing recent.
@@ -178,8 +189,7 @@ impl Machine {
     /// While it is open, it has to hear of one in this many of the calls that it refuses. With `u32::MAX` it need
     /// hear of none.
     pub(crate) fn sample_size(&self) -> u32 {
-        let is_rushed = |down: &Down| down.rush.is_some_and(|it| it.hold().is_some());
-        let size = |down: &Down| if is_rushed(down) { 1 } else { down.draws().sample_size() };
+        let size = |down: &Down| if down.rush.is_on() { 1 } else { down.draws().sample_size() };
         self.self_paced_outage().map_or(u32::MAX, size)
     }
 

@@ -123,7 +123,7 @@
 //!
 //! # Loops
 //!
-//! 31. **A loop of refused calls is held to its usual pace, and one of them in twenty is a trial** (`Rush`). A job's
+//! 31. **Trials also come by the count of refusals, and a loop of them is held to its usual pace** (`Rush`). A job's
 //!     first 25 rows are bad, or it meets a blip half way.
 //!     Test: `a_job_loses_few_good_rows_to_a_run_of_bad_ones_or_a_blip`.
 //!

@@ -143,7 +143,7 @@ impl Machine {
         debug_assert_eq!(self.phase.state(), State::Closed);
         let first_failure = self.phase.closed().and_then(Closed::first_failure).unwrap_or(now);
         let began = self.phase.closed().and_then(Closed::streak_since).unwrap_or(now);
-        let rush = self.rush_mut().copied().or_else(|| self.watch_for_a_rush(now));
+        let rush = self.rush_mut().copied().unwrap_or_else(|| self.watch_for_a_rush(reason));
         let (mut pace, next_trial) = self.recovery.stop_ramp();
         // An overloaded server that fails again is still in the same outage.
         pace.note_opening(

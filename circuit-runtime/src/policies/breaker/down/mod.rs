@@ -39,7 +39,7 @@ pub(super) struct Down {
     pace: Pace,
     trials: Trials,
     draws: Draws,
-    pub(super) rush: Option<Rush>,
+    pub(super) rush: Rush,
     /// While there is one, no call is refused.
     fresh_look: Option<FreshLook>,
     /// Nobody called for long at some time in this outage.
@@ -70,7 +70,7 @@ impl Down {
             pace,
             trials: Trials::default(),
             draws: Draws::default(),
-            rush: None,
+            rush: Rush::default(),
             fresh_look: None,
             has_idled: false,
             pause: None,

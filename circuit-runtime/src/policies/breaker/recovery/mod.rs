@@ -130,7 +130,7 @@ impl Recovery {
         self.set_overloaded(self.is_overloaded() && !needs_no_ramp, now);
     }
 
-    pub(super) fn start_ramp(&mut self, outage: Pace, rush: Option<Rush>, now: Moment) {
+    pub(super) fn start_ramp(&mut self, outage: Pace, rush: Rush, now: Moment) {
         debug_assert!(self.ramp.is_none() && self.is_overloaded());
         let mut ramp = Ramp::new(self.slowdown.mean().unwrap_or_default(), outage, now);
         ramp.rush = rush;

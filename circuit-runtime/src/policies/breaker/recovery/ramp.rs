@@ -56,7 +56,7 @@ pub(crate) struct Ramp {
     /// `ready()` has let a caller past the full ramp, and no new call has come since.
     awaits_a_call: bool,
     headroom: Headroom,
-    pub(in crate::policies::breaker) rush: Option<Rush>,
+    pub(in crate::policies::breaker) rush: Rush,
 }
 
 impl Ramp {
