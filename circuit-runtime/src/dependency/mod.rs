@@ -9,12 +9,12 @@ mod handle;
 #[cfg(feature = "inject")]
 pub(crate) mod inject;
 pub(crate) mod keys;
-#[cfg(feature = "admin")]
-pub(crate) mod outage;
 mod snapshot;
 mod timekeeper;
 #[cfg(feature = "admin")]
 pub(crate) mod totals;
+#[cfg(feature = "admin")]
+pub(crate) mod trouble;
 mod watcher;
 
 use std::num::NonZeroU64;

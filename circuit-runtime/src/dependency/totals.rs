@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use once_cell::race::OnceBox;
 
 use super::Breaker;
-use super::outage::Log;
+use super::trouble::Log;
 use crate::base::state::State;
 use crate::base::sync::OwnLine;
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::answer::ago;
 use super::functions;
 use crate::base::state::State;
-use crate::dependency::outage::Logged;
+use crate::dependency::trouble::Logged;
 use crate::dependency::{Breaker, Snapshot, keys};
 use crate::options::Origin;
 

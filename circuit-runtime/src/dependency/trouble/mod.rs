@@ -1,6 +1,6 @@
 //! How long a breaker has been refusing calls and why it began to, and the same of its past outages.
 
-mod log;
+mod history;
 
 use std::time::Duration;
 
@@ -8,8 +8,8 @@ use super::Breaker;
 use crate::base::time::Moment;
 use crate::policies::breaker::Onset;
 use crate::policies::breaker::window::Counts;
-pub(super) use log::Log;
-pub(crate) use log::Logged;
+pub(super) use history::Log;
+pub(crate) use history::Logged;
 
 /// The time since a breaker was last closed, however many trials have failed since.
 #[derive(Clone, Debug, PartialEq, Eq)]
