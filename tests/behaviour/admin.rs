@@ -30,7 +30,7 @@ async fn send(router: &Router, request: &str, authorization: Option<&str>) -> (u
     (head.status.as_u16(), serde_json::from_slice(&body).unwrap_or_default())
 }
 
-async fn get(router: &Router, path: &str) -> Value {
+pub(crate) async fn get(router: &Router, path: &str) -> Value {
     let (status, body) = send(router, &format!("GET {path}"), None).await;
     assert_eq!(status, 200, "{path}: {body}");
     body
@@ -373,6 +373,19 @@ async fn a_fault_needs_the_token_a_share_and_an_end() {
     assert_eq!(get(&router, "/breaker?name=shop").await["faults"], json!([]));
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_stop_says_whether_there_was_a_fault_and_times_are_read_as_the_page_writes_them() {
+    let (_guard, breaker, router) =
+        (isolate(), shop(), admin::router_with_controls(TOKEN).unwrap());
+    send(&router, "POST /controls/inject?name=shop&percent=30&expires=2+min+30+s", RIGHT).await;
+    assert_eq!(breaker.injected().unwrap().1, secs(150));
+    for had_fault in [true, false] {
+        let (status, answer) =
+            send(&router, "POST /controls/stop_injecting?name=shop", RIGHT).await;
+        assert_eq!((status, &answer["had_fault"]), (200, &json!(had_fault)));
+    }
+}
+
 struct Till<T>(T);
 
 trait Refund {
@@ -461,5 +474,6 @@ async fn a_partial_failure_is_shown_to_all_and_its_error_only_with_the_token() {
             (&items["state"], seconds, &items["last_error"]),
             (&"closed".into(), Some(10.0), &error)
         );
+        assert_eq!([&items["troubles"][0]["error"], &items["history"][0]["error"]], [&error; 2]);
     }
 }

@@ -32,7 +32,8 @@ async fn a_share_falls_back_until_the_fault_expires_and_logs_and_metrics_say_so(
         (page.non_zero("injected_total"), page.value("injecting")),
         (vec![format!("fail={}", fallen_back[0])], 0.0)
     );
-    let warnings: Vec<String> = log.lines().into_iter().filter(|it| it.contains("WARN")).collect();
+    let warnings: Vec<String> =
+        log.lines().into_iter().filter(|it| it.contains("injecting")).collect();
     assert!(
         warnings[0].contains("is injecting a fault")
             && warnings[0].contains("fail 30% of attempts")

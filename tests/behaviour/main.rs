@@ -26,6 +26,7 @@ mod keys;
 mod layer;
 mod metrics;
 mod nesting;
+mod on_call;
 mod options;
 mod outages;
 mod outlasting;

@@ -247,11 +247,12 @@ fn init_publishes_and_describes_every_series_or_warns_that_nobody_hears() {
         ("failure_ratio", 1),
         ("slow_call_ratio", 1),
         ("in_flight_calls", 1),
+        ("wait_duration_seconds_count", 1),
     ] {
         assert_eq!(page.series(metric), series, "{metric}");
     }
     assert_eq!(page.value("call_duration_seconds_count"), 0.0);
-    assert_eq!(text.matches("# HELP circuit_breaker_").count(), 27);
+    assert_eq!(text.matches("# HELP circuit_breaker_").count(), 28);
 }
 
 #[test]

@@ -150,7 +150,7 @@ async fn item(error: Option<&str>) -> anyhow::Result<()> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_partial_failure_is_logged_once_with_its_error_and_so_is_its_end() {
+async fn a_partial_failure_is_logged_once_a_minute_with_its_error() {
     let (_guard, (log, _capturing)) = (isolate(), Log::capture(|| ()));
     for nth in 0..6_000 {
         let _ = item((nth % 5 > 0).then_some("no such item\nERROR forged")).await;
@@ -164,10 +164,9 @@ async fn a_partial_failure_is_logged_once_with_its_error_and_so_is_its_end() {
     for _ in 0..100 {
         item(None).await.unwrap();
     }
-    let [began, ended] = &log.lines()[..] else { panic!("{:?}", log.lines()) };
-    assert!(began.starts_with("WARN") && began.contains("most calls are failing"), "{began}");
-    assert!(began.contains(r#"error="no such item\nERROR forged""#), "{began}");
-    assert!(ended.starts_with("INFO") && ended.contains("succeed again"), "{ended}");
+    let [line] = &log.lines()[..] else { panic!("{:?}", log.lines()) };
+    assert!(line.starts_with("WARN") && line.contains(r#"trouble="failing""#), "{line}");
+    assert!(line.contains(r#"error="no such item\nERROR forged""#), "{line}");
     let snapshot = named("items").snapshot();
     assert_eq!((snapshot.failing_for, snapshot.last_error()), (None, None));
 }

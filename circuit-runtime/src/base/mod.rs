@@ -8,4 +8,5 @@ pub(crate) mod sync;
 pub(crate) mod text;
 pub(crate) mod time;
 pub(crate) mod timer;
+pub(crate) mod trouble;
 pub(crate) mod urls;

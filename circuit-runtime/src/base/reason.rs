@@ -51,6 +51,8 @@ pub(crate) enum Reason {
         calls: u64,
         causes: Causes,
     },
+    /// A failure that is in no window, as while the breaker is bypassed.
+    Failure,
     SlowCalls {
         slow: u64,
         calls: u64,
@@ -139,6 +141,7 @@ impl fmt::Display for Reason {
             Self::Failures { failed, calls, causes } => {
                 causes.describe(f, format_args!("{failed} of the last {calls} calls"))
             }
+            Self::Failure => f.write_str("a call failed"),
             Self::SlowCalls { slow, calls } => {
                 write!(f, "{slow} of the last {calls} calls were slow")
             }

@@ -7,14 +7,13 @@ use super::Breaker;
 use crate::base::reason::Reason;
 use crate::base::state::State;
 use crate::base::sync::shielded;
-use crate::base::text::ErrorText;
 use crate::base::time::Moment;
 use crate::dependency::circuit::Circuit;
 use crate::dependency::keys::Key;
 use crate::policies::Policies;
-use crate::policies::breaker::{Audience, Change, PartialFailure};
+use crate::policies::breaker::{Audience, Change};
 use crate::telemetry::Count;
-use crate::telemetry::events::{Transition, log_partial_failure};
+use crate::telemetry::events::Transition;
 
 /// The most transitions that one call logs in a row. Of any further transitions it logs only the last. Other
 /// threads may cause transitions faster than a slow logger writes them, and without this limit the call that
@@ -51,27 +50,29 @@ impl Breaker {
                 self.dependency.publish_readings(to);
             });
         }
-        if let Some(news) = self.circuit().take(Policies::take_partial_failure) {
-            let PartialFailure { is_failing, failed, calls } = news;
-            let (whose, error) = ((self.name(), self.key()), self.last_error());
-            shielded(|| log_partial_failure(whose, is_failing, (failed, calls), error.as_deref()));
-        }
         let (mut told, mut unlogged) = (0_u32, None);
         self.circuit().announce(|change| {
+            let is_a_trial = change.from.is_tripped() && change.to.is_tripped();
             #[cfg(feature = "admin")]
-            self.log_outage(change);
+            self.remember_a_transition(change);
             if change.audience != Audience::Logs {
                 self.note(change);
+            }
+            if is_a_trial && change.to == State::Open && !change.is_shadow {
+                self.note_failed_trial();
             }
             if change.audience == Audience::Metrics {
                 return;
             }
-            told = told.saturating_add(1);
             let transition = self.transition(change);
-            if told <= MOST_LOGGED {
-                shielded(|| transition.log(change.is_shadow, None));
-            } else {
-                unlogged = Some(change);
+            // A trial is logged only at `DEBUG`, so it uses up none of the name's lines.
+            if is_a_trial || self.may_log_a_transition() {
+                told = told.saturating_add(1);
+                if told <= MOST_LOGGED {
+                    shielded(|| transition.log(change.is_shadow, None));
+                } else {
+                    unlogged = Some(change);
+                }
             }
             if !change.is_shadow {
                 shielded(|| self.dependency.subscribers.send(transition));
@@ -111,27 +112,15 @@ impl Breaker {
         });
     }
 
-    /// The text of `reason`, for a transition that happened at `at`. The text says if a fault was being injected
-    /// then, so that nobody mistakes a rehearsal for a real outage.
+    /// The text of `reason`, for trouble that began at `at`. The text says if an injected fault is behind it, so that
+    /// nobody mistakes a rehearsal for a real outage.
     pub(crate) fn in_words(&self, reason: Reason, at: Moment) -> String {
         #[cfg(feature = "inject")]
-        if self.had_a_fault_at(at) && !reason.is_a_control() {
+        if !reason.is_a_control() && self.is_a_fault_behind(at) {
             return format!("{reason}, while a fault was injected on purpose");
         }
         let _ = at;
         reason.to_string()
-    }
-
-    fn last_error(&self) -> Option<Arc<str>> {
-        self.circuit().peek(|it| it.journal().last_error(Moment::now()))
-    }
-
-    /// Keeps the text of an error for the log and the status page. This runs the error's own code.
-    #[cold]
-    pub(crate) fn note_error(&self, describe: &dyn Fn() -> Option<ErrorText>, now: Moment) {
-        if let Some(text) = shielded(describe).flatten() {
-            self.circuit().take(|it| it.note_error(text.into(), now));
-        }
     }
 
     fn transition(&self, Change { from, to, reason, at, failed_trials, .. }: Change) -> Transition {
@@ -141,16 +130,12 @@ impl Breaker {
             key: self.key().map(str::to_owned),
             from,
             to,
-            reason: if from.is_tripped() || to.is_tripped() {
-                self.in_words(reason, at)
-            } else {
-                reason.to_string()
-            },
+            reason: if to == State::Open { self.in_words(reason, at) } else { reason.to_string() },
             error: reason
                 .involves_errors()
-                .then(|| self.last_error())
+                .then(|| self.circuit().peek(|it| it.last_error(at)))
                 .flatten()
-                .map(|it| it.to_string()),
+                .map(|it| it.text.to_string()),
             failed_trials,
             at: now.checked_sub(Moment::now().since(at)).unwrap_or(now),
         }

@@ -211,13 +211,18 @@ impl Breaker {
         stopped >= began && self.injected().is_none()
     }
 
-    /// Whether this breaker or key had a fault at `moment`, or up to `LAG` before. Only recent faults are
-    /// remembered.
-    pub(crate) fn had_a_fault_at(&self, moment: Moment) -> bool {
+    /// Whether a fault is behind trouble that began at `moment`: there was one then or up to `LAG` before, and the
+    /// dependency has not been failing by itself. Only recent faults are remembered.
+    pub(crate) fn is_a_fault_behind(&self, moment: Moment) -> bool {
         let covers = |it: &Injection| it.since <= moment && moment < it.until.plus(LAG);
-        self.dependency
+        let had_one = self
+            .dependency
             .injections
-            .read(|all| [self.label(), None].iter().filter_map(|key| all.get(key)).any(covers))
+            .read(|all| [self.label(), None].iter().filter_map(|key| all.get(key)).any(covers));
+        had_one
+            && self
+                .circuit()
+                .peek(|it| it.journal().symptoms().is_some_and(|it| it.blame_a_fault()))
     }
 
     /// The faults of the breaker and of all its keys, each with the time that it has left.
@@ -248,6 +253,7 @@ impl Breaker {
         self.dependency.injections.0.get()?;
         let (fault, _) =
             self.injected().filter(|(it, _)| fastrand::f64() * 100.0 < it.percent())?;
+        self.circuit().take(|it| it.symptoms().note_fault());
         let is_delay = matches!(fault, Fault::Delay { .. });
         self.count(if is_delay { Count::InjectedDelay } else { Count::InjectedFailure }, 0);
         Some(fault)

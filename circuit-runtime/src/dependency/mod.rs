@@ -13,7 +13,6 @@ mod snapshot;
 mod timekeeper;
 #[cfg(feature = "admin")]
 pub(crate) mod totals;
-#[cfg(feature = "admin")]
 pub(crate) mod trouble;
 mod watcher;
 
@@ -22,6 +21,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, RwLock};
 
+use once_cell::race::OnceBox;
 #[cfg(feature = "tower")]
 use {once_cell::sync::OnceCell, tokio::sync::Notify};
 
@@ -49,6 +49,7 @@ pub(crate) struct Dependency {
     pub(crate) meter: Meter,
     #[cfg(feature = "admin")]
     pub(crate) totals: totals::RunningTotals,
+    troubles: OnceBox<trouble::Troubles>,
     #[cfg(feature = "inject")]
     injections: inject::Injections,
     pub(crate) subscribers: Arc<Subscribers>,
@@ -82,6 +83,7 @@ impl Dependency {
             meter: Meter::new(label, is_isolated),
             #[cfg(feature = "admin")]
             totals: totals::RunningTotals::default(),
+            troubles: OnceBox::new(),
             #[cfg(feature = "inject")]
             injections: inject::Injections::default(),
             subscribers,

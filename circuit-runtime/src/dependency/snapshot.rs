@@ -1,11 +1,11 @@
 //! A breaker at one moment.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use crate::base::reason::Reason;
 use crate::base::state::State;
 use crate::base::time::{Moment, Span};
+use crate::base::trouble::LastError;
 use crate::policies::Policies;
 use crate::policies::breaker::Learned;
 use crate::policies::breaker::window::Counts;
@@ -45,6 +45,12 @@ pub struct Snapshot {
     pub ramp_refusals: u64,
     /// How long most calls have been failing, while the breaker stays closed because other calls still succeed.
     pub failing_for: Option<Duration>,
+    /// How long calls have failed with no answer in between, in any state and however seldom they come. `None` if the
+    /// latest outcome was an answer: a success, or an error that is no failure.
+    ///
+    /// Use it to give up on a dependency that has been dead for days. A reset does not end it. It starts again if the
+    /// process restarts or the key is forgotten.
+    pub down_for: Option<Duration>,
     /// How many low-priority calls may be in flight, if the breaker is limiting them. A value below 1 is a share of
     /// the time: at 0.25, one low-priority call may be running for a quarter of the time.
     pub low_priority_limit: Option<f64>,
@@ -53,7 +59,7 @@ pub struct Snapshot {
     /// The low-priority attempts that have had to wait.
     pub low_priority_delays: u64,
     reason: Reason,
-    last_error: Option<Arc<str>>,
+    pub(crate) last_error: Option<LastError>,
 }
 
 impl Snapshot {
@@ -75,6 +81,7 @@ impl Snapshot {
             ramp_limit,
             ramp_refusals,
             failing_for: machine.failing_since().map(|since| now.since(since)),
+            down_for: machine.down_since().map(|since| now.since(since)),
             low_priority_limit: low.limit.map(f64::from),
             low_priority_refusals: low.refused,
             low_priority_delays: low.delayed,
@@ -88,12 +95,12 @@ impl Snapshot {
         self.reason.to_string()
     }
 
-    /// The text of a recent error, cut at 200 characters. It is available while errors keep the breaker open, or
-    /// while most calls fail.
+    /// The text of a recent error, cut at 200 characters. It is available during an outage that has had errors,
+    /// also if the breaker is then forced open, and while many calls fail.
     ///
     /// Calls through a `Policy` or a permit record no text, and neither does an error type without `Display`.
     pub fn last_error(&self) -> Option<&str> {
-        self.last_error.as_deref()
+        self.last_error.as_ref().map(|it| &*it.text)
     }
 
     /// The percentage of the window that failed, or 0 for an empty window.

@@ -8,7 +8,6 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use once_cell::race::OnceBox;
 
 use super::Breaker;
-use super::trouble::Log;
 use crate::base::state::State;
 use crate::base::sync::OwnLine;
 
@@ -37,8 +36,6 @@ struct Counters {
 pub(crate) struct RunningTotals {
     before_first_read: Counters,
     lanes: OnceBox<[OwnLine<Counters>; LANES]>,
-    /// Made for the first outage.
-    pub(super) outages: OnceBox<Log>,
 }
 
 impl RunningTotals {
@@ -79,9 +76,10 @@ impl RunningTotals {
 impl Breaker {
     #[inline]
     pub(crate) fn count_refusal(&self) {
-        let totals = &self.dependency.totals;
-        let (counters, log) = (totals.counters(), totals.outages.get());
-        log.zip(self.key.as_ref()).inspect(|(log, key)| log.count_refusal(key));
+        let counters = self.dependency.totals.counters();
+        if let Some((troubles, key)) = self.dependency.troubles.get().zip(self.key.as_ref()) {
+            troubles.history.count_refusal(key);
+        }
         let is_names = self.key.is_none() || self.is_forced_with_its_name();
         if is_names { &counters.refused_by_name } else { &counters.refused_by_key }
             .fetch_add(1, Relaxed);

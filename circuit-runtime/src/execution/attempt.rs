@@ -14,7 +14,7 @@ use crate::base::error::{CircuitError, CircuitErrorKind, Refusal};
 use crate::base::sync::shielded;
 use crate::base::time::{Moment, Span};
 use crate::dependency::Breaker;
-use crate::policies::breaker::Outcome;
+use crate::policies::breaker::{Blame, Outcome};
 use crate::policies::retry::Caveat;
 use crate::policies::{Denial, Effects, Ending, Grade, Pass, Purpose, Request};
 #[cfg(feature = "stream")]
@@ -44,6 +44,8 @@ pub(crate) struct Attempt<B: Borrow<Breaker>> {
     pub(super) is_rejection: bool,
     #[cfg(feature = "inject")]
     pub(super) strike: Option<Strike>,
+    #[cfg(feature = "inject")]
+    was_delayed: bool,
     /// The outcome to record if the attempt is dropped now. `None` once the attempt has been accounted for.
     pub(super) if_dropped: Option<Outcome>,
 }
@@ -101,6 +103,8 @@ impl<B: Borrow<Breaker>> Attempt<B> {
                     is_rejection: false,
                     #[cfg(feature = "inject")]
                     strike: None,
+                    #[cfg(feature = "inject")]
+                    was_delayed: false,
                     if_dropped: Some(Outcome::Failure),
                 });
                 debug_assert!(before.is_none());
@@ -121,6 +125,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         #[cfg(feature = "inject")]
         {
             attempt.strike = breaker.draw_fault().map(Strike::from);
+            attempt.was_delayed = matches!(attempt.strike, Some(Strike::Delay(_)));
         }
         Ok(())
     }
@@ -228,6 +233,20 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         details.error.and_then(shielded).flatten().is_some_and(|it| it.contains(&refusal))
     }
 
+    /// Whose failure it is, if the attempt has failed. A delay can make an attempt too late, but gives it no error.
+    #[inline]
+    fn blame(&self, _outcome: Outcome) -> Blame {
+        #[cfg(feature = "inject")]
+        if matches!(self.strike, Some(Strike::Fail))
+            || self.was_delayed && _outcome != Outcome::Failure
+        {
+            return Blame::Fault;
+        } else if self.breaker.borrow().injected().is_some() {
+            return Blame::DependencyBesideAFault;
+        }
+        Blame::Dependency
+    }
+
     #[inline(always)]
     fn account(&mut self, outcome: Outcome, details: &Details<'_>, now: Moment) -> Grade {
         let had_its_time = outcome == Outcome::OutOfTime && self.had_most_of_the_deadline();
@@ -248,26 +267,29 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             is_nested: self.is_nested,
             is_patient: self.is_patient,
         };
+        let blame = (outcome != Outcome::Success).then(|| self.blame(outcome));
         let Self { breaker, pass, context, .. } = self;
         let breaker: &Breaker = (*breaker).borrow();
         let circuit = breaker.circuit();
-        let (Effects { judgement, grade, has_learned, has_paused }, error) = context::with_outer(
-            circuit,
-            ending.is_nested,
-            #[inline(always)]
-            |outer| {
-                circuit.update(
-                    now,
-                    #[inline(always)]
-                    |it| {
-                        let effects = it.end(pass, &context.holding, outer, ending, now);
-                        (effects, details.error.filter(|_| it.breaker().wants_an_error(now)))
-                    },
-                )
-            },
-        );
-        if let Some(error) = error {
-            breaker.note_error(error, now);
+        let (Effects { judgement, grade, has_learned, has_paused }, is_looked_at) =
+            context::with_outer(
+                circuit,
+                ending.is_nested,
+                #[inline(always)]
+                |outer| {
+                    circuit.update(
+                        now,
+                        #[inline(always)]
+                        |it| {
+                            let effects = it.end(pass, &context.holding, outer, ending, now);
+                            let blame = blame.filter(|_| effects.grade.is_a_failure());
+                            (effects, blame.is_some_and(|blame| it.blame(blame, now)))
+                        },
+                    )
+                },
+            );
+        if is_looked_at {
+            breaker.note_failure(details.error, now);
         }
         if has_paused {
             breaker.count(Count::Pause, 0);
@@ -386,6 +408,8 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             is_rejection: self.is_rejection,
             #[cfg(feature = "inject")]
             strike: None,
+            #[cfg(feature = "inject")]
+            was_delayed: false,
             if_dropped: self.if_dropped.take(),
         }
     }

@@ -27,7 +27,7 @@ use crate::dependency::Breaker;
 use crate::options::Stated;
 use crate::policies::breaker::{Outcome, ServerWait};
 use crate::policies::retry::{Caveat, Skip};
-use crate::policies::{Denial, Grade, Patience, Purpose, Request};
+use crate::policies::{Denial, Grade, Patience, Purpose, Request, Stay};
 use crate::telemetry::Count;
 
 /// A breaker or a reference to one. Each attempt takes a copy.
@@ -69,7 +69,7 @@ impl<B: Owner> Call<B> {
         match self.schedule.next {
             Next::Begin => self.begin(),
             Next::Start => self.ask_again(),
-            Next::Backoff(_) | Next::Queue => None,
+            Next::Backoff { .. } | Next::Queue => None,
             Next::Decide(_) | Next::Done(_) => Some(false),
         }
     }
@@ -82,17 +82,18 @@ impl<B: Owner> Call<B> {
         let inherited = context::inherited();
         self.schedule.deadline = self.schedule.deadline.min(inherited.deadline).min(own);
         self.schedule.is_low |= inherited.is_low;
-        self.ask(Purpose::First, false)
+        self.ask(Purpose::First, None)
     }
 
     #[inline(never)]
     fn ask_again(&mut self) -> Option<bool> {
         let purpose = if self.schedule.has_run { Purpose::Retry } else { Purpose::First };
-        self.ask(purpose, self.schedule.is_queued())
+        self.ask(purpose, self.schedule.stay())
     }
 
     #[inline(always)]
-    fn ask(&mut self, purpose: Purpose, is_queued: bool) -> Option<bool> {
+    fn ask(&mut self, purpose: Purpose, stay: Option<Stay>) -> Option<bool> {
+        let is_queued = stay.is_some();
         let Schedule {
             deadline,
             is_low,
@@ -119,8 +120,10 @@ impl<B: Owner> Call<B> {
         let decision =
             Attempt::admit(&mut self.attempt, &self.breaker, &mut request, self.plan.timeout);
         let has_to_wait = matches!(decision, Err(Denial::Queued { .. }));
-        if has_to_wait != is_queued {
-            report::waiting(self.breaker.borrow(), has_to_wait, is_low);
+        if has_to_wait && !is_queued {
+            report::joined_the_queue(self.breaker.borrow(), self.schedule.stay(), is_low);
+        } else if let Some(stay) = stay.filter(|_| !has_to_wait) {
+            report::left_the_queue(self.breaker.borrow(), stay);
         }
         match decision {
             Ok(()) => {
@@ -133,7 +136,7 @@ impl<B: Owner> Call<B> {
             }
             Err(Denial::Deferred(skip)) => self.defer(skip, purpose),
             Err(Denial::Held(until)) => {
-                self.schedule.next = Next::Backoff(until);
+                self.schedule.next = Next::Backoff { since: Moment::now(), until };
                 None
             }
             Err(Denial::Queued { for_a_limit }) => {
@@ -318,6 +321,10 @@ impl<B: Owner> Call<B> {
     pub fn fell_back<T, E>(&mut self, result: Result<T, E>) -> Result<T, E> {
         if result.is_ok() {
             self.schedule.caveat = Caveat::None;
+            // A refusal is told as the trouble that has caused it.
+            if self.schedule.has_run {
+                self.breaker.borrow().note_fallback();
+            }
         }
         self.count(if result.is_ok() { Count::FallbackOk } else { Count::FallbackError });
         result
@@ -332,7 +339,7 @@ impl<B: Owner> Call<B> {
 impl<B: Owner> Drop for Call<B> {
     #[inline]
     fn drop(&mut self) {
-        if self.schedule.patience.is_some() {
+        if self.schedule.patience.is_some() || matches!(self.schedule.next, Next::Backoff { .. }) {
             self.stop_waiting();
         }
         if self.schedule.caveat != Caveat::None {

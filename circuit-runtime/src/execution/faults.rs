@@ -60,9 +60,11 @@ impl<B: Owner> Call<B> {
 
     /// Like [`Self::poll_fault`], for a body that blocks.
     pub(super) fn meet_fault(&mut self) -> Result<(), Interrupted> {
-        match self.attempt.as_mut().and_then(|attempt| attempt.strike.take()) {
+        let Some(attempt) = &mut self.attempt else { return Ok(()) };
+        match attempt.strike {
             Some(Strike::Fail) => return Err(Interrupted::Injected),
             Some(Strike::Delay(time)) => {
+                attempt.strike = None;
                 let (began, slept) = (Moment::now(), Instant::now());
                 while let Some(left) = time.duration().checked_sub(slept.elapsed())
                     && !self.breaker.borrow().is_delay_stopped((began, began.after(time)), None)

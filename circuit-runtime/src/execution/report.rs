@@ -1,16 +1,23 @@
-//! What a call tells the recorder: its refusal, its skipped retries, and each attempt.
+//! What a call tells the recorder and the log: its refusal, its waits, its skipped retries, and each attempt.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::context;
 use crate::base::error::Refusal;
 use crate::base::sync::shielded;
 use crate::base::time::{Moment, Span};
+use crate::dependency::trouble::Limit;
 use crate::dependency::{Breaker, Dependency};
+use crate::policies::Stay;
 use crate::policies::breaker::window::Sample;
 use crate::policies::breaker::{Judgement, Outcome};
+use crate::policies::queue::Obstacle;
 use crate::policies::retry::Skip;
 use crate::telemetry::{Count, Instruments};
+
+/// A shorter wait for a limit is ordinary queueing, and no trouble.
+const LONG_WAIT: Duration = Duration::from_millis(250);
 
 /// The metric handles with which an attempt was counted as in flight. `None` if they are the handles that the meter
 /// keeps, so that the attempt needs no copy.
@@ -134,20 +141,60 @@ pub(super) fn refusal(breaker: &Breaker, refusal: Refusal) {
         Refusal::Deadline => Count::RejectedDeadline,
     };
     breaker.count(count, 0);
+    if let Some(limit) = Limit::behind(refusal) {
+        breaker.note_refusal(limit);
+    }
 }
 
-/// Counts a call in as it joins a queue, or out as it leaves.
 #[cold]
-pub(super) fn waiting(breaker: &Breaker, has_joined: bool, is_low: bool) {
-    if has_joined && is_low {
+pub(super) fn joined_the_queue(breaker: &Breaker, stay: Option<Stay>, is_low: bool) {
+    if is_low {
         breaker.count(Count::Delayed, 0);
     }
     let meter = &breaker.dependency.meter;
-    meter.add_waiting(if has_joined { 1 } else { -1 });
+    meter.add_waiting(1);
     breaker.dependency.report(|to| meter.publish_waiting(to));
+    if let Some(Stay { obstacle: Obstacle::Rate(Some(wait)), since, .. }) = stay
+        && wait.duration() >= LONG_WAIT
+    {
+        breaker.expect_a_delay(Limit::Rate, since.after(wait), since);
+    }
 }
 
-pub(super) fn skipped(skip: Skip) -> Count {
+/// The call has been admitted, has been refused or has been dropped.
+#[cold]
+pub(super) fn left_the_queue(breaker: &Breaker, stay: Stay) {
+    let (meter, waited) = (&breaker.dependency.meter, Moment::now().span_since(stay.since));
+    meter.add_waiting(-1);
+    breaker.dependency.report(|to| {
+        meter.publish_waiting(to);
+        to.record_wait(waited);
+    });
+    if let Some(limit) = Limit::waited_for(stay.obstacle).filter(|_| waited.duration() >= LONG_WAIT)
+    {
+        breaker.note_delay(limit);
+    }
+}
+
+/// A wait before a retry has ended, or its call has been dropped.
+#[cold]
+pub(super) fn backed_off(breaker: &Breaker, since: Moment) {
+    breaker.dependency.report(|to| to.record_wait(Moment::now().span_since(since)));
+}
+
+pub(super) fn skipped_retry(breaker: &Breaker, skip: Skip) {
+    breaker.count(count_of(skip), 0);
+    let limit = match skip {
+        Skip::Budget => Some(Limit::RetryBudget),
+        Skip::Refused(refusal) => Limit::behind(refusal),
+        _ => None,
+    };
+    if let Some(limit) = limit {
+        breaker.note_skipped_retry(limit);
+    }
+}
+
+fn count_of(skip: Skip) -> Count {
     match skip {
         Skip::Budget => Count::SkippedBudget,
         Skip::Declined => Count::SkippedDeclined,

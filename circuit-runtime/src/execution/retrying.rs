@@ -26,19 +26,21 @@ impl<B: Owner> Call<B> {
         }
         match self.next_retry(retries_left, retry_if, now) {
             Err(skip) => self.skip_retry(skip),
-            Ok(due) if self.plan.terms.wait_while_open.is_none() => self.schedule.back_off(due),
+            Ok(due) if self.plan.terms.wait_while_open.is_none() => {
+                self.schedule.back_off(due, now)
+            }
             Ok(due) => {
                 let later = due.max(now.plus(LEAST_BACKOFF_IN_AN_OUTAGE));
                 let is_excused = outage_until.is_some_and(|until| later <= until);
                 Patience::of(&mut self.schedule.patience, now).excused += u32::from(is_excused);
                 match (is_excused, retries_left) {
-                    (true, _) => self.schedule.back_off(later),
+                    (true, _) => self.schedule.back_off(later, now),
                     (false, 0) => self.schedule.caveat = Caveat::Retried,
-                    (false, _) => self.schedule.back_off(due),
+                    (false, _) => self.schedule.back_off(due, now),
                 }
             }
         }
-        matches!(self.schedule.next, Next::Backoff(_))
+        matches!(self.schedule.next, Next::Backoff { .. })
     }
 
     /// When `wait_while_open` runs out. `None` unless the function has that option and the latest failure is not the
@@ -96,11 +98,11 @@ impl<B: Owner> Call<B> {
     /// Passes over a chance at which the call was held back for `why`. Gives `None` if it has another.
     #[cold]
     pub(super) fn defer(&mut self, why: Skip, purpose: Purpose) -> Option<bool> {
-        let retries = self.plan.terms.retries;
+        let (retries, now) = (self.plan.terms.retries, Moment::now());
         if self.schedule.retries_left(retries.limit) > 0
-            && let Ok(due) = self.schedule.backoff_end(retries, Moment::now())
+            && let Ok(due) = self.schedule.backoff_end(retries, now)
         {
-            self.schedule.back_off(due);
+            self.schedule.back_off(due, now);
             return None;
         }
         if let Skip::Refused(refusal) = why {
@@ -117,6 +119,6 @@ impl<B: Owner> Call<B> {
         if !matches!(skip, Skip::Declined | Skip::TimedOut | Skip::Written) {
             self.schedule.caveat = Caveat::Retried;
         }
-        self.count(report::skipped(skip));
+        report::skipped_retry(self.breaker.borrow(), skip);
     }
 }

@@ -18,8 +18,8 @@ pub(super) enum Next {
     Start,
     /// Decide on a retry. With the wait that the server asked for.
     Decide(Option<Span>),
-    /// Wait until then, and start.
-    Backoff(Moment),
+    /// Wait until a moment, and start.
+    Backoff { since: Moment, until: Moment },
     /// Wait to be woken, and start.
     Queue,
     /// Nothing: its attempt was not admitted.
@@ -94,9 +94,9 @@ impl Schedule {
         if let Next::Decide(wait) = self.next { wait } else { None }
     }
 
-    pub(super) fn back_off(&mut self, until: Moment) {
+    pub(super) fn back_off(&mut self, until: Moment, now: Moment) {
         self.is_invited = self.server_wait().is_some();
-        self.next = Next::Backoff(until);
+        self.next = Next::Backoff { since: now, until };
         self.retries = self.retries.saturating_add(1);
     }
 
@@ -104,11 +104,6 @@ impl Schedule {
     #[inline]
     pub(super) fn stay(&self) -> Option<Stay> {
         self.patience.as_ref()?.stay
-    }
-
-    #[inline]
-    pub(super) fn is_queued(&self) -> bool {
-        self.patience.as_ref().is_some_and(|it| it.stay.is_some())
     }
 
     /// How many of its `limit` of retries are left. Those that an outage has caused use up none.

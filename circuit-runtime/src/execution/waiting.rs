@@ -60,8 +60,9 @@ impl<B: Owner> Call<B> {
                 ready!(timer.as_mut().poll_until(stay.gives_up, cx));
             }
             timer.stop();
-        } else if let Next::Backoff(until) = self.schedule.next {
+        } else if let Next::Backoff { since, until } = self.schedule.next {
             ready!(timer.poll_until(until, cx));
+            report::backed_off(self.breaker.borrow(), since);
         }
         self.schedule.next = Next::Start;
         Poll::Ready(())
@@ -96,8 +97,9 @@ impl<B: Owner> Call<B> {
             {
                 patience.age_by(parked.elapsed());
             }
-        } else if let Next::Backoff(until) = self.schedule.next {
+        } else if let Next::Backoff { since, until } = self.schedule.next {
             thread::sleep(until.since(Moment::now()));
+            report::backed_off(self.breaker.borrow(), since);
         }
         self.schedule.next = Next::Start;
     }
@@ -119,7 +121,9 @@ impl<B: Owner> Call<B> {
         if let Some(stay) = self.schedule.stay() {
             let now = Moment::now();
             self.breaker.borrow().update(now, |it| it.leave(stay.place, stay.since, now));
-            report::waiting(self.breaker.borrow(), false, self.schedule.is_low);
+            report::left_the_queue(self.breaker.borrow(), stay);
+        } else if let Next::Backoff { since, .. } = self.schedule.next {
+            report::backed_off(self.breaker.borrow(), since);
         }
     }
 }

@@ -412,6 +412,6 @@ fn join_the_queue(
     };
     let place = policies.queue.join(tier, old.map(|it| it.place), needs, since)?;
     policies.queue.waiter_mut(place)?.gives_up = gives_up;
-    patience.stay = Some(Stay { place, since, gives_up, for_a_pause });
+    patience.stay = Some(Stay { place, since, obstacle, gives_up, for_a_pause });
     Some(())
 }

@@ -62,6 +62,9 @@ impl Policies {
         pass.ticket.is_timed &= !ending.is_rejection || outcome != Outcome::Success;
         let judgement = self.breaker.end(&mut pass.ticket, outcome, started, now, longest);
         let grade = judgement.grade(ending.is_rejection);
+        if grade.is_an_answer() && !holding.nested.failed {
+            self.breaker.journal_mut().note_answer();
+        }
         if let Some(record) = &mut self.record {
             record.end(pass.stamp, grade, now.span_since(started), now);
         }
@@ -172,6 +175,7 @@ impl Policies {
         shape: super::breaker::Shape,
         now: Moment,
     ) -> bool {
+        self.breaker.journal_mut().note_answer();
         // A nested attempt is watching the same stream.
         if holding.nested.has_stream {
             self.breaker.unwatch(&mut pass.ticket);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::queue::{Place, Turn};
+use super::queue::{Obstacle, Place, Turn};
 use super::retry::Failures;
 use super::terms::Terms;
 use crate::base::time::{Moment, Span};
@@ -15,6 +15,8 @@ const FOR_THE_TRIAL: Duration = Duration::from_secs(2);
 pub(crate) struct Stay {
     pub(crate) place: Place,
     pub(crate) since: Moment,
+    /// What it last found in its way.
+    pub(crate) obstacle: Obstacle,
     /// When the waiter's time runs out. It then asks for admission one last time.
     pub(crate) gives_up: Moment,
     /// Until when the call may wait for the pause that it has met. It may wait until then for the limits too.

@@ -1,10 +1,9 @@
 //! What the rest of the runtime can read of the policies, and the news that it has to pass on outside the lock.
 
-use std::sync::Arc;
 use std::task::Waker;
 
 use super::Policies;
-use super::breaker::{Change, Machine, PartialFailure};
+use super::breaker::{Blame, Change, Machine, Symptoms};
 use super::priority::Report;
 use super::rate::Usage;
 use crate::base::time::Moment;
@@ -53,12 +52,13 @@ impl Policies {
         self.breaker.journal_mut().take_overdue_calls()
     }
 
-    pub(crate) fn take_partial_failure(&mut self) -> Option<PartialFailure> {
-        self.breaker.journal_mut().take_partial_failure()
+    /// See [`Machine::blame`].
+    #[inline]
+    pub(crate) fn blame(&mut self, blame: Blame, now: Moment) -> bool {
+        self.breaker.blame(blame, now)
     }
 
-    /// Keeps the text of an error, for the news that follows.
-    pub(crate) fn note_error(&mut self, text: Arc<str>, now: Moment) {
-        self.breaker.journal_mut().note_error(text, now);
+    pub(crate) fn symptoms(&mut self) -> &mut Symptoms {
+        self.breaker.journal_mut().symptoms_mut()
     }
 }

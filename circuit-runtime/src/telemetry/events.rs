@@ -56,29 +56,14 @@ impl Transition {
                 )
             };
         }
-        if self.to.refuses_all() { log!(warn) } else { log!(info) }
-    }
-}
-
-/// Logs the start or the end of a partial failure, in which most calls fail but the breaker stays closed. `failed`
-/// of the last `calls` calls have failed.
-pub(crate) fn log_partial_failure(
-    (name, key): (&str, Option<&str>),
-    is_failing: bool,
-    (failed, calls): (u64, u64),
-    error: Option<&str>,
-) {
-    if is_failing {
-        tracing::warn!(
-            name,
-            key,
-            failed,
-            calls,
-            error,
-            "most calls are failing, but the circuit breaker stays closed as others succeed"
-        );
-    } else {
-        tracing::info!(name, key, failed, calls, "most calls of the circuit breaker succeed again");
+        if self.from.is_tripped() && self.to.is_tripped() {
+            // Trials go on for as long as an outage does, so they are left to the summaries.
+            log!(debug)
+        } else if self.to.refuses_all() {
+            log!(warn)
+        } else {
+            log!(info)
+        }
     }
 }
 

@@ -22,7 +22,7 @@ const AUTOMATIC: [(State, State); 4] = [
     (State::HalfOpen, State::Closed),
 ];
 
-/// Counters and the histogram are looked up when they are first written.
+/// Counters and histograms are looked up when they are first written.
 #[derive(Debug)]
 pub(crate) struct Instruments {
     series: Series,
@@ -36,6 +36,7 @@ pub(crate) struct Instruments {
     learned: [Gauge; 4],
     ratios_are_zero: AtomicBool,
     duration: OnceCell<Histogram>,
+    wait: OnceCell<Histogram>,
     counters: [OnceCell<Counter>; COUNTS.len()],
 }
 
@@ -57,6 +58,7 @@ impl Instruments {
             .map(|metric| series.gauge(metric, &[])),
             ratios_are_zero: AtomicBool::new(false),
             duration: OnceCell::new(),
+            wait: OnceCell::new(),
             counters: std::array::from_fn(|_| OnceCell::new()),
             series,
         }
@@ -88,7 +90,7 @@ impl Instruments {
         if !has_keys {
             self.set_keys([0; State::ALL.len()]);
         }
-        drop(self.series.histogram());
+        drop([names::DURATION, names::WAIT].map(|metric| self.series.histogram(metric)));
     }
 
     #[inline]
@@ -133,7 +135,11 @@ impl Instruments {
 
     #[inline]
     pub(crate) fn record_duration(&self, time: Span) {
-        kept(&self.duration, || self.series.histogram()).record(time.seconds());
+        kept(&self.duration, || self.series.histogram(names::DURATION)).record(time.seconds());
+    }
+
+    pub(crate) fn record_wait(&self, time: Span) {
+        kept(&self.wait, || self.series.histogram(names::WAIT)).record(time.seconds());
     }
 
     pub(crate) fn set_ratios(&self, [failed, slow]: [f64; 2]) {

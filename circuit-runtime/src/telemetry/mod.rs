@@ -11,6 +11,7 @@ mod names;
 mod series;
 #[cfg(feature = "settings")]
 mod sources;
+pub(crate) mod summary;
 mod trace;
 
 pub(crate) use instruments::Instruments;

@@ -15,6 +15,7 @@ pub(super) const OVERDUE_AFTER: &str = "circuit_breaker_overdue_after_seconds";
 pub(super) const RAMP_LIMIT: &str = "circuit_breaker_ramp_limit";
 pub(super) const LOW_PRIORITY_LIMIT: &str = "circuit_breaker_low_priority_limit";
 pub(super) const DURATION: &str = "circuit_breaker_call_duration_seconds";
+pub(super) const WAIT: &str = "circuit_breaker_wait_duration_seconds";
 #[cfg(feature = "inject")]
 pub(super) const INJECTING: &str = "circuit_breaker_injecting";
 #[cfg(feature = "inject")]
@@ -144,7 +145,10 @@ const GAUGES: &[(&str, Unit, &str)] = &[
     (FLEET_SKIPPED_RECORDS, Unit::Count, "Records in the fleet's store that cannot be used."),
 ];
 
-const DURATION_TEXT: &str = "How long admitted attempts took.";
+const HISTOGRAMS: [(&str, Unit, &str); 2] = [
+    (DURATION, Unit::Seconds, "How long admitted attempts took."),
+    (WAIT, Unit::Seconds, "How long calls waited, in a queue or before a retry."),
+];
 
 pub(super) fn describe(recorder: &dyn Recorder) {
     for &(name, text) in COUNTERS {
@@ -153,13 +157,15 @@ pub(super) fn describe(recorder: &dyn Recorder) {
     for &(name, unit, text) in GAUGES {
         recorder.describe_gauge(name.into(), Some(unit), text.into());
     }
-    recorder.describe_histogram(DURATION.into(), Some(Unit::Seconds), DURATION_TEXT.into());
+    for (name, unit, text) in HISTOGRAMS {
+        recorder.describe_histogram(name.into(), Some(unit), text.into());
+    }
 }
 
 /// The row of one metric: its name, its unit and its text.
 #[cfg(feature = "metrics-0-24")]
 pub(super) fn description(metric: &str) -> Option<(&'static str, Unit, &'static str)> {
     let counters = COUNTERS.iter().map(|&(name, text)| (name, Unit::Count, text));
-    let others = GAUGES.iter().copied().chain([(DURATION, Unit::Seconds, DURATION_TEXT)]);
+    let others = GAUGES.iter().copied().chain(HISTOGRAMS);
     counters.chain(others).find(|&(name, ..)| name == metric)
 }

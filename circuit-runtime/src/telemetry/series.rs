@@ -5,7 +5,7 @@ use std::sync::Arc;
 use metrics::{Counter, Gauge, Histogram, Key, Label, Recorder};
 
 use super::facade::current::METADATA;
-use super::names::{DURATION, Tag};
+use super::names::Tag;
 
 #[derive(Debug)]
 pub(super) struct Series {
@@ -21,8 +21,8 @@ impl Series {
         with_recorder(|to| to.register_gauge(&self.key(metric, tags), &METADATA))
     }
 
-    pub(super) fn histogram(&self) -> Histogram {
-        with_recorder(|to| to.register_histogram(&self.key(DURATION, &[]), &METADATA))
+    pub(super) fn histogram(&self, metric: &'static str) -> Histogram {
+        with_recorder(|to| to.register_histogram(&self.key(metric, &[]), &METADATA))
     }
 
     fn key(&self, metric: &'static str, tags: &[Tag]) -> Key {

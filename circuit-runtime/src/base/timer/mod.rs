@@ -1,6 +1,7 @@
 //! The one timer of a call, which is started only if the call has to wait for it.
 
 pub(crate) mod alarm;
+pub(crate) mod reminder;
 
 use std::cell::Cell;
 use std::pin::Pin;

@@ -32,7 +32,17 @@ pub(super) async fn apply(
         );
         return Err(admin.access.refusal());
     }
-    let mut answer = dispatch(Action::of(action, &request)?, &request).await?;
+    let wanted = Action::of(action, &request)?;
+    // A stop is sent even so, since a replica may have a fault that it has not reported.
+    let had_fault: Option<bool> = match wanted {
+        #[cfg(feature = "inject")]
+        Action::StopInjecting => Some(super::faults::has_any(&request)),
+        _ => None,
+    };
+    let mut answer = dispatch(wanted, &request).await?;
+    if let Some(had_fault) = had_fault {
+        answer["had_fault"] = had_fault.into();
+    }
     let (reason, expires) = (request.reason.as_deref(), request.expires.as_deref());
     let scope = answer["scope"].as_str();
     tracing::warn!(name, key, action, scope, reason, expires, "circuit breaker control used");

@@ -1,9 +1,12 @@
 //! Injected faults, as requests and as JSON.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::answer::Problem;
-use super::request::{Action, Request, time};
+use super::request::{Action, Request, named, time};
 use crate::dependency::Breaker;
 use crate::dependency::inject::Fault;
 
@@ -27,13 +30,28 @@ pub(super) fn stop(breaker: &Breaker) -> Result<(), String> {
     Ok(())
 }
 
+/// Whether a request to stop injecting has any fault to stop.
+pub(super) fn has_any(request: &Request) -> bool {
+    let (name, key) = (request.name.as_str(), request.key.as_deref());
+    #[cfg(feature = "fleet")]
+    if request.scope != Some(super::request::Scope::Replica) && super::fleet::has_a_fault(name, key)
+    {
+        return true;
+    }
+    named(name).is_ok_and(|it| !bearing_on(&it.for_optional_key(key)).is_empty())
+}
+
 /// Those of a name and all its keys, or those that bear on one key.
-pub(super) fn list(breaker: &Breaker, details: bool) -> Value {
+fn bearing_on(breaker: &Breaker) -> Vec<(Option<Arc<str>>, Fault, Duration)> {
     let mut faults = breaker.faults();
     faults.retain(|(key, ..)| {
         key.is_none() || breaker.key().is_none() || key.as_deref() == breaker.key()
     });
-    (faults.into_iter())
+    faults
+}
+
+pub(super) fn list(breaker: &Breaker, details: bool) -> Value {
+    (bearing_on(breaker).into_iter())
         .map(|(key, fault, left)| {
             json!({
                 "name": breaker.name(),

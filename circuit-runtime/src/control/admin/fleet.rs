@@ -10,12 +10,25 @@ use serde_json::{Map, Value, json};
 
 use super::answer::{Problem, fresh};
 use super::request::{Action, Admin, Request, query, time};
+use super::troubles::censor;
 use crate::control::fleet::{self, Command, Fleet, FleetError, Receipt};
 
 pub(super) fn overview(details: bool) -> Value {
     let Some(fleet) = fleet::current() else { return Value::Null };
-    let view = json!(fleet.view());
+    let mut view = json!(fleet.view());
+    let own = view["replica"].clone();
+    let breakers = view["breakers"].as_object_mut().into_iter().flat_map(Map::values_mut);
+    breakers.for_each(|it| prepare(it.get_mut("troubles"), &own, details));
+    prepare(view.get_mut("silent"), &own, details);
     if details { view } else { counts(&view) }
+}
+
+/// Fits a list of troubles to its reader, and marks those of the replica `own`, which has newer word of them.
+fn prepare(troubles: Option<&mut Value>, own: &Value, details: bool) {
+    for trouble in troubles.and_then(Value::as_array_mut).into_iter().flatten() {
+        trouble["is_here"] = (trouble["replica"] == *own).into();
+        censor(trouble, details);
+    }
 }
 
 /// Names what anyone may read, so that a new part of the view is a detail until it is added here.
@@ -30,10 +43,12 @@ fn counts(view: &Value) -> Value {
         counts
     };
     let breakers = view["breakers"].as_object().into_iter().flatten();
-    let breakers =
-        breakers.map(|(name, it)| (name.clone(), only(it, &["states", "keys", "injecting"])));
+    let breakers = breakers.map(|(name, it)| {
+        (name.clone(), only(it, &["states", "keys", "injecting", "in_trouble", "troubles"]))
+    });
 
-    let mut counts = only(view, &["connected", "replicas", "skipped_records"]);
+    let mut counts =
+        only(view, &["connected", "replicas", "silent_replicas", "silent", "skipped_records"]);
     counts["breakers"] = breakers.collect::<Map<String, Value>>().into();
     counts["controls"] = each("controls").map(control).collect();
     counts["refused_settings"] = each("refused_settings").map(|_| json!({})).collect();
@@ -43,10 +58,24 @@ fn counts(view: &Value) -> Value {
 /// The keys in trouble on any replica, or an `error`.
 pub(super) async fn keys(name: Option<&str>, text: &str) -> Value {
     let Some(fleet) = fleet::current() else { return Value::Null };
-    fleet
-        .find_keys(name, text)
-        .await
-        .map_or_else(|why| json!({ "error": why.to_string() }), |it| json!(it))
+    let mut found = match fleet.find_keys(name, text).await {
+        Ok(found) => json!(found),
+        Err(why) => return json!({ "error": why.to_string() }),
+    };
+    let (own, keys) = (fleet.view().replica.into(), found["keys"].as_array_mut());
+    keys.into_iter().flatten().for_each(|it| prepare(it.get_mut("troubles"), &own, true));
+    found
+}
+
+/// Whether the fleet knows of a fault that a stop for this breaker or key could be meant for.
+#[cfg(feature = "inject")]
+pub(super) fn has_a_fault(name: &str, key: Option<&str>) -> bool {
+    let Some(view) = fleet::current().map(|it| it.view()) else { return false };
+    let ordered = view.controls.iter().filter(|it| it.name == name && it.fault.is_some());
+    let keys: Vec<Option<&str>> = ordered.map(|it| it.key.as_deref()).collect();
+    // A replica does not say which of its keys has a fault of its own.
+    let has_own = keys.is_empty() && view.breakers.get(name).is_some_and(|it| it.injecting > 0);
+    has_own || keys.iter().any(|it| it.is_none() || key.is_none() || *it == key)
 }
 
 pub(super) async fn control(

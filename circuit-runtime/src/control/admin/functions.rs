@@ -1,5 +1,7 @@
 //! A breaker's functions and options as JSON.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::dependency::Breaker;
@@ -8,7 +10,32 @@ use crate::registry::site::{Site, sites_of};
 
 /// The options that all the breaker's functions share.
 pub(super) fn shared_options(breaker: &Breaker) -> Value {
-    breaker.options().into_iter().filter(|it| it.function.is_none()).map(option).collect()
+    let shared = breaker.options().into_iter().filter(|it| it.function.is_none());
+    let with_present_value = |it: EffectiveOption| {
+        let now = (it.value == "learned").then(|| learned(breaker, it.name));
+        let mut option = option(it);
+        if let Some(now) = now {
+            option["now"] = now.into();
+        }
+        option
+    };
+    shared.map(with_present_value).collect()
+}
+
+/// What an option that is left to the breaker comes to at present.
+fn learned(breaker: &Breaker, option: &str) -> Option<String> {
+    let ([wait, longest], learned) = breaker.circuit().peek(|it| (it.waits(), it.learned()));
+    let time = match option {
+        "open_for" => wait,
+        "max_open_for" => longest,
+        "abandoned_after" => learned.overdue_after?.duration(),
+        "failure_rate" => {
+            let rate = breaker.config().failure_rate();
+            return Some(format!("{rate}%, and for quick errors only once successes have stopped"));
+        }
+        _ => return None,
+    };
+    Some(format!("{:?}", Duration::from_millis(time.as_millis() as u64)))
 }
 
 pub(super) fn functions(breaker: &Breaker) -> Value {

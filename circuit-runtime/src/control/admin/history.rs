@@ -1,6 +1,6 @@
 //! Recent transitions.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
@@ -49,8 +49,11 @@ impl History {
 
     pub(super) fn recent(&self, details: bool) -> Value {
         self.catch_up();
+        let mut seen: HashSet<(String, Option<String>)> = HashSet::new();
         let entry = |(transition, keys): &(Transition, u32)| {
             let Transition { name, key, from, to, reason, at, failed_trials, .. } = transition;
+            let is_latest = seen.insert((name.clone(), key.clone()));
+            let so_far = is_latest.then(|| failed_trials_so_far(transition)).flatten();
             json!({
                 "name": name,
                 "keyed": key.is_some(),
@@ -59,7 +62,7 @@ impl History {
                 "to": to.as_str(),
                 "reason": reason,
                 "at": timestamp(*at),
-                "failed_trials": failed_trials,
+                "failed_trials": so_far.unwrap_or(0).max(*failed_trials),
                 "keys": keys,
             })
         };
@@ -98,6 +101,14 @@ fn add(recent: &mut VecDeque<(Transition, u32)>, transition: Transition) {
         }
     }
     recent.push_front((transition, 0));
+}
+
+/// Subscribers hear of few of an outage's trials, so the present count has to come from the breaker.
+fn failed_trials_so_far(transition: &Transition) -> Option<u64> {
+    let named = crate::registry::api::breaker(&transition.name)?;
+    let breaker =
+        transition.key.as_ref().map_or(Some(named.clone()), |key| named.known_key(key))?;
+    is_trial_step(transition).then(|| breaker.circuit().peek(|it| it.journal().failed_trials()))
 }
 
 fn is_trial_step(transition: &Transition) -> bool {

@@ -9,7 +9,7 @@
 //! |---|---|
 //! | `GET /` | the status page |
 //! | `GET /breakers` | every breaker, and what has become of the settings and the fleet |
-//! | `GET /breaker?name=N` | one breaker, its last five minutes and its outages; with details, its functions, options and keys |
+//! | `GET /breaker?name=N` | one breaker, its last five minutes and the history of its trouble; with details, its functions, options and keys |
 //! | `GET /breaker?name=N&key=K` | with details: one key |
 //! | `GET /keys?search=TEXT[&name=N]` | with details: the keys that match here, and those in trouble in the fleet |
 //! | `GET /rate?name=N[&key=K]` | in a fleet: how a shared rate is divided; with details, among which replicas |
@@ -18,8 +18,8 @@
 //! | `POST /controls/inject?name=N&percent=30&expires=10m[&delay=2s]` | with a token and the feature `inject`: a fault, until `stop_injecting` |
 //! | `GET /receipt?order=NUMBER` | with a token, in a fleet: what the replicas have done with a control by now |
 //!
-//! Anyone can read names, states and counts. The details are keys, source paths, options, and the
-//! fleet's replicas and reasons. The status is 200 whatever state the breakers are in.
+//! Anyone can read names, states and counts. The details are keys, source paths, options, error texts, and
+//! the fleet's replicas and reasons. The status is 200 whatever state the breakers are in.
 //!
 //! `nest_service` answers at both `/circuit` and `/circuit/`, and `nest` only at the first.
 
@@ -37,6 +37,7 @@ mod reloads;
 mod request;
 mod sampler;
 mod trend;
+mod troubles;
 mod view;
 
 use std::sync::Arc;
@@ -66,6 +67,7 @@ macro_rules! page {
             "</style>\n<script type=\"module\">\n",
             include_str!("page/dom.js"),
             include_str!("page/words.js"),
+            include_str!("page/trouble.js"),
             include_str!("page/keys.js"),
             include_str!("page/overview.js"),
             include_str!("page/panel.js"),

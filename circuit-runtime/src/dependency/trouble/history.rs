@@ -1,39 +1,33 @@
-//! The recent outages of a name and of its keys.
+//! The recent trouble of a name and of its keys, which outlasts the trouble itself.
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, Weak};
-use std::time::Duration;
 
-use crate::base::reason::Reason;
 use crate::base::state::State;
 use crate::base::sync::unpoisoned;
 use crate::base::time::Moment;
+use crate::base::trouble::{Kind, Trouble};
 use crate::dependency::Breaker;
 use crate::dependency::keys::Key;
 use crate::policies::breaker::Change;
 
-/// This many are kept of the name, and as many of all its keys, which so cannot push the name's out.
+/// This many outages are kept of the name, as many of all its keys, and likewise of their spells. So neither keys
+/// nor spells can push out the name's outages.
 const KEPT: usize = 32;
 
-/// An outage as people read it.
+/// Trouble that has ended, or that goes on.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Logged {
-    pub(crate) key: Option<Arc<str>>,
-    /// How long ago it began.
-    pub(crate) age: Duration,
-    pub(crate) lasted: Duration,
-    pub(crate) reason: String,
-    /// Why it ended, unless it goes on.
+pub(crate) struct Past {
+    pub(crate) trouble: Trouble,
+    pub(crate) ended: Option<Moment>,
+    /// Why an outage ended. A spell just stops.
     pub(crate) ending: Option<String>,
-    pub(crate) refused: u64,
 }
 
 struct Entry {
-    key: Option<Arc<str>>,
-    began: Moment,
-    reason: String,
+    trouble: Trouble,
     /// It began by itself, and was then forced open.
     was_forced: bool,
     progress: Progress,
@@ -45,13 +39,12 @@ enum Progress {
     /// With the place where its refusals are counted. The weak reference keeps the key's address
     /// from being used again.
     OfKey(usize, Weak<Key>),
-    /// A key that was forgotten while open has no reason.
-    Ended { at: Moment, reason: Option<Reason>, refused: u64 },
+    Ended(Moment, Option<String>),
 }
 
 /// A key has no room for a count of its refusals, so each outage of a key borrows a place here.
 #[derive(Default)]
-pub(in crate::dependency) struct Log {
+pub(in crate::dependency) struct History {
     /// The address of the key that has each place, or zero. A refusal reads them without a lock.
     addresses: [AtomicUsize; KEPT],
     refused: [AtomicU64; KEPT],
@@ -60,7 +53,7 @@ pub(in crate::dependency) struct Log {
     has_dropped_some: AtomicBool,
 }
 
-impl Log {
+impl History {
     pub(in crate::dependency) fn count_refusal(&self, key: &Arc<Key>) {
         self.place_of(Arc::as_ptr(key).addr())
             .inspect(|&place| _ = self.refused[place].fetch_add(1, Relaxed));
@@ -70,16 +63,26 @@ impl Log {
         self.addresses.iter().position(|it| it.load(Relaxed) == address)
     }
 
-    fn begin(&self, entries: &mut VecDeque<Entry>, breaker: &Breaker, change: Change) {
-        let is_alike = |entry: &Entry| entry.key.is_some() == breaker.key.is_some();
+    /// Drops the oldest entry like `new`, if there are as many of those as are kept. One that has ended goes first.
+    fn make_room(&self, entries: &mut VecDeque<Entry>, breaker: &Breaker, new: &Trouble) {
+        let class = |it: &Trouble| (it.key.is_some(), it.kind == Kind::Open);
+        let is_alike = |entry: &Entry| class(&entry.trouble) == class(new);
         if entries.iter().filter(|it| is_alike(it)).count() >= KEPT {
             self.has_dropped_some.store(true, Relaxed);
             let ended = entries.iter().position(|it| is_alike(it) && !it.goes_on());
             let oldest = ended.or_else(|| entries.iter().position(is_alike));
             if let Some(mut entry) = oldest.and_then(|it| entries.remove(it)) {
-                self.end(&mut entry, breaker, change.at, None);
+                self.end(&mut entry, breaker, new.began, None);
             }
         }
+    }
+
+    fn begin(&self, entries: &mut VecDeque<Entry>, breaker: &Breaker, change: Change) {
+        let (key, cause) = (breaker.label(), breaker.in_words(change.reason, change.at));
+        let error = breaker.outage().and_then(|it| it.error);
+        let trouble =
+            Trouble { kind: Kind::Open, key, cause, began: change.at, error, calls: None };
+        self.make_room(entries, breaker, &trouble);
         let progress = match (&breaker.key, self.place_of(0)) {
             (None, _) => Progress::OfName(breaker.dependency.totals.refused_by_name()),
             (Some(key), Some(place)) => {
@@ -89,97 +92,106 @@ impl Log {
             }
             (Some(_), None) => return,
         };
-        let (key, reason) = (breaker.label(), breaker.in_words(change.reason, change.at));
-        entries.push_back(Entry { key, began: change.at, reason, was_forced: false, progress });
+        entries.push_back(Entry { trouble, was_forced: false, progress });
     }
 
-    fn end(&self, entry: &mut Entry, breaker: &Breaker, at: Moment, reason: Option<Reason>) {
-        let refused = self.refused_in(entry, breaker);
+    fn end(&self, entry: &mut Entry, breaker: &Breaker, at: Moment, ending: Option<String>) {
+        entry.trouble.calls = self.calls_of(entry, breaker);
         if let Progress::OfKey(place, _) = entry.progress {
             self.addresses[place].store(0, Relaxed);
         }
-        entry.progress = Progress::Ended { at, reason, refused };
+        entry.progress = Progress::Ended(at, ending);
     }
 
-    fn refused_in(&self, entry: &Entry, breaker: &Breaker) -> u64 {
+    fn calls_of(&self, entry: &Entry, breaker: &Breaker) -> Option<u64> {
         match entry.progress {
             Progress::OfName(before) => {
-                breaker.dependency.totals.refused_by_name().saturating_sub(before)
+                Some(breaker.dependency.totals.refused_by_name().saturating_sub(before))
             }
-            Progress::OfKey(place, _) => self.refused[place].load(Relaxed),
-            Progress::Ended { refused, .. } => refused,
+            Progress::OfKey(place, _) => Some(self.refused[place].load(Relaxed)),
+            Progress::Ended(..) => entry.trouble.calls,
         }
     }
 
     fn end_forgotten(&self, entries: &mut VecDeque<Entry>, breaker: &Breaker, now: Moment) {
-        let is_forgotten = |it: &&mut Entry| matches!(&it.progress, Progress::OfKey(_, key) if key.strong_count() == 0);
-        entries
-            .iter_mut()
-            .filter(is_forgotten)
-            .for_each(|entry| self.end(entry, breaker, now, None));
+        for entry in entries {
+            if matches!(&entry.progress, Progress::OfKey(_, key) if key.strong_count() == 0) {
+                self.end(entry, breaker, now, Some("the key was forgotten".to_owned()));
+            }
+        }
     }
 }
 
 impl Entry {
     fn goes_on(&self) -> bool {
-        !matches!(self.progress, Progress::Ended { .. })
+        !matches!(self.progress, Progress::Ended(..))
     }
 }
 
 impl Breaker {
     /// Follows each transition, in order.
-    pub(in crate::dependency) fn log_outage(&self, change: Change) {
+    pub(in crate::dependency) fn remember_a_transition(&self, change: Change) {
         let refuses = |state: State| state.refuses_all() || state == State::HalfOpen;
-        let begins = refuses(change.to);
-        let is_forced_meanwhile = change.to == State::ForcedOpen && refuses(change.from);
-        if change.is_shadow
-            || refuses(change.from) == begins && !is_forced_meanwhile
-            || !refuses(change.from) && self.is_forced_with_its_name()
-        {
+        let begins = refuses(change.to) && !self.is_forced_with_its_name();
+        if change.is_shadow || !refuses(change.from) && !begins {
             return;
         }
-        let log = self.dependency.totals.outages.get_or_init(Box::default);
-        let mut entries = unpoisoned(log.entries.lock());
-        log.end_forgotten(&mut entries, self, change.at);
+        let history = &self.troubles().history;
+        let mut entries = unpoisoned(history.entries.lock());
+        history.end_forgotten(&mut entries, self, change.at);
         if !refuses(change.from) {
-            return log.begin(&mut entries, self, change);
+            return history.begin(&mut entries, self, change);
         }
-        if let Some(entry) =
-            entries.iter_mut().find(|it| it.goes_on() && it.key.as_deref() == self.key())
+        let is_own = |it: &&mut Entry| it.goes_on() && it.trouble.key.as_deref() == self.key();
+        let Some(entry) = entries.iter_mut().find(is_own) else { return };
+        if !refuses(change.to) {
+            return history.end(entry, self, change.at, Some(change.reason.to_string()));
+        }
+        entry.was_forced |= change.to == State::ForcedOpen;
+        // A failed trial brings a newer error, and may show that a rehearsal has become a real outage.
+        if change.to == State::Open
+            && let Some(outage) = self.outage().filter(|it| it.began == entry.trouble.began)
         {
-            match is_forced_meanwhile {
-                true => entry.was_forced = true,
-                false => log.end(entry, self, change.at, Some(change.reason)),
-            }
+            entry.trouble = outage;
         }
     }
 
-    /// Whether [`Self::outages`] has every outage since the process began.
-    pub(crate) fn are_outages_complete(&self) -> bool {
-        self.dependency.totals.outages.get().is_none_or(|it| !it.has_dropped_some.load(Relaxed))
+    pub(super) fn remember_a_spell(&self, trouble: Trouble, end: Moment) {
+        let history = &self.troubles().history;
+        let mut entries = unpoisoned(history.entries.lock());
+        history.make_room(&mut entries, self, &trouble);
+        let progress = Progress::Ended(end, None);
+        entries.push_back(Entry { trouble, was_forced: false, progress });
     }
 
-    /// The recent outages of the name and all its keys, newest first.
-    pub(crate) fn outages(&self) -> Vec<Logged> {
-        let Some(log) = self.dependency.totals.outages.get() else { return Vec::new() };
-        let (now, mut entries) = (Moment::now(), unpoisoned(log.entries.lock()));
-        log.end_forgotten(&mut entries, self, now);
-        let logged = |entry: &Entry| {
-            let (end, ending) = match entry.progress {
-                Progress::Ended { at, reason: Some(reason), .. } => (at, Some(reason.to_string())),
-                Progress::Ended { at, .. } => (at, Some("the key was forgotten".to_owned())),
-                _ => (now, None),
-            };
-            Logged {
-                key: entry.key.clone(),
-                age: now.since(entry.began),
-                lasted: end.since(entry.began),
-                reason: entry.reason.clone()
-                    + if entry.was_forced { "; it was then forced open" } else { "" },
-                ending,
-                refused: log.refused_in(entry, self),
+    /// Whether [`Self::history`] has all the trouble since the process began.
+    pub(crate) fn is_history_complete(&self) -> bool {
+        self.dependency.troubles.get().is_none_or(|it| !it.history.has_dropped_some.load(Relaxed))
+    }
+
+    /// The recent trouble of a key, or of the name and all its keys, newest first.
+    pub(crate) fn history(&self) -> Vec<Past> {
+        let Some(troubles) = self.dependency.troubles.get() else { return Vec::new() };
+        let is_own = |it: &Trouble| self.key().is_none_or(|key| it.key.as_deref() == Some(key));
+        let spells = self.spells().into_iter().filter(is_own).take(KEPT);
+        let spells = spells.map(|trouble| Past { trouble, ended: None, ending: None });
+        let history = &troubles.history;
+        let mut entries = unpoisoned(history.entries.lock());
+        history.end_forgotten(&mut entries, self, Moment::now());
+        let past = |entry: &Entry| {
+            let calls = history.calls_of(entry, self);
+            let mut trouble = Trouble { calls, ..entry.trouble.clone() };
+            if entry.was_forced {
+                trouble.cause += "; it was then forced open";
+            }
+            match &entry.progress {
+                Progress::Ended(at, why) => Past { trouble, ended: Some(*at), ending: why.clone() },
+                _ => Past { trouble, ended: None, ending: None },
             }
         };
-        entries.iter().rev().map(logged).collect()
+        let kept = entries.iter().rev().filter(|it| is_own(&it.trouble)).map(past);
+        let mut all: Vec<Past> = kept.chain(spells).collect();
+        all.sort_by_key(|it| std::cmp::Reverse(it.trouble.began));
+        all
     }
 }

@@ -6,7 +6,7 @@ use super::phase::Phase;
 use super::rush::SHORTEST_CALL;
 use super::ticket::Weight;
 use super::window::Sample;
-use super::{Judgement, Machine, Outcome, Role, ServerWait, Shape, Ticket};
+use super::{Blame, Judgement, Machine, Outcome, Role, ServerWait, Shape, Ticket};
 use crate::base::reason::Causes;
 use crate::base::state::State;
 use crate::base::time::{Moment, Span};
@@ -53,6 +53,15 @@ impl Machine {
             self.calls.learn_from_a_lost_race(age.min(Span::new(caps::ANSWER)), now);
         }
         judgement
+    }
+
+    /// Notes whose failure an attempt's was, and returns whether it is one of the few to be looked at for people.
+    #[inline(never)]
+    pub(crate) fn blame(&mut self, blame: Blame, now: Moment) -> bool {
+        let (is_unwell, is_news) = (self.is_unwell(), self.journal.has_news());
+        let symptoms = self.journal.symptoms_mut();
+        symptoms.note_failure(blame, now);
+        symptoms.take_a_look(blame, is_unwell, is_news, now)
     }
 
     /// A call has been answered whose deadline `allowed` it this long.

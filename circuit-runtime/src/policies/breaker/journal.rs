@@ -1,9 +1,9 @@
 //! The breaker's transitions, until metrics, logs and subscribers have been told of them.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::time::Duration;
 
+use super::symptoms::Symptoms;
 use super::window::Counts;
 use crate::base::reason::Reason;
 use crate::base::state::State;
@@ -12,11 +12,6 @@ use crate::base::time::Moment;
 /// During an outage, logs and subscribers hear of at most one failed trial in this time. They hear of every one if
 /// the user has set the pace of trials.
 const NEWS_INTERVAL: Duration = Duration::from_secs(30);
-
-/// While calls fail, the text of an error is saved once in each `ERROR_INTERVAL`. A saved text is shown until it is
-/// `ERROR_AGE` old.
-const ERROR_INTERVAL: Duration = Duration::from_secs(1);
-const ERROR_AGE: Duration = Duration::from_secs(600);
 
 /// A transition that nobody has been told of yet.
 #[derive(Clone, Copy, Debug)]
@@ -40,22 +35,6 @@ pub(crate) enum Audience {
     Metrics,
     /// Logs and subscribers, to bring them up to date before the outage ends.
     Logs,
-}
-
-/// The news that most calls have begun to fail although the breaker is closed, or no longer do.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct PartialFailure {
-    pub(crate) is_failing: bool,
-    pub(crate) failed: u64,
-    pub(crate) calls: u64,
-}
-
-/// What only a breaker that has had failures keeps.
-#[derive(Debug, Default)]
-struct Failures {
-    untold: Option<PartialFailure>,
-    /// The text of a recent error, and when that came.
-    last_error: Option<(Arc<str>, Moment)>,
 }
 
 /// The first opening of an outage. It stands until the breaker closes, also through `force_open`.
@@ -87,13 +66,14 @@ pub(crate) struct Journal {
     since: Moment,
     reason: Reason,
     outage: Option<Box<Outage>>,
-    failures: Option<Box<Failures>>,
+    /// Only a breaker that has had a failure has this.
+    symptoms: Option<Box<Symptoms>>,
 }
 
 impl Journal {
     pub(super) fn new(now: Moment) -> Self {
         let (changes, reason) = (VecDeque::new(), Reason::Created);
-        Self { changes, overdue_calls: 0, since: now, reason, outage: None, failures: None }
+        Self { changes, overdue_calls: 0, since: now, reason, outage: None, symptoms: None }
     }
 
     pub(crate) fn since(&self) -> Moment {
@@ -108,39 +88,28 @@ impl Journal {
         self.outage.as_ref().map(|it| it.onset)
     }
 
-    pub(super) fn failed_trials(&self) -> u64 {
+    pub(crate) fn failed_trials(&self) -> u64 {
         self.outage.as_ref().map_or(0, |it| it.failed_trials)
     }
 
     #[inline]
     pub(crate) fn has_news(&self) -> bool {
-        !self.changes.is_empty()
-            || self.overdue_calls > 0
-            || self.failures.as_ref().is_some_and(|it| it.untold.is_some())
+        !self.changes.is_empty() || self.overdue_calls > 0
     }
 
-    pub(crate) fn take_partial_failure(&mut self) -> Option<PartialFailure> {
-        self.failures.as_mut()?.untold.take()
+    pub(crate) fn symptoms(&self) -> Option<&Symptoms> {
+        self.symptoms.as_deref()
     }
 
-    pub(super) fn note_partial_failure(&mut self, news: PartialFailure) {
-        self.failures.get_or_insert_default().untold = Some(news);
+    pub(crate) fn symptoms_mut(&mut self) -> &mut Symptoms {
+        self.symptoms.get_or_insert_default()
     }
 
-    pub(crate) fn last_error(&self, now: Moment) -> Option<Arc<str>> {
-        let (text, at) = self.failures.as_ref()?.last_error.as_ref()?;
-        (now < at.plus(ERROR_AGE)).then(|| Arc::clone(text))
-    }
-
-    /// Whether to save the text of the error that has just come: the saved text is missing or old, or there is news
-    /// that is about to be reported.
-    pub(super) fn needs_an_error(&self, now: Moment) -> bool {
-        let last = self.failures.as_ref().and_then(|it| it.last_error.as_ref());
-        self.has_news() || last.is_none_or(|(_, at)| now >= at.plus(ERROR_INTERVAL))
-    }
-
-    pub(crate) fn note_error(&mut self, text: Arc<str>, now: Moment) {
-        self.failures.get_or_insert_default().last_error = Some((text, now));
+    #[inline]
+    pub(crate) fn note_answer(&mut self) {
+        if let Some(symptoms) = &mut self.symptoms {
+            symptoms.note_answer();
+        }
     }
 
     pub(crate) fn take_change(&mut self) -> Option<Change> {
@@ -161,6 +130,12 @@ impl Journal {
 
     /// Does nothing during an outage. `window` is what the window held when the breaker opened.
     pub(super) fn begin_outage(&mut self, reason: Reason, window: Counts, at: Moment) {
+        if reason.hung_calls().is_some() {
+            self.symptoms_mut().note_no_answer(at);
+        }
+        if self.outage.is_none() && !reason.involves_errors() {
+            self.forget_the_error();
+        }
         let counts = match reason {
             Reason::Silence { calls: failed @ calls }
             | Reason::Stuck { stuck: failed, calls, .. } => {
@@ -174,7 +149,15 @@ impl Journal {
     }
 
     pub(super) fn end_outage(&mut self) {
-        self.outage = None;
+        if self.outage.take().is_some() {
+            self.forget_the_error();
+        }
+    }
+
+    fn forget_the_error(&mut self) {
+        if let Some(symptoms) = &mut self.symptoms {
+            symptoms.forget_the_error();
+        }
     }
 
     /// Notes a transition. With `spares_logs`, most failed trials reach only the metrics.

@@ -131,7 +131,7 @@
 //!
 //! 32. **A partial failure is reported after five seconds** (`Partial`). Most calls fail, rule 4 keeps the
 //!     breaker closed, and somebody on call has to know.
-//!     Test: `a_partial_failure_is_logged_once_with_its_error_and_so_is_its_end`.
+//!     Test: `a_partial_failure_is_logged_once_a_minute_with_its_error`.
 //! 33. **A replica with no recent success opens when the others have** (`Down`). A quiet replica would
 //!     need minutes to see an outage by itself.
 //!     Test: `it_follows_the_others_unless_it_has_had_a_success_in_ten_seconds`.
@@ -150,6 +150,7 @@ mod rules;
 mod rush;
 #[cfg_attr(not(feature = "stream"), expect(dead_code))]
 mod streams;
+mod symptoms;
 mod throttle;
 mod ticket;
 mod tracker;
@@ -166,13 +167,12 @@ use crate::base::time::Moment;
 use crate::options::Config;
 use closed::Closed;
 use journal::Journal;
-#[cfg(feature = "admin")]
-pub(crate) use journal::Onset;
-pub(crate) use journal::{Audience, Change, PartialFailure};
+pub(crate) use journal::{Audience, Change};
 use phase::Phase;
 pub(crate) use readings::Learned;
 use recovery::Recovery;
 use rules::Rules;
+pub(crate) use symptoms::{Blame, Symptoms};
 pub(crate) use throttle::ServerWait;
 use throttle::Throttle;
 pub(crate) use ticket::{Generation, Judgement, Outcome, Repetition, Role, Shape, Ticket};

@@ -9,8 +9,10 @@ use super::down::Down;
 use super::journal::Journal;
 use super::window::Counts;
 use super::{Generation, MAX_AGE, Machine, Ticket, pace};
+use crate::base::reason::Reason;
 use crate::base::state::State;
 use crate::base::time::{Moment, Span};
+use crate::base::trouble::LastError;
 use crate::options::Config;
 use crate::policies::measure::Successes;
 use crate::policies::retry::Retries;
@@ -68,20 +70,44 @@ impl Machine {
         self.phase.closed()?.failing_since()
     }
 
-    /// Whether to save the text of the error that has just come. Formatting it takes time, which is not worth
-    /// spending while only a few calls fail.
-    pub(crate) fn wants_an_error(&self, now: Moment) -> bool {
-        let is_unwell = |it: &Closed| it.counts().failed * 4 > it.counts().calls || it.streak() > 1;
-        self.phase.closed().is_none_or(is_unwell) && self.journal.needs_an_error(now)
+    /// Whether it is closed, although `rate` percent of its calls fail.
+    pub(crate) fn fails_at(&self, rate: f64, now: Moment) -> bool {
+        self.phase.closed().is_some_and(|it| it.fails_at(rate, &self.config, &self.calls, now))
     }
 
-    /// The text of a recent error, if errors are why the breaker is open or reports a partial failure.
-    pub(crate) fn last_error(&self, now: Moment) -> Option<Arc<str>> {
-        let is_for_errors =
-            |down: &Down| down.cause().involves_errors() || self.journal.reason().involves_errors();
-        let is_ailing =
-            self.failing_since().is_some() || self.phase.down().is_some_and(is_for_errors);
-        self.journal.last_error(now).filter(|_| is_ailing)
+    /// When the first failure since the last answer came.
+    pub(crate) fn down_since(&self) -> Option<Moment> {
+        self.journal.symptoms()?.down_since()
+    }
+
+    /// Whether it is anything but closed with a few scattered failures.
+    pub(super) fn is_unwell(&self) -> bool {
+        let is_unwell = |it: &Closed| it.counts().failed * 8 > it.counts().calls || it.streak() > 1;
+        self.phase.closed().is_none_or(is_unwell)
+    }
+
+    /// The last error of the outage, or a recent one if many calls fail.
+    pub(crate) fn last_error(&self, now: Moment) -> Option<LastError> {
+        let since = self.journal.onset().map_or(now, |it| it.at);
+        self.journal.symptoms().filter(|_| self.is_unwell())?.error_since(since)
+    }
+
+    /// How calls have been failing, however few, and with what error.
+    pub(crate) fn failures(&self, now: Moment) -> (Reason, Option<LastError>) {
+        let Counts { failed, calls, .. } = self.counts();
+        let causes = self.phase.closed().filter(|_| failed > 0).map(Closed::causes);
+        let in_the_window = causes.map(|causes| Reason::Failures { failed, calls, causes });
+        let symptoms = self.journal.symptoms().filter(|_| causes.is_none_or(|it| it.error));
+        let reason = in_the_window.or(self.journal.onset().map(|it| it.reason));
+        (reason.unwrap_or(Reason::Failure), symptoms.and_then(|it| it.error_since(now)))
+    }
+
+    /// The wait between trials: the present one in an outage, and otherwise the first. And the longest, for now.
+    #[cfg(feature = "admin")]
+    pub(crate) fn waits(&self) -> [Duration; 2] {
+        let wait =
+            self.phase.down().map_or(pace::FIRST, |it| it.next_trial().since(it.pace().since()));
+        [wait, wait.max(pace::LONGEST)]
     }
 
     /// Whether it observes, and would otherwise be open or half-open.
@@ -108,7 +134,7 @@ impl Machine {
         if self.phase.down().is_some() { self.opening_counts() } else { self.counts() }.ratios()
     }
 
-    fn opening_counts(&self) -> Counts {
+    pub(crate) fn opening_counts(&self) -> Counts {
         self.journal.onset().map(|it| it.counts).unwrap_or_default()
     }
 

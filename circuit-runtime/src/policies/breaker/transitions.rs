@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::closed::Closed;
 use super::down::{Down, Trials};
-use super::journal::PartialFailure;
 use super::phase::Phase;
 use super::ticket::Repetition;
 use super::ticket::Weight;
@@ -48,15 +47,8 @@ impl Machine {
         if let Some(reason) = self.reason_to_open(sample, began, now) {
             self.open(reason, now);
         } else if let Some(closed) = self.phase.closed_mut().filter(|_| self.rules.tolerates_errors)
-            && closed.look_for_a_partial_failure(&self.config, &self.calls, now)
         {
-            let (is_failing, counts) = (closed.failing_since().is_some(), closed.counts());
-            self.journal.note_partial_failure(PartialFailure {
-                is_failing,
-                failed: counts.failed,
-                calls: counts.calls,
-            });
-            self.quiet_until = Moment::LONG_AGO;
+            closed.look_for_a_partial_failure(&self.config, &self.calls, now);
         }
     }
 

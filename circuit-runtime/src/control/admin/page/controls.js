@@ -1,7 +1,7 @@
 // The controls: asking first, sending, and saying only what is known of the result.
 
 const CONTROL_MS = 15000;
-/** A replica that has died is counted for ten seconds, so a receipt is followed for longer than that. */
+/** A replica that has died is pending for ten seconds, so a receipt is followed for longer than that. */
 const RECEIPT_MS = 60000;
 const KEYS_NAMED = 10;
 /** A control of the state: what it does, and whether a breaker is still as it left it. */
@@ -34,16 +34,17 @@ function report(target, kind, text, more = {}) {
 
 /** `sent` is the control's label, its `holds`, and when it was answered. */
 function reportReceipt(target, receipt, sent) {
-  const { scope, applied, replicas, pending, problems, notes = [] } = receipt;
+  const { scope, applied, replicas, pending, problems, notes = [], had_fault } = receipt;
+  if (had_fault === false && applied === replicas) return report(target, "unknown", "Nothing to stop: no fault was being injected.");
   const where = scope === "fleet" ? `${applied} of ${plural(replicas, "replica")}` : "this replica";
   const [kind, verdict] = applied > 0 && applied === replicas ? ["done", "Done:"] : pending ? ["unknown", "Stored, and so far"] : applied ? ["unknown", "Partly done:"] : ["bad", "No effect:"];
   const causes = [...new Set(problems.map((it) => it.problem))];
-  const cause = (problem) => [`${problem[0].toUpperCase()}${problem.slice(1)}. `, dim(foreign(problems.filter((it) => it.problem === problem).map((it) => it.replica).join(", ")))];
-  const words = [`${verdict} ${sent.label.toLowerCase()} applied on ${where} at ${new Date(sent.at).toLocaleTimeString()}.`, pending > 0 && ` Waiting for ${pending}.`, list([...causes.map(cause), ...notes.map((it) => [foreign(it.replica), ": ", foreign(it.problem), "."])])];
-  report(target, kind, words, { sent, order: pending > 0 && receipt.order });
+  const cause = (problem) => [`${capital(problem)}. `, dim(foreign(problems.filter((it) => it.problem === problem).map((it) => it.replica).join(", ")))];
+  const words = [`${verdict} ${sent.label.toLowerCase()} applied on ${where} at ${timeOfDay(sent.at)}.`, pending > 0 && ` Waiting for ${pending}.`, list([...causes.map(cause), ...notes.map((it) => [foreign(it.replica), ": ", foreign(it.problem), "."])])];
+  report(target, kind, words, { sent, order: applied < replicas && receipt.order });
 }
 
-/** Asks again for a receipt that some replica has yet to answer. */
+/** Asks again for a receipt that some replica has yet to answer. A silent one may come back, or be replaced. */
 async function followReceipt(target) {
   const outcome = outcomes.get(`${query(target)}`);
   if (!outcome?.order || Date.now() > outcome.sent.at + RECEIPT_MS) return;
@@ -78,7 +79,8 @@ function showQuestion() {
   const keys = target.key === null && overview.breakers.some((it) => it.name === target.name && keyCount(it)) && " and all its keys";
   fill("question", `${control.question ?? button.textContent} `, make("strong", {}, foreign(title(target))), keys,
     ` ${reachesFleet() ? everywhere : "on this replica only"}? ${control.effect}`);
-  fill("consequences", control.endsKeys && endedControls(target), reachesFleet() && !overview.fleet.connected && text(bad("The fleet's store is lost, so only this replica can be reached.")));
+  fill("consequences", control.endsKeys && endedControls(target), !reachesFleet() && text("A restart of this replica undoes it."),
+    reachesFleet() && !overview.fleet.connected && text(bad("The fleet's store is lost, so only this replica can be reached.")));
   fill("proceed", button.textContent);
   byId("fleet-options").hidden = !overview.fleet;
   byId("expires").disabled = !reachesFleet() || !control.expires;
@@ -96,7 +98,13 @@ function askFirst({ target: button }) {
   asked = { button, target: selected() };
   [byId("scope").value, byId("reason").value, byId("expires").value] = ["fleet", "", ""];
   for (const input of byId("confirm").querySelectorAll(".options input")) input.value = input.defaultValue;
+  showDialog();
+}
+
+/** `problem` is what the service found wrong with the values, which are still as they were typed. */
+function showDialog(problem) {
   showQuestion();
+  fillOrHide("mistake", problem && bad(`Not done: ${problem}.`));
   byId("confirm").showModal();
 }
 
@@ -114,6 +122,9 @@ async function sendControl() {
   const answer = await ask(`controls/${button.value}?${parameters}`, "POST", CONTROL_MS);
   if (!answer.error) {
     reportReceipt(target, answer, { label: button.textContent, holds: CONTROLS[button.value].holds, at: Date.now() });
+  } else if (answer.status === 400 && selected() && isSame(selected(), target)) {
+    outcomes.delete(`${query(target)}`);
+    showDialog(answer.error);
   } else if (answer.unchanged || answer.status < 500) {
     const remedy = answer.status === 503 ? " Choose “This replica only” to control the replica that answers." : "";
     report(target, "bad", `Not done: ${answer.status === 401 ? "the token is wrong" : answer.error}.${remedy}`);

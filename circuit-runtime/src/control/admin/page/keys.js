@@ -17,6 +17,7 @@ async function refreshKeys() {
     find(search || Object.values(overview.fleet?.breakers ?? {}).some(hasTrouble), { search }),
     find(target && hasTrouble(overview.fleet?.breakers[target.name]), { name: target?.name, search: target?.key ?? "" }),
   ]);
+  await released;
   if (askedAt < keysAskedAt || (outOfTouch && overview.details)) return;
   keysAskedAt = askedAt;
   Object.assign(foundKeys, { overview: all && { ...all, search }, panel: hash === location.hash ? own : null });
@@ -30,15 +31,15 @@ function places({ states, replicas }) {
 }
 
 function keyRow(key, label = keyLink(key)) {
-  const { state, kind, label: stateLabel, why } = condition(key);
+  const { state, kind, label: stateLabel, why, lead } = condition(key);
   const { states, odd } = inFleet(key);
   const here = state === "closed" ? `${recent(key).worst} of ${plural(key.calls, "call")}` : why;
-  return row(`${query(key)}`, pill(kind, stateLabel), label, [dim(here, delays(key)), states && make("div", { class: "dim" }, places({ states, replicas: odd }))]);
+  return row(`${query(key)}`, pill(kind, stateLabel), label, [dim(here, leadingError(key, lead), delays(key)), states && make("div", { class: "dim" }, places({ states, replicas: odd }))]);
 }
 
 /** This replica's keys, after those that it does not list and that are in trouble elsewhere. */
 function merged(here, inTrouble) {
-  const isTroubled = (key) => key.state !== "closed" || inTrouble.some((it) => isSame(it, key));
+  const isTroubled = (key) => key.state !== "closed" || key.troubles.length || inTrouble.some((it) => isSame(it, key));
   const others = inTrouble.filter((key) => !here.some((it) => isSame(it, key)));
   return [...here.filter(isTroubled), ...others.map((it) => ({ ...absent(it), unlisted: true })), ...here.filter((it) => !isTroubled(it))];
 }

@@ -3,10 +3,13 @@
 const REFRESH_MS = 2000;
 const READ_MS = 5000;
 const TYPING_MS = 250;
+const PRESS_MS = 1000;
 const BASE = location.origin + location.pathname.replace(/\/?$/, "/");
 
 let overview = { breakers: [] };
 let typing = null;
+/** Resolves once no finger or button is down. Redrawing before then could move a link from under it. */
+let released = null;
 let [answeredAt, outOfTouch, shownAskedAt] = [null, false, 0];
 /** `tokenIsRight` is null until the service has answered a request that carried the token. */
 let [token, tokenIsRight] = ["", null];
@@ -42,13 +45,14 @@ async function ask(path, method = "GET", limit = READ_MS) {
 async function refresh() {
   const [askedAt, hash, target, tokenSent] = [performance.now(), location.hash, selected(), token];
   const [all, history, detail] = await Promise.all([ask("breakers"), ask("transitions"), target && ask(`breaker?${query(target)}`)]);
+  await released;
   if (askedAt < shownAskedAt) return;
   shownAskedAt = askedAt;
   const focused = document.activeElement;
 
   outOfTouch = !all.breakers;
   if (!outOfTouch) {
-    [overview, answeredAt] = [all, new Date().toLocaleTimeString()];
+    [overview, answeredAt] = [all, timeOfDay(Date.now())];
     if (token === tokenSent) tokenIsRight = all.details;
     fill("updated", `Updated ${answeredAt}`);
   }
@@ -111,6 +115,12 @@ byId("token").addEventListener("change", () => {
   showToken();
   for (const [target, { kind }] of outcomes) if (kind === "bad") outcomes.delete(target);
   refresh();
+});
+addEventListener("pointerdown", () => {
+  released = new Promise((resolve) => {
+    setTimeout(resolve, PRESS_MS);
+    for (const end of ["click", "pointercancel"]) addEventListener(end, () => setTimeout(resolve), { once: true });
+  });
 });
 addEventListener("hashchange", ({ oldURL }) => follow(new URL(oldURL).hash));
 addEventListener("keydown", keepFocusInPanel);

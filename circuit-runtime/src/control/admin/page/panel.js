@@ -1,6 +1,8 @@
 // The panel of one breaker or key.
 
 const CHART = { shortest: 30, height: 60, lines: ["calls", "failed", "refused"] };
+/** A few seconds without an answer may be a single failed call. */
+const LONG_DOWN = 60;
 
 /** The last good answer about the open panel's breaker or key, and what went wrong since. */
 let panel = {};
@@ -23,16 +25,19 @@ function chart(steps) {
   const box = { viewBox: `0 -2 ${width} ${CHART.height + 4}`, preserveAspectRatio: "none", "aria-hidden": true };
   return make("figure", { id: "chart" }, make("svg", box, lines.map(draw)), make("figcaption", {},
     lines.map((line) => [make("span", { class: line }, `${sum(steps.map((it) => it[line]))} ${line}`), " "]),
-    dim("in the last ", duration(seconds), `, at most ${Number(peak.toPrecision(2))} a second`)));
+    dim(overview.fleet && "on this replica ", "in the last ", duration(seconds), `, at most ${Number(peak.toPrecision(2))} a second`)));
 }
 
 function summary(detail) {
-  const { kind, label, why, seconds, trial } = condition(detail);
+  const { kind, label, why, seconds, trial, troubles, lead } = condition(detail);
   const { calls, failed, slow } = recent(detail);
   const { states, odd, keys } = inFleet(detail);
   const isOwn = (control) => control.name === detail.name && (detail.key === null || control.key === detail.key || (control.key ?? control.keyed ?? false) === false);
   const outage = earlierOutage(detail);
   const hasKeys = keyCount(detail) > 0;
+  // The first line has said all of this replica's leading trouble, and little of another's.
+  const ownLead = lead?.is_here ? lead : undefined;
+  const isUntold = (it) => !troubles.some((trouble) => trouble.replica === it.replica && (detail.key !== null || rankOf(trouble.kind) === rankOf(it.state)));
   const injected = faults(detail);
   return [
     injected.length && make("div", { class: "injected", "data-id": "injected" }, make("strong", {}, "Injected fault"), injected),
@@ -40,25 +45,19 @@ function summary(detail) {
     outage && text(outage),
     detail.outage && detail.reason !== why && text(`Latest: ${detail.reason}.`),
     typeof trial === "number" && text(trial < 0.5 ? "The next call is a trial." : ["Next trial in ", duration(trial), "."]),
+    leadingError(detail, ownLead),
+    list(troubles.filter((it) => it !== ownLead).map((it) => troubleLine(detail, it))),
+    detail.down_seconds >= LONG_DOWN && text("Every call on this replica has failed for ", duration(detail.down_seconds), "."),
     delays(detail),
     lowPriority(detail),
     hasKeys && text(dim(`Calls without a key: ${words(detail.state)}.`)),
     calls && text(dim(`${hasKeys ? "Windows of all keys" : "Window"}: ${plural(calls, "call")}, ${percent(failed, calls)} failed, ${percent(slow, calls)} slow.`)),
-    states && text(`${detail.key === null ? "Replicas" : "In trouble on replicas"}: ${tally(states)}.`),
-    list(odd?.map(oddOne)),
+    states && text(`${detail.key === null ? "Replicas" : "In trouble on replicas"}: ${replicasInFleet(inFleet(detail))}.`),
+    list(odd?.filter(isUntold).map(oddOne)),
     keys && text(`Keys: ${keysInFleet(keys)}.`),
     list(overview.fleet?.controls.filter(isOwn).map(fleetControl)),
     detail.trend?.length && chart(detail.trend),
   ];
-}
-
-function outageRow(detail, outage) {
-  const { key, keyed, began, seconds, reason, ending, refused } = outage;
-  const which = keyed && detail.key === null && [key === null ? "A key" : keyLink({ name: detail.name, key }), ": "];
-  return row(`${keyed} ${key}`, [
-    text(when(began), ", ", ending ? ["for ", duration(seconds)] : bad(duration(seconds), " so far"), `, ${plural(refused, "call")} refused`),
-    dim(which, `${reason}.`, ending && ` Ended: ${ending}.`),
-  ]);
 }
 
 function functionRow({ name, location, fallback, options }) {
@@ -89,9 +88,9 @@ async function refreshRate(target) {
 }
 
 function facts(detail) {
-  const history = detail.are_outages_complete === false ? "Older outages have been dropped." : detail.outages?.length === 0 && "No outage on this replica since it started.";
-  const outages = [sharedRate(detail), table("outages", "Recent outages on this replica", detail.outages?.map((it) => outageRow(detail, it))), history && text(dim(history))];
-  if (!overview.details) return [outages, text(dim(overview.controls ? "Enter the token to see keys, functions and options." : "This service shows states and counts only."))];
+  const history = detail.are_outages_complete === false ? "Older trouble has been dropped." : detail.history?.length === 0 && "No trouble on this replica since it started.";
+  const outages = [sharedRate(detail), table("outages", "Recent trouble on this replica", detail.history?.map((it) => historyRow(detail, it))), history && text(dim(history))];
+  if (!overview.details) return [outages, text(dim(overview.controls ? "Enter the token to see errors, keys, functions and options." : "This service shows states and counts only."))];
   const all = detail.key === null ? merged(detail.keys ?? [], fleetKeys("panel")) : [];
   const heading = detail.keys?.length ? `Keys (${detail.keys.length} of ${keyCount(detail)} here)` : "Keys";
   const keys = [table("keys", heading, all.map((it) => keyRow(it))), keyNotes(foundKeys.panel)];

@@ -1,18 +1,23 @@
 // What the numbers mean, in words.
 
-const WORST_FIRST = ["open", "forced_open", "half_open", "failing", "bypassed", "observe_only", "ramping", "closed"];
+const WORST_FIRST = ["open", "forced_open", "half_open", "bypassed", "observe_only", "failing", "ramping", "refusing", "delaying", "closed"];
+/** What may be wrong with a breaker that is closed. */
+const WHILE_CLOSED = WORST_FIRST.slice(WORST_FIRST.indexOf("failing"), -1);
 const FAULTS_SHOWN = 3;
 
 const words = (state) => state.replace("_", state === "half_open" ? "-" : " ");
 const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 const percent = (part, whole) => (part && part * 100 < whole ? "<1%" : `${Math.round((part * 100) / (whole || 1))}%`);
-const when = (time) => new Date(time).toLocaleString();
+const capital = (phrase) => phrase[0].toUpperCase() + phrase.slice(1);
+const when = (time) => new Date(time).toLocaleString(undefined, { timeZoneName: "short" });
+const timeOfDay = (time) => new Date(time).toLocaleTimeString(undefined, { timeZoneName: "short" });
 const title = ({ name, key, keyed }) => (typeof key === "string" ? `${name} / ${key || "(empty)"}` : keyed ? `${name} / a key` : name);
 const sum = (numbers) => numbers.reduce((total, it) => total + it, 0);
 const keyCount = (breaker) => sum(Object.values(breaker.keys_by_state ?? {}));
 const tally = (counts) => WORST_FIRST.filter((it) => counts[it]).map((it) => `${counts[it]} ${words(it)}`).join(", ");
 const waitingCalls = (breaker) => (breaker.waiting ?? 0) + (breaker.all_keys?.waiting ?? 0);
-const isTripped = (state) => state === "open" || state === "half_open";
+/** A row keeps its place while trials take it between open and half-open. */
+const rankOf = (state) => WORST_FIRST.indexOf(state === "half_open" ? "open" : state);
 const isSame = (a, b) => a.name === b.name && a.key === b.key;
 
 /** The options whose value can be a bare number, and what it counts. */
@@ -21,7 +26,8 @@ const UNITS = {
   half_open_calls: "call", max_concurrent: "call", max_concurrent_total: "call", max_keys: "key",
 };
 
-function withUnit({ name, value }) {
+function withUnit({ name, value, now }) {
+  if (now) return `${value}, now ${now}`;
   const unit = /^[\d.]+$/.test(value) && UNITS[name];
   return unit === "%" ? `${value}%` : unit ? plural(Number(value), unit) : value;
 }
@@ -29,12 +35,18 @@ function withUnit({ name, value }) {
 /** Stands for a breaker or key that only other replicas have. */
 const absent = ({ name, key = null }) => ({ name, key, state: null, calls: 0, failed: 0, slow: 0 });
 
-/** What the replicas say of a breaker or key: `states`, the `odd` ones out, and a breaker's `keys`. */
+/** What the replicas say of a breaker or key: `states`, `troubles`, the `odd` ones out, and a breaker's `keys`. */
 function inFleet({ name, key }) {
   if (!overview.fleet?.connected) return {};
   if (key === null) return Object.hasOwn(overview.fleet.breakers, name) ? overview.fleet.breakers[name] : {};
   const found = [...fleetKeys("panel"), ...fleetKeys("overview")].find((it) => isSame(it, { name, key }));
-  return found ? { states: found.states, odd: found.replicas } : {};
+  return found ? { states: found.states, odd: found.replicas, troubles: found.troubles } : {};
+}
+
+/** The replicas by state, and how many of the closed ones are in trouble. */
+function replicasInFleet({ states, in_trouble }) {
+  const closed = tally({ ...in_trouble, open: 0 });
+  return closed ? `${tally(states)} (${closed})` : tally(states);
 }
 
 const keysInFleet = (counts) => WORST_FIRST.filter((it) => counts[it]).map((it) => `${words(it)} on ${plural(counts[it], "replica")}`).join(", ");
@@ -50,9 +62,9 @@ function duration(seconds) {
 }
 
 /** A trial needs a call to make it, so one that is due may be a long time coming. */
-const untilTrial = (seconds) => (typeof seconds === "number" && seconds < 0.5 ? "due" : duration(seconds));
+const untilTrial = (seconds) => typeof seconds === "number" && (seconds < 0.5 ? "due" : ["in ", duration(seconds)]);
 
-/** A replica that is in trouble: where, why and since when. */
+/** A replica that differs from the others: where, why and since when. */
 const oddOne = (it) => [foreign(it.replica), ` is ${words(it.state)}`, it.since_millis && ` since ${when(it.since_millis)}`, it.reason && [": ", foreign(it.reason)]];
 
 /** The windows of a breaker and all its keys, taken together. */
@@ -62,56 +74,18 @@ function recent(breaker) {
   return { calls, failed, slow, worst, unwell: Math.max(failed, slow) / (calls || 1) };
 }
 
-/** A closed breaker is "failing" while most of its calls fail, and "ramping" while it gives traffic back. */
-const ownCondition = (it) => (typeof it.failing_seconds === "number" ? "failing" : it.ramp_limit ? "ramping" : (it.state ?? "closed"));
-
-/** The worst that is true of a breaker and its keys, or else of its other replicas. Rows, tiles and the panel all show this. */
-function condition(breaker) {
-  const own = ownCondition(breaker);
-  const keys = { ...breaker.keys_by_state, failing: breaker.all_keys?.failing, ramping: breaker.all_keys?.ramping };
-  const { states: replicas = {}, keys: theirKeys = {} } = inFleet(breaker);
-  const here = WORST_FIRST.find((it) => it === own || keys[it]);
-  const state = ["closed", "ramping"].includes(here) ? WORST_FIRST.find((it) => it === here || replicas[it] || theirKeys[it]) : here;
-  // A row keeps its place while trials take it between open and half-open.
-  const rank = WORST_FIRST.indexOf(state === "half_open" ? "open" : state);
-  const found = { state, rank, kind: state === "closed" && (recent(breaker).unwell || faults(breaker).length) ? "unwell" : state };
-  const ownPart = breaker.state ? `${words(own)} on this replica` : breaker.unlisted ? "not listed by this replica" : "not in use on this replica";
-  if (state === own) {
-    // Trials do not restart an outage's clock. A control has a clock of its own.
-    const seconds = (isTripped(state) && breaker.outage?.seconds) || breaker.failing_seconds || breaker.in_state_seconds;
-    return { ...found, label: words(state), why: breaker.state ? ownReason(breaker) : ownPart, seconds, trial: breaker.next_trial_seconds };
-  }
-  if (!keys[state]) {
-    const ofKeys = fleetKeys("overview").filter((it) => it.name === breaker.name).flatMap((it) => it.replicas);
-    const first = (replicas[state] ? inFleet(breaker).odd : ofKeys)?.find((it) => it.reason && (it.state === state || isTripped(it.state)));
-    const [why, seconds] = first ? [`on ${first.replica}, ${first.reason}; ${ownPart}`, Math.max(0, (Date.now() - first.since_millis) / 1000)] : [ownPart];
-    return { ...found, label: `${replicas[state] ? "" : "keys "}${words(state)} in the fleet`, why, seconds };
-  }
-  const wouldOpen = breaker.all_keys.would_open ? `; ${breaker.all_keys.would_open} would be open` : "";
-  const why = `of ${plural(keyCount(breaker), "key")}, ${tally({ ...keys, closed: 0 })}${wouldOpen}`;
-  return { ...found, label: `keys ${words(state)}`, why, seconds: breaker.all_keys.longest_outage_seconds };
-}
-
-function ownReason(breaker) {
-  if (ownCondition(breaker) === "failing") return `${breaker.failed} of the last ${breaker.calls} calls failed, but it refuses none, since others succeed`;
-  if (breaker.ramp_limit) return `allows ${plural(breaker.ramp_limit, "call")} at once after a relapse, and has refused ${breaker.ramp_refusals}`;
-  if (breaker.would_open) return `${breaker.reason}, and would be open now`;
-  return (isTripped(breaker.state) && breaker.outage?.reason) || breaker.reason;
-}
-
 /** The outage that a breaker was already in when it was forced open. */
 function earlierOutage({ state, outage, in_state_seconds, reason }) {
   const isEarlier = state === "forced_open" && outage && outage.seconds > in_state_seconds && outage.reason !== reason;
   return isEarlier && ["The outage began ", duration(outage.seconds), ` ago: ${outage.reason}.`];
 }
 
-/** The last error, what the server has asked for, and how many calls wait, as lines. */
+/** What the server has asked for, and how many calls wait, as lines. */
 function delays(breaker) {
   const { name, paused_seconds, all_keys: keys } = breaker;
   const pause = (it, index) => [index ? ", " : ": ", keyLink({ name, key: it.key }), " (", duration(it.paused_seconds), " left)"];
-  const [calls, error] = [waitingCalls(breaker), breaker.last_error ?? keys?.last_error];
+  const calls = waitingCalls(breaker);
   return present([
-    error && make("div", {}, "Last error: ", foreign(error)),
     typeof paused_seconds === "number" && make("div", {}, "Paused at the server's request, with ", duration(paused_seconds), " left."),
     keys?.paused && make("div", {}, `${plural(keys.paused, "key")} paused at the server's request`, keys.longest_pauses?.map(pause), "."),
     calls && make("div", {}, `${plural(calls, "call")} waiting.`),

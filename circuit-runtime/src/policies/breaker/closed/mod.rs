@@ -79,22 +79,30 @@ impl Closed {
         self.partial.since().filter(|_| !self.counts().is_clean())
     }
 
-    /// Follows an outcome that has not opened the breaker. Returns whether a partial failure has begun
-    /// or ended with it.
+    /// Whether the failures are at `rate` percent of the window, and of the calls that began with them.
+    pub(super) fn fails_at(
+        &self,
+        rate: f64,
+        config: &Config,
+        calls: &Tracker,
+        now: Moment,
+    ) -> bool {
+        let counts = self.counts();
+        counts.calls >= config.min_calls().into()
+            && trip::reaches(counts.failed, counts.calls, rate)
+            && self.failures.are_dense(counts, rate, calls.running(), calls.failure_time(), now)
+    }
+
+    /// Follows an outcome that has not opened the breaker.
     pub(super) fn look_for_a_partial_failure(
         &mut self,
         config: &Config,
         calls: &Tracker,
         now: Moment,
-    ) -> bool {
-        let (counts, before) = (self.counts(), self.partial.since());
-        let reaches = |rate: f64| {
-            counts.calls >= config.min_calls().into()
-                && trip::reaches(counts.failed, counts.calls, rate)
-                && self.failures.are_dense(counts, rate, calls.running(), calls.failure_time(), now)
-        };
-        self.partial.follow(reaches, config.failure_rate(), calls.successes().newest(), now);
-        self.partial.since().is_some() != before.is_some()
+    ) {
+        let (mut partial, reaches) = (self.partial, |rate| self.fails_at(rate, config, calls, now));
+        partial.follow(reaches, config.failure_rate(), calls.successes().newest(), now);
+        self.partial = partial;
     }
 
     /// When time alone next changes the window.
