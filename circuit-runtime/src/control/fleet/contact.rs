@@ -6,8 +6,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::command::FleetError;
-use super::count::SILENCE;
 use super::records::Census;
+use super::silence::SILENCE;
 use super::store::{Store, Trouble};
 use super::view::View;
 use crate::base::sync::{shielded, unpoisoned};
@@ -58,7 +58,9 @@ impl Contact {
 impl Contact {
     /// Tells the view, the log and the metrics how things stand. It logs after it has released the lock.
     pub(super) fn settle(this: &Mutex<Self>, problem: Option<Trouble>, census: Census) {
-        let Census { replicas, breakers, refused_settings, skipped_records: skipped } = census;
+        let Census { replicas, breakers, refused_settings, skipped_records: skipped, silence } =
+            census;
+        let newest_silent = silence.troubles.first().cloned();
         let old = {
             let (mut contact, now) = (unpoisoned(this.lock()), Instant::now());
             contact.settled = now;
@@ -74,6 +76,9 @@ impl Contact {
                 connected: problem.is_none(),
                 problem: problem.clone(),
                 replicas,
+                silent_replicas: silence.replicas,
+                silent: silence.troubles,
+                replaced: silence.replaced,
                 breakers,
                 controls: std::mem::take(&mut contact.view.controls),
                 refused_settings,
@@ -82,6 +87,7 @@ impl Contact {
             std::mem::replace(&mut contact.view, new)
         };
         let service = old.service.as_str();
+        let newly_silent = newest_silent.filter(|it| old.connected && !old.silent.contains(it));
         shielded(|| {
             let is_first = old.problem.as_deref() == Some(CONNECTING);
             match problem.as_deref() {
@@ -94,6 +100,10 @@ impl Contact {
                 ),
                 None if !old.connected => tracing::info!(service, "the fleet's store is connected"),
                 _ => {}
+            }
+            if let Some(trouble) = newly_silent {
+                let (replica, cause) = (trouble.replica.as_str(), trouble.cause.as_str());
+                tracing::warn!(service, replica, cause, "a replica of the fleet is in trouble");
             }
             if skipped > old.skipped_records {
                 tracing::warn!(

@@ -3,25 +3,24 @@
 use std::collections::BTreeMap;
 
 use super::census::{BreakerView, OddOne, Refusal};
-use super::records::{self, Census, Observation, Outage, Report, Unreadable};
+use super::records::{self, Census, Observation, Outage, Report, Silence, Unreadable};
+use super::silence::{self, SILENCE, Silent};
 use super::store::{Fields, REPLICA};
 use super::target::{Millis, Target};
+use super::troubles;
 use crate::base::state::State;
+use crate::base::trouble::Kind;
 use crate::policies::breaker::borrowed::Evidence;
 
-/// A replica that has not reported for this long is taken to be dead.
-pub(super) const SILENCE: Millis = 10_000;
-/// One that was under a control is remembered for this long.
-const REMEMBERED: Millis = 600_000;
 const MOST_NAMED: usize = 10;
 const MOST_KEYS: usize = 64;
 
 #[derive(Debug, Default)]
 pub(super) struct Reports {
     pub(super) live: BTreeMap<String, Report>,
-    /// Replicas that have fallen silent under a control or a fault. If they are only cut off, they still have it.
-    pub(super) silent: BTreeMap<String, Report>,
-    /// The fields of dead replicas.
+    /// Newest first.
+    pub(super) silent: Vec<Silent>,
+    /// The fields of replicas that are to be forgotten.
     pub(super) dead: Vec<String>,
     skipped: usize,
 }
@@ -35,23 +34,36 @@ struct Votes {
 }
 
 impl Reports {
-    pub(super) fn of(status: &Fields, now: Millis) -> Self {
-        let mut reports = Self::default();
+    /// `own` is this replica's report, which is newer than the stored one.
+    pub(super) fn of(status: &Fields, own: (String, Report), now: Millis) -> Self {
+        let (mut reports, mut silent) = (Self::default(), Vec::new());
         for (field, value) in status {
             let field = String::from_utf8_lossy(field);
-            let Some(replica) = field.strip_prefix(REPLICA) else { continue };
+            let Some(replica) = field.strip_prefix(REPLICA).map(str::to_owned) else { continue };
             match records::decode::<Report>(value) {
+                Ok(_) if replica == own.0 => {}
                 Ok(report) if report.at.abs_diff(now) < SILENCE => {
-                    reports.live.insert(replica.to_owned(), report);
+                    reports.live.insert(replica, report);
                 }
-                Ok(report) if may_still_hold_something(&report, now) => {
-                    reports.silent.insert(replica.to_owned(), report);
-                }
-                Ok(_) => reports.dead.push(field.into_owned()),
+                Ok(report) => silent.push(Silent { replica, report, is_replaced: false }),
                 Err(Unreadable::Damaged | Unreadable::UnknownFormat) => reports.skipped += 1,
             }
         }
-        reports
+        reports.live.extend([own]);
+        let (silent, forgotten) = silence::sort_out(silent, &reports.live, now);
+        let dead = forgotten.iter().map(|it| format!("{REPLICA}{}", it.replica)).collect();
+        Self { silent, dead, ..reports }
+    }
+
+    /// The silent replicas that may still serve calls.
+    pub(super) fn lost(&self) -> impl Iterator<Item = &Silent> {
+        self.silent.iter().filter(|it| !it.is_replaced)
+    }
+
+    /// Each replica that may be serving calls, its latest report, and whether it is silent.
+    pub(super) fn serving(&self) -> impl Iterator<Item = (&str, &Report, bool)> {
+        let live = self.live.iter().map(|(replica, report)| (replica.as_str(), report, false));
+        live.chain(self.lost().map(|it| (it.replica.as_str(), &it.report, true)))
     }
 
     /// The dependencies on which replicas have something to learn from each other.
@@ -88,33 +100,50 @@ impl Reports {
         });
         let mut breakers: BTreeMap<String, BreakerView> =
             breakers.iter().map(|(name, it)| ((*name).to_owned(), view(it))).collect();
-        for seen in self.live.values().flat_map(|report| &report.circuits) {
-            let Some(view) = breakers.get_mut(&seen.target.name) else { continue };
-            view.injecting += usize::from(seen.has_fault);
-            seen.keys.keys().for_each(|state| *view.keys.entry(state.clone()).or_default() += 1);
+        for (replica, report, is_silent) in self.serving() {
+            for seen in &report.circuits {
+                if let Some(view) = breakers.get_mut(&seen.target.name) {
+                    add(view, replica, seen, is_silent);
+                }
+            }
         }
+        troubles::bound(&mut breakers);
+        let replaced = self.silent.iter().filter(|it| it.is_replaced);
         Census {
             replicas: self.live.len(),
             breakers,
             refused_settings: refusals.take(MOST_NAMED).collect(),
             skipped_records: self.skipped,
+            silence: Silence {
+                replicas: self.lost().count(),
+                troubles: self.lost().take(MOST_NAMED).map(Silent::trouble).collect(),
+                replaced: replaced.take(MOST_NAMED).map(|it| it.replica.clone()).collect(),
+            },
         }
     }
 }
 
-fn may_still_hold_something(report: &Report, now: Millis) -> bool {
-    let is_recent = report.at.abs_diff(now) < REMEMBERED;
-    report.faults_until.is_some_and(|end| now < end)
-        || is_recent && report.circuits.iter().any(Observation::is_controlled)
+/// Adds what one replica says of a breaker, or of one of its keys.
+fn add(view: &mut BreakerView, replica: &str, seen: &Observation, is_silent: bool) {
+    view.troubles.extend(seen.troubles_on(replica, is_silent));
+    view.injecting += usize::from(seen.has_fault && !is_silent);
+    // A silent replica's trouble stays, but its controls may have expired.
+    let is_trouble = |it: &str| Kind::ALL.iter().any(|kind| kind.as_str() == it);
+    for state in seen.keys.keys().filter(|it| !is_silent || is_trouble(it)) {
+        *view.keys.entry(state.clone()).or_default() += 1;
+    }
+    if seen.target.key.is_none() {
+        for same_kind in seen.troubles.chunk_by(|a, b| a.kind == b.kind) {
+            *view.in_trouble.entry(same_kind[0].kind.clone()).or_default() += 1;
+        }
+    }
 }
 
 /// The replicas in each state, with what they say.
 type ByState<'a> = BTreeMap<&'a str, Vec<(&'a str, &'a Observation)>>;
 
 fn view(states: &ByState<'_>) -> BreakerView {
-    let is_tripped =
-        |state: &str| [State::Open, State::HalfOpen].iter().any(|it| it.as_str() == state);
-    let untripped = states.iter().filter(|(state, _)| !is_tripped(state));
+    let untripped = states.iter().filter(|(_, all)| !all.iter().any(|(_, it)| it.is_tripped()));
     let usual = untripped
         .max_by_key(|(state, all)| (all.len(), **state == State::Closed.as_str()))
         .map(|it| it.0);

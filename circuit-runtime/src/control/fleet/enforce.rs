@@ -37,6 +37,8 @@ pub(super) struct Enforcer {
     pub(super) notes: VecDeque<Unapplied>,
     /// The store's time, and when it was read.
     clock: Option<(Millis, Instant)>,
+    /// The store's time when it was first read.
+    pub(super) first_contact: Option<Millis>,
     applied: BTreeMap<Target, Applied>,
     injector: Injector,
     /// Resets up to this stamp were given before this replica first heard from the store.
@@ -51,6 +53,7 @@ impl Enforcer {
     }
 
     pub(super) fn set_clock(&mut self, time: Millis) {
+        self.first_contact.get_or_insert(time);
         self.clock = Some((time, Instant::now()));
     }
 

@@ -1,14 +1,18 @@
 //! Reads this replica's evidence, and acts on that of the others.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::census::TroubleView;
 use super::records::{Observation, Outage, Report, Verdict};
 use super::shared::Shared;
 use super::target::{Millis, Target};
 use crate::base::state::State;
 use crate::base::time::Moment;
+use crate::base::trouble::{Kind, Trouble};
 use crate::dependency::Breaker;
+use crate::policies::breaker::Machine;
 use crate::policies::breaker::borrowed::Evidence;
 use crate::registry::Registry;
 
@@ -59,6 +63,7 @@ pub(super) fn report(shared: &Shared, verdict: &Verdict) -> Report {
         notes: enforcer.notes.iter().cloned().collect(),
         unused: enforcer.unused.clone(),
         faults_until: time_left.map(|left| clock.of(clock.now.plus(left))),
+        joined: enforcer.first_contact,
     }
 }
 
@@ -68,16 +73,28 @@ fn observe(registry: &Registry, verdict: &Verdict, clock: Clock) -> Vec<Observat
     for breaker in registry.breakers() {
         // Tells the breaker the time, so that the state is current.
         breaker.state();
-        let mut keys: Vec<Reading> =
-            breaker.keys_in_trouble().into_iter().map(|it| Reading::of(it, now)).collect();
-        let mut named = Reading::of(breaker, now).observation(clock);
-        for state in State::ALL {
-            let is_in = |key: &&Reading| {
-                state == if key.state == State::HalfOpen { State::Open } else { key.state }
-            };
-            let count = keys.iter().filter(is_in).count();
-            named.keys.extend((count > 0).then(|| (state.as_str().to_owned(), count)));
+        let mut spells: BTreeMap<Option<Arc<str>>, Vec<Trouble>> = BTreeMap::new();
+        for spell in breaker.spells() {
+            spells.entry(spell.key.clone()).or_default().push(spell);
         }
+        let mut read = |it: Breaker| {
+            let spells = spells.remove(&it.key().map(Arc::from)).unwrap_or_default();
+            Reading { spells, ..Reading::of(it, now) }
+        };
+        let mut named = read(breaker.clone()).observation(clock);
+        let mut keys: Vec<Reading> = breaker.keys_in_trouble().into_iter().map(read).collect();
+        let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
+        for key in &keys {
+            let state =
+                if key.state.is_tripped() { Kind::Open.as_str() } else { key.state.as_str() };
+            *counts.entry(state).or_default() += 1;
+        }
+        for (key, spells) in spells {
+            let Some(key) = key.and_then(|it| breaker.known_key(&it)) else { continue };
+            *counts.entry(spells[0].kind.as_str()).or_default() += 1;
+            keys.push(Reading { spells, ..Reading::of(key, now) });
+        }
+        named.keys = counts.into_iter().map(|(state, count)| (state.to_owned(), count)).collect();
         seen.push(named);
         // Only a few keys fit into a report. Sorting makes replicas with the same failing keys choose the same few,
         // so that those keys can reach a majority.
@@ -106,6 +123,8 @@ struct Reading {
     breaker: Breaker,
     state: State,
     evidence: Evidence,
+    /// Worst first.
+    spells: Vec<Trouble>,
 }
 
 impl Reading {
@@ -113,21 +132,28 @@ impl Reading {
         let (state, evidence) = breaker.circuit().peek(|it| (it.state(), it.evidence(now)));
         #[cfg(feature = "inject")]
         let evidence = if breaker.is_rehearsing() { Evidence::None } else { evidence };
-        Self { breaker, state, evidence }
+        Self { breaker, state, evidence, spells: Vec::new() }
     }
 
-    /// Failing keys come first, and then the alphabet decides.
-    fn rank(&self) -> (bool, &str) {
-        (self.evidence != Evidence::Failing, self.breaker.key().unwrap_or_default())
+    /// Failing keys come first and closed ones last, and then the alphabet decides.
+    fn rank(&self) -> ([bool; 2], &str) {
+        let class = [self.evidence != Evidence::Failing, self.state == State::Closed];
+        (class, self.breaker.key().unwrap_or_default())
     }
 
     fn observation(&self, clock: Clock) -> Observation {
-        let (reason, since) = self.breaker.circuit().peek(|it| {
-            let onset = it.journal().onset().filter(|_| self.state.is_tripped());
-            onset.map_or((it.journal().reason(), it.journal().since()), |it| (it.reason, it.at))
-        });
+        let outage = self.breaker.own_outage();
+        let troubles: Vec<TroubleView> = (outage.iter().chain(&self.spells))
+            .map(|it| TroubleView::of(it, |moment| clock.of(moment)))
+            .collect();
+        let control = || {
+            let journal = |it: &Machine| (it.journal().reason(), it.journal().since());
+            let (reason, since) = self.breaker.circuit().peek(journal);
+            (reason.to_string(), since)
+        };
         let cause = (self.state != State::Closed)
-            .then(|| (self.breaker.in_words(reason, since), clock.of(since)));
+            .then(|| outage.map_or_else(control, |it| (it.cause, it.began)))
+            .map(|(cause, since)| (cause, clock.of(since)));
         let (name, key) = (self.breaker.name().to_owned(), self.breaker.key().map(str::to_owned));
         let (state, keys) = (self.state.as_str().to_owned(), BTreeMap::new());
         #[cfg(feature = "inject")]
@@ -141,6 +167,7 @@ impl Reading {
             keys,
             has_fault,
             cause,
+            troubles,
         }
     }
 }

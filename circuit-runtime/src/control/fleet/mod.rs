@@ -31,11 +31,13 @@ mod replica;
 mod request;
 mod search;
 mod shared;
+mod silence;
 #[cfg(all(test, feature = "test-util"))]
 mod simulation;
 mod store;
 mod sync;
 mod target;
+mod troubles;
 mod turns;
 mod view;
 
@@ -49,7 +51,7 @@ use tokio::sync::{mpsc, oneshot};
 use crate::base::sync::shielded;
 use crate::registry::Registry;
 use address::Address;
-pub use census::{BreakerView, OddOne, Refusal};
+pub use census::{BreakerView, OddOne, Refusal, TroubleView};
 pub use command::{Command, FleetError};
 use contact::Contact;
 pub use handle::Fleet;

@@ -12,7 +12,9 @@ use super::enforce::MOST_UNAPPLIED;
 use super::evidence;
 use super::records::{Order, Report, Verdict};
 use super::shared::Shared;
-use super::target::Millis;
+use super::silence::{LOST, Silent};
+use super::store::Fields;
+use super::target::{Millis, Target};
 use super::turns::TURN;
 use crate::base::state::{Control, State};
 
@@ -29,9 +31,9 @@ pub struct Receipt {
     pub order: u64,
     /// The number of replicas on which the order took effect, including this replica.
     pub applied: usize,
-    /// The number of replicas that the order concerns. These are the live replicas, and any silent replica that was
-    /// last seen under a control or fault that the order would end. For a control, only replicas that have the
-    /// breaker are counted.
+    /// The number of replicas that the order concerns: the live ones, and the silent ones that have not heard it. A
+    /// silent replica that another has replaced counts only if it was last seen under what the order would end. For a
+    /// control, only replicas that have the breaker are counted.
     pub replicas: usize,
     /// The number of replicas that have not answered yet. A replica that has died is counted for up to ten seconds.
     pub pending: usize,
@@ -41,6 +43,7 @@ pub struct Receipt {
     /// controls this order ended. Only the first receipt of an order lists them.
     pub ended_keys: Vec<String>,
     /// Up to ten side effects that the order had on some replica, such as ending a local control of a key.
+    /// They also name the replicas that were left out as replaced.
     pub notes: Vec<Refusal>,
 }
 
@@ -58,22 +61,22 @@ impl Shared {
                 "the order is unknown here, or a later one has replaced it".to_owned(),
             )
         };
-        Ok(self.tally(order, Some(&found.ok_or_else(unknown)?), self.reports().await?))
+        Ok(self.tally(order, Some(&found.ok_or_else(unknown)?), &self.status().await?))
     }
 
     /// Waits until every replica has answered, or two seconds have passed.
     pub(super) async fn first_receipt(&self, stamp: Millis) -> Receipt {
-        let tally = |reports| {
+        let tally = |status: &Fields| {
             let order = self.enforcer().ledger.find(stamp).cloned();
-            self.tally(stamp, order.as_ref(), reports)
+            self.tally(stamp, order.as_ref(), status)
         };
-        let (end, mut receipt) = (Instant::now() + SPREADING, tally(Reports::default()));
+        let (end, mut receipt) = (Instant::now() + SPREADING, tally(&Fields::new()));
         receipt.add_pending(self.contact().view().replicas.saturating_sub(receipt.replicas));
         // If the store was just emptied, it lacks the reports of replicas that have not written since. Waiting for
         // one turn lets them write again.
         sleep(TURN + LOOK).await;
-        while let Ok(Ok(reports)) = timeout_at(end, self.reports()).await {
-            receipt = tally(reports);
+        while let Ok(Ok(status)) = timeout_at(end, self.status()).await {
+            receipt = tally(&status);
             if receipt.pending == 0 || Instant::now() + LOOK >= end {
                 break;
             }
@@ -82,20 +85,19 @@ impl Shared {
         receipt
     }
 
-    async fn reports(&self) -> Result<Reports, FleetError> {
+    async fn status(&self) -> Result<Fields, FleetError> {
         let mut store = self.contact().store()?;
-        let status = store.read_all_status().await.map_err(FleetError::Store)?;
-        Ok(Reports::of(&status, self.enforcer().now()))
+        store.read_all_status().await.map_err(FleetError::Store)
     }
 
     /// `order` is `None` if a later one has taken its place.
-    fn tally(&self, stamp: Millis, order: Option<&Order>, reports: Reports) -> Receipt {
-        let Reports { live: mut reports, mut silent, .. } = reports;
-        silent.remove(&self.id);
-        reports.insert(self.id.clone(), evidence::report(self, &Verdict::default()));
+    fn tally(&self, stamp: Millis, order: Option<&Order>, status: &Fields) -> Receipt {
+        let own = (self.id.clone(), evidence::report(self, &Verdict::default()));
+        let reports = Reports::of(status, own, self.enforcer().now());
         let mut receipt = Receipt { order: stamp, ..Receipt::default() };
-        receipt.add_pending(self.contact().expected_replicas().saturating_sub(reports.len()));
-        for (replica, report) in reports {
+        let known = reports.serving().count();
+        receipt.add_pending(self.contact().expected_replicas().saturating_sub(known));
+        for (replica, report) in reports.live {
             let replaced = || Some(Answer::Problem("a later order has replaced it".to_owned()));
             let Some(answer) = order.map_or_else(replaced, |order| answer(order, &report)) else {
                 continue;
@@ -111,14 +113,8 @@ impl Shared {
                 Answer::Problem(problem) => receipt.problems.push(Refusal { replica, problem }),
             }
         }
-        for (replica, report) in silent {
-            if let Some(what) = order.and_then(|order| still_under(order, &report)) {
-                let problem = format!(
-                    "it has lost the store or has stopped, and may still be under its {what}"
-                );
-                receipt.replicas += 1;
-                receipt.problems.push(Refusal { replica, problem });
-            }
+        if let Some(order) = order {
+            reports.silent.into_iter().for_each(|it| receipt.add_silent(order, it));
         }
         receipt.problems.truncate(MOST_NAMED);
         receipt.notes.truncate(MOST_NAMED);
@@ -131,16 +127,34 @@ impl Receipt {
         self.replicas += replicas;
         self.pending += replicas;
     }
+
+    fn add_silent(&mut self, order: &Order, Silent { replica, report, is_replaced }: Silent) {
+        if report.stamp >= order.stamp || answer(order, &report).is_none() {
+            return;
+        }
+        let problem = match still_under(order, &report) {
+            Some(what) => format!("{LOST}, and may still be under its {what}"),
+            None if is_replaced => {
+                let problem = "it fell silent as another replica joined, so it is not counted";
+                return self.notes.push(Refusal { replica, problem: problem.to_owned() });
+            }
+            None => LOST.to_owned(),
+        };
+        self.replicas += 1;
+        self.problems.push(Refusal { replica, problem });
+    }
 }
 
 /// For a silent replica: the kind of fault or control that it last reported, if `order` would have ended or
 /// replaced that.
 fn still_under(order: &Order, report: &Report) -> Option<&'static str> {
-    let name = &order.target().filter(|_| report.stamp < order.stamp)?.name;
-    let named = report.circuits.iter().find(|it| it.target.name == *name)?;
-    match order.fault() {
-        Some(_) => named.has_fault.then_some("injected fault"),
-        None => named.is_controlled().then_some("earlier control"),
+    let target = order.target()?;
+    let seen = |target: &Target| report.circuits.iter().find(|it| it.target == *target);
+    let named = seen(&target.without_key())?;
+    match (order.fault(), &target.key) {
+        (Some(_), _) => named.has_fault.then_some("injected fault"),
+        (None, Some(_)) => seen(target).unwrap_or(named).is_held().then_some("earlier control"),
+        (None, None) => named.is_controlled().then_some("earlier control"),
     }
 }
 

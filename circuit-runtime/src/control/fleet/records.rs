@@ -10,7 +10,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::census::{BreakerView, OddOne, Refusal};
+use super::census::{BreakerView, OddOne, Refusal, TroubleView};
 use super::fault_order::FaultOrder;
 use super::target::{Millis, Target};
 use crate::base::state::{Control, State};
@@ -151,6 +151,9 @@ pub(super) struct Report {
     /// When the last of its injected faults ends.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) faults_until: Option<Millis>,
+    /// When it first reached the store. Older releases do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) joined: Option<Millis>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -166,7 +169,7 @@ pub(super) struct Observation {
     pub(super) state: String,
     #[serde(with = "StoredEvidence")]
     pub(super) evidence: Evidence,
-    /// For a name, how many of its keys are in trouble, by state. Half-open counts as open.
+    /// For a name, how many of its keys are in trouble, by their control or kind of trouble.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) keys: BTreeMap<String, usize>,
     /// For a name, whether it or one of its keys has an injected fault.
@@ -175,14 +178,29 @@ pub(super) struct Observation {
     /// Why and since when it has not been closed. Older releases do not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) cause: Option<(String, Millis)>,
+    /// Worst first. Older releases do not say.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) troubles: Vec<TroubleView>,
 }
 
 impl Observation {
+    pub(super) fn is_tripped(&self) -> bool {
+        [State::Open, State::HalfOpen].iter().any(|it| it.as_str() == self.state)
+    }
+
+    /// Whether it is itself under a control.
+    pub(super) fn is_held(&self) -> bool {
+        controlled_states().any(|it| self.state == it)
+    }
+
     /// Whether it, or one of its keys, is under a control.
     pub(super) fn is_controlled(&self) -> bool {
-        let controlled = State::ALL.into_iter().filter(|it| Control::behind(*it).is_some());
-        controlled.map(State::as_str).any(|it| self.state == it || self.keys.contains_key(it))
+        self.is_held() || controlled_states().any(|it| self.keys.contains_key(it))
     }
+}
+
+fn controlled_states() -> impl Iterator<Item = &'static str> {
+    State::ALL.into_iter().filter(|it| Control::behind(*it).is_some()).map(State::as_str)
 }
 
 impl OddOne {
@@ -241,6 +259,22 @@ pub(super) struct Census {
     pub(super) breakers: BTreeMap<String, BreakerView>,
     pub(super) refused_settings: Vec<Refusal>,
     pub(super) skipped_records: usize,
+    #[serde(default, skip_serializing_if = "Silence::is_empty")]
+    pub(super) silence: Silence,
+}
+
+/// The silent replicas: how many have not been replaced, a few of those, and a few of the others.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Silence {
+    pub(super) replicas: usize,
+    pub(super) troubles: Vec<TroubleView>,
+    pub(super) replaced: Vec<String>,
+}
+
+impl Silence {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

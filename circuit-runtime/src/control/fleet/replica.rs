@@ -14,12 +14,13 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use super::address::Address;
 use super::command::FleetError;
 use super::contact::{LEFT, STOPPED};
-use super::count::{Reports, SILENCE};
+use super::count::Reports;
 use super::evidence::{self, Follower};
 use super::records::{self, Census, Report, Verdict};
 use super::request::{Draft, Request};
 use super::search;
 use super::shared::Shared;
+use super::silence::SILENCE;
 use super::store::{ANSWERING, CENSUS, Fields, KEYS, REPLICA, Store, Trouble, VERDICT, VERSION};
 use super::sync::Orders;
 use super::target::Millis;
@@ -173,7 +174,9 @@ impl Replica {
         }
 
         let mut writes = Vec::new();
-        let report = Report { at: self.report.at, ..evidence::report(&self.shared, &self.verdict) };
+        let mut report =
+            Report { at: self.report.at, ..evidence::report(&self.shared, &self.verdict) };
+        report.keep_details_of(&self.report, now);
         let mut is_news = report != self.report || now.abs_diff(self.report.at) >= HEARTBEAT;
         if counts {
             let (news, dead) =
@@ -193,7 +196,7 @@ impl Replica {
         Ok(())
     }
 
-    /// Returns whether the verdict has changed, and the fields of dead replicas.
+    /// Returns whether the verdict has changed, and the fields of replicas to forget.
     fn count(
         &mut self,
         status: &Fields,
@@ -201,8 +204,7 @@ impl Replica {
         writes: &mut Vec<(String, String)>,
     ) -> (bool, Vec<String>) {
         let (at, by) = (own.at, self.shared.id.clone());
-        let mut reports = Reports::of(status, at);
-        reports.live.insert(by.clone(), own);
+        let reports = Reports::of(status, (by.clone(), own), at);
         self.census = reports.census();
         let searches = search::running(status, at);
         let census = records::encode(&self.census);

@@ -10,20 +10,22 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::census::OddOne;
+use super::census::{OddOne, TroubleView};
 use super::command::FleetError;
 use super::count::Reports;
 use super::handle::Fleet;
 use super::records::{self, Observation, Search, Verdict};
 use super::store::{Fields, KEYS, SEARCH, VERDICT};
 use super::target::{Millis, Target};
+use super::troubles::keep_the_worst;
 use crate::base::state::State;
 
 /// The most keys in the list, and the most that each running search adds to the list.
 const MOST_LISTED: usize = 100;
 const MOST_FOUND: usize = 25;
-/// The replicas that are named for one key.
+/// The replicas that are named for one key, and the troubles that are described.
 const MOST_REPLICAS: usize = 5;
+const MOST_TROUBLES: usize = 3;
 /// Each search is stored in one of this number of fields, chosen by its hash. New searches overwrite old ones, so
 /// nobody has to delete them.
 const PLACES: u64 = 32;
@@ -43,7 +45,7 @@ pub struct FoundKeys {
     pub is_complete: bool,
 }
 
-/// A key that is open, half-open or under a control of its own on some replica.
+/// A key that is in trouble or under a control of its own on some replica.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct KeyView {
@@ -51,10 +53,14 @@ pub struct KeyView {
     pub name: String,
     /// The key.
     pub key: String,
-    /// For each state, the number of replicas on which the key is in trouble in that state.
+    /// The number of replicas on which the key is in trouble, by its state. Where it is closed, the
+    /// [kind of trouble](TroubleView::kind) stands for the state.
     pub states: BTreeMap<String, usize>,
     /// Up to five of the replicas on which the key is in trouble.
     pub replicas: Vec<OddOne>,
+    /// Up to three of its troubles, worst first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub troubles: Vec<TroubleView>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -64,7 +70,7 @@ struct Asked {
 }
 
 impl Fleet {
-    /// Finds the keys that contain `text`, ignoring case, and are open, half-open or under a control of their own
+    /// Finds the keys that contain `text`, ignoring case, and are in trouble or under a control of their own
     /// on some replica. If `breaker` is given, only the keys of that breaker are searched.
     ///
     /// # Errors
@@ -113,25 +119,25 @@ pub(super) fn running(status: &Fields, now: Millis) -> Vec<Search> {
 
 /// The keys that the reports name: those on most replicas first, with the breakers taking turns.
 pub(super) fn list(reports: &Reports, searches: &[Search]) -> FoundKeys {
-    let mut places: BTreeMap<&Target, Vec<(&String, &Observation)>> = BTreeMap::new();
+    let mut places: BTreeMap<&Target, Vec<Place<'_>>> = BTreeMap::new();
     let mut is_complete = true;
-    for (replica, report) in &reports.live {
+    for (replica, report, is_silent) in reports.serving() {
         let (mut named, mut troubled, mut usual) = (0, 0, None);
         // A report has each name just before its keys.
         for seen in &report.circuits {
-            let is_tripped =
-                [State::Open, State::HalfOpen].iter().any(|it| it.as_str() == seen.state);
             if seen.target.key.is_none() {
                 (troubled, usual) =
                     (troubled + seen.keys.values().sum::<usize>(), Some(&seen.state));
-            } else if is_tripped
-                || seen.state != State::Closed.as_str() && usual != Some(&seen.state)
+            } else if seen.is_tripped()
+                || !seen.troubles.is_empty()
+                || seen.is_held() && usual != Some(&seen.state) && !is_silent
             {
-                places.entry(&seen.target).or_default().push((replica, seen));
+                places.entry(&seen.target).or_default().push(Place { replica, seen, is_silent });
                 named += 1;
             }
         }
-        is_complete &= named >= troubled;
+        // A silent replica cannot be asked for more.
+        is_complete &= named >= troubled || is_silent;
     }
     let mut all: Vec<_> = places.into_iter().collect();
     all.sort_by_key(|(_, places)| Reverse(places.len()));
@@ -156,10 +162,22 @@ pub(super) fn list(reports: &Reports, searches: &[Search]) -> FoundKeys {
     FoundKeys { keys, is_complete: is_complete && chosen.len() == all.len() }
 }
 
-fn view(name: &str, key: &str, places: &[(&String, &Observation)]) -> KeyView {
-    let mut states: BTreeMap<String, usize> = BTreeMap::new();
-    places.iter().for_each(|(_, seen)| *states.entry(seen.state.clone()).or_default() += 1);
-    let place = |&(replica, seen): &(&String, &Observation)| OddOne::of(replica, seen);
-    let replicas = places.iter().take(MOST_REPLICAS).map(place).collect();
-    KeyView { name: name.to_owned(), key: key.to_owned(), states, replicas }
+/// What one replica says of a key.
+struct Place<'a> {
+    replica: &'a str,
+    seen: &'a Observation,
+    is_silent: bool,
+}
+
+fn view(name: &str, key: &str, places: &[Place<'_>]) -> KeyView {
+    let (mut states, mut troubles) = (BTreeMap::<String, usize>::new(), Vec::new());
+    for Place { replica, seen, is_silent } in places {
+        let trouble = seen.troubles.first().filter(|_| seen.state == State::Closed.as_str());
+        *states.entry(trouble.map_or(&seen.state, |it| &it.kind).clone()).or_default() += 1;
+        troubles.extend(seen.troubles_on(replica, *is_silent));
+    }
+    keep_the_worst(&mut troubles, MOST_TROUBLES);
+    let replicas = places.iter().take(MOST_REPLICAS).map(|it| OddOne::of(it.replica, it.seen));
+    let (name, key) = (name.to_owned(), key.to_owned());
+    KeyView { name, key, states, replicas: replicas.collect(), troubles }
 }

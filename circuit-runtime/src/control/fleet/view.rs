@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Serialize, Serializer};
 
-use super::census::{BreakerView, Refusal};
+use super::census::{BreakerView, Refusal, TroubleView};
 use super::ledger::{Ledger, Standing};
 use super::records::{Content, Order};
 use super::target::Target;
@@ -24,6 +24,13 @@ pub struct View {
     pub problem: Option<String>,
     /// The replicas that have reported within ten seconds.
     pub replicas: usize,
+    /// The replicas that have stopped reporting in the last ten minutes, and have neither left nor been replaced.
+    /// They may be cut off from the store and still serve calls.
+    pub silent_replicas: usize,
+    /// Up to ten of those, each with the time of its last report.
+    pub silent: Vec<TroubleView>,
+    /// Up to ten replicas that stopped reporting as another joined, as in a restart.
+    pub replaced: Vec<String>,
     /// Every breaker that any replica has, by name.
     pub breakers: BTreeMap<String, BreakerView>,
     /// The controls in force.

@@ -106,7 +106,7 @@ async fn a_stop_for_a_key_says_that_a_replicas_own_fault_still_applies() {
 async fn the_replicas_that_fail_are_named_with_their_reason_and_a_rehearsal_says_so() {
     let (_server, [real, rehearsing, healthy]) = start().await;
     healthy.pay.try_acquire().unwrap().success();
-    rehearsing.pay.inject(FAIL, LONG).unwrap();
+    rehearsing.pay.inject(Fault::Fail { percent: 100.0 }, LONG).unwrap();
     for breaker in [&real.pay, &rehearsing.pay, &real.pay.for_key("a")] {
         (0..20).for_each(|_| breaker.try_acquire().into_iter().for_each(|permit| permit.failure()));
     }

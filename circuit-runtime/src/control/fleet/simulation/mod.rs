@@ -8,6 +8,7 @@ mod rates;
 mod scripts;
 mod store;
 mod traces;
+mod troubles;
 
 use std::time::Duration;
 
