@@ -394,3 +394,28 @@ tests:
       - eval_time: 20m
         alertname: CircuitBreakerCallsKeepWaiting
         exp_alerts: []
+
+  - name: a limit that keeps refusing fires until it stops, and neither a burst nor low priority does
+    interval: 1m
+    input_series:
+      - series: 'circuit_breaker_calls_total{job="shop", instance="a", name="pay", outcome="rejected_rate"}'
+        values: 0+50x15 750x15
+      - series: 'circuit_breaker_calls_total{job="shop", instance="b", name="pay", outcome="rejected_full"}'
+        values: 0+5x15 75x15
+      - series: 'circuit_breaker_calls_total{job="shop", instance="a", name="mail", outcome="rejected_full"}'
+        values: 0x9 900x20
+      - series: 'circuit_breaker_calls_total{job="shop", instance="a", name="batch", outcome="rejected_priority"}'
+        values: 0+50x30
+    alert_rule_test:
+      - eval_time: 9m
+        alertname: CircuitBreakerLimitKeepsRefusing
+        exp_alerts: []
+      - eval_time: 12m
+        alertname: CircuitBreakerLimitKeepsRefusing
+        exp_alerts:
+          - exp_labels: { job: shop, name: pay, severity: warning }
+            exp_annotations:
+              summary: A limit of pay has been refusing calls for over 10 minutes on 2 replica(s)
+      - eval_time: 21m
+        alertname: CircuitBreakerLimitKeepsRefusing
+        exp_alerts: []

@@ -100,6 +100,19 @@ groups:
         annotations:
           summary: "{{ $labels.name }} has been refusing calls in a ramp for over 10 minutes on {{ $value }} replica(s)"
 
+      # A limit is meant to refuse a burst. Low-priority calls are meant to be refused for longer, and are left out.
+      - alert: CircuitBreakerLimitKeepsRefusing
+        expr: |
+          count by (job, name) (
+            sum without (outcome) (increase(circuit_breaker_calls_total{outcome=~"rejected_rate|rejected_full"}[5m])) > 0
+            and sum without (outcome) (increase(circuit_breaker_calls_total{outcome=~"rejected_rate|rejected_full"}[5m] offset 5m)) > 0
+            and sum without (outcome) (increase(circuit_breaker_calls_total{outcome=~"rejected_rate|rejected_full"}[5m] offset 10m)) > 0
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: "A limit of {{ $labels.name }} has been refusing calls for over 10 minutes on {{ $value }} replica(s)"
+
       # A burst of failures is meant to spend the budget. One that stays spent is a lasting fault.
       - alert: CircuitBreakerRetryBudgetSpent
         expr: |

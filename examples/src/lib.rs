@@ -13,8 +13,8 @@ use tokio::net::TcpListener;
 /// Installs the Prometheus exporter. Serve the handle's `render()` at `/metrics`.
 pub fn install_exporter() -> Result<PrometheusHandle, BuildError> {
     // Without buckets, durations become a summary, which cannot be added up across replicas.
-    let seconds: [f64; 10] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0];
-    let ours = Matcher::Full("circuit_breaker_call_duration_seconds".to_owned());
+    let seconds: [f64; 11] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0];
+    let ours = Matcher::Prefix("circuit_breaker_".to_owned());
     let exporter =
         PrometheusBuilder::new().set_buckets_for_metric(ours, &seconds)?.install_recorder()?;
 

@@ -13,10 +13,11 @@ pub fn install(exporter: impl PushMetricExporter) -> anyhow::Result<SdkMeterProv
 
 /// The default buckets suit milliseconds: every call under 5 s would fall in the same one.
 fn seconds(instrument: &Instrument) -> Option<Stream> {
-    if instrument.name() != "circuit_breaker_call_duration_seconds" {
+    let name = instrument.name();
+    if !(name.starts_with("circuit_breaker_") && name.ends_with("_duration_seconds")) {
         return None;
     }
-    let boundaries = vec![0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0];
+    let boundaries = vec![0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0];
     let buckets = Aggregation::ExplicitBucketHistogram { boundaries, record_min_max: true };
     Stream::builder().with_aggregation(buckets).build().ok()
 }

@@ -55,7 +55,7 @@ class Monitoring(unittest.TestCase):
         fires("CircuitBreakerFlapping")
         fetch(f"{self.service}circuit/controls/bypass?name=payments", b"", {"Authorization": f"Bearer {self.token}"})
         fires("CircuitBreakerUnderManualControl")
-        for name in ["MostCallsFailing", "StillRamping", "RetryBudgetSpent", "SettingsRefused", "OptionsConflict"]:
+        for name in ["MostCallsFailing", "StillRamping", "RetryBudgetSpent", "LimitKeepsRefusing", "SettingsRefused", "OptionsConflict"]:
             fires(f"CircuitBreaker{name}", job="troubles")
         # No service here has these troubles. Their series are checked below, and their logic by promtool.
         unfired = ["FleetStoreLost", "RatesNotShared", "FaultInjected", "ServerKeepsAskingForAWait", "CallsKeepWaiting"]

@@ -1,5 +1,6 @@
 //! Serves `/metrics` for a service with the troubles that leave its breakers closed: a ramp that
-//! never ends, a partial failure, a spent retry budget, refused settings and conflicting options.
+//! never ends, a partial failure, a spent retry budget, a limit that refuses calls, refused settings
+//! and conflicting options.
 //!
 //! Prints the address.
 
@@ -47,6 +48,8 @@ async fn main() {
     named("retried").observe_only();
     let ramping = ramping();
     let partial = register("partial", Config::default()).unwrap();
+    let limited = Config::builder().rate_limit(10, ms(1_000)).build().unwrap();
+    let limited = register("limited", limited).unwrap();
     thread::spawn(move || {
         loop {
             // Two calls of each round are served, as under a quota.
@@ -54,6 +57,7 @@ async fn main() {
                 (0..8).filter_map(|_| ramping.try_acquire().ok()).collect();
             calls.drain(..calls.len().min(2)).for_each(Permit::success);
             calls.into_iter().for_each(Permit::failure);
+            limited.try_acquire().into_iter().for_each(Permit::success);
             succeed(&partial, 1);
             fail(&partial, 3);
             // The budget stops the retries of calls that fail for good while others succeed.
