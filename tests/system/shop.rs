@@ -3,7 +3,8 @@
 //! Prints the status page's address; the token is `test-token`. The same breakers are at `/counts`
 //! and `/public` without controls. `POST /down/WHAT` and `/up/WHAT` break and mend `payments`,
 //! `stock` or a tenant, and `GET /paid` gives the payments that were made and that fell back.
-//! `POST /throttle` pauses a key of `uploads`. `FLEET` is a store's URL, and `EXTRA` names one more breaker.
+//! `POST /throttle` pauses a key of `uploads`, and `POST /start/TROUBLE` begins other trouble.
+//! `FLEET` is a store's URL, and `EXTRA` names one more breaker.
 
 use std::collections::BTreeSet;
 use std::env;
@@ -14,8 +15,8 @@ use axum::Router;
 use axum::extract::Path;
 use axum::http::StatusCode;
 use axum::routing::{get, post};
-use circuit_runtime::{Config, admin, circuit_breaker, fleet, register};
-use circuit_tests::{Answer, Fault, ms, named, secs};
+use circuit_runtime::{Config, Policy, admin, circuit_breaker, fleet, register};
+use circuit_tests::{Answer, Fault, ms, named, secs, succeed, trip};
 use tokio::net::TcpListener;
 
 static DOWN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
@@ -60,6 +61,56 @@ async fn throttle() {
     (0..3).for_each(|_| drop(tokio::spawn(upload("photos"))));
 }
 
+/// Three calls in four fail, with an error that has markup and a secret in it.
+#[circuit_breaker(name = "items", fallback = |_| Ok(()))]
+async fn item(nth: u32) -> std::io::Result<()> {
+    let error = || std::io::Error::other("<b>no</b> item at https://stock.example/SECRET");
+    nth.is_multiple_of(4).then_some(()).ok_or_else(error)
+}
+
+/// Begins trouble on this replica alone. Only `items` is a breaker of the others too.
+async fn start(Path(trouble): Path<String>) {
+    let limited = |calls, period| Config::builder().rate_limit(calls, period);
+    match trouble.as_str() {
+        "items" => drop(tokio::spawn(async {
+            for nth in 0.. {
+                item(nth).await.unwrap();
+                tokio::time::sleep(ms(5)).await;
+            }
+        })),
+        "policy" => drop(tokio::spawn(async move {
+            let partner = register("partner", limited(10, secs(1)).build().unwrap()).unwrap();
+            let policy = Policy::builder().build().unwrap();
+            loop {
+                let _ = policy.call(&partner, || request("partner")).await;
+                tokio::time::sleep(ms(20)).await;
+            }
+        })),
+        "permit" => _ = trip(&register("mail", Config::default()).unwrap()),
+        "keys" => {
+            let config = limited(20, secs(3_600)).open_for(secs(3_600)).build().unwrap();
+            let hooks = register("hooks", config).unwrap();
+            let key = move |kind: &str, nth| hooks.for_key(format_args!("{kind}-{nth}.example"));
+            for nth in 0..150 {
+                trip(&key("dead", nth));
+                succeed(&key("eager", nth), 20);
+            }
+            tokio::spawn(async move {
+                loop {
+                    (0..150).for_each(|nth| drop(key("eager", nth).try_acquire()));
+                    tokio::time::sleep(secs(1)).await;
+                }
+            });
+        }
+        "many" => {
+            for nth in 0..300 {
+                register(format!("service-{nth}"), Config::default()).unwrap();
+            }
+        }
+        other => panic!("there is no trouble {other}"),
+    }
+}
+
 async fn traffic() {
     loop {
         let (fell_back, ..) = tokio::join!(pay(), reserve(), notify("acme"), notify("globex"));
@@ -92,6 +143,7 @@ async fn main() {
             post(async |Path(it): Path<String>| _ = DOWN.lock().unwrap().remove(&it)),
         )
         .route("/throttle", post(throttle))
+        .route("/start/{trouble}", post(start))
         .route("/paid", get(async || format!("{PAID:?}")));
     if let Ok(name) = env::var("EXTRA") {
         register(name, Config::default()).unwrap();

@@ -95,7 +95,9 @@ class FleetPage(Browser):
         self.sees("#trouble [data-id=items]", "Last error: no <b>such</b> item")
         self.open("ledger")
         self.sees("#summary", "Low priority: up to ")
-        self.sees("#facts", "No outage on this replica since it started.")
+        self.sees("#outages", "low-priority calls have to give way")
+        self.open("search")
+        self.sees("#facts", "No trouble on this replica since it started.")
 
     def test_a_control_of_many_keys_is_one_transition_and_names_what_it_ends_elsewhere(self) -> None:
         post(self.other, "bypass?name=webhooks&key=tenant-01&scope=replica")

@@ -20,7 +20,7 @@ class Alone(Browser):
         switch(page, "down", "payments", "stock", "acme")
         for router, has_keys in [("/counts", False), ("/public", True), ("/ops/circuit", False)]:
             self.visit(beside(page, f"{router}#name=tenants"))
-            self.sees("h1", "3 of 4 breakers not closed")
+            self.sees("h1", "3 of 5 breakers not closed")
             self.sees("#outages", "so far")
             self.assertEqual("acme" in self.texts("#panel")[0] + self.texts("main")[0], has_keys, router)
 
