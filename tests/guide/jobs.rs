@@ -666,6 +666,26 @@ job! { keep_to_two_quotas_and_stop_at_shutdown
 
 job! { send_webhooks
     #[tokio::test]
+    async fn a_host_is_disabled_once_it_has_failed_for_five_days_with_no_answer() {
+        let (_guard, client) = (isolate(), Client::new());
+        let [(dead, requests), (flaky, _)] = [server(&[500]).await, server(&[500, 200, 500, 200]).await];
+        let (dead, flaky): (Url, Url) = (dead.parse().unwrap(), flaky.parse().unwrap());
+        for (hook, days) in [(&flaky, 0), (&dead, 4), (&dead, 1)] {
+            post(&client, hook, 1, "event").await.unwrap_err();
+            assert!(!DISABLED.lock().unwrap().contains(&hook.origin().ascii_serialization()));
+            tokio::time::pause();
+            tokio::time::advance(days * DAY).await;
+            tokio::time::resume();
+        }
+        for id in [2, 3] {
+            deliver(&client, &flaky, id, "event").await.unwrap();
+            let error = deliver(&client, &dead, id, "event").await.unwrap_err();
+            assert!(error.to_string().ends_with("is disabled"), "{error}");
+        }
+        assert_eq!(requests.load(Relaxed), 3);
+    }
+
+    #[tokio::test]
     #[ignore = "needs nginx"]
     async fn a_host_that_hangs_holds_up_no_other_and_gets_its_events_when_it_is_back() {
         let (_guard, client) = (isolate(), Client::new());
