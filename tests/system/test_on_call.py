@@ -154,6 +154,7 @@ class OnCall(Browser):
         self.screen(390, 720)
         self.visit(self.page)
         self.sees("#trouble [data-id=mail] td:nth-child(5)", "due")
+        self.sees("#trouble [data-id=mail]", "Replicas: 1 half-open")
         label = "return getComputedStyle(document.querySelector('#trouble [data-id=mail] td:nth-child(5)'), '::before').content"
         self.assertEqual(self.script(label), '"Next trial "')
         self.type("#token", "test-token")

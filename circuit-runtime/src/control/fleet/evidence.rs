@@ -7,8 +7,9 @@ use std::time::Duration;
 use super::census::TroubleView;
 use super::records::{Observation, Outage, Report, Verdict};
 use super::shared::Shared;
+use super::silence::YOUTH;
 use super::target::{Millis, Target};
-use crate::base::state::State;
+use crate::base::state::{Control, State};
 use crate::base::time::Moment;
 use crate::base::trouble::{Kind, Trouble};
 use crate::dependency::Breaker;
@@ -63,7 +64,7 @@ pub(super) fn report(shared: &Shared, verdict: &Verdict) -> Report {
         notes: enforcer.notes.iter().cloned().collect(),
         unused: enforcer.unused.clone(),
         faults_until: time_left.map(|left| clock.of(clock.now.plus(left))),
-        joined: enforcer.first_contact,
+        joined: enforcer.first_contact.filter(|it| clock.store_time < it + YOUTH),
     }
 }
 
@@ -142,18 +143,14 @@ impl Reading {
     }
 
     fn observation(&self, clock: Clock) -> Observation {
-        let outage = self.breaker.own_outage();
-        let troubles: Vec<TroubleView> = (outage.iter().chain(&self.spells))
+        let troubles: Vec<TroubleView> = (self.breaker.own_outage().iter().chain(&self.spells))
             .map(|it| TroubleView::of(it, |moment| clock.of(moment)))
             .collect();
-        let control = || {
+        let cause = Control::behind(self.state).map(|_| {
             let journal = |it: &Machine| (it.journal().reason(), it.journal().since());
             let (reason, since) = self.breaker.circuit().peek(journal);
-            (reason.to_string(), since)
-        };
-        let cause = (self.state != State::Closed)
-            .then(|| outage.map_or_else(control, |it| (it.cause, it.began)))
-            .map(|(cause, since)| (cause, clock.of(since)));
+            (reason.to_string(), clock.of(since))
+        });
         let (name, key) = (self.breaker.name().to_owned(), self.breaker.key().map(str::to_owned));
         let (state, keys) = (self.state.as_str().to_owned(), BTreeMap::new());
         #[cfg(feature = "inject")]

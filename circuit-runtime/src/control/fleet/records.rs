@@ -151,7 +151,7 @@ pub(super) struct Report {
     /// When the last of its injected faults ends.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) faults_until: Option<Millis>,
-    /// When it first reached the store. Older releases do not say.
+    /// When it first reached the store, if that was lately. Older releases do not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) joined: Option<Millis>,
 }
@@ -175,7 +175,7 @@ pub(super) struct Observation {
     /// For a name, whether it or one of its keys has an injected fault.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) has_fault: bool,
-    /// Why and since when it has not been closed. Older releases do not say.
+    /// Why and since when it has been under a control. Release 0.4 says the same of an outage, and earlier ones nothing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) cause: Option<(String, Millis)>,
     /// Worst first. Older releases do not say.
@@ -204,8 +204,12 @@ fn controlled_states() -> impl Iterator<Item = &'static str> {
 }
 
 impl OddOne {
-    pub(super) fn of(replica: &str, Observation { state, cause, .. }: &Observation) -> Self {
-        let (reason, since_millis) = cause.clone().unzip();
+    pub(super) fn of(
+        replica: &str,
+        Observation { state, cause, troubles, .. }: &Observation,
+    ) -> Self {
+        let trouble = || troubles.first().map(|it| (it.cause.clone(), it.since_millis));
+        let (reason, since_millis) = cause.clone().or_else(trouble).unzip();
         Self { replica: replica.to_owned(), state: state.clone(), reason, since_millis }
     }
 }

@@ -21,6 +21,8 @@ const MOST_REMEMBERED: usize = 100;
 /// A deploy may start a replica this long before it stops the old one. Replicas that start together do not replace
 /// each other, so the time is also at most a tenth of the old one's life.
 const OVERLAP: Millis = 120_000;
+/// A replica says when it joined for only this long. By then that decides nothing, and would only lengthen its reports.
+pub(super) const YOUTH: Millis = 10 * OVERLAP;
 
 pub(super) const LOST: &str = "it is silent: it has lost the store, or has stopped";
 
