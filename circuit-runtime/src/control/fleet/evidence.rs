@@ -17,8 +17,10 @@ use crate::policies::breaker::Machine;
 use crate::policies::breaker::borrowed::Evidence;
 use crate::registry::Registry;
 
-/// The most keys in trouble that one replica reports, and the most that it adds for each running search.
+/// The most keys that one replica reports: that are not closed, that are in trouble although closed, and that it adds
+/// for each running search.
 const MOST_KEYS: usize = 32;
+const MOST_CLOSED: usize = 8;
 const MOST_FOUND: usize = 8;
 /// A replica reports a healthy key only after other replicas have reported that key as failing. So a key's outage
 /// is followed only once it is this old, which gives the healthy replicas time to vote.
@@ -105,7 +107,10 @@ fn observe(registry: &Registry, verdict: &Verdict, clock: Clock) -> Vec<Observat
     // The breakers take turns, so that one with many keys hides no other.
     troubled.sort_by_key(|(place, key)| (key.rank().0, *place));
     let troubled = || troubled.iter().map(|(_, key)| key);
-    seen.extend(troubled().take(MOST_KEYS).map(|it| it.observation(clock)));
+    for (is_closed, most) in [(false, MOST_KEYS), (true, MOST_CLOSED)] {
+        let keys = troubled().filter(|it| (it.state == State::Closed) == is_closed);
+        seen.extend(keys.take(most).map(|it| it.observation(clock)));
+    }
     for search in &verdict.searches {
         let mut found: Vec<&Reading> =
             troubled().filter(|it| search.finds(it.breaker.name(), it.rank().1)).collect();
@@ -136,10 +141,9 @@ impl Reading {
         Self { breaker, state, evidence, spells: Vec::new() }
     }
 
-    /// Failing keys come first and closed ones last, and then the alphabet decides.
-    fn rank(&self) -> ([bool; 2], &str) {
-        let class = [self.evidence != Evidence::Failing, self.state == State::Closed];
-        (class, self.breaker.key().unwrap_or_default())
+    /// Failing keys come first, and then the alphabet decides.
+    fn rank(&self) -> (bool, &str) {
+        (self.evidence != Evidence::Failing, self.breaker.key().unwrap_or_default())
     }
 
     fn observation(&self, clock: Clock) -> Observation {

@@ -61,10 +61,10 @@ function showFoundKeys() {
   return keys.length > 0;
 }
 
-/** The first few of a breaker's keys that are in trouble somewhere, and where. */
+/** The first few of a breaker's keys that are under a control somewhere, or whose trouble is not described. */
 function keysInARow(breaker) {
   const { keys } = inFleet(breaker);
-  const named = fleetKeys("overview").filter((it) => it.name === breaker.name).slice(0, KEYS_IN_A_ROW);
+  const named = fleetKeys("overview").filter((it) => it.name === breaker.name && !it.troubles).slice(0, KEYS_IN_A_ROW);
   return keys && [make("div", { class: "dim" }, `Keys: ${keysInFleet(keys)}`), named.map((it) => make("div", { class: "dim" }, keyLink(it), " (", places(it), ")"))];
 }
 

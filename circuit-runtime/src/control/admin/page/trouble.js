@@ -38,10 +38,11 @@ function troubleLine(breaker, trouble) {
   return [which, place, ` since ${when(since_millis)}: ${cause(trouble)}.`, lastError(trouble)];
 }
 
-/** The trouble that a row's reason does not tell. */
+/** The trouble that a row's reason does not tell. The first of each kind goes before a second of any. */
 function furtherTroubles(breaker, { troubles, lead }) {
   const others = troubles.filter((it) => it !== lead);
-  const lines = others.slice(0, TROUBLES_IN_A_ROW).map((it) => make("div", { class: "also" }, troubleLine(breaker, it)));
+  const isRepeat = (it) => troubles.find(({ kind }) => kind === it.kind) !== it;
+  const lines = others.sort((a, b) => isRepeat(a) - isRepeat(b)).slice(0, TROUBLES_IN_A_ROW).map((it) => make("div", { class: "also" }, troubleLine(breaker, it)));
   return [leadingError(breaker, lead), lines];
 }
 

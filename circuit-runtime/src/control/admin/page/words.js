@@ -43,11 +43,9 @@ function inFleet({ name, key }) {
   return found ? { states: found.states, odd: found.replicas, troubles: found.troubles } : {};
 }
 
-/** The replicas by state, and how many of the closed ones are in trouble. */
-function replicasInFleet({ states, in_trouble }) {
-  const closed = tally({ ...in_trouble, open: 0 });
-  return closed ? `${tally(states)} (${closed})` : tally(states);
-}
+/** The replicas by state, and on how many a closed breaker is in trouble. */
+const replicasInFleet = ({ states, in_trouble = {} }) =>
+  present([tally(states), WHILE_CLOSED.map((it) => in_trouble[it] && `${it} on ${in_trouble[it]}`)]).join("; ");
 
 const keysInFleet = (counts) => WORST_FIRST.filter((it) => counts[it]).map((it) => `${words(it)} on ${plural(counts[it], "replica")}`).join(", ");
 
