@@ -215,6 +215,11 @@ async fn the_log_and_the_troubles_are_bounded_however_many_keys_there_are() {
     assert_eq!((log.lines().len(), summaries.len()), (501, 1));
     assert_eq!([total(&summaries, "refused"), total(&summaries, "unlogged")], [3_000, 2_500]);
     assert_eq!(["troubles", "history"].map(|it| shown[it].as_array().unwrap().len()), [3, 64]);
+
+    users.reset();
+    advance(MINUTE).await;
+    read("users").await;
+    assert_eq!(log.lines().len(), 1_001, "a recovery is no trouble, however many keys it has");
 }
 
 #[tokio::test(start_paused = true)]

@@ -95,7 +95,6 @@ class FleetPage(Browser):
         self.sees("#trouble [data-id=items]", "Last error: no <b>such</b> item")
         self.open("ledger")
         self.sees("#summary", "Low priority: up to ")
-        self.sees("#outages", "low-priority calls have to give way")
         self.open("search")
         self.sees("#facts", "No trouble on this replica since it started.")
 

@@ -60,8 +60,13 @@ impl Breaker {
     pub(in crate::dependency) fn may_log_a_transition(&self) -> bool {
         let now = Moment::now();
         let is_allowed = self.write(now, |it| it.allow_a_line(self.key.is_some(), now));
-        if !is_allowed {
-            self.note_call(Sort::Transitions, |tally| tally.unlogged += 1);
+        match is_allowed {
+            true => {}
+            false if self.outage().is_some() => {
+                self.note_call(Sort::Transitions, |tally| tally.unlogged += 1);
+            }
+            // A recovery is no reason for a summary.
+            false => self.write(now, |it| it.tally.unlogged += 1),
         }
         is_allowed
     }
@@ -96,9 +101,10 @@ impl Breaker {
         let (kind, limit) = match sort {
             Sort::Refusals(limit) => (Kind::Refusing, limit),
             Sort::Delays(limit) => (Kind::Delaying, limit),
-            Sort::Transitions => return self.outage().unwrap_or_else(|| self.last_change(now)),
-            Sort::Failures | Sort::Fallbacks => {
-                if let Some(outage) = self.own_outage() {
+            Sort::Failures | Sort::Fallbacks | Sort::Transitions => {
+                let outage =
+                    if sort == Sort::Transitions { self.outage() } else { self.own_outage() };
+                if let Some(outage) = outage {
                     return outage;
                 }
                 let (reason, error) = self.circuit().peek(|it| it.failures(now));
@@ -113,11 +119,5 @@ impl Breaker {
             _ => (None, Some(0)),
         };
         Trouble { kind, key, cause, began: now, error, calls }
-    }
-
-    /// Stands for an outage that is over by the time that it is described.
-    fn last_change(&self, now: Moment) -> Trouble {
-        let cause = self.circuit().peek(|it| it.journal().reason()).to_string();
-        Trouble { kind: Kind::Open, key: self.label(), cause, began: now, error: None, calls: None }
     }
 }

@@ -200,7 +200,8 @@ async fn any_of_10_000_keys_in_trouble_is_found_from_another_replica() {
         (found.keys[0].key.as_str(), &found.keys[0].replicas[0].replica),
         ("tenant-987", &first.fleet.view().replica)
     );
-    assert!(server.contents().status.values().map(Vec::len).sum::<usize>() < 24_000);
+    let stored: usize = server.contents().status.values().map(Vec::len).sum();
+    assert!(stored < 24_000, "{stored}");
 }
 
 #[test]

@@ -72,6 +72,16 @@ async fn a_limit_that_keeps_refusing_is_named_and_changes_the_census_seldom() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_healthy_fleet_stores_nothing_about_trouble() {
+    let (server, all) = start::<3>().await;
+    all.iter().for_each(|it| it.pay.try_acquire().unwrap().success());
+    wait(1_210.0).await;
+    let stored = String::from_utf8(server.contents().status.values().flatten().copied().collect());
+    let stored = stored.unwrap();
+    assert!(!["trouble", "silen", "joined"].iter().any(|it| stored.contains(it)), "{stored}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_replica_that_is_cut_off_is_silent_keeps_its_trouble_and_is_named_in_receipts() {
     let (_server, [first, _second, cut_off]) = start().await;
     mostly_fail(&cut_off.pay, "no such item", 10).await;
