@@ -6,8 +6,9 @@ import subprocess
 from typing import Any
 
 from browser import Browser, beside, post, read
-from fleet_harness import STATUS, Relay, Server
+from fleet_harness import STATUS, FleetTest, Relay, Replica, Server
 from harness import eventually, fetch
+from released import released
 
 ERROR: str = "Last error: <b>no</b> item at https://stock.example"
 # A time of day, and then its zone.
@@ -166,3 +167,22 @@ class OnCall(Browser):
         self.sees("#token-note", "Accepted")
         self.assertEqual(self.boxes(".tile[data-id=stock]")[0]["y"], tile["y"])
         self.screenshot("phone-token")
+
+
+class BesideThePreviousRelease(FleetTest):
+    def test_trouble_and_silence_are_no_damage_to_it_whichever_release_counts_the_reports(self) -> None:
+        program, store = released("replica"), Server(self)
+        for service, programs in [("old-counts", [program, None]), ("new-counts", [None, program])]:
+            # The first to join counts the reports.
+            first, second = (Replica(self, store.url, service, it) for it in programs)
+            old, new = (first, second) if programs[0] else (second, first)
+            for replica, name in [(new, "mail"), (old, "stock")]:
+                replica.ask("fail", name)
+            is_open = lambda replica, name: replica.ask("view")["breakers"].get(name, {}).get("states") == {"open": 1}
+            eventually("each other's outage", lambda: is_open(old, "mail") and is_open(new, "stock"))
+            self.assertEqual(new.ask("view")["breakers"]["stock"]["odd"][0]["reason"], "20 of the last 20 calls failed")
+            self.assertEqual([it.ask("view")["skipped_records"] for it in [old, new]], [0, 0])
+        Replica(self, store.url, service, program).process.kill()
+        self.await_view(new, "silent_replicas", 1)
+        self.await_view(old, "replicas", 2)
+        self.assertEqual((old.ask("view")["skipped_records"], is_open(old, "mail")), (0, True))

@@ -176,7 +176,7 @@ pub(super) fn left_the_queue(breaker: &Breaker, stay: Stay) {
     }
 }
 
-/// A wait before a retry has ended, or its call has been dropped.
+/// A wait before an attempt has ended, or its call has been dropped.
 #[cold]
 pub(super) fn backed_off(breaker: &Breaker, since: Moment) {
     breaker.dependency.report(|to| to.record_wait(Moment::now().span_since(since)));

@@ -9,7 +9,7 @@ function troubleRow(found) {
   const fleet = inFleet(breaker);
   const replicas = fleet.states && make("div", { class: "dim" }, `Replicas: ${replicasInFleet(fleet)}`);
   const outage = earlierOutage(breaker);
-  return row(breaker.name, pill(kind, label), link(breaker), [why, outage && make("div", {}, outage), furtherTroubles(breaker, found), delays(breaker), replicas, keysInARow(breaker)], duration(seconds), untilTrial(trial));
+  return row(breaker.name, pill(kind, label), link(breaker), [why, outage && make("div", {}, outage), furtherTroubles(breaker, found), delays(breaker), replicas, keysInARow(breaker)], duration(seconds), untilTrial(label === words("half_open") ? 0 : trial));
 }
 
 function tile({ breaker, kind }) {
