@@ -45,7 +45,7 @@ fn an_exporter_on_0_24_hears_everything(
     assert_eq!(page.non_zero("state"), ["open=1"]);
     assert_eq!(page.non_zero("transitions_total"), ["closed>open=1"]);
     assert_eq!(page.value("call_duration_seconds_count"), 11_050.0);
-    assert_eq!((page.value("in_flight_calls"), text.matches("# HELP").count()), (0.0, 27));
+    assert_eq!((page.value("in_flight_calls"), text.matches("# HELP").count()), (0.0, 28));
     breaker.reset();
 }
 
