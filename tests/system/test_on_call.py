@@ -183,6 +183,6 @@ class BesideThePreviousRelease(FleetTest):
             self.assertEqual(new.ask("view")["breakers"]["stock"]["odd"][0]["reason"], "20 of the last 20 calls failed")
             self.assertEqual([it.ask("view")["skipped_records"] for it in [old, new]], [0, 0])
         Replica(self, store.url, service, program).process.kill()
-        self.await_view(new, "silent_replicas", 1)
+        eventually("its silence", lambda: new.ask("view")["replaced"])
         self.await_view(old, "replicas", 2)
         self.assertEqual((old.ask("view")["skipped_records"], is_open(old, "mail")), (0, True))

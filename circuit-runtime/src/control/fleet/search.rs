@@ -17,15 +17,14 @@ use super::handle::Fleet;
 use super::records::{self, Observation, Search, Verdict};
 use super::store::{Fields, KEYS, SEARCH, VERDICT};
 use super::target::{Millis, Target};
-use super::troubles::keep_the_worst;
+use super::troubles::keep_one_of_each_kind;
 use crate::base::state::State;
 
 /// The most keys in the list, and the most that each running search adds to the list.
 const MOST_LISTED: usize = 100;
 const MOST_FOUND: usize = 25;
-/// The replicas that are named for one key, and the troubles that are described.
+/// The replicas that are named for one key.
 const MOST_REPLICAS: usize = 5;
-const MOST_TROUBLES: usize = 3;
 /// Each search is stored in one of this number of fields, chosen by its hash. New searches overwrite old ones, so
 /// nobody has to delete them.
 const PLACES: u64 = 32;
@@ -58,7 +57,7 @@ pub struct KeyView {
     pub states: BTreeMap<String, usize>,
     /// Up to five of the replicas on which the key is in trouble.
     pub replicas: Vec<OddOne>,
-    /// Up to three of its troubles, worst first.
+    /// Its oldest trouble of each kind, worst first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub troubles: Vec<TroubleView>,
 }
@@ -176,7 +175,7 @@ fn view(name: &str, key: &str, places: &[Place<'_>]) -> KeyView {
         *states.entry(trouble.map_or(&seen.state, |it| &it.kind).clone()).or_default() += 1;
         troubles.extend(seen.troubles_on(replica, *is_silent));
     }
-    keep_the_worst(&mut troubles, MOST_TROUBLES);
+    keep_one_of_each_kind(&mut troubles);
     let replicas = places.iter().take(MOST_REPLICAS).map(|it| OddOne::of(it.replica, it.seen));
     let (name, key) = (name.to_owned(), key.to_owned());
     KeyView { name, key, states, replicas: replicas.collect(), troubles }

@@ -80,8 +80,14 @@ impl Report {
     }
 }
 
+/// Keeps the oldest of each kind, worst first.
+pub(super) fn keep_one_of_each_kind(troubles: &mut Vec<TroubleView>) {
+    troubles.sort_by_key(|it| (it.rank(), it.since_millis));
+    troubles.dedup_by_key(|it| it.rank());
+}
+
 /// Keeps the `most` troubles that say most, worst first. The kinds take turns, so that none hides another.
-pub(super) fn keep_the_worst(troubles: &mut Vec<TroubleView>, most: usize) {
+fn keep_the_worst(troubles: &mut Vec<TroubleView>, most: usize) {
     troubles.sort_by_key(|it| (it.rank(), it.since_millis));
     let mut turns: BTreeMap<(usize, bool), usize> = BTreeMap::new();
     let turn_of =
