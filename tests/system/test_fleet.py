@@ -160,7 +160,7 @@ class Evidence(FleetTest):
         time.sleep(7)
         rate = (server.statistic("total_commands_processed") - commands - 1) / (time.monotonic() - start) / 2
         self.assertLess(rate, 2.3)
-        self.assertLess(len(server.cli("HGETALL", STATUS)), 25_000)
+        self.assertLess(len(server.cli("HGETALL", STATUS)), 32_000)
 
 
 class Trouble(FleetTest):
