@@ -150,7 +150,7 @@ async fn item(error: Option<&str>) -> anyhow::Result<()> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_partial_failure_is_logged_once_a_minute_with_its_error() {
+async fn a_partial_failure_is_logged_once_with_its_error_and_so_is_its_end() {
     let (_guard, (log, _capturing)) = (isolate(), Log::capture(|| ()));
     for nth in 0..6_000 {
         let _ = item((nth % 5 > 0).then_some("no such item\nERROR forged")).await;

@@ -131,7 +131,7 @@
 //!
 //! 32. **A partial failure is reported after five seconds** (`Partial`). Most calls fail, rule 4 keeps the
 //!     breaker closed, and somebody on call has to know.
-//!     Test: `a_partial_failure_is_logged_once_a_minute_with_its_error`.
+//!     Test: `a_partial_failure_is_logged_once_with_its_error_and_so_is_its_end`.
 //! 33. **A replica with no recent success opens when the others have** (`Down`). A quiet replica would
 //!     need minutes to see an outage by itself.
 //!     Test: `it_follows_the_others_unless_it_has_had_a_success_in_ten_seconds`.
