@@ -62,7 +62,7 @@ pub(super) fn report(shared: &Shared, verdict: &Verdict) -> Report {
         circuits,
         refused: enforcer.refused.clone(),
         skipped: enforcer.skipped.clone(),
-        unapplied: Some(enforcer.unapplied()),
+        unapplied: enforcer.unapplied(),
         notes: enforcer.notes.iter().cloned().collect(),
         unused: enforcer.unused.clone(),
         faults_until: time_left.map(|left| clock.of(clock.now.plus(left))),

@@ -16,7 +16,6 @@ use super::silence::{LOST, Silent};
 use super::store::Fields;
 use super::target::{Millis, Target};
 use super::turns::TURN;
-use crate::base::state::{Control, State};
 
 /// The longest wait for the replicas to answer, and the time between looks.
 const SPREADING: Duration = Duration::from_secs(2);
@@ -168,30 +167,13 @@ fn answer(order: &Order, report: &Report) -> Option<Answer> {
             refusal.map_or(Answer::Applied, Answer::Problem)
         });
     };
-    let named = report.circuits.iter().find(|it| it.target.name == target.name)?;
-    let unsaid = |why: &str| Answer::Problem(format!("it has the order, but {why}"));
-    Some(match &report.unapplied {
-        None if order.fault().is_some() && order.is_lifting() => Answer::Applied,
-        None if order.fault().is_some() => {
-            Answer::Problem("its release cannot inject faults".to_owned())
-        }
+    report.circuits.iter().find(|it| it.target.name == target.name)?;
+    Some(match report.unapplied.iter().find(|it| it.stamp <= order.stamp) {
         _ if report.stamp < order.stamp => Answer::NotYet,
-        Some(unapplied) => match unapplied.iter().find(|it| it.stamp <= order.stamp) {
-            Some(it) if it.stamp == order.stamp => Answer::Problem(it.problem.clone()),
-            None if unapplied.len() >= MOST_UNAPPLIED => {
-                unsaid("too many later ones have failed to tell")
-            }
-            _ => Answer::Applied,
-        },
-        None if target.key.is_some() => unsaid("its release does not report the result"),
-        None => {
-            let state = State::ALL.into_iter().find(|it| it.as_str() == named.state);
-            match state.and_then(Control::behind).unwrap_or(Control::Reset)
-                == order.control()?.action
-            {
-                true => Answer::Applied,
-                false => Answer::Problem(format!("it is {}", named.state.replace('_', " "))),
-            }
-        }
+        Some(it) if it.stamp == order.stamp => Answer::Problem(it.problem.clone()),
+        None if report.unapplied.len() >= MOST_UNAPPLIED => Answer::Problem(
+            "it has the order, but too many later ones have failed to tell".to_owned(),
+        ),
+        _ => Answer::Applied,
     })
 }

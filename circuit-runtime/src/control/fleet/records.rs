@@ -139,9 +139,9 @@ pub(super) struct Report {
     pub(super) refused: Vec<String>,
     /// The sections of the published settings that name no breaker of its own.
     pub(super) skipped: Vec<String>,
-    /// The latest orders that did not have their effect, newest first. Older releases do not say.
+    /// The latest orders that did not have their effect, newest first.
     #[serde(default)]
-    pub(super) unapplied: Option<Vec<Unapplied>>,
+    pub(super) unapplied: Vec<Unapplied>,
     /// What the latest orders did besides, such as ending a local control.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) notes: Vec<Unapplied>,
