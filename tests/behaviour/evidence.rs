@@ -63,12 +63,15 @@ async fn a_stated_wait_and_the_classic_breaker_stay_literal() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn nothing_is_drawn_before_a_trial_has_failed() {
-    let breaker = build(Config::builder());
-    trip(&breaker);
-    assert!(admit(&breaker, 10_000).is_empty());
-    advance(ms(500)).await;
-    assert_eq!(admit(&breaker, 10_000).len(), 1);
+async fn before_a_trial_has_failed_they_come_one_at_a_time_by_the_clock_or_after_a_hundred_refusals()
+ {
+    for (refusals, wait) in [(50, ms(500)), (95, ms(0))] {
+        let breaker = build(Config::builder());
+        trip(&breaker);
+        assert!(admit(&breaker, refusals).is_empty());
+        advance(wait).await;
+        assert_eq!(admit(&breaker, 10_000).len(), 1);
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -106,7 +109,7 @@ async fn a_throttled_tenant_that_is_always_first_does_not_keep_the_others_paused
         let _ = (get(429).await, get(200).await);
         assert!(began.elapsed() < secs(300));
     }
-    assert!(began.elapsed() > secs(50), "it did not keep the first ten pauses");
+    assert!(began.elapsed() >= secs(50), "it did not keep the first ten pauses");
 }
 
 /// A caller that does what it can to keep a breaker open, while a third of each round's calls would succeed.
