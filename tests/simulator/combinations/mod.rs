@@ -4,7 +4,7 @@
 //!
 //! 1. Soon after any trouble ends, the dependency serves as much as it does for plain code.
 //! 2. With no trouble, nothing is lost or delayed.
-//! 3. No call waits longer than its options say.
+//! 3. No call waits longer than its options say, apart from one hold once the trouble has begun.
 
 mod callers;
 mod draw;
@@ -22,6 +22,8 @@ use draw::{Draw, Trouble};
 const ROUNDING: f64 = 0.02;
 /// In seconds. A call that sits out a pause also waits for the trial that follows it.
 const FOR_THE_TRIAL: f64 = 2.0;
+/// In seconds. The longest that a call is held so that a loop keeps its pace.
+const HOLD: f64 = 1.0;
 
 /// Each draw that breaks a property, in words.
 fn broken(seeds: Range<u64>) -> Vec<String> {
@@ -113,8 +115,9 @@ fn keeps_to_its_options(draw: &Draw, request: &Ended) -> Result<(), String> {
         // A call that is held back passes over a backoff with no attempt.
         None => pauses(options.retries),
     };
-    let allowed =
-        for_the_breaker + f64::from(request.attempts + 1) * options.max_wait.unwrap_or(0.0);
+    let for_limits = f64::from(request.attempts + 1) * options.max_wait.unwrap_or(0.0);
+    let may_be_held = draw.trouble != Trouble::None && request.began >= draw.troubled.start;
+    let allowed = for_the_breaker + for_limits + if may_be_held { HOLD } else { 0.0 };
     // The inner calls of a nested request are not timed.
     match options.is_nested || request.waited <= allowed + ROUNDING {
         true => Ok(()),
