@@ -196,7 +196,7 @@ tests:
       - eval_time: 8m
         alertname: CircuitBreakerStillRamping
         exp_alerts: []
-      - eval_time: 14m
+      - eval_time: 17m
         alertname: CircuitBreakerStillRamping
         exp_alerts:
           - exp_labels: { job: shop, name: pay, severity: warning }
@@ -219,7 +219,7 @@ tests:
       - eval_time: 8m
         alertname: CircuitBreakerRetryBudgetSpent
         exp_alerts: []
-      - eval_time: 14m
+      - eval_time: 17m
         alertname: CircuitBreakerRetryBudgetSpent
         exp_alerts:
           - exp_labels: { job: shop, name: pay, severity: warning }
@@ -404,13 +404,17 @@ tests:
         values: 0+5x15 75x15
       - series: 'circuit_breaker_calls_total{job="shop", instance="a", name="mail", outcome="rejected_full"}'
         values: 0x9 900x20
+      - series: 'circuit_breaker_calls_total{job="shop", instance="a", name="eight minutes", outcome="rejected_rate"}'
+        values: 0 0+50x8 400x20
+      - series: 'circuit_breaker_calls_total{job="shop", instance="a", name="now and then", outcome="rejected_rate"}'
+        values: 0x3 1x3 2x3 3x20
       - series: 'circuit_breaker_calls_total{job="shop", instance="a", name="batch", outcome="rejected_priority"}'
         values: 0+50x30
     alert_rule_test:
-      - eval_time: 9m
+      - eval_time: 12m
         alertname: CircuitBreakerLimitKeepsRefusing
         exp_alerts: []
-      - eval_time: 12m
+      - eval_time: 17m
         alertname: CircuitBreakerLimitKeepsRefusing
         exp_alerts:
           - exp_labels: { job: shop, name: pay, severity: warning }

@@ -2,6 +2,7 @@
 #
 # Each rule first judges every replica by itself, and then counts the replicas. So a breaker gives
 # one alert however many replicas there are, and brief troubles on different ones never add up.
+# A rule that looks at four periods of 5 minutes needs over 10 minutes between the first event and the last.
 groups:
   - name: circuit
     rules:
@@ -94,6 +95,7 @@ groups:
             sum without (outcome) (increase(circuit_breaker_calls_total{outcome="rejected_ramp"}[5m])) > 0
             and sum without (outcome) (increase(circuit_breaker_calls_total{outcome="rejected_ramp"}[5m] offset 5m)) > 0
             and sum without (outcome) (increase(circuit_breaker_calls_total{outcome="rejected_ramp"}[5m] offset 10m)) > 0
+            and sum without (outcome) (increase(circuit_breaker_calls_total{outcome="rejected_ramp"}[5m] offset 15m)) > 0
           )
         labels:
           severity: warning
@@ -107,6 +109,7 @@ groups:
             sum without (outcome) (increase(circuit_breaker_calls_total{outcome=~"rejected_rate|rejected_full"}[5m])) > 0
             and sum without (outcome) (increase(circuit_breaker_calls_total{outcome=~"rejected_rate|rejected_full"}[5m] offset 5m)) > 0
             and sum without (outcome) (increase(circuit_breaker_calls_total{outcome=~"rejected_rate|rejected_full"}[5m] offset 10m)) > 0
+            and sum without (outcome) (increase(circuit_breaker_calls_total{outcome=~"rejected_rate|rejected_full"}[5m] offset 15m)) > 0
           )
         labels:
           severity: warning
@@ -120,6 +123,7 @@ groups:
             sum without (reason) (increase(circuit_breaker_retries_skipped_total{reason="budget"}[5m])) > 0
             and sum without (reason) (increase(circuit_breaker_retries_skipped_total{reason="budget"}[5m] offset 5m)) > 0
             and sum without (reason) (increase(circuit_breaker_retries_skipped_total{reason="budget"}[5m] offset 10m)) > 0
+            and sum without (reason) (increase(circuit_breaker_retries_skipped_total{reason="budget"}[5m] offset 15m)) > 0
           )
         labels:
           severity: warning

@@ -41,7 +41,7 @@ class Monitoring(unittest.TestCase):
 
         def fires(name: str, job: str = "checkout") -> None:
             # The same expression, with minutes cut to seconds so that it can come true here.
-            quick = re.sub(r"\b(5|10)m", r"\1s", alerts[name]).replace("15m", "2m")
+            quick = re.sub(r"\b(5|10|offset 15)m", r"\1s", alerts[name]).replace("15m", "2m")
             eventually(name, lambda: self.matches(f'({quick}) and on (job) up{{job="{job}"}}'))
             fired.add(name)
 
