@@ -113,7 +113,7 @@ class OnCall(Browser):
     def test_any_of_hundreds_of_keys_in_trouble_elsewhere_is_found_and_can_be_read(self) -> None:
         start(self.other, "keys")
         self.visit(beside(self.page, "/public#name=hooks"))
-        self.sees("#summary", "Keys: open on 1 replica, refusing on 1 replica")
+        self.sees("#summary", "Keys: 150 open on 1 replica, 150 refusing on 1 replica")
         self.sees("#trouble [data-id=hooks]", f"is refusing on {self.name}")
         self.sees("#facts", "The fleet may have more keys in trouble than it lists")
         self.assertGreater(min(box["width"] for box in self.boxes("#keys td:nth-child(2)")), 100)

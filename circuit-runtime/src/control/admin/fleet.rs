@@ -44,7 +44,10 @@ fn counts(view: &Value) -> Value {
     };
     let breakers = view["breakers"].as_object().into_iter().flatten();
     let breakers = breakers.map(|(name, it)| {
-        (name.clone(), only(it, &["states", "keys", "injecting", "in_trouble", "troubles"]))
+        (
+            name.clone(),
+            only(it, &["states", "keys", "most_keys", "injecting", "in_trouble", "troubles"]),
+        )
     });
 
     let mut counts =

@@ -17,6 +17,9 @@ pub struct BreakerView {
     /// [`Fleet::find_keys`](super::Fleet::find_keys) names the keys.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub keys: BTreeMap<String, usize>,
+    /// For each of those, the most keys that have it on any one replica.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub most_keys: BTreeMap<String, usize>,
     /// The number of replicas on which the breaker or one of its keys has an injected fault.
     #[serde(default)]
     pub injecting: usize,

@@ -129,8 +129,10 @@ fn add(view: &mut BreakerView, replica: &str, seen: &Observation, is_silent: boo
     view.injecting += usize::from(seen.has_fault && !is_silent);
     // A silent replica's trouble stays, but its controls may have expired.
     let is_trouble = |it: &str| Kind::ALL.iter().any(|kind| kind.as_str() == it);
-    for state in seen.keys.keys().filter(|it| !is_silent || is_trouble(it)) {
+    for (state, &count) in seen.keys.iter().filter(|(it, _)| !is_silent || is_trouble(it)) {
         *view.keys.entry(state.clone()).or_default() += 1;
+        let most = view.most_keys.entry(state.clone()).or_default();
+        *most = count.max(*most);
     }
     if seen.target.key.is_none() {
         for same_kind in seen.troubles.chunk_by(|a, b| a.kind == b.kind) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::census::TroubleView;
-use super::records::{Observation, Outage, Report, Verdict};
+use super::records::{MOST_FOUND, Observation, Outage, Report, Search, Verdict};
 use super::shared::Shared;
 use super::silence::YOUTH;
 use super::target::{Millis, Target};
@@ -17,11 +17,9 @@ use crate::policies::breaker::Machine;
 use crate::policies::breaker::borrowed::Evidence;
 use crate::registry::Registry;
 
-/// The most keys that one replica reports: that are not closed, that are in trouble although closed, and that it adds
-/// for each running search.
+/// The most keys that one replica reports: that are not closed, and that are in trouble although closed.
 const MOST_KEYS: usize = 32;
 const MOST_CLOSED: usize = 8;
-const MOST_FOUND: usize = 8;
 /// A replica reports a healthy key only after other replicas have reported that key as failing. So a key's outage
 /// is followed only once it is this old, which gives the healthy replicas time to vote.
 const HEARING: Millis = 2_500;
@@ -49,7 +47,7 @@ impl Clock {
 /// What this replica has to say, without the time.
 pub(super) fn report(shared: &Shared, verdict: &Verdict) -> Report {
     let clock = Clock { store_time: shared.enforcer().now(), now: Moment::now() };
-    let circuits = observe(&shared.registry, verdict, clock);
+    let (circuits, answered) = observe(&shared.registry, verdict, clock);
     #[cfg(feature = "inject")]
     let time_left =
         shared.registry.breakers().iter().flat_map(Breaker::faults).map(|it| it.2).max();
@@ -60,6 +58,7 @@ pub(super) fn report(shared: &Shared, verdict: &Verdict) -> Report {
         at: 0,
         stamp: enforcer.ledger.settled_stamp(),
         circuits,
+        answered,
         refused: enforcer.refused.clone(),
         skipped: enforcer.skipped.clone(),
         unapplied: enforcer.unapplied(),
@@ -70,8 +69,13 @@ pub(super) fn report(shared: &Shared, verdict: &Verdict) -> Report {
     }
 }
 
-/// Every breaker, a few keys in trouble, and the keys that are under suspicion or searched for.
-fn observe(registry: &Registry, verdict: &Verdict, clock: Clock) -> Vec<Observation> {
+/// Every breaker, a few keys in trouble, and the keys that are under suspicion or searched for. And the searches
+/// whose matches are all among those.
+fn observe(
+    registry: &Registry,
+    verdict: &Verdict,
+    clock: Clock,
+) -> (Vec<Observation>, Vec<Search>) {
     let (now, mut seen, mut troubled) = (clock.now, Vec::new(), Vec::new());
     for breaker in registry.breakers() {
         // Tells the breaker the time, so that the state is current.
@@ -111,9 +115,11 @@ fn observe(registry: &Registry, verdict: &Verdict, clock: Clock) -> Vec<Observat
         let keys = troubled().filter(|it| (it.state == State::Closed) == is_closed);
         seen.extend(keys.take(most).map(|it| it.observation(clock)));
     }
+    let mut answered = Vec::new();
     for search in &verdict.searches {
         let mut found: Vec<&Reading> =
             troubled().filter(|it| search.finds(it.breaker.name(), it.rank().1)).collect();
+        answered.extend((found.len() <= MOST_FOUND).then(|| search.clone()));
         found.sort_by_key(|it| it.rank().1.len());
         seen.extend(found.into_iter().take(MOST_FOUND).map(|it| it.observation(clock)));
     }
@@ -121,7 +127,7 @@ fn observe(registry: &Registry, verdict: &Verdict, clock: Clock) -> Vec<Observat
     seen.extend(suspects.map(|it| Reading::of(it, now).observation(clock)));
     seen.sort_by(|a, b| a.target.cmp(&b.target));
     seen.dedup_by(|a, b| a.target == b.target);
-    seen
+    (seen, answered)
 }
 
 /// A breaker or key at one moment.

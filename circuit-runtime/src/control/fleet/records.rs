@@ -154,6 +154,9 @@ pub(super) struct Report {
     /// When it first reached the store, if that was lately. Older releases do not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) joined: Option<Millis>,
+    /// The running searches for which it names every matching key.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) answered: Vec<Search>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -229,6 +232,9 @@ pub(super) struct Verdict {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) searches: Vec<Search>,
 }
+
+/// The most keys that a running search adds to a report, and to the fleet's list.
+pub(super) const MOST_FOUND: usize = 25;
 
 /// What somebody is looking for among the keys.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -14,15 +14,14 @@ use super::census::{OddOne, TroubleView};
 use super::command::FleetError;
 use super::count::Reports;
 use super::handle::Fleet;
-use super::records::{self, Observation, Search, Verdict};
+use super::records::{self, MOST_FOUND, Observation, Search, Verdict};
 use super::store::{Fields, KEYS, SEARCH, VERDICT};
 use super::target::{Millis, Target};
 use super::troubles::keep_one_of_each_kind;
 use crate::base::state::State;
 
-/// The most keys in the list, and the most that each running search adds to the list.
+/// The most keys in the list, before running searches add theirs.
 const MOST_LISTED: usize = 100;
-const MOST_FOUND: usize = 25;
 /// The replicas that are named for one key.
 const MOST_REPLICAS: usize = 5;
 /// Each search is stored in one of this number of fields, chosen by its hash. New searches overwrite old ones, so
@@ -39,9 +38,19 @@ const LONGEST_TEXT: usize = 256;
 pub struct FoundKeys {
     /// The keys that were found.
     pub keys: Vec<KeyView>,
-    /// False if more keys are in trouble than the fleet lists. A search for a text or a breaker then asks the
-    /// replicas for their matching keys, so repeat the same search about three seconds later.
+    /// False if more keys may match. A search for a text or a breaker then asks the replicas for their matching keys,
+    /// so repeat it about three seconds later. If it is still false, over 25 match: narrow the search.
     pub is_complete: bool,
+}
+
+/// The record of the keys in trouble.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct List {
+    #[serde(flatten)]
+    found: FoundKeys,
+    /// The running searches whose matches are all in it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    answered: Vec<Search>,
 }
 
 /// A key that is in trouble or under a control of its own on some replica.
@@ -94,10 +103,12 @@ impl Fleet {
         let verdict =
             status.get(VERDICT.as_bytes()).and_then(|it| records::decode::<Verdict>(it).ok());
         let list = verdict.and_then(|it| it.keys).and(status.get(KEYS.as_bytes()));
-        let mut found: FoundKeys = list.and_then(|it| records::decode(it).ok()).unwrap_or_default();
+        let List { mut found, answered } =
+            list.and_then(|it| records::decode(it).ok()).unwrap_or_default();
         found.keys.retain(|it| search.finds(&it.name, &it.key));
         if !found.is_complete && (breaker.is_some() || !text.is_empty()) {
             let field = format!("{SEARCH}{}", records::digest(&records::encode(&search)) % PLACES);
+            found.is_complete = answered.contains(&search);
             let asked = records::encode(&Asked { at: self.shared.enforcer().now(), search });
             store.write_status(&[(field, asked)]).await.map_err(FleetError::Store)?;
         }
@@ -117,9 +128,9 @@ pub(super) fn running(status: &Fields, now: Millis) -> Vec<Search> {
 }
 
 /// The keys that the reports name: those on most replicas first, with the breakers taking turns.
-pub(super) fn list(reports: &Reports, searches: &[Search]) -> FoundKeys {
+pub(super) fn list(reports: &Reports, searches: &[Search]) -> List {
     let mut places: BTreeMap<&Target, Vec<Place<'_>>> = BTreeMap::new();
-    let mut is_complete = true;
+    let (mut is_complete, mut answered) = (true, searches.to_vec());
     for (replica, report, is_silent) in reports.serving() {
         let (mut named, mut troubled, mut usual) = (0, 0, None);
         // A report has each name just before its keys.
@@ -136,7 +147,10 @@ pub(super) fn list(reports: &Reports, searches: &[Search]) -> FoundKeys {
             }
         }
         // A silent replica cannot be asked for more.
-        is_complete &= named >= troubled || is_silent;
+        if named < troubled && !is_silent {
+            is_complete = false;
+            answered.retain(|it| report.answered.contains(it));
+        }
     }
     let mut all: Vec<_> = places.into_iter().collect();
     all.sort_by_key(|(_, places)| Reverse(places.len()));
@@ -153,12 +167,14 @@ pub(super) fn list(reports: &Reports, searches: &[Search]) -> FoundKeys {
     for search in searches {
         let mut found: Vec<usize> =
             (0..all.len()).filter(|&it| search.finds(all[it].1, all[it].2)).collect();
+        answered.retain(|it| it != search || found.len() <= MOST_FOUND);
         // The shortest is the exact match, if there is one.
         found.sort_by_key(|&it| all[it].2.len());
         chosen.extend(found.into_iter().take(MOST_FOUND));
     }
     let keys = chosen.iter().map(|&it| view(all[it].1, all[it].2, &all[it].3)).collect();
-    FoundKeys { keys, is_complete: is_complete && chosen.len() == all.len() }
+    let is_complete = is_complete && chosen.len() == all.len();
+    List { found: FoundKeys { keys, is_complete }, answered }
 }
 
 /// What one replica says of a key.

@@ -65,6 +65,6 @@ function showFoundKeys() {
 function keysInARow(breaker) {
   const { keys } = inFleet(breaker);
   const named = fleetKeys("overview").filter((it) => it.name === breaker.name && !it.troubles).slice(0, KEYS_IN_A_ROW);
-  return keys && [make("div", { class: "dim" }, `Keys: ${keysInFleet(keys)}`), named.map((it) => make("div", { class: "dim" }, keyLink(it), " (", places(it), ")"))];
+  return keys && [make("div", { class: "dim" }, `Keys: ${keysInFleet(inFleet(breaker))}`), named.map((it) => make("div", { class: "dim" }, keyLink(it), " (", places(it), ")"))];
 }
 

@@ -54,7 +54,7 @@ function summary(detail) {
     calls && text(dim(`${hasKeys ? "Windows of all keys" : "Window"}: ${plural(calls, "call")}, ${percent(failed, calls)} failed, ${percent(slow, calls)} slow.`)),
     states && text(`${detail.key === null ? "Replicas" : "In trouble on replicas"}: ${replicasInFleet(inFleet(detail))}.`),
     list(odd?.filter(isUntold).map(oddOne)),
-    keys && text(`Keys: ${keysInFleet(keys)}.`),
+    keys && text(`Keys: ${keysInFleet(inFleet(detail))}.`),
     list(overview.fleet?.controls.filter(isOwn).map(fleetControl)),
     detail.trend?.length && chart(detail.trend),
   ];

@@ -47,7 +47,10 @@ function inFleet({ name, key }) {
 const replicasInFleet = ({ states, in_trouble = {} }) =>
   present([tally(states), WHILE_CLOSED.map((it) => in_trouble[it] && `${it} on ${in_trouble[it]}`)]).join("; ");
 
-const keysInFleet = (counts) => WORST_FIRST.filter((it) => counts[it]).map((it) => `${words(it)} on ${plural(counts[it], "replica")}`).join(", ");
+function keysInFleet({ keys, most_keys }) {
+  const howMany = (it) => (most_keys?.[it] > 1 ? `${keys[it] > 1 ? "up to " : ""}${most_keys[it]} ` : "");
+  return WORST_FIRST.filter((it) => keys[it]).map((it) => `${howMany(it)}${words(it)} on ${plural(keys[it], "replica")}`).join(", ");
+}
 
 function duration(seconds) {
   if (typeof seconds !== "number") return "";

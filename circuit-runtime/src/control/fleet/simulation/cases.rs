@@ -200,8 +200,15 @@ async fn any_of_10_000_keys_in_trouble_is_found_from_another_replica() {
         (found.keys[0].key.as_str(), &found.keys[0].replicas[0].replica),
         ("tenant-987", &first.fleet.view().replica)
     );
+    assert_eq!((found.keys.len(), found.is_complete), (11, true));
     let stored: usize = server.contents().status.values().map(Vec::len).sum();
-    assert!(stored < 24_000, "{stored}");
+    assert!(stored < 26_000, "{stored}");
+    assert_eq!(asker.fleet.view().breakers["pay"].most_keys["open"], 10_000);
+    for (text, is_complete) in [("nobody", true), ("tenant-98", false)] {
+        find(text).await;
+        wait(3.0).await;
+        assert_eq!(find(text).await.is_complete, is_complete, "{text}");
+    }
 }
 
 #[test]
