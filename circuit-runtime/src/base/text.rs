@@ -8,14 +8,14 @@ use std::sync::Arc;
 use super::urls::without_secrets;
 
 /// The most characters of an error's text that are kept.
-const LONGEST_ERROR: usize = 200;
+pub(crate) const LONGEST_ERROR: usize = 200;
 /// The most characters that are read of a message. A long URL in it shrinks, and leaves room for what follows.
 const LONGEST_READ: usize = 4_096;
 /// A chain of sources can be a circle.
 const DEEPEST_CAUSE: usize = 64;
 
 /// What an error says, in a form that is safe to log: it is short, and its URLs hold no secrets.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ErrorText(String);
 
 impl ErrorText {

@@ -11,8 +11,10 @@ use super::call::{Call, Owner};
 use super::context;
 use super::plan::Plan;
 use super::relay::Relay;
-use super::verdict::{Failure, Hint, Verdict};
+use super::verdict::{Details, Failure, Hint, Verdict};
 use crate::base::error::{CircuitError, CircuitErrorKind};
+use crate::base::sync::shielded;
+use crate::base::text::ErrorText;
 use crate::base::time::{Moment, Span};
 use crate::base::timer::Timer;
 use crate::dependency::Breaker;
@@ -80,6 +82,7 @@ impl<B: Owner> Call<B> {
             ready_since: None,
             has_answered: false,
             last_word: None,
+            cause: None,
             relay,
         })))
     }
@@ -132,12 +135,20 @@ impl Watch {
         self.for_first_item.is_some() || self.attempt.as_ref().is_some_and(Attempt::is_watched)
     }
 
-    fn finish(&mut self, outcome: Outcome, silent_since: Option<Moment>) {
+    fn finish(
+        &mut self,
+        outcome: Outcome,
+        silent_since: Option<Moment>,
+        cause: &Option<ErrorText>,
+    ) {
         let Some(mut attempt) = self.attempt.take() else { return };
         let since =
             silent_since.filter(|_| matches!(outcome, Outcome::Dropped | Outcome::ClientTimeout));
         attempt.started = since.unwrap_or_else(Moment::now).minus(self.took);
-        attempt.finish(outcome);
+        let error = || cause.clone();
+        let details =
+            Details { error: Some(&error), is_rejection: attempt.is_rejection, ..Details::NONE };
+        attempt.finish_with(outcome, &details);
     }
 
     /// Whether the stream, silent from `since`, has exceeded its limit. The timer may have been set for an earlier
@@ -176,6 +187,8 @@ struct Open {
     has_answered: bool,
     /// What the stream has said of itself, with no item since. It stands however the stream then ends.
     last_word: Option<Hint>,
+    /// The text of its latest error, for the log.
+    cause: Option<ErrorText>,
     relay: Option<Relay>,
 }
 
@@ -295,13 +308,24 @@ impl StreamGuard {
         open.silent_since = None;
     }
 
+    /// Keeps the text of an error, for an attempt that may fail with it.
+    #[cold]
+    pub(crate) fn note_cause(&mut self, text: impl FnOnce() -> Option<ErrorText>) {
+        if let Some(open) = &mut self.0
+            && open.watches.iter().any(|it| it.attempt.is_some())
+        {
+            open.cause = shielded(text).flatten().or(open.cause.take());
+        }
+    }
+
     /// Counts an error item as the attempt's outcome, unless an earlier error has been counted. The stream may go
     /// on, so it keeps its slots and its time limits.
     pub(crate) fn note_error(&mut self, error: &dyn Any, outcome: Outcome) {
-        for watch in self.watches() {
+        let Some(open) = &mut self.0 else { return };
+        for watch in &mut open.watches {
             let is_ignored = watch.ignore.as_ref().is_some_and(|ask| ask(error));
             watch.held = watch.held.or(watch.attempt.as_mut().map(Attempt::take_slot));
-            watch.finish(if is_ignored { Outcome::Ignored } else { outcome }, None);
+            watch.finish(if is_ignored { Outcome::Ignored } else { outcome }, None, &open.cause);
         }
         self.note_item();
     }
@@ -340,7 +364,7 @@ impl StreamGuard {
         for watch in &mut open.watches {
             let word = open.last_word.map(|it| if watch.serves { it.for_the_server() } else { it });
             let said = word.and_then(|it| it.outcome);
-            watch.finish(said.unwrap_or_else(|| outcome(watch)), silent_since);
+            watch.finish(said.unwrap_or_else(|| outcome(watch)), silent_since, &open.cause);
         }
     }
 

@@ -8,6 +8,7 @@ use http::Response;
 use http_body::{Body, Frame, SizeHint};
 
 use super::{Dialect, Guarded, StreamGuard, Watch};
+use crate::base::text::ErrorText;
 use crate::integrations::http::events::{EventReader, Seen, is_event_stream};
 use crate::integrations::http::{BoxError, Reading, of_error, of_trailers};
 use crate::policies::breaker::{Outcome, Shape};
@@ -60,7 +61,10 @@ fn add_guard<B: Body>(
     response
 }
 
-fn note_events(seen: Seen, reader: &EventReader, guard: &mut StreamGuard) {
+fn note_events(seen: Seen, reader: &mut EventReader, guard: &mut StreamGuard) {
+    if let Some(data) = reader.take_error() {
+        guard.note_cause(|| Some(ErrorText::new(&format_args!("error event: {data}"), None)));
+    }
     guard.note_last_word(reader.fault().map(Reading::hint));
     if seen.has_failure {
         guard.note_error(&(), Outcome::Failure);
@@ -68,6 +72,17 @@ fn note_events(seen: Seen, reader: &EventReader, guard: &mut StreamGuard) {
         guard.note_item();
     } else {
         guard.note_filler();
+    }
+}
+
+/// What the last frame of a body says of its failure.
+fn cause_in<D>(frame: &Result<Frame<D>, BoxError>) -> Option<ErrorText> {
+    match frame {
+        Ok(frame) => {
+            let code = frame.trailers_ref()?.get("grpc-status")?.to_str().ok()?;
+            Some(ErrorText::new(&format_args!("gRPC status {code}"), None))
+        }
+        Err(error) => Some(ErrorText::of(&**error)),
     }
 }
 
@@ -114,7 +129,10 @@ impl<B: Body<Data: 'static, Error: Into<BoxError>>> Body for Guarded<B> {
             None => {}
         }
         match reading {
-            Some(reading) if !reading.is_success() => this.guard.end_as(reading.hint()),
+            Some(reading) if !reading.is_success() => {
+                this.guard.note_cause(|| cause_in(frame.as_ref()?));
+                this.guard.end_as(reading.hint());
+            }
             Some(_) if this.events.is_some() => this.guard.end_events(),
             Some(_) => this.guard.end(Outcome::Success),
             None => {}

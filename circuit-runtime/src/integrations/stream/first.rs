@@ -8,7 +8,7 @@ use std::task::{Context, Poll, ready};
 
 use futures_core::Stream;
 
-use super::{Guarded, outcome_of};
+use super::{Guarded, note_error};
 use crate::base::error::CircuitError;
 use crate::base::sync::unpoisoned;
 
@@ -74,7 +74,7 @@ where
             };
             match item {
                 Some(Err(error)) => {
-                    self.guard.note_error(&error, outcome_of(&error));
+                    note_error(&mut self.guard, &error);
                     return Poll::Ready(Err(error.into()));
                 }
                 item => self.first = Some(Peeked::of(item)),

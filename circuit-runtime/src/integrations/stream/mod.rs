@@ -17,6 +17,9 @@ mod first;
 #[cfg(all(feature = "http", any(feature = "reqwest", feature = "tower")))]
 pub(super) mod lookahead;
 
+use std::any::{Any, type_name};
+use std::error::Error;
+use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -24,6 +27,7 @@ use futures_core::Stream;
 use pin_project_lite::pin_project;
 
 use crate::base::error::CircuitError;
+use crate::base::text::ErrorText;
 #[doc(hidden)]
 pub use crate::execution::StreamGuard;
 use crate::policies::breaker::{Outcome, Shape};
@@ -135,14 +139,34 @@ where
         let guard = self.project().guard;
         match &item {
             Some(Ok(_)) => guard.note_item(),
-            Some(Err(error)) => guard.note_error(error, outcome_of(error)),
+            Some(Err(error)) => note_error(guard, error),
             None => guard.end(Outcome::Success),
         }
         Poll::Ready(item)
     }
 }
 
-fn outcome_of(_error: &dyn std::any::Any) -> Outcome {
+fn note_error<E: 'static>(guard: &mut StreamGuard, error: &E) {
+    let by_type = || ErrorText::new(&format_args!("the stream gave a {}", type_name::<E>()), None);
+    guard.note_cause(|| Some(as_error(error).map_or_else(by_type, ErrorText::of)));
+    guard.note_error(error, outcome_of(error));
+}
+
+/// A stream's errors need not implement `Error`, so only those of some well-known types can be read.
+fn as_error(error: &dyn Any) -> Option<&(dyn Error + 'static)> {
+    fn of<E: Error + 'static>(error: &dyn Any) -> Option<&(dyn Error + 'static)> {
+        Some(error.downcast_ref::<E>()?)
+    }
+    let boxed = error.downcast_ref::<Box<dyn Error + Send + Sync>>().map(|it| &**it as _);
+    let found = boxed.or(of::<io::Error>(error));
+    #[cfg(feature = "tonic")]
+    let found = found.or(of::<tonic::Status>(error));
+    #[cfg(feature = "reqwest")]
+    let found = found.or(of::<reqwest::Error>(error));
+    found
+}
+
+fn outcome_of(_error: &dyn Any) -> Outcome {
     #[cfg(feature = "tonic")]
     if let Some(status) = _error.downcast_ref() {
         return super::grpc::of_status(status).outcome;

@@ -14,6 +14,7 @@ use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::{Extensions, HeaderMap, StatusCode};
 
 use super::Reading;
+use crate::base::text::{LONGEST_ERROR, start_of};
 use kinds::Meaning;
 use parser::{Parser, Piece};
 
@@ -77,13 +78,19 @@ struct Progress {
     fault: Option<Reading>,
     /// The first such error, if only filler came before it.
     opening_fault: Option<Reading>,
+    /// The start of the data of the latest such error or failure, until it is taken for the log.
+    error: Option<String>,
 }
 
 impl Progress {
     fn note(&mut self, piece: Piece<'_>) -> EventKind {
         let kind = match piece {
             Piece::Event(event) => {
-                self.own_rule.and_then(|ask| ask(event)).unwrap_or_else(|| self.judge(event))
+                let own = self.own_rule.and_then(|ask| ask(event));
+                if own == Some(EventKind::Failure) {
+                    self.error = Some(start_of(&event.data, LONGEST_ERROR));
+                }
+                own.unwrap_or_else(|| self.judge(event))
             }
             Piece::Foreign => EventKind::Content,
         };
@@ -105,6 +112,7 @@ impl Progress {
             Meaning::Rejection => EventKind::Rejection,
             Meaning::ServersFault(reading) => {
                 self.fault = Some(reading);
+                self.error = Some(start_of(&event.data, LONGEST_ERROR));
                 if !self.has_begun {
                     self.opening_fault.get_or_insert(reading);
                 }
@@ -140,6 +148,10 @@ impl EventReader {
     /// What the stream means if it ends now, where that is the server's fault.
     pub(crate) fn fault(&self) -> Option<Reading> {
         self.progress.fault
+    }
+
+    pub(crate) fn take_error(&mut self) -> Option<String> {
+        self.progress.error.take()
     }
 
     /// The server's fault, if that came before the first item.
