@@ -4,11 +4,16 @@ use std::future::pending;
 use std::io;
 use std::time::Duration;
 
+use axum::body::{Body, to_bytes};
+use axum::http::Response;
 use circuit_runtime::Fault::{Delay, Fail};
 use circuit_runtime::testing::isolate;
-use circuit_runtime::{Config, Policy, State, admin, circuit_breaker, register, subscribe};
+use circuit_runtime::{
+    Breaker, Config, Guarded, Policy, State, admin, circuit_breaker, register, subscribe,
+};
 use circuit_tests::*;
 use futures_util::future::join_all;
+use futures_util::{Stream, StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::time::{advance, sleep};
 
@@ -18,7 +23,7 @@ const MINUTE: Duration = secs(60);
 const REHEARSAL: &str = "while a fault was injected on purpose";
 
 fn summaries(log: &Log) -> Vec<String> {
-    log.lines().into_iter().filter(|it| it.contains("circuit breaker is in trouble")).collect()
+    log.lines().into_iter().filter(|it| it.contains(" in trouble")).collect()
 }
 
 /// The sum of a field over some lines.
@@ -212,14 +217,14 @@ async fn the_log_and_the_troubles_are_bounded_however_many_keys_there_are() {
     advance(MINUTE).await;
     let shown = read("users").await;
     let summaries = summaries(&log);
-    assert_eq!((log.lines().len(), summaries.len()), (501, 1));
+    assert_eq!((log.lines().len(), summaries.len()), (502, 2));
     assert_eq!([total(&summaries, "refused"), total(&summaries, "unlogged")], [3_000, 2_500]);
     assert_eq!(["troubles", "history"].map(|it| shown[it].as_array().unwrap().len()), [3, 64]);
 
     users.reset();
     advance(MINUTE).await;
     read("users").await;
-    assert_eq!(log.lines().len(), 1_001, "a recovery is no trouble, however many keys it has");
+    assert_eq!(log.lines().len(), 1_002, "a recovery is no trouble, however many keys it has");
 }
 
 #[tokio::test(start_paused = true)]
@@ -391,4 +396,128 @@ async fn a_learned_option_has_its_present_value() {
     let overdue = format!("{:?}", named("shop").snapshot().overdue_after.unwrap());
     assert!(values[0].starts_with("50%"), "{values:?}");
     assert_eq!(values[1..], [&overdue, "500ms", "2s"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_summary_after_an_outage_says_that_it_is_over_and_how_long_it_was() {
+    let (_guard, (log, _capturing)) = (isolate(), Log::capture(|| ()));
+    prices(100, |_| Some("blip")).await;
+    prices(700, |_| None).await;
+    read("prices").await;
+    let last = summaries(&log).pop().unwrap();
+    assert!(last.contains("was in trouble") && last.contains(r#"trouble="open""#), "{last}");
+    let [lasted, ago] = ["for_seconds", "seconds_ago"].map(|it| total(&[last.clone()], it));
+    assert!((8..=11).contains(&lasted) && (67..=70).contains(&ago), "{last}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn hidden_failures_far_apart_are_told_at_once_and_apart_whatever_other_keys_do() {
+    let (_guard, (log, _capturing)) = (isolate(), Log::capture(|| ()));
+    prices(1, |_| None).await;
+    named("prices").for_key("other").force_open();
+    for told in 1..4 {
+        prices(1_000, |nth| (nth == 20).then_some("a rare one")).await;
+        assert_eq!(summaries(&log).len(), told);
+    }
+    assert_eq!(total(&summaries(&log), "for_seconds"), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn failures_under_a_control_that_admits_every_call_are_trouble() {
+    for control in [Breaker::observe_only, Breaker::bypass] {
+        let _guard = isolate();
+        control(&named("prices"));
+        prices(300, |nth| (nth % 10 == 0).then_some("a few")).await;
+        assert_eq!(read("prices").await["troubles"], json!([]));
+        prices(300, |_| Some("refused")).await;
+        let trouble = read("prices").await["troubles"][0].take();
+        assert_eq!([&trouble["kind"], &trouble["error"]], ["failing", "refused"]);
+        prices(300, |_| None).await;
+        assert_eq!(read("prices").await["troubles"], json!([]));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_of_streams_has_their_error_and_one_of_permits_has_no_other_calls() {
+    #[circuit_breaker(name = "prices", stream = true)]
+    async fn ticks() -> io::Result<Guarded<impl Stream<Item = io::Result<()>>>> {
+        Ok(Guarded::new(stream::iter([Ok(()), Err(io::Error::other("connection reset"))])))
+    }
+
+    for error in [Some("connection reset"), None] {
+        let _guard = isolate();
+        prices(300, |nth| (nth == 0).then_some("one bad row")).await;
+        while named("prices").state() == State::Closed {
+            match error {
+                Some(_) => _ = ticks().await.unwrap().count().await,
+                None => fail(&named("prices"), 1),
+            }
+            advance(ms(100)).await;
+        }
+        assert_eq!(named("prices").snapshot().last_error(), error);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_broken_body_and_an_error_event_give_their_outage_its_error() {
+    type Events = Response<Guarded<Body>>;
+    #[circuit_breaker(name = "events", stream = true)]
+    async fn events(last: io::Result<&'static str>) -> io::Result<Events> {
+        let body = Body::from_stream(stream::iter([Ok("data: word\n\n"), last]));
+        let head = Response::builder().header("content-type", "text/event-stream");
+        Ok(head.body(Guarded::new(body)).unwrap())
+    }
+
+    let event =
+        "event: error\ndata: {\"type\":\"error\",\"error\":{\"type\":\"overloaded_error\"}}\n\n";
+    for error in ["overloaded_error", "cut short"] {
+        let _guard = isolate();
+        while let Ok(answer) =
+            events(if event.contains(error) { Ok(event) } else { Err(io::Error::other(error)) })
+                .await
+        {
+            _ = to_bytes(Body::new(answer.into_body()), usize::MAX).await;
+        }
+        let snapshot = named("events").snapshot();
+        assert!(snapshot.last_error().is_some_and(|it| it.contains(error)), "{snapshot:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rehearsal_that_prolongs_an_outage_does_not_show_its_error_but_the_history_does() {
+    let _guard = isolate();
+    prices(100, |_| Some("refused")).await;
+    advance(MINUTE).await;
+    named("prices").inject(Fail { percent: 100.0 }, secs(600)).unwrap();
+    prices(100, |_| None).await;
+    assert_eq!(named("prices").snapshot().last_error(), None);
+    assert_eq!(history("prices").await[0].1, "refused");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_real_hang_is_not_put_down_to_a_short_injected_delay() {
+    #[circuit_breaker(name = "late", timeout = "10s")]
+    async fn late() -> Answer {
+        pending().await
+    }
+
+    let _guard = isolate();
+    named("late").inject(Delay { percent: 100.0, time: ms(50) }, secs(600)).unwrap();
+    while named("late").state() == State::Closed {
+        late().await.unwrap_err();
+    }
+    assert!(!history("late").await[0].0.ends_with(REHEARSAL));
+}
+
+#[tokio::test(start_paused = true)]
+async fn down_for_counts_neither_an_injected_failure_nor_the_time_under_force_open() {
+    let _guard = isolate();
+    named("prices").inject(Fail { percent: 100.0 }, secs(1)).unwrap();
+    prices(1, |_| None).await;
+    advance(MINUTE).await;
+    assert_eq!(named("prices").snapshot().down_for, None);
+    prices(1, |_| Some("blip")).await;
+    named("prices").force_open();
+    advance(MINUTE).await;
+    assert_eq!(named("prices").snapshot().down_for, Some(ms(100)));
 }

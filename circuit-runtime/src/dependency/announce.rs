@@ -61,6 +61,10 @@ impl Breaker {
             if is_a_trial && change.to == State::Open && !change.is_shadow {
                 self.note_failed_trial();
             }
+            let is_down = |state: State| state.is_tripped() || state == State::ForcedOpen;
+            if is_down(change.from) && !is_down(change.to) && !change.is_shadow {
+                self.note_recovery(change.at);
+            }
             if change.audience == Audience::Metrics {
                 return;
             }

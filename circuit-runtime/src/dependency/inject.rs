@@ -12,7 +12,7 @@ use once_cell::race::OnceBox;
 
 use super::Breaker;
 use crate::base::sync::{shielded, unpoisoned};
-use crate::base::time::Moment;
+use crate::base::time::{Moment, Span};
 use crate::options::ConfigError;
 use crate::telemetry::Count;
 
@@ -253,7 +253,14 @@ impl Breaker {
         self.dependency.injections.0.get()?;
         let (fault, _) =
             self.injected().filter(|(it, _)| fastrand::f64() * 100.0 < it.percent())?;
-        self.circuit().take(|it| it.symptoms().note_fault());
+        self.circuit().take(|it| {
+            // A short delay cannot make calls look hung.
+            let overdue =
+                it.breaker().learned().overdue_after.map_or(Duration::ZERO, Span::duration);
+            if !matches!(fault, Fault::Delay { time, .. } if 2 * time < overdue) {
+                it.symptoms().note_fault();
+            }
+        });
         let is_delay = matches!(fault, Fault::Delay { .. });
         self.count(if is_delay { Count::InjectedDelay } else { Count::InjectedFailure }, 0);
         Some(fault)

@@ -48,8 +48,9 @@ pub struct Snapshot {
     /// How long calls have failed with no answer in between, in any state and however seldom they come. `None` if the
     /// latest outcome was an answer: a success, or an error that is no failure.
     ///
-    /// Use it to give up on a dependency that has been dead for days. A reset does not end it. It starts again if the
-    /// process restarts or the key is forgotten.
+    /// Use it to give up on a dependency that has been dead for days. A reset does not end it, an injected fault does
+    /// not begin it, and it does not grow during `force_open`. It starts again if the process restarts or the key is
+    /// forgotten.
     pub down_for: Option<Duration>,
     /// How many low-priority calls may be in flight, if the breaker is limiting them. A value below 1 is a share of
     /// the time: at 0.25, one low-priority call may be running for a quarter of the time.
@@ -81,7 +82,7 @@ impl Snapshot {
             ramp_limit,
             ramp_refusals,
             failing_for: machine.failing_since().map(|since| now.since(since)),
-            down_for: machine.down_since().map(|since| now.since(since)),
+            down_for: machine.down_for(now),
             low_priority_limit: low.limit.map(f64::from),
             low_priority_refusals: low.refused,
             low_priority_delays: low.delayed,

@@ -44,8 +44,9 @@ pub(crate) struct Attempt<B: Borrow<Breaker>> {
     pub(super) is_rejection: bool,
     #[cfg(feature = "inject")]
     pub(super) strike: Option<Strike>,
+    /// By how much an injected fault has delayed it.
     #[cfg(feature = "inject")]
-    was_delayed: bool,
+    delay: Option<Span>,
     /// The outcome to record if the attempt is dropped now. `None` once the attempt has been accounted for.
     pub(super) if_dropped: Option<Outcome>,
 }
@@ -104,7 +105,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
                     #[cfg(feature = "inject")]
                     strike: None,
                     #[cfg(feature = "inject")]
-                    was_delayed: false,
+                    delay: None,
                     if_dropped: Some(Outcome::Failure),
                 });
                 debug_assert!(before.is_none());
@@ -125,7 +126,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         #[cfg(feature = "inject")]
         {
             attempt.strike = breaker.draw_fault().map(Strike::from);
-            attempt.was_delayed = matches!(attempt.strike, Some(Strike::Delay(_)));
+            attempt.delay = attempt.strike.and_then(Strike::delay);
         }
         Ok(())
     }
@@ -233,12 +234,14 @@ impl<B: Borrow<Breaker>> Attempt<B> {
         details.error.and_then(shielded).flatten().is_some_and(|it| it.contains(&refusal))
     }
 
-    /// Whose failure it is, if the attempt has failed. A delay can make an attempt too late, but gives it no error.
+    /// Whose failure it is, if the attempt has failed. A delay gives an attempt no error, but can make it too late
+    /// if it is a tenth of the attempt's time or more.
     #[inline]
-    fn blame(&self, _outcome: Outcome) -> Blame {
+    fn blame(&self, _outcome: Outcome, _now: Moment) -> Blame {
         #[cfg(feature = "inject")]
         if matches!(self.strike, Some(Strike::Fail))
-            || self.was_delayed && _outcome != Outcome::Failure
+            || _outcome != Outcome::Failure
+                && self.delay.is_some_and(|it| it.times(10) >= _now.span_since(self.started))
         {
             return Blame::Fault;
         } else if self.breaker.borrow().injected().is_some() {
@@ -267,7 +270,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             is_nested: self.is_nested,
             is_patient: self.is_patient,
         };
-        let blame = (outcome != Outcome::Success).then(|| self.blame(outcome));
+        let blame = (outcome != Outcome::Success).then(|| self.blame(outcome, now));
         let Self { breaker, pass, context, .. } = self;
         let breaker: &Breaker = (*breaker).borrow();
         let circuit = breaker.circuit();
@@ -289,7 +292,8 @@ impl<B: Borrow<Breaker>> Attempt<B> {
                 },
             );
         if is_looked_at {
-            breaker.note_failure(details.error, now);
+            let is_an_error = outcome == Outcome::Failure && blame != Some(Blame::Fault);
+            breaker.note_failure(is_an_error.then_some(details.error.unwrap_or(&|| None)), now);
         }
         if has_paused {
             breaker.count(Count::Pause, 0);
@@ -409,7 +413,7 @@ impl<B: Borrow<Breaker>> Attempt<B> {
             #[cfg(feature = "inject")]
             strike: None,
             #[cfg(feature = "inject")]
-            was_delayed: false,
+            delay: None,
             if_dropped: self.if_dropped.take(),
         }
     }

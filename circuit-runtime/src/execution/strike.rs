@@ -10,6 +10,15 @@ pub(super) enum Strike {
     Delay(Span),
 }
 
+impl Strike {
+    pub(super) fn delay(self) -> Option<Span> {
+        match self {
+            Self::Fail => None,
+            Self::Delay(time) => Some(time),
+        }
+    }
+}
+
 impl From<Fault> for Strike {
     fn from(fault: Fault) -> Self {
         match fault {

@@ -18,18 +18,30 @@ pub(crate) struct Tally {
     pub(crate) unlogged: u64,
 }
 
+/// A trouble that has met calls since the last summary.
+#[derive(Debug)]
+pub(crate) struct News {
+    pub(crate) trouble: Trouble,
+    /// When it last met one, or ended.
+    pub(crate) latest: Moment,
+    pub(crate) is_over: bool,
+}
+
 #[derive(Debug)]
 pub(crate) struct Summary {
     pub(crate) tally: Tally,
     /// The trouble that has met most calls.
-    pub(crate) trouble: Trouble,
+    pub(crate) news: News,
     /// How many keys have had trouble.
     pub(crate) keys: u64,
 }
 
 impl Summary {
     pub(crate) fn log(&self, name: &str, now: Moment) {
-        let Self { tally, trouble, keys } = self;
+        let Self { tally, news: News { trouble, latest, is_over }, keys } = self;
+        // An outage lasts until the breaker closes, however few calls meet it.
+        let until = if trouble.kind == Kind::Open && !is_over { now } else { now.min(*latest) };
+        let verb = if *is_over { "was" } else { "is" };
         let some = |count: u64| Some(count).filter(|&it| it > 0);
         // Names, keys and errors are fields and not part of the message, so that subscribers escape them.
         // The line is about many calls, so it belongs to the span of none.
@@ -41,7 +53,8 @@ impl Summary {
                     key = trouble.key.as_deref(),
                     trouble = trouble.kind.as_str(),
                     cause = trouble.cause.as_str(),
-                    for_seconds = now.since(trouble.began).as_secs(),
+                    for_seconds = until.since(trouble.began).as_secs(),
+                    seconds_ago = some(now.since(until).as_secs()),
                     error = trouble.error.as_ref().map(|it| &*it.text),
                     keys = some(*keys),
                     fallbacks = some(tally.fallbacks),
@@ -50,7 +63,7 @@ impl Summary {
                     skipped_retries = some(tally.skipped_retries),
                     failed_trials = some(tally.failed_trials),
                     unlogged = some(tally.unlogged),
-                    "circuit breaker is in trouble",
+                    "circuit breaker {verb} in trouble",
                 )
             };
         }

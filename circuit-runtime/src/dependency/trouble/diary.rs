@@ -32,11 +32,8 @@ pub(super) struct Pages {
 }
 
 impl Pages {
-    /// Whether a transition may have a line of its own. A summary straight after that line would add nothing.
+    /// Whether a transition may have a line of its own.
     pub(super) fn allow_a_line(&mut self, is_of_a_key: bool, now: Moment) -> bool {
-        if now >= self.next_summary && !self.spells.has_news() {
-            self.next_summary = now.plus(BETWEEN_SUMMARIES);
-        }
         let (lines, until) = &mut self.lines_of_keys;
         if now >= *until {
             *lines = 0;
@@ -46,22 +43,22 @@ impl Pages {
         !is_of_a_key || *lines <= MOST_LINES_OF_KEYS
     }
 
+    fn summary_due(&self) -> Option<Moment> {
+        self.spells.news_due().map(|it| it.max(self.next_summary))
+    }
+
     fn take_summary(&mut self, now: Moment) -> Option<Summary> {
-        if now < self.next_summary || !self.spells.has_news() {
-            return None;
-        }
+        self.summary_due().filter(|it| *it <= now)?;
         self.next_summary = now.plus(BETWEEN_SUMMARIES);
-        let (trouble, keys) = self.spells.take_news()?;
-        Some(Summary { tally: std::mem::take(&mut self.tally), trouble, keys })
+        let (news, keys) = self.spells.take_news(now)?;
+        Some(Summary { tally: std::mem::take(&mut self.tally), news, keys })
     }
 
     /// When to look again, if there is news that has to wait and no timer is set for it.
     fn take_reminder(&mut self) -> Option<Moment> {
-        let is_needed = self.spells.has_news() && self.reminded_of != self.next_summary;
-        is_needed.then(|| {
-            self.reminded_of = self.next_summary;
-            self.next_summary
-        })
+        let due = self.summary_due().filter(|it| *it != self.reminded_of)?;
+        self.reminded_of = due;
+        Some(due)
     }
 }
 

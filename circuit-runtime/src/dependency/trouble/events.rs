@@ -11,15 +11,15 @@ use crate::telemetry::summary::Tally;
 
 impl Breaker {
     /// Looks at one of the failures: keeps its error's text, and sees whether calls are failing. `describe` runs the
-    /// error's own code.
+    /// error's own code, and is `None` for a failure that is no error, such as a timeout.
     #[cold]
     pub(crate) fn note_failure(
         &self,
         describe: Option<&dyn Fn() -> Option<ErrorText>>,
         now: Moment,
     ) {
-        if let Some(text) = describe.and_then(shielded).flatten() {
-            self.circuit().take(|it| it.symptoms().note_error(text.into(), now));
+        if let Some(text) = describe.map(|it| shielded(it).flatten()) {
+            self.circuit().take(|it| it.symptoms().note_error(text.map(Into::into), now));
         }
         if self.review_failures(now) {
             self.note_event(Sort::Failures, Event { calls: 0, ends: now }, now, |_| ());
@@ -54,6 +54,10 @@ impl Breaker {
 
     pub(in crate::dependency) fn note_failed_trial(&self) {
         self.note_call(Sort::Transitions, |tally| tally.failed_trials += 1);
+    }
+
+    pub(in crate::dependency) fn note_recovery(&self, at: Moment) {
+        self.write(at, |pages| pages.spells.end_outage(&self.label(), at));
     }
 
     /// Whether a transition may have a line of its own in the log. If not, the next summary counts it.

@@ -152,7 +152,8 @@ impl Breaker {
         if change.to == State::Open
             && let Some(outage) = self.outage().filter(|it| it.began == entry.trouble.began)
         {
-            entry.trouble = outage;
+            entry.trouble =
+                Trouble { error: outage.error.or(entry.trouble.error.take()), ..outage };
         }
     }
 

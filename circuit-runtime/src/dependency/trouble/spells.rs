@@ -10,6 +10,7 @@ use std::time::Duration;
 use super::Limit;
 use crate::base::time::Moment;
 use crate::base::trouble::{Kind, Trouble};
+use crate::telemetry::summary::News;
 
 /// The most spells that the keys of one name can have. Further events are counted, but not described.
 const MOST_SPELLS: usize = 2_000;
@@ -21,6 +22,8 @@ const FAILURE_LINGERS: Duration = Duration::from_secs(600);
 const TO_CONFIRM: Duration = Duration::from_secs(5);
 /// A spell's description is renewed, and a full table searched for room, at most this often.
 const RENEWAL: Duration = Duration::from_secs(1);
+/// An outage has had a line of its own when it began, so no summary is due for this long.
+const AFTER_AN_OPENING: Duration = Duration::from_secs(60);
 
 /// What a spell consists of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,6 +60,10 @@ struct Spell {
 }
 
 impl Spell {
+    fn news(&self, is_over: bool) -> News {
+        News { trouble: self.trouble.clone(), latest: self.latest, is_over }
+    }
+
     /// Whether the status page and the history have it.
     fn is_shown(&self, sort: Sort) -> bool {
         match sort {
@@ -82,8 +89,9 @@ pub(super) struct Spells {
     /// The spells that have ended, each with its last event's time, until the history takes them.
     pub(super) ended: Vec<(Trouble, Moment)>,
     /// Of those that have ended, the one with most events that no summary has covered.
-    busiest_ended: Option<(u64, Trouble)>,
-    has_news: bool,
+    busiest_ended: Option<(u64, News)>,
+    /// From when a summary is due, if there are events that none has covered.
+    news_due: Option<Moment>,
     swept: Moment,
 }
 
@@ -108,10 +116,12 @@ impl Spells {
 
     /// Begins a spell, or renews its description.
     pub(super) fn describe(&mut self, id: &Id, trouble: Trouble, now: Moment) {
-        if let Some(Spell { trouble: old, described, .. }) = self.running.get_mut(id) {
+        if let Some(Spell { trouble: old, described, latest, .. }) = self.running.get_mut(id) {
             // An outage has a beginning of its own, and may come and go while a key's fallbacks go on.
             let has_outage = [old.kind, trouble.kind].contains(&Kind::Open);
-            let began = if has_outage { trouble.began } else { old.began };
+            // Hidden failures that are far apart are not one trouble.
+            let is_anew = id.1 == Sort::Fallbacks && now >= latest.plus(LIMIT_LINGERS);
+            let began = if has_outage || is_anew { trouble.began } else { old.began };
             *old = Trouble { began, calls: old.calls, ..trouble };
             *described = now;
         } else if self.has_room_for(id, now) {
@@ -127,7 +137,9 @@ impl Spells {
         spell.trouble.calls = spell.trouble.calls.map(|it| it + event.calls);
         if id.1 != Sort::Failures || spell.is_shown(id.1) {
             spell.untold += 1;
-            self.has_news = true;
+            let Trouble { kind, began, .. } = spell.trouble;
+            let due = if kind == Kind::Open { began.plus(AFTER_AN_OPENING) } else { began };
+            self.news_due = Some(self.news_due.map_or(due, |it| it.min(due)));
         }
     }
 
@@ -141,7 +153,22 @@ impl Spells {
             self.ended.push((spell.trouble.clone(), spell.latest.min(now)));
         }
         if spell.untold > self.busiest_ended.as_ref().map_or(0, |it| it.0) {
-            self.busiest_ended = Some((spell.untold, spell.trouble));
+            // Only a breaker's closing shows that its outage is over.
+            let is_over = spell.trouble.kind != Kind::Open;
+            self.busiest_ended = Some((spell.untold, spell.news(is_over)));
+        }
+    }
+
+    /// The outage of `key` has ended.
+    pub(super) fn end_outage(&mut self, key: &Option<Arc<str>>, now: Moment) {
+        for sort in [Sort::Fallbacks, Sort::Transitions] {
+            self.end(&(key.clone(), sort), now);
+        }
+        if let Some((_, news)) = &mut self.busiest_ended
+            && !news.is_over
+            && news.trouble.key == *key
+        {
+            (news.is_over, news.latest) = (true, now);
         }
     }
 
@@ -158,22 +185,23 @@ impl Spells {
         self.running.iter().filter(|(id, it)| it.is_shown(id.1)).map(|(_, it)| &it.trouble)
     }
 
-    /// Whether there are events that no summary has covered.
-    pub(super) fn has_news(&self) -> bool {
-        self.has_news
+    pub(super) fn news_due(&self) -> Option<Moment> {
+        self.news_due
     }
 
-    /// The spell with most events since the last summary, and the number of keys that have had any.
-    pub(super) fn take_news(&mut self) -> Option<(Trouble, u64)> {
-        self.has_news = false;
+    /// The spell with most events since the last summary, and the number of keys whose trouble goes on or is recent.
+    /// One that goes on is preferred to any that is over.
+    pub(super) fn take_news(&mut self, now: Moment) -> Option<(News, u64)> {
+        self.news_due = None;
+        self.sweep(now);
         let (mut busiest, mut keys, mut last_key) = (self.busiest_ended.take(), 0, &None);
         for ((key, _), spell) in self.running.iter_mut().filter(|(_, it)| it.untold > 0) {
             keys += u64::from(std::mem::replace(&mut last_key, key) != key);
             let untold = std::mem::take(&mut spell.untold);
-            if untold > busiest.as_ref().map_or(0, |it| it.0) {
-                busiest = Some((untold, spell.trouble.clone()));
+            if busiest.as_ref().is_none_or(|(most, news)| untold > *most || news.is_over) {
+                busiest = Some((untold, spell.news(false)));
             }
         }
-        busiest.map(|(_, trouble)| (trouble, keys))
+        busiest.map(|(_, news)| (news, keys))
     }
 }

@@ -131,7 +131,7 @@ impl Journal {
     /// Does nothing during an outage. `window` is what the window held when the breaker opened.
     pub(super) fn begin_outage(&mut self, reason: Reason, window: Counts, at: Moment) {
         if reason.hung_calls().is_some() {
-            self.symptoms_mut().note_no_answer(at);
+            self.symptoms_mut().note_hang(at);
         }
         if self.outage.is_none() && !reason.involves_errors() {
             self.forget_the_error();

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::closed::Closed;
 use super::down::Down;
 use super::journal::Journal;
+use super::phase::Phase;
 use super::window::Counts;
 use super::{Generation, MAX_AGE, Machine, Ticket, pace};
 use crate::base::reason::Reason;
@@ -20,6 +21,8 @@ use crate::policies::retry::Retries;
 /// After this many failed trials, a pause is treated as an outage, and calls no longer wait for it just because
 /// they have retries.
 pub(super) const MOST_TRIALS_IN_A_PAUSE: u64 = 10;
+/// A bypassed breaker is failing once it has had no answer for this long.
+const UNANSWERED: Duration = Duration::from_secs(1);
 /// The least time between two trials that are made before they are due.
 const SHORTEST_SPARE_TRIAL: Duration = Duration::from_millis(100);
 
@@ -70,14 +73,20 @@ impl Machine {
         self.phase.closed()?.failing_since()
     }
 
-    /// Whether it is closed, although `rate` percent of its calls fail.
+    /// Whether it admits every call, although `rate` percent of them fail. One that is bypassed keeps no window, so
+    /// all have to have failed for a while.
     pub(crate) fn fails_at(&self, rate: f64, now: Moment) -> bool {
-        self.phase.closed().is_some_and(|it| it.fails_at(rate, &self.config, &self.calls, now))
+        match &self.phase {
+            Phase::Closed(closed) => closed.fails_at(rate, &self.config, &self.calls, now),
+            Phase::Bypassed => self.down_for(now) >= Some(UNANSWERED),
+            _ => self.would_open(),
+        }
     }
 
-    /// When the first failure since the last answer came.
-    pub(crate) fn down_since(&self) -> Option<Moment> {
-        self.journal.symptoms()?.down_since()
+    /// The time since the first failure after the last answer. It stands still while no call can be made.
+    pub(crate) fn down_for(&self, now: Moment) -> Option<Duration> {
+        let until = if self.state() == State::ForcedOpen { self.journal.since() } else { now };
+        Some(until.since(self.journal.symptoms()?.down_since()?))
     }
 
     /// Whether it is anything but closed with a few scattered failures.

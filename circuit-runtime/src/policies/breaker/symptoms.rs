@@ -11,6 +11,7 @@ const OFTEN: Duration = Duration::from_secs(1);
 const SELDOM: Duration = Duration::from_secs(60);
 /// An error that is older than this says nothing about trouble that begins now.
 const STALE: Duration = Duration::from_secs(120);
+const STILL_COMING: Duration = Duration::from_secs(5);
 /// This many real failures with no answer between them are a real outage, whatever is injected beside them.
 const REAL_IN_A_ROW: u8 = 3;
 #[cfg(feature = "inject")]
@@ -28,12 +29,12 @@ pub(crate) enum Blame {
 
 #[derive(Debug, Default)]
 pub(crate) struct Symptoms {
-    /// When the first failure since the last answer came.
+    /// When the first real failure since the last answer came.
     down_since: Option<Moment>,
     last_error: Option<LastError>,
     /// When a real failure was last looked at, and when an injected one was.
     looked_at: [Moment; 2],
-    /// The real failures since the last answer.
+    /// The real failures beside a fault since the last answer.
     real_in_a_row: u8,
     /// By how many the attempts that met a fault have lately outnumbered the real failures.
     lead_of_faults: u8,
@@ -60,19 +61,22 @@ impl Symptoms {
         self.real_in_a_row = 0;
     }
 
-    /// Calls have failed or hung.
-    pub(super) fn note_no_answer(&mut self, now: Moment) {
-        self.down_since.get_or_insert(now);
+    pub(super) fn note_hang(&mut self, now: Moment) {
+        if !self.blame_a_fault() {
+            self.down_since.get_or_insert(now);
+        }
     }
 
     pub(super) fn note_failure(&mut self, blame: Blame, now: Moment) {
-        self.note_no_answer(now);
-        self.lead_of_faults = match blame {
-            Blame::Dependency => 0,
-            Blame::DependencyBesideAFault => self.lead_of_faults.saturating_sub(1),
-            Blame::Fault => return,
+        let (lead, real) = (self.lead_of_faults, self.real_in_a_row);
+        (self.lead_of_faults, self.real_in_a_row) = match blame {
+            Blame::Dependency => (0, 0),
+            Blame::DependencyBesideAFault => (lead.saturating_sub(1), real.saturating_add(1)),
+            Blame::Fault => (lead.max(1), real),
         };
-        self.real_in_a_row = self.real_in_a_row.saturating_add(1);
+        if blame != Blame::Fault {
+            self.down_since.get_or_insert(now);
+        }
     }
 
     /// Whether to look at the failure that has just come. One that `is_news` is always looked at.
@@ -91,8 +95,10 @@ impl Symptoms {
         is_due
     }
 
-    pub(crate) fn note_error(&mut self, text: Arc<str>, at: Moment) {
-        self.last_error = Some(LastError { text, at });
+    /// An error with no `text` must not pass for an earlier one, unless errors like that one still come.
+    pub(crate) fn note_error(&mut self, text: Option<Arc<str>>, at: Moment) {
+        let earlier = self.last_error.take().filter(|it| at < it.at.plus(STILL_COMING));
+        self.last_error = text.map(|text| LastError { text, at }).or(earlier);
     }
 
     #[cfg(feature = "inject")]
