@@ -406,7 +406,8 @@ async fn a_summary_after_an_outage_says_that_it_is_over_and_how_long_it_was() {
     read("prices").await;
     let last = summaries(&log).pop().unwrap();
     assert!(last.contains("was in trouble") && last.contains(r#"trouble="open""#), "{last}");
-    let [lasted, ago] = ["for_seconds", "seconds_ago"].map(|it| total(&[last.clone()], it));
+    let [lasted, ago] =
+        ["for_seconds", "seconds_ago"].map(|it| total(std::slice::from_ref(&last), it));
     assert!((8..=11).contains(&lasted) && (67..=70).contains(&ago), "{last}");
 }
 
