@@ -86,6 +86,14 @@ class SharedRate(unittest.TestCase):
             self.assertAlmostEqual(ratio, 1, delta=0.05)
         self.assertLessEqual(fullest, 1.05 * limit)
 
+    def test_a_fan_out_over_new_keys_admits_each_and_is_within_the_limit_or_logged(self) -> None:
+        fleet, keys, began = self.fleet(self.store()[1], 3, "1/h"), 3000, time.time() + 1
+        for caller in fleet:
+            caller.send("trace", calls=[(began, str(key), 1) for key in range(keys)])
+        admitted = [key for it in fleet for _, key, _ in it.read()]
+        self.assertEqual(len(set(admitted)), keys)
+        eventually("a log line", lambda: len(admitted) == keys or any(TROUBLE in it.logged() for it in fleet))
+
     def test_processes_whose_clocks_disagree_share_a_daily_quota_one_after_another(self) -> None:
         url, admitted = self.store()[1], []
         library = subprocess.run(["faketime", "-f", "+0", "printenv", "LD_PRELOAD"], text=True, capture_output=True).stdout.strip()

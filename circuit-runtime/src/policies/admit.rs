@@ -106,7 +106,16 @@ impl Request<'_> {
         Request { patience: self.patience.as_deref_mut(), ..*self }
     }
 
-    fn needs(&self, policies: &mut Policies, outer: Option<&mut Holding>) -> Needs {
+    /// Whether it has waited only for the store of a shared rate, and for as long as any call does.
+    fn has_waited_out_the_store(&self, now: Moment) -> bool {
+        self.stay().is_some_and(|it| {
+            matches!(it.obstacle, Obstacle::Store(_))
+                && it.gives_up == it.since.plus(share::PATIENCE)
+                && now >= it.gives_up
+        })
+    }
+
+    fn needs(&self, policies: &mut Policies, outer: Option<&mut Holding>, now: Moment) -> Needs {
         let (waits_for, is_nested) = (self.waits_for(&policies.breaker), outer.is_some());
         let lender = outer.and_then(|it| it.can_lend(&mut policies.slots).then_some(it));
         let may_wait = waits_for != WaitsFor::Limits || self.terms.would_rather_wait();
@@ -127,7 +136,9 @@ impl Request<'_> {
             waits_for,
             is_of_backlog,
             is_call: true,
-            can_wait: self.patience.is_some() && (self.is_queued || policies.queue.has_room()),
+            can_wait: self.patience.is_some()
+                && (self.is_queued || policies.queue.has_room())
+                && !self.has_waited_out_the_store(now),
             has_failed_a_trial: self
                 .patience
                 .as_ref()
@@ -196,7 +207,7 @@ fn ask_the_policies(
     now: Moment,
 ) -> Result<(Pass, Holding), Denial> {
     let request = &mut request;
-    let needs = request.needs(policies, outer.as_deref_mut());
+    let needs = request.needs(policies, outer.as_deref_mut(), now);
     let stay = request.stay();
     let rank = note_arrival(policies, request, needs, now);
     let passed = pass_the_obstacles(policies, request, needs, outer.as_deref_mut(), now);

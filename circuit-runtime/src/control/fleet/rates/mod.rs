@@ -202,6 +202,7 @@ impl Drawer {
         }
         let (link, was_failing) = (self.link.clone(), self.failures > 0);
         let set_failing = |is: bool| link.upgrade().map(|it| it.is_failing.store(is, Relaxed));
+        let was_connected = self.store.is_some();
         let (result, is_late) = {
             let mut exchange = pin!(self.exchange(&requests));
             match timeout(PATIENCE, exchange.as_mut()).await {
@@ -223,10 +224,15 @@ impl Drawer {
             self.note_trouble(&trouble, now);
             (false, Vec::new())
         });
+        let mut is_overdue = false;
         for (place, breaker) in asking.iter().enumerate() {
-            breaker.update(now, |it| it.take_answer(answers.get(place), now));
+            breaker.update(now, |it| {
+                is_overdue |= it.with_share(|share| share.is_overdue(now)) == Some(true);
+                it.take_answer(answers.get(place), now);
+            });
         }
-        if is_late {
+        // Connecting takes several round trips, so it may be slow on a store that is well.
+        if is_overdue || is_late && was_connected {
             self.note_trouble(&format!("no answer within {PATIENCE:?}"), now);
         } else if answers.iter().any(|it| it.was_lost) {
             self.note_trouble("it has lost or evicted the record of a rate", now);

@@ -4,7 +4,7 @@
 //!
 //! 1. **A busy replica draws ahead,** about what it uses in a tenth of a second. It gives back what it does not use.
 //! 2. **A call that finds nothing drawn waits for the store,** for at most [`PATIENCE`]. A permit cannot wait, so it
-//!    is admitted on credit, which the store is told of at once.
+//!    is admitted on credit, which the store is told of at once. So is a call that comes too late for its draw.
 //! 3. **A call that may wait for the rate gets a place** in the store's one line. The store grants nothing that those
 //!    ahead will need, and tells each replica when its first waiter's turn should come. The replica asks again then.
 //! 4. **If nothing is left until some moment,** calls are refused until then without asking.
@@ -222,9 +222,12 @@ impl Share {
     }
 
     fn is_on_its_own(&self, now: Moment) -> bool {
-        self.link.is_failing.load(Relaxed)
-            || now < self.doubted_until
-            || now >= self.gives_up_on_the_store(now)
+        self.link.is_failing.load(Relaxed) || now < self.doubted_until || self.is_overdue(now)
+    }
+
+    /// Whether calls have gone on without an answer that they needed.
+    pub(crate) fn is_overdue(&self, now: Moment) -> bool {
+        now >= self.gives_up_on_the_store(now)
     }
 
     fn gives_up_on_the_store(&self, now: Moment) -> Moment {
