@@ -5,6 +5,9 @@ local FORMAT, SLOTS = 2, 64
 local DISPUTE, ABSENCE, KEPT = 30000, 60000, 30000
 -- A replica with waiters asks again at least this often.
 local RENEWAL = 1000
+-- A *spare* amount is one that a replica has drawn ahead, and may give back. It does so at most `RETURN` after the
+-- draw's leeway. Meanwhile a call that lacks that amount is told to try again after `RETRY`.
+local RETURN, RETRY = 250, 100
 local min, max, floor, ceil = math.min, math.max, math.floor, math.ceil
 local clock = redis.call('TIME')
 local now, replica = clock[1] * 1000 + floor(clock[2] / 1000), ARGV[1]
@@ -137,13 +140,13 @@ local function most_that(most, passes)
 end
 
 -- Grants what the rate allows now, and fills in the `answer`. The log's line has only the other replicas' waiters.
--- Returns this one's places.
+-- Returns this one's places, and its spare amount.
 local function draw(log, sum, ask, answer)
   local limit, period, margin, pace = log.calls, log.millis, give_way(log, ask)
   -- The wait until the rate has allowed so much more, if all of it is taken as soon as it can be.
-  local function wait_for(amount)
+  local function wait_for(amount, returned)
     local periods = floor((amount - 1) / limit)
-    local time, i, rest = now, 1, sum + amount - periods * limit
+    local time, i, rest = now, 1, sum - (returned or 0) + amount - periods * limit
     while rest > limit do time, i, rest = log.times[i] + period, i + 1, rest - log.amounts[i] end
     return time - now + periods * period
   end
@@ -156,7 +159,7 @@ local function draw(log, sum, ask, answer)
 
   -- The cost of the other replicas' waiters, and of this one's that are granted or have a place.
   local others, own = before(log.line, math.huge), 0
-  local function wait_of_low(cost)
+  local function wait_of_low(cost, wait_for)
     local wait = wait_for(ask.held + others + own + min(limit, cost + (margin or 0)))
     return pace and min(max(wait, ceil(log.paced - period / 10) - now), log.demanded + ABSENCE - now) or wait
   end
@@ -171,7 +174,7 @@ local function draw(log, sum, ask, answer)
   for _, want in ipairs(ask.wants) do
     if want.cost > limit then break end
     local function wait_of(nth)
-      if want.is_low then return wait_of_low(want.cost) end
+      if want.is_low then return wait_of_low(want.cost, wait_for) end
       return wait_for(ask.held + before(log.line, want.number) + own + nth * want.cost)
     end
     local function within(time) return most_that(want.calls, function(nth) return wait_of(nth) <= time end) end
@@ -196,20 +199,28 @@ local function draw(log, sum, ask, answer)
 
   -- No replica draws ahead more than a quarter of what is left, nor for low-priority calls that have to give way.
   local function left() return max(0, limit - sum - ask.held - others - own) end
+  local spare = ask.held
   for class = 1, is_waiting and 0 or pace and 1 or 2 do
     local amount = min(ask.ahead[class], floor(left() / 4 / ask.cost) * ask.cost)
     own, answer.granted, answer.for_low = own + amount, answer.granted + amount, answer.for_low + (class == 2 and amount or 0)
+    spare = spare + amount
   end
   answer.left, answer.gives_way = left(), pace ~= nil
-  answer.shortages = {{costs[1], wait_for(ask.held + others + own + costs[1])}, {costs[2], wait_of_low(costs[2])}}
-  answer.spent_for = min(period, wait_for(ask.held + answer.granted + 1))
-  return places
+  local function soonest(amount)
+    local wait = wait_for(amount)
+    if wait <= RETRY or wait_for(amount, log.spare) > RETRY then return wait end
+    answer.recheck = RETRY / 2
+    return RETRY
+  end
+  answer.shortages = {{costs[1], soonest(ask.held + others + own + costs[1])}, {costs[2], wait_of_low(costs[2], soonest)}}
+  answer.spent_for = min(period, soonest(ask.held + answer.granted + 1))
+  return places, spare
 end
 
 local function serve(key, text)
   local ask, stored = cjson.decode(text), redis.call('HMGET', key, 'log', 'drawn:' .. replica, 'sum')
   local log = decode(cmsgpack.unpack, stored[1], FORMAT) or {format = FORMAT, times = {}, amounts = {}, line = {},
-    last = 1, stated = 0, swept = 0, entries = 0, demand = 0, span = 0, demanded = 0, paced = 0}
+    last = 1, stated = 0, swept = 0, entries = 0, demand = 0, span = 0, demanded = 0, paced = 0, spare = 0, returns = 0}
   -- The lowest rate that any replica has stated lately holds for all.
   if log.by == replica or now - log.stated > DISPUTE or ask.calls * log.millis <= log.calls * ask.millis then
     log.calls, log.millis, log.by, log.stated = ask.calls, ask.millis, replica, now
@@ -224,19 +235,21 @@ local function serve(key, text)
   local entry = decode(cmsgpack.unpack, stored[2], FORMAT)
   local waiting = before(log.line, math.huge)
   if entry and entry.lapses >= log.swept then move(log.line, entry.places, -1) end
+  log.spare = now < log.returns and max(0, log.spare - (entry and entry.spare or 0)) or 0
 
   local answer = {was_lost = ask.is_known and not entry, limit = floor(log.calls * ask.millis / log.millis),
     granted = 0, for_low = 0, accepted = 0, turn = RENEWAL}
   -- A long line has few numbers, so calls that come close together may go in either order.
   answer.number = log.last + (32 * (log.line[log.last] or 0) >= waiting and 1 or 0)
   if answer.was_lost then ask.wants, ask.ahead = {}, {0, 0} end
-  local places = draw(log, reconcile(log, entry, ask), ask, answer)
+  local places, spare = draw(log, reconcile(log, entry, ask), ask, answer)
   move(log.line, places, 1)
+  if spare > 0 then log.spare, log.returns = log.spare + spare, now + ask.leeway + RETURN end
   -- A turn comes sooner if waiters ahead leave, so the replica asks once more shortly before it.
   answer.renewal = answer.turn <= soon and answer.turn or min(RENEWAL, ceil(answer.turn * 3 / 4))
   local held = ask.held + answer.granted
   entry = {format = FORMAT, at = now, life = ask.life, total = ask.total, held = held, stamp = record(log, now + ask.leeway, held, true),
-    places = places, lapses = now + answer.renewal + 3 * soon, told = text}
+    spare = spare, places = places, lapses = now + answer.renewal + 3 * soon, told = text}
   redis.call('HSET', key, 'log', cmsgpack.pack(log), 'drawn:' .. replica, cmsgpack.pack(entry))
   -- Only this clears away a rate that nobody uses any more, so the store's ACL may forbid it.
   local newest = max(now, log.times[#log.times] or 0)

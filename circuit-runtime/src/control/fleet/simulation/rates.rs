@@ -11,6 +11,7 @@ use super::store::Server;
 use super::traces::fullest;
 use super::{Process, wait};
 use crate::base::error::{CallError, CircuitErrorKind};
+use crate::base::time::Moment;
 use crate::control::testing::isolate;
 use crate::dependency::Breaker;
 use crate::execution::low_priority;
@@ -586,4 +587,49 @@ async fn the_first_replica_back_after_a_long_loss_does_not_take_itself_for_the_o
     wait(7.0).await;
     all[0].cut(true);
     assert_eq!(calls(&all[0].pay.for_key("new"), 100).await, 25);
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn an_answer_with_room_holds_up_no_call_that_read_the_clock_before_it_came() {
+    let (_server, all) = fleet(1, &rate(100, HOUR)).await;
+    let before = Moment::now();
+    assert!(call(&all[0].pay).await);
+    let until = all[0].pay.with_share(before, |it| it.is_short_until(1, true, before));
+    assert!(until.unwrap() <= before);
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn a_call_that_comes_too_late_for_its_draw_is_admitted_unless_the_rate_is_spent() {
+    for (spent_meanwhile, expected) in [(0, true), (10, false)] {
+        let (_server, all) = fleet(2, &rate(10, HOUR)).await;
+        let [key, elsewhere] = [0, 1].map(|it| all[it].pay.for_key("acme"));
+        let mut late = std::pin::pin!(call(&key));
+        assert!(tokio::time::timeout(Duration::ZERO, late.as_mut()).await.is_err());
+        wait(1.0).await;
+        assert_eq!(calls(&elsewhere, spent_meanwhile).await, spent_meanwhile);
+        assert_eq!(call(&key).await, expected);
+        wait(1.0).await;
+        assert_eq!(late.await, expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
+async fn what_another_replica_has_drawn_and_not_used_is_soon_to_be_had() {
+    for config in [rate(100, 60), rate(100, 60).max_wait(Duration::from_secs(2))] {
+        let (_server, all) = fleet(2, &config).await;
+        assert_eq!(calls(&all[0].pay, 33).await, 33);
+        let began = Instant::now();
+        for _ in 0..67 {
+            while let Err(CallError::Circuit(refusal)) =
+                all[1].pay.call(async { Ok::<(), ()>(()) }).await
+            {
+                sleep(refusal.retry_after().unwrap()).await;
+            }
+        }
+        assert!(began.elapsed() < Duration::from_millis(600), "{:?}", began.elapsed());
+        assert!(!call(&all[0].pay).await && !call(&all[1].pay).await);
+    }
 }

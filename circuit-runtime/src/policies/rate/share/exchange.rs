@@ -84,6 +84,9 @@ pub(crate) struct Answer {
     shortages: [(u64, u64); 2],
     /// The wait for any of the rate, if no call were in line.
     spent_for: u64,
+    /// Those waits end early if another replica gives back its draw. The replica asks again after this long, before a
+    /// permit could take their end for room.
+    recheck: Option<u64>,
     gives_way: bool,
     /// What is added to the draw, and how much of that is for low-priority calls.
     granted: u64,
@@ -272,7 +275,11 @@ impl Share {
     }
 
     fn learn(&mut self, answer: &Answer, now: Moment) {
-        let after = |wait: u64| now.plus(Duration::from_millis(wait));
+        // A call on another thread may have read the clock before `now`, and must not take no wait for a short one.
+        let after = |wait: u64| match wait {
+            0 => Moment::LONG_AGO,
+            _ => now.plus(Duration::from_millis(wait)),
+        };
         let period = self.rate.1;
         self.is_news |= self.due.is_some_and(|due| due <= now);
         self.history.answered = now;
@@ -304,6 +311,9 @@ impl Share {
         self.draws_again_at = if is_busy { self.total + held - held / 4 } else { u64::MAX };
         if held > 0 {
             self.look_by(self.held.until);
+        }
+        if let Some(wait) = answer.recheck {
+            self.ask_by(after(wait));
         }
     }
 
