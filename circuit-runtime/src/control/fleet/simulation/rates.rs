@@ -617,6 +617,26 @@ async fn a_call_that_comes_too_late_for_its_draw_is_admitted_unless_the_rate_is_
 
 #[tokio::test(start_paused = true)]
 #[ignore = "needs redis-server"]
+async fn late_calls_are_not_refused_because_their_own_draw_took_the_last_of_the_rate() {
+    // The draw runs out after about 250 ms, and the store takes a moment more to confirm that it has it back.
+    for (limit, delay) in [1, 3].into_iter().flat_map(|it| (245..265).map(move |ms| (it, ms))) {
+        let (_server, all) = fleet(2, &rate(limit, HOUR)).await;
+        let [key, elsewhere] = [0, 1].map(|it| all[it].pay.for_key("acme"));
+        let mut late = Vec::from_iter((0..limit).map(|_| Box::pin(call(&key))));
+        let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+        assert!(late.iter_mut().all(|it| it.as_mut().poll(&mut context).is_pending()));
+        sleep(Duration::from_millis(delay)).await;
+        for call in late {
+            assert!(call.await, "{limit} calls, {delay} ms late");
+        }
+        assert!(!call(&key).await, "{limit} calls, {delay} ms late");
+        wait(1.0).await;
+        assert!(!call(&elsewhere).await, "{limit} calls, {delay} ms late");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
 async fn what_another_replica_has_drawn_and_not_used_is_soon_to_be_had() {
     for config in [rate(100, 60), rate(100, 60).max_wait(Duration::from_secs(2))] {
         let (_server, all) = fleet(2, &config).await;

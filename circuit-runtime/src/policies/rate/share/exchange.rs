@@ -294,11 +294,13 @@ impl Share {
             self.shortages = answer.shortages.map(|(cost, it)| Shortage { cost, until: after(it) });
         }
         self.gives_way = answer.gives_way;
+        let held = self.held.amount + answer.granted;
         self.held = Draw {
-            amount: self.held.amount + answer.granted,
+            amount: held,
             for_low: self.held.for_low + answer.for_low,
             until: now.plus(lifetime(period)),
             recorded: now.plus(self.history.leeway),
+            final_total: self.total + held,
         };
         self.places = Places {
             cost: answer.placed,
@@ -306,7 +308,6 @@ impl Share {
             renewal: after(answer.renewal),
             told: self.places.told.saturating_sub(answer.granted),
         };
-        let held = self.held.amount;
         let is_busy = self.history.is_drawing_ahead && held > 0;
         self.draws_again_at = if is_busy { self.total + held - held / 4 } else { u64::MAX };
         if held > 0 {

@@ -50,6 +50,8 @@ struct Draw {
     until: Moment,
     /// The store has recorded it as spent at this moment, and has to be told if it is spent later.
     recorded: Moment,
+    /// What the replica's total will be once all of it is spent.
+    final_total: u64,
 }
 
 /// This replica's part of the store's line.
@@ -158,6 +160,9 @@ impl Share {
     /// Until when the store has said that nothing is left for such a call. The other replicas' waiters count only while
     /// the store is there to say when they have gone.
     pub(crate) fn is_short_until(&self, cost: u64, is_low: bool, now: Moment) -> Moment {
+        if (1..=self.lapsed(now)).contains(&cost) {
+            return Moment::LONG_AGO;
+        }
         let known = self.shortages[..=usize::from(is_low)].iter().filter(|it| cost >= it.cost);
         let known = known.filter(|_| !self.is_on_its_own(now));
         known.map(|it| it.until).fold(self.spent_until, Moment::max)
@@ -218,7 +223,13 @@ impl Share {
     fn credit(&self, now: Moment) -> u64 {
         let periods = now.since(self.history.answered).div_duration_f64(self.rate.1);
         let freed = (self.limit as f64 * periods.min(1.0)) as u64;
-        (self.left + freed).min(self.limit).saturating_sub(self.on_credit.iter().sum())
+        let left = (self.left + freed).min(self.limit).saturating_sub(self.on_credit.iter().sum());
+        left.max(self.lapsed(now))
+    }
+
+    /// What was unspent when the last draw ran out. The store's answer counted it as spent, but it is room.
+    fn lapsed(&self, now: Moment) -> u64 {
+        if now < self.held.until { 0 } else { self.held.final_total.saturating_sub(self.total) }
     }
 
     fn is_on_its_own(&self, now: Moment) -> bool {
