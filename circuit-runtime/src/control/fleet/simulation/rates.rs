@@ -601,13 +601,27 @@ async fn an_answer_with_room_holds_up_no_call_that_read_the_clock_before_it_came
 
 #[tokio::test(start_paused = true)]
 #[ignore = "needs redis-server"]
+async fn calls_that_busy_runtimes_are_slow_to_poll_stay_within_the_limit() {
+    let (_server, all) = fleet(3, &rate(1, HOUR)).await;
+    let keys = [0, 1, 2].map(|it| all[it].pay.for_key("acme"));
+    let mut late = keys.each_ref().map(|key| Box::pin(call(key)));
+    for call in &mut late {
+        assert!(tokio::time::timeout(Duration::ZERO, call).await.is_err());
+        wait(1.0).await;
+    }
+    let [first, second, third] = late;
+    assert_eq!([third.await, second.await, first.await], [false, false, true]);
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs redis-server"]
 async fn a_call_that_comes_too_late_for_its_draw_is_admitted_unless_the_rate_is_spent() {
     for (spent_meanwhile, expected) in [(0, true), (10, false)] {
         let (_server, all) = fleet(2, &rate(10, HOUR)).await;
         let [key, elsewhere] = [0, 1].map(|it| all[it].pay.for_key("acme"));
         let mut late = std::pin::pin!(call(&key));
         assert!(tokio::time::timeout(Duration::ZERO, late.as_mut()).await.is_err());
-        wait(1.0).await;
+        wait(6.0).await;
         assert_eq!(calls(&elsewhere, spent_meanwhile).await, spent_meanwhile);
         assert_eq!(call(&key).await, expected);
         wait(1.0).await;
@@ -618,8 +632,8 @@ async fn a_call_that_comes_too_late_for_its_draw_is_admitted_unless_the_rate_is_
 #[tokio::test(start_paused = true)]
 #[ignore = "needs redis-server"]
 async fn late_calls_are_not_refused_because_their_own_draw_took_the_last_of_the_rate() {
-    // The draw runs out after about 250 ms, and the store takes a moment more to confirm that it has it back.
-    for (limit, delay) in [1, 3].into_iter().flat_map(|it| (245..265).map(move |ms| (it, ms))) {
+    // The draw runs out after about 5 s, and the store takes a moment more to confirm that it has it back.
+    for (limit, delay) in [1, 3].into_iter().flat_map(|it| (4_995..5_015).map(move |ms| (it, ms))) {
         let (_server, all) = fleet(2, &rate(limit, HOUR)).await;
         let [key, elsewhere] = [0, 1].map(|it| all[it].pay.for_key("acme"));
         let mut late = Vec::from_iter((0..limit).map(|_| Box::pin(call(&key))));

@@ -12,6 +12,9 @@ use crate::policies::queue::{Needs, Place};
 
 /// A busy replica draws ahead what it uses in this time.
 const AHEAD: Duration = Duration::from_millis(100);
+/// A draw that was made only for waiting calls is kept this long, since a busy runtime may be slow to poll them. If it
+/// went back sooner, another replica could spend it while they went on credit.
+const KEPT_FOR_WAITERS: Duration = Duration::from_secs(5);
 /// The replicas have this long to restore a record that the store has lost.
 const RESTORING: Duration = Duration::from_secs(2);
 /// An unchanged share is told to the store again after this long, or after a sixteenth of a longer period, in case
@@ -139,8 +142,9 @@ fn leeway(period: Duration) -> Duration {
 }
 
 /// How long a draw can be used.
-fn lifetime(period: Duration) -> Duration {
-    (period / 4).clamp(Duration::from_millis(20), PATIENCE)
+fn lifetime(period: Duration, is_for_waiters: bool) -> Duration {
+    let longest = if is_for_waiters { KEPT_FOR_WAITERS } else { PATIENCE };
+    (period / 4).clamp(Duration::from_millis(20), longest)
 }
 
 fn millis(time: Duration) -> u64 {
@@ -176,7 +180,7 @@ impl Share {
         self.history.is_drawing_ahead = ahead != [0; 2];
         // A draw that may be spent at any time is recorded for the last moment, and put right by a further request.
         let is_held_long = self.history.is_drawing_ahead || self.held.amount > 0;
-        self.history.leeway = if is_held_long { lifetime(period) } else { leeway(period) };
+        self.history.leeway = if is_held_long { lifetime(period, false) } else { leeway(period) };
         self.has_to_tell = is_held_long;
         Some(Request {
             calls: self.rate.0,
@@ -295,10 +299,11 @@ impl Share {
         }
         self.gives_way = answer.gives_way;
         let held = self.held.amount + answer.granted;
+        let is_for_waiters = answer.granted > 0 && !self.history.is_drawing_ahead;
         self.held = Draw {
             amount: held,
             for_low: self.held.for_low + answer.for_low,
-            until: now.plus(lifetime(period)),
+            until: now.plus(lifetime(period, is_for_waiters)),
             recorded: now.plus(self.history.leeway),
             final_total: self.total + held,
         };
