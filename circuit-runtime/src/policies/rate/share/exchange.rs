@@ -12,8 +12,8 @@ use crate::policies::queue::{Needs, Place};
 
 /// A busy replica draws ahead what it uses in this time.
 const AHEAD: Duration = Duration::from_millis(100);
-/// A draw that was made only for waiting calls is kept this long, since a busy runtime may be slow to poll them. If it
-/// went back sooner, another replica could spend it while they went on credit.
+/// The longest that a draw is kept if it was made only for waiting calls, which a busy runtime may be slow to poll. If
+/// it went back sooner, another replica could spend it while they went on credit.
 const KEPT_FOR_WAITERS: Duration = Duration::from_secs(5);
 /// The replicas have this long to restore a record that the store has lost.
 const RESTORING: Duration = Duration::from_secs(2);
@@ -142,8 +142,7 @@ fn leeway(period: Duration) -> Duration {
 }
 
 /// How long a draw can be used.
-fn lifetime(period: Duration, is_for_waiters: bool) -> Duration {
-    let longest = if is_for_waiters { KEPT_FOR_WAITERS } else { PATIENCE };
+fn lifetime(period: Duration, longest: Duration) -> Duration {
     (period / 4).clamp(Duration::from_millis(20), longest)
 }
 
@@ -179,9 +178,10 @@ impl Share {
         let ahead = self.ahead(now).map(|it| if is_drawing && is_busy { it } else { 0 });
         self.history.is_drawing_ahead = ahead != [0; 2];
         // A draw that may be spent at any time is recorded for the last moment, and put right by a further request.
-        let is_held_long = self.history.is_drawing_ahead || self.held.amount > 0;
-        self.history.leeway = if is_held_long { lifetime(period, false) } else { leeway(period) };
-        self.has_to_tell = is_held_long;
+        let may_have_spare = self.history.is_drawing_ahead || self.held.amount > 0;
+        self.history.leeway =
+            if may_have_spare { lifetime(period, PATIENCE) } else { leeway(period) };
+        self.has_to_tell = may_have_spare;
         Some(Request {
             calls: self.rate.0,
             millis: millis(period),
@@ -300,10 +300,11 @@ impl Share {
         self.gives_way = answer.gives_way;
         let held = self.held.amount + answer.granted;
         let is_for_waiters = answer.granted > 0 && !self.history.is_drawing_ahead;
+        let longest = if is_for_waiters { KEPT_FOR_WAITERS } else { PATIENCE };
         self.held = Draw {
             amount: held,
             for_low: self.held.for_low + answer.for_low,
-            until: now.plus(lifetime(period, is_for_waiters)),
+            until: now.plus(lifetime(period, longest)),
             recorded: now.plus(self.history.leeway),
             final_total: self.total + held,
         };
@@ -314,7 +315,7 @@ impl Share {
             told: self.places.told.saturating_sub(answer.granted),
         };
         let is_busy = self.history.is_drawing_ahead && held > 0;
-        self.draws_again_at = if is_busy { self.total + held - held / 4 } else { u64::MAX };
+        self.draws_again_at = if is_busy { self.held.final_total - held / 4 } else { u64::MAX };
         if held > 0 {
             self.look_by(self.held.until);
         }

@@ -50,7 +50,8 @@ struct Draw {
     until: Moment,
     /// The store has recorded it as spent at this moment, and has to be told if it is spent later.
     recorded: Moment,
-    /// What the replica's total will be once all of it is spent.
+    /// What `Share::total` will be once the whole draw is spent. Unlike `amount`, it still shows what was unspent while
+    /// the draw is on its way back to the store.
     final_total: u64,
 }
 
@@ -160,6 +161,7 @@ impl Share {
     /// Until when the store has said that nothing is left for such a call. The other replicas' waiters count only while
     /// the store is there to say when they have gone.
     pub(crate) fn is_short_until(&self, cost: u64, is_low: bool, now: Moment) -> Moment {
+        // The store took this replica's draw for spent when it answered, so its answer is wrong for a call that fits in it.
         if (1..=self.lapsed(now)).contains(&cost) {
             return Moment::LONG_AGO;
         }
@@ -227,7 +229,7 @@ impl Share {
         left.max(self.lapsed(now))
     }
 
-    /// What was unspent when the last draw ran out. The store's answer counted it as spent, but it is room.
+    /// What is unspent of a draw whose time has run out. Calls may have it on credit until the store's next answer.
     fn lapsed(&self, now: Moment) -> u64 {
         if now < self.held.until { 0 } else { self.held.final_total.saturating_sub(self.total) }
     }
